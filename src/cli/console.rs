@@ -1,0 +1,96 @@
+//! stdout for reports, stderr for progress. Colour and the progress bar appear only on a terminal.
+//!
+//! A closed stream is no error here: it must not keep clocks locked or change an exit code.
+
+use std::io::Write;
+use std::sync::Mutex;
+use std::time::Duration;
+
+use indicatif::{ProgressBar, ProgressStyle};
+use log::Level;
+
+use crate::model::text::printable;
+use crate::render::table::{BAD, DOUBTFUL, QUIET, remark};
+
+static BAR: Mutex<Option<ProgressBar>> = Mutex::new(None);
+
+/// Sends the `log` macros to stderr.
+pub fn install() {
+    if log::set_logger(&Stderr).is_ok() {
+        log::set_max_level(log::LevelFilter::Info);
+    }
+}
+
+/// Prints text that may hold colour to stdout.
+pub fn print(text: &str) {
+    anstream::stdout().write_all(text.as_bytes()).ok();
+}
+
+/// Prints text that may hold colour to stderr.
+pub fn eprint(text: &str) {
+    let write = || drop(anstream::stderr().write_all(text.as_bytes()));
+    match BAR.lock().ok().and_then(|bar| bar.clone()) {
+        Some(bar) => bar.suspend(write),
+        None => write(),
+    }
+}
+
+struct Stderr;
+
+impl log::Log for Stderr {
+    fn enabled(&self, metadata: &log::Metadata) -> bool {
+        metadata.target().starts_with(env!("CARGO_CRATE_NAME"))
+    }
+
+    fn log(&self, record: &log::Record) {
+        let (style, label) = match record.level() {
+            Level::Error => (BAD, "error"),
+            Level::Warn => (DOUBTFUL, "warning"),
+            _ => (QUIET, "perf-gate"),
+        };
+        if self.enabled(record.metadata()) {
+            eprint(&remark(style, label, &record.args().to_string()));
+        }
+    }
+
+    fn flush(&self) {}
+}
+
+/// One round of process runs: a bar on a terminal, and a line for each run in a log.
+pub struct Round {
+    bar: ProgressBar,
+    number: usize,
+}
+
+impl Round {
+    pub fn new(number: usize, runs: usize) -> Self {
+        let style =
+            ProgressStyle::with_template("{spinner} round {prefix} [{bar:24}] {pos}/{len} {wide_msg}");
+        let style = style.expect("a valid template").progress_chars("=> ");
+        let bar = ProgressBar::new(runs as u64).with_style(style).with_prefix(number.to_string());
+        if let (false, Ok(mut shown)) = (bar.is_hidden(), BAR.lock()) {
+            bar.enable_steady_tick(Duration::from_millis(200));
+            *shown = Some(bar.clone());
+        }
+        Self { bar, number }
+    }
+
+    /// Shows `name` while `work` runs.
+    pub fn step(&self, name: &str, work: impl FnOnce()) {
+        if self.bar.is_hidden() {
+            log::info!("measuring {name} (run {})", self.number);
+        }
+        self.bar.set_message(printable(name).into_owned());
+        work();
+        self.bar.inc(1);
+    }
+}
+
+impl Drop for Round {
+    fn drop(&mut self) {
+        self.bar.finish_and_clear();
+        if let Ok(mut shown) = BAR.lock() {
+            *shown = None;
+        }
+    }
+}

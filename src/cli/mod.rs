@@ -1,0 +1,66 @@
+//! The command line: a file per subcommand, the signals, and the exit code.
+
+mod check;
+mod console;
+mod device;
+mod exit;
+mod init;
+mod output;
+mod project;
+mod rebaseline;
+mod results;
+mod signals;
+mod unlock;
+
+use std::path::PathBuf;
+use std::process::ExitCode;
+
+use clap::{Parser, Subcommand};
+
+use crate::measure::worker;
+use exit::{Error, Exit};
+
+/// A CI performance gate for GPU code
+#[derive(Parser)]
+#[command(name = "perf-gate", version, after_help = exit::HELP)]
+struct Cli {
+    #[command(subcommand)]
+    command: Command,
+}
+
+#[derive(Subcommand)]
+enum Command {
+    /// Measure, compare with the baselines, and exit by the verdict
+    Check(check::Args),
+    /// Measure, and write this subtype's baselines
+    Rebaseline(rebaseline::Args),
+    /// Show each GPU's subtype, clocks and other users; change nothing
+    Device(device::Args),
+    /// Write a starter config
+    Init(init::Args),
+    /// Undo a clock lock left by a killed perf-gate
+    Unlock,
+    #[command(name = worker::SUBCOMMAND, hide = true)]
+    KernelWorker { job: PathBuf, reply: PathBuf },
+}
+
+/// Runs the subcommand that the arguments name.
+pub fn main() -> ExitCode {
+    let cli = Cli::parse();
+    console::install();
+    signals::survive_file_size_limit();
+    let result = match cli.command {
+        Command::Check(args) => check::run(&args),
+        Command::Rebaseline(args) => rebaseline::run(&args),
+        Command::Device(args) => device::run(&args),
+        Command::Init(args) => init::run(&args),
+        Command::Unlock => unlock::run(),
+        Command::KernelWorker { job, reply } => worker::serve(&job, &reply)
+            .map(|()| Exit::Success)
+            .map_err(|error| Error::Usage(error.to_string())),
+    };
+    ExitCode::from(result.unwrap_or_else(|error| {
+        log::error!("{error}");
+        error.exit()
+    }))
+}

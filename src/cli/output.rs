@@ -1,0 +1,73 @@
+//! Where documents go: a file, or `-` for stdout.
+
+use std::io::{self, Write};
+use std::path::{Path, PathBuf};
+
+use super::console;
+use super::exit::{Error, Exit};
+use crate::store::atomic::Staged;
+
+/// Makes a document from a `T`.
+pub type Render<T> = fn(&T) -> String;
+
+/// The documents that a command will write.
+pub struct Outputs<'a, T>(Vec<(&'a Path, Render<T>)>);
+
+fn is_stdout(path: &Path) -> bool {
+    path == Path::new("-")
+}
+
+/// A device, pipe or link is written through; renaming onto it would replace it.
+fn is_special(path: &Path) -> bool {
+    path.symlink_metadata().is_ok_and(|found| !found.is_file())
+}
+
+impl<'a, T> Outputs<'a, T> {
+    /// Tries each destination now, before any time is spent on measuring.
+    pub fn open(requests: &[(&'a Option<PathBuf>, Render<T>)]) -> Result<Self, Error> {
+        let mut outputs = Self(Vec::new());
+        for (path, render) in requests.iter().filter_map(|(path, render)| Some((path.as_deref()?, *render))) {
+            if outputs.0.iter().any(|(taken, _)| *taken == path) {
+                return Err(Error::Usage(format!("two documents cannot both go to {}", path.display())));
+            }
+            let probe = || match path.parent() {
+                _ if path.is_dir() => Err(io::ErrorKind::IsADirectory.into()),
+                _ if is_stdout(path) || is_special(path) => Ok(()),
+                dir => dir
+                    .map_or(Ok(()), std::fs::create_dir_all)
+                    .and_then(|()| Staged::new(path, b"").map(drop)),
+            };
+            probe().map_err(|error| Error::Usage(format!("cannot write {}: {error}", path.display())))?;
+            outputs.0.push((path, render));
+        }
+        Ok(outputs)
+    }
+
+    /// Writes the documents and the text for people, which gives way to a document on stdout.
+    ///
+    /// A document that is lost turns a success into a failure, and leaves any other exit as it is.
+    pub fn finish(&self, subject: &T, for_people: &str, mut exit: Exit) -> Exit {
+        for (path, render) in &self.0 {
+            if let Err(error) = write(path, render(subject).as_bytes()) {
+                log::error!("cannot write {}: {error}", path.display());
+                exit = if exit == Exit::Success { Exit::Broken } else { exit };
+            }
+        }
+        let print =
+            if self.0.iter().any(|(path, _)| is_stdout(path)) { console::eprint } else { console::print };
+        print(for_people);
+        exit
+    }
+}
+
+fn write(path: &Path, bytes: &[u8]) -> io::Result<()> {
+    if is_stdout(path) {
+        let written = io::stdout().write_all(bytes).and_then(|()| io::stdout().flush());
+        // A reader that has seen enough, such as `head`, has lost nothing.
+        written.or_else(|error| if error.kind() == io::ErrorKind::BrokenPipe { Ok(()) } else { Err(error) })
+    } else if is_special(path) {
+        std::fs::write(path, bytes)
+    } else {
+        Staged::new(path, bytes)?.commit()
+    }
+}

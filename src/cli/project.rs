@@ -1,0 +1,126 @@
+//! What `check` and `rebaseline` share: their flags, the files that those name, and the way to a run.
+
+use std::path::{Path, PathBuf};
+
+use super::console::Round;
+use super::exit::Error;
+use super::{results, signals};
+use crate::device::{self, Device, Permission};
+use crate::measure::{Rig, Setup};
+use crate::model::{Benchmark, Cancel, ClockMode, Format, Plan, Run, Selection, Subtype};
+use crate::{config, store};
+
+#[derive(clap::Args)]
+#[group(skip)]
+pub struct Args {
+    /// The config [default: perf-gate.toml]
+    #[arg(long, value_name = "FILE")]
+    config: Option<PathBuf>,
+    /// The folder of baselines [default: baselines, beside the config]
+    #[arg(long, value_name = "DIR")]
+    baselines: Option<PathBuf>,
+    /// Only benchmarks whose config name or id matches; may be repeated
+    #[arg(long, value_name = "GLOB")]
+    filter: Vec<String>,
+    /// Only benchmarks with this tag; may be repeated
+    #[arg(long, value_name = "T")]
+    tag: Vec<String>,
+    /// The GPU to use, among the visible ones [default: the first]
+    #[arg(long, value_name = "INDEX|UUID")]
+    pub device: Option<String>,
+    /// Use this subtype's baselines, whatever the device is
+    #[arg(long, value_name = "NAME")]
+    pub subtype: Option<Subtype>,
+    /// What to do to the GPU's clocks [default: the config's]
+    #[arg(long, value_name = "MODE")]
+    clocks: Option<ClockMode>,
+    /// Take result files or saved reports, one process run each, and run nothing
+    #[arg(long, value_name = "FILE", num_args = 1..)]
+    pub results: Vec<PathBuf>,
+    /// The format of the result files [default: detected]
+    #[arg(long, value_name = "NAME", requires = "results")]
+    pub format: Option<Format>,
+}
+
+/// A config and a selection from it, validated before anything is measured.
+pub struct Project<'a> {
+    args: &'a Args,
+    permission: Permission,
+    pub plan: Plan,
+    pub selection: Selection,
+    pub baselines_dir: PathBuf,
+    pub cancel: Cancel,
+}
+
+impl<'a> Project<'a> {
+    /// `runs_nothing` says that the command can do without a config, as it can with `--results`.
+    pub fn load(args: &'a Args, runs_nothing: bool) -> Result<Self, Error> {
+        let optional = args.config.is_none() && (runs_nothing || !args.results.is_empty());
+        let plan = match config::load(args.config.as_deref().unwrap_or(Path::new(config::FILE_NAME))) {
+            Err(config::Error::Absent(_)) if optional => Plan::empty(".".into()),
+            other => other?,
+        };
+        let beside_config = || plan.dir.strip_prefix(".").unwrap_or(&plan.dir).join("baselines");
+        Ok(Self {
+            args,
+            permission: device::permission()?,
+            selection: Selection::new(args.filter.clone(), args.tag.clone())?,
+            baselines_dir: args.baselines.clone().unwrap_or_else(beside_config),
+            cancel: Cancel::default(),
+            plan,
+        })
+    }
+
+    /// Reads the result files, or else measures: every entry once, then those that `again` names,
+    /// round after round, until it names none.
+    pub fn run(
+        &self,
+        mut again: impl for<'r> FnMut(&Rig<'r>, usize) -> Vec<&'r Benchmark>,
+    ) -> Result<Run, Error> {
+        if !self.args.results.is_empty() {
+            let mut run = results::read(self.args)?;
+            run.readings.retain(|id| self.selection.includes(id, &self.plan));
+            return Ok(run);
+        }
+        let (device, mut run) = this_machine(self.args);
+        let Some(device) = device else { return Ok(run) };
+        run.conditions.facts.commit = store::git::head(&self.plan.dir);
+        let (mode, sm) = self.plan.clocks.resolve(run.subtype.as_ref());
+        let setup = Setup {
+            plan: &self.plan,
+            selection: &self.selection,
+            device: &device,
+            clocks: (self.args.clocks.unwrap_or(mode), sm),
+            permission: self.permission,
+            cancel: &self.cancel,
+        };
+        signals::divert(&self.cancel);
+        let mut rig = Rig::start(setup, run);
+        let (mut entries, mut done) = (rig.live(), 0);
+        while !entries.is_empty() {
+            done += 1;
+            let round = Round::new(done, entries.len());
+            for entry in entries {
+                if rig.is_live(entry) {
+                    round.step(&entry.name, || rig.measure(entry));
+                }
+            }
+            entries = again(&rig, done);
+        }
+        Ok(rig.finish())
+    }
+}
+
+/// A run on this machine with nothing measured yet. Without a device, the run says why.
+pub fn this_machine(args: &Args) -> (Option<Device>, Run) {
+    let mut run = Run { subtype: args.subtype.clone(), ..Run::default() };
+    let found =
+        device::select(args.device.as_deref()).map_err(|error| error.to_string()).and_then(|device| {
+            run.conditions = device.conditions.clone();
+            let own = device.subtype.as_ref().map(|(subtype, _)| subtype.clone());
+            let unnamed = "neither a PCI ID nor its name says which product this GPU is; give --subtype";
+            run.subtype = Some(run.subtype.take().or(own).ok_or(unnamed)?);
+            Ok(device)
+        });
+    (found.map_err(|fault| run.conditions.faults.push(fault)).ok(), run)
+}

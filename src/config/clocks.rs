@@ -1,0 +1,47 @@
+//! The `[clocks]` table.
+
+use std::collections::BTreeMap;
+
+use serde::Deserialize;
+use toml::Value;
+
+use crate::model::{ClockMode, ClockPlan, SmClock, Subtype};
+
+#[derive(Default, Deserialize)]
+#[serde(deny_unknown_fields, default)]
+pub struct RawClocks {
+    mode: ClockMode,
+    sm: Option<RawSm>,
+    subtype: BTreeMap<Subtype, Exception>,
+}
+
+#[derive(Deserialize)]
+#[serde(deny_unknown_fields)]
+struct Exception {
+    mode: Option<ClockMode>,
+    sm: Option<RawSm>,
+}
+
+#[derive(Deserialize)]
+#[serde(try_from = "Value")]
+struct RawSm(SmClock);
+
+impl TryFrom<Value> for RawSm {
+    type Error = String;
+
+    fn try_from(value: Value) -> Result<Self, String> {
+        match value {
+            Value::String(word) if word == "base" => Ok(Self(SmClock::Base)),
+            // Past this range it is GHz or kHz by mistake.
+            Value::Integer(mhz @ 100..10_000) => Ok(Self(SmClock::Mhz(mhz as u32))),
+            other => Err(format!("`sm` is \"base\", or MHz as an integer such as 1410, not {other}")),
+        }
+    }
+}
+
+impl From<RawClocks> for ClockPlan {
+    fn from(raw: RawClocks) -> Self {
+        let exceptions = raw.subtype.into_iter().map(|(key, it)| (key, it.mode, it.sm.map(|sm| sm.0)));
+        Self { mode: raw.mode, sm: raw.sm.map(|sm| sm.0).unwrap_or_default(), subtypes: exceptions.collect() }
+    }
+}

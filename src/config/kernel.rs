@@ -1,0 +1,200 @@
+//! The `[benchmark.kernel]` table, expanded into one launch for each point on its axes.
+
+use std::collections::BTreeMap;
+use std::path::PathBuf;
+
+use serde::Deserialize;
+use toml::{Spanned, Value};
+
+use super::Mistake;
+use super::expression::{Point, evaluate, is_axis_name};
+use super::schema::unknown;
+use crate::model::{Argument, Cache, Element, Fill, Kernel, KernelSource, Launch};
+
+/// More launches than this would measure for hours, so it is taken for a mistake.
+const MAX_LAUNCHES: usize = 10_000;
+
+type Axes = BTreeMap<String, Vec<Value>>;
+
+#[derive(Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct RawKernel {
+    file: Option<PathBuf>,
+    builtin: Option<String>,
+    entry: Option<String>,
+    axes: Option<Spanned<Axes>>,
+    grid: Option<Spanned<Value>>,
+    block: Option<Spanned<Value>>,
+    args: Option<Vec<Spanned<RawArgument>>>,
+    bytes: Option<Spanned<Value>>,
+    cache: Option<Cache>,
+}
+
+#[derive(Deserialize)]
+#[serde(deny_unknown_fields)]
+struct RawArgument {
+    buffer: Option<Element>,
+    len: Option<Value>,
+    fill: Option<Fill>,
+    i32: Option<Value>,
+    u32: Option<Value>,
+    i64: Option<Value>,
+    u64: Option<Value>,
+    f32: Option<Value>,
+    f64: Option<Value>,
+}
+
+/// Validates a kernel and evaluates its expressions.
+pub fn expand(raw: Spanned<RawKernel>) -> Result<Kernel, Mistake> {
+    let (span, mut raw) = (raw.span(), raw.into_inner());
+    let mistake = |cause: String| Mistake(span.clone(), cause);
+    match (raw.file.take(), raw.builtin.take()) {
+        (Some(file), None) => {
+            let source = match file.extension().and_then(|extension| extension.to_str()) {
+                Some("cu") => KernelSource::Cuda(file),
+                Some("ptx" | "cubin") => KernelSource::Module(file),
+                _ => return Err(mistake(format!("{} is not a .cu, .ptx or .cubin file", file.display()))),
+            };
+            kernel(source, raw, &mistake)
+        }
+        (None, Some(name)) => {
+            let raw = builtin(&name, raw).map_err(mistake)?;
+            // Most of its spans point into the table of built-ins, not into the user's file.
+            kernel(KernelSource::Builtin, raw, &mistake).map_err(|Mistake(_, cause)| mistake(cause))
+        }
+        _ => Err(mistake("a kernel needs either `file` or `builtin`".into())),
+    }
+}
+
+/// A built-in's own settings under the user's. Its arguments stay fixed, since its code trusts them.
+fn builtin(name: &str, user: RawKernel) -> Result<RawKernel, String> {
+    let mut all: BTreeMap<String, RawKernel> =
+        toml::from_str(include_str!("../../kernels/builtins.toml")).expect("a test expands every built-in");
+    let Some(own) = all.remove(name) else {
+        return Err(unknown("built-in", name, all.keys().map(String::as_str)));
+    };
+    if user.entry.as_ref().is_some_and(|entry| entry != name) || user.args.is_some() {
+        return Err(format!("the built-in `{name}` has its own `entry` and `args`"));
+    }
+    Ok(RawKernel {
+        entry: Some(name.into()),
+        axes: user.axes.or(own.axes),
+        grid: user.grid.or(own.grid),
+        block: user.block.or(own.block),
+        bytes: user.bytes.or(own.bytes),
+        cache: user.cache.or(own.cache),
+        ..own
+    })
+}
+
+fn kernel(
+    source: KernelSource,
+    raw: RawKernel,
+    mistake: &dyn Fn(String) -> Mistake,
+) -> Result<Kernel, Mistake> {
+    let needs = |key: &str| mistake(format!("the kernel needs `{key}`"));
+    let (grid, block) = (raw.grid.ok_or_else(|| needs("grid"))?, raw.block.ok_or_else(|| needs("block"))?);
+    let points = match &raw.axes {
+        Some(axes) => points(axes.get_ref()).map_err(|cause| Mistake::at(axes, cause))?,
+        None => vec![Point::new()],
+    };
+    let launch = |point: &Point| {
+        let label = point.iter().map(|(axis, value)| format!("{axis}={value}")).collect::<Vec<_>>().join(",");
+        let args = raw.args.iter().flatten().map(|arg| placed(arg, &label, |arg| argument(arg, point)));
+        let bytes =
+            raw.bytes.as_ref().map(|bytes| placed(bytes, &label, |bytes| whole(bytes, point, 1.0, 1e18)));
+        Ok(Launch {
+            grid: placed(&grid, &label, |grid| dimensions(grid, point))?,
+            block: placed(&block, &label, |block| dimensions(block, point))?,
+            args: args.collect::<Result<_, _>>()?,
+            bytes: bytes.transpose()?,
+            label,
+        })
+    };
+    let launches = points.iter().map(launch).collect::<Result<_, _>>()?;
+    let entry =
+        raw.entry.filter(|name| !name.is_empty() && !name.contains('\0')).ok_or_else(|| needs("entry"))?;
+    Ok(Kernel { source, entry, cache: raw.cache.unwrap_or_default(), launches })
+}
+
+/// Evaluates a setting, placing any mistake in the file and on the axes.
+fn placed<T, U>(value: &Spanned<T>, label: &str, f: impl Fn(&T) -> Result<U, String>) -> Result<U, Mistake> {
+    f(value.get_ref()).map_err(|cause| {
+        Mistake::at(value, if label.is_empty() { cause } else { format!("{cause} (at {label})") })
+    })
+}
+
+fn points(axes: &Axes) -> Result<Vec<Point<'_>>, String> {
+    let mut points = vec![Point::new()];
+    for (name, values) in axes {
+        if !is_axis_name(name) {
+            return Err(format!("`{name}` cannot name an axis; use letters, digits and `_`"));
+        }
+        if points.len().saturating_mul(values.len()) > MAX_LAUNCHES {
+            return Err(format!("the axes make more than {MAX_LAUNCHES} launches"));
+        }
+        let values =
+            values.iter().map(|value| evaluate(value, &Point::new())).collect::<Result<Vec<_>, _>>()?;
+        if values.is_empty() || (1..values.len()).any(|i| values[..i].contains(&values[i])) {
+            return Err(format!("axis `{name}` needs one or more values, each once"));
+        }
+        let pairs = points.iter().flat_map(|point| values.iter().map(move |value| (point.clone(), *value)));
+        points =
+            pairs.map(|(point, value)| point.into_iter().chain([(name.as_str(), value)]).collect()).collect();
+    }
+    Ok(points)
+}
+
+/// A whole number within bounds. A fraction is refused: rounding a grid down would drop work.
+fn whole(value: &Value, point: &Point, least: f64, most: f64) -> Result<f64, String> {
+    match evaluate(value, point)? {
+        number if number.fract() != 0.0 => {
+            Err(format!("{value} is {number}, not a whole number; try ceil()"))
+        }
+        number if !(least..=most).contains(&number) => {
+            Err(format!("{value} is {number}, outside {least}..{most}"))
+        }
+        number => Ok(number),
+    }
+}
+
+fn dimensions(value: &Value, point: &Point) -> Result<[u32; 3], String> {
+    let given = value.as_array().map_or(std::slice::from_ref(value), Vec::as_slice);
+    if !(1..=3).contains(&given.len()) {
+        return Err("a grid or block has one to three dimensions".into());
+    }
+    let mut sizes = [1; 3];
+    for (size, value) in sizes.iter_mut().zip(given) {
+        *size = whole(value, point, 1.0, i32::MAX.into())? as u32;
+    }
+    Ok(sizes)
+}
+
+fn argument(raw: &RawArgument, point: &Point) -> Result<Argument, String> {
+    /// Past 2^53 an `f64` skips integers.
+    const EXACT: f64 = 9_007_199_254_740_992.0;
+    let integer = |value, least: f64, most: f64| whole(value, point, least, most).map(|number| number as i64);
+    let buffer = |element| {
+        let len = integer(raw.len.as_ref().ok_or("a buffer needs `len`")?, 1.0, EXACT)? as u64;
+        Ok(Argument::Buffer { element, len, fill: raw.fill.unwrap_or_default() })
+    };
+    let given = [
+        raw.buffer.map(buffer),
+        raw.i32
+            .as_ref()
+            .map(|v| integer(v, i32::MIN.into(), i32::MAX.into()).map(|n| Argument::Bits32(n as u32))),
+        raw.u32.as_ref().map(|v| integer(v, 0.0, u32::MAX.into()).map(|n| Argument::Bits32(n as u32))),
+        raw.i64.as_ref().map(|v| integer(v, -EXACT, EXACT).map(|n| Argument::Bits64(n as u64))),
+        raw.u64.as_ref().map(|v| integer(v, 0.0, EXACT).map(|n| Argument::Bits64(n as u64))),
+        raw.f32.as_ref().map(|v| evaluate(v, point).map(|x| Argument::Bits32((x as f32).to_bits()))),
+        raw.f64.as_ref().map(|v| evaluate(v, point).map(|x| Argument::Bits64(x.to_bits()))),
+    ];
+    let mut given = given.into_iter().flatten();
+    match (given.next(), given.next()) {
+        (Some(only), None) if raw.buffer.is_some() || (raw.len.is_none() && raw.fill.is_none()) => only,
+        _ => {
+            Err("an argument is one buffer, as { buffer = \"f32\", len = 8 }, or one scalar, as { i64 = 8 }"
+                .into())
+        }
+    }
+}

@@ -1,0 +1,179 @@
+//! `perf-gate.toml`, validated into a [`Plan`].
+
+mod clocks;
+mod expression;
+mod kernel;
+mod schema;
+#[cfg(test)]
+mod tests;
+
+use std::ops::Range;
+use std::path::{Path, PathBuf};
+use std::time::Duration;
+
+use regex::RegexBuilder;
+use toml::Spanned;
+
+use crate::model::{Benchmark, Budget, Output, Pattern, Plan, Workload, text};
+use schema::{FormatName, RawBenchmark, RawConfig, RawMetric};
+
+/// The config's usual name.
+pub const FILE_NAME: &str = "perf-gate.toml";
+/// What `init` writes.
+pub const STARTER: &str = include_str!("starter.toml");
+
+const DEFAULT_TIMEOUT: Duration = Duration::from_secs(10 * 60);
+const DEFAULT_BUILD_TIMEOUT: Duration = Duration::from_secs(2 * 60 * 60);
+
+/// Why a config cannot be used.
+#[derive(Debug, thiserror::Error)]
+pub enum Error {
+    /// There is no such file.
+    #[error("there is no {0}; `perf-gate init` writes one, and --config names another")]
+    Absent(PathBuf),
+    /// The file cannot be read as text.
+    #[error("cannot read {0}: {1}")]
+    Unreadable(PathBuf, String),
+    /// Something in it is wrong.
+    #[error("{}:{line}: {cause}", path.display())]
+    Invalid {
+        /// The file.
+        path: PathBuf,
+        /// The line, from 1.
+        line: usize,
+        /// What is wrong.
+        cause: String,
+    },
+}
+
+/// A mistake, and the bytes of the config that hold it.
+struct Mistake(Range<usize>, String);
+
+impl Mistake {
+    fn at<T>(place: &Spanned<T>, cause: impl Into<String>) -> Self {
+        Self(place.span(), cause.into())
+    }
+}
+
+/// Reads and validates a config file.
+pub fn load(path: &Path) -> Result<Plan, Error> {
+    let bytes = std::fs::read(path).map_err(|error| match error.kind() {
+        std::io::ErrorKind::NotFound => Error::Absent(path.into()),
+        _ => Error::Unreadable(path.into(), error.to_string()),
+    })?;
+    parse(&text::decode(&bytes).map_err(|invalid| Error::Unreadable(path.into(), invalid.0))?, path)
+}
+
+/// Validates the text of the config at `path`.
+pub fn parse(source: &str, path: &Path) -> Result<Plan, Error> {
+    let dir = path.parent().filter(|dir| !dir.as_os_str().is_empty()).unwrap_or(Path::new("."));
+    toml::from_str(source)
+        .map_err(|error| Mistake(error.span().unwrap_or(0..0), text::with_suggestion(error.message())))
+        .and_then(|raw| plan(raw, dir))
+        .map_err(|Mistake(span, cause)| Error::Invalid {
+            path: path.into(),
+            line: text::line_at(source, span.start),
+            cause,
+        })
+}
+
+fn plan(raw: RawConfig, dir: &Path) -> Result<Plan, Mistake> {
+    let budget = Budget {
+        max_runs: raw.max_runs.map_or(Budget::default().max_runs, Into::into),
+        max_time: raw.max_time.map_or(Budget::default().max_time, Into::into),
+    };
+    let mut benchmarks: Vec<Benchmark> = Vec::new();
+    for entry in raw.benchmark {
+        check_name(&entry.name, &benchmarks)?;
+        benchmarks.push(benchmark(entry, budget)?);
+    }
+    let threshold = raw.threshold.unwrap_or(Plan::DEFAULT_THRESHOLD);
+    Ok(Plan { dir: dir.into(), threshold, clocks: raw.clocks.into(), benchmarks })
+}
+
+/// A result's id must lead back to exactly one entry.
+fn check_name(name: &Spanned<String>, earlier: &[Benchmark]) -> Result<(), Mistake> {
+    let text = name.get_ref();
+    if text.split('/').any(|part| matches!(part.trim(), "" | "." | "..")) || text.contains(char::is_control) {
+        return Err(Mistake::at(name, format!("{text:?} cannot name a benchmark")));
+    }
+    let within =
+        |a: &str, b: &str| a.strip_prefix(b).is_some_and(|rest| rest.is_empty() || rest.starts_with('/'));
+    match earlier.iter().find(|other| within(text, &other.name) || within(&other.name, text)) {
+        Some(other) if other.name == *text => {
+            Err(Mistake::at(name, format!("duplicate benchmark name `{text}`")))
+        }
+        Some(other) => {
+            Err(Mistake::at(name, format!("`{text}` and `{}` could share ids; rename one", other.name)))
+        }
+        None => Ok(()),
+    }
+}
+
+fn benchmark(raw: RawBenchmark, inherited: Budget) -> Result<Benchmark, Mistake> {
+    let mistake = |cause: &str| Mistake::at(&raw.name, format!("benchmark `{}` {cause}", raw.name.get_ref()));
+    let workload = match (raw.command, raw.kernel) {
+        (Some(_), Some(_)) => return Err(mistake("has both a `command` and a `kernel`; keep one")),
+        (None, None) => return Err(mistake("needs a `command` or a [benchmark.kernel]")),
+        (None, Some(_)) if raw.format.is_some() || !raw.metric.is_empty() => {
+            return Err(mistake("is a kernel, which takes no `format` or `metric`"));
+        }
+        (None, Some(kernel)) => Workload::Kernel(kernel::expand(kernel)?),
+        (Some(command), None) => {
+            let output = match (raw.format, raw.metric.is_empty()) {
+                (None | Some(FormatName::Regex), false) => Output::Patterns(patterns(raw.metric)?),
+                (Some(_), false) => {
+                    return Err(mistake("has both a `format` and [[benchmark.metric]]; keep one"));
+                }
+                (Some(FormatName::Regex), true) => return Err(mistake("needs a [[benchmark.metric]]")),
+                (Some(FormatName::Wall), true) => Output::Wall,
+                (Some(FormatName::File(format)), true) => Output::Results(Some(format)),
+                (None, true) => Output::Results(None),
+            };
+            Workload::Command(command.0, output)
+        }
+    };
+    Ok(Benchmark {
+        name: raw.name.into_inner(),
+        build: raw.build.map(|command| command.0),
+        workload,
+        threshold: raw.threshold,
+        timeout: raw.timeout.map_or(DEFAULT_TIMEOUT, Into::into),
+        build_timeout: raw.build_timeout.map_or(DEFAULT_BUILD_TIMEOUT, Into::into),
+        budget: Budget {
+            max_runs: raw.max_runs.map_or(inherited.max_runs, Into::into),
+            max_time: raw.max_time.map_or(inherited.max_time, Into::into),
+        },
+        tags: raw.tags,
+        optional: raw.optional,
+    })
+}
+
+fn patterns(metrics: Vec<RawMetric>) -> Result<Vec<Pattern>, Mistake> {
+    let mut patterns: Vec<Pattern> = Vec::new();
+    for RawMetric { name, regex, unit, better } in metrics {
+        let text = name.get_ref();
+        if matches!(text.as_str(), "" | "*") || patterns.iter().any(|earlier| earlier.name == *text) {
+            return Err(Mistake::at(
+                &name,
+                format!("each metric needs a name of its own, and `{text}` is none"),
+            ));
+        }
+        let compiled = RegexBuilder::new(regex.get_ref()).multi_line(true).crlf(true).build();
+        let compiled = compiled.map_err(|error| Mistake::at(&regex, error.to_string()))?;
+        if compiled.captures_len() < 2 {
+            return Err(Mistake::at(
+                &regex,
+                r"the regex needs a group around the number, as in `time: (\S+)`",
+            ));
+        }
+        let better = better.or(unit.better()).ok_or_else(|| {
+            Mistake::at(
+                &name,
+                format!("`{unit}` implies no direction; set `better` to \"lower\" or \"higher\""),
+            )
+        })?;
+        patterns.push(Pattern { name: name.into_inner(), regex: compiled, unit, better });
+    }
+    Ok(patterns)
+}

@@ -1,0 +1,126 @@
+//! The config as it is written. Values that can be judged alone are judged here, where TOML knows the line.
+
+use std::num::NonZeroU32;
+use std::time::Duration;
+
+use clap::ValueEnum;
+use serde::Deserialize;
+use toml::{Spanned, Value};
+
+use super::clocks::RawClocks;
+use super::kernel::RawKernel;
+use crate::model::{Better, Command, Format, Percent, Unit, text};
+
+#[derive(Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct RawConfig {
+    pub threshold: Option<Percent>,
+    pub max_runs: Option<NonZeroU32>,
+    pub max_time: Option<Span>,
+    #[serde(default)]
+    pub clocks: RawClocks,
+    #[serde(default)]
+    pub benchmark: Vec<RawBenchmark>,
+}
+
+#[derive(Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct RawBenchmark {
+    pub name: Spanned<String>,
+    pub build: Option<RawCommand>,
+    pub command: Option<RawCommand>,
+    pub format: Option<FormatName>,
+    #[serde(default)]
+    pub metric: Vec<RawMetric>,
+    pub kernel: Option<Spanned<RawKernel>>,
+    pub threshold: Option<Percent>,
+    pub timeout: Option<Span>,
+    pub build_timeout: Option<Span>,
+    pub max_runs: Option<NonZeroU32>,
+    pub max_time: Option<Span>,
+    #[serde(default)]
+    pub tags: Vec<String>,
+    #[serde(default)]
+    pub optional: bool,
+}
+
+#[derive(Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct RawMetric {
+    pub name: Spanned<String>,
+    pub regex: Spanned<String>,
+    pub unit: Unit,
+    pub better: Option<Better>,
+}
+
+/// A length of time above zero, such as `"90s"`.
+#[derive(Clone, Copy, Deserialize)]
+#[serde(try_from = "Value")]
+pub struct Span(Duration);
+
+impl TryFrom<Value> for Span {
+    type Error = String;
+
+    fn try_from(value: Value) -> Result<Self, String> {
+        let parsed = value.as_str().and_then(|text| humantime::parse_duration(text).ok());
+        let span = parsed.filter(|span| !span.is_zero());
+        span.map(Self)
+            .ok_or_else(|| format!("{value} is not a duration above zero, such as \"90s\" or \"10m\""))
+    }
+}
+
+impl From<Span> for Duration {
+    fn from(span: Span) -> Self {
+        span.0
+    }
+}
+
+#[derive(Deserialize)]
+#[serde(try_from = "Value")]
+pub struct RawCommand(pub Command);
+
+impl TryFrom<Value> for RawCommand {
+    type Error = &'static str;
+
+    fn try_from(value: Value) -> Result<Self, Self::Error> {
+        let command = match value {
+            Value::String(line) => (!line.trim().is_empty()).then_some(Command::Shell(line)),
+            list => list.try_into().ok().filter(|words: &Vec<String>| !words.is_empty()).map(Command::Argv),
+        };
+        command.map(Self).ok_or("a command is a string for `sh`, or a list of strings, and not empty")
+    }
+}
+
+/// The value of `format`: a kind of file, or one of the two ways that need none.
+#[derive(Clone, Copy, Deserialize)]
+#[serde(try_from = "String")]
+pub enum FormatName {
+    Wall,
+    Regex,
+    File(Format),
+}
+
+impl TryFrom<String> for FormatName {
+    type Error = String;
+
+    fn try_from(name: String) -> Result<Self, String> {
+        match name.to_lowercase().as_str() {
+            "wall" => Ok(Self::Wall),
+            "regex" => Ok(Self::Regex),
+            other => Format::from_str(other, true).map(Self::File).map_err(|_| {
+                let files: Vec<_> =
+                    Format::value_variants().iter().filter_map(Format::to_possible_value).collect();
+                let known = files.iter().map(|value| value.get_name()).chain(["wall", "regex"]);
+                unknown("format", &name, known)
+            }),
+        }
+    }
+}
+
+/// A message for a word that is not among the known ones.
+pub fn unknown<'a>(what: &str, typed: &str, known: impl Iterator<Item = &'a str> + Clone) -> String {
+    match text::nearest(typed, known.clone()) {
+        Some(word) => format!("unknown {what} `{typed}`; did you mean `{word}`?"),
+        None => format!("unknown {what} `{typed}`; known: {}", known.collect::<Vec<_>>().join(", ")),
+    }
+}

@@ -1,0 +1,238 @@
+//! A GPU held for measuring: its mutex, and its clock lock where one is wanted and permitted.
+
+use std::path::Path;
+use std::thread::sleep;
+use std::time::{Duration, Instant};
+
+use nvml_wrapper::error::NvmlError;
+
+use super::control::{Permission, set_sm_clock};
+use super::journal::{Mutex, lock_dir};
+use super::nvml::explain;
+use super::watch::{self, Monitor};
+use super::{Error, Gpu};
+use crate::model::{Cancel, ClockMode, Clocks, Conditions, SmClock};
+
+/// How long to wait for another perf-gate that has the GPU.
+const PATIENCE: Duration = Duration::from_secs(30 * 60);
+/// NVML may show a hardware slowdown while the clock changes.
+const SETTLE: Duration = Duration::from_millis(100);
+
+/// What became of a lock that a killed perf-gate may have left.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum Recovery {
+    /// There was none.
+    Clean,
+    /// There was one, and it is undone.
+    Reset,
+    /// A live perf-gate has the GPU, so any lock is its own.
+    InUse,
+}
+
+/// Undoes a lock left on a GPU, unless a running job has it.
+pub fn recover_if_free(gpu: &Gpu, permission: Permission) -> Result<Recovery, Error> {
+    match Mutex::try_take(&lock_dir(), gpu.uuid())? {
+        Some(mutex) => recover(gpu, &mutex, permission),
+        None => Ok(Recovery::InUse),
+    }
+}
+
+fn recover(gpu: &Gpu, mutex: &Mutex, permission: Permission) -> Result<Recovery, Error> {
+    if !mutex.has_live_journal() {
+        // What is there, if anything, is stale. It may be another user's, and not ours to remove.
+        mutex.clear_journal().ok();
+        return Ok(Recovery::Clean);
+    }
+    let stuck = |why: &str| {
+        gpu.error(format!(
+            "a killed perf-gate left its clocks locked, and they cannot be reset: {why}; {CURE}"
+        ))
+    };
+    permission.obstacle().map_or(Ok(()), |obstacle| Err(stuck(obstacle)))?;
+    set_sm_clock(gpu, None).map_err(|error| stuck(&explain(&error)))?;
+    mutex.clear_journal()?;
+    Ok(Recovery::Reset)
+}
+
+const CURE: &str = "run `perf-gate unlock` as root";
+
+/// A GPU that is ours until this is released or dropped, either of which restores its clocks.
+#[derive(Debug)]
+pub struct Claim {
+    gpu: Gpu,
+    mutex: Option<Mutex>,
+    locked: bool,
+    monitor: Monitor,
+    warnings: Vec<String>,
+}
+
+impl Claim {
+    /// Waits for the GPU, cleans up after a killed job, and sets the clocks as `mode` asks.
+    pub fn take(
+        gpu: &Gpu,
+        (mode, sm): (ClockMode, SmClock),
+        permission: Permission,
+        cancel: &Cancel,
+    ) -> Result<Self, Error> {
+        Self::take_in(&lock_dir(), gpu, (mode, sm), permission, cancel)
+    }
+
+    fn take_in(
+        dir: &Path,
+        gpu: &Gpu,
+        (mode, sm): (ClockMode, SmClock),
+        permission: Permission,
+        cancel: &Cancel,
+    ) -> Result<Self, Error> {
+        let monitor = Monitor::new(gpu.max_sm_mhz()?);
+        let mut claim = Self { gpu: gpu.clone(), mutex: None, locked: false, monitor, warnings: Vec::new() };
+        match wait_for(dir, gpu, cancel) {
+            Ok(mutex) => {
+                if recover(gpu, &mutex, permission)? == Recovery::Reset {
+                    claim
+                        .warnings
+                        .push(format!("{}: reset the clock lock of a killed perf-gate", gpu.uuid()));
+                }
+                claim.mutex = Some(mutex);
+            }
+            Err(unusable @ Error::LockDir { .. }) => claim.warnings.push(unusable.to_string()),
+            Err(error) => return Err(error),
+        }
+        if mode != ClockMode::Observe
+            && let Some(obstacle) = claim.lock(sm, permission)?
+        {
+            // The veto outranks `require`: the runner's owner has decided how this card is measured.
+            if mode == ClockMode::Require && permission != Permission::Vetoed {
+                return Err(gpu.error(format!("locked clocks are required, but cannot be had: {obstacle}")));
+            }
+            claim.warnings.push(format!("the clocks are not locked: {obstacle}"));
+        }
+        Ok(claim)
+    }
+
+    /// Tries to lock, and says what stood in the way if the card was left as it was.
+    fn lock(&mut self, wanted: SmClock, permission: Permission) -> Result<Option<String>, Error> {
+        let mutex = match (permission.obstacle(), self.gpu.mig_profile(), &self.mutex) {
+            (Some(obstacle), ..) => return Ok(Some(obstacle.into())),
+            (_, Some(_), _) => {
+                return Ok(Some("a MIG slice shares its clock with the card's other slices".into()));
+            }
+            (.., None) => return Ok(Some(format!("no journal can be kept in {}", lock_dir().display()))),
+            (.., Some(mutex)) => mutex,
+        };
+        let mut clock = wanted;
+        if let SmClock::Mhz(mhz) = wanted
+            && let Some(nearest) =
+                self.gpu.supported_sm_mhz()?.into_iter().min_by_key(|c| (c.abs_diff(mhz), *c))
+            && nearest != mhz
+        {
+            self.warnings.push(format!("this card cannot run at {mhz} MHz; the nearest is {nearest} MHz"));
+            clock = SmClock::Mhz(nearest);
+        }
+        if let Err(unwritable) = mutex.write_journal() {
+            return Ok(Some(format!("no journal can be kept: {unwritable}")));
+        }
+        let answer = set_sm_clock(&self.gpu, Some(clock));
+        // A call that hangs may still land. After any other failure there is nothing of ours to
+        // reset, and a reset would undo an administrator's own lock.
+        self.locked = matches!(answer, Ok(()) | Err(NvmlError::Timeout));
+        if !self.locked {
+            mutex.clear_journal()?;
+        }
+        match answer {
+            Ok(()) => {
+                self.monitor.expect(clock);
+                sleep(SETTLE);
+                Ok(None)
+            }
+            Err(
+                refusal @ (NvmlError::NoPermission
+                | NvmlError::NotSupported
+                | NvmlError::FunctionNotFound
+                | NvmlError::FailedToLoadSymbol(_)),
+            ) => Ok(Some(explain(&refusal))),
+            Err(error) => Err(self.gpu.error(format!("locking its clocks failed: {}", explain(&error)))),
+        }
+    }
+
+    /// Does `work` while watching the card. With its result comes what spoiled it, if anything did.
+    pub fn watch<T>(&mut self, work: impl FnOnce() -> T) -> Result<(T, Option<Error>), Error> {
+        let (result, pulses) = watch::during(&self.gpu, work);
+        Ok((result, self.monitor.review(&pulses?).map(|cause| self.gpu.error(cause))))
+    }
+
+    /// The clocks' state, as far as it is known.
+    pub fn clocks(&self) -> Clocks {
+        self.monitor.clocks()
+    }
+
+    /// Restores the clocks, and records what they were. Gives the warnings for the report.
+    pub fn release(mut self, conditions: &mut Conditions) -> Vec<String> {
+        conditions.faults.extend(self.restore().err().map(|error| error.to_string()));
+        self.warnings.extend(self.monitor.record(conditions));
+        std::mem::take(&mut self.warnings)
+    }
+
+    fn restore(&mut self) -> Result<(), Error> {
+        if !std::mem::take(&mut self.locked) {
+            return Ok(());
+        }
+        set_sm_clock(&self.gpu, None).map_err(|error| {
+            self.gpu.error(format!("its clocks are still locked: {}; then {CURE}", explain(&error)))
+        })?;
+        self.mutex.as_ref().map_or(Ok(()), Mutex::clear_journal)
+    }
+}
+
+impl Drop for Claim {
+    fn drop(&mut self) {
+        if let Err(error) = self.restore() {
+            log::error!("{error}");
+        }
+    }
+}
+
+fn wait_for(dir: &Path, gpu: &Gpu, cancel: &Cancel) -> Result<Mutex, Error> {
+    let (start, patience) = (Instant::now(), humantime::format_duration(PATIENCE));
+    for attempt in 0.. {
+        if let Some(mutex) = Mutex::try_take(dir, gpu.uuid())? {
+            return Ok(mutex);
+        } else if cancel.is_set() {
+            return Err(Error::Cancelled);
+        } else if start.elapsed() >= PATIENCE {
+            break;
+        } else if attempt == 0 {
+            log::info!("waiting up to {patience} for another perf-gate to finish with {}", gpu.uuid());
+        }
+        sleep(Duration::from_millis(50));
+    }
+    Err(gpu.error(format!("another perf-gate still has it after {patience}")))
+}
+
+#[cfg(all(test, feature = "clock-control"))]
+mod tests {
+    use fake_nvidia::{Fake, State};
+
+    use super::*;
+    use crate::device::nvml::Driver;
+
+    #[test]
+    fn a_panic_restores_the_clocks() {
+        let dir = tempfile::tempdir().unwrap();
+        let fake = Fake::install(&fake_nvidia::beside_tests(), dir.path(), &State::one_h100());
+        let gpu = Driver::load_from(fake.nvml()).unwrap().unwrap().gpus().unwrap().remove(0).unwrap();
+        assert_eq!(gpu.identity().unwrap().facts.driver.unwrap(), fake_nvidia::DRIVER, "not the fake");
+
+        let permission = crate::device::permission().unwrap();
+        let clocks = (ClockMode::Lock, SmClock::Mhz(1200));
+        let claim = Claim::take_in(dir.path(), &gpu, clocks, permission, &Cancel::default()).unwrap();
+        // Under the owner's veto even the fake is not locked.
+        assert_eq!(fake.locked(gpu.uuid()), (permission == Permission::Granted).then_some(1200));
+        let holder = std::thread::spawn(move || {
+            let _claim = claim;
+            panic!("on purpose");
+        });
+        assert!(holder.join().is_err());
+        assert_eq!(fake.locked(gpu.uuid()), None);
+    }
+}

@@ -1,0 +1,128 @@
+//! The files that outlive a process: one mutex and one journal for each GPU.
+//!
+//! A clock lock is the card's state and survives `kill -9`, and no call reads it back. So a journal
+//! is written before each lock and removed after each reset. Whoever holds the mutex and finds a
+//! journal knows that its writer is dead.
+//!
+//! Other users share the folder. Nothing here follows a link or writes into an existing file.
+
+use std::fs::{self, File, OpenOptions, Permissions, TryLockError};
+use std::io::{self, ErrorKind, Read, Write};
+use std::os::unix::fs::{MetadataExt, OpenOptionsExt, PermissionsExt};
+use std::path::{Path, PathBuf};
+
+use nix::libc::{O_NOFOLLOW, O_NONBLOCK};
+use nix::unistd::geteuid;
+use serde::{Deserialize, Serialize};
+
+use super::{Error, host};
+
+/// The same for all users, and writable on every distribution.
+const DEFAULT_DIR: &str = "/tmp/perf-gate-locks";
+
+#[derive(Serialize, Deserialize)]
+struct Record {
+    uuid: String,
+    boot_id: String,
+    pid: u32,
+}
+
+/// The folder of mutexes and journals.
+pub fn lock_dir() -> PathBuf {
+    std::env::var_os("PERF_GATE_LOCK_DIR")
+        .filter(|dir| !dir.is_empty())
+        .map_or(DEFAULT_DIR.into(), PathBuf::from)
+}
+
+/// The sole right to one GPU and its journal. The kernel frees it when the process dies.
+#[derive(Debug)]
+pub struct Mutex {
+    _file: File,
+    journal: PathBuf,
+    uuid: String,
+}
+
+fn failure(path: &Path) -> impl Fn(io::Error) -> Error {
+    move |error| Error::LockDir { path: path.into(), cause: error.to_string() }
+}
+
+/// Opens a plain file. Not blocking, in case someone has put a FIFO in its place.
+fn open_plain(path: &Path) -> io::Result<File> {
+    let file = OpenOptions::new().read(true).custom_flags(O_NOFOLLOW | O_NONBLOCK).open(path)?;
+    if file.metadata()?.is_file() { Ok(file) } else { Err(io::Error::other("it is not a plain file")) }
+}
+
+/// Makes the folder like /tmp: all may add files, and none may remove another's.
+fn make_shared(dir: &Path) -> io::Result<()> {
+    match fs::symlink_metadata(dir) {
+        Ok(link) if link.is_symlink() && !is_trusted(link.uid()) => {
+            Err(io::Error::other("it is a stranger's link"))
+        }
+        Ok(_) => Ok(()),
+        Err(_) => {
+            dir.parent().map_or(Ok(()), fs::create_dir_all)?;
+            match fs::create_dir(dir) {
+                Err(race) if race.kind() == ErrorKind::AlreadyExists => Ok(()),
+                made => made.and_then(|()| fs::set_permissions(dir, Permissions::from_mode(0o1777))),
+            }
+        }
+    }
+}
+
+fn is_trusted(uid: u32) -> bool {
+    uid == 0 || uid == geteuid().as_raw()
+}
+
+impl Mutex {
+    /// Takes a GPU's mutex, or gives `None` while another process holds it.
+    pub fn try_take(dir: &Path, uuid: &str) -> Result<Option<Self>, Error> {
+        make_shared(dir).map_err(failure(dir))?;
+        let name = uuid.replace(|c: char| !c.is_ascii_alphanumeric() && c != '-', "_");
+        let path = dir.join(format!("{name}.lock"));
+        let file = match File::create_new(&path) {
+            Ok(new) => new.set_permissions(Permissions::from_mode(0o644)).map(|()| new),
+            Err(known) if known.kind() == ErrorKind::AlreadyExists => open_plain(&path),
+            Err(error) => Err(error),
+        };
+        let file = file.map_err(failure(&path))?;
+        match file.try_lock() {
+            Ok(()) => {
+                Ok(Some(Self { _file: file, journal: path.with_extension("journal"), uuid: uuid.into() }))
+            }
+            Err(TryLockError::WouldBlock) => Ok(None),
+            Err(TryLockError::Error(error)) => Err(failure(&path)(error)),
+        }
+    }
+
+    /// Whether a journal says that a lock of ours may still be set.
+    ///
+    /// A reboot ends every lock. And only root could have set one, so another user's journal must
+    /// not make us undo what an administrator did.
+    pub fn has_live_journal(&self) -> bool {
+        let record = open_plain(&self.journal).and_then(|file| {
+            let trusted = is_trusted(file.metadata()?.uid());
+            Ok(serde_json::from_reader::<_, Record>(file.take(4096)).ok().filter(|_| trusted))
+        });
+        matches!(record, Ok(Some(record)) if record.uuid == self.uuid && record.boot_id == host::boot_id())
+    }
+
+    /// Records that a lock is about to be set.
+    pub fn write_journal(&self) -> Result<(), Error> {
+        let record = Record { uuid: self.uuid.clone(), boot_id: host::boot_id(), pid: std::process::id() };
+        let write = || {
+            let mut file = tempfile::NamedTempFile::new_in(self.journal.parent().unwrap_or(Path::new(".")))?;
+            file.write_all(&serde_json::to_vec(&record)?)?;
+            file.as_file().set_permissions(Permissions::from_mode(0o644))?;
+            file.persist(&self.journal).map(drop).map_err(|failure| failure.error)
+        };
+        write().map_err(failure(&self.journal))
+    }
+
+    /// Records that no lock of ours is set.
+    pub fn clear_journal(&self) -> Result<(), Error> {
+        match fs::remove_file(&self.journal) {
+            Err(error) if error.kind() != ErrorKind::NotFound => Err(failure(&self.journal)(error)),
+            _ => Ok(()),
+        }
+    }
+}

@@ -1,0 +1,264 @@
+//! NVML's getters. A query that fails means "unknown", never zero or healthy.
+
+use std::sync::mpsc;
+use std::time::Duration;
+
+use nvml_wrapper::enum_wrappers::device::{Clock, GpuVirtualizationMode};
+use nvml_wrapper::error::{NvmlError, nvml_sym, nvml_try};
+use nvml_wrapper::{Device as Handle, Nvml};
+
+use super::Error;
+use super::visible::Names;
+use crate::model::{Card, PciId};
+
+const LIBRARY: &str = "libnvidia-ml.so.1";
+/// Without persistence mode, the first calls bring up each card, which takes seconds.
+const START_DEADLINE: Duration = Duration::from_secs(60);
+/// The slowest getter on a healthy H100 takes 12 ms. This leaves time to clean up in a CI cancel.
+const CALL_DEADLINE: Duration = Duration::from_secs(4);
+
+/// Runs NVML calls on a thread that is left behind if the driver hangs.
+fn within<T: Send + 'static>(
+    deadline: Duration,
+    calls: impl FnOnce() -> Result<T, NvmlError> + Send + 'static,
+) -> Result<T, NvmlError> {
+    let (sender, receiver) = mpsc::channel();
+    std::thread::spawn(move || sender.send(calls()));
+    receiver.recv_timeout(deadline).unwrap_or(Err(NvmlError::Timeout))
+}
+
+/// What went wrong, and what to do about it.
+pub fn explain(error: &NvmlError) -> String {
+    match error {
+        NvmlError::LibRmVersionMismatch => "its library and kernel module differ in version; reboot".into(),
+        NvmlError::DriverNotLoaded => "its kernel module is not loaded; see what `nvidia-smi` says".into(),
+        NvmlError::FailedToLoadSymbol(detail) => format!("it lacks a function ({detail}); update it"),
+        NvmlError::GpuLost => "the GPU has fallen off the bus; reboot the machine".into(),
+        NvmlError::ResetRequired => "the GPU needs a reset by the machine's administrator".into(),
+        NvmlError::Timeout => "NVML did not answer in time; see what `nvidia-smi` says".into(),
+        NvmlError::NoPermission => "not permitted (it takes root; in a container, CAP_SYS_ADMIN)".into(),
+        NvmlError::NotSupported | NvmlError::FunctionNotFound => {
+            "not supported by this card or driver".into()
+        }
+        NvmlError::LibloadingError(cause) => cause.to_string(),
+        other => format!("{other}; see what `nvidia-smi` says"),
+    }
+}
+
+/// Turns a failure into "unknown", unless it says that the card is gone.
+fn known<T>(answer: Result<T, NvmlError>) -> Result<Option<T>, NvmlError> {
+    match answer {
+        Err(fatal @ (NvmlError::GpuLost | NvmlError::ResetRequired)) => Err(fatal),
+        other => Ok(other.ok()),
+    }
+}
+
+/// The loaded library. It is never shut down, since a hung call may still be inside it.
+#[derive(Debug, Clone, Copy)]
+pub struct Driver(&'static Nvml);
+
+impl Driver {
+    /// `None` on a machine that has no NVML.
+    pub fn load() -> Result<Option<Self>, Error> {
+        Self::load_from(LIBRARY.into())
+    }
+
+    pub(super) fn load_from(library: std::path::PathBuf) -> Result<Option<Self>, Error> {
+        let absent = format!("{}: cannot open shared object file: No such file", library.display());
+        match within(START_DEADLINE, move || Nvml::builder().lib_path(library.as_os_str()).init()) {
+            Ok(nvml) => Ok(Some(Self(Box::leak(Box::new(nvml))))),
+            Err(NvmlError::LibloadingError(cause)) if cause.to_string().starts_with(&absent) => Ok(None),
+            Err(error) => Err(Error::Driver(explain(&error))),
+        }
+    }
+
+    /// The cards in PCI bus order, each MIG card as its slices. A broken card keeps its place.
+    pub fn gpus(self) -> Result<Vec<Result<Gpu, Error>>, Error> {
+        let list = move || {
+            let mut all = Vec::new();
+            for index in 0..self.0.device_count()? {
+                match self.card(index) {
+                    Ok(slices) => all.extend(slices.into_iter().map(Ok)),
+                    // Another job's card: CUDA does not count it either.
+                    Err(NvmlError::NoPermission | NvmlError::OperatingSystem) => {}
+                    Err(error) => {
+                        all.push(Err(Error::Gpu { gpu: format!("GPU {index}"), cause: explain(&error) }))
+                    }
+                }
+            }
+            if all.iter().all(Result::is_ok) {
+                all.sort_by_key(|gpu| gpu.as_ref().ok().map(|gpu| gpu.bus));
+            }
+            Ok(all)
+        };
+        within(START_DEADLINE, list).map_err(|error| Error::Driver(explain(&error)))
+    }
+
+    fn card(self, index: u32) -> Result<Vec<Gpu>, NvmlError> {
+        let card = self.0.device_by_index(index)?;
+        let uuid = card.uuid()?;
+        let bus = known(card.pci_info())?.map(|pci| (pci.domain, pci.bus, pci.device));
+        let names = Names { uuid: uuid.clone(), parent: uuid, instance: None };
+        let whole = Gpu { driver: self, index, bus, names, profile: None };
+        if known(card.mig_mode())?.is_none_or(|mode| mode.current == 0) {
+            return Ok(vec![whole]);
+        }
+        let slice = |slice: Handle| {
+            let name = slice.name()?;
+            let profile = name.rsplit_once("MIG ").map_or(name.as_str(), |(_, profile)| profile);
+            let instance = Some(self.instance(&slice).unwrap_or((u32::MAX, u32::MAX)));
+            let names = Names { uuid: slice.uuid()?, instance, ..whole.names() };
+            Ok(Gpu { names, profile: Some(profile.into()), ..whole.clone() })
+        };
+        (0..card.mig_device_count()?)
+            .filter_map(|slot| card.mig_device_by_index(slot).ok())
+            .map(slice)
+            .collect()
+    }
+
+    fn instance(self, slice: &Handle) -> Result<(u32, u32), NvmlError> {
+        let (lib, mut gpu, mut compute) = (self.0.lib(), 0, 0);
+        // SAFETY: the handle is live, and each call writes one integer.
+        unsafe {
+            nvml_try(nvml_sym(lib.nvmlDeviceGetGpuInstanceId.as_ref())?(slice.handle(), &mut gpu))?;
+            nvml_try(nvml_sym(lib.nvmlDeviceGetComputeInstanceId.as_ref())?(slice.handle(), &mut compute))?;
+        }
+        Ok((gpu, compute))
+    }
+}
+
+/// A card, or a MIG slice of one.
+#[derive(Debug, Clone)]
+pub struct Gpu {
+    driver: Driver,
+    index: u32,
+    bus: Option<(u32, u32, u32)>,
+    names: Names,
+    profile: Option<String>,
+}
+
+/// What a card says it is.
+pub struct Identity {
+    pub pci: Option<PciId>,
+    pub is_vgpu: bool,
+    pub facts: Card,
+}
+
+/// A card's state at one moment.
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq)]
+pub struct Pulse {
+    /// The SM clock.
+    pub sm_mhz: Option<u32>,
+    /// NVML's mask of reasons why the clock is not higher.
+    pub reasons: Option<u64>,
+}
+
+impl Gpu {
+    /// The UUID by which CUDA knows it.
+    pub fn uuid(&self) -> &str {
+        &self.names.uuid
+    }
+
+    /// A slice's profile, such as `1g.10gb`.
+    pub fn mig_profile(&self) -> Option<&str> {
+        self.profile.as_deref()
+    }
+
+    pub(super) fn names(&self) -> Names {
+        self.names.clone()
+    }
+
+    pub(super) fn error(&self, cause: String) -> Error {
+        Error::Gpu { gpu: self.uuid().into(), cause }
+    }
+
+    /// Makes calls on the whole card, under the deadline.
+    pub(super) fn call<T: Send + 'static>(
+        &self,
+        calls: impl FnOnce(Handle<'static>) -> Result<T, NvmlError> + Send + 'static,
+    ) -> Result<T, NvmlError> {
+        let (nvml, index) = (self.driver.0, self.index);
+        within(CALL_DEADLINE, move || calls(nvml.device_by_index(index)?))
+    }
+
+    fn ask<T: Send + 'static>(
+        &self,
+        calls: impl FnOnce(Handle<'static>) -> Result<T, NvmlError> + Send + 'static,
+    ) -> Result<T, Error> {
+        self.call(calls).map_err(|error| self.error(explain(&error)))
+    }
+
+    pub(super) fn identity(&self) -> Result<Identity, Error> {
+        let uuid = Some(self.uuid().into());
+        self.ask(|card| {
+            let pci = known(card.pci_info())?
+                .map(|pci| PciId {
+                    device: (pci.pci_device_id >> 16) as u16,
+                    subsystem: pci.pci_sub_system_id,
+                })
+                .filter(|id| id.device != 0);
+            let facts = Card {
+                uuid,
+                name: known(card.name())?,
+                pci_id: pci.map(|id| id.to_string()),
+                driver: card.nvml().sys_driver_version().ok(),
+                memory_mib: known(card.memory_info())?.map(|memory| memory.total >> 20),
+                // The current memory clock drops on an idle card, and would differ by chance.
+                memory_mhz: known(card.max_clock_info(Clock::Memory))?,
+                power_limit_w: known(card.enforced_power_limit())?.map(|milliwatts| milliwatts / 1000),
+                ..Card::default()
+            };
+            let is_vgpu = matches!(card.virtualization_mode(), Ok(GpuVirtualizationMode::Vgpu));
+            Ok(Identity { pci, is_vgpu, facts })
+        })
+    }
+
+    /// The clock and what holds it down, now.
+    pub fn pulse(&self) -> Result<Pulse, Error> {
+        self.ask(|card| {
+            Ok(Pulse { sm_mhz: known(card.clock_info(Clock::SM))?, reasons: known(reasons(&card))? })
+        })
+    }
+
+    /// The ceiling of the SM clock.
+    pub fn max_sm_mhz(&self) -> Result<Option<u32>, Error> {
+        self.ask(|card| known(card.max_clock_info(Clock::SM)))
+    }
+
+    /// The processes that compute on the card. In a container these are the host's PIDs: never signal them.
+    pub fn users(&self) -> Result<Option<Vec<u32>>, Error> {
+        self.ask(|card| {
+            Ok(known(card.running_compute_processes())?.map(|all| all.iter().map(|p| p.pid).collect()))
+        })
+    }
+
+    /// The SM clocks that the card supports at its highest memory clock, in no order.
+    pub(super) fn supported_sm_mhz(&self) -> Result<Vec<u32>, Error> {
+        self.ask(|card| Ok(known(supported_clocks(&card))?.unwrap_or_default()))
+    }
+}
+
+/// The wrapper knows only the deprecated call, and drops the bits that it has no name for.
+fn reasons(card: &Handle) -> Result<u64, NvmlError> {
+    let lib = card.nvml().lib();
+    let read = |symbol: Result<&unsafe extern "C" fn(_, *mut u64) -> u32, _>| {
+        let mut mask = 0;
+        // SAFETY: the handle is live, and the call writes one integer.
+        nvml_try(unsafe { nvml_sym(symbol)?(card.handle(), &mut mask) }).map(|()| mask)
+    };
+    read(lib.nvmlDeviceGetCurrentClocksEventReasons.as_ref())
+        .or_else(|_| read(lib.nvmlDeviceGetCurrentClocksThrottleReasons.as_ref()))
+}
+
+/// The wrapper answers with zeros for a card that has more than 128 clocks.
+fn supported_clocks(card: &Handle) -> Result<Vec<u32>, NvmlError> {
+    let memory = card.supported_memory_clocks()?.into_iter().max().ok_or(NvmlError::NotSupported)?;
+    let list = nvml_sym(card.nvml().lib().nvmlDeviceGetSupportedGraphicsClocks.as_ref())?;
+    let mut clocks = vec![0; 4096];
+    let mut count = clocks.len() as u32;
+    // SAFETY: the handle is live, and `count` is the buffer's length.
+    nvml_try(unsafe { list(card.handle(), memory, &mut count, clocks.as_mut_ptr()) })?;
+    clocks.truncate(count as usize);
+    clocks.retain(|&mhz| mhz > 0);
+    Ok(clocks)
+}

@@ -1,0 +1,183 @@
+//! Watches a card during a process run, and says whether the run counts.
+
+use std::sync::mpsc::{self, RecvTimeoutError};
+use std::time::Duration;
+
+use super::nvml::Pulse;
+use super::{Error, Gpu};
+use crate::model::{Clocks, Conditions, SmClock};
+
+const PERIOD: Duration = Duration::from_millis(100);
+
+const IDLE: u64 = 0x1;
+const POWER_CAP: u64 = 0x4;
+/// Reasons that spoil a run whatever the clock reads. The others matter only if a lock gives way.
+const SLOWDOWNS: [(u64, &str); 4] = [
+    (0x40, "hardware thermal slowdown"),
+    (0x20, "software thermal slowdown"),
+    (0x80, "the power brake"),
+    (0x8, "hardware slowdown"),
+];
+
+/// Does `work`, taking the card's pulse meanwhile and once at the end.
+pub fn during<T>(gpu: &Gpu, work: impl FnOnce() -> T) -> (T, Result<Vec<Pulse>, Error>) {
+    let (working, done) = mpsc::channel::<()>();
+    std::thread::scope(|scope| {
+        let sampler = scope.spawn(move || {
+            let mut pulses = Vec::new();
+            loop {
+                let last = done.recv_timeout(PERIOD) != Err(RecvTimeoutError::Timeout);
+                let pulse = gpu.pulse()?;
+                if !pulses.contains(&pulse) {
+                    pulses.push(pulse);
+                }
+                if last {
+                    return Ok(pulses);
+                }
+            }
+        });
+        let result = work();
+        drop(working);
+        (result, sampler.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic)))
+    })
+}
+
+impl Pulse {
+    fn shows(&self, reason: u64) -> bool {
+        self.reasons.is_some_and(|mask| mask & reason != 0)
+    }
+}
+
+/// What has been seen of one card's clock over a check. NVML's "success" proves no lock; this does.
+#[derive(Debug, Default)]
+pub struct Monitor {
+    ceiling: Option<u32>,
+    lock: Option<SmClock>,
+    /// The lowest and highest clock under load, in the runs that counted.
+    loaded: Option<(u32, u32)>,
+    /// The highest clock of the idle card, where it was not parked.
+    idle: Option<u32>,
+    power_capped: bool,
+}
+
+impl Monitor {
+    /// For an unlocked card with this highest clock.
+    pub fn new(ceiling: Option<u32>) -> Self {
+        Self { ceiling, ..Self::default() }
+    }
+
+    /// From now on the card is meant to be locked.
+    pub fn expect(&mut self, lock: SmClock) {
+        self.lock = Some(lock);
+    }
+
+    /// Takes in one run's pulses. Gives what spoiled the run, if anything did.
+    pub fn review(&mut self, pulses: &[Pulse]) -> Option<String> {
+        if let Some((_, name)) =
+            SLOWDOWNS.iter().find(|(bit, _)| pulses.iter().any(|pulse| pulse.shows(*bit)))
+        {
+            return Some(format!("it was throttled by {name}; check its cooling and power supply"));
+        }
+        let clocks =
+            |idle| pulses.iter().filter(move |pulse| pulse.shows(IDLE) == idle).filter_map(|p| p.sm_mhz);
+        let capped = pulses.iter().any(|pulse| pulse.shows(POWER_CAP));
+        // No call tells what "base" is in MHz; the first run under load does.
+        let wanted = match self.lock {
+            Some(SmClock::Mhz(mhz)) => Some(mhz),
+            Some(SmClock::Base) => self.loaded.map(|(_, highest)| highest).or(clocks(false).max()),
+            None => None,
+        };
+        if let Some(wanted) = wanted {
+            if self.lock == Some(SmClock::Base) && Some(wanted) == self.ceiling {
+                return Some(format!(
+                    "it is locked at base, yet ran at its ceiling of {wanted} MHz; set `sm` in MHz"
+                ));
+            }
+            // An idle card may sink below its lock, but never rises above it.
+            let mut telling = clocks(false).chain(clocks(true).filter(|&mhz| mhz > wanted));
+            if let Some(seen) = telling.find(|mhz| mhz.abs_diff(wanted) > Clocks::TOLERANCE_MHZ) {
+                let cure = if capped {
+                    "it hit its power cap, so lock it lower"
+                } else {
+                    "does something else set it?"
+                };
+                return Some(format!("it is locked at {wanted} MHz, yet ran at {seen} MHz; {cure}"));
+            }
+        }
+        for mhz in clocks(false) {
+            self.loaded = Some(self.loaded.map_or((mhz, mhz), |(low, high)| (low.min(mhz), high.max(mhz))));
+        }
+        let parked = |mhz: &u32| self.ceiling.is_none_or(|ceiling| *mhz < ceiling / 2);
+        self.idle = self.idle.max(clocks(true).filter(|mhz| !parked(mhz)).max());
+        self.power_capped |= capped;
+        None
+    }
+
+    /// The clocks' state, as far as it is known.
+    pub fn clocks(&self) -> Clocks {
+        match self.lock {
+            None => Clocks::Unlocked,
+            Some(SmClock::Mhz(mhz)) => Clocks::Locked(Some(mhz)),
+            Some(SmClock::Base) => Clocks::Locked(self.loaded.map(|(_, highest)| highest).or(self.idle)),
+        }
+    }
+
+    /// Writes the clocks' state into the conditions, and gives what is worth a warning.
+    pub fn record(&self, conditions: &mut Conditions) -> Option<String> {
+        conditions.sm_mhz = self.loaded;
+        conditions.clocks = self.clocks();
+        match self.lock {
+            Some(_) if self.loaded.is_none() => {
+                Some("the clock lock is unverified: the GPU was never seen working")
+            }
+            None if self.power_capped => {
+                Some("the GPU reached its power cap, which is normal unlocked but adds noise")
+            }
+            _ => None,
+        }
+        .map(String::from)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    /// Reviews each run in turn, and gives the first complaint or else the recorded clocks.
+    fn review(lock: Option<SmClock>, runs: &[&[(u32, u64)]]) -> Result<Clocks, String> {
+        let mut monitor = Monitor { lock, ..Monitor::new(Some(1980)) };
+        for run in runs {
+            let pulses: Vec<_> =
+                run.iter().map(|&(mhz, bits)| Pulse { sm_mhz: Some(mhz), reasons: Some(bits) }).collect();
+            monitor.review(&pulses).map_or(Ok(()), Err)?;
+        }
+        let mut conditions = Conditions::default();
+        monitor.record(&mut conditions);
+        Ok(conditions.clocks)
+    }
+
+    #[test]
+    fn an_unlocked_card_may_move_but_not_overheat() {
+        assert_eq!(review(None, &[&[(345, IDLE), (1980, 0x2), (1500, POWER_CAP)]]), Ok(Clocks::Unlocked));
+        assert!(review(None, &[&[(1980, 0x20)]]).unwrap_err().contains("thermal"));
+    }
+
+    #[test]
+    fn a_lock_must_hold_under_load() {
+        let lock = Some(SmClock::Mhz(1200));
+        assert_eq!(review(lock, &[&[(345, IDLE), (1203, 0x2)]]), Ok(Clocks::Locked(Some(1200))));
+        assert!(review(lock, &[&[(1200, 0), (1095, POWER_CAP)]]).unwrap_err().contains("lock it lower"));
+        assert!(review(lock, &[&[(1980, IDLE)]]).unwrap_err().contains("1200 MHz, yet ran at 1980"));
+    }
+
+    #[test]
+    fn base_is_learnt_and_then_held_to() {
+        let base = Some(SmClock::Base);
+        assert_eq!(review(base, &[&[(345, IDLE)], &[(1590, 0)]]), Ok(Clocks::Locked(Some(1590))));
+        assert_eq!(review(base, &[&[(345, IDLE)]]), Ok(Clocks::Locked(None)));
+        assert!(
+            review(base, &[&[(1590, 0)], &[(1755, 0)]]).unwrap_err().contains("1590 MHz, yet ran at 1755")
+        );
+        assert!(review(base, &[&[(1980, 0)]]).unwrap_err().contains("ceiling"));
+    }
+}

@@ -1,0 +1,66 @@
+//! Numbers in JSON as benchmarks really write them.
+
+use std::borrow::Cow;
+use std::fmt;
+use std::sync::LazyLock;
+
+use regex::{Captures, Regex};
+use serde::de::{self, Deserialize, Deserializer, Visitor};
+
+/// A JSON number, a number in a string, or `null`, which is how many writers spell NaN.
+#[derive(Debug, Clone, Copy, PartialEq)]
+pub struct Number(pub f64);
+
+impl<'de> Deserialize<'de> for Number {
+    fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
+        deserializer.deserialize_any(Number(f64::NAN))
+    }
+}
+
+impl Visitor<'_> for Number {
+    type Value = Self;
+
+    fn expecting(&self, f: &mut fmt::Formatter) -> fmt::Result {
+        f.write_str("a number")
+    }
+    fn visit_f64<E>(self, value: f64) -> Result<Self, E> {
+        Ok(Self(value))
+    }
+    fn visit_u64<E>(self, value: u64) -> Result<Self, E> {
+        Ok(Self(value as f64))
+    }
+    fn visit_i64<E>(self, value: i64) -> Result<Self, E> {
+        Ok(Self(value as f64))
+    }
+    fn visit_unit<E>(self) -> Result<Self, E> {
+        Ok(Self(f64::NAN))
+    }
+    fn visit_str<E: de::Error>(self, text: &str) -> Result<Self, E> {
+        text.trim().parse().map(Self).map_err(|_| E::invalid_value(de::Unexpected::Str(text), &self))
+    }
+}
+
+/// Quotes the bare `NaN` and `Infinity` of Python and C++, so that they fail one metric and not the file.
+pub fn quote_non_finite(json: &str) -> Cow<'_, str> {
+    // Strings are matched as well, only to step over them.
+    static TOKEN: LazyLock<Regex> =
+        LazyLock::new(|| Regex::new(r#""(?:[^"\\]|\\.)*"|(-?(?:NaN|Infinity))"#).expect("a valid regex"));
+    if !json.contains("NaN") && !json.contains("Infinity") {
+        return json.into();
+    }
+    TOKEN.replace_all(json, |found: &Captures| match found.get(1) {
+        Some(bare) => format!("\"{}\"", bare.as_str()),
+        None => found[0].into(),
+    })
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn only_bare_words_are_quoted() {
+        let quoted = quote_non_finite(r#"{"a \" NaN": NaN, "b": [-Infinity]}"#);
+        assert_eq!(quoted, r#"{"a \" NaN": "NaN", "b": ["-Infinity"]}"#);
+    }
+}

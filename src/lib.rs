@@ -1,0 +1,28 @@
+//! A CI performance gate for GPU code.
+//!
+//! This library exists to serve the `perf-gate` program, whose commands and files are the stable
+//! interface. ARCHITECTURE.md maps the code.
+
+mod cli;
+mod config;
+mod device;
+mod formats;
+mod gate;
+mod measure;
+mod model;
+mod render;
+mod stats;
+mod store;
+
+/// Runs the `perf-gate` program with this process's arguments.
+pub fn main() -> std::process::ExitCode {
+    cli::main()
+}
+
+/// The decision code, for this repository's xtask. It changes without notice.
+#[cfg(feature = "internals")]
+#[doc(hidden)]
+pub mod internals {
+    pub use crate::gate::*;
+    pub use crate::model::*;
+}

@@ -1,0 +1,105 @@
+//! A child's output, kept in flat memory however much there is.
+
+use std::collections::VecDeque;
+use std::fs::File;
+use std::io::{self, Read, Seek, Write};
+use std::path::{Path, PathBuf};
+
+use tempfile::TempDir;
+
+/// The largest result that is read.
+pub const MAX_RESULT_BYTES: u64 = 1 << 30;
+const TAIL_BYTES: usize = 4096;
+const TAIL_LINES: usize = 20;
+
+/// Where temporary files go: a folder whose path needs no quoting, since `{output}` is pasted into shell lines.
+pub fn temp_dir() -> PathBuf {
+    let plain = |path: &str| {
+        path.starts_with('/') && path.chars().all(|c| c.is_ascii_alphanumeric() || "/._-".contains(c))
+    };
+    Some(std::env::temp_dir()).filter(|dir| dir.to_str().is_some_and(plain)).unwrap_or_else(|| "/tmp".into())
+}
+
+/// A fresh folder for one process run.
+pub fn scratch_folder() -> io::Result<TempDir> {
+    tempfile::Builder::new().prefix("perf-gate-").tempdir_in(temp_dir())
+}
+
+/// The end of a stream, for error messages.
+#[derive(Debug, Default)]
+pub struct Tail(VecDeque<u8>);
+
+impl Tail {
+    /// Takes in more of the stream.
+    pub fn push(&mut self, bytes: &[u8]) {
+        self.0.extend(&bytes[bytes.len().saturating_sub(TAIL_BYTES)..]);
+        self.0.drain(..self.0.len().saturating_sub(TAIL_BYTES));
+    }
+
+    /// Its last lines.
+    pub fn text(&self) -> String {
+        let bytes: Vec<u8> = self.0.iter().copied().collect();
+        let text = String::from_utf8_lossy(&bytes);
+        let lines: Vec<_> = text.trim_end().lines().collect();
+        lines[lines.len().saturating_sub(TAIL_LINES)..].join("\n")
+    }
+}
+
+/// A stream that holds results, spooled to a nameless file.
+#[derive(Debug)]
+pub struct Spool {
+    file: File,
+    length: u64,
+}
+
+impl Spool {
+    /// An empty one.
+    pub fn new() -> io::Result<Self> {
+        Ok(Self { file: tempfile::tempfile_in(temp_dir())?, length: 0 })
+    }
+
+    /// Takes in more of the stream. What is past the limit is only counted.
+    pub fn push(&mut self, bytes: &[u8]) -> io::Result<()> {
+        self.length += bytes.len() as u64;
+        if self.length <= MAX_RESULT_BYTES { self.file.write_all(bytes) } else { Ok(()) }
+    }
+
+    /// The whole stream.
+    pub fn into_bytes(mut self) -> io::Result<Vec<u8>> {
+        self.file.rewind()?;
+        read_within_limit(self.file, self.length)
+    }
+}
+
+/// Reads a result file, unless it is past the limit.
+pub fn read_result(path: &Path) -> io::Result<Vec<u8>> {
+    let file = File::open(path)?;
+    let length = file.metadata()?.len();
+    read_within_limit(file, length)
+}
+
+fn read_within_limit(file: File, length: u64) -> io::Result<Vec<u8>> {
+    let too_large = || io::Error::new(io::ErrorKind::FileTooLarge, "it is over the limit of 1 GiB");
+    if length > MAX_RESULT_BYTES {
+        return Err(too_large());
+    }
+    // A pipe has no length to go by.
+    let mut bytes = Vec::with_capacity(length as usize);
+    if file.take(MAX_RESULT_BYTES + 1).read_to_end(&mut bytes)? as u64 > MAX_RESULT_BYTES {
+        return Err(too_large());
+    }
+    Ok(bytes)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_tail_stays_small_and_keeps_the_end() {
+        let mut tail = Tail::default();
+        (0..10_000).for_each(|line| tail.push(format!("line {line}\n").as_bytes()));
+        assert!(tail.0.len() <= TAIL_BYTES);
+        assert!(tail.text().starts_with("line 9980\n") && tail.text().ends_with("line 9999"));
+    }
+}

@@ -1,0 +1,84 @@
+//! Finds and ends what a child leaves behind, also outside its process group.
+
+use std::collections::HashMap;
+use std::thread::sleep;
+use std::time::{Duration, Instant};
+
+use nix::sys::signal::{Signal, kill};
+use nix::sys::wait::{Id, WaitPidFlag, waitid, waitpid};
+use nix::unistd::Pid;
+
+/// Between TERM and KILL. With the wait after KILL, it fits well within a CI cancel's 7 s.
+const GRACE: Duration = Duration::from_millis(1500);
+
+/// Tells the descendants of one child from the children that were there before it.
+pub struct Reaper {
+    spared: Vec<Pid>,
+}
+
+impl Reaper {
+    /// To be made just before the child is.
+    pub fn new() -> Self {
+        // Orphans then become our children, however they detach. Where the kernel refuses, the
+        // process group is still signalled.
+        nix::sys::prctl::set_child_subreaper(true).ok();
+        // After `server & exec perf-gate`, the server is our child too, and not ours to end.
+        Self { spared: family().remove(&Pid::this()).unwrap_or_default() }
+    }
+
+    /// Sends TERM to every descendant, then KILL. Gives those that survive even that.
+    pub fn sweep(&self) -> Vec<Pid> {
+        for signal in [Signal::SIGTERM, Signal::SIGKILL] {
+            let (start, mut signalled) = (Instant::now(), Vec::new());
+            while start.elapsed() < GRACE {
+                let left = self.descendants();
+                if left.is_empty() {
+                    return left;
+                }
+                for pid in left {
+                    if !signalled.contains(&pid) {
+                        kill(pid, signal).ok();
+                        signalled.push(pid);
+                    }
+                    waitpid(pid, Some(WaitPidFlag::WNOHANG)).ok();
+                }
+                sleep(Duration::from_millis(5));
+            }
+        }
+        self.descendants()
+    }
+
+    fn descendants(&self) -> Vec<Pid> {
+        let mut family = family();
+        let mut found = family.remove(&Pid::this()).unwrap_or_default();
+        found.retain(|pid| !self.spared.contains(pid));
+        let mut next = 0;
+        while let Some(pid) = found.get(next) {
+            found.extend(family.remove(pid).unwrap_or_default());
+            next += 1;
+        }
+        found
+    }
+}
+
+/// Each process's children; nothing at all if we have none, which spares reading /proc.
+fn family() -> HashMap<Pid, Vec<Pid>> {
+    let mut family: HashMap<Pid, Vec<Pid>> = HashMap::new();
+    if waitid(Id::All, WaitPidFlag::WEXITED | WaitPidFlag::WNOHANG | WaitPidFlag::WNOWAIT).is_err() {
+        return family;
+    }
+    let parent_and_child = |entry: std::fs::DirEntry| {
+        let child = entry.file_name().to_str()?.parse().ok()?;
+        let stat = std::fs::read(entry.path().join("stat")).ok()?;
+        // The name in brackets may hold anything; the state and the parent follow it.
+        let parent =
+            String::from_utf8_lossy(&stat).rsplit_once(')')?.1.split_whitespace().nth(1)?.parse().ok()?;
+        Some((Pid::from_raw(parent), Pid::from_raw(child)))
+    };
+    for (parent, child) in
+        std::fs::read_dir("/proc").into_iter().flatten().flatten().filter_map(parent_and_child)
+    {
+        family.entry(parent).or_default().push(child);
+    }
+    family
+}

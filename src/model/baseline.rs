@@ -1,0 +1,119 @@
+//! Stored figures, and which of them applies to a device.
+
+use std::collections::BTreeMap;
+
+use super::{Better, Card, CardId, Clocks, MetricId, Percent, Subtype, Unit};
+
+/// The baseline of one metric. Every figure is in `unit`, as it stands in the file.
+#[derive(Debug, Clone, PartialEq)]
+pub struct Entry {
+    /// The median of the cards' figures. Finite and above zero.
+    pub value: f64,
+    /// The unit, as written.
+    pub unit: Unit,
+    /// The direction, where it is not the unit's own.
+    pub better: Option<Better>,
+    /// A threshold set by hand.
+    pub threshold: Option<Percent>,
+    /// A change must exceed this too.
+    pub absolute_threshold: Option<f64>,
+    /// The standard deviation between process runs on one card.
+    pub noise: Option<Percent>,
+    /// The process runs behind each card's figure.
+    pub runs: Option<u32>,
+    /// The state of the clocks.
+    pub clocks: Clocks,
+    /// How it was timed.
+    pub method: Option<String>,
+    /// Each card's own figure.
+    pub cards: BTreeMap<CardId, f64>,
+}
+
+impl Entry {
+    /// An entry such as people type: a value and nothing else.
+    pub fn new(value: f64, unit: Unit) -> Self {
+        Self {
+            value,
+            unit,
+            better: None,
+            threshold: None,
+            absolute_threshold: None,
+            noise: None,
+            runs: None,
+            clocks: Clocks::Unknown,
+            method: None,
+            cards: BTreeMap::new(),
+        }
+    }
+
+    /// The value in the base unit.
+    pub fn base_value(&self) -> f64 {
+        self.unit.to_base(self.value)
+    }
+}
+
+/// The baselines of one subtype, or those that match every device.
+#[derive(Debug, Clone, Default, PartialEq)]
+pub struct BaselineSet {
+    /// `None` matches every device.
+    pub subtype: Option<Subtype>,
+    /// The cards that entries name.
+    pub cards: BTreeMap<CardId, Card>,
+    /// The figures.
+    pub entries: BTreeMap<MetricId, Entry>,
+}
+
+/// The entry that applies to a metric, and where it came from.
+#[derive(Debug, Clone, Copy)]
+pub struct Match<'a> {
+    /// The set that holds it.
+    pub set: &'a BaselineSet,
+    /// The entry.
+    pub entry: &'a Entry,
+}
+
+/// All baselines of a project: at most one set per subtype.
+#[derive(Debug, Clone, Default, PartialEq)]
+pub struct Baselines(Vec<BaselineSet>);
+
+impl Baselines {
+    /// Adds a set, joining it with an earlier one of its subtype.
+    pub fn add(&mut self, set: BaselineSet) {
+        match self.0.iter_mut().find(|known| known.subtype == set.subtype) {
+            Some(known) => {
+                known.cards.extend(set.cards);
+                known.entries.extend(set.entries);
+            }
+            None => self.0.push(set),
+        }
+    }
+
+    /// The set of exactly this subtype; with `None`, the null set.
+    pub fn set(&self, subtype: Option<&Subtype>) -> Option<&BaselineSet> {
+        self.0.iter().find(|set| set.subtype.as_ref() == subtype)
+    }
+
+    /// Every set.
+    pub fn into_sets(self) -> Vec<BaselineSet> {
+        self.0
+    }
+
+    /// The subtypes that have baselines.
+    pub fn subtypes(&self) -> impl Iterator<Item = &Subtype> {
+        self.0.iter().filter_map(|set| set.subtype.as_ref())
+    }
+
+    /// The exact subtype's entry, else the null set's. Another subtype's never applies.
+    pub fn lookup(&self, subtype: Option<&Subtype>, id: &MetricId) -> Option<Match<'_>> {
+        let within = |key| self.set(key).and_then(|set| Some(Match { set, entry: set.entries.get(id)? }));
+        within(subtype).or_else(|| within(None))
+    }
+
+    /// Every metric that has a baseline for this subtype, once.
+    pub fn ids(&self, subtype: Option<&Subtype>) -> impl Iterator<Item = &MetricId> {
+        let exact = subtype.and_then(|_| self.set(subtype));
+        let null = self.set(None).into_iter().flat_map(|set| set.entries.keys());
+        let unshadowed = null.filter(move |id| !exact.is_some_and(|set| set.entries.contains_key(id)));
+        exact.into_iter().flat_map(|set| set.entries.keys()).chain(unshadowed)
+    }
+}

@@ -1,0 +1,121 @@
+//! A CUDA kernel with everything needed to launch it. It travels to the worker process as JSON.
+
+use std::path::PathBuf;
+
+use serde::{Deserialize, Serialize};
+
+/// A kernel and its launches.
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+pub struct Kernel {
+    /// Where its code is.
+    pub source: KernelSource,
+    /// The function's name.
+    pub entry: String,
+    /// The state of the L2 cache at each launch.
+    pub cache: Cache,
+    /// One for each combination of the axes.
+    pub launches: Vec<Launch>,
+}
+
+/// Where a kernel's code is. Paths are relative to the config's folder.
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
+pub enum KernelSource {
+    /// In the PTX embedded in perf-gate.
+    Builtin,
+    /// A `.cu` file, for NVRTC.
+    Cuda(PathBuf),
+    /// A `.ptx` or `.cubin` file, which the driver loads as it is.
+    Module(PathBuf),
+}
+
+/// The state of the L2 cache at each launch.
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "lowercase")]
+pub enum Cache {
+    /// Flushed before each launch.
+    #[default]
+    Cold,
+    /// As the previous launch left it.
+    Hot,
+}
+
+/// One point on the axes, with every expression evaluated.
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+pub struct Launch {
+    /// The axes in the order of their names, as `m=2,n=1024`. Empty without axes.
+    pub label: String,
+    /// Blocks in x, y and z.
+    pub grid: [u32; 3],
+    /// Threads of a block in x, y and z.
+    pub block: [u32; 3],
+    /// The function's arguments.
+    pub args: Vec<Argument>,
+    /// The bytes that one launch moves.
+    pub bytes: Option<f64>,
+}
+
+impl Launch {
+    /// Its benchmark id below a config name.
+    pub fn id_under(&self, name: &str) -> String {
+        if self.label.is_empty() { name.into() } else { format!("{name}/{}", self.label) }
+    }
+}
+
+/// One argument of a kernel.
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+pub enum Argument {
+    /// A pointer to device memory.
+    Buffer {
+        /// The type of its elements.
+        element: Element,
+        /// How many there are.
+        len: u64,
+        /// Their first values.
+        fill: Fill,
+    },
+    /// The bits of a 32-bit scalar.
+    Bits32(u32),
+    /// The bits of a 64-bit scalar.
+    Bits64(u64),
+}
+
+/// The type of a buffer's elements.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "lowercase")]
+#[allow(missing_docs, reason = "the names say it")]
+pub enum Element {
+    F16,
+    Bf16,
+    F32,
+    F64,
+    I8,
+    U8,
+    I32,
+    U32,
+    I64,
+    U64,
+}
+
+impl Element {
+    /// Bytes per element.
+    pub fn size(self) -> u64 {
+        match self {
+            Self::I8 | Self::U8 => 1,
+            Self::F16 | Self::Bf16 => 2,
+            Self::F32 | Self::I32 | Self::U32 => 4,
+            Self::F64 | Self::I64 | Self::U64 => 8,
+        }
+    }
+}
+
+/// What a buffer holds before the first launch.
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "lowercase")]
+pub enum Fill {
+    /// Zeros, on which some kernels run faster than on real data.
+    #[default]
+    #[serde(alias = "zeros")]
+    Zero,
+    /// Floats uniform in [0, 1); integers uniform below the buffer's length. The same in every run.
+    Random,
+}

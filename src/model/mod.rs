@@ -1,0 +1,64 @@
+//! The types that every other module speaks in. Each validates once, where it is made.
+
+mod baseline;
+mod cancel;
+mod conditions;
+mod kernel;
+mod pci;
+mod percent;
+mod plan;
+mod report;
+mod revision;
+mod run;
+mod selection;
+mod subtype;
+pub mod text;
+mod unit;
+
+pub use baseline::{BaselineSet, Baselines, Entry, Match};
+pub use cancel::Cancel;
+pub use conditions::{Card, CardId, ClockMode, Clocks, Conditions, SmClock};
+pub use kernel::{Argument, Cache, Element, Fill, Kernel, KernelSource, Launch};
+pub use pci::{PciId, PciTable, Route};
+pub use percent::Percent;
+pub use plan::{Benchmark, Budget, ClockPlan, Command, Format, Output, Pattern, Plan, Workload};
+pub use report::{Finding, Outcome, Report, Verdict};
+pub use revision::{Action, Revision};
+pub use run::{Figure, MetricId, Reading, Readings, Run, Series};
+pub use selection::Selection;
+pub use subtype::Subtype;
+pub use unit::{Better, Unit};
+
+/// A value that cannot become the type it was meant for. The text is for the user.
+#[derive(Debug, Clone, PartialEq, Eq, thiserror::Error)]
+#[error("{0}")]
+pub struct Invalid(pub String);
+
+/// Implements serde for a type by way of its `Display` and `FromStr`.
+macro_rules! serde_as_text {
+    ($type:ty, $expecting:literal) => {
+        impl serde::Serialize for $type {
+            fn serialize<S: serde::Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
+                serializer.collect_str(self)
+            }
+        }
+
+        impl<'de> serde::Deserialize<'de> for $type {
+            fn deserialize<D: serde::Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
+                // Failing inside a visitor lets the parser attach the value's own line.
+                struct Text;
+                impl serde::de::Visitor<'_> for Text {
+                    type Value = $type;
+                    fn expecting(&self, f: &mut std::fmt::Formatter) -> std::fmt::Result {
+                        f.write_str($expecting)
+                    }
+                    fn visit_str<E: serde::de::Error>(self, text: &str) -> Result<$type, E> {
+                        text.parse().map_err(E::custom)
+                    }
+                }
+                deserializer.deserialize_str(Text)
+            }
+        }
+    };
+}
+use serde_as_text;

@@ -1,0 +1,174 @@
+//! What to run: a validated config.
+
+use std::path::PathBuf;
+use std::time::Duration;
+
+use regex::Regex;
+use serde::Deserialize;
+
+use super::{Better, ClockMode, Kernel, MetricId, Percent, SmClock, Subtype, Unit};
+
+/// A whole config.
+#[derive(Debug, Clone)]
+pub struct Plan {
+    /// The folder in which commands run.
+    pub dir: PathBuf,
+    /// The smallest change for the worse that fails, where nothing more specific is set.
+    pub threshold: Percent,
+    /// What to do to the clocks.
+    pub clocks: ClockPlan,
+    /// In the config's order. No name is another's prefix up to a `/`.
+    pub benchmarks: Vec<Benchmark>,
+}
+
+impl Plan {
+    /// The threshold of a config that sets none.
+    pub const DEFAULT_THRESHOLD: Percent = Percent::from_fraction(0.05);
+
+    /// A plan that runs nothing, for judging result files.
+    pub fn empty(dir: PathBuf) -> Self {
+        Self { dir, threshold: Self::DEFAULT_THRESHOLD, clocks: ClockPlan::default(), benchmarks: Vec::new() }
+    }
+
+    /// The config entry that produces a metric.
+    pub fn owner(&self, id: &MetricId) -> Option<&Benchmark> {
+        id.owners().find_map(|name| self.benchmarks.iter().find(|benchmark| benchmark.name == name))
+    }
+}
+
+/// The `[clocks]` table.
+#[derive(Debug, Clone, Default)]
+pub struct ClockPlan {
+    /// Whether to lock.
+    pub mode: ClockMode,
+    /// The clock to lock at.
+    pub sm: SmClock,
+    /// Exceptions for some subtypes.
+    pub subtypes: Vec<(Subtype, Option<ClockMode>, Option<SmClock>)>,
+}
+
+impl ClockPlan {
+    /// The mode and clock for one subtype.
+    pub fn resolve(&self, subtype: Option<&Subtype>) -> (ClockMode, SmClock) {
+        match self.subtypes.iter().find(|(key, ..)| Some(key) == subtype) {
+            Some((_, mode, sm)) => (mode.unwrap_or(self.mode), sm.unwrap_or(self.sm)),
+            None => (self.mode, self.sm),
+        }
+    }
+}
+
+/// How much a suspect may cost.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub struct Budget {
+    /// Process runs, per side.
+    pub max_runs: u32,
+    /// No further run starts once a benchmark's runs have taken this long.
+    pub max_time: Duration,
+}
+
+impl Default for Budget {
+    fn default() -> Self {
+        Self { max_runs: 24, max_time: Duration::from_secs(30 * 60) }
+    }
+}
+
+/// One `[[benchmark]]`.
+#[derive(Debug, Clone)]
+pub struct Benchmark {
+    /// The start of each of its results' ids.
+    pub name: String,
+    /// Runs once, before any measurement.
+    pub build: Option<Command>,
+    /// What is measured.
+    pub workload: Workload,
+    /// Outranks the plan's.
+    pub threshold: Option<Percent>,
+    /// The limit for one process run.
+    pub timeout: Duration,
+    /// The limit for the build.
+    pub build_timeout: Duration,
+    /// The limits for all its runs together.
+    pub budget: Budget,
+    /// For `--tag`.
+    pub tags: Vec<String>,
+    /// Skipped on a machine without a GPU.
+    pub optional: bool,
+}
+
+impl Benchmark {
+    /// The benchmark ids that it will report, where the config alone tells.
+    pub fn known_ids(&self) -> Option<Vec<String>> {
+        match &self.workload {
+            Workload::Kernel(kernel) => {
+                Some(kernel.launches.iter().map(|launch| launch.id_under(&self.name)).collect())
+            }
+            Workload::Command(_, Output::Wall | Output::Patterns(_)) => Some(vec![self.name.clone()]),
+            Workload::Command(_, Output::Results(_)) => None,
+        }
+    }
+}
+
+/// The thing that a benchmark measures.
+#[derive(Debug, Clone)]
+pub enum Workload {
+    /// A program, and where its figures come from.
+    Command(Command, Output),
+    /// A CUDA kernel, timed by perf-gate.
+    Kernel(Kernel),
+}
+
+/// A program to run.
+#[derive(Debug, Clone, PartialEq, Eq)]
+pub enum Command {
+    /// A line for `sh -c`.
+    Shell(String),
+    /// A program and its arguments. Never empty.
+    Argv(Vec<String>),
+}
+
+impl Command {
+    /// Replaced by the path of a fresh file, which is then read in place of stdout.
+    pub const OUTPUT: &str = "{output}";
+
+    /// Whether it takes a path to write to.
+    pub fn names_output(&self) -> bool {
+        match self {
+            Self::Shell(line) => line.contains(Self::OUTPUT),
+            Self::Argv(words) => words.iter().any(|word| word.contains(Self::OUTPUT)),
+        }
+    }
+}
+
+/// How a command yields figures.
+#[derive(Debug, Clone)]
+pub enum Output {
+    /// It writes results in this format, or in one to be detected.
+    Results(Option<Format>),
+    /// Its text is searched.
+    Patterns(Vec<Pattern>),
+    /// Its own duration is the figure.
+    Wall,
+}
+
+/// A kind of result file.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Deserialize, clap::ValueEnum)]
+#[serde(rename_all = "kebab-case")]
+pub enum Format {
+    /// perf-gate's own results: a JSON array, or an object a line
+    Json,
+    /// A report saved by `check --json`
+    Report,
+}
+
+/// One `[[benchmark.metric]]`: a number to find in a command's text.
+#[derive(Debug, Clone)]
+pub struct Pattern {
+    /// The metric's name.
+    pub name: String,
+    /// Its first group holds the number. Each match is a sample.
+    pub regex: Regex,
+    /// The number's unit.
+    pub unit: Unit,
+    /// The direction of improvement.
+    pub better: Better,
+}

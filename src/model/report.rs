@@ -1,0 +1,173 @@
+//! The result of a check. Its serde form is the JSON report: fields may be added, never changed.
+
+use std::fmt;
+
+use serde::{Deserialize, Serialize};
+
+use super::{Better, Conditions, Figure, MetricId, Subtype, Unit};
+
+/// What a check concluded about one metric, worst first.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+#[serde(rename_all = "lowercase")]
+pub enum Verdict {
+    /// Worse by more than the threshold, and noise cannot explain it.
+    Regressed,
+    /// A crash, a timeout or an invalid figure.
+    Failed,
+    /// It has a baseline and no result.
+    Missing,
+    /// The runs allowed could not settle it.
+    Unclear,
+    /// Worse than the baseline, but so is the base commit.
+    Inherited,
+    /// It has a result and nothing to compare it with.
+    New,
+    /// Better by more than the threshold.
+    Improved,
+    /// Within the threshold.
+    Pass,
+    /// Left out on purpose.
+    Skipped,
+}
+
+impl Verdict {
+    /// Whether a valid comparison stands behind it.
+    pub fn is_settled(self) -> bool {
+        matches!(self, Self::Regressed | Self::Inherited | Self::Improved | Self::Pass)
+    }
+}
+
+impl fmt::Display for Verdict {
+    fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
+        self.serialize(f)
+    }
+}
+
+/// What a check concluded as a whole. Each outranks those before it.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+#[serde(rename_all = "lowercase")]
+pub enum Outcome {
+    /// Something was settled, and nothing regressed.
+    Pass,
+    /// A benchmark failed, a result is missing, or nothing was compared.
+    Broken,
+    /// This runner cannot give a valid measurement, or nothing could be settled.
+    Unfit,
+    /// Something regressed.
+    Regression,
+    /// A signal stopped the check.
+    Cancelled,
+}
+
+impl fmt::Display for Outcome {
+    fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
+        self.serialize(f)
+    }
+}
+
+/// One metric's verdict and the evidence for it, in base units.
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+pub struct Finding {
+    /// Which metric.
+    #[serde(flatten)]
+    pub id: MetricId,
+    /// The conclusion.
+    pub verdict: Verdict,
+    /// A base unit.
+    pub unit: Option<Unit>,
+    /// The direction of improvement.
+    pub better: Option<Better>,
+    /// The median of the process runs' medians.
+    pub value: Option<f64>,
+    /// What `value` was compared with.
+    pub baseline: Option<f64>,
+    /// The subtype of the baseline entry; null for one that matches every device.
+    pub baseline_subtype: Option<Subtype>,
+    /// `value / baseline - 1`.
+    pub change: Option<f64>,
+    /// The 95% interval of `change`, given an estimate of noise.
+    pub interval: Option<(f64, f64)>,
+    /// The threshold that applied, as a fraction.
+    pub threshold: Option<f64>,
+    /// How many process runs there were.
+    #[serde(default)]
+    pub runs: usize,
+    /// The mean of all samples.
+    pub mean: Option<f64>,
+    /// Their sample standard deviation.
+    pub sd: Option<f64>,
+    /// How perf-gate timed it, if it did.
+    pub method: Option<String>,
+    /// The bytes that one launch of a kernel moves.
+    pub bytes: Option<f64>,
+    /// Why the verdict is what it is, where the figures do not say.
+    pub note: Option<String>,
+    /// Each process run.
+    #[serde(default)]
+    pub figures: Vec<Figure>,
+}
+
+impl Finding {
+    /// A verdict with no evidence yet.
+    pub fn new(id: MetricId, verdict: Verdict) -> Self {
+        Self {
+            id,
+            verdict,
+            unit: None,
+            better: None,
+            value: None,
+            baseline: None,
+            baseline_subtype: None,
+            change: None,
+            interval: None,
+            threshold: None,
+            runs: 0,
+            mean: None,
+            sd: None,
+            method: None,
+            bytes: None,
+            note: None,
+            figures: Vec::new(),
+        }
+    }
+
+    /// The change, signed so that worse is positive.
+    pub fn worsening(&self) -> f64 {
+        self.change.zip(self.better).map_or(0.0, |(change, better)| change * better.sign())
+    }
+}
+
+/// A whole check.
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+pub struct Report {
+    /// [`Report::VERSION`].
+    pub version: u32,
+    /// The conclusion.
+    pub outcome: Outcome,
+    /// The device's subtype, unless it could not be found.
+    pub subtype: Option<Subtype>,
+    /// The circumstances.
+    #[serde(default)]
+    pub conditions: Conditions,
+    /// Worst first.
+    pub results: Vec<Finding>,
+    /// Why this runner could not give a valid measurement.
+    #[serde(default)]
+    pub unfit: Vec<String>,
+    /// What went wrong with benchmarks and result files, in full.
+    #[serde(default)]
+    pub errors: Vec<String>,
+    /// What a reader should know, though it changes no verdict.
+    #[serde(default)]
+    pub warnings: Vec<String>,
+}
+
+impl Report {
+    /// The version of the JSON format.
+    pub const VERSION: u32 = 1;
+
+    /// How many results have a verdict.
+    pub fn count(&self, verdict: Verdict) -> usize {
+        self.results.iter().filter(|finding| finding.verdict == verdict).count()
+    }
+}

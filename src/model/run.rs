@@ -1,0 +1,272 @@
+//! What was measured.
+
+use std::collections::BTreeMap;
+use std::collections::btree_map::Entry as Slot;
+use std::fmt;
+
+use serde::{Deserialize, Serialize};
+
+use super::{Better, Conditions, Subtype, Unit};
+
+/// One metric of one benchmark.
+#[derive(Debug, Clone, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
+pub struct MetricId {
+    /// `<config name>/<benchmark>`, or either part alone.
+    pub benchmark: String,
+    /// `time`, `throughput`, ...; `*` where a benchmark failed or was skipped as a whole.
+    pub metric: String,
+}
+
+impl MetricId {
+    const WHOLE: &str = "*";
+
+    /// Names a metric.
+    pub fn new(benchmark: impl Into<String>, metric: impl Into<String>) -> Self {
+        Self { benchmark: benchmark.into(), metric: metric.into() }
+    }
+
+    /// Stands for every metric of a benchmark, and of those named below it.
+    pub fn whole(benchmark: impl Into<String>) -> Self {
+        Self::new(benchmark, Self::WHOLE)
+    }
+
+    /// Whether this was made by [`MetricId::whole`].
+    pub fn is_whole(&self) -> bool {
+        self.metric == Self::WHOLE
+    }
+
+    /// The benchmark's name and each of its prefixes that ends before a `/`, longest first.
+    pub fn owners(&self) -> impl Iterator<Item = &str> {
+        std::iter::successors(Some(self.benchmark.as_str()), |name| Some(name.rsplit_once('/')?.0))
+    }
+}
+
+impl fmt::Display for MetricId {
+    fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
+        if self.is_whole() {
+            f.write_str(&self.benchmark)
+        } else {
+            write!(f, "{} {}", self.benchmark, self.metric)
+        }
+    }
+}
+
+/// The samples of one process run, summarised, in base units.
+#[derive(Debug, Clone, Copy, PartialEq, Serialize, Deserialize)]
+pub struct Figure {
+    /// The figure that is judged. Finite and above zero.
+    pub median: f64,
+    /// The samples' mean.
+    pub mean: f64,
+    /// Their sample standard deviation, given two or more.
+    pub sd: Option<f64>,
+    /// How many there were.
+    pub samples: u64,
+}
+
+impl Figure {
+    /// The values that can be compared: far beyond any real one, yet the ratio of two is finite.
+    pub const USABLE: std::ops::Range<f64> = 1e-100..1e100;
+
+    /// A run that gave one value.
+    pub fn single(value: f64) -> Self {
+        Self { median: value, mean: value, sd: None, samples: 1 }
+    }
+}
+
+/// One metric over one or more process runs.
+#[derive(Debug, Clone, PartialEq)]
+pub struct Series {
+    /// A base unit.
+    pub unit: Unit,
+    /// The direction of improvement.
+    pub better: Better,
+    /// How perf-gate timed it, if it did. Figures from different methods are never compared.
+    pub method: Option<String>,
+    /// The bytes that one sample moves, where a time stands for a bandwidth too.
+    pub bytes: Option<f64>,
+    /// A figure per process run. Never empty.
+    pub figures: Vec<Figure>,
+}
+
+impl Series {
+    /// Figures in the base unit of `unit`.
+    pub fn new(unit: &Unit, better: Better, figures: Vec<Figure>) -> Self {
+        Self { unit: unit.base(), better, method: None, bytes: None, figures }
+    }
+
+    /// Each run's median.
+    pub fn medians(&self) -> Vec<f64> {
+        self.figures.iter().map(|figure| figure.median).collect()
+    }
+}
+
+/// What became of a metric.
+#[derive(Debug, Clone, PartialEq)]
+pub enum Reading {
+    /// It has figures.
+    Measured(Series),
+    /// It was left out on purpose, for this reason.
+    Skipped(String),
+    /// It has no valid figure, for this reason. The first line is a summary.
+    Failed(String),
+}
+
+impl Reading {
+    /// Adds later runs. A failure in any run stands: a benchmark is never retried until green.
+    fn extend(&mut self, later: Self) {
+        match (&mut *self, later) {
+            (Self::Failed(_), _) | (Self::Skipped(_), Self::Skipped(_)) => {}
+            (_, failed @ Self::Failed(_)) => *self = failed,
+            (Self::Measured(series), Self::Measured(more)) => {
+                if !series.unit.same_kind(&more.unit) {
+                    *self =
+                        Self::Failed(format!("one run is in {} and another in {}", series.unit, more.unit));
+                } else if series.better != more.better || series.method != more.method {
+                    *self = Self::Failed("its runs differ in direction or in timing method".into());
+                } else {
+                    series.figures.extend(more.figures);
+                }
+            }
+            _ => *self = Self::Failed("it was measured in one run and skipped in another".into()),
+        }
+    }
+}
+
+/// Readings by metric, in the order of their ids.
+#[derive(Debug, Clone, Default, PartialEq)]
+pub struct Readings(BTreeMap<MetricId, Reading>);
+
+impl Readings {
+    /// A benchmark that failed or was skipped as a whole.
+    pub fn whole(benchmark: &str, reading: Reading) -> Self {
+        Self([(MetricId::whole(benchmark), reading)].into())
+    }
+
+    /// Adds a metric of one process run. One that comes twice fails: neither figure can be preferred.
+    pub fn insert(&mut self, id: MetricId, reading: Reading) {
+        let twice = || Reading::Failed("it appears twice in one run; give each result its own name".into());
+        self.0.entry(id).and_modify(|known| *known = twice()).or_insert(reading);
+    }
+
+    /// Adds the readings of other process runs.
+    pub fn absorb(&mut self, later: Self) {
+        for (id, reading) in later.0 {
+            match self.0.entry(id) {
+                Slot::Occupied(known) => known.into_mut().extend(reading),
+                Slot::Vacant(slot) => drop(slot.insert(reading)),
+            }
+        }
+    }
+
+    /// Fails each metric below a config name that some of its `runs` process runs left out.
+    pub fn require_runs(&mut self, name: &str, runs: usize) {
+        let from_name = self.0.range_mut(MetricId::new(name, "")..);
+        for (id, reading) in from_name.take_while(|(id, _)| id.benchmark.starts_with(name)) {
+            if matches!(reading, Reading::Measured(series) if series.figures.len() < runs)
+                && id.owners().any(|owner| owner == name)
+            {
+                *reading = Reading::Failed("some runs report it and others do not".into());
+            }
+        }
+    }
+
+    /// Keeps the metrics for which `wanted` holds.
+    pub fn retain(&mut self, mut wanted: impl FnMut(&MetricId) -> bool) {
+        self.0.retain(|id, _| wanted(id));
+    }
+
+    /// The reading that speaks for a metric: its own, or that of a whole benchmark above it.
+    pub fn covering(&self, id: &MetricId) -> Option<(&MetricId, &Reading)> {
+        let whole = || id.owners().find_map(|owner| self.0.get_key_value(&MetricId::whole(owner)));
+        self.0.get_key_value(id).or_else(whole)
+    }
+
+    /// All readings.
+    pub fn iter(&self) -> impl Iterator<Item = (&MetricId, &Reading)> {
+        self.0.iter()
+    }
+
+    /// The metrics that have figures.
+    pub fn measured(&self) -> impl Iterator<Item = (&MetricId, &Series)> {
+        self.iter().filter_map(|(id, reading)| match reading {
+            Reading::Measured(series) => Some((id, series)),
+            _ => None,
+        })
+    }
+
+    /// Whether there is no reading at all.
+    pub fn is_empty(&self) -> bool {
+        self.0.is_empty()
+    }
+
+    /// Gives a name to the results that have none.
+    pub fn named(self, name: &str) -> Self {
+        let rename = |id: MetricId| if id.benchmark.is_empty() { MetricId::new(name, id.metric) } else { id };
+        self.0.into_iter().map(|(id, reading)| (rename(id), reading)).collect()
+    }
+
+    /// Puts a config name before each id.
+    pub fn under(self, name: &str) -> Self {
+        let rename = |id: MetricId| match id.benchmark.as_str() {
+            "" => MetricId::new(name, id.metric),
+            inner => MetricId::new(format!("{name}/{inner}"), id.metric),
+        };
+        self.0.into_iter().map(|(id, reading)| (rename(id), reading)).collect()
+    }
+}
+
+impl FromIterator<(MetricId, Reading)> for Readings {
+    fn from_iter<I: IntoIterator<Item = (MetricId, Reading)>>(items: I) -> Self {
+        let mut readings = Self::default();
+        items.into_iter().for_each(|(id, reading)| readings.insert(id, reading));
+        readings
+    }
+}
+
+/// Everything measured of one commit on one device.
+#[derive(Debug, Clone, Default, PartialEq)]
+pub struct Run {
+    /// The device's subtype, unless it could not be found.
+    pub subtype: Option<Subtype>,
+    /// The circumstances.
+    pub conditions: Conditions,
+    /// The metrics.
+    pub readings: Readings,
+    /// Result files that could not be read.
+    pub unreadable: Vec<String>,
+    /// What a reader should know, though it changes no verdict.
+    pub warnings: Vec<String>,
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn run(unit: &str, value: f64) -> Readings {
+        let series = Series::new(&unit.parse().unwrap(), Better::Lower, vec![Figure::single(value)]);
+        [(MetricId::new("a/b", "time"), Reading::Measured(series))].into_iter().collect()
+    }
+
+    #[test]
+    fn runs_accumulate_until_one_disagrees() {
+        let mut all = run("s", 1.0);
+        all.absorb(run("s", 2.0));
+        assert_eq!(all.measured().next().unwrap().1.medians(), [1.0, 2.0]);
+        all.absorb(run("B", 3.0));
+        all.absorb(run("s", 4.0));
+        assert_eq!(all.measured().count(), 0);
+    }
+
+    #[test]
+    fn a_whole_benchmark_covers_only_what_lies_below_it() {
+        let readings = Readings::whole("a", Reading::Skipped("no GPU".into()));
+        for (benchmark, covered) in [("a", true), ("a/b/c", true), ("ab", false), ("b/a", false)] {
+            assert_eq!(
+                readings.covering(&MetricId::new(benchmark, "time")).is_some(),
+                covered,
+                "{benchmark}"
+            );
+        }
+    }
+}

@@ -1,0 +1,108 @@
+//! Small text tools shared by the readers and the renderers.
+
+use std::borrow::Cow;
+
+use super::Invalid;
+
+/// Decodes a file as editors and shells save it: UTF-8, or UTF-16 with a byte-order mark.
+pub fn decode(bytes: &[u8]) -> Result<Cow<'_, str>, Invalid> {
+    let utf16 = |rest: &[u8], word: fn([u8; 2]) -> u16| {
+        let (pairs, odd) = rest.as_chunks::<2>();
+        let text = char::decode_utf16(pairs.iter().copied().map(word)).collect::<Result<String, _>>();
+        match text {
+            Ok(text) if odd.is_empty() => Ok(Cow::Owned(text)),
+            _ => Err(Invalid("damaged UTF-16; save the file as UTF-8".into())),
+        }
+    };
+    match bytes {
+        [0xFF, 0xFE, rest @ ..] => utf16(rest, u16::from_le_bytes),
+        [0xFE, 0xFF, rest @ ..] => utf16(rest, u16::from_be_bytes),
+        [0xEF, 0xBB, 0xBF, rest @ ..] | rest => str::from_utf8(rest).map(Cow::Borrowed).map_err(|error| {
+            let line = line_at(rest, error.valid_up_to());
+            Invalid(format!("line {line} is not valid UTF-8; save the file as UTF-8"))
+        }),
+    }
+}
+
+/// The line, counted from 1, that holds a byte offset.
+pub fn line_at(text: impl AsRef<[u8]>, offset: usize) -> usize {
+    1 + text.as_ref().iter().take(offset).filter(|&&byte| byte == b'\n').count()
+}
+
+/// Spells out control characters, so that a user's text cannot steer a terminal or start a line.
+pub fn printable(text: &str) -> Cow<'_, str> {
+    if !text.contains(char::is_control) {
+        return text.into();
+    }
+    text.chars().map(|c| if c.is_control() { c.escape_default().to_string() } else { c.into() }).collect()
+}
+
+/// The known word that `typed` most resembles, if any is close.
+pub fn nearest<'a>(typed: &str, known: impl IntoIterator<Item = &'a str>) -> Option<&'a str> {
+    let typed = typed.to_lowercase();
+    let scored = known.into_iter().map(|word| (strsim::jaro_winkler(&typed, &word.to_lowercase()), word));
+    scored.filter(|(score, _)| *score > 0.75).max_by(|a, b| a.0.total_cmp(&b.0)).map(|(_, word)| word)
+}
+
+/// Turns serde's list of expected keys or variants into a suggestion, where one is close.
+pub fn with_suggestion(message: &str) -> String {
+    let message = message.replacen("unknown field `", "unknown key `", 1);
+    let Some(start) = message.find("unknown key `").or_else(|| message.find("unknown variant `")) else {
+        return message;
+    };
+    let mut quoted = message[start..].split('`').skip(1).step_by(2);
+    match (quoted.next().and_then(|typed| nearest(typed, quoted)), message.split_once(", expected")) {
+        (Some(word), Some((problem, _))) => format!("{problem}; did you mean `{word}`?"),
+        _ => message,
+    }
+}
+
+/// Rounds to a number of significant digits.
+pub fn round_to(value: f64, digits: usize) -> f64 {
+    format!("{value:.*e}", digits.saturating_sub(1)).parse().unwrap_or(value)
+}
+
+/// "1 run", "2 runs".
+pub fn count(n: usize, noun: &str) -> String {
+    format!("{n} {noun}{}", if n == 1 { "" } else { "s" })
+}
+
+/// FNV-1a. Its values are stored in baselines, so it must never change; std's hasher may.
+pub fn stable_hash(bytes: impl AsRef<[u8]>) -> u64 {
+    let step = |hash: u64, &byte: &u8| (hash ^ u64::from(byte)).wrapping_mul(0x0100_0000_01b3);
+    bytes.as_ref().iter().fold(0xcbf2_9ce4_8422_2325, step)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn decodes_marked_files() {
+        assert_eq!(decode(b"\xEF\xBB\xBFa: 1").unwrap(), "a: 1");
+        assert_eq!(decode(b"\xFF\xFE\xB5\0s\0").unwrap(), "µs");
+        assert_eq!(decode(b"\xFE\xFF\0\xB5\0s").unwrap(), "µs");
+        assert!(decode(b"\xFF\xFEa").is_err());
+        assert!(decode(b"a\n\xB5s").unwrap_err().0.contains("line 2"));
+    }
+
+    #[test]
+    fn suggests_only_what_is_close() {
+        let message = |key| format!("unknown field `{key}`, expected one of `threshold`, `max_runs`");
+        assert_eq!(
+            with_suggestion(&message("treshold")),
+            "unknown key `treshold`; did you mean `threshold`?"
+        );
+        assert!(with_suggestion(&message("zzz")).ends_with("`threshold`, `max_runs`"));
+    }
+
+    #[test]
+    fn control_characters_become_visible() {
+        assert_eq!(printable("a\x1b[2J\nµ"), "a\\u{1b}[2J\\nµ");
+    }
+
+    #[test]
+    fn the_hash_is_fnv_1a() {
+        assert_eq!(stable_hash("a"), 0xaf63_dc4c_8601_ec8c);
+    }
+}

@@ -1,0 +1,267 @@
+//! Units: how they are spelt, converted and shown, and which way is better.
+
+use std::fmt;
+use std::str::FromStr;
+
+use serde::{Deserialize, Serialize};
+
+use super::Invalid;
+use super::text::round_to;
+
+/// The direction in which a metric improves.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "lowercase")]
+pub enum Better {
+    /// Times and sizes.
+    Lower,
+    /// Rates.
+    Higher,
+}
+
+impl Better {
+    /// Multiplies a change so that worse is positive.
+    pub fn sign(self) -> f64 {
+        match self {
+            Self::Lower => 1.0,
+            Self::Higher => -1.0,
+        }
+    }
+}
+
+impl fmt::Display for Better {
+    fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
+        f.write_str(if *self == Self::Lower { "lower" } else { "higher" })
+    }
+}
+
+/// A unit as it was written, and its relation to a base unit such as `s`, `B/s` or `tokens/s`.
+#[derive(Debug, Clone, PartialEq)]
+pub struct Unit {
+    symbol: Box<str>,
+    base: Box<str>,
+    scale: f64,
+}
+
+const TIMES: &[(&[&str], f64)] = &[
+    (&["ps"], 1e-12),
+    (&["ns", "nsec", "nanosecond", "nanoseconds"], 1e-9),
+    (&["us", "µs", "μs", "usec", "microsecond", "microseconds"], 1e-6),
+    (&["ms", "msec", "millisecond", "milliseconds"], 1e-3),
+    (&["s", "sec", "secs", "second", "seconds"], 1.0),
+    (&["min", "minute", "minutes"], 60.0),
+    (&["h", "hour", "hours"], 3600.0),
+];
+
+/// Quantities that take the prefixes k, M, G, T and P: their spellings, base and size in it.
+const COUNTED: &[(&[&str], &str, f64)] = &[
+    (&["b", "byte", "bytes"], "B", 1.0),
+    (&["bit", "bits"], "B", 0.125),
+    (&["bps"], "B/s", 0.125),
+    (&["flop"], "FLOP", 1.0),
+    (&["flops"], "FLOP/s", 1.0),
+    (&["hz"], "Hz", 1.0),
+    (&["tok", "token", "tokens"], "tokens", 1.0),
+    (&["req", "reqs", "request", "requests"], "requests", 1.0),
+    (&["item", "items"], "items", 1.0),
+];
+
+const PREFIXES: [&str; 6] = ["", "k", "M", "G", "T", "P"];
+
+/// The base and scale of one side of a `/`. An unknown word is its own base.
+fn simple(word: &str) -> (&str, f64) {
+    let lower = word.to_lowercase();
+    if let Some((_, scale)) = TIMES.iter().find(|(names, _)| names.contains(&lower.as_str())) {
+        return ("s", *scale);
+    }
+    // Case matters in one place: after a capital prefix, `b` is a bit and `B` a byte.
+    let lower = match word.as_bytes() {
+        [b'K' | b'M' | b'G' | b'T' | b'P', b'b'] => lower + "it",
+        [_, b'B', b'p', b's'] => return ("B/s", simple(&word[..2]).1),
+        _ => lower,
+    };
+    for (power, prefix) in (0..).zip(PREFIXES) {
+        let Some(rest) = lower.strip_prefix(&prefix.to_lowercase()) else { continue };
+        if power > 0 && rest == "ib" {
+            return ("B", 1024_f64.powi(power));
+        }
+        if let Some((_, base, size)) = COUNTED.iter().find(|(names, ..)| names.contains(&rest)) {
+            return (base, size * 1000_f64.powi(power));
+        }
+    }
+    (word, 1.0)
+}
+
+impl Unit {
+    fn new(symbol: &str, base: &str, scale: f64) -> Self {
+        Self { symbol: symbol.into(), base: base.into(), scale }
+    }
+
+    /// The base unit of time.
+    pub fn seconds() -> Self {
+        Self::new("s", "s", 1.0)
+    }
+
+    /// The base unit of bandwidth.
+    pub fn bytes_per_second() -> Self {
+        Self::new("B/s", "B/s", 1.0)
+    }
+
+    /// The base unit of this unit's kind.
+    pub fn base(&self) -> Self {
+        Self::new(&self.base, &self.base, 1.0)
+    }
+
+    /// Whether values convert between the two.
+    pub fn same_kind(&self, other: &Self) -> bool {
+        self.base.eq_ignore_ascii_case(&other.base)
+    }
+
+    /// Converts a value in this unit to the base unit.
+    pub fn to_base(&self, value: f64) -> f64 {
+        // 1e3 is exact where 1e-3 is not, so dividing keeps 12.5 ms at exactly 0.0125.
+        let inverse = self.scale.recip().round();
+        if (inverse * self.scale - 1.0).abs() < 1e-12 { value / inverse } else { value * self.scale }
+    }
+
+    /// Converts a value in the base unit to this unit.
+    pub fn express(&self, base_value: f64) -> f64 {
+        base_value / self.scale
+    }
+
+    /// Whether this is a duration, alone or per something (`ms/token`).
+    pub fn is_time(&self) -> bool {
+        self.base.split('/').next() == Some("s")
+    }
+
+    fn is_rate(&self) -> bool {
+        self.base.ends_with("/s")
+    }
+
+    /// Whether a clock went into the figure. Sizes and counts can be exact; these never are.
+    pub fn is_timed(&self) -> bool {
+        self.is_time() || self.is_rate()
+    }
+
+    /// The direction that the unit implies: a rate is better higher, a time or size lower.
+    pub fn better(&self) -> Option<Better> {
+        if self.is_rate() {
+            Some(Better::Higher)
+        } else if self.is_time() || self.base.split('/').next() == Some("B") {
+            Some(Better::Lower)
+        } else {
+            None
+        }
+    }
+
+    /// The unit of this kind in which a value, given in the base unit, reads best.
+    pub fn fitting(&self, base_value: f64) -> Self {
+        let size = round_to(base_value.abs(), 4);
+        let (prefix, scale) = if self.is_time() {
+            [("", 1.0), ("m", 1e-3), ("u", 1e-6)].into_iter().find(|(_, s)| size >= *s).unwrap_or(("n", 1e-9))
+        } else if matches!(&*self.base, "B" | "B/s" | "FLOP" | "FLOP/s" | "Hz") {
+            let steps = (0..).zip(PREFIXES).map(|(power, prefix)| (prefix, 1000_f64.powi(power)));
+            steps.filter(|(_, scale)| size >= *scale).last().unwrap_or(("", 1.0))
+        } else {
+            ("", 1.0)
+        };
+        Self::new(&format!("{prefix}{}", self.base), &self.base, scale)
+    }
+
+    /// A value in the base unit as a bare number in this one, to four digits or a whole number.
+    pub fn number(&self, base_value: f64) -> String {
+        let value = self.express(base_value);
+        if value.abs() >= 1000.0 { format!("{value:.0}") } else { round_to(value, 4).to_string() }
+    }
+
+    /// A value in the base unit as people read it: `184.4 us`.
+    pub fn show(&self, base_value: f64) -> String {
+        let unit = self.fitting(base_value);
+        format!("{} {unit}", unit.number(base_value))
+    }
+}
+
+impl FromStr for Unit {
+    type Err = Invalid;
+
+    fn from_str(text: &str) -> Result<Self, Invalid> {
+        let symbol = text.trim();
+        if symbol.is_empty() || symbol.contains(char::is_control) {
+            return Err(Invalid(format!("{text:?} is not a unit; write one such as `ms` or `GB/s`")));
+        }
+        let Some((top, bottom)) = symbol.split_once('/') else {
+            let (base, scale) = simple(symbol);
+            return Ok(Self::new(symbol, base, scale));
+        };
+        let ((top, times), (bottom, per)) = (simple(top.trim()), simple(bottom.trim()));
+        // `GFLOPS/s` is a common way to write `GFLOP/s`.
+        let top = if bottom == "s" { top.trim_end_matches("/s") } else { top };
+        Ok(Self::new(symbol, &format!("{top}/{bottom}"), times / per))
+    }
+}
+
+impl fmt::Display for Unit {
+    fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
+        f.write_str(&self.symbol)
+    }
+}
+
+super::serde_as_text!(Unit, "a unit such as \"ms\" or \"GB/s\"");
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn unit(text: &str) -> Unit {
+        text.parse().unwrap()
+    }
+
+    #[test]
+    fn spellings_reach_their_base() {
+        use Better::{Higher, Lower};
+        for (text, base, scale, better) in [
+            ("ns", "s", 1e-9, Some(Lower)),
+            ("µs", "s", 1e-6, Some(Lower)),
+            ("MS", "s", 1e-3, Some(Lower)),
+            ("min", "s", 60.0, Some(Lower)),
+            ("MiB", "B", 1048576.0, Some(Lower)),
+            ("kb", "B", 1e3, Some(Lower)),
+            ("GB/s", "B/s", 1e9, Some(Higher)),
+            ("Gb/s", "B/s", 1.25e8, Some(Higher)),
+            ("Gbps", "B/s", 1.25e8, Some(Higher)),
+            ("GBps", "B/s", 1e9, Some(Higher)),
+            ("TFLOPS", "FLOP/s", 1e12, Some(Higher)),
+            ("GFLOPS/s", "FLOP/s", 1e9, Some(Higher)),
+            ("tok / sec", "tokens/s", 1.0, Some(Higher)),
+            ("images/min", "images/s", 1.0 / 60.0, Some(Higher)),
+            ("ms/token", "s/tokens", 1e-3, Some(Lower)),
+            ("B/op", "B/op", 1.0, Some(Lower)),
+            ("ratio", "ratio", 1.0, None),
+            ("%", "%", 1.0, None),
+        ] {
+            let unit = unit(text);
+            assert_eq!((&*unit.base, unit.to_base(1.0), unit.better()), (base, scale, better), "{text}");
+            assert_eq!(unit.base(), base.parse().unwrap(), "{base} must read back as itself");
+        }
+    }
+
+    #[test]
+    fn people_get_scaled_values() {
+        for (text, value, shown) in [
+            ("s", 184.44e-6, "184.4 us"),
+            ("s", 0.999_99, "1 s"),
+            ("s", 2e-10, "0.2 ns"),
+            ("B/s", 2.9e12, "2.9 TB/s"),
+            ("B", 512.0, "512 B"),
+            ("tokens/s", 61_553.2, "61553 tokens/s"),
+        ] {
+            assert_eq!(unit(text).show(value), shown);
+        }
+    }
+
+    #[test]
+    fn kinds_do_not_mix() {
+        assert!(unit("ns").same_kind(&unit("h")));
+        assert!(!unit("GB/s").same_kind(&unit("GB")));
+        assert!(!unit("tokens/s").same_kind(&unit("requests/s")));
+    }
+}

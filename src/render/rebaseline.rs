@@ -1,0 +1,42 @@
+//! The account of a rebaseline.
+
+use super::table::{BAD, DOUBTFUL, GOOD, QUIET, remark, table};
+use super::words::{percent, signed_percent};
+use crate::model::{Action, Revision, Unit};
+
+/// A row for each entry, and the reason for each that was not written.
+pub fn render(revisions: &[Revision]) -> String {
+    let row = |revision: &Revision| {
+        let (style, action) = match revision.action {
+            Action::Added => (GOOD, "added"),
+            Action::Updated => (DOUBTFUL, "updated"),
+            Action::Kept => (QUIET, "kept"),
+            Action::Pruned => (DOUBTFUL, "pruned"),
+            Action::Skipped(_) => (QUIET, "skipped"),
+            Action::Refused(_) => (BAD, "failed"),
+        };
+        let shown = |figure: &Option<(f64, Unit)>| figure.as_ref().map(|(value, unit)| unit.show(*value));
+        let both = revision.old.as_ref().zip(revision.new.as_ref());
+        let change = both.filter(|(old, new)| old.1 == new.1 && revision.action == Action::Updated);
+        let cells = [
+            Some(action.into()),
+            Some(revision.id.benchmark.clone()),
+            (!revision.id.is_whole()).then(|| revision.id.metric.clone()),
+            shown(&revision.old),
+            shown(&revision.new),
+            change.map(|(old, new)| signed_percent(new.0 / old.0 - 1.0)),
+            revision.noise.map(|noise| percent(noise.fraction())),
+        ];
+        (style, cells.map(Option::unwrap_or_default))
+    };
+    let rows: Vec<_> = revisions.iter().map(row).collect();
+    let mut text = table(["action", "benchmark", "metric", ">was", ">now", ">change", ">noise"], &rows);
+    for revision in revisions {
+        match &revision.action {
+            Action::Skipped(reason) => text += &remark(QUIET, "note", &format!("{}: {reason}", revision.id)),
+            Action::Refused(cause) => text += &remark(BAD, "error", &format!("{}: {cause}", revision.id)),
+            _ => {}
+        }
+    }
+    text
+}

@@ -1,0 +1,96 @@
+//! A check's report for people: a table, worst first, that ends with what to do next.
+
+use anstyle::Style;
+
+use super::table::{BAD, DOUBTFUL, GOOD, QUIET, remark, table};
+use super::words::{next_steps, percent, setting, signed_percent, tally};
+use crate::model::text::printable;
+use crate::model::{Finding, Outcome, Report, Unit, Verdict};
+
+/// The most rows of one verdict, and remarks of one kind. The JSON report has them all.
+const SHOWN: usize = 50;
+
+/// The whole report.
+pub fn render(report: &Report) -> String {
+    let groups = || report.results.chunk_by(|a, b| a.verdict == b.verdict);
+    let shown: Vec<&Finding> = groups().flat_map(|group| group.iter().take(SHOWN)).collect();
+    let header = [
+        "verdict",
+        "benchmark",
+        "metric",
+        ">value",
+        ">baseline",
+        ">change",
+        ">threshold",
+        ">runs",
+        ">mean ± SD",
+        ">bandwidth",
+        "baseline of",
+    ];
+    let mut body = table(header, &shown.iter().map(|finding| row(finding)).collect::<Vec<_>>());
+    for group in groups().filter(|group| group.len() > SHOWN) {
+        body += &format!("... and {} more: {}\n", group.len() - SHOWN, group[0].verdict);
+    }
+
+    // A failure's note is the first line of its error, which is given in full.
+    let noted = shown.iter().filter(|finding| finding.verdict != Verdict::Failed);
+    let noted: Vec<_> = noted.filter_map(|finding| Some((finding, finding.note.as_deref()?))).collect();
+    let notes = noted.chunk_by(|a, b| a.1 == b.1).map(|alike| match alike {
+        [(only, note)] => format!("{}: {note}", only.id),
+        _ => format!("{} and {} more: {}", alike[0].0.id, alike.len() - 1, alike[0].1),
+    });
+    let remarks = [
+        remarks(QUIET, "note", &notes.collect::<Vec<_>>()),
+        remarks(DOUBTFUL, "warning", &report.warnings),
+        remarks(BAD, "error", &report.errors),
+        remarks(BAD, "unfit", &report.unfit),
+    ];
+
+    let style = if report.outcome == Outcome::Pass { GOOD.bold() } else { BAD };
+    let mut ending = remark(style, &report.outcome.to_string().to_uppercase(), &tally(&report.results));
+    ending.extend(next_steps(report).iter().map(|step| format!("{}\n", printable(step))));
+
+    let parts = [format!("perf-gate on {}\n", setting(report)), body, remarks.concat(), ending];
+    parts.into_iter().filter(|part| !part.is_empty()).collect::<Vec<_>>().join("\n")
+}
+
+fn remarks(style: Style, label: &str, texts: &[String]) -> String {
+    let more = (texts.len() > SHOWN).then(|| format!("... and {} more", texts.len() - SHOWN));
+    texts.iter().take(SHOWN).chain(&more).map(|text| remark(style, label, text)).collect()
+}
+
+fn row(finding: &Finding) -> (Style, [String; 11]) {
+    let style = match finding.verdict {
+        Verdict::Regressed | Verdict::Failed | Verdict::Missing => BAD,
+        Verdict::Unclear | Verdict::Inherited | Verdict::New => DOUBTFUL,
+        Verdict::Improved | Verdict::Pass => GOOD,
+        Verdict::Skipped => QUIET,
+    };
+    // One scale for the whole row, so that its figures compare at a glance.
+    let unit =
+        finding.unit.as_ref().zip(finding.baseline.or(finding.value)).map(|(unit, size)| unit.fitting(size));
+    let scaled =
+        |value: Option<f64>| unit.as_ref().zip(value).map(|(unit, x)| format!("{} {unit}", unit.number(x)));
+    let spread = unit.as_ref().zip(finding.mean.zip(finding.sd)).map(|(unit, (mean, sd))| {
+        format!("{} ± {}", unit.number(mean), crate::model::text::round_to(unit.express(sd), 2))
+    });
+    let source =
+        finding.baseline.map(|_| finding.baseline_subtype.as_ref().map_or("any".into(), ToString::to_string));
+    let cells = [
+        Some(finding.verdict.to_string()),
+        Some(finding.id.benchmark.clone()),
+        (!finding.id.is_whole()).then(|| finding.id.metric.clone()),
+        scaled(finding.value),
+        scaled(finding.baseline),
+        finding.change.map(signed_percent),
+        finding.threshold.map(percent),
+        (finding.runs > 0).then(|| finding.runs.to_string()),
+        spread,
+        finding
+            .bytes
+            .zip(finding.value)
+            .map(|(bytes, seconds)| Unit::bytes_per_second().show(bytes / seconds)),
+        source,
+    ];
+    (style, cells.map(Option::unwrap_or_default))
+}

@@ -1,0 +1,137 @@
+use super::*;
+
+const TYPED: &str = "\
+# Réviewed by the kernel team.
+version: 1
+subtype: 'H100_PCIe'   # not the SXM one
+benchmarks:
+    # The hot path.
+    \"llm/décode\":
+        latency: { value: 12.50, unit: 'ms' }  # p50
+        throughput:
+            value: 6155 # tokens
+            unit: \"tokens/s\"  # why not
+            threshold: 10.0%
+
+    old: {time: {value: 1, unit: s}}
+# The end.
+";
+
+fn id(benchmark: &str, metric: &str) -> MetricId {
+    MetricId::new(benchmark, metric)
+}
+
+fn edited(source: &str, change: impl Fn(&mut BTreeMap<MetricId, Entry>)) -> String {
+    let old = parse(source).unwrap();
+    let mut new = old.clone();
+    change(&mut new.entries);
+    edit(source, &old, &new).unwrap()
+}
+
+#[test]
+fn an_edit_touches_only_what_changed() {
+    let change = |entries: &mut BTreeMap<MetricId, Entry>| {
+        for (metric, value) in [("latency", 13.0), ("throughput", 6000.0)] {
+            let entry = entries.get_mut(&id("llm/décode", metric)).unwrap();
+            (entry.value, entry.runs) = (value, Some(5));
+        }
+        entries.remove(&id("old", "time"));
+        entries.insert(id("llm/décode", "memory"), Entry::new(3.0, "GB".parse().unwrap()));
+        entries.insert(id("new: one", "time"), Entry::new(2.0, Unit::seconds()));
+    };
+    let expected = TYPED
+        .replace("12.50, unit: 'ms' }", "13, unit: 'ms', runs: 5 }")
+        .replace("6155", "6000")
+        .replace("10.0%\n", "10.0%\n            runs: 5\n        memory: {value: 3, unit: GB}\n")
+        .replace("old: {time: {value: 1, unit: s}}", "\"new: one\":\n      time: {value: 2, unit: s}");
+    assert_eq!(edited(TYPED, change), expected);
+    assert_eq!(edited(&TYPED.replace('\n', "\r\n"), change), expected.replace('\n', "\r\n"));
+    assert_eq!(edited(TYPED, |_| {}), TYPED);
+}
+
+#[test]
+fn a_file_can_be_emptied_and_filled_again() {
+    let empty = edited("benchmarks:\n  a:\n    time: {value: 1, unit: s}", BTreeMap::clear);
+    assert_eq!(empty, "benchmarks: {}");
+    let filled =
+        edited(&empty, |entries| drop(entries.insert(id("b", "time"), Entry::new(2.0, Unit::seconds()))));
+    assert_eq!(filled, "benchmarks:\n  b:\n    time: {value: 2, unit: s}");
+}
+
+#[test]
+fn an_alias_is_written_out_only_when_its_anchor_changes() {
+    let source = "benchmarks:\n  a:\n    time: &t {value: 1, unit: s}\n  b:\n    time: *t\n  c:\n    time: {value: 3, unit: s}\n";
+    let set = |name: &'static str| {
+        move |all: &mut BTreeMap<_, Entry>| all.get_mut(&id(name, "time")).unwrap().value = 9.0
+    };
+    assert_eq!(edited(source, set("c")), source.replace("value: 3", "value: 9"));
+    assert_eq!(
+        edited(source, set("a")),
+        source.replace("value: 1", "value: 9").replace("*t", "{value: 1, unit: s}")
+    );
+}
+
+#[test]
+fn any_names_and_any_edits_read_back() {
+    const PIECES: [&str; 24] = [
+        "a", "null", "no", "1", "1e3", ".", "-", ": ", " #", " ", "\"", "'", "\\", "\n", "\u{85}",
+        "\u{2028}", "é", "🚀", "*", "&", "{", ",", "~", "<<",
+    ];
+    let mut rng = fastrand::Rng::with_seed(7);
+    let mut name =
+        |most| (0..rng.usize(1..=most)).map(|_| PIECES[rng.usize(..PIECES.len())]).collect::<String>();
+    let mut dice = fastrand::Rng::with_seed(8);
+    for _ in 0..100 {
+        let mut set = BaselineSet::default();
+        let mut source = if dice.bool() { render(&set).unwrap() } else { "{benchmarks: {}}".into() };
+        for _ in 0..6 {
+            let old = set.clone();
+            set.entries.retain(|_, entry| {
+                entry.noise = dice.bool().then(|| Percent::from_fraction(dice.f64()).rounded(2));
+                dice.u8(..4) > 0
+            });
+            for _ in 0..dice.usize(..4) {
+                let entry = Entry { method: Some(name(3)), ..Entry::new(1.0 + dice.f64(), Unit::seconds()) };
+                set.entries.insert(id(&name(2), &name(3)), entry);
+            }
+            source = edit(&source, &old, &set).unwrap_or_else(|cause| panic!("{cause}\n{source}\n{set:?}"));
+            assert_eq!(parse(&source).unwrap(), set);
+        }
+    }
+}
+
+#[test]
+fn mistakes_get_their_line_and_cause() {
+    let entry = |fields: &str| format!("version: 1\nbenchmarks:\n  a:\n    time: {{{fields}}}\n");
+    let good = entry("value: 1, unit: s");
+    let bomb = (1..9).fold("k0: &k0 {a: 1}\n".to_owned(), |text, level| {
+        let keys: Vec<_> = (0..20).map(|key| format!("x{key}: *k{}", level - 1)).collect();
+        format!("{text}k{level}: &k{level} {{{}}}\n", keys.join(", "))
+    });
+    for (source, line, cause) in [
+        ("# nothing\n".to_owned(), 1, "empty"),
+        ("version: 1\nsubtype: H100\n".into(), 1, "cut short"),
+        ("version: 1\nbenchmarks:\n".into(), 2, "cut short"),
+        ("version: 1\nbenchmarks:\n  a:\n".into(), 3, "cut short"),
+        (good[..good.len() - 6].into(), 4, "not valid YAML"),
+        (format!("{good}<<<<<<< HEAD\n"), 5, "conflict"),
+        (format!("{good}  a:\n    other: {{value: 1, unit: s}}\n"), 5, "duplicate key `a`"),
+        (format!("{good}---\n{good}"), 6, "second document"),
+        (format!("subtpye: H100\n{good}"), 1, "did you mean `subtype`"),
+        (format!("subtype: ../../x\n{good}"), 1, "not a subtype"),
+        ("version: 2\nfuture: {}\n".into(), 1, "upgrade"),
+        (entry("value: 1, unit: s, treshold: 1%"), 4, "did you mean `threshold`"),
+        (entry("value: 1, unit: s, threshold: 0.1"), 4, "percentage"),
+        (entry("value: 1"), 4, "`unit`"),
+        (entry("value: 0, unit: s"), 4, "above zero"),
+        (entry("value: -1, unit: s"), 4, "above zero"),
+        (entry("value: .nan, unit: s"), 4, "NaN"),
+        (entry("value: 1, unit: s, cards: {a: .inf}"), 4, "inf"),
+        (bomb, 5, "aliases"),
+        ("a: &a {b: *a}".into(), 1, "aliases"),
+        ("{a: ".repeat(20) + &"}".repeat(20), 1, "nested"),
+    ] {
+        let mistake = parse(&source).unwrap_err();
+        assert!(mistake.0 == line && mistake.1.contains(cause), "{source}\n{mistake:?}");
+    }
+}

@@ -1,0 +1,37 @@
+//! What is kept on disk: YAML baselines, and the repository around them.
+
+pub mod atomic;
+mod file;
+mod folder;
+pub mod git;
+mod update;
+mod yaml;
+
+use std::path::PathBuf;
+
+pub use folder::{Folder, Writer};
+pub use update::{Update, drop_card};
+
+/// Why baselines cannot be read or written.
+#[derive(Debug, thiserror::Error)]
+pub enum Error {
+    /// A file or the folder cannot be read.
+    #[error("cannot read {0}: {1}")]
+    Read(PathBuf, String),
+    /// Something in a file is wrong.
+    #[error("{}:{line}: {cause}", path.display())]
+    Invalid {
+        /// The file.
+        path: PathBuf,
+        /// The line, from 1.
+        line: usize,
+        /// What is wrong.
+        cause: String,
+    },
+    /// A file cannot be written. It is as it was.
+    #[error("cannot write {0}, which is left as it was: {1}")]
+    Write(PathBuf, String),
+    /// The change that was asked for cannot be made.
+    #[error("{0}")]
+    Refused(String),
+}

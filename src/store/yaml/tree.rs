@@ -1,0 +1,97 @@
+//! A document to be written.
+
+use std::fmt::Write;
+
+use indexmap::IndexMap;
+
+/// A node with its style.
+#[derive(Debug, Clone, PartialEq)]
+pub enum Tree {
+    /// Already spelt as YAML.
+    Scalar(String),
+    /// A key a line.
+    Block(IndexMap<String, Tree>),
+    /// All on one line, in braces.
+    Flow(IndexMap<String, Tree>),
+}
+
+impl Tree {
+    /// A string.
+    pub fn text(text: impl ToString) -> Self {
+        Self::Scalar(quoted(&text.to_string()))
+    }
+
+    /// A number, or something else that needs no quotes, such as `5%` or `null`.
+    pub fn plain(value: impl ToString) -> Self {
+        Self::Scalar(value.to_string())
+    }
+
+    /// A one-line mapping of the fields that have values.
+    pub fn fields<const N: usize>(fields: [(&str, Option<Self>); N]) -> Self {
+        Self::Flow(fields.into_iter().filter_map(|(key, value)| Some((key.into(), value?))).collect())
+    }
+
+    /// A mapping's children.
+    pub fn children(&self) -> Option<&IndexMap<String, Self>> {
+        match self {
+            Self::Block(children) | Self::Flow(children) => Some(children),
+            Self::Scalar(_) => None,
+        }
+    }
+
+    /// All on one line.
+    pub fn inline(&self) -> String {
+        match self {
+            Self::Scalar(text) => text.clone(),
+            Self::Block(children) | Self::Flow(children) => {
+                let pairs: Vec<_> = children.iter().map(|(key, value)| value.inline_after(key)).collect();
+                format!("{{{}}}", pairs.join(", "))
+            }
+        }
+    }
+
+    /// `key: value` on one line.
+    pub fn inline_after(&self, key: &str) -> String {
+        format!("{}: {}", quoted(key), self.inline())
+    }
+
+    /// `key: value` for a block mapping at `indent`. Each line starts with a newline; none ends with one.
+    pub fn lines_after(&self, key: &str, indent: usize, newline: &str) -> String {
+        format!("{newline}{:indent$}{}:{}", "", quoted(key), self.after_colon(indent, newline))
+    }
+
+    /// What follows the colon of a key at `indent`.
+    pub fn after_colon(&self, indent: usize, newline: &str) -> String {
+        match self {
+            Self::Block(children) if !children.is_empty() => {
+                children.iter().map(|(key, value)| value.lines_after(key, indent + 2, newline)).collect()
+            }
+            _ => format!(" {}", self.inline()),
+        }
+    }
+}
+
+/// Quotes any text that some YAML parser could take for something else.
+fn quoted(text: &str) -> String {
+    const WORDS: [&str; 11] = ["null", "true", "false", "yes", "no", "on", "off", "y", "n", "nan", "inf"];
+    let plain = text.starts_with(|c: char| c.is_alphabetic() || c == '_')
+        && !text.ends_with(' ')
+        && text.chars().all(|c| c.is_alphanumeric() || " _-+./=".contains(c))
+        && !WORDS.iter().any(|word| word.eq_ignore_ascii_case(text));
+    if plain {
+        return text.into();
+    }
+    let mut out = String::from('"');
+    for c in text.chars() {
+        match c {
+            '"' | '\\' => out.extend(['\\', c]),
+            _ if c.is_control()
+                || matches!(c, '\u{2028}' | '\u{2029}' | '\u{FEFF}' | '\u{FFFE}' | '\u{FFFF}') =>
+            {
+                write!(out, "\\u{:04X}", u32::from(c)).expect("writing to a string");
+            }
+            _ => out.push(c),
+        }
+    }
+    out + "\""
+}

@@ -1,0 +1,11 @@
+//! Tests of the real program, against a fake NVIDIA driver, in temporary folders.
+
+mod bad_input;
+mod check;
+#[cfg(feature = "clock-control")]
+mod clocks;
+mod commands;
+mod devices;
+mod kernels;
+mod rebaseline;
+mod sandbox;

@@ -1,0 +1,199 @@
+//! Writing baselines, and never losing them.
+
+use fake_nvidia::{Gpu, State};
+
+use crate::sandbox::{H100, Sandbox};
+
+const FILE: &str = "baselines/H100_80GB_HBM3.yaml";
+
+/// Rebaselines `a` from a result file for each time.
+fn from_times(sandbox: &Sandbox, times: &[f64], flags: &str) {
+    let files: Vec<_> = (0..times.len()).map(|index| format!("run{index}.json")).collect();
+    for (file, ms) in files.iter().zip(times) {
+        sandbox.results(file, &[("a", *ms)]);
+    }
+    sandbox.run(format!("rebaseline --results {} {flags}", files.join(" ")).trim()).exits(0);
+}
+
+#[test]
+fn a_new_file_records_noise_and_conditions() {
+    let sandbox = Sandbox::new();
+    sandbox.bench("", "echo $(($(cat ms) + 1)) >next; mv next ms").run("rebaseline").exits(0);
+    let host = |line: &str| {
+        if line.contains("host_cpu") { "    host_cpu: ...\n".into() } else { format!("{line}\n") }
+    };
+    insta::assert_snapshot!(sandbox.read(FILE).lines().map(host).collect::<String>());
+}
+
+#[test]
+fn comments_thresholds_and_everything_unselected_stay() {
+    let sandbox = Sandbox::new();
+    let typed = format!(
+        "# Ours.\nsubtype: {H100}\nbenchmarks:\n  a:\n    time: {{value: 0.001, unit: s, threshold: 9%, absolute_threshold: 0.5}} # why\n  \
+         b:\n    time: {{value: 1, unit: ms}}\n"
+    );
+    let other = "subtype: H200\nbenchmarks: {a: {time: {value: 7, unit: ms}}}";
+    sandbox.write("baselines/mine.yml", &typed).write("baselines/H200.yaml", other);
+    sandbox.results("r.json", &[("a", 2.0), ("b", 2.0)]);
+    sandbox
+        .run(&format!("rebaseline --results r.json --subtype {H100} --filter a --dry-run"))
+        .exits(0)
+        .says("Would write");
+    assert_eq!(sandbox.read("baselines/mine.yml"), typed);
+    sandbox.run(&format!("rebaseline --results r.json --subtype {H100} --filter a")).exits(0);
+    assert_eq!(sandbox.read("baselines/mine.yml"), typed.replace("0.001", "0.002"));
+    assert_eq!((sandbox.read("baselines/H200.yaml"), sandbox.list("baselines").len()), (other.into(), 2));
+}
+
+#[test]
+fn an_entry_that_moved_only_by_noise_is_left() {
+    let sandbox = Sandbox::new();
+    from_times(&sandbox, &[99.0, 100.0, 101.0], "");
+    let before = sandbox.read(FILE);
+    from_times(&sandbox, &[99.5, 100.6, 101.5], "");
+    assert_eq!(sandbox.read(FILE), before);
+    from_times(&sandbox, &[109.0, 110.0, 111.0], "");
+    assert!(sandbox.read(FILE).contains("value: 110,"));
+}
+
+#[test]
+fn any_subtype_matches_every_device_and_hands_down_its_threshold() {
+    let sandbox = Sandbox::new();
+    sandbox.bench("", "").run("rebaseline --any-subtype").exits(0);
+    let any = sandbox.read("baselines/any.yaml");
+    assert!(any.contains("subtype: null") && !any.contains("card") && !any.contains("clocks"), "{any}");
+    sandbox.fake.set(&State::with([Gpu::h200(0)]));
+    assert!(sandbox.check("").exits(0).first()["baseline_subtype"].is_null());
+    sandbox
+        .write("baselines/any.yaml", any.replace("unit: ms", "unit: ms, threshold: 9%"))
+        .run("rebaseline")
+        .exits(0);
+    let result = sandbox.check("").first();
+    assert_eq!((&result["baseline_subtype"], &result["threshold"]), (&"H200".into(), &0.09.into()));
+}
+
+#[test]
+fn add_pools_cards_and_drop_card_takes_one_out() {
+    let sandbox = Sandbox::new();
+    sandbox.bench("", "");
+    let record = |card, ms, flags: &str| {
+        sandbox.fake.set(&State::with([Gpu::h100(card)]));
+        sandbox.ms(ms).run(format!("rebaseline {flags}").trim()).exits(0);
+    };
+    let pool = |value: &str, cards| {
+        let text = sandbox.read(FILE);
+        assert!(
+            text.contains(&format!("value: {value},")) && text.matches("uuid").count() == cards,
+            "{text}"
+        );
+    };
+    record(0, 100.0, "");
+    record(1, 104.0, "--add");
+    record(2, 150.0, "--add");
+    pool("104", 3);
+    record(1, 102.0, "--add");
+    pool("102", 3);
+    sandbox.run(&format!("rebaseline --drop-card {}", Gpu::h100(2).uuid)).exits(0);
+    pool("101", 2);
+    sandbox.run("rebaseline --drop-card card-none").exits(2).says("no baseline has a card");
+    record(1, 102.0, "");
+    pool("102", 1);
+    sandbox.run(&format!("rebaseline --drop-card {}", Gpu::h100(1).uuid)).exits(2).says("only card");
+}
+
+#[test]
+fn prune_removes_only_what_is_selected_and_has_no_result() {
+    let sandbox = Sandbox::new();
+    sandbox
+        .results("r.json", &[("a", 1.0), ("b", 1.0), ("c", 1.0), ("z", 1.0)])
+        .run("rebaseline --results r.json")
+        .exits(0);
+    sandbox
+        .results("r.json", &[("a", 1.0), ("b", 0.0)])
+        .run("rebaseline --results r.json --prune --filter [a-c]")
+        .exits(3);
+    assert_eq!(sandbox.check("--results r.json").verdicts(), ["failed b", "missing z", "pass a"]);
+}
+
+#[test]
+fn a_failed_case_is_reported_and_the_rest_are_written() {
+    let sandbox = Sandbox::new();
+    sandbox
+        .bench("[[benchmark]]\nname = 'crash'\ncommand = 'exit 9'", "")
+        .run("rebaseline")
+        .exits(3)
+        .says("code 9");
+    assert!(sandbox.read(FILE).contains("bench") && !sandbox.read(FILE).contains("crash"));
+    sandbox.run("rebaseline --filter nothing").exits(3).says("nothing was measured");
+}
+
+#[test]
+fn a_full_disk_leaves_the_old_file_and_no_other() {
+    let sandbox = Sandbox::new();
+    from_times(&sandbox, &[1.0], "");
+    let before = sandbox.read(FILE);
+    sandbox
+        .results("r.json", &[("a", 2.0)])
+        .shell("ulimit -f 0; $0 rebaseline --results r.json")
+        .exits(2)
+        .says("left as it was");
+    assert_eq!((sandbox.read(FILE), sandbox.list("baselines").len()), (before, 1));
+}
+
+#[test]
+fn an_unwritable_folder_is_found_before_measuring() {
+    let sandbox = Sandbox::new();
+    sandbox
+        .bench("", "touch ran")
+        .run("rebaseline --baselines /proc/baselines")
+        .exits(2)
+        .says("cannot write");
+    assert!(!sandbox.path("ran").exists());
+}
+
+#[test]
+fn what_a_killed_writer_left_is_never_loaded_and_later_removed() {
+    let sandbox = Sandbox::new();
+    sandbox.bench("", "").baseline().write("baselines/.perf-gate-abc123.tmp", "benchmarks: {bench: {ti");
+    sandbox.check("").exits(0);
+    sandbox.run("rebaseline").exits(0);
+    assert_eq!(sandbox.list("baselines"), ["H100_80GB_HBM3.yaml", "any.yaml"]);
+}
+
+#[test]
+fn rebaselines_at_once_lose_no_update() {
+    let sandbox = Sandbox::new();
+    let names: Vec<_> = (0..8).map(|index| format!("b{index}")).collect();
+    sandbox.results("r.json", &names.iter().map(|name| (name.as_str(), 1.0)).collect::<Vec<_>>());
+    let running: Vec<_> = names
+        .iter()
+        .map(|name| sandbox.spawn(&format!("rebaseline --results r.json --filter {name}")))
+        .collect();
+    running.into_iter().for_each(|one| drop(one.wait().exits(0)));
+    assert_eq!(sandbox.read(FILE).matches("time:").count(), names.len());
+}
+
+#[test]
+fn nothing_is_written_outside_the_folder() {
+    let sandbox = Sandbox::new();
+    sandbox.results("r.json", &[("../../x", 1.0)]);
+    sandbox.run("rebaseline --results r.json --subtype ../escape").exits(2).says("not a subtype");
+    sandbox
+        .write("outside.yaml", "benchmarks: {}")
+        .shell("mkdir baselines; ln -s ../outside.yaml baselines/")
+        .exits(0);
+    sandbox.run("rebaseline --results r.json --any-subtype").exits(2).says("outside the folder");
+    sandbox.run("rebaseline --results r.json").exits(0);
+    assert_eq!((sandbox.read("outside.yaml"), sandbox.list("baselines").len()), ("benchmarks: {}".into(), 2));
+}
+
+#[test]
+fn a_file_named_for_one_subtype_that_holds_another_is_not_overwritten() {
+    let sandbox = Sandbox::new();
+    sandbox.write(FILE, "subtype: H200\nbenchmarks: {}");
+    from_times(&sandbox, &[1.0], "");
+    assert_eq!(
+        (sandbox.read(FILE), sandbox.list("baselines").len()),
+        ("subtype: H200\nbenchmarks: {}".into(), 2)
+    );
+}

@@ -1,0 +1,61 @@
+//! Development tasks: `cargo xtask <task>`.
+
+mod bundle;
+mod layers;
+mod ptx;
+mod subtypes;
+
+use std::path::{Path, PathBuf};
+use std::process::Command;
+
+use anyhow::{Context, Result, ensure};
+use clap::Parser;
+
+/// Development tasks of perf-gate
+#[derive(Parser)]
+enum Task {
+    /// Check the directions of imports, and where heavy crates and NVML's setters are used
+    Layers,
+    /// Build a release that cannot change a card, prove that, and gather it in gpu-bundle/
+    GpuBundle,
+    /// Add the products in a CSV of PCI IDs to the subtype table
+    Subtypes {
+        /// Columns: device_id, subsystem_vendor_id, subsystem_id, product_name
+        csv: PathBuf,
+    },
+    /// Compile kernels/builtins.cu to the PTX that perf-gate embeds; needs NVRTC 12.0 and no GPU
+    Ptx,
+}
+
+fn main() -> Result<()> {
+    match Task::parse() {
+        Task::Layers => layers::check(),
+        Task::GpuBundle => bundle::build(),
+        Task::Subtypes { csv } => subtypes::extend(&csv),
+        Task::Ptx => ptx::compile(),
+    }
+}
+
+/// The repository's root.
+fn root() -> &'static Path {
+    Path::new(env!("CARGO_MANIFEST_DIR")).parent().expect("xtask is inside the repository")
+}
+
+/// Runs cargo at the root.
+fn cargo(args: &[&str]) -> Result<()> {
+    let status =
+        Command::new(env!("CARGO")).args(args).current_dir(root()).status().context("starting cargo")?;
+    ensure!(status.success(), "cargo {} failed", args.join(" "));
+    Ok(())
+}
+
+/// Every file below a folder, in order.
+fn files_below(dir: &Path) -> Result<Vec<PathBuf>> {
+    let mut files = Vec::new();
+    for entry in std::fs::read_dir(dir).with_context(|| format!("reading {}", dir.display()))? {
+        let path = entry?.path();
+        files.extend(if path.is_dir() { files_below(&path)? } else { vec![path] });
+    }
+    files.sort();
+    Ok(files)
+}
