@@ -7,5 +7,6 @@ mod clocks;
 mod commands;
 mod devices;
 mod kernels;
+mod manual;
 mod rebaseline;
 mod sandbox;
