@@ -23,6 +23,9 @@ pub fn main() -> std::process::ExitCode {
 #[cfg(feature = "internals")]
 #[doc(hidden)]
 pub mod internals {
-    pub use crate::gate::*;
+    pub use crate::config::parse as parse_config;
+    pub use crate::gate::{Gate, Policy};
     pub use crate::model::*;
+    pub use crate::stats::{Estimate, Moments, Spread, median};
+    pub use crate::store::Update;
 }

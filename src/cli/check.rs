@@ -2,11 +2,12 @@
 
 use std::path::PathBuf;
 
+use super::against::{self, Against};
 use super::exit::{Error, Exit};
 use super::output::Outputs;
-use super::project::{self, Project};
+use super::project::{self, Project, Schedule, flag};
 use crate::gate::{Gate, Policy};
-use crate::model::{Outcome, Percent};
+use crate::model::{Invocation, Outcome, Percent};
 use crate::render;
 use crate::store::Folder;
 
@@ -14,6 +15,8 @@ use crate::store::Folder;
 pub struct Args {
     #[command(flatten)]
     project: project::Args,
+    #[command(flatten)]
+    base: against::Args,
     /// The smallest change for the worse that fails; outranks the baselines and the config
     #[arg(long, value_name = "PERCENT")]
     threshold: Option<Percent>,
@@ -28,18 +31,24 @@ pub struct Args {
 pub fn run(args: &Args) -> Result<Exit, Error> {
     let project = Project::load(&args.project, false)?;
     let baselines = Folder::load(&project.baselines_dir)?.baselines();
-    let outputs = Outputs::open(&[(&args.json, render::json)])?;
+    let outputs = Outputs::open(&[(&args.json, render::json)])?.sparing(&args.project.results)?;
+    let against = Against::open(&args.base, &project)?;
 
     let policy = Policy {
         plan: &project.plan,
         selection: &project.selection,
+        base_baselines: against.as_ref().map(|against| &against.baselines),
         threshold: args.threshold,
         strict: args.strict,
         fixed_runs: !args.project.results.is_empty(),
     };
     let mut gate = Gate::new(&baselines, policy);
-    let run = project.run(|rig, _| rig.affordable(&gate.suspects(rig.run())))?;
+    let run = project.run(against.as_ref().map(Against::setup), Schedule::UntilSettled(&mut gate))?;
     let mut report = gate.report(&run);
+    let strict = args.strict.then(|| "--strict".into()).into_iter().collect();
+    let own =
+        [args.project.selection_flags(), flag("--threshold", args.threshold), args.base.flags(), strict];
+    report.invocation = Invocation { project: args.project.project_flags(), check: own.concat() };
     if project.cancel.is_set() {
         report.outcome = Outcome::Cancelled;
     }

@@ -39,10 +39,7 @@ struct Described {
 }
 
 pub fn run(args: &Args) -> Result<Exit, Error> {
-    let json = |listing: &Listing| {
-        serde_json::to_string_pretty(listing).expect("a listing has only text keys") + "\n"
-    };
-    let outputs = Outputs::open(&[(&args.json, json)])?;
+    let outputs = Outputs::open(&[(&args.json, crate::render::json)])?;
     let describe = |(index, device): (usize, Result<Device, device::Error>)| {
         let failed =
             |error: device::Error| Described { error: Some(error.to_string()), ..Described::default() };

@@ -1,6 +1,8 @@
 //! The command line: a file per subcommand, the signals, and the exit code.
 
+mod against;
 mod check;
+mod compare;
 mod console;
 mod device;
 mod exit;
@@ -38,6 +40,8 @@ enum Command {
     Device(device::Args),
     /// Write a starter config
     Init(init::Args),
+    /// Compare two result files or saved reports; informs, and needs no config
+    Compare(compare::Args),
     /// Undo a clock lock left by a killed perf-gate
     Unlock,
     #[command(name = worker::SUBCOMMAND, hide = true)]
@@ -54,6 +58,7 @@ pub fn main() -> ExitCode {
         Command::Rebaseline(args) => rebaseline::run(&args),
         Command::Device(args) => device::run(&args),
         Command::Init(args) => init::run(&args),
+        Command::Compare(args) => compare::run(&args),
         Command::Unlock => unlock::run(),
         Command::KernelWorker { job, reply } => worker::serve(&job, &reply)
             .map(|()| Exit::Success)

@@ -43,6 +43,20 @@ impl<'a, T> Outputs<'a, T> {
         Ok(outputs)
     }
 
+    /// Refuses to write over an input.
+    pub fn sparing<'p>(self, inputs: impl IntoIterator<Item = &'p PathBuf>) -> Result<Self, Error> {
+        let targets: Vec<_> = self.0.iter().filter_map(|(path, _)| path.canonicalize().ok()).collect();
+        let is_target = |input: &&PathBuf| {
+            input.canonicalize().is_ok_and(|real| real.is_file() && targets.contains(&real))
+        };
+        match inputs.into_iter().find(is_target) {
+            Some(input) => {
+                Err(Error::Usage(format!("{} is an input, and will not be overwritten", input.display())))
+            }
+            None => Ok(self),
+        }
+    }
+
     /// Writes the documents and the text for people, which gives way to a document on stdout.
     ///
     /// A document that is lost turns a success into a failure, and leaves any other exit as it is.

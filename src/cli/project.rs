@@ -1,13 +1,15 @@
 //! What `check` and `rebaseline` share: their flags, the files that those name, and the way to a run.
 
+use std::collections::BTreeSet;
 use std::path::{Path, PathBuf};
 
 use super::console::Round;
 use super::exit::Error;
 use super::{results, signals};
 use crate::device::{self, Device, Permission};
-use crate::measure::{Rig, Setup};
-use crate::model::{Benchmark, Cancel, ClockMode, Format, Plan, Run, Selection, Subtype};
+use crate::gate::Gate;
+use crate::measure::{BaseSetup, Rig, Setup};
+use crate::model::{Cancel, ClockMode, Format, Plan, Run, Selection, Subtype};
 use crate::{config, store};
 
 #[derive(clap::Args)]
@@ -42,6 +44,44 @@ pub struct Args {
     pub format: Option<Format>,
 }
 
+impl Args {
+    /// The flags that say where the config, baselines and figures are.
+    pub fn project_flags(&self) -> Vec<String> {
+        let shown = |path: &PathBuf| path.display().to_string();
+        [
+            flag("--config", self.config.iter().map(shown)),
+            flag("--baselines", self.baselines.iter().map(shown)),
+            flag("--subtype", &self.subtype),
+            flag("--clocks", self.clocks.iter().flat_map(value_name)),
+            flag("--format", self.format.iter().flat_map(value_name)),
+            flag("--results", self.results.iter().map(shown)),
+        ]
+        .concat()
+    }
+
+    /// The flags that narrow the selection.
+    pub fn selection_flags(&self) -> Vec<String> {
+        [flag("--filter", &self.filter), flag("--tag", &self.tag)].concat()
+    }
+}
+
+/// A flag as it was given: once before each of its values.
+pub fn flag(name: &str, values: impl IntoIterator<Item = impl ToString>) -> Vec<String> {
+    values.into_iter().flat_map(|value| [name.into(), value.to_string()]).collect()
+}
+
+fn value_name(value: &impl clap::ValueEnum) -> Option<String> {
+    Some(value.to_possible_value()?.get_name().into())
+}
+
+/// How many process runs each benchmark gets.
+pub enum Schedule<'a, 'g> {
+    /// So many.
+    Fixed(usize),
+    /// As many as this gate asks for.
+    UntilSettled(&'a mut Gate<'g>),
+}
+
 /// A config and a selection from it, validated before anything is measured.
 pub struct Project<'a> {
     args: &'a Args,
@@ -71,12 +111,15 @@ impl<'a> Project<'a> {
         })
     }
 
-    /// Reads the result files, or else measures: every entry once, then those that `again` names,
-    /// round after round, until it names none.
-    pub fn run(
-        &self,
-        mut again: impl for<'r> FnMut(&Rig<'r>, usize) -> Vec<&'r Benchmark>,
-    ) -> Result<Run, Error> {
+    /// The config's file name.
+    pub fn config_name(&self) -> &Path {
+        let given = self.args.config.as_deref().and_then(Path::file_name);
+        given.map_or(Path::new(config::FILE_NAME), Path::new)
+    }
+
+    /// Reads the result files, or else measures: every entry once, then round after round until
+    /// the schedule wants no more.
+    pub fn run(&self, base: Option<BaseSetup>, mut schedule: Schedule) -> Result<Run, Error> {
         if !self.args.results.is_empty() {
             let mut run = results::read(self.args)?;
             run.readings.retain(|id| self.selection.includes(id, &self.plan));
@@ -95,7 +138,11 @@ impl<'a> Project<'a> {
             cancel: &self.cancel,
         };
         signals::divert(&self.cancel);
-        let mut rig = Rig::start(setup, run);
+        let screened = match (&schedule, &base) {
+            (Schedule::UntilSettled(gate), Some(_)) => gate.screened(&run),
+            _ => BTreeSet::new(),
+        };
+        let mut rig = Rig::start(setup, run, base, screened);
         let (mut entries, mut done) = (rig.live(), 0);
         while !entries.is_empty() {
             done += 1;
@@ -105,7 +152,11 @@ impl<'a> Project<'a> {
                     round.step(&entry.name, || rig.measure(entry));
                 }
             }
-            entries = again(&rig, done);
+            entries = match &mut schedule {
+                Schedule::Fixed(runs) if done >= *runs => Vec::new(),
+                Schedule::Fixed(_) => rig.live(),
+                Schedule::UntilSettled(gate) => rig.affordable(&gate.suspects(rig.run())),
+            };
         }
         Ok(rig.finish())
     }

@@ -4,10 +4,10 @@ use std::num::NonZeroUsize;
 
 use super::console;
 use super::exit::{Error, Exit};
-use super::project::{self, Project};
+use super::project::{self, Project, Schedule};
 use crate::model::{Action, BaselineSet, Baselines, MetricId, Revision, Run};
-use crate::render;
 use crate::store::{self, Folder, Update, Writer};
+use crate::{gate, render};
 
 #[derive(clap::Args)]
 pub struct Args {
@@ -41,9 +41,7 @@ pub fn run(args: &Args) -> Result<Exit, Error> {
     if !args.dry_run {
         Writer::probe(dir)?;
     }
-    let run = measures
-        .then(|| project.run(|rig, done| if done < args.runs.get() { rig.live() } else { Vec::new() }));
-    let run = run.transpose()?;
+    let run = measures.then(|| project.run(None, Schedule::Fixed(args.runs.get()))).transpose()?;
     if let Some(exit) = run.as_ref().and_then(|run| refusal(run, &project)) {
         log::info!("no baseline was written");
         return Ok(exit);
@@ -93,11 +91,31 @@ fn revise(
     baselines: Baselines,
     run: Option<&Run>,
 ) -> Result<(Vec<BaselineSet>, Vec<Revision>), Error> {
-    let prunable = |id: &MetricId| args.prune && project.selection.includes(id, &project.plan);
-    let update = Update { any_subtype: args.any_subtype, add: args.add, prunable: &prunable };
+    let policy = gate::Policy::new(&project.plan, &project.selection);
+    // Where nothing ran at all, only a filter shows that the user means these entries to go.
+    let sure = run.is_some_and(|run| !run.readings.is_empty()) || !args.project.selection_flags().is_empty();
+    let prunable = |id: &MetricId| args.prune && sure && project.selection.includes(id, &project.plan);
+    let update = Update {
+        any_subtype: args.any_subtype,
+        add: args.add,
+        prunable: &prunable,
+        threshold: &|id, entry| policy.threshold(id, Some(entry)),
+    };
     let (updated, mut revisions) = run.map(|run| update.apply(&baselines, run)).unzip();
     let mut sets = baselines.into_sets();
-    if let Some(updated) = updated {
+    for set in sets.iter().filter(|_| args.any_subtype) {
+        let shadowed = revisions.iter().flatten().find(|revision| set.entries.contains_key(&revision.id));
+        if let Some((subtype, revision)) = set.subtype.as_ref().zip(shadowed) {
+            log::warn!("{subtype} has baselines of its own, such as `{}`, and keeps to them", revision.id);
+        }
+    }
+    if let Some((updated, run)) = updated.zip(run) {
+        for revision in revisions.iter_mut().flatten() {
+            let entry =
+                updated.entries.get(&revision.id).filter(|_| !matches!(revision.action, Action::Refused(_)));
+            revision.reach =
+                entry.and_then(|entry| gate::reach(&policy, run, updated.entries.len(), &revision.id, entry));
+        }
         sets.retain(|set| set.subtype != updated.subtype);
         sets.push(updated);
     }

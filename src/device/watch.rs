@@ -127,7 +127,7 @@ impl Monitor {
         conditions.sm_mhz = self.loaded;
         conditions.clocks = self.clocks();
         match self.lock {
-            Some(_) if self.loaded.is_none() => {
+            Some(_) if self.loaded.is_none() && conditions.faults.is_empty() => {
                 Some("the clock lock is unverified: the GPU was never seen working")
             }
             None if self.power_capped => {

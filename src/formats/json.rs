@@ -35,7 +35,8 @@ impl TryFrom<Record> for Checked {
 
     fn try_from(record: Record) -> Result<Self, String> {
         let Record { benchmark, metric, unit, better, samples, value, skipped, failed } = record;
-        if let Some(reading) = failed.map(Reading::Failed).or(skipped.map(Reading::Skipped)) {
+        let given = |reason: Option<String>| reason.filter(|reason| !reason.is_empty());
+        if let Some(reading) = given(failed).map(Reading::Failed).or(given(skipped).map(Reading::Skipped)) {
             let id = match metric {
                 Some(metric) => MetricId::new(benchmark, metric),
                 None => MetricId::whole(benchmark),

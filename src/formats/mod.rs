@@ -6,7 +6,7 @@ pub mod patterns;
 mod report;
 
 use crate::model::{Better, Conditions, Figure, Format, Reading, Readings, Series, Subtype, Unit, text};
-use crate::stats::{Moments, median};
+use crate::stats::{Moments, Sample, median};
 
 /// The contents of one result file.
 #[derive(Debug, Clone, Default, PartialEq)]
@@ -17,6 +17,8 @@ pub struct Results {
     pub subtype: Option<Subtype>,
     /// The circumstances, where the file records them.
     pub conditions: Option<Conditions>,
+    /// The files that a saved check could not read.
+    pub unreadable: Vec<String>,
 }
 
 /// Why a result file cannot be read.
@@ -69,8 +71,14 @@ pub fn reading(samples: &[f64], unit: &Unit, better: Better) -> Reading {
         return Reading::Failed(format!("it reported {bad} {unit}, which is no measurement"));
     }
     let moments = Moments::of(&samples);
-    let figure =
-        Figure { median: median(&samples), mean: moments.mean, sd: moments.sd(), samples: moments.count };
+    let error = Sample::of(&samples).spread.map(|spread| (spread.variance / samples.len() as f64).sqrt());
+    let figure = Figure {
+        median: median(&samples),
+        mean: moments.mean,
+        sd: moments.sd(),
+        error,
+        samples: moments.count,
+    };
     checked(Series::new(unit, better, vec![figure]))
 }
 

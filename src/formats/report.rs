@@ -34,7 +34,12 @@ pub fn read(text: &str) -> Result<Results, Error> {
         .extend((report.outcome == Outcome::Cancelled).then(|| "the check was cancelled".into()));
     let readings =
         report.results.into_iter().filter_map(|finding| Some((finding.id.clone(), reading(finding)?)));
-    Ok(Results { readings: readings.collect(), subtype: report.subtype, conditions: Some(report.conditions) })
+    Ok(Results {
+        readings: readings.collect(),
+        subtype: report.subtype,
+        conditions: Some(report.conditions),
+        unreadable: report.unreadable,
+    })
 }
 
 fn reading(finding: Finding) -> Option<Reading> {

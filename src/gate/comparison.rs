@@ -1,22 +1,56 @@
-//! One metric set against its reference.
+//! One metric set against one reference: a stored baseline, or the base commit.
 
-use super::noise::{self, Error};
+use super::noise::{self, Error, Expectation, Whose};
 use crate::model::text::count;
-use crate::model::{Better, Clocks, Conditions, Entry, Finding, Percent, Series, Verdict};
-use crate::stats::{Answer, Estimate, Evidence, Look, Rule, Sample, median};
+use crate::model::{Better, Clocks, Conditions, Entry, Finding, Percent, Reference, Series, Unit, Verdict};
+use crate::stats::{Answer, Evidence, Look, Rule, Sample, median};
 
 /// Sizes and counts that repeat exactly this often are taken at their word.
 const RUNS_TO_CONVICT_UNTIMED: usize = 3;
+/// With two modes, two pairs put a slower head in the fast mode and its base in the slow one too often.
+const PAIRS_TO_PASS: usize = 3;
+/// The chance that is left for a card's luck to hide a slowdown when the pair is skipped.
+const DOUBT_TO_SKIP_PAIR: f64 = 0.005;
 
 /// Why a metric has no comparison.
 #[derive(Debug, Clone, PartialEq)]
 pub enum Refusal {
     /// There is nothing to compare it with.
     NoBaseline,
+    /// The base commit has yet to be run.
+    Unpaired,
     /// The baseline's clocks were in this other state.
     Clocks(Clocks),
     /// The two are not the same quantity.
     Mismatch(String),
+}
+
+/// What counts as a change for the worse.
+#[derive(Debug, Clone, Copy)]
+pub struct Bar {
+    better: Better,
+    relative: f64,
+    /// In base units.
+    absolute: f64,
+}
+
+impl Bar {
+    /// A threshold, with what a baseline entry of the same kind adds to it.
+    pub fn new(series: &Series, entry: Option<&Entry>, threshold: Percent) -> Self {
+        let entry = entry.filter(|entry| entry.unit.same_kind(&series.unit));
+        Self {
+            better: entry.and_then(|entry| entry.better).unwrap_or(series.better),
+            relative: threshold.fraction(),
+            absolute: entry
+                .and_then(|entry| Some(entry.unit.to_base(entry.absolute_threshold?)))
+                .unwrap_or(0.0),
+        }
+    }
+
+    /// Logarithms, signed so that worse is more.
+    fn badness(&self, values: &[f64]) -> Vec<f64> {
+        values.iter().map(|value| self.better.sign() * value.ln()).collect()
+    }
 }
 
 /// A metric's runs against a reference value.
@@ -24,13 +58,28 @@ pub enum Refusal {
 pub struct Comparison {
     /// What the stopping rule needs.
     pub evidence: Evidence,
+    /// What kind of reference it is.
+    pub against: Reference,
+    /// Its value.
+    pub reference: f64,
     error: Option<Error>,
     value: f64,
-    reference: f64,
     better: Better,
     threshold: f64,
     runs: usize,
     timed: bool,
+}
+
+fn same_quantity(series: &Series, unit: &Unit, method: Option<&String>, other: &str) -> Result<(), Refusal> {
+    match series.method.as_ref().zip(method) {
+        _ if !series.unit.same_kind(unit) => {
+            Err(Refusal::Mismatch(format!("the result is in {}, but {other} is in {unit}", series.unit)))
+        }
+        Some((ours, theirs)) if ours != theirs => {
+            Err(Refusal::Mismatch(format!("it was timed by {ours}, but {other} by {theirs}")))
+        }
+        _ => Ok(()),
+    }
 }
 
 impl Comparison {
@@ -39,92 +88,114 @@ impl Comparison {
         series: &Series,
         conditions: &Conditions,
         entry: &Entry,
-        threshold: Percent,
+        bar: Bar,
     ) -> Result<Self, Refusal> {
-        if !series.unit.same_kind(&entry.unit) {
-            let (ours, theirs) = (&series.unit, &entry.unit);
-            return Err(Refusal::Mismatch(format!(
-                "the result is in {ours}, but its baseline is in {theirs}"
-            )));
-        }
-        if let (Some(ours), Some(theirs)) = (&series.method, &entry.method)
-            && ours != theirs
-        {
-            return Err(Refusal::Mismatch(format!("it was timed by {ours}, but its baseline by {theirs}")));
-        }
+        same_quantity(series, &entry.unit, entry.method.as_ref(), "its baseline")?;
         if !conditions.clocks.comparable(entry.clocks) {
             return Err(Refusal::Clocks(entry.clocks));
         }
         let medians = series.medians();
-        let sample = Sample::of(&medians.iter().map(|value| value.ln()).collect::<Vec<_>>());
-        let (reference, error) = noise::against_baseline(&sample, entry, conditions.card.as_ref());
-        let absolute = entry.absolute_threshold.map_or(0.0, |amount| entry.unit.to_base(amount) / reference);
-        let threshold = threshold.fraction().max(absolute);
-        let better = entry.better.unwrap_or(series.better);
-        let (value, sign) = (median(&medians), better.sign());
+        let sample = Sample::of(&bar.badness(&medians));
+        let whose = conditions.card.as_ref().map_or(Whose::Unknown, Whose::Card);
+        let Expectation { value: reference, centre, error } = noise::against_baseline(&sample, entry, whose);
+        let change = error.map(|error| (sample.centre - bar.better.sign() * centre.ln(), error));
+        Ok(Self::new(&medians, &series.unit, (Reference::Baseline, reference), change, bar))
+    }
+
+    /// Against the base commit's runs on the same card.
+    pub fn with_base(series: &Series, base: &Series, bar: Bar) -> Result<Self, Refusal> {
+        same_quantity(series, &base.unit, base.method.as_ref(), "the base commit's")?;
+        let (head, base) = (series.medians(), base.medians());
+        // A check that was cut short may have half a pair.
+        let pairs = head.len().min(base.len());
+        let (head, base) = (&head[..pairs], &base[..pairs]);
+        let found = noise::between_sides(&bar.badness(head), &bar.badness(base));
+        let change = found.map(|(change, error, _)| (change, error));
+        let mut comparison = Self::new(head, &series.unit, (Reference::Base, median(base)), change, bar);
+        comparison.evidence.ranks = found.map(|(.., ranks)| ranks).filter(|_| comparison.timed);
+        Ok(comparison)
+    }
+
+    fn new(
+        medians: &[f64],
+        unit: &Unit,
+        (against, reference): (Reference, f64),
+        change: Option<(f64, Error)>,
+        Bar { better, relative, absolute }: Bar,
+    ) -> Self {
+        let (value, sign, threshold) = (median(medians), better.sign(), relative.max(absolute / reference));
         let evidence = Evidence {
             observed: sign * (value / reference).ln(),
-            estimate: error
-                .map(|e| Estimate { value: sign * (sample.centre - reference.ln()), error: e.total() }),
+            estimate: change.map(|(change, error)| error.around(change)),
+            ranks: None,
             // A rate cannot fall by 100% or more, and the limit is then infinite.
             limit: sign * (sign * threshold).max(-1.0).ln_1p(),
         };
-        let timed = series.unit.is_timed();
-        Ok(Self { evidence, error, value, reference, better, threshold, runs: medians.len(), timed })
+        let (error, runs, timed) = (change.map(|(_, error)| error), medians.len(), unit.is_timed());
+        Self { evidence, against, reference, error, value, better, threshold, runs, timed }
     }
 
-    /// Whether the medians alone would pass.
-    pub fn is_within_threshold(&self) -> bool {
-        self.evidence.observed <= self.evidence.limit
+    /// Whether a slowdown of the threshold's size is ruled out, whatever this card's luck.
+    ///
+    /// A figure far below the baseline does not qualify: the baseline is then stale or the card is
+    /// unlike the pool, and either could hide a slowdown.
+    pub fn leaves_no_room(&self) -> bool {
+        let Evidence { observed, estimate, limit, .. } = self.evidence;
+        estimate.is_some_and(|estimate| observed.abs() + estimate.margin(DOUBT_TO_SKIP_PAIR) <= limit)
     }
 
     /// The answer so far, or `None` where another run is worth its cost.
-    pub fn early_answer(&self, rule: &Rule) -> Option<Answer> {
+    pub fn early_answer(&self, rule: &Rule, max_runs: usize) -> Option<Answer> {
         let enough = if self.timed { rule.runs_to_convict() } else { RUNS_TO_CONVICT_UNTIMED };
         match rule.answer(&self.evidence, Look::Early) {
+            _ if self.timed && self.against == Reference::Base && self.runs < PAIRS_TO_PASS => None,
             answer @ (Answer::Within | Answer::Better) => Some(answer),
             _ if self.runs < enough => None,
-            Answer::Open if !self.error.is_some_and(|error| error.is_mostly_fixed()) => None,
+            Answer::Open if self.error.is_none_or(|error| !error.is_mostly_fixed()) => None,
+            Answer::Open if !self.settled_by(self.runs, rule) && self.settled_by(max_runs, rule) => None,
             answer => Some(answer),
         }
     }
 
-    /// Fills in the verdict and its evidence.
-    pub fn conclude(&self, finding: &mut Finding, rule: &Rule, answer: Answer) {
+    /// Fills in the evidence, and the verdict that the runs so far allow.
+    pub fn conclude(&self, finding: &mut Finding, rule: &Rule) {
+        let answer = rule.answer(&self.evidence, Look::Last);
         finding.verdict = match answer {
             Answer::Worse => Verdict::Regressed,
             Answer::Within => Verdict::Pass,
             Answer::Better => Verdict::Improved,
             Answer::Open => Verdict::Unclear,
         };
-        let ratio = self.value / self.reference;
         finding.better = Some(self.better);
+        finding.against = Some(self.against);
+        finding.value = Some(self.value);
         finding.baseline = Some(self.reference);
-        finding.change = Some(ratio - 1.0);
+        finding.change = Some(self.value / self.reference - 1.0);
         finding.threshold = Some(self.threshold);
-        finding.interval = self.evidence.estimate.map(|estimate| {
-            let factor = estimate.margin(0.025).exp().min(f64::MAX.sqrt());
-            (ratio / factor - 1.0, ratio * factor - 1.0)
-        });
+        finding.interval =
+            self.evidence.estimate.map(|estimate| estimate.interval(self.value / self.reference));
         finding.note = (answer == Answer::Open).then(|| self.remedy(rule));
     }
 
-    /// What would settle an open question, were the change to stay as it is.
+    /// Whether so many runs would settle it, were the change and its noise to stay as they are.
+    fn settled_by(&self, runs: usize, rule: &Rule) -> bool {
+        let estimate = self.error.map(|error| error.with_runs(runs).around(self.evidence.observed));
+        rule.answer(&Evidence { estimate, ranks: None, ..self.evidence }, Look::Last) != Answer::Open
+    }
+
+    /// What would settle an open question.
     fn remedy(&self, rule: &Rule) -> String {
-        let settles = |runs: &usize| {
-            let Some(error) = self.error else { return true };
-            let error = error.after(*runs as f64 / self.runs as f64, (runs - self.runs) as f64).total();
-            let estimate = Some(Estimate { value: self.evidence.observed, error });
-            rule.answer(&Evidence { estimate, ..self.evidence }, Look::Last) != Answer::Open
-        };
         let candidates = std::iter::successors(Some(self.runs + 1), |runs| Some(runs + runs.div_ceil(4)));
-        match candidates.take_while(|runs| *runs <= self.runs + 500).find(settles) {
-            Some(runs) => format!("too noisy for {}; about {runs} would settle it", count(self.runs, "run")),
-            None => {
-                "more runs cannot settle it, for the baseline is too uncertain on this card; use --against, \
-                     or record this card with `rebaseline --add --runs 20`"
+        let too_noisy = format!("too noisy for {}", count(self.runs, "run"));
+        match candidates.take_while(|runs| *runs <= self.runs + 500).find(|runs| self.settled_by(*runs, rule))
+        {
+            Some(runs) => format!("{too_noisy}; about {runs} would settle it (max_runs, max_time)"),
+            None if self.error.is_some_and(|error| error.with_runs(self.runs + 500).is_mostly_fixed()) => {
+                "the baseline is too uncertain on this card; --against would settle it, or else \
+                 `rebaseline --add --runs 20` here"
                     .into()
             }
+            None => format!("{too_noisy}, or for any number; only a wider threshold would settle it"),
         }
     }
 }

@@ -1,18 +1,26 @@
 //! Turns a run, baselines and a policy into a report, or asks for more runs. No I/O.
 
+mod compare;
 mod comparison;
 mod noise;
 mod outcome;
+mod reach;
+mod reference;
 #[cfg(test)]
 mod tests;
 
 use std::collections::{BTreeSet, HashSet};
 
 use crate::model::{
-    Baselines, Finding, MetricId, Percent, Plan, Reading, Report, Run, Selection, Series, Verdict,
+    Baselines, Entry, Finding, MetricId, Percent, Plan, Reading, Reference, Report, Run, Selection, Series,
+    Verdict,
 };
-use crate::stats::{Answer, Look, Moments, Rule, median};
-use comparison::{Comparison, Refusal};
+use crate::stats::{Answer, Rule};
+pub use compare::contrast;
+use comparison::Refusal;
+use outcome::Notes;
+pub use reach::reach;
+use reference::Judged;
 
 /// How strict a check is, and about what.
 #[derive(Debug, Clone, Copy)]
@@ -21,12 +29,34 @@ pub struct Policy<'a> {
     pub plan: &'a Plan,
     /// Baselines outside it are not expected to have results.
     pub selection: &'a Selection,
+    /// The base commit's baselines, by which accepted changes are known.
+    pub base_baselines: Option<&'a Baselines>,
     /// Outranks every other threshold.
     pub threshold: Option<Percent>,
     /// Whether a single `unclear` makes the check unfit.
     pub strict: bool,
     /// Whether the runs are all that there will ever be.
     pub fixed_runs: bool,
+}
+
+impl<'a> Policy<'a> {
+    /// What the config says, and no more.
+    pub fn new(plan: &'a Plan, selection: &'a Selection) -> Self {
+        Self { plan, selection, base_baselines: None, threshold: None, strict: false, fixed_runs: false }
+    }
+
+    /// The flag's, else the baseline entry's, else the benchmark's, else the config's.
+    pub fn threshold(&self, id: &MetricId, entry: Option<&Entry>) -> Percent {
+        let of_benchmark = || self.plan.owner(id).and_then(|benchmark| benchmark.threshold);
+        self.threshold
+            .or(entry.and_then(|entry| entry.threshold))
+            .or_else(of_benchmark)
+            .unwrap_or(self.plan.threshold)
+    }
+
+    fn max_runs(&self, id: &MetricId) -> u32 {
+        self.plan.owner(id).filter(|_| !self.fixed_runs).map_or(1, |entry| entry.budget.max_runs)
+    }
 }
 
 /// The judge of one check.
@@ -45,24 +75,28 @@ impl<'a> Gate<'a> {
         Self { baselines, policy, cleared: HashSet::new() }
     }
 
-    /// The config entries that another process run could help to settle.
+    /// The config entries that another process run, or pair of runs, could help to settle.
     pub fn suspects(&mut self, run: &Run) -> BTreeSet<&'a str> {
         let metrics = run.readings.measured().count();
         let mut suspects = BTreeSet::new();
         for (id, series) in run.readings.measured() {
             let Some(entry) = self.policy.plan.owner(id) else { continue };
-            if series.figures.len() >= entry.budget.max_runs as usize {
-                continue;
-            }
-            let Ok(comparison) = self.compare(run, id, series) else { continue };
-            if comparison.is_within_threshold() && self.cleared.contains(id) {
-                continue;
-            }
-            match comparison.early_answer(&self.rule(id, metrics)) {
-                Some(Answer::Within | Answer::Better) => drop(self.cleared.insert(id.clone())),
-                Some(Answer::Worse | Answer::Open) => {}
-                None => drop(suspects.insert(entry.name.as_str())),
-            }
+            let wanted = match self.judge(run, id, series).comparison {
+                Err(refusal) => refusal == Refusal::Unpaired,
+                Ok(_) if series.figures.len() >= entry.budget.max_runs as usize => false,
+                Ok(comparison) if !comparison.evidence.is_over() && self.cleared.contains(id) => false,
+                Ok(comparison) => {
+                    let max_runs = entry.budget.max_runs;
+                    let answer = comparison.early_answer(&Rule::new(metrics, max_runs), max_runs as usize);
+                    // A pass by the baseline says nothing of a pair that may yet follow.
+                    let stands = run.base.is_none() || comparison.against == Reference::Base;
+                    if stands && matches!(answer, Some(Answer::Within | Answer::Better)) {
+                        self.cleared.insert(id.clone());
+                    }
+                    answer.is_none()
+                }
+            };
+            suspects.extend(wanted.then_some(entry.name.as_str()));
         }
         suspects
     }
@@ -70,25 +104,66 @@ impl<'a> Gate<'a> {
     /// The verdicts on everything measured so far.
     pub fn report(&self, run: &Run) -> Report {
         let metrics = run.readings.measured().count();
-        let mut notes = outcome::Notes::of(run);
-        let mut results = Vec::new();
-        for (id, series) in run.readings.measured() {
-            let mut finding = described(id, series);
-            match self.compare(run, id, series) {
-                Ok(comparison) => {
-                    let rule = self.rule(id, metrics);
-                    comparison.conclude(&mut finding, &rule, rule.answer(&comparison.evidence, Look::Last));
-                }
-                Err(refusal) => notes.refused(&mut finding, refusal),
-            }
-            if let Some(found) = self.baselines.lookup(run.subtype.as_ref(), id) {
-                finding.baseline_subtype = found.set.subtype.clone();
-                notes.used(found);
-            }
-            results.push(finding);
-        }
+        let mut notes = Notes::of(run);
+        let findings =
+            run.readings.measured().map(|(id, series)| self.finding(run, id, series, metrics, &mut notes));
+        let mut results: Vec<_> = findings.collect();
         results.extend(self.unmeasured(run));
+        for filter in self.policy.selection.idle_filters(results.iter().map(|finding| &finding.id)) {
+            notes.warn(format!("--filter {filter} matches nothing"));
+        }
         notes.into_report(results, self.baselines, self.policy.strict)
+    }
+
+    fn finding<'r>(
+        &self,
+        run: &Run,
+        id: &MetricId,
+        series: &Series,
+        metrics: usize,
+        notes: &mut Notes<'r>,
+    ) -> Finding
+    where
+        'a: 'r,
+    {
+        let Judged { comparison, stored, beside, accepted } = self.judge(run, id, series);
+        let mut finding = described(id, series);
+        finding.baseline_subtype = stored.and_then(|found| found.set.subtype.clone());
+        finding.accepted_from = accepted.map(Entry::base_value);
+        if let Some((_, Reading::Measured(base))) =
+            run.base.as_ref().and_then(|base| base.readings.covering(id))
+        {
+            (finding.base, finding.base_figures) =
+                (Some(compare::summary(base).median), base.figures.clone());
+        }
+        let max_runs = self.policy.max_runs(id);
+        let rule = Rule::new(metrics, max_runs);
+        match comparison {
+            Err(refusal) => notes.refused(&mut finding, refusal),
+            Ok(comparison) => {
+                comparison.conclude(&mut finding, &rule);
+                let had_runs_left = run.cut_short && series.figures.len() < max_runs as usize;
+                match (finding.verdict, beside) {
+                    // Whatever stopped the runner may have slowed its last good runs too.
+                    (Verdict::Regressed, _)
+                        if had_runs_left && comparison.early_answer(&rule, max_runs as usize).is_none() =>
+                    {
+                        (finding.verdict, finding.note) =
+                            (Verdict::Unclear, Some("the check ended before it was confirmed".into()));
+                    }
+                    (Verdict::Pass | Verdict::Improved, Some(beside)) if beside.evidence.is_over() => {
+                        beside.conclude(&mut finding, &rule);
+                        (finding.verdict, finding.note) =
+                            (Verdict::Inherited, Some("the base commit is as slow here".into()));
+                    }
+                    _ => {}
+                }
+            }
+        }
+        if let Some(found) = stored.filter(|_| finding.against == Some(Reference::Baseline)) {
+            notes.used(found);
+        }
+        finding
     }
 
     /// Findings for baselines without a figure, then for failures and skips without a baseline.
@@ -124,33 +199,18 @@ impl<'a> Gate<'a> {
         findings.extend(rest.filter_map(|(id, reading)| finding(id, Some(reading))));
         findings
     }
-
-    fn compare(&self, run: &Run, id: &MetricId, series: &Series) -> Result<Comparison, Refusal> {
-        let entry = self.baselines.lookup(run.subtype.as_ref(), id).ok_or(Refusal::NoBaseline)?.entry;
-        let Policy { plan, threshold, .. } = self.policy;
-        let threshold = threshold
-            .or(entry.threshold)
-            .or_else(|| plan.owner(id).and_then(|benchmark| benchmark.threshold))
-            .unwrap_or(plan.threshold);
-        Comparison::with_baseline(series, &run.conditions, entry, threshold)
-    }
-
-    fn rule(&self, id: &MetricId, metrics: usize) -> Rule {
-        let entry = self.policy.plan.owner(id).filter(|_| !self.policy.fixed_runs);
-        Rule::new(metrics, entry.map_or(1, |entry| entry.budget.max_runs))
-    }
 }
 
 /// What a metric's own runs say, before any comparison.
 fn described(id: &MetricId, series: &Series) -> Finding {
-    let samples: Moments = series.figures.iter().map(|run| Moments::new(run.samples, run.mean, run.sd)).sum();
+    let summary = compare::summary(series);
     Finding {
         unit: Some(series.unit.clone()),
         better: Some(series.better),
-        value: Some(median(&series.medians())),
-        runs: series.figures.len(),
-        mean: Some(samples.mean),
-        sd: samples.sd(),
+        value: Some(summary.median),
+        runs: summary.runs,
+        mean: Some(summary.mean),
+        sd: summary.sd,
         method: series.method.clone(),
         bytes: series.bytes,
         figures: series.figures.clone(),

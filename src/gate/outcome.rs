@@ -4,7 +4,7 @@ use std::collections::BTreeSet;
 
 use super::comparison::Refusal;
 use crate::model::text::count;
-use crate::model::{Baselines, Finding, Match, Outcome, Reading, Report, Run, Verdict};
+use crate::model::{Baselines, Finding, Invocation, Match, Outcome, Reading, Report, Run, Verdict};
 
 /// Remarks on a check as a whole, gathered while its metrics are judged. Each is made once.
 pub struct Notes<'a> {
@@ -25,16 +25,24 @@ impl<'a> Notes<'a> {
         Self {
             run,
             unfit: run.conditions.faults.iter().cloned().collect(),
-            errors: run.unreadable.iter().cloned().chain(failures).collect(),
-            warnings: run.warnings.iter().cloned().collect(),
+            errors: failures.collect(),
+            warnings: run.warnings.iter().cloned().chain(about_base(run)).collect(),
             cards_seen: BTreeSet::new(),
         }
+    }
+
+    /// Adds a warning.
+    pub fn warn(&mut self, warning: String) {
+        self.warnings.insert(warning);
     }
 
     /// Gives a metric that has no comparison its verdict.
     pub fn refused(&mut self, finding: &mut Finding, refusal: Refusal) {
         (finding.verdict, finding.note) = match refusal {
             Refusal::NoBaseline => (Verdict::New, None),
+            Refusal::Unpaired => {
+                (Verdict::Unclear, Some("the check ended before the base commit was run".into()))
+            }
             Refusal::Mismatch(how) => {
                 self.errors.push(format!("{}: {how}; if that is intended, rebaseline it", finding.id));
                 (Verdict::Failed, Some(how))
@@ -43,7 +51,7 @@ impl<'a> Notes<'a> {
                 let (now, then) = (self.run.conditions.clocks.describe(), then.describe());
                 self.unfit.insert(format!(
                     "the clocks are {now} here, but were {then} for the baselines; set them alike with \
-                     --clocks and [clocks], or rebaseline"
+                     --clocks and [clocks], rebaseline, or use --against"
                 ));
                 (Verdict::Unclear, Some(format!("not compared: the baseline's clocks were {then}")))
             }
@@ -71,10 +79,11 @@ impl<'a> Notes<'a> {
 
     /// Sorts the findings and names the outcome.
     pub fn into_report(mut self, mut results: Vec<Finding>, baselines: &Baselines, strict: bool) -> Report {
-        results.sort_by(|a, b| a.verdict.cmp(&b.verdict).then(b.worsening().total_cmp(&a.worsening())));
+        let rank = |finding: &Finding| (finding.accepted_from.is_none(), finding.verdict);
+        results.sort_by(|a, b| rank(a).cmp(&rank(b)).then(b.worsening().total_cmp(&a.worsening())));
         let with = |verdict| results.iter().filter(|finding| finding.verdict == verdict).count();
         let settled = results.iter().any(|finding| finding.verdict.is_settled());
-        let broken = !self.errors.is_empty() || with(Verdict::Missing) > 0;
+        let broken = !self.errors.is_empty() || !self.run.unreadable.is_empty() || with(Verdict::Missing) > 0;
         let unclear = with(Verdict::Unclear);
 
         if self.unfit.is_empty() && unclear > 0 && (strict || !(settled || broken)) {
@@ -95,9 +104,12 @@ impl<'a> Notes<'a> {
             outcome,
             subtype: self.run.subtype.clone(),
             conditions: self.run.conditions.clone(),
+            base: self.run.base.as_ref().map(|base| base.name.clone()),
             results,
             unfit: self.unfit.into_iter().collect(),
             errors: self.errors,
+            unreadable: self.run.unreadable.clone(),
+            invocation: Invocation::default(),
             warnings: self.warnings.into_iter().collect(),
         }
     }
@@ -120,4 +132,15 @@ impl<'a> Notes<'a> {
             format!("{missing} (those of {} do not apply)", others.join(", "))
         }
     }
+}
+
+/// What failed on the base side, and what only it reports. Neither is this change's to answer for.
+fn about_base(run: &Run) -> impl Iterator<Item = String> {
+    run.base.iter().flat_map(|base| base.readings.iter()).filter_map(|(id, reading)| match reading {
+        Reading::Failed(cause) => Some(format!("{id} has no pair, for on the base commit {cause}")),
+        Reading::Measured(_) if run.readings.covering(id).is_none() => {
+            Some(format!("only the base commit reports {id}"))
+        }
+        _ => None,
+    })
 }

@@ -32,7 +32,7 @@ fn run(values: &[f64], unit: &str) -> Run {
 
 fn judge_with(run: &Run, baselines: &Baselines, threshold: Option<Percent>, strict: bool) -> Report {
     let (plan, selection) = (Plan::empty(".".into()), Selection::default());
-    let policy = Policy { plan: &plan, selection: &selection, threshold, strict, fixed_runs: true };
+    let policy = Policy { threshold, strict, fixed_runs: true, ..Policy::new(&plan, &selection) };
     Gate::new(baselines, policy).report(run)
 }
 
@@ -159,4 +159,14 @@ fn a_baseline_without_a_result_is_missing_unless_its_benchmark_says_why() {
     assert_eq!(verdicts(Readings::default()), [Verdict::Missing]);
     assert_eq!(verdicts(Readings::whole("llm", Reading::Skipped("no GPU".into()))), [Verdict::Skipped]);
     assert_eq!(verdicts(Readings::whole("llm", Reading::Failed("signal".into()))), [Verdict::Failed]);
+}
+
+#[test]
+fn a_huge_change_is_caught_however_few_the_runs_or_cards() {
+    assert_eq!(verdict(&run(&[200.0, 206.0], "ms"), entry(100.0, "ms")), Verdict::Regressed);
+    for (second, slow) in [(103.0, 125.0), (115.0, 500.0)] {
+        let cards = [(CardId::of("a"), 100.0), (CardId::of("b"), second)].into();
+        let pool = Entry { cards, noise: percent("0.1%"), ..entry(f64::midpoint(100.0, second), "ms") };
+        assert_eq!(verdict(&run(&[slow], "ms"), pool), Verdict::Regressed);
+    }
 }

@@ -1,4 +1,4 @@
-//! Benchmarks that are programs, and build steps.
+//! Benchmarks that are programs.
 
 use std::io::ErrorKind;
 use std::path::Path;
@@ -9,26 +9,7 @@ use super::Failure;
 use super::capture::{Spool, read_result, scratch_folder};
 use super::process::Launcher;
 use crate::formats;
-use crate::model::{Benchmark, Better, Command, MetricId, Output, Readings, Unit};
-
-/// The build steps that have run in one folder. Benchmarks often share one.
-#[derive(Debug, Default)]
-pub struct Builds(Vec<(Command, Option<String>)>);
-
-impl Builds {
-    /// Runs an entry's build step, unless the same step has run.
-    pub fn ensure(&mut self, entry: &Benchmark, dir: &Path, launcher: &Launcher) -> Result<(), Failure> {
-        let Some(build) = &entry.build else { return Ok(()) };
-        if let Some((_, failure)) = self.0.iter().find(|(done, _)| done == build) {
-            return failure.clone().map_or(Ok(()), |cause| Err(Failure::Benchmark(cause)));
-        }
-        log::info!("building {}", entry.name);
-        let built = launcher.run(prepared(build, dir, ""), entry.build_timeout, None);
-        let built = built.and_then(|finished| finished.success("its build"));
-        self.0.push((build.clone(), built.as_ref().err().map(Failure::to_string)));
-        built.map(drop)
-    }
-}
+use crate::model::{Better, Command, MetricId, Output, Readings, Unit};
 
 /// One process run of a command.
 pub fn measure(
@@ -67,7 +48,8 @@ pub fn measure(
     }
 }
 
-fn prepared(command: &Command, dir: &Path, output: &str) -> process::Command {
+/// A command ready to start in `dir`, with `output` in place of `{output}`.
+pub fn prepared(command: &Command, dir: &Path, output: &str) -> process::Command {
     let words: Vec<&str> = match command {
         Command::Shell(line) => vec!["sh", "-c", line],
         Command::Argv(words) => words.iter().map(String::as_str).collect(),

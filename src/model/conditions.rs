@@ -108,6 +108,11 @@ impl CardId {
         Self(format!("card-{:06x}", (hash ^ (hash >> 24) ^ (hash >> 48)) & 0xFF_FFFF))
     }
 
+    /// Stands for the card behind a figure that names none.
+    pub fn earlier() -> Self {
+        Self("earlier".into())
+    }
+
     /// The name as text.
     pub fn as_str(&self) -> &str {
         &self.0

@@ -65,6 +65,16 @@ impl fmt::Display for Outcome {
     }
 }
 
+/// What a metric was judged against.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "lowercase")]
+pub enum Reference {
+    /// A stored baseline.
+    Baseline,
+    /// The base commit, run in turns on the same card.
+    Base,
+}
+
 /// One metric's verdict and the evidence for it, in base units.
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 pub struct Finding {
@@ -81,6 +91,14 @@ pub struct Finding {
     pub value: Option<f64>,
     /// What `value` was compared with.
     pub baseline: Option<f64>,
+    /// What kind of figure `baseline` is.
+    pub against: Option<Reference>,
+    /// The base commit's value, where it was run.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub base: Option<f64>,
+    /// The base commit's stored baseline, where this change moves it.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub accepted_from: Option<f64>,
     /// The subtype of the baseline entry; null for one that matches every device.
     pub baseline_subtype: Option<Subtype>,
     /// `value / baseline - 1`.
@@ -105,6 +123,9 @@ pub struct Finding {
     /// Each process run.
     #[serde(default)]
     pub figures: Vec<Figure>,
+    /// Each process run of the base commit.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub base_figures: Vec<Figure>,
 }
 
 impl Finding {
@@ -117,6 +138,9 @@ impl Finding {
             better: None,
             value: None,
             baseline: None,
+            against: None,
+            base: None,
+            accepted_from: None,
             baseline_subtype: None,
             change: None,
             interval: None,
@@ -128,6 +152,7 @@ impl Finding {
             bytes: None,
             note: None,
             figures: Vec::new(),
+            base_figures: Vec::new(),
         }
     }
 
@@ -135,6 +160,16 @@ impl Finding {
     pub fn worsening(&self) -> f64 {
         self.change.zip(self.better).map_or(0.0, |(change, better)| change * better.sign())
     }
+}
+
+/// The flags of a check, but for those that name its outputs. Advice repeats them.
+#[derive(Debug, Clone, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct Invocation {
+    /// Those that say where the config, baselines and figures are; `rebaseline` takes them too.
+    pub project: Vec<String>,
+    /// The others.
+    pub check: Vec<String>,
 }
 
 /// A whole check.
@@ -149,14 +184,22 @@ pub struct Report {
     /// The circumstances.
     #[serde(default)]
     pub conditions: Conditions,
-    /// Worst first.
+    /// The base commit or folder of a paired check.
+    pub base: Option<String>,
+    /// Accepted changes, then the rest worst first.
     pub results: Vec<Finding>,
     /// Why this runner could not give a valid measurement.
     #[serde(default)]
     pub unfit: Vec<String>,
-    /// What went wrong with benchmarks and result files, in full.
+    /// What went wrong with benchmarks, in full.
     #[serde(default)]
     pub errors: Vec<String>,
+    /// The result files that could not be read, and why.
+    #[serde(default)]
+    pub unreadable: Vec<String>,
+    /// How the check was called.
+    #[serde(default)]
+    pub invocation: Invocation,
     /// What a reader should know, though it changes no verdict.
     #[serde(default)]
     pub warnings: Vec<String>,

@@ -1,5 +1,7 @@
 //! What a rebaseline did.
 
+use std::time::Duration;
+
 use super::{MetricId, Percent, Unit};
 
 /// What happened to one baseline entry.
@@ -32,4 +34,21 @@ pub struct Revision {
     pub new: Option<(f64, Unit)>,
     /// The noise between runs.
     pub noise: Option<Percent>,
+    /// What a check can catch with it.
+    pub reach: Option<Reach>,
+}
+
+/// The smallest slowdown that a check catches 19 times in 20. Sizes are fractions.
+#[derive(Debug, Clone, Copy, PartialEq)]
+pub struct Reach {
+    /// On the card that was measured, with `runs` runs.
+    pub slowdown: f64,
+    /// On a card that the baseline has not seen, with all the runs allowed.
+    pub elsewhere: Option<f64>,
+    /// The threshold that will apply.
+    pub threshold: f64,
+    /// The process runs that it takes.
+    pub runs: usize,
+    /// How long they take.
+    pub time: Option<Duration>,
 }

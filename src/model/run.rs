@@ -1,8 +1,9 @@
 //! What was measured.
 
-use std::collections::BTreeMap;
 use std::collections::btree_map::Entry as Slot;
+use std::collections::{BTreeMap, BTreeSet};
 use std::fmt;
+use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
 
@@ -60,6 +61,8 @@ pub struct Figure {
     pub mean: f64,
     /// Their sample standard deviation, given two or more.
     pub sd: Option<f64>,
+    /// The standard error of their middle, which a few wild samples do not widen.
+    pub error: Option<f64>,
     /// How many there were.
     pub samples: u64,
 }
@@ -70,7 +73,7 @@ impl Figure {
 
     /// A run that gave one value.
     pub fn single(value: f64) -> Self {
-        Self { median: value, mean: value, sd: None, samples: 1 }
+        Self { median: value, mean: value, sd: None, error: None, samples: 1 }
     }
 }
 
@@ -171,6 +174,14 @@ impl Readings {
         }
     }
 
+    /// Drops the figures of each benchmark that failed as a whole.
+    pub fn drop_tainted(&mut self) {
+        let failed =
+            self.iter().filter(|(id, reading)| id.is_whole() && matches!(reading, Reading::Failed(_)));
+        let failed: BTreeSet<String> = failed.map(|(id, _)| id.benchmark.clone()).collect();
+        self.retain(|id| id.is_whole() || !id.owners().any(|owner| failed.contains(owner)));
+    }
+
     /// Keeps the metrics for which `wanted` holds.
     pub fn retain(&mut self, mut wanted: impl FnMut(&MetricId) -> bool) {
         self.0.retain(|id, _| wanted(id));
@@ -220,11 +231,47 @@ impl FromIterator<(MetricId, Reading)> for Readings {
     fn from_iter<I: IntoIterator<Item = (MetricId, Reading)>>(items: I) -> Self {
         let mut readings = Self::default();
         items.into_iter().for_each(|(id, reading)| readings.insert(id, reading));
+        readings.drop_tainted();
         readings
     }
 }
 
-/// Everything measured of one commit on one device.
+/// The two commits of a paired check.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum Side {
+    /// The change under test.
+    Head,
+    /// The commit that it is set against.
+    Base,
+}
+
+impl Side {
+    /// Who runs next, after so many runs of each. `None` is a base that cannot be run.
+    ///
+    /// Pairs follow the Thue-Morse sequence (HB BH BH HB ...): every two cancel a steady drift, and
+    /// every four a curved one, such as a machine's warming up.
+    pub fn turns(head_runs: usize, base_runs: Option<usize>) -> &'static [Self] {
+        match base_runs {
+            None => &[Self::Head],
+            Some(behind) if behind < head_runs => &[Self::Base],
+            Some(pairs) if pairs.count_ones() % 2 == 0 => &[Self::Head, Self::Base],
+            Some(_) => &[Self::Base, Self::Head],
+        }
+    }
+}
+
+/// What was measured of the base commit. A metric's nth run here is paired with the head's nth.
+#[derive(Debug, Clone, Default, PartialEq)]
+pub struct Base {
+    /// Its commit id, or its folder.
+    pub name: String,
+    /// The config entries that were tried on it, whether or not it has them.
+    pub tried: BTreeSet<String>,
+    /// The metrics.
+    pub readings: Readings,
+}
+
+/// Everything measured on one device.
 #[derive(Debug, Clone, Default, PartialEq)]
 pub struct Run {
     /// The device's subtype, unless it could not be found.
@@ -233,6 +280,12 @@ pub struct Run {
     pub conditions: Conditions,
     /// The metrics.
     pub readings: Readings,
+    /// The base commit's, under `--against`.
+    pub base: Option<Base>,
+    /// How long a process run of each config entry took.
+    pub pace: BTreeMap<String, Duration>,
+    /// Whether a fault or a signal ended it before the gate was satisfied.
+    pub cut_short: bool,
     /// Result files that could not be read.
     pub unreadable: Vec<String>,
     /// What a reader should know, though it changes no verdict.

@@ -30,13 +30,25 @@ impl Selection {
 
     /// Whether a result or a baseline is within the selection.
     pub fn includes(&self, id: &MetricId, plan: &Plan) -> bool {
-        match plan.owner(id) {
-            Some(entry) if !self.has_tag(entry) => false,
-            // An entry that failed as a whole may have held what the filter was after.
-            Some(entry) if id.is_whole() && id.benchmark == entry.name => self.may_match(entry),
-            Some(entry) => self.matches(&entry.name) || self.matches(&id.benchmark),
-            None => self.tags.is_empty() && self.matches(&id.benchmark),
+        let owner = plan.owner(id);
+        // A benchmark that failed as a whole may have held what a filter was after.
+        let by_name = self.matches(&id.benchmark) || (id.is_whole() && self.may_match_below(&id.benchmark));
+        owner.map_or(self.tags.is_empty(), |entry| self.has_tag(entry))
+            && (by_name || owner.is_some_and(|entry| self.matches(&entry.name)))
+    }
+
+    /// The filters that match none of these ids, nor the config names that they fall under.
+    pub fn idle_filters<'a>(&self, ids: impl Iterator<Item = &'a MetricId>) -> Vec<&str> {
+        // A sole filter that matches nothing leaves nothing to compare, which says as much.
+        if self.filters.len() < 2 {
+            return Vec::new();
         }
+        let mut idle: Vec<_> = self.filters.iter().map(String::as_str).enumerate().collect();
+        for name in ids.flat_map(MetricId::owners) {
+            let hits = self.globs.matches(name);
+            idle.retain(|(index, text)| *text != name && !hits.contains(index));
+        }
+        idle.into_iter().map(|(_, text)| text).collect()
     }
 
     fn has_tag(&self, entry: &Benchmark) -> bool {
@@ -49,15 +61,19 @@ impl Selection {
     }
 
     fn may_match(&self, entry: &Benchmark) -> bool {
-        let below = format!("{}/", entry.name);
-        let may_reach_below = |filter: &String| {
-            let literal = filter.split(['*', '?', '[', '{', '\\']).next().unwrap_or_default();
-            literal.starts_with(&below) || (literal.len() < filter.len() && below.starts_with(literal))
-        };
         self.matches(&entry.name)
             || match entry.known_ids() {
                 Some(ids) => ids.iter().any(|id| self.matches(id)),
-                None => self.filters.iter().any(may_reach_below),
+                None => self.may_match_below(&entry.name),
             }
+    }
+
+    /// Whether some id that starts with `name/` could match.
+    fn may_match_below(&self, name: &str) -> bool {
+        let below = format!("{name}/");
+        self.filters.iter().any(|filter| {
+            let literal = filter.split(['*', '?', '[', '{', '\\']).next().unwrap_or_default();
+            literal.starts_with(&below) || (literal.len() < filter.len() && below.starts_with(literal))
+        })
     }
 }

@@ -1,13 +1,12 @@
 //! Reports as text. Renderers decide nothing and do no I/O.
 
+pub mod contrast;
 pub mod rebaseline;
 pub mod table;
 pub mod terminal;
 mod words;
 
-use crate::model::Report;
-
-/// The JSON report.
-pub fn json(report: &Report) -> String {
-    serde_json::to_string_pretty(report).expect("a report has only text keys") + "\n"
+/// Any of the JSON documents.
+pub fn json<T: serde::Serialize>(document: &T) -> String {
+    serde_json::to_string_pretty(document).expect("documents have only text keys") + "\n"
 }

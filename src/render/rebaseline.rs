@@ -2,6 +2,7 @@
 
 use super::table::{BAD, DOUBTFUL, GOOD, QUIET, remark, table};
 use super::words::{percent, signed_percent};
+use crate::model::text::{count, round_to};
 use crate::model::{Action, Revision, Unit};
 
 /// A row for each entry, and the reason for each that was not written.
@@ -26,12 +27,41 @@ pub fn render(revisions: &[Revision]) -> String {
             shown(&revision.new),
             change.map(|(old, new)| signed_percent(new.0 / old.0 - 1.0)),
             revision.noise.map(|noise| percent(noise.fraction())),
+            revision.reach.map(|reach| rough(reach.slowdown)),
+            revision.reach.map(|reach| match reach.time {
+                Some(time) => format!(
+                    "{}, {}",
+                    count(reach.runs, "run"),
+                    Unit::seconds().show(round_to(time.as_secs_f64(), 2))
+                ),
+                None => count(reach.runs, "run"),
+            }),
+            revision.reach.and_then(|reach| reach.elsewhere).map(rough),
         ];
         (style, cells.map(Option::unwrap_or_default))
     };
     let rows: Vec<_> = revisions.iter().map(row).collect();
-    let mut text = table(["action", "benchmark", "metric", ">was", ">now", ">change", ">noise"], &rows);
+    let header = [
+        "action",
+        "benchmark",
+        "metric",
+        ">was",
+        ">now",
+        ">change",
+        ">noise",
+        ">can catch",
+        ">at a cost of",
+        ">on another card",
+    ];
+    let mut text = table(header, &rows);
     for revision in revisions {
+        if let Some(reach) = revision.reach.filter(|reach| reach.threshold < reach.slowdown) {
+            let (threshold, slowdown) = (percent(reach.threshold), rough(reach.slowdown));
+            let problem =
+                format!("its threshold of {threshold} is below the {slowdown} that a check can catch");
+            let cure = "raise it, rebaseline with more --runs, or check with --against";
+            text += &remark(DOUBTFUL, "warning", &format!("{}: {problem}; {cure}", revision.id));
+        }
         match &revision.action {
             Action::Skipped(reason) => text += &remark(QUIET, "note", &format!("{}: {reason}", revision.id)),
             Action::Refused(cause) => text += &remark(BAD, "error", &format!("{}: {cause}", revision.id)),
@@ -39,4 +69,9 @@ pub fn render(revisions: &[Revision]) -> String {
         }
     }
     text
+}
+
+/// An estimate from a few runs deserves two digits.
+fn rough(fraction: f64) -> String {
+    if fraction > 10.0 { "over 1000%".into() } else { percent(round_to(fraction, 2)) }
 }

@@ -3,7 +3,7 @@
 use anstyle::Style;
 
 use super::table::{BAD, DOUBTFUL, GOOD, QUIET, remark, table};
-use super::words::{next_steps, percent, setting, signed_percent, tally};
+use super::words::{acceptance, mean_and_sd, next_steps, percent, setting, signed_percent, source, tally};
 use crate::model::text::printable;
 use crate::model::{Finding, Outcome, Report, Unit, Verdict};
 
@@ -39,9 +39,10 @@ pub fn render(report: &Report) -> String {
         [(only, note)] => format!("{}: {note}", only.id),
         _ => format!("{} and {} more: {}", alike[0].0.id, alike.len() - 1, alike[0].1),
     });
-    let remarks = [
+    let after = [
         remarks(QUIET, "note", &notes.collect::<Vec<_>>()),
         remarks(DOUBTFUL, "warning", &report.warnings),
+        remarks(BAD, "error", &report.unreadable),
         remarks(BAD, "error", &report.errors),
         remarks(BAD, "unfit", &report.unfit),
     ];
@@ -50,7 +51,10 @@ pub fn render(report: &Report) -> String {
     let mut ending = remark(style, &report.outcome.to_string().to_uppercase(), &tally(&report.results));
     ending.extend(next_steps(report).iter().map(|step| format!("{}\n", printable(step))));
 
-    let parts = [format!("perf-gate on {}\n", setting(report)), body, remarks.concat(), ending];
+    let accepted =
+        remarks(DOUBTFUL, "accepted", &report.results.iter().filter_map(acceptance).collect::<Vec<_>>());
+    let parts =
+        [format!("perf-gate on {}\n", printable(&setting(report))), accepted, body, after.concat(), ending];
     parts.into_iter().filter(|part| !part.is_empty()).collect::<Vec<_>>().join("\n")
 }
 
@@ -71,11 +75,8 @@ fn row(finding: &Finding) -> (Style, [String; 11]) {
         finding.unit.as_ref().zip(finding.baseline.or(finding.value)).map(|(unit, size)| unit.fitting(size));
     let scaled =
         |value: Option<f64>| unit.as_ref().zip(value).map(|(unit, x)| format!("{} {unit}", unit.number(x)));
-    let spread = unit.as_ref().zip(finding.mean.zip(finding.sd)).map(|(unit, (mean, sd))| {
-        format!("{} ± {}", unit.number(mean), crate::model::text::round_to(unit.express(sd), 2))
-    });
-    let source =
-        finding.baseline.map(|_| finding.baseline_subtype.as_ref().map_or("any".into(), ToString::to_string));
+    let spread =
+        unit.as_ref().zip(finding.mean.zip(finding.sd)).map(|(unit, (mean, sd))| mean_and_sd(unit, mean, sd));
     let cells = [
         Some(finding.verdict.to_string()),
         Some(finding.id.benchmark.clone()),
@@ -90,7 +91,7 @@ fn row(finding: &Finding) -> (Style, [String; 11]) {
             .bytes
             .zip(finding.value)
             .map(|(bytes, seconds)| Unit::bytes_per_second().show(bytes / seconds)),
-        source,
+        source(finding),
     ];
     (style, cells.map(Option::unwrap_or_default))
 }

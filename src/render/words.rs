@@ -1,7 +1,12 @@
 //! The phrases that every human-readable report shares.
 
+use std::collections::BTreeMap;
+
 use crate::model::text::{count, round_to};
-use crate::model::{Clocks, Finding, Outcome, Report, Verdict};
+use crate::model::{Clocks, Finding, Outcome, Reference, Report, Unit, Verdict};
+
+/// How a null subtype is shown.
+const ANY: &str = "any";
 
 /// A change with its sign, to about the precision that it can have.
 pub fn signed_percent(change: f64) -> String {
@@ -12,6 +17,11 @@ pub fn signed_percent(change: f64) -> String {
     }
 }
 
+/// A change without its sign.
+pub fn amount(change: f64) -> String {
+    signed_percent(change)[1..].into()
+}
+
 /// A threshold or a noise.
 pub fn percent(fraction: f64) -> String {
     format!("{}%", round_to(fraction * 100.0, 3))
@@ -20,26 +30,62 @@ pub fn percent(fraction: f64) -> String {
 /// The device and the state of its clocks.
 pub fn setting(report: &Report) -> String {
     let subtype = report.subtype.as_ref().map_or("unknown device", |subtype| subtype.as_str());
-    match (report.conditions.clocks, report.conditions.sm_mhz) {
+    let device = match (report.conditions.clocks, report.conditions.sm_mhz) {
         (Clocks::Unknown, _) => subtype.into(),
         (Clocks::Unlocked, Some((low, high))) if low == high => {
             format!("{subtype}, clocks unlocked ({low} MHz)")
         }
         (Clocks::Unlocked, Some((low, high))) => format!("{subtype}, clocks unlocked ({low}-{high} MHz)"),
         (clocks, _) => format!("{subtype}, clocks {}", clocks.describe()),
-    }
+    };
+    // A full commit id is shortened; a folder's name is not.
+    let short = |base: &'_ String| {
+        if base.len() >= 40 && !base.contains('/') { format!("{base:.12}") } else { base.clone() }
+    };
+    report.base.as_ref().map_or(device.clone(), |base| format!("{device}, against {}", short(base)))
 }
 
-/// "1 regressed, 3 pass", from findings that are sorted by verdict.
+/// "1 regressed, 3 pass".
 pub fn tally(findings: &[Finding]) -> String {
-    let groups = findings.chunk_by(|a, b| a.verdict == b.verdict);
-    let parts: Vec<_> = groups.map(|group| format!("{} {}", group.len(), group[0].verdict)).collect();
+    let mut counts = BTreeMap::new();
+    findings.iter().for_each(|finding| *counts.entry(finding.verdict).or_insert(0) += 1);
+    let parts: Vec<_> = counts.iter().map(|(verdict, count)| format!("{count} {verdict}")).collect();
     if parts.is_empty() { "no results".into() } else { parts.join(", ") }
 }
 
-/// Quotes a word for a POSIX shell.
-pub fn shell_word(word: &str) -> String {
-    if !word.is_empty() && word.chars().all(|c| c.is_ascii_alphanumeric() || "_-./=,:".contains(c)) {
+/// "184.4 ± 0.31", in a scaled unit that is named elsewhere.
+pub fn mean_and_sd(unit: &Unit, mean: f64, sd: f64) -> String {
+    format!("{} ± {}", unit.number(mean), round_to(unit.express(sd), 2))
+}
+
+/// What a finding was compared with: the base commit, or the subtype of a baseline.
+pub fn source(finding: &Finding) -> Option<String> {
+    finding.baseline.map(|_| match (finding.against, &finding.baseline_subtype) {
+        (Some(Reference::Base), _) => "base commit".into(),
+        (_, subtype) => subtype.as_ref().map_or(ANY.into(), ToString::to_string),
+    })
+}
+
+/// How a change moves a baseline, if it does.
+pub fn acceptance(finding: &Finding) -> Option<String> {
+    let (from, unit) = finding.accepted_from.zip(finding.unit.as_ref())?;
+    let to =
+        finding.baseline.map(|to| format!(" to {} ({})", unit.show(to), signed_percent(to / from - 1.0)));
+    Some(format!(
+        "{}: this change moves its baseline from {}{}",
+        finding.id,
+        unit.show(from),
+        to.unwrap_or_default()
+    ))
+}
+
+/// Words as a line for a POSIX shell.
+pub fn command_line<'a>(words: impl IntoIterator<Item = &'a str>) -> String {
+    words.into_iter().map(shell_word).collect::<Vec<_>>().join(" ")
+}
+
+fn shell_word(word: &str) -> String {
+    if !word.is_empty() && word.chars().all(|c| c.is_ascii_alphanumeric() || "_-./=,:%".contains(c)) {
         return word.into();
     }
     format!("'{}'", word.replace('\'', r"'\''"))
@@ -50,15 +96,20 @@ pub fn next_steps(report: &Report) -> Vec<String> {
     if report.outcome == Outcome::Cancelled {
         return vec!["The check was stopped before its end; run it again.".into()];
     }
-    let filter = |verdict| {
-        let mut names =
-            report.results.iter().filter(|finding| finding.verdict == verdict).map(|f| &f.id.benchmark);
-        let first = names.next();
-        first
-            .filter(|first| names.all(|name| name == *first))
-            .map(|only| format!(" --filter {}", shell_word(only)))
+    let rebaseline = |verdict| {
+        let findings: Vec<_> = report.results.iter().filter(|finding| finding.verdict == verdict).collect();
+        let mut words = vec!["perf-gate", "rebaseline"];
+        words.extend(report.invocation.project.iter().map(String::as_str));
+        if let Some(first) = findings.first()
+            && findings.iter().all(|finding| finding.id.benchmark == first.id.benchmark)
+        {
+            words.extend(["--filter", &first.id.benchmark]);
+        }
+        let of_any = |finding: &&Finding| source(finding).is_some_and(|source| source == ANY);
+        words.extend(findings.iter().all(of_any).then_some("--any-subtype"));
+        words.extend((verdict == Verdict::Missing).then_some("--prune"));
+        format!("`{}`", command_line(words))
     };
-    let rebaseline = |verdict| format!("`perf-gate rebaseline{}`", filter(verdict).unwrap_or_default());
     let step =
         |verdict, text: &dyn Fn(usize) -> String| Some(report.count(verdict)).filter(|n| *n > 0).map(text);
     let faulty = !report.conditions.faults.is_empty();
@@ -70,15 +121,20 @@ pub fn next_steps(report: &Report) -> Vec<String> {
             )
         }),
         faulty.then(|| "Mend this runner, or use another; `perf-gate device` shows its state.".into()),
+        (!report.unreadable.is_empty()).then(|| "Mend the result files that could not be read.".into()),
         step(Verdict::Failed, &|_| "Fix what failed; the errors above give the cause.".into()),
         step(Verdict::Missing, &|n| {
             format!(
-                "Bring back {}, or remove their baselines with `perf-gate rebaseline --prune`.",
-                count(n, "missing result")
+                "Bring back {}, or drop the baselines with {}.",
+                count(n, "missing result"),
+                rebaseline(Verdict::Missing)
             )
         })
-        .filter(|_| !faulty),
+        .filter(|_| !faulty && report.unreadable.is_empty()),
         step(Verdict::Unclear, &|n| format!("Settle {} as the notes above say.", count(n, "unclear result"))),
+        step(Verdict::Inherited, &|_| {
+            "What is inherited predates this change: fix or rebaseline it on the base branch.".into()
+        }),
         step(Verdict::New, &|n| {
             format!("Record {} with {}.", count(n, "new baseline"), rebaseline(Verdict::New))
         }),

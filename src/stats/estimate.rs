@@ -2,7 +2,7 @@
 
 use std::ops::Add;
 
-use statrs::distribution::{ContinuousCDF, StudentsT};
+use statrs::distribution::{ContinuousCDF, Normal, StudentsT};
 
 use super::Moments;
 
@@ -80,9 +80,17 @@ pub struct Estimate {
     pub value: f64,
     /// The variance of its error.
     pub error: Spread,
+    /// A variance that the error surely stays under. With one or two degrees of freedom, Student's t
+    /// allows for absurd ones, and could not tell a doubling from noise.
+    pub ceiling: f64,
 }
 
 impl Estimate {
+    /// With nothing known of the error beyond its estimate.
+    pub fn new(value: f64, error: Spread) -> Self {
+        Self { value, error, ceiling: f64::INFINITY }
+    }
+
     fn student(&self) -> StudentsT {
         // statrs loses accuracy at huge degrees of freedom, where t is normal anyway.
         StudentsT::new(0.0, 1.0, self.error.df.clamp(0.5, 1e4)).expect("the parameters are in range")
@@ -92,7 +100,9 @@ impl Estimate {
     pub fn doubt_above(&self, level: f64) -> f64 {
         let t = (self.value - level) / self.error.variance.sqrt();
         // Not a number: no error and no distance, which shows nothing.
-        if t.is_nan() { 0.5 } else { self.student().sf(t) }
+        let doubt = if t.is_nan() { 0.5 } else { self.student().sf(t) };
+        let z = (self.value - level) / self.ceiling.sqrt();
+        if z > 0.0 { doubt.min(Normal::standard().sf(z)) } else { doubt }
     }
 
     /// The one-sided p-value against "the truth is `level` or more".
@@ -100,12 +110,19 @@ impl Estimate {
         Self { value: -self.value, ..*self }.doubt_above(-level)
     }
 
+    /// For the log of `ratio`: the 95% interval of `ratio - 1`.
+    pub fn interval(&self, ratio: f64) -> (f64, f64) {
+        let factor = self.margin(0.025).exp().min(1e100);
+        (ratio / factor - 1.0, ratio * factor - 1.0)
+    }
+
     /// The distance from `value` that the error exceeds, on one side, with this probability.
     pub fn margin(&self, tail: f64) -> f64 {
         if self.error.variance == 0.0 {
             return 0.0;
         }
-        -self.student().inverse_cdf(tail) * self.error.variance.sqrt()
+        let at_ceiling = -Normal::standard().inverse_cdf(tail) * self.ceiling.sqrt();
+        at_ceiling.min(-self.student().inverse_cdf(tail) * self.error.variance.sqrt())
     }
 }
 
@@ -119,7 +136,7 @@ mod tests {
 
     #[test]
     fn tails_agree_with_the_t_table() {
-        let estimate = Estimate { value: 2.0 * 2.776, error: Spread { variance: 4.0, df: 4.0 } };
+        let estimate = Estimate::new(2.0 * 2.776, Spread { variance: 4.0, df: 4.0 });
         assert!(close(estimate.doubt_above(0.0), 0.025));
         assert!(close(estimate.doubt_below(0.0), 0.975));
         assert!(close(estimate.margin(0.005), 2.0 * 4.604));
@@ -127,7 +144,7 @@ mod tests {
 
     #[test]
     fn an_exact_estimate_has_no_doubt() {
-        let exact = Estimate { value: 1.0, error: Spread { variance: 0.0, df: 2.0 } };
+        let exact = Estimate::new(1.0, Spread { variance: 0.0, df: 2.0 });
         assert_eq!((exact.doubt_above(0.9), exact.doubt_above(1.1), exact.margin(0.01)), (0.0, 1.0, 0.0));
     }
 

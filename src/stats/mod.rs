@@ -2,8 +2,10 @@
 
 mod describe;
 mod estimate;
+mod ranks;
 mod rule;
 
 pub use describe::{MEDIAN_COST, Moments, median};
 pub use estimate::{Estimate, Sample, Spread};
+pub use ranks::Ranks;
 pub use rule::{Answer, Evidence, Look, Rule};

@@ -1,6 +1,6 @@
 //! The sequential test: is a change worse than a limit, within it, or not known yet?
 
-use super::Estimate;
+use super::{Estimate, Ranks};
 
 /// The chance that a check of unchanged code fails, over all its metrics and all looks at them.
 const FALSE_ALARMS: f64 = 0.01;
@@ -20,8 +20,17 @@ pub struct Evidence {
     pub observed: f64,
     /// The change with its error; `None` without any estimate of noise.
     pub estimate: Option<Estimate>,
+    /// How often the runs are worse than the base commit's.
+    pub ranks: Option<Ranks>,
     /// The threshold.
     pub limit: f64,
+}
+
+impl Evidence {
+    /// Whether the medians alone are past the limit.
+    pub fn is_over(&self) -> bool {
+        self.observed > self.limit + ROUNDING
+    }
 }
 
 /// Whether more evidence can follow.
@@ -65,6 +74,11 @@ impl Rule {
         }
     }
 
+    /// The p-value that the last look needs to answer [`Answer::Worse`].
+    pub fn last_doubt(&self) -> f64 {
+        self.last
+    }
+
     /// The runs below which no early look may answer [`Answer::Worse`].
     ///
     /// Timings often have two tight modes, so a few runs can agree closely by chance, and the t-test
@@ -80,8 +94,8 @@ impl Rule {
 
     /// Judges one change.
     pub fn answer(&self, evidence: &Evidence, look: Look) -> Answer {
-        let Evidence { observed, estimate, limit } = *evidence;
-        let (over, under) = (observed > limit + ROUNDING, observed < -limit - ROUNDING);
+        let Evidence { observed, estimate, ranks, limit } = *evidence;
+        let (over, under) = (evidence.is_over(), observed < -limit - ROUNDING);
         let Some(estimate) = estimate else {
             return match look {
                 Look::Early => Answer::Open,
@@ -93,10 +107,15 @@ impl Rule {
         let below = |level: f64, doubt| estimate.doubt_below(level + ROUNDING) <= doubt;
         let settled = match (look, over) {
             (Look::Early, true) => {
-                estimate.doubt_above(0.0) <= self.early && estimate.doubt_above(limit) <= DOUBT_AT_LIMIT
+                estimate.doubt_above(0.0) <= self.early
+                    && estimate.doubt_above(limit) <= DOUBT_AT_LIMIT
+                    && ranks.is_none_or(|ranks| ranks.doubt() <= self.last)
             }
             (Look::Early, false) => below(limit, DOUBT_AT_LIMIT) && below(2.0 * limit, DOUBT_AT_DOUBLE.0),
-            (Look::Last, true) => estimate.doubt_above(0.0) <= self.last,
+            (Look::Last, true) => {
+                estimate.doubt_above(0.0) <= self.last
+                    && ranks.is_none_or(|ranks| ranks.is_unanimous() || ranks.doubt() <= self.last)
+            }
             (Look::Last, false) => below(2.0 * limit, DOUBT_AT_DOUBLE.1),
         };
         match settled {
@@ -117,9 +136,8 @@ mod tests {
 
     /// The early and the last answer at a limit of 5, among ten metrics.
     fn answers(observed: f64, error: Option<f64>) -> (Answer, Answer) {
-        let estimate =
-            error.map(|e| Estimate { value: observed, error: Spread { variance: e * e, df: 20.0 } });
-        let (rule, evidence) = (Rule::new(10, 24), Evidence { observed, estimate, limit: 5.0 });
+        let estimate = error.map(|e| Estimate::new(observed, Spread { variance: e * e, df: 20.0 }));
+        let (rule, evidence) = (Rule::new(10, 24), Evidence { observed, estimate, ranks: None, limit: 5.0 });
         (rule.answer(&evidence, Look::Early), rule.answer(&evidence, Look::Last))
     }
 

@@ -1,15 +1,53 @@
-//! Questions to git.
+//! Questions to git. Nothing here changes a repository.
 
-use std::path::Path;
+use std::path::{Path, PathBuf};
 use std::process::{Command, Stdio};
+
+use super::Error;
+
+/// git, to be run in `dir`.
+pub(super) fn command(dir: &Path) -> Command {
+    let mut git = Command::new("git");
+    // A hook that runs perf-gate has these set, and they would outrank `dir`.
+    git.current_dir(dir)
+        .stdin(Stdio::null())
+        .env_remove("GIT_DIR")
+        .env_remove("GIT_WORK_TREE")
+        .env_remove("GIT_INDEX_FILE");
+    git
+}
+
+/// What a git command printed, less the last newline.
+pub(super) fn output(git: &mut Command) -> Result<String, Error> {
+    let output = git.output().map_err(|error| Error::Git(format!("cannot run git: {error}")))?;
+    if !output.status.success() {
+        return Err(Error::Git(format!("git failed: {}", String::from_utf8_lossy(&output.stderr).trim())));
+    }
+    Ok(String::from_utf8_lossy(&output.stdout).trim_end_matches('\n').into())
+}
 
 /// The commit checked out at `dir`, if it is in a repository that has one.
 pub fn head(dir: &Path) -> Option<String> {
-    let output = Command::new("git")
-        .args(["rev-parse", "--verify", "HEAD"])
-        .current_dir(dir)
-        .stdin(Stdio::null())
-        .output();
-    let output = output.ok().filter(|output| output.status.success())?;
-    Some(String::from_utf8_lossy(&output.stdout).trim().into())
+    output(command(dir).args(["rev-parse", "--verify", "HEAD"])).ok()
+}
+
+/// The top of the working tree that holds `dir`.
+pub fn top(dir: &Path) -> Result<PathBuf, Error> {
+    output(command(dir).args(["rev-parse", "--show-toplevel"])).map(PathBuf::from)
+}
+
+/// The full id of the commit that `revision` names.
+pub fn resolve(repository: &Path, revision: &str) -> Result<String, Error> {
+    let commit = format!("{revision}^{{commit}}");
+    output(command(repository).args(["rev-parse", "--verify", "--end-of-options", &commit])).map_err(|_| {
+        let shallow = output(command(repository).args(["rev-parse", "--is-shallow-repository"]));
+        Error::Git(if shallow.is_ok_and(|answer| answer == "true") {
+            format!(
+                "`{revision}` is not in this shallow clone; run `git fetch --unshallow`, or give actions/checkout \
+                 `fetch-depth: 0`"
+            )
+        } else {
+            format!("`{revision}` names no commit here; check its spelling, or `git fetch` it")
+        })
+    })
 }

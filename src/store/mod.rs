@@ -1,6 +1,7 @@
 //! What is kept on disk: YAML baselines, and the repository around them.
 
 pub mod atomic;
+mod checkout;
 mod file;
 mod folder;
 pub mod git;
@@ -9,10 +10,11 @@ mod yaml;
 
 use std::path::PathBuf;
 
+pub use checkout::Checkout;
 pub use folder::{Folder, Writer};
 pub use update::{Update, drop_card};
 
-/// Why baselines cannot be read or written.
+/// Why baselines cannot be read or written, or a commit cannot be had.
 #[derive(Debug, thiserror::Error)]
 pub enum Error {
     /// A file or the folder cannot be read.
@@ -31,6 +33,9 @@ pub enum Error {
     /// A file cannot be written. It is as it was.
     #[error("cannot write {0}, which is left as it was: {1}")]
     Write(PathBuf, String),
+    /// A commit cannot be found or checked out.
+    #[error("{0}")]
+    Git(String),
     /// The change that was asked for cannot be made.
     #[error("{0}")]
     Refused(String),

@@ -22,6 +22,8 @@ pub struct Update<'a> {
     pub add: bool,
     /// Remove the entries for which this holds, if the run has nothing on them.
     pub prunable: &'a dyn Fn(&MetricId) -> bool,
+    /// An entry that has moved by more than this is rewritten, noise or not: a check could flag it.
+    pub threshold: &'a dyn Fn(&MetricId, &Entry) -> Percent,
 }
 
 impl Update<'_> {
@@ -47,7 +49,7 @@ impl Update<'_> {
                 Reading::Measured(series) => {
                     let inherited = baselines.lookup(subtype.as_ref(), id).map(|found| found.entry);
                     let fresh = measured(series, inherited, card.as_ref(), clocks);
-                    let (action, entry) = self.merge(before.as_ref(), fresh);
+                    let (action, entry) = self.merge(id, before.as_ref(), fresh);
                     set.entries.extend(entry.map(|entry| (id.clone(), entry)));
                     action
                 }
@@ -69,7 +71,7 @@ impl Update<'_> {
     }
 
     /// What happens to an entry, and what takes its place if anything does.
-    fn merge(&self, old: Option<&Entry>, mut fresh: Entry) -> (Action, Option<Entry>) {
+    fn merge(&self, id: &MetricId, old: Option<&Entry>, mut fresh: Entry) -> (Action, Option<Entry>) {
         let Some(old) = old else { return (Action::Added, Some(fresh)) };
         let same_quantity = old.unit == fresh.unit && (old.method.is_none() || old.method == fresh.method);
         if self.add && !(same_quantity && old.clocks.comparable(fresh.clocks)) {
@@ -87,7 +89,8 @@ impl Update<'_> {
             && old.clocks.comparable(fresh.clocks)
             && (old.clocks == Clocks::Unknown) == (fresh.clocks == Clocks::Unknown);
         let same_pool = self.add || old.cards.len() <= 1;
-        if alike && same_pool && own.is_some_and(|own| moved_only_by_noise(own, old, &fresh)) {
+        let small = |own: &f64| (fresh.value / own - 1.0).abs() <= (self.threshold)(id, old).fraction();
+        if alike && same_pool && own.filter(small).is_some_and(|own| moved_only_by_noise(own, old, &fresh)) {
             return (Action::Kept, None);
         }
         if self.add && !others.is_empty() {
@@ -126,7 +129,7 @@ fn measured(series: &Series, previous: Option<&Entry>, card: Option<&CardId>, cl
     );
     let stated = Some(series.better).filter(|better| unit.better() != Some(*better));
     Entry {
-        better: stated.or(convertible.and_then(|entry| entry.better)),
+        better: convertible.and_then(|entry| entry.better).or(stated),
         threshold: previous.and_then(|entry| entry.threshold),
         absolute_threshold: convertible.and_then(|entry| entry.absolute_threshold),
         noise,
@@ -153,7 +156,7 @@ fn moved_only_by_noise(own: f64, old: &Entry, fresh: &Entry) -> bool {
 /// Each card's figure, moved along with a `value` that was edited by hand.
 fn pool(entry: &Entry) -> BTreeMap<CardId, f64> {
     if entry.cards.is_empty() {
-        return [(CardId::of(""), entry.value)].into();
+        return [(CardId::earlier(), entry.value)].into();
     }
     let factor = entry.value / median(&entry.cards.values().copied().collect::<Vec<_>>());
     entry.cards.iter().map(|(card, figure)| (card.clone(), round_to(figure * factor, 12))).collect()
@@ -182,6 +185,7 @@ fn revision(id: &MetricId, action: Action, old: Option<&Entry>, new: Option<&Ent
         old: old.map(shown),
         new: new.map(shown),
         noise: new.and_then(|e| e.noise),
+        reach: None,
     }
 }
 

@@ -69,6 +69,9 @@ fn one_unreadable_file_breaks_a_check_and_stops_a_rebaseline() {
     sandbox.baseline().results("r.json", &[("bench", 100.0)]);
     sandbox.check("--results r.json absent.json").exits(3).says("absent.json");
     sandbox.run("rebaseline --results r.json absent.json").exits(3);
+    sandbox.run("check --results r.json absent.json --json saved.json").exits(3);
+    sandbox.check("--results saved.json").exits(3).says("absent.json");
+    sandbox.run("check --results r.json --json ./r.json").exits(2).says("is an input");
     assert_eq!(sandbox.list("baselines"), ["any.yaml"]);
 }
 

@@ -1,10 +1,12 @@
 //! Tests of the real program, against a fake NVIDIA driver, in temporary folders.
 
+mod against;
 mod bad_input;
 mod check;
 #[cfg(feature = "clock-control")]
 mod clocks;
 mod commands;
+mod compare;
 mod devices;
 mod kernels;
 mod manual;

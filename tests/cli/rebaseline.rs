@@ -197,3 +197,47 @@ fn a_file_named_for_one_subtype_that_holds_another_is_not_overwritten() {
         ("subtype: H200\nbenchmarks: {}".into(), 2)
     );
 }
+
+#[test]
+fn a_benchmark_that_declares_failure_is_neither_stored_nor_pruned() {
+    let sandbox = Sandbox::new();
+    sandbox.results("r.json", &[("a/x", 1.0), ("a/y", 1.0)]).run("rebaseline --results r.json").exits(0);
+    let before = sandbox.read(FILE);
+    sandbox.write(
+        "r.json",
+        r#"{"benchmark": "a/x", "unit": "ms", "value": 5} {"benchmark": "a", "failed": "OOM"}"#,
+    );
+    sandbox.run("rebaseline --results r.json --filter a/* --prune").exits(3).says("OOM");
+    sandbox.config("").run("rebaseline --prune").exits(3).says("nothing was measured");
+    assert_eq!(sandbox.read(FILE), before);
+}
+
+#[test]
+fn the_advised_command_clears_the_verdict() {
+    let sandbox = Sandbox::new();
+    sandbox
+        .results("r.json", &[("a", 1.0), ("b", 1.0)])
+        .run("rebaseline --results r.json --baselines b --any-subtype")
+        .exits(0);
+    let report =
+        sandbox.results("r.json", &[("a", 2.0)]).run("check --results r.json --baselines b").exits(1);
+    for advice in report.stdout.split('`').skip(1).step_by(2) {
+        sandbox.shell(&advice.replacen("perf-gate", "$0", 1)).exits(0);
+    }
+    sandbox.run("check --results r.json --baselines b --subtype H200").exits(0);
+}
+
+#[test]
+fn it_says_what_a_check_can_catch_and_warns_of_a_threshold_below_that() {
+    let sandbox = Sandbox::new();
+    let wobble = |step| format!("echo $(($(cat ms) + {step})) >next; mv next ms");
+    let quiet = sandbox
+        .bench("", &wobble(1))
+        .ms(1000.0)
+        .run("rebaseline")
+        .exits(0)
+        .says("can catch")
+        .says("5 runs, ");
+    assert!(!quiet.stdout.contains("warning"), "{}", quiet.stdout);
+    sandbox.bench("", &wobble(5)).run("rebaseline").exits(0).says("its threshold of 5% is below the");
+}

@@ -30,9 +30,14 @@ impl Sandbox {
         let dir = tempfile::tempdir().unwrap();
         let fake = Fake::install(&fake_nvidia::beside_tests(), &dir.path().join("fake"), state);
         let sandbox = Self { env: Vec::new(), fake, dir };
-        let (locks, fake) = (sandbox.path("locks"), sandbox.path("fake"));
+        let [locks, fake, home] = ["locks", "fake", "home"].map(|name| sandbox.path(name));
+        sandbox.write(
+            "home/.gitconfig",
+            "[user]\nname = test\nemail = test@localhost\n[init]\ndefaultBranch = main",
+        );
         sandbox
             .env("PATH", &std::env::var("PATH").unwrap())
+            .env("HOME", home.to_str().unwrap())
             .env("PERF_GATE_CLOCKS", "observe")
             .env("PERF_GATE_LOCK_DIR", locks.to_str().unwrap())
             .env("LD_LIBRARY_PATH", fake.to_str().unwrap())
@@ -132,6 +137,21 @@ impl Sandbox {
     /// `check`, with the JSON report on stdout.
     pub fn check(&self, args: &str) -> Ran {
         self.run(format!("check --json - {args}").trim())
+    }
+
+    #[track_caller]
+    pub fn git(&self, args: &str) -> String {
+        let ran: Ran = self.command("git").args(args.split(' ')).output().unwrap().into();
+        ran.exits(0).stdout.trim_end().into()
+    }
+
+    /// Commits the project as it is, and gives the commit's id.
+    pub fn commit(&self) -> String {
+        self.git("init --quiet");
+        self.write(".git/info/exclude", "/fake\n/locks\n/home\n/log\n");
+        self.git("add --all");
+        self.git("commit --quiet --allow-empty --message change");
+        self.git("rev-parse HEAD")
     }
 
     pub fn wait_for(&self, file: &str) {

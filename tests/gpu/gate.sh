@@ -1,22 +1,7 @@
 #!/usr/bin/env bash
 # The gate, end to end, on a real GPU. Run it in the folder that `cargo xtask gpu-bundle` makes.
-# It needs this GPU's baselines, and nvcc for the last step. Clocks are only observed.
-set -euo pipefail
-export PERF_GATE_CLOCKS=observe
-
-# expect CODE COMMAND...: runs perf-gate, and shows its output only if it exits otherwise.
-expect() {
-    local code=0 output
-    output=$("$program" "${@:2}" 2>&1) || code=$?
-    [[ $code == "$1" ]] || { printf '%s\nFAILED: perf-gate %s exited %s, not %s\n' "$output" "${*:2}" "$code" "$1" && exit 1; }
-    echo "ok: perf-gate ${*:2} exits $code"
-}
-
-program=$PWD/perf-gate
-work=$(mktemp -d)
-trap 'rm -rf "$work"' EXIT
-cp -r perf-gate.toml baselines kernels benches "$work"
-cd "$work"
+# It needs this GPU's baselines, and nvcc for the last step.
+source tests/gpu/common.sh
 
 "$program" device | grep 'found by  *its PCI ID'
 for _ in {1..10}; do expect 0 check; done

@@ -1,5 +1,6 @@
 //! Development tasks: `cargo xtask <task>`.
 
+mod accuracy;
 mod bundle;
 mod layers;
 mod ptx;
@@ -18,6 +19,8 @@ enum Task {
     Layers,
     /// Build a release that cannot change a card, prove that, and gather it in gpu-bundle/
     GpuBundle,
+    /// Replay recorded and synthetic noise through the decision code, and hold it to its targets
+    Accuracy(accuracy::Args),
     /// Add the products in a CSV of PCI IDs to the subtype table
     Subtypes {
         /// Columns: device_id, subsystem_vendor_id, subsystem_id, product_name
@@ -32,6 +35,8 @@ fn main() -> Result<()> {
         Task::Layers => layers::check(),
         Task::GpuBundle => bundle::build(),
         Task::Subtypes { csv } => subtypes::extend(&csv),
+        Task::Accuracy(_) if cfg!(debug_assertions) => again_optimised(),
+        Task::Accuracy(args) => accuracy::run(&args),
         Task::Ptx => ptx::compile(),
     }
 }
@@ -47,6 +52,13 @@ fn cargo(args: &[&str]) -> Result<()> {
         Command::new(env!("CARGO")).args(args).current_dir(root()).status().context("starting cargo")?;
     ensure!(status.success(), "cargo {} failed", args.join(" "));
     Ok(())
+}
+
+/// Runs this very task in a release build.
+fn again_optimised() -> Result<()> {
+    let own: Vec<String> = std::env::args().skip(1).collect();
+    let run = ["run", "--quiet", "--release", "--package=xtask", "--"];
+    cargo(&run.into_iter().chain(own.iter().map(String::as_str)).collect::<Vec<_>>())
 }
 
 /// Every file below a folder, in order.

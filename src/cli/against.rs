@@ -1,0 +1,106 @@
+//! `--against` and `--against-dir`: the base commit's checkout, config and baselines.
+
+use std::path::{Path, PathBuf};
+
+use super::exit::Error;
+use super::project::{Project, flag};
+use crate::config;
+use crate::measure::{BaseSetup, Building};
+use crate::model::{Baselines, Plan};
+use crate::store::{Checkout, Folder, git};
+
+#[derive(clap::Args)]
+#[group(id = "base", multiple = false, conflicts_with = "results")]
+pub struct Args {
+    /// Also run this commit, in turns on the same card, and let the pair decide
+    #[arg(long, value_name = "REV")]
+    against: Option<String>,
+    /// The same, with a base checkout that is already built
+    #[arg(long, value_name = "DIR")]
+    against_dir: Option<PathBuf>,
+}
+
+impl Args {
+    /// The flags as they were given.
+    pub fn flags(&self) -> Vec<String> {
+        [
+            flag("--against", &self.against),
+            flag("--against-dir", self.against_dir.iter().map(|dir| dir.display())),
+        ]
+        .concat()
+    }
+}
+
+/// The base side of a check.
+pub struct Against {
+    name: String,
+    checkout: Option<Checkout>,
+    /// The base's own config; this change's, where the base has none.
+    pub plan: Plan,
+    /// The base's baselines.
+    pub baselines: Baselines,
+}
+
+/// `path` as seen from `from`, if it lies within it.
+fn below(from: &Path, path: &Path) -> Option<PathBuf> {
+    Some(path.canonicalize().ok()?.strip_prefix(from.canonicalize().ok()?).ok()?.into())
+}
+
+impl Against {
+    /// Finds or makes the base checkout, if one was asked for.
+    pub fn open(args: &Args, project: &Project) -> Result<Option<Self>, Error> {
+        let own = &project.plan.dir;
+        match (&args.against, &args.against_dir) {
+            (Some(revision), _) => {
+                let top = git::top(own)?;
+                let commit = git::resolve(&top, revision)?;
+                let checkout = Checkout::of(&top, &commit)?;
+                let read = Self::read(commit, project, (&top, checkout.dir()));
+                Ok(Some(Self { checkout: Some(checkout), ..read }))
+            }
+            (_, Some(dir)) if !dir.is_dir() => {
+                Err(Error::Usage(format!("--against-dir: {} is no folder", dir.display())))
+            }
+            (_, Some(dir)) => {
+                // DIR stands for the repository's top, the current folder or the config's: the first that fits.
+                let tops = git::top(own).into_iter().chain([".".into()]);
+                let fits = |top: &PathBuf| below(top, own).is_some_and(|inner| dir.join(inner).is_dir());
+                let top = tops.into_iter().find(fits).unwrap_or_else(|| own.clone());
+                let against = Self::read(dir.display().to_string(), project, (&top, dir));
+                if below(own, &against.plan.dir).is_some_and(|inner| inner.as_os_str().is_empty()) {
+                    log::warn!("--against-dir is this very checkout, so the check can show only noise");
+                }
+                Ok(Some(against))
+            }
+            (None, None) => Ok(None),
+        }
+    }
+
+    /// Damage on the base side only warns, or no change could ever mend it.
+    fn read(name: String, project: &Project, (own_top, base_top): (&Path, &Path)) -> Self {
+        let twin = |path: &Path| below(own_top, path).map(|inner| base_top.join(inner));
+        let dir = twin(&project.plan.dir).unwrap_or_else(|| base_top.into());
+        let plan = config::load(&dir.join(project.config_name())).unwrap_or_else(|error| {
+            if !matches!(error, config::Error::Absent(_)) {
+                log::warn!("the base runs with this change's config, since its own is damaged: {error}");
+            }
+            Plan { dir, ..project.plan.clone() }
+        });
+        let folder = twin(&project.baselines_dir).map(|dir| Folder::load(&dir));
+        let folder = folder
+            .and_then(|folder| folder.map_err(|error| log::warn!("the base's baselines: {error}")).ok());
+        Self {
+            name,
+            checkout: None,
+            plan,
+            baselines: folder.map(|folder| folder.baselines()).unwrap_or_default(),
+        }
+    }
+
+    /// What measuring needs to know of it.
+    pub fn setup(&self) -> BaseSetup<'_> {
+        let building =
+            self.checkout.as_ref().map_or(Building::Never, |checkout| Building::Once(checkout.stamps()));
+        BaseSetup { name: &self.name, plan: &self.plan, building }
+    }
+}

@@ -1,0 +1,50 @@
+//! `perf-gate compare`.
+
+use std::path::{Path, PathBuf};
+
+use super::exit::{Error, Exit};
+use super::output::Outputs;
+use super::results;
+use crate::model::Format;
+use crate::{gate, render};
+
+#[derive(clap::Args)]
+pub struct Args {
+    /// A result file or saved report
+    a: PathBuf,
+    /// Another, which is set against A
+    b: PathBuf,
+    /// The format of both [default: detected]
+    #[arg(long, value_name = "NAME")]
+    format: Option<Format>,
+    /// Write the comparison as JSON; `-` for stdout
+    #[arg(long, value_name = "PATH")]
+    json: Option<PathBuf>,
+}
+
+pub fn run(args: &Args) -> Result<Exit, Error> {
+    let outputs = Outputs::open(&[(&args.json, render::json)])?.sparing([&args.a, &args.b])?;
+    let read = |path: &Path| results::read_one(path, args.format).map_err(Error::Broken);
+    let (a, b) = (read(&args.a)?, read(&args.b)?);
+    let names = [&args.a, &args.b].map(|path| path.display().to_string());
+    let mut contrast = gate::contrast(names, &a.readings, &b.readings);
+
+    if let Some((ours, theirs)) = a.subtype.zip(b.subtype).filter(|(a, b)| a != b) {
+        contrast.warnings.push(format!("A is from {ours} and B from {theirs}"));
+    }
+    let (a, b) = (a.conditions.unwrap_or_default(), b.conditions.unwrap_or_default());
+    if !a.clocks.comparable(b.clocks) {
+        contrast.warnings.push(format!(
+            "A's clocks were {} and B's {}",
+            a.clocks.describe(),
+            b.clocks.describe()
+        ));
+    }
+    contrast.warnings.extend(a.faults.into_iter().chain(b.faults));
+
+    let exit = outputs.finish(&contrast, &render::contrast::render(&contrast), Exit::Success);
+    if contrast.results.is_empty() {
+        return Err(Error::Broken("nothing was compared: the two have no metric in common".into()));
+    }
+    Ok(exit)
+}

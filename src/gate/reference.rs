@@ -1,0 +1,81 @@
+//! Chooses what a metric is judged against.
+
+use std::collections::BTreeSet;
+
+use super::Gate;
+use super::comparison::{Bar, Comparison, Refusal};
+use crate::model::{Entry, Match, MetricId, Reading, Run, Series};
+
+/// A pool's spread counts as known from this many cards on.
+const CARDS_TO_SKIP_PAIR: usize = 3;
+
+/// A metric with its reference.
+pub struct Judged<'a> {
+    /// The comparison that decides.
+    pub comparison: Result<Comparison, Refusal>,
+    /// The stored baseline, whether or not it decides.
+    pub stored: Option<Match<'a>>,
+    /// The comparison with it, where the pair decides instead.
+    pub beside: Option<Comparison>,
+    /// The base commit's entry, where this change has moved it.
+    pub accepted: Option<&'a Entry>,
+}
+
+impl<'a> Gate<'a> {
+    /// Under `--against` the pair decides, unless the change is accepted, the base commit has no
+    /// such figure, or the baseline alone is enough to pass.
+    pub(super) fn judge(&self, run: &Run, id: &MetricId, series: &Series) -> Judged<'a> {
+        let stored = self.baselines.lookup(run.subtype.as_ref(), id);
+        let entry = stored.map(|found| found.entry);
+        let bar = Bar::new(series, entry, self.policy.threshold(id, entry));
+        let by_baseline = entry
+            .ok_or(Refusal::NoBaseline)
+            .and_then(|entry| Comparison::with_baseline(series, &run.conditions, entry, bar));
+        let accepted = self.accepted(run, id);
+        let by = |comparison, beside| Judged { comparison, stored, beside, accepted };
+
+        let Some(base) = &run.base else { return by(by_baseline, None) };
+        if accepted.is_some() && !matches!(by_baseline, Err(Refusal::Clocks(_))) {
+            return by(by_baseline, None);
+        }
+        if !id.owners().any(|owner| base.tried.contains(owner)) {
+            let passes = entry.is_some_and(knows_its_spread)
+                && by_baseline.as_ref().is_ok_and(Comparison::leaves_no_room);
+            return by(if passes { by_baseline } else { Err(Refusal::Unpaired) }, None);
+        }
+        let Some((_, Reading::Measured(theirs))) = base.readings.covering(id) else {
+            return by(by_baseline, None);
+        };
+        match Comparison::with_base(series, theirs, bar) {
+            Err(_) if by_baseline.is_ok() => by(by_baseline, None),
+            paired => by(paired, by_baseline.ok()),
+        }
+    }
+
+    /// The config entries whose first run can do without the base commit, which may then never be built.
+    pub fn screened(&self, run: &Run) -> BTreeSet<&'a str> {
+        let subtype = run.subtype.as_ref();
+        let (mut able, mut unable) = (BTreeSet::new(), BTreeSet::new());
+        for id in
+            self.baselines.ids(subtype).filter(|id| self.policy.selection.includes(id, self.policy.plan))
+        {
+            let pooled =
+                self.baselines.lookup(subtype, id).is_some_and(|found| knows_its_spread(found.entry));
+            let names = if pooled || self.accepted(run, id).is_some() { &mut able } else { &mut unable };
+            names.extend(self.policy.plan.owner(id).map(|entry| entry.name.as_str()));
+        }
+        &able - &unable
+    }
+
+    fn accepted(&self, run: &Run, id: &MetricId) -> Option<&'a Entry> {
+        let before = self.policy.base_baselines?.lookup(run.subtype.as_ref(), id)?.entry;
+        let now = self.baselines.lookup(run.subtype.as_ref(), id)?.entry;
+        let same =
+            now.unit.same_kind(&before.unit) && (now.base_value() / before.base_value() - 1.0).abs() < 1e-9;
+        (!same).then_some(before)
+    }
+}
+
+fn knows_its_spread(entry: &Entry) -> bool {
+    entry.cards.len() >= CARDS_TO_SKIP_PAIR && entry.noise.is_some()
+}

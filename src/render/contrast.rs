@@ -1,0 +1,81 @@
+//! The output of `compare`.
+
+use super::table::{BAD, DOUBTFUL, GOOD, QUIET, remark, table};
+use super::words::{amount, mean_and_sd, signed_percent};
+use crate::model::text::{printable, round_to};
+use crate::model::{Basis, Contrast, Difference, Summary};
+
+/// A table of both sides' figures, then each change in words.
+pub fn render(contrast: &Contrast) -> String {
+    let side = |difference: &Difference, name: &str, summary: &Summary| {
+        let unit = difference.unit.fitting(difference.a.median);
+        let cells = [
+            name.into(),
+            difference.id.benchmark.clone(),
+            difference.id.metric.clone(),
+            format!("{} {unit}", unit.number(summary.median)),
+            summary.sd.map(|sd| mean_and_sd(&unit, summary.mean, sd)).unwrap_or_default(),
+            summary.total.filter(|_| summary.samples > 1).map(|total| unit.show(total)).unwrap_or_default(),
+            summary.samples.to_string(),
+            summary.runs.to_string(),
+        ];
+        (QUIET, cells)
+    };
+    let rows: Vec<_> =
+        contrast.results.iter().flat_map(|it| [side(it, "A", &it.a), side(it, "B", &it.b)]).collect();
+    let figures =
+        table(["", "benchmark", "metric", ">median", ">mean ± SD", ">total", ">samples", ">runs"], &rows);
+
+    let changes = contrast.results.iter().map(|difference| {
+        let style = match () {
+            () if !is_clear(difference) => QUIET,
+            () if difference.change * difference.better.sign() > 0.0 => BAD,
+            () => GOOD,
+        };
+        remark(style, &printable(&difference.id.to_string()), &sentence(difference))
+    });
+    let by_samples = contrast.results.iter().any(|difference| difference.basis == Some(Basis::Samples));
+    let caveat =
+        "with one process run a side, an interval covers only the noise within it; runs often differ by more";
+    let warnings = contrast.warnings.iter().map(String::as_str).chain(by_samples.then_some(caveat));
+    let [a, b] = &contrast.names;
+    let parts: [String; 4] = [
+        format!("A: {}\nB: {}\n", printable(a), printable(b)),
+        figures,
+        changes.collect(),
+        warnings.map(|warning| remark(DOUBTFUL, "warning", warning)).collect(),
+    ];
+    parts.into_iter().filter(|part| !part.is_empty()).collect::<Vec<_>>().join("\n")
+}
+
+fn is_clear(difference: &Difference) -> bool {
+    difference.change != 0.0 && difference.interval.is_none_or(|(low, high)| low > 0.0 || high < 0.0)
+}
+
+/// Names the quantity, since "26% faster" can mean two things.
+pub fn sentence(difference: &Difference) -> String {
+    let Difference { unit, change, better, interval, .. } = difference;
+    let (size, up) = (amount(*change), *change > 0.0);
+    let times = |ratio: f64| format!("{}x", round_to(ratio, if (ratio - 1.0).abs() < 0.05 { 4 } else { 3 }));
+    let mut fact = if *change == 0.0 {
+        "B and A are the same".into()
+    } else if unit.is_time() {
+        format!(
+            "B takes {size} {} time than A ({} the speed)",
+            if up { "more" } else { "less" },
+            times(1.0 / (1.0 + change))
+        )
+    } else {
+        let (quantity, way) =
+            (if unit.is_timed() { "B's rate" } else { "B" }, if up { "higher" } else { "lower" });
+        let judgement = if change * better.sign() > 0.0 { "worse" } else { "better" };
+        format!("{quantity} is {size} {way} than A ({} as much, which is {judgement})", times(1.0 + change))
+    };
+    match interval {
+        Some((low, high)) => {
+            fact += &format!("; 95% interval {} to {}", signed_percent(*low), signed_percent(*high))
+        }
+        None => fact += "; too few samples for an interval",
+    }
+    if is_clear(difference) || *change == 0.0 { fact } else { format!("no clear difference: {fact}") }
+}

@@ -1,0 +1,97 @@
+//! How often the gate cries wolf, and what it catches: replayed on recordings and on synthetic noise.
+
+mod recordings;
+mod replay;
+mod synthetic;
+
+use std::path::PathBuf;
+
+use anyhow::{Result, ensure};
+use fastrand::Rng;
+
+use replay::{Mode, Suite, Tally};
+
+#[derive(clap::Args)]
+pub struct Args {
+    /// A tenth of the checks, for CI; targets then allow for the larger sampling error
+    #[arg(long)]
+    quick: bool,
+    /// Seeds every draw
+    #[arg(long, default_value_t = 1)]
+    seed: u64,
+    /// A folder of cards, each a folder of JSON lines with `benchmark` and `samples_us`
+    #[arg(long, value_name = "DIR")]
+    recordings: Option<PathBuf>,
+    /// Only the scenarios whose name holds this
+    #[arg(long, value_name = "TEXT", default_value = "")]
+    only: String,
+}
+
+/// A suite, a way of checking it, and what the gate must achieve.
+struct Scenario {
+    name: String,
+    suite: Suite,
+    mode: Mode,
+    /// Unchanged checks; each slowdown gets half as many.
+    checks: usize,
+    /// The most unchanged checks that may fail.
+    false_failures: Option<f64>,
+    /// The most runs per benchmark and side, on average, when unchanged.
+    runs: Option<f64>,
+    /// A class, its slowdown, and the least share that must be caught.
+    slowdowns: Vec<(&'static str, f64, Option<f64>)>,
+}
+
+/// Prints a Markdown table of every scenario, and fails if a target is missed.
+pub fn run(args: &Args) -> Result<()> {
+    let dir = args.recordings.clone().unwrap_or_else(|| crate::root().join("xtask/recordings"));
+    let mut scenarios = recordings::scenarios(&dir)?;
+    scenarios.extend(synthetic::scenarios());
+    scenarios.retain(|scenario| scenario.name.contains(&args.only));
+    ensure!(!scenarios.is_empty(), "no scenario's name holds `{}`", args.only);
+
+    println!("| Scenario | Change | Checks | perf-gate fails | 10% rule | t-test | Unclear | Runs |");
+    println!("| --- | --- | ---: | ---: | ---: | ---: | ---: | ---: |");
+    let mut missed = Vec::new();
+    for scenario in &scenarios {
+        missed.extend(evaluate(scenario, args).into_iter().map(|miss| format!("{}: {miss}", scenario.name)));
+    }
+    ensure!(missed.is_empty(), "targets missed:\n{}", missed.join("\n"));
+    Ok(())
+}
+
+fn evaluate(scenario: &Scenario, args: &Args) -> Vec<String> {
+    let checks = if args.quick { scenario.checks / 10 } else { scenario.checks };
+    let replay = |checks, slowdown| {
+        scenario.suite.replay(scenario.mode, checks, slowdown, &mut Rng::with_seed(args.seed))
+    };
+    // Two standard errors of a share.
+    let slack = |share: f64, checks: usize| {
+        if args.quick { 2.0 * (share * (1.0 - share) / checks as f64).sqrt() } else { 0.0 }
+    };
+    let mut missed = Vec::new();
+
+    let unchanged = replay(checks, None);
+    print_row(&scenario.name, "none", &unchanged);
+    if scenario.false_failures.is_some_and(|most| unchanged.share(0) > most + slack(most, checks)) {
+        missed.push("too many unchanged checks fail".into());
+    }
+    if scenario.runs.is_some_and(|most| unchanged.mean_runs() > most) {
+        missed.push("it takes too many runs".into());
+    }
+    for &(class, size, least) in &scenario.slowdowns {
+        let slowed = replay(checks / 2, Some((class, size)));
+        let change = format!("{class} +{:.0}%", size * 100.0);
+        print_row("", change.trim(), &slowed);
+        if least.is_some_and(|least| slowed.share(0) < least - slack(least, checks / 2)) {
+            missed.push(format!("{change} is caught too seldom"));
+        }
+    }
+    missed
+}
+
+fn print_row(name: &str, change: &str, tally: &Tally) {
+    let shares = [tally.share(0), tally.share(1), tally.share(2), tally.unclear_share()];
+    let shares = shares.map(|share| format!("{:.1}%", share * 100.0)).join(" | ");
+    println!("| {name} | {change} | {} | {shares} | {:.1} |", tally.checks, tally.mean_runs());
+}

@@ -1,0 +1,239 @@
+//! Whole checks, with draws in place of process runs. The decisions are the product's own.
+
+use std::collections::BTreeSet;
+use std::fmt::Write;
+
+use fastrand::Rng;
+use perf_gate::internals::{
+    Base, Baselines, Better, CardId, Estimate, Figure, Gate, MetricId, Moments, Plan, Policy, Reading,
+    Readings, Run, Selection, Series, Side, Spread, Unit, Update, Verdict, median, parse_config,
+};
+
+/// `rebaseline`'s default.
+const BASELINE_RUNS: usize = 5;
+
+/// What a check has to go on.
+#[derive(Debug, Clone, Copy)]
+pub struct Mode {
+    /// Whether the base commit is run.
+    pub paired: bool,
+    /// Where the baselines come from.
+    pub pool: Pool,
+}
+
+/// The cards behind the baselines.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum Pool {
+    /// There are no baselines.
+    None,
+    /// The card of the check.
+    Own,
+    /// One card, and not that of the check.
+    Another,
+    /// Up to three cards, and not that of the check.
+    Others,
+}
+
+/// One config entry.
+pub struct Bench {
+    pub name: String,
+    pub class: &'static str,
+    pub threshold: f64,
+}
+
+/// One process run's circumstances.
+pub struct Moment {
+    pub card: usize,
+    pub bench: usize,
+    /// How many process runs came before it in this check.
+    pub elapsed: usize,
+    /// What the true time is multiplied by.
+    pub factor: f64,
+}
+
+/// Gives each metric's figure for one process run.
+pub type Draw = Box<dyn Fn(&Moment, &mut Rng) -> Vec<f64>>;
+
+/// Benchmarks and the noise of their runs.
+pub struct Suite {
+    pub benches: Vec<Bench>,
+    pub cards: usize,
+    pub draw: Draw,
+}
+
+/// Counts over many checks. With a slowdown, they are of the slowed benchmark's first metric alone.
+#[derive(Debug, Default)]
+pub struct Tally {
+    pub checks: usize,
+    /// The checks failed by perf-gate, by a fixed 10% rule and by a t-test.
+    failed: [usize; 3],
+    metrics: usize,
+    unclear: usize,
+    runs: usize,
+}
+
+impl Tally {
+    pub fn share(&self, rule: usize) -> f64 {
+        self.failed[rule] as f64 / self.checks as f64
+    }
+
+    pub fn unclear_share(&self) -> f64 {
+        self.unclear as f64 / self.metrics as f64
+    }
+
+    /// Per metric and side.
+    pub fn mean_runs(&self) -> f64 {
+        self.runs as f64 / self.metrics as f64
+    }
+}
+
+fn id(bench: &Bench, metric: usize) -> MetricId {
+    MetricId::new(&bench.name, format!("m{metric}"))
+}
+
+impl Suite {
+    /// Checks on each card in turn. A slowdown goes to each benchmark of its class in turn, and to one metric.
+    pub fn replay(&self, mode: Mode, checks: usize, slowdown: Option<(&str, f64)>, rng: &mut Rng) -> Tally {
+        let (plan, selection) = (self.plan(), Selection::default());
+        let mut tally = Tally { checks, ..Tally::default() };
+        for check in 0..checks {
+            let card = check % self.cards;
+            let slowed = slowdown.map(|(class, size)| {
+                let members: Vec<_> =
+                    (0..self.benches.len()).filter(|&i| self.benches[i].class == class).collect();
+                (members[check / self.cards.min(4) % members.len()], 1.0 + size)
+            });
+            let (baselines, history) = self.baselines(mode.pool, card, rng);
+            let mut gate = Gate::new(&baselines, Policy::new(&plan, &selection));
+            let run = self.check(&mut gate, mode.paired, card, slowed, rng);
+
+            let target = slowed.map(|(bench, _)| id(&self.benches[bench], 0));
+            let mut failed = [false; 3];
+            for finding in
+                gate.report(&run).results.iter().filter(|it| target.as_ref().is_none_or(|id| *id == it.id))
+            {
+                let logs =
+                    |figures: &[Figure]| figures.iter().map(|figure| figure.median.ln()).collect::<Vec<_>>();
+                let reference = match history.covering(&finding.id) {
+                    Some((_, Reading::Measured(series))) if finding.base_figures.is_empty() => {
+                        &series.figures
+                    }
+                    _ => &finding.base_figures,
+                };
+                let (ours, theirs) = (logs(&finding.figures), logs(reference));
+                failed[0] |= finding.verdict == Verdict::Regressed;
+                failed[1] |= median(&ours) - median(&theirs) > 0.1_f64.ln_1p();
+                failed[2] |= t_test(&ours, &theirs);
+                tally.metrics += 1;
+                tally.unclear += usize::from(finding.verdict == Verdict::Unclear);
+                tally.runs += finding.runs;
+            }
+            tally.failed.iter_mut().zip(failed).for_each(|(count, failed)| *count += usize::from(failed));
+        }
+        tally
+    }
+
+    fn plan(&self) -> Plan {
+        let mut config = String::new();
+        for Bench { name, threshold, .. } in &self.benches {
+            writeln!(
+                config,
+                "[[benchmark]]\nname = '{name}'\ncommand = 'x'\nthreshold = '{}%'",
+                threshold * 100.0
+            )
+            .unwrap();
+        }
+        parse_config(&config, "replay.toml".as_ref()).expect("a valid config")
+    }
+
+    fn empty_run(card: usize) -> Run {
+        let mut run = Run { subtype: "replay".parse().ok(), ..Run::default() };
+        run.conditions.card = Some(CardId::of(&card.to_string()));
+        run
+    }
+
+    fn process_run(&self, moment: &Moment, rng: &mut Rng) -> Readings {
+        let reading = |value| {
+            Reading::Measured(Series::new(&Unit::seconds(), Better::Lower, vec![Figure::single(value)]))
+        };
+        let values = (self.draw)(moment, rng).into_iter().enumerate();
+        values.map(|(metric, value)| (id(&self.benches[moment.bench], metric), reading(value))).collect()
+    }
+
+    /// What `rebaseline --add` makes of the pool's cards, and all their runs for the other rules.
+    fn baselines(&self, pool: Pool, card: usize, rng: &mut Rng) -> (Baselines, Readings) {
+        let cards: Vec<usize> = match pool {
+            Pool::None => Vec::new(),
+            Pool::Own => vec![card],
+            Pool::Another => vec![(card + rng.usize(1..self.cards)) % self.cards],
+            Pool::Others => (1..self.cards.min(4)).map(|step| (card + step) % self.cards).collect(),
+        };
+        let (mut baselines, mut history) = (Baselines::default(), Readings::default());
+        for card in cards {
+            let mut run = Self::empty_run(card);
+            for elapsed in 0..BASELINE_RUNS * self.benches.len() {
+                let moment = Moment { card, bench: elapsed % self.benches.len(), elapsed, factor: 1.0 };
+                run.readings.absorb(self.process_run(&moment, rng));
+            }
+            let (set, _) = Update {
+                any_subtype: false,
+                add: true,
+                prunable: &|_| false,
+                threshold: &|_, _| Plan::DEFAULT_THRESHOLD,
+            }
+            .apply(&baselines, &run);
+            baselines.add(set);
+            history.absorb(run.readings);
+        }
+        (baselines, history)
+    }
+
+    /// The rounds of `perf-gate check`.
+    fn check(
+        &self,
+        gate: &mut Gate,
+        paired: bool,
+        card: usize,
+        slowed: Option<(usize, f64)>,
+        rng: &mut Rng,
+    ) -> Run {
+        let mut run = Run { base: paired.then(Base::default), ..Self::empty_run(card) };
+        let mut screened = gate.screened(&run);
+        let mut wanted: BTreeSet<&str> = self.benches.iter().map(|bench| bench.name.as_str()).collect();
+        let (mut runs, mut elapsed) = (vec![[0, 0]; self.benches.len()], 0);
+        while !wanted.is_empty() {
+            for (bench, Bench { name, .. }) in self.benches.iter().enumerate() {
+                if !wanted.contains(name.as_str()) {
+                    continue;
+                }
+                let mut base = run.base.as_mut().filter(|_| !screened.remove(name.as_str()));
+                for &side in Side::turns(runs[bench][0], base.is_some().then_some(runs[bench][1])) {
+                    let factor = slowed
+                        .filter(|(slow, _)| *slow == bench && side == Side::Head)
+                        .map_or(1.0, |it| it.1);
+                    let readings = self.process_run(&Moment { card, bench, elapsed, factor }, rng);
+                    match &mut base {
+                        Some(base) if side == Side::Base => {
+                            base.tried.insert(name.clone());
+                            base.readings.absorb(readings);
+                        }
+                        _ => run.readings.absorb(readings),
+                    }
+                    runs[bench][side as usize] += 1;
+                    elapsed += 1;
+                }
+            }
+            wanted = gate.suspects(&run);
+        }
+        run
+    }
+}
+
+/// Student's two-sample test of "slower", one-sided at 5%, with no threshold and no correction.
+fn t_test(ours: &[f64], theirs: &[f64]) -> bool {
+    let Some(spread) = [ours, theirs].into_iter().filter_map(Spread::of).reduce(Spread::pooled) else {
+        return false;
+    };
+    let error = spread.times(1.0 / ours.len() as f64 + 1.0 / theirs.len() as f64);
+    Estimate::new(Moments::of(ours).mean - Moments::of(theirs).mean, error).doubt_above(0.0) < 0.05
+}
