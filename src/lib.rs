@@ -3,11 +3,16 @@
 //! This library exists to serve the `perf-gate` program, whose commands and files are the stable
 //! interface. ARCHITECTURE.md maps the code.
 
+// A lean build leaves out the callers of some shared code. The full build finds what is really dead.
+#![cfg_attr(not(feature = "github"), allow(dead_code, unused_imports))]
+
 mod cli;
 mod config;
 mod device;
 mod formats;
 mod gate;
+#[cfg(feature = "github")]
+mod github;
 mod measure;
 mod model;
 mod render;

@@ -17,4 +17,5 @@ jobs:
         with:
           persist-credentials: false
       - run: rustup toolchain install 1.95 --profile default && rustup override set 1.95
+      - uses: mamba-org/setup-micromamba@v2
       - run: .ci/run

@@ -4,9 +4,10 @@ use std::path::{Path, PathBuf};
 
 use super::exit::Error;
 use super::project::{Project, flag};
+use super::rules::below;
 use crate::config;
 use crate::measure::{BaseSetup, Building};
-use crate::model::{Baselines, Plan};
+use crate::model::{Plan, Rules};
 use crate::store::{Checkout, Folder, git};
 
 #[derive(clap::Args)]
@@ -35,15 +36,8 @@ impl Args {
 pub struct Against {
     name: String,
     checkout: Option<Checkout>,
-    /// The base's own config; this change's, where the base has none.
-    pub plan: Plan,
-    /// The base's baselines.
-    pub baselines: Baselines,
-}
-
-/// `path` as seen from `from`, if it lies within it.
-fn below(from: &Path, path: &Path) -> Option<PathBuf> {
-    Some(path.canonicalize().ok()?.strip_prefix(from.canonicalize().ok()?).ok()?.into())
+    /// The base's baselines and config; this change's config, where the base has none.
+    pub rules: Rules,
 }
 
 impl Against {
@@ -67,7 +61,7 @@ impl Against {
                 let fits = |top: &PathBuf| below(top, own).is_some_and(|inner| dir.join(inner).is_dir());
                 let top = tops.into_iter().find(fits).unwrap_or_else(|| own.clone());
                 let against = Self::read(dir.display().to_string(), project, (&top, dir));
-                if below(own, &against.plan.dir).is_some_and(|inner| inner.as_os_str().is_empty()) {
+                if below(own, &against.rules.plan.dir).is_some_and(|inner| inner.as_os_str().is_empty()) {
                     log::warn!("--against-dir is this very checkout, so the check can show only noise");
                 }
                 Ok(Some(against))
@@ -89,18 +83,14 @@ impl Against {
         let folder = twin(&project.baselines_dir).map(|dir| Folder::load(&dir));
         let folder = folder
             .and_then(|folder| folder.map_err(|error| log::warn!("the base's baselines: {error}")).ok());
-        Self {
-            name,
-            checkout: None,
-            plan,
-            baselines: folder.map(|folder| folder.baselines()).unwrap_or_default(),
-        }
+        let baselines = folder.map(|folder| folder.baselines()).unwrap_or_default();
+        Self { name, checkout: None, rules: Rules { plan, baselines } }
     }
 
     /// What measuring needs to know of it.
     pub fn setup(&self) -> BaseSetup<'_> {
         let building =
             self.checkout.as_ref().map_or(Building::Never, |checkout| Building::Once(checkout.stamps()));
-        BaseSetup { name: &self.name, plan: &self.plan, building }
+        BaseSetup { name: &self.name, plan: &self.rules.plan, building }
     }
 }

@@ -1,13 +1,12 @@
 //! `perf-gate check`.
 
-use std::path::PathBuf;
-
 use super::against::{self, Against};
 use super::exit::{Error, Exit};
-use super::output::Outputs;
+use super::output::{Documents, Outputs};
 use super::project::{self, Project, Schedule, flag};
-use crate::gate::{Gate, Policy};
-use crate::model::{Invocation, Outcome, Percent};
+use super::{actions, rules};
+use crate::gate::{self, Gate, Policy};
+use crate::model::{Invocation, Outcome, Percent, Report};
 use crate::render;
 use crate::store::Folder;
 
@@ -20,37 +19,72 @@ pub struct Args {
     /// The smallest change for the worse that fails; outranks the baselines and the config
     #[arg(long, value_name = "PERCENT")]
     threshold: Option<Percent>,
+    #[command(flatten)]
+    rules: rules::Args,
     /// Exit 4 if any verdict is unclear
     #[arg(long)]
     strict: bool,
-    /// Write the JSON report; `-` for stdout
-    #[arg(long, value_name = "PATH")]
-    json: Option<PathBuf>,
+    /// Exit 0 whatever the verdict
+    #[arg(long)]
+    report_only: bool,
+    #[command(flatten)]
+    documents: Documents,
+    /// Also write the outputs, summary and annotations of a GitHub Actions step
+    #[arg(long)]
+    github: bool,
+}
+
+impl Args {
+    fn invocation(&self) -> Invocation {
+        let check = [
+            self.project.selection_flags(),
+            flag("--threshold", self.threshold),
+            self.base.flags(),
+            flag("--thresholds-from", &self.rules.thresholds_from),
+            self.strict.then(|| "--strict".into()).into_iter().collect(),
+        ];
+        Invocation { project: self.project.project_flags(), check: check.concat() }
+    }
 }
 
 pub fn run(args: &Args) -> Result<Exit, Error> {
-    let project = Project::load(&args.project, false)?;
+    let mut project = Project::load(&args.project, false)?;
     let baselines = Folder::load(&project.baselines_dir)?.baselines();
-    let outputs = Outputs::open(&[(&args.json, render::json)])?.sparing(&args.project.results)?;
+    let outputs = Outputs::of_report(&args.documents)?.sparing(&args.project.results)?;
     let against = Against::open(&args.base, &project)?;
+
+    let trusted = args.rules.load(&project)?;
+    let mut changes = Vec::new();
+    if let Some(trusted) = &trusted {
+        // The base branch may have moved on, and what it did since is not this change's doing.
+        let before = against.as_ref().map_or(trusted, |against| &against.rules);
+        changes = gate::changes(before, &project.plan, &baselines);
+        project.plan.adopt(&trusted.plan);
+    }
+    project.narrow()?;
 
     let policy = Policy {
         plan: &project.plan,
         selection: &project.selection,
-        base_baselines: against.as_ref().map(|against| &against.baselines),
+        base_baselines: against.as_ref().map(|against| &against.rules.baselines),
+        trusted: trusted.as_ref(),
         threshold: args.threshold,
         strict: args.strict,
         fixed_runs: !args.project.results.is_empty(),
     };
     let mut gate = Gate::new(&baselines, policy);
     let run = project.run(against.as_ref().map(Against::setup), Schedule::UntilSettled(&mut gate))?;
-    let mut report = gate.report(&run);
-    let strict = args.strict.then(|| "--strict".into()).into_iter().collect();
-    let own =
-        [args.project.selection_flags(), flag("--threshold", args.threshold), args.base.flags(), strict];
-    report.invocation = Invocation { project: args.project.project_flags(), check: own.concat() };
+    let (stage, shard) = (args.project.stage.clone(), args.project.shard);
+    let mut report = Report { invocation: args.invocation(), stage, shard, changes, ..gate.report(&run) };
     if project.cancel.is_set() {
         report.outcome = Outcome::Cancelled;
     }
-    Ok(outputs.finish(&report, &render::terminal::render(&report), Exit::of(report.outcome, &project.cancel)))
+
+    let excused = args.report_only && report.outcome != Outcome::Cancelled;
+    let exit = if excused { Exit::Success } else { Exit::of(report.outcome, &project.cancel) };
+    let exit = outputs.finish(&report, &render::terminal::render(&report), exit);
+    if args.github {
+        actions::tell(&report, args.documents.json.as_deref());
+    }
+    Ok(exit)
 }

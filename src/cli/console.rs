@@ -2,6 +2,7 @@
 //!
 //! A closed stream is no error here: it must not keep clocks locked or change an exit code.
 
+use std::borrow::Cow;
 use std::io::Write;
 use std::sync::Mutex;
 use std::time::Duration;
@@ -10,6 +11,7 @@ use indicatif::{ProgressBar, ProgressStyle};
 use log::Level;
 
 use crate::model::text::printable;
+use crate::render::escape::inert;
 use crate::render::table::{BAD, DOUBTFUL, QUIET, remark};
 
 static BAR: Mutex<Option<ProgressBar>> = Mutex::new(None);
@@ -21,14 +23,34 @@ pub fn install() {
     }
 }
 
+/// Shows children's output too, as it comes.
+pub fn be_verbose() {
+    log::set_max_level(log::LevelFilter::Debug);
+}
+
+/// GitHub's runner takes orders from a step's output, where names and messages of users' code end up.
+fn for_log(text: &str) -> Cow<'_, str> {
+    if std::env::var_os("GITHUB_ACTIONS").is_some() { inert(text).into() } else { text.into() }
+}
+
+/// Prints the help, or what is wrong with the arguments, which it may quote.
+pub fn exit_with(error: &clap::Error) -> ! {
+    if error.use_stderr() {
+        eprint(&error.render().ansi().to_string())
+    } else {
+        drop(error.print())
+    }
+    std::process::exit(error.exit_code())
+}
+
 /// Prints text that may hold colour to stdout.
 pub fn print(text: &str) {
-    anstream::stdout().write_all(text.as_bytes()).ok();
+    anstream::stdout().write_all(for_log(text).as_bytes()).ok();
 }
 
 /// Prints text that may hold colour to stderr.
 pub fn eprint(text: &str) {
-    let write = || drop(anstream::stderr().write_all(text.as_bytes()));
+    let write = || drop(anstream::stderr().write_all(for_log(text).as_bytes()));
     match BAR.lock().ok().and_then(|bar| bar.clone()) {
         Some(bar) => bar.suspend(write),
         None => write(),
@@ -46,7 +68,8 @@ impl log::Log for Stderr {
         let (style, label) = match record.level() {
             Level::Error => (BAD, "error"),
             Level::Warn => (DOUBTFUL, "warning"),
-            _ => (QUIET, "perf-gate"),
+            Level::Info => (QUIET, "perf-gate"),
+            _ => (QUIET, "output"),
         };
         if self.enabled(record.metadata()) {
             eprint(&remark(style, label, &record.args().to_string()));

@@ -64,6 +64,9 @@ pub enum Error {
     Store(#[from] store::Error),
     #[error(transparent)]
     Device(#[from] device::Error),
+    #[cfg(feature = "github")]
+    #[error(transparent)]
+    Github(#[from] crate::github::Error),
     #[error("{0}")]
     Broken(String),
 }
@@ -73,6 +76,10 @@ impl Error {
         match self {
             Self::Usage(_) | Self::Invalid(_) | Self::Config(_) | Self::Store(_) => Exit::Usage,
             Self::Broken(_) => Exit::Broken,
+            #[cfg(feature = "github")]
+            Self::Github(crate::github::Error::Setup(_)) => Exit::Usage,
+            #[cfg(feature = "github")]
+            Self::Github(_) => Exit::Broken,
             Self::Device(_) => Exit::Unfit,
         }
     }

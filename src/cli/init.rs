@@ -1,30 +1,107 @@
 //! `perf-gate init`.
 
-use std::io::{ErrorKind, Write};
-use std::path::PathBuf;
+use std::fs::{self, File};
+use std::io::{self, ErrorKind, Write};
+use std::path::{Path, PathBuf};
 
 use super::console;
 use super::exit::{Error, Exit};
 use crate::config;
+
+/// This repository's own workflows, which take the Action from their checkout.
+const WORKFLOWS: [(&str, &str); 2] = [
+    (".github/workflows/perf-gate.yml", include_str!("../../.github/workflows/perf-gate.yml")),
+    (".github/workflows/perf-gate-bot.yml", include_str!("../../.github/workflows/perf-gate-bot.yml")),
+];
+
+/// A release knows where it was published. Any other build cannot, and must not guess a stranger's repository.
+const HOME: Option<&str> = option_env!("PERF_GATE_HOME");
+const PLACEHOLDER: &str = "YOUR-ORG/perf-gate";
+
+const STAGE: &str = r#"
+# A pool of runners for GitHub Actions. Add a stage for each kind of GPU.
+[[stage]]
+name = "gpu"
+runs_on = ["self-hosted", "gpu"]
+"#;
 
 #[derive(clap::Args)]
 pub struct Args {
     /// Where to write it
     #[arg(long, value_name = "FILE", default_value = config::FILE_NAME)]
     config: PathBuf,
+    /// Also write the workflows of the gate and its bot; run it at the repository's top
+    #[arg(long)]
+    github: bool,
+    /// Where those workflows find perf-gate's Action [default: this release]
+    #[arg(long, value_name = "OWNER/REPO@REF", requires = "github", value_parser = action)]
+    action: Option<(String, String)>,
+}
+
+fn action(text: &str) -> Result<(String, String), &'static str> {
+    let plain = |part: &str| {
+        !part.is_empty() && part.chars().all(|c| c.is_ascii_alphanumeric() || "_-./".contains(c))
+    };
+    let parts =
+        text.split_once('@').filter(|(home, version)| plain(home) && plain(version) && home.contains('/'));
+    parts.map(|(home, version)| (home.into(), version.into())).ok_or("write it as OWNER/REPO@REF")
 }
 
 pub fn run(args: &Args) -> Result<Exit, Error> {
-    let path = args.config.display();
-    let failed = |error: std::io::Error| match error.kind() {
-        ErrorKind::AlreadyExists => Error::Usage(format!("{path} exists already, and is left as it is")),
-        _ => Error::Usage(format!("cannot write {path}: {error}")),
+    if !args.github {
+        create(&args.config, config::STARTER)?;
+        console::print("Next: `perf-gate rebaseline`, then `perf-gate check`.\n");
+        return Ok(Exit::Success);
+    }
+    if let Some((path, _)) = WORKFLOWS.iter().find(|(path, _)| Path::new(path).exists()) {
+        return Err(exists(Path::new(path)));
+    }
+    match config::load(&args.config) {
+        Err(config::Error::Absent(_)) => create(&args.config, &format!("{}{STAGE}", config::STARTER))?,
+        plan => {
+            if plan?.stages.is_empty() {
+                console::print(&format!(
+                    "{} is left as it is. Add this to it:\n{STAGE}\n",
+                    args.config.display()
+                ));
+            }
+        }
+    }
+    let release = (HOME.unwrap_or(PLACEHOLDER).into(), concat!("v", env!("CARGO_PKG_VERSION")).into());
+    let (home, version) = args.action.clone().unwrap_or(release);
+    let config = serde_json::json!(args.config.to_string_lossy());
+    for (path, own) in WORKFLOWS {
+        let text = own
+            .replace("uses: ./setup\n", &format!("uses: {home}/setup@{version}\n"))
+            .replace("uses: ./\n", &format!("uses: {home}@{version}\n"))
+            .replace("PERF_GATE_CONFIG: perf-gate.toml", &format!("PERF_GATE_CONFIG: {config}"));
+        create(Path::new(path), &text)?;
+    }
+    if home == PLACEHOLDER {
+        log::warn!(
+            "in both workflows, replace {PLACEHOLDER} with the repository from which you take perf-gate"
+        );
+    }
+    console::print(
+        "Next: set each stage's `runs_on`, merge these files, and require the status `perf-gate`.\n",
+    );
+    Ok(Exit::Success)
+}
+
+fn exists(path: &Path) -> Error {
+    Error::Usage(format!("{} exists already, and is left as it is", path.display()))
+}
+
+fn create(path: &Path, text: &str) -> Result<(), Error> {
+    let failed = |error: io::Error| match error.kind() {
+        ErrorKind::AlreadyExists => exists(path),
+        _ => Error::Usage(format!("cannot write {}: {error}", path.display())),
     };
-    let mut file = std::fs::File::create_new(&args.config).map_err(failed)?;
-    if let Err(error) = file.write_all(config::STARTER.as_bytes()) {
-        std::fs::remove_file(&args.config).ok();
+    path.parent().map_or(Ok(()), fs::create_dir_all).map_err(failed)?;
+    if let Err(error) = File::create_new(path).map_err(failed)?.write_all(text.as_bytes()) {
+        fs::remove_file(path).ok();
         return Err(failed(error));
     }
-    console::print(&format!("Wrote {path}. Next: `perf-gate rebaseline`, then `perf-gate check`.\n"));
-    Ok(Exit::Success)
+    console::print(&format!("Wrote {}.\n", path.display()));
+    Ok(())
 }

@@ -1,16 +1,23 @@
 //! The command line: a file per subcommand, the signals, and the exit code.
 
+mod actions;
 mod against;
+mod build;
 mod check;
 mod compare;
 mod console;
 mod device;
 mod exit;
+#[cfg(feature = "github")]
+mod hub;
 mod init;
+mod matrix;
+mod merge;
 mod output;
 mod project;
 mod rebaseline;
 mod results;
+mod rules;
 mod signals;
 mod unlock;
 
@@ -42,6 +49,18 @@ enum Command {
     Init(init::Args),
     /// Compare two result files or saved reports; informs, and needs no config
     Compare(compare::Args),
+    /// Run the benchmarks' build steps, and nothing else
+    Build(build::Args),
+    /// Write the job matrix of the config's stages
+    Matrix(matrix::Args),
+    /// Give one verdict for the reports of shards, stages and subtypes
+    Merge(merge::Args),
+    /// Keep a pull request's comment and the commit status up to date
+    #[cfg(feature = "github")]
+    Publish(hub::publish::Args),
+    /// Answer a GitHub event: a command in a comment, or a new commit
+    #[cfg(feature = "github")]
+    Bot(hub::bot::Args),
     /// Undo a clock lock left by a killed perf-gate
     Unlock,
     #[command(name = worker::SUBCOMMAND, hide = true)]
@@ -50,7 +69,7 @@ enum Command {
 
 /// Runs the subcommand that the arguments name.
 pub fn main() -> ExitCode {
-    let cli = Cli::parse();
+    let cli = Cli::try_parse().unwrap_or_else(|error| console::exit_with(&error));
     console::install();
     signals::survive_file_size_limit();
     let result = match cli.command {
@@ -59,6 +78,13 @@ pub fn main() -> ExitCode {
         Command::Device(args) => device::run(&args),
         Command::Init(args) => init::run(&args),
         Command::Compare(args) => compare::run(&args),
+        Command::Build(args) => build::run(&args),
+        Command::Matrix(args) => matrix::run(&args),
+        Command::Merge(args) => merge::run(&args),
+        #[cfg(feature = "github")]
+        Command::Publish(args) => hub::publish::run(&args),
+        #[cfg(feature = "github")]
+        Command::Bot(args) => hub::bot::run(&args),
         Command::Unlock => unlock::run(),
         Command::KernelWorker { job, reply } => worker::serve(&job, &reply)
             .map(|()| Exit::Success)

@@ -5,10 +5,26 @@ use std::path::{Path, PathBuf};
 
 use super::console;
 use super::exit::{Error, Exit};
+use crate::model::{Fleet, Report};
+use crate::render;
 use crate::store::atomic::Staged;
 
 /// Makes a document from a `T`.
 pub type Render<T> = fn(&T) -> String;
+
+/// The flags that name a verdict's documents.
+#[derive(clap::Args)]
+pub struct Documents {
+    /// Write the JSON report; `-` for stdout
+    #[arg(long, value_name = "PATH")]
+    pub json: Option<PathBuf>,
+    /// Write Markdown that fits a pull request's comment; `-` for stdout
+    #[arg(long, value_name = "PATH")]
+    markdown: Option<PathBuf>,
+    /// Write JUnit XML; `-` for stdout
+    #[arg(long, value_name = "PATH")]
+    junit: Option<PathBuf>,
+}
 
 /// The documents that a command will write.
 pub struct Outputs<'a, T>(Vec<(&'a Path, Render<T>)>);
@@ -20,6 +36,28 @@ fn is_stdout(path: &Path) -> bool {
 /// A device, pipe or link is written through; renaming onto it would replace it.
 fn is_special(path: &Path) -> bool {
     path.symlink_metadata().is_ok_and(|found| !found.is_file())
+}
+
+impl<'a> Outputs<'a, Report> {
+    /// The documents of a check.
+    pub fn of_report(Documents { json, markdown, junit }: &'a Documents) -> Result<Self, Error> {
+        Self::open(&[
+            (json, render::json),
+            (markdown, render::markdown::report),
+            (junit, render::junit::report),
+        ])
+    }
+}
+
+impl<'a> Outputs<'a, Fleet> {
+    /// The documents of a fleet.
+    pub fn of_fleet(Documents { json, markdown, junit }: &'a Documents) -> Result<Self, Error> {
+        Self::open(&[
+            (json, render::fleet::json),
+            (markdown, render::markdown::fleet),
+            (junit, render::junit::fleet),
+        ])
+    }
 }
 
 impl<'a, T> Outputs<'a, T> {

@@ -3,13 +3,13 @@
 use std::collections::BTreeSet;
 use std::path::{Path, PathBuf};
 
-use super::console::Round;
+use super::console::{self, Round};
 use super::exit::Error;
 use super::{results, signals};
 use crate::device::{self, Device, Permission};
 use crate::gate::Gate;
 use crate::measure::{BaseSetup, Rig, Setup};
-use crate::model::{Cancel, ClockMode, Format, Plan, Run, Selection, Subtype};
+use crate::model::{Cancel, ClockMode, Format, Plan, Run, Selection, Shard, Subtype};
 use crate::{config, store};
 
 #[derive(clap::Args)]
@@ -27,6 +27,12 @@ pub struct Args {
     /// Only benchmarks with this tag; may be repeated
     #[arg(long, value_name = "T")]
     tag: Vec<String>,
+    /// Only the benchmarks of this [[stage]]
+    #[arg(long, value_name = "NAME")]
+    pub stage: Option<String>,
+    /// Only this part of the selection, counted from 1; config entries are dealt out in turn
+    #[arg(long, value_name = "I/N")]
+    pub shard: Option<Shard>,
     /// The GPU to use, among the visible ones [default: the first]
     #[arg(long, value_name = "INDEX|UUID")]
     pub device: Option<String>,
@@ -42,6 +48,9 @@ pub struct Args {
     /// The format of the result files [default: detected]
     #[arg(long, value_name = "NAME", requires = "results")]
     pub format: Option<Format>,
+    /// Show what builds and benchmarks print, as it comes
+    #[arg(long)]
+    verbose: bool,
 }
 
 impl Args {
@@ -61,7 +70,13 @@ impl Args {
 
     /// The flags that narrow the selection.
     pub fn selection_flags(&self) -> Vec<String> {
-        [flag("--filter", &self.filter), flag("--tag", &self.tag)].concat()
+        [
+            flag("--filter", &self.filter),
+            flag("--tag", &self.tag),
+            flag("--stage", &self.stage),
+            flag("--shard", self.shard),
+        ]
+        .concat()
     }
 }
 
@@ -95,6 +110,9 @@ pub struct Project<'a> {
 impl<'a> Project<'a> {
     /// `runs_nothing` says that the command can do without a config, as it can with `--results`.
     pub fn load(args: &'a Args, runs_nothing: bool) -> Result<Self, Error> {
+        if args.verbose {
+            console::be_verbose();
+        }
         let optional = args.config.is_none() && (runs_nothing || !args.results.is_empty());
         let plan = match config::load(args.config.as_deref().unwrap_or(Path::new(config::FILE_NAME))) {
             Err(config::Error::Absent(_)) if optional => Plan::empty(".".into()),
@@ -109,6 +127,17 @@ impl<'a> Project<'a> {
             cancel: Cancel::default(),
             plan,
         })
+    }
+
+    /// Narrows the selection to the stage and the shard, once the plan is final.
+    pub fn narrow(&mut self) -> Result<(), Error> {
+        if let Some(name) = &self.args.stage {
+            self.selection = std::mem::take(&mut self.selection).within(self.plan.stage(name)?);
+        }
+        if let Some(shard) = self.args.shard {
+            self.selection = std::mem::take(&mut self.selection).dealt_to(shard, &self.plan);
+        }
+        Ok(())
     }
 
     /// The config's file name.
@@ -126,8 +155,8 @@ impl<'a> Project<'a> {
             return Ok(run);
         }
         let (device, mut run) = this_machine(self.args);
-        let Some(device) = device else { return Ok(run) };
         run.conditions.facts.commit = store::git::head(&self.plan.dir);
+        let Some(device) = device else { return Ok(run) };
         let (mode, sm) = self.plan.clocks.resolve(run.subtype.as_ref());
         let setup = Setup {
             plan: &self.plan,

@@ -28,6 +28,9 @@ pub struct Args {
     /// Remove the baselines within the selection that have no result
     #[arg(long)]
     prune: bool,
+    /// Record why the change is intended; `check --against` then judges by these figures, not the pair
+    #[arg(long, value_name = "REASON", value_parser = clap::builder::NonEmptyStringValueParser::new())]
+    comment: Option<String>,
     /// Show what would change, and write nothing
     #[arg(long)]
     dry_run: bool,
@@ -35,7 +38,8 @@ pub struct Args {
 
 pub fn run(args: &Args) -> Result<Exit, Error> {
     let measures = args.drop_card.is_empty() || args.add || !args.project.results.is_empty();
-    let project = Project::load(&args.project, !measures)?;
+    let mut project = Project::load(&args.project, !measures)?;
+    project.narrow()?;
     let dir = &project.baselines_dir;
     Folder::load(dir)?;
     if !args.dry_run {
@@ -98,6 +102,7 @@ fn revise(
     let update = Update {
         any_subtype: args.any_subtype,
         add: args.add,
+        reason: args.comment.as_deref(),
         prunable: &prunable,
         threshold: &|id, entry| policy.threshold(id, Some(entry)),
     };

@@ -8,6 +8,8 @@ use exmex::{BinOp, MakeOperators, Operator};
 use regex::{Captures, Regex};
 use toml::Value;
 
+use crate::model::text::unknown;
+
 /// One value for each axis.
 pub type Point<'a> = BTreeMap<&'a str, f64>;
 
@@ -62,10 +64,7 @@ fn calculate(text: &str, point: &Point) -> Result<f64, String> {
     });
     let expression = FlatEx::<f64, Arithmetic>::parse(&braced).map_err(|error| error.to_string())?;
     let value = |name: &String| {
-        point
-            .get(name.as_str())
-            .copied()
-            .ok_or_else(|| super::schema::unknown("axis", name, point.keys().copied()))
+        point.get(name.as_str()).copied().ok_or_else(|| unknown("axis", name, point.keys().copied()))
     };
     let values = expression.var_names().iter().map(value).collect::<Result<Vec<_>, _>>()?;
     expression.eval(&values).map_err(|error| error.to_string())

@@ -8,7 +8,7 @@ use toml::{Spanned, Value};
 
 use super::Mistake;
 use super::expression::{Point, evaluate, is_axis_name};
-use super::schema::unknown;
+use crate::model::text::unknown;
 use crate::model::{Argument, Cache, Element, Fill, Kernel, KernelSource, Launch};
 
 /// More launches than this would measure for hours, so it is taken for a mistake.

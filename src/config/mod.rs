@@ -4,6 +4,7 @@ mod clocks;
 mod expression;
 mod kernel;
 mod schema;
+mod stage;
 #[cfg(test)]
 mod tests;
 
@@ -61,7 +62,12 @@ pub fn load(path: &Path) -> Result<Plan, Error> {
         std::io::ErrorKind::NotFound => Error::Absent(path.into()),
         _ => Error::Unreadable(path.into(), error.to_string()),
     })?;
-    parse(&text::decode(&bytes).map_err(|invalid| Error::Unreadable(path.into(), invalid.0))?, path)
+    read(&bytes, path)
+}
+
+/// Validates the bytes of the config at `path`.
+pub fn read(bytes: &[u8], path: &Path) -> Result<Plan, Error> {
+    parse(&text::decode(bytes).map_err(|invalid| Error::Unreadable(path.into(), invalid.0))?, path)
 }
 
 /// Validates the text of the config at `path`.
@@ -88,7 +94,8 @@ fn plan(raw: RawConfig, dir: &Path) -> Result<Plan, Mistake> {
         benchmarks.push(benchmark(entry, budget)?);
     }
     let threshold = raw.threshold.unwrap_or(Plan::DEFAULT_THRESHOLD);
-    Ok(Plan { dir: dir.into(), threshold, clocks: raw.clocks.into(), benchmarks })
+    let stages = stage::validate(raw.stage, &benchmarks)?;
+    Ok(Plan { dir: dir.into(), threshold, clocks: raw.clocks.into(), benchmarks, stages })
 }
 
 /// A result's id must lead back to exactly one entry.

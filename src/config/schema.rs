@@ -9,7 +9,7 @@ use toml::{Spanned, Value};
 
 use super::clocks::RawClocks;
 use super::kernel::RawKernel;
-use crate::model::{Better, Command, Format, Percent, Unit, text};
+use crate::model::{Better, Command, Format, Percent, Stage, Unit, text};
 
 #[derive(Deserialize)]
 #[serde(deny_unknown_fields)]
@@ -21,6 +21,8 @@ pub struct RawConfig {
     pub clocks: RawClocks,
     #[serde(default)]
     pub benchmark: Vec<RawBenchmark>,
+    #[serde(default)]
+    pub stage: Vec<Spanned<Stage>>,
 }
 
 #[derive(Deserialize)]
@@ -111,16 +113,8 @@ impl TryFrom<String> for FormatName {
                 let files: Vec<_> =
                     Format::value_variants().iter().filter_map(Format::to_possible_value).collect();
                 let known = files.iter().map(|value| value.get_name()).chain(["wall", "regex"]);
-                unknown("format", &name, known)
+                text::unknown("format", &name, known)
             }),
         }
-    }
-}
-
-/// A message for a word that is not among the known ones.
-pub fn unknown<'a>(what: &str, typed: &str, known: impl Iterator<Item = &'a str> + Clone) -> String {
-    match text::nearest(typed, known.clone()) {
-        Some(word) => format!("unknown {what} `{typed}`; did you mean `{word}`?"),
-        None => format!("unknown {what} `{typed}`; known: {}", known.collect::<Vec<_>>().join(", ")),
     }
 }

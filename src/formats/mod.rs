@@ -3,7 +3,7 @@
 mod json;
 mod number;
 pub mod patterns;
-mod report;
+pub mod report;
 
 use crate::model::{Better, Conditions, Figure, Format, Reading, Readings, Series, Subtype, Unit, text};
 use crate::stats::{Moments, Sample, median};

@@ -4,7 +4,7 @@ use serde::Deserialize;
 use serde::de::IgnoredAny;
 
 use super::{Error, Results, checked};
-use crate::model::{Finding, Outcome, Reading, Report, Series, Verdict};
+use crate::model::{Finding, Fleet, Outcome, Reading, Report, Verdict, text};
 
 /// The fields that every version of the report has.
 #[derive(Deserialize)]
@@ -12,6 +12,8 @@ struct Envelope {
     version: u32,
     #[serde(rename = "outcome")]
     _outcome: IgnoredAny,
+    /// Only a merged report has these.
+    reports: Option<IgnoredAny>,
 }
 
 /// Whether the text is a report.
@@ -19,13 +21,32 @@ pub fn is_one(text: &str) -> bool {
     text.contains("\"outcome\"") && serde_json::from_str::<Envelope>(text).is_ok()
 }
 
+/// Whether the text is a merged report. Any report of a later version is an error.
+fn is_merged(text: &str) -> Result<bool, Error> {
+    match serde_json::from_str(text) {
+        Ok(Envelope { version, .. }) if version > Report::VERSION => {
+            Err(Error::Malformed(format!("it is a version {version} report; upgrade perf-gate to read it")))
+        }
+        Ok(Envelope { reports, .. }) => Ok(reports.is_some()),
+        Err(error) if error.is_data() => Err(Error::Malformed("it is not a report of `check --json`".into())),
+        Err(error) => Err(error.into()),
+    }
+}
+
+/// The reports in a file of `check` or of `merge`, with their verdicts, and the problems that a merge met.
+pub fn saved(bytes: &[u8]) -> Result<(Vec<Report>, Vec<String>), Error> {
+    let text = text::decode(bytes).map_err(|invalid| Error::Malformed(invalid.0))?;
+    if is_merged(&text)? {
+        let Fleet { reports, problems, .. } = serde_json::from_str(&text)?;
+        return Ok((reports, problems));
+    }
+    Ok((vec![serde_json::from_str(&text)?], Vec::new()))
+}
+
 /// Reads a report. Its verdicts are dropped: the runs are judged anew.
 pub fn read(text: &str) -> Result<Results, Error> {
-    let Envelope { version, .. } = serde_json::from_str(text)?;
-    if version > Report::VERSION {
-        return Err(Error::Malformed(format!(
-            "it is a version {version} report; upgrade perf-gate to read it"
-        )));
+    if is_merged(text)? {
+        return Err(Error::Malformed("it merges several reports; give those of one subtype instead".into()));
     }
     let mut report: Report = serde_json::from_str(text)?;
     report
@@ -43,17 +64,11 @@ pub fn read(text: &str) -> Result<Results, Error> {
 }
 
 fn reading(finding: Finding) -> Option<Reading> {
-    let Finding { verdict, unit, better, value, method, bytes, note, mut figures, .. } = finding;
-    if figures.is_empty() {
-        figures.extend(value.map(crate::model::Figure::single));
-    }
-    match (verdict, unit, better) {
-        (_, Some(unit), Some(better)) if !figures.is_empty() && unit == unit.base() => {
-            Some(checked(Series { unit, better, method, bytes, figures }))
-        }
-        (Verdict::Missing, ..) => None,
-        (Verdict::Skipped, ..) => Some(Reading::Skipped(note.unwrap_or_default())),
-        _ => Some(Reading::Failed(
+    match (finding.series(), finding.verdict, finding.note) {
+        (Some(series), ..) => Some(checked(series)),
+        (_, Verdict::Missing, _) => None,
+        (_, Verdict::Skipped, note) => Some(Reading::Skipped(note.unwrap_or_default())),
+        (.., note) => Some(Reading::Failed(
             note.unwrap_or_else(|| "the report holds no figure in base units for it".into()),
         )),
     }

@@ -36,15 +36,20 @@ pub struct Bar {
 
 impl Bar {
     /// A threshold, with what a baseline entry of the same kind adds to it.
-    pub fn new(series: &Series, entry: Option<&Entry>, threshold: Percent) -> Self {
-        let entry = entry.filter(|entry| entry.unit.same_kind(&series.unit));
+    pub fn new(unit: &Unit, better: Better, entry: Option<&Entry>, threshold: Percent) -> Self {
+        let entry = entry.filter(|entry| entry.unit.same_kind(unit));
         Self {
-            better: entry.and_then(|entry| entry.better).unwrap_or(series.better),
+            better: entry.and_then(|entry| entry.better).unwrap_or(better),
             relative: threshold.fraction(),
             absolute: entry
                 .and_then(|entry| Some(entry.unit.to_base(entry.absolute_threshold?)))
                 .unwrap_or(0.0),
         }
+    }
+
+    /// The share of `reference` by which a value must be worse.
+    pub fn threshold(&self, reference: f64) -> f64 {
+        self.relative.max(self.absolute / reference)
     }
 
     /// Logarithms, signed so that worse is more.
@@ -121,9 +126,10 @@ impl Comparison {
         unit: &Unit,
         (against, reference): (Reference, f64),
         change: Option<(f64, Error)>,
-        Bar { better, relative, absolute }: Bar,
+        bar: Bar,
     ) -> Self {
-        let (value, sign, threshold) = (median(medians), better.sign(), relative.max(absolute / reference));
+        let better = bar.better;
+        let (value, sign, threshold) = (median(medians), better.sign(), bar.threshold(reference));
         let evidence = Evidence {
             observed: sign * (value / reference).ln(),
             estimate: change.map(|(change, error)| error.around(change)),

@@ -2,25 +2,29 @@
 
 mod compare;
 mod comparison;
+mod merge;
 mod noise;
 mod outcome;
 mod reach;
 mod reference;
+mod rules;
 #[cfg(test)]
 mod tests;
 
 use std::collections::{BTreeSet, HashSet};
 
 use crate::model::{
-    Baselines, Entry, Finding, MetricId, Percent, Plan, Reading, Reference, Report, Run, Selection, Series,
-    Verdict,
+    Baselines, Entry, Finding, MetricId, Percent, Plan, Reading, Reference, Report, Rules, Run, Selection,
+    Series, Verdict,
 };
 use crate::stats::{Answer, Rule};
 pub use compare::contrast;
 use comparison::Refusal;
+pub use merge::merge;
 use outcome::Notes;
 pub use reach::reach;
-use reference::Judged;
+use reference::{Accepted, Judged};
+pub use rules::{changes, enforce};
 
 /// How strict a check is, and about what.
 #[derive(Debug, Clone, Copy)]
@@ -31,6 +35,8 @@ pub struct Policy<'a> {
     pub selection: &'a Selection,
     /// The base commit's baselines, by which accepted changes are known.
     pub base_baselines: Option<&'a Baselines>,
+    /// The rules whose baseline entries set the thresholds, in place of the change's own.
+    pub trusted: Option<&'a Rules>,
     /// Outranks every other threshold.
     pub threshold: Option<Percent>,
     /// Whether a single `unclear` makes the check unfit.
@@ -42,7 +48,15 @@ pub struct Policy<'a> {
 impl<'a> Policy<'a> {
     /// What the config says, and no more.
     pub fn new(plan: &'a Plan, selection: &'a Selection) -> Self {
-        Self { plan, selection, base_baselines: None, threshold: None, strict: false, fixed_runs: false }
+        Self {
+            plan,
+            selection,
+            base_baselines: None,
+            trusted: None,
+            threshold: None,
+            strict: false,
+            fixed_runs: false,
+        }
     }
 
     /// The flag's, else the baseline entry's, else the benchmark's, else the config's.
@@ -129,7 +143,9 @@ impl<'a> Gate<'a> {
         let Judged { comparison, stored, beside, accepted } = self.judge(run, id, series);
         let mut finding = described(id, series);
         finding.baseline_subtype = stored.and_then(|found| found.set.subtype.clone());
-        finding.accepted_from = accepted.map(Entry::base_value);
+        if let Some(Accepted { from, reason }) = accepted {
+            (finding.accepted_from, finding.accepted) = (from, reason.map(String::from));
+        }
         if let Some((_, Reading::Measured(base))) =
             run.base.as_ref().and_then(|base| base.readings.covering(id))
         {

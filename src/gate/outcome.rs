@@ -78,13 +78,12 @@ impl<'a> Notes<'a> {
     }
 
     /// Sorts the findings and names the outcome.
-    pub fn into_report(mut self, mut results: Vec<Finding>, baselines: &Baselines, strict: bool) -> Report {
-        let rank = |finding: &Finding| (finding.accepted_from.is_none(), finding.verdict);
-        results.sort_by(|a, b| rank(a).cmp(&rank(b)).then(b.worsening().total_cmp(&a.worsening())));
+    pub fn into_report(mut self, results: Vec<Finding>, baselines: &Baselines, strict: bool) -> Report {
         let with = |verdict| results.iter().filter(|finding| finding.verdict == verdict).count();
         let settled = results.iter().any(|finding| finding.verdict.is_settled());
         let broken = !self.errors.is_empty() || !self.run.unreadable.is_empty() || with(Verdict::Missing) > 0;
         let unclear = with(Verdict::Unclear);
+        let inconclusive = self.unfit.is_empty() && !(settled || broken || (strict && unclear > 0));
 
         if self.unfit.is_empty() && unclear > 0 && (strict || !(settled || broken)) {
             let why = if settled { "--strict allows none" } else { "nothing was settled" };
@@ -99,24 +98,30 @@ impl<'a> Notes<'a> {
             () if broken || !settled => Outcome::Broken,
             () => Outcome::Pass,
         };
-        Report {
+        let mut report = Report {
             version: Report::VERSION,
             outcome,
             subtype: self.run.subtype.clone(),
             conditions: self.run.conditions.clone(),
             base: self.run.base.as_ref().map(|base| base.name.clone()),
+            stage: None,
+            shard: None,
+            inconclusive,
+            changes: Vec::new(),
             results,
             unfit: self.unfit.into_iter().collect(),
             errors: self.errors,
             unreadable: self.run.unreadable.clone(),
             invocation: Invocation::default(),
             warnings: self.warnings.into_iter().collect(),
-        }
+        };
+        report.sort();
+        report
     }
 
     fn why_nothing(&self, results: &[Finding], baselines: &Baselines) -> String {
         if results.is_empty() {
-            return "no benchmark was selected; check --filter and --tag".into();
+            return "no benchmark was selected; check --filter, --tag and --shard".into();
         }
         if results.iter().all(|finding| finding.verdict == Verdict::Skipped) {
             return "every benchmark was skipped".into();

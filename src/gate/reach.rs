@@ -17,9 +17,9 @@ pub fn reach(policy: &Policy, run: &Run, metrics: usize, id: &MetricId, entry: &
     let smallest = |whose, runs| {
         let error = against_baseline(&Sample { count: 1, centre: 0.0, spread: None }, entry, whose).error?;
         let estimate = error.with_runs(runs).around(0.0);
-        let log = estimate.margin(rule.last_doubt()) + estimate.margin(MISSES);
+        let distance = estimate.margin(rule.last_doubt()) + estimate.margin(MISSES);
         let sign = entry.better.or(entry.unit.better()).map_or(1.0, Better::sign);
-        Some((sign * log).exp_m1().abs())
+        Some((sign * distance).exp_m1().abs())
     };
     let here = run.conditions.card.as_ref().map_or(Whose::Unknown, Whose::Card);
     let (most, threshold) = (max_runs as usize, policy.threshold(id, Some(entry)).fraction());

@@ -17,8 +17,17 @@ pub struct Judged<'a> {
     pub stored: Option<Match<'a>>,
     /// The comparison with it, where the pair decides instead.
     pub beside: Option<Comparison>,
-    /// The base commit's entry, where this change has moved it.
-    pub accepted: Option<&'a Entry>,
+    /// Set where this change brings its own baseline.
+    pub accepted: Option<Accepted<'a>>,
+}
+
+/// A baseline that the change under test has moved or vouched for.
+#[derive(Clone, Copy)]
+pub struct Accepted<'a> {
+    /// The base commit's value, in base units.
+    pub from: Option<f64>,
+    /// The reason that the change gives.
+    pub reason: Option<&'a str>,
 }
 
 impl<'a> Gate<'a> {
@@ -27,7 +36,9 @@ impl<'a> Gate<'a> {
     pub(super) fn judge(&self, run: &Run, id: &MetricId, series: &Series) -> Judged<'a> {
         let stored = self.baselines.lookup(run.subtype.as_ref(), id);
         let entry = stored.map(|found| found.entry);
-        let bar = Bar::new(series, entry, self.policy.threshold(id, entry));
+        let governing =
+            self.policy.trusted.map_or(entry, |rules| rules.governing(run.subtype.as_ref(), id, entry));
+        let bar = Bar::new(&series.unit, series.better, governing, self.policy.threshold(id, governing));
         let by_baseline = entry
             .ok_or(Refusal::NoBaseline)
             .and_then(|entry| Comparison::with_baseline(series, &run.conditions, entry, bar));
@@ -67,12 +78,15 @@ impl<'a> Gate<'a> {
         &able - &unable
     }
 
-    fn accepted(&self, run: &Run, id: &MetricId) -> Option<&'a Entry> {
-        let before = self.policy.base_baselines?.lookup(run.subtype.as_ref(), id)?.entry;
+    fn accepted(&self, run: &Run, id: &MetricId) -> Option<Accepted<'a>> {
+        let before = self.policy.base_baselines?.lookup(run.subtype.as_ref(), id).map(|found| found.entry);
         let now = self.baselines.lookup(run.subtype.as_ref(), id)?.entry;
-        let same =
-            now.unit.same_kind(&before.unit) && (now.base_value() / before.base_value() - 1.0).abs() < 1e-9;
-        (!same).then_some(before)
+        let moved = before.is_some_and(|before| {
+            !now.unit.same_kind(&before.unit) || (now.base_value() / before.base_value() - 1.0).abs() > 1e-9
+        });
+        let reason =
+            now.accepted.as_deref().filter(|_| before.is_none_or(|before| before.accepted != now.accepted));
+        (moved || reason.is_some()).then(|| Accepted { from: before.map(Entry::base_value), reason })
     }
 }
 

@@ -6,7 +6,7 @@ use super::Failure;
 use super::command::prepared;
 use super::process::Launcher;
 use crate::model::text::stable_hash;
-use crate::model::{Benchmark, Command};
+use crate::model::{Benchmark, Cancel, Command};
 
 /// When a checkout's build steps run.
 #[derive(Debug, Clone, Default)]
@@ -63,4 +63,13 @@ impl Builds {
         built?;
         Ok(stamp.map_or(Ok(()), |stamp| std::fs::write(stamp, ""))?)
     }
+}
+
+/// Runs the build steps of some entries, and gives what went wrong with each that failed.
+pub fn build(entries: &[&Benchmark], dir: &Path, cancel: &Cancel) -> Vec<String> {
+    let (mut builds, launcher) = (Builds::default(), Launcher::new(None, cancel));
+    let failure = |entry: &&Benchmark| {
+        builds.ensure(entry, dir, &launcher).err().map(|cause| format!("{}: {cause}", entry.name))
+    };
+    entries.iter().filter_map(failure).collect()
 }

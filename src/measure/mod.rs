@@ -7,8 +7,9 @@ mod kernel;
 mod process;
 mod reaper;
 mod rig;
+mod secrets;
 
-pub use build::Building;
+pub use build::{Building, build};
 pub use capture::read_result;
 pub use kernel::worker;
 pub use rig::{BaseSetup, Rig, Setup};

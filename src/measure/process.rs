@@ -14,6 +14,7 @@ use nix::unistd::Pid;
 use super::Failure;
 use super::capture::{Spool, Tail};
 use super::reaper::Reaper;
+use super::secrets;
 use crate::model::Cancel;
 
 /// How often the timeout and the request to stop are looked at.
@@ -139,6 +140,7 @@ impl<'a> Launcher<'a> {
     }
 
     fn set_environment(&self, command: &mut Command) {
+        secrets::withhold(command);
         if let Some(uuid) = self.gpu {
             command.env("CUDA_VISIBLE_DEVICES", uuid);
         }
@@ -184,6 +186,12 @@ impl Output<'_> {
             }
             read |= length > 0;
             self.tails[stream].push(&chunk[..length]);
+            for line in String::from_utf8_lossy(&chunk[..length])
+                .lines()
+                .filter(|_| log::log_enabled!(log::Level::Debug))
+            {
+                log::debug!("{line}");
+            }
             if let (0, Some(spool)) = (stream, &mut self.spool) {
                 spool.push(&chunk[..length])?;
             }

@@ -133,7 +133,7 @@ impl<'a> Rig<'a> {
         }
         let launcher = self.launcher;
         let Some((tree, _)) = self.side(side) else { return Ok(()) };
-        let Some(entry) = tree.plan.benchmarks.iter().find(|entry| entry.name == name) else { return Ok(()) };
+        let Some(entry) = tree.plan.benchmark(name) else { return Ok(()) };
         match tree.builds.ensure(entry, &tree.plan.dir, &launcher) {
             Ok(()) => drop(tree.live.insert(&entry.name, Progress { entry, runs: 0, time: Duration::ZERO })),
             Err(Failure::Benchmark(cause)) => self.retire(side, name, Reading::Failed(cause)),

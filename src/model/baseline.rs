@@ -25,6 +25,8 @@ pub struct Entry {
     pub clocks: Clocks,
     /// How it was timed.
     pub method: Option<String>,
+    /// Why its figure was accepted. A change that sets this is judged against the entry, not its base commit.
+    pub accepted: Option<String>,
     /// Each card's own figure.
     pub cards: BTreeMap<CardId, f64>,
 }
@@ -42,6 +44,7 @@ impl Entry {
             runs: None,
             clocks: Clocks::Unknown,
             method: None,
+            accepted: None,
             cards: BTreeMap::new(),
         }
     }
@@ -94,6 +97,11 @@ impl Baselines {
     }
 
     /// Every set.
+    pub fn sets(&self) -> &[BaselineSet] {
+        &self.0
+    }
+
+    /// Every set, to be changed.
     pub fn into_sets(self) -> Vec<BaselineSet> {
         self.0
     }

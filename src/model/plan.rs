@@ -6,7 +6,8 @@ use std::time::Duration;
 use regex::Regex;
 use serde::Deserialize;
 
-use super::{Better, ClockMode, Kernel, MetricId, Percent, SmClock, Subtype, Unit};
+use super::text::unknown;
+use super::{Better, ClockMode, Invalid, Kernel, MetricId, Percent, SmClock, Stage, Subtype, Unit};
 
 /// A whole config.
 #[derive(Debug, Clone)]
@@ -19,6 +20,8 @@ pub struct Plan {
     pub clocks: ClockPlan,
     /// In the config's order. No name is another's prefix up to a `/`.
     pub benchmarks: Vec<Benchmark>,
+    /// In the config's order.
+    pub stages: Vec<Stage>,
 }
 
 impl Plan {
@@ -27,12 +30,47 @@ impl Plan {
 
     /// A plan that runs nothing, for judging result files.
     pub fn empty(dir: PathBuf) -> Self {
-        Self { dir, threshold: Self::DEFAULT_THRESHOLD, clocks: ClockPlan::default(), benchmarks: Vec::new() }
+        Self {
+            dir,
+            threshold: Self::DEFAULT_THRESHOLD,
+            clocks: ClockPlan::default(),
+            benchmarks: Vec::new(),
+            stages: Vec::new(),
+        }
     }
 
     /// The config entry that produces a metric.
     pub fn owner(&self, id: &MetricId) -> Option<&Benchmark> {
-        id.owners().find_map(|name| self.benchmarks.iter().find(|benchmark| benchmark.name == name))
+        id.owners().find_map(|name| self.benchmark(name))
+    }
+
+    /// The config entry of this name.
+    pub fn benchmark(&self, name: &str) -> Option<&Benchmark> {
+        self.benchmarks.iter().find(|benchmark| benchmark.name == name)
+    }
+
+    /// The stage of this name.
+    pub fn stage(&self, name: &str) -> Result<&Stage, Invalid> {
+        let names = self.stages.iter().map(|stage| stage.name.as_str());
+        self.stages
+            .iter()
+            .find(|stage| stage.name == name)
+            .ok_or_else(|| Invalid(unknown("stage", name, names)))
+    }
+
+    /// Takes from `trusted` every setting by which a change could ease its own check.
+    pub fn adopt(&mut self, trusted: &Self) {
+        self.threshold = trusted.threshold;
+        if !trusted.stages.is_empty() {
+            self.stages.clone_from(&trusted.stages);
+        }
+        for own in &mut self.benchmarks {
+            if let Some(theirs) = trusted.benchmark(&own.name) {
+                (own.threshold, own.budget, own.optional) =
+                    (theirs.threshold, theirs.budget, theirs.optional);
+                own.tags.extend_from_slice(&theirs.tags);
+            }
+        }
     }
 }
 

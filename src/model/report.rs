@@ -4,7 +4,7 @@ use std::fmt;
 
 use serde::{Deserialize, Serialize};
 
-use super::{Better, Conditions, Figure, MetricId, Subtype, Unit};
+use super::{Better, Change, Conditions, Figure, MetricId, Series, Shard, Subtype, Unit};
 
 /// What a check concluded about one metric, worst first.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
@@ -99,6 +99,9 @@ pub struct Finding {
     /// The base commit's stored baseline, where this change moves it.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub accepted_from: Option<f64>,
+    /// The reason that this change gives for its baseline.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub accepted: Option<String>,
     /// The subtype of the baseline entry; null for one that matches every device.
     pub baseline_subtype: Option<Subtype>,
     /// `value / baseline - 1`.
@@ -141,6 +144,7 @@ impl Finding {
             against: None,
             base: None,
             accepted_from: None,
+            accepted: None,
             baseline_subtype: None,
             change: None,
             interval: None,
@@ -154,6 +158,19 @@ impl Finding {
             figures: Vec::new(),
             base_figures: Vec::new(),
         }
+    }
+
+    /// Its runs, if it has a figure in base units.
+    pub fn series(&self) -> Option<Series> {
+        let unit = self.unit.clone().filter(|unit| *unit == unit.base())?;
+        let figures =
+            if self.figures.is_empty() { vec![Figure::single(self.value?)] } else { self.figures.clone() };
+        Some(Series { unit, better: self.better?, method: self.method.clone(), bytes: self.bytes, figures })
+    }
+
+    /// Whether the change under test brings its own baseline for this.
+    pub fn is_accepted(&self) -> bool {
+        self.accepted_from.is_some() || self.accepted.is_some()
     }
 
     /// The change, signed so that worse is positive.
@@ -186,6 +203,16 @@ pub struct Report {
     pub conditions: Conditions,
     /// The base commit or folder of a paired check.
     pub base: Option<String>,
+    /// The stage that it ran as.
+    pub stage: Option<String>,
+    /// The part of the suite that it ran.
+    pub shard: Option<Shard>,
+    /// Whether all that is wrong is that nothing was settled, which other shards may make up for.
+    #[serde(default)]
+    pub inconclusive: bool,
+    /// What the change does to thresholds and baselines, under `--thresholds-from`.
+    #[serde(default)]
+    pub changes: Vec<Change>,
     /// Accepted changes, then the rest worst first.
     pub results: Vec<Finding>,
     /// Why this runner could not give a valid measurement.
@@ -208,6 +235,17 @@ pub struct Report {
 impl Report {
     /// The version of the JSON format.
     pub const VERSION: u32 = 1;
+
+    /// Puts accepted changes first, and then the worst.
+    pub fn sort(&mut self) {
+        let rank = |finding: &Finding| (!finding.is_accepted(), finding.verdict);
+        self.results.sort_by(|a, b| rank(a).cmp(&rank(b)).then(b.worsening().total_cmp(&a.worsening())));
+    }
+
+    /// Whether a valid comparison stands behind any of its results.
+    pub fn is_settled(&self) -> bool {
+        self.results.iter().any(|finding| finding.verdict.is_settled())
+    }
 
     /// How many results have a verdict.
     pub fn count(&self, verdict: Verdict) -> usize {

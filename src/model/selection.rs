@@ -1,15 +1,20 @@
-//! Which benchmarks a command is about: `--filter` and `--tag`.
+//! Which benchmarks a command is about: `--filter`, `--tag`, `--stage` and `--shard`.
+
+use std::collections::HashSet;
 
 use globset::{Glob, GlobSet, GlobSetBuilder};
 
-use super::{Benchmark, Invalid, MetricId, Plan};
+use super::{Benchmark, Invalid, MetricId, Plan, Shard, Stage};
 
 /// The filters and tags of one invocation. Any filter may match, and any tag.
 #[derive(Debug, Clone, Default)]
 pub struct Selection {
     filters: Vec<String>,
     globs: GlobSet,
-    tags: Vec<String>,
+    /// An entry needs a tag from each of these lists. None is empty.
+    tags: Vec<Vec<String>>,
+    /// A shard, and the entries that it was dealt.
+    dealt: Option<(Shard, HashSet<String>)>,
 }
 
 impl Selection {
@@ -20,12 +25,29 @@ impl Selection {
         for filter in &filters {
             globs.add(Glob::new(filter).map_err(invalid)?);
         }
-        Ok(Self { filters, globs: globs.build().map_err(invalid)?, tags })
+        Ok(Self { filters, globs: globs.build().map_err(invalid)?, ..Self::default() }.tagged(tags))
+    }
+
+    fn tagged(mut self, tags: Vec<String>) -> Self {
+        self.tags.extend((!tags.is_empty()).then_some(tags));
+        self
+    }
+
+    /// The part of this that a stage runs.
+    pub fn within(self, stage: &Stage) -> Self {
+        self.tagged(stage.tags.clone())
+    }
+
+    /// The part of this that falls to a shard when the entries are dealt out in turn.
+    pub fn dealt_to(self, shard: Shard, plan: &Plan) -> Self {
+        let hand =
+            self.entries(plan).into_iter().skip(shard.index as usize - 1).step_by(shard.count as usize);
+        Self { dealt: Some((shard, hand.map(|entry| entry.name.clone()).collect())), ..self }
     }
 
     /// The config entries to run: those that may yield a selected result.
     pub fn entries<'a>(&self, plan: &'a Plan) -> Vec<&'a Benchmark> {
-        plan.benchmarks.iter().filter(|entry| self.has_tag(entry) && self.may_match(entry)).collect()
+        plan.benchmarks.iter().filter(|entry| self.admits(entry) && self.may_match(entry)).collect()
     }
 
     /// Whether a result or a baseline is within the selection.
@@ -33,14 +55,17 @@ impl Selection {
         let owner = plan.owner(id);
         // A benchmark that failed as a whole may have held what a filter was after.
         let by_name = self.matches(&id.benchmark) || (id.is_whole() && self.may_match_below(&id.benchmark));
-        owner.map_or(self.tags.is_empty(), |entry| self.has_tag(entry))
+        // What belongs to no entry falls to the first shard, so that it is reported once.
+        let takes_strays =
+            self.tags.is_empty() && self.dealt.as_ref().is_none_or(|(shard, _)| shard.index == 1);
+        owner.map_or(takes_strays, |entry| self.admits(entry))
             && (by_name || owner.is_some_and(|entry| self.matches(&entry.name)))
     }
 
     /// The filters that match none of these ids, nor the config names that they fall under.
     pub fn idle_filters<'a>(&self, ids: impl Iterator<Item = &'a MetricId>) -> Vec<&str> {
         // A sole filter that matches nothing leaves nothing to compare, which says as much.
-        if self.filters.len() < 2 {
+        if self.filters.len() < 2 || self.dealt.is_some() {
             return Vec::new();
         }
         let mut idle: Vec<_> = self.filters.iter().map(String::as_str).enumerate().collect();
@@ -51,8 +76,9 @@ impl Selection {
         idle.into_iter().map(|(_, text)| text).collect()
     }
 
-    fn has_tag(&self, entry: &Benchmark) -> bool {
-        self.tags.is_empty() || entry.tags.iter().any(|tag| self.tags.contains(tag))
+    fn admits(&self, entry: &Benchmark) -> bool {
+        self.tags.iter().all(|wanted| entry.tags.iter().any(|tag| wanted.contains(tag)))
+            && self.dealt.as_ref().is_none_or(|(_, hand)| hand.contains(&entry.name))
     }
 
     /// An id matches itself too, though it hold `[` or `{`, as pytest's do.

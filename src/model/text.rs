@@ -2,6 +2,8 @@
 
 use std::borrow::Cow;
 
+use indexmap::IndexSet;
+
 use super::Invalid;
 
 /// Decodes a file as editors and shells save it: UTF-8, or UTF-16 with a byte-order mark.
@@ -40,8 +42,41 @@ pub fn printable(text: &str) -> Cow<'_, str> {
 /// The known word that `typed` most resembles, if any is close.
 pub fn nearest<'a>(typed: &str, known: impl IntoIterator<Item = &'a str>) -> Option<&'a str> {
     let typed = typed.to_lowercase();
-    let scored = known.into_iter().map(|word| (strsim::jaro_winkler(&typed, &word.to_lowercase()), word));
+    // Jaro's measure is blind to one slip in a word of three letters.
+    let slip = |word: &str| if word.len() > 2 && strsim::osa_distance(&typed, word) == 1 { 0.8 } else { 0.0 };
+    let score = |word: String| strsim::jaro_winkler(&typed, &word).max(slip(&word));
+    let scored = known.into_iter().map(|word| (score(word.to_lowercase()), word));
     scored.filter(|(score, _)| *score > 0.75).max_by(|a, b| a.0.total_cmp(&b.0)).map(|(_, word)| word)
+}
+
+/// A message for a word that is not among the known ones.
+pub fn unknown<'a>(what: &str, typed: &str, known: impl IntoIterator<Item = &'a str>) -> String {
+    let known: IndexSet<&str> = known.into_iter().collect();
+    match nearest(typed, known.iter().copied()) {
+        Some(word) => format!("unknown {what} `{typed}`; did you mean `{word}`?"),
+        None if known.is_empty() => format!("unknown {what} `{typed}`; there are none"),
+        None => format!("unknown {what} `{typed}`; known: {}", Vec::from_iter(known).join(", ")),
+    }
+}
+
+/// At most `most` characters of a text, with an ellipsis in place of its middle.
+pub fn clipped(text: &str, most: usize) -> Cow<'_, str> {
+    let length = text.chars().count();
+    if length <= most {
+        return text.into();
+    }
+    let (head, tail) = (text.chars().take(most / 2), text.chars().skip(length - (most - 1) / 2));
+    head.chain(['…']).chain(tail).collect()
+}
+
+/// A full commit id as people quote it. Any other name stays whole.
+pub fn short_commit(name: &str) -> &str {
+    if is_commit(name) { &name[..12] } else { name }
+}
+
+/// Whether a text is a full commit id.
+pub fn is_commit(text: &str) -> bool {
+    matches!(text.len(), 40 | 64) && text.bytes().all(|byte| byte.is_ascii_hexdigit())
 }
 
 /// Turns serde's list of expected keys or variants into a suggestion, where one is close.

@@ -1,12 +1,18 @@
 //! Reports as text. Renderers decide nothing and do no I/O.
 
+pub mod annotations;
 pub mod contrast;
+pub mod escape;
+pub mod fleet;
+pub mod junit;
+pub mod markdown;
 pub mod rebaseline;
 pub mod table;
 pub mod terminal;
-mod words;
+pub mod words;
 
 /// Any of the JSON documents.
 pub fn json<T: serde::Serialize>(document: &T) -> String {
-    serde_json::to_string_pretty(document).expect("documents have only text keys") + "\n"
+    let text = serde_json::to_string_pretty(document).expect("documents have only text keys") + "\n";
+    escape::hiding_commands(text, r"\u005b")
 }

@@ -3,7 +3,9 @@
 use anstyle::Style;
 
 use super::table::{BAD, DOUBTFUL, GOOD, QUIET, remark, table};
-use super::words::{acceptance, mean_and_sd, next_steps, percent, setting, signed_percent, source, tally};
+use super::words::{
+    acceptance, amounts, mean_and_sd, next_steps, percent, scale, setting, signed_percent, source, tally,
+};
 use crate::model::text::printable;
 use crate::model::{Finding, Outcome, Report, Unit, Verdict};
 
@@ -47,15 +49,28 @@ pub fn render(report: &Report) -> String {
         remarks(BAD, "unfit", &report.unfit),
     ];
 
-    let style = if report.outcome == Outcome::Pass { GOOD.bold() } else { BAD };
-    let mut ending = remark(style, &report.outcome.to_string().to_uppercase(), &tally(&report.results));
+    let mut ending = ending(report.outcome, &tally(&report.results));
     ending.extend(next_steps(report).iter().map(|step| format!("{}\n", printable(step))));
 
     let accepted =
-        remarks(DOUBTFUL, "accepted", &report.results.iter().filter_map(acceptance).collect::<Vec<_>>());
+        remarks(DOUBTFUL, "accepted", &report.results.iter().filter_map(acceptance).collect::<Vec<_>>())
+            + &remarks(
+                DOUBTFUL,
+                "edited",
+                &report.changes.iter().map(ToString::to_string).collect::<Vec<_>>(),
+            );
     let parts =
         [format!("perf-gate on {}\n", printable(&setting(report))), accepted, body, after.concat(), ending];
     parts.into_iter().filter(|part| !part.is_empty()).collect::<Vec<_>>().join("\n")
+}
+
+/// The outcome, in capitals and colour.
+pub fn ending(outcome: Outcome, summary: &str) -> String {
+    remark(
+        if outcome == Outcome::Pass { GOOD.bold() } else { BAD },
+        &outcome.to_string().to_uppercase(),
+        summary,
+    )
 }
 
 fn remarks(style: Style, label: &str, texts: &[String]) -> String {
@@ -70,19 +85,15 @@ fn row(finding: &Finding) -> (Style, [String; 11]) {
         Verdict::Improved | Verdict::Pass => GOOD,
         Verdict::Skipped => QUIET,
     };
-    // One scale for the whole row, so that its figures compare at a glance.
-    let unit =
-        finding.unit.as_ref().zip(finding.baseline.or(finding.value)).map(|(unit, size)| unit.fitting(size));
-    let scaled =
-        |value: Option<f64>| unit.as_ref().zip(value).map(|(unit, x)| format!("{} {unit}", unit.number(x)));
+    let (unit, [value, baseline]) = (scale(finding), amounts(finding));
     let spread =
         unit.as_ref().zip(finding.mean.zip(finding.sd)).map(|(unit, (mean, sd))| mean_and_sd(unit, mean, sd));
     let cells = [
         Some(finding.verdict.to_string()),
         Some(finding.id.benchmark.clone()),
         (!finding.id.is_whole()).then(|| finding.id.metric.clone()),
-        scaled(finding.value),
-        scaled(finding.baseline),
+        value,
+        baseline,
         finding.change.map(signed_percent),
         finding.threshold.map(percent),
         (finding.runs > 0).then(|| finding.runs.to_string()),

@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 
-use crate::model::text::{count, round_to};
+use crate::model::text::{count, round_to, short_commit};
 use crate::model::{Clocks, Finding, Outcome, Reference, Report, Unit, Verdict};
 
 /// How a null subtype is shown.
@@ -29,7 +29,7 @@ pub fn percent(fraction: f64) -> String {
 
 /// The device and the state of its clocks.
 pub fn setting(report: &Report) -> String {
-    let subtype = report.subtype.as_ref().map_or("unknown device", |subtype| subtype.as_str());
+    let subtype = subtype(report);
     let device = match (report.conditions.clocks, report.conditions.sm_mhz) {
         (Clocks::Unknown, _) => subtype.into(),
         (Clocks::Unlocked, Some((low, high))) if low == high => {
@@ -38,19 +38,56 @@ pub fn setting(report: &Report) -> String {
         (Clocks::Unlocked, Some((low, high))) => format!("{subtype}, clocks unlocked ({low}-{high} MHz)"),
         (clocks, _) => format!("{subtype}, clocks {}", clocks.describe()),
     };
-    // A full commit id is shortened; a folder's name is not.
-    let short = |base: &'_ String| {
-        if base.len() >= 40 && !base.contains('/') { format!("{base:.12}") } else { base.clone() }
-    };
-    report.base.as_ref().map_or(device.clone(), |base| format!("{device}, against {}", short(base)))
+    report.base.as_ref().map_or(device.clone(), |base| format!("{device}, against {}", short_commit(base)))
+}
+
+/// The subtype that a report is of.
+pub fn subtype(report: &Report) -> &str {
+    report.subtype.as_ref().map_or("unknown device", |subtype| subtype.as_str())
+}
+
+/// What tells a report from the others of its fleet.
+pub fn label(report: &Report) -> String {
+    let parts =
+        [Some(subtype(report).into()), report.stage.clone(), report.shard.map(|shard| shard.to_string())];
+    parts.into_iter().flatten().collect::<Vec<String>>().join(" ")
 }
 
 /// "1 regressed, 3 pass".
-pub fn tally(findings: &[Finding]) -> String {
+pub fn tally<'a>(findings: impl IntoIterator<Item = &'a Finding>) -> String {
     let mut counts = BTreeMap::new();
-    findings.iter().for_each(|finding| *counts.entry(finding.verdict).or_insert(0) += 1);
+    findings.into_iter().for_each(|finding| *counts.entry(finding.verdict).or_insert(0) += 1);
     let parts: Vec<_> = counts.iter().map(|(verdict, count)| format!("{count} {verdict}")).collect();
     if parts.is_empty() { "no results".into() } else { parts.join(", ") }
+}
+
+/// One scale for all of a finding's figures, so that they compare at a glance.
+pub fn scale(finding: &Finding) -> Option<Unit> {
+    Some(finding.unit.as_ref()?.fitting(finding.baseline.or(finding.value)?))
+}
+
+/// A finding's value and baseline, with their unit.
+pub fn amounts(finding: &Finding) -> [Option<String>; 2] {
+    let unit = scale(finding);
+    [finding.value, finding.baseline]
+        .map(|value| unit.as_ref().zip(value).map(|(unit, x)| format!("{} {unit}", unit.number(x))))
+}
+
+/// A finding as one sentence.
+pub fn describe(finding: &Finding) -> String {
+    let figures = match (amounts(finding), finding.change.zip(finding.threshold)) {
+        ([Some(value), Some(baseline)], Some((change, threshold))) => {
+            format!(
+                ", {value} against {baseline} ({}; the threshold is {})",
+                signed_percent(change),
+                percent(threshold)
+            )
+        }
+        ([Some(value), _], _) => format!(", {value}"),
+        _ => String::new(),
+    };
+    let note = finding.note.as_ref().map(|note| format!("; {note}")).unwrap_or_default();
+    format!("{}: {}{figures}{note}", finding.id, finding.verdict)
 }
 
 /// "184.4 ± 0.31", in a scaled unit that is named elsewhere.
@@ -68,15 +105,21 @@ pub fn source(finding: &Finding) -> Option<String> {
 
 /// How a change moves a baseline, if it does.
 pub fn acceptance(finding: &Finding) -> Option<String> {
-    let (from, unit) = finding.accepted_from.zip(finding.unit.as_ref())?;
-    let to =
-        finding.baseline.map(|to| format!(" to {} ({})", unit.show(to), signed_percent(to / from - 1.0)));
-    Some(format!(
-        "{}: this change moves its baseline from {}{}",
-        finding.id,
-        unit.show(from),
-        to.unwrap_or_default()
-    ))
+    let unit = finding.unit.as_ref().filter(|_| finding.is_accepted())?;
+    let how = match (finding.accepted_from, finding.baseline) {
+        (Some(from), Some(to)) => {
+            format!(
+                "moves its baseline from {} to {} ({})",
+                unit.show(from),
+                unit.show(to),
+                signed_percent(to / from - 1.0)
+            )
+        }
+        (Some(from), None) => format!("moves its baseline from {}", unit.show(from)),
+        (None, _) => "sets its baseline".into(),
+    };
+    let why = finding.accepted.as_ref().map(|reason| format!(", because: {reason}")).unwrap_or_default();
+    Some(format!("{}: this change {how}{why}", finding.id))
 }
 
 /// Words as a line for a POSIX shell.
@@ -108,6 +151,10 @@ pub fn next_steps(report: &Report) -> Vec<String> {
         let of_any = |finding: &&Finding| source(finding).is_some_and(|source| source == ANY);
         words.extend(findings.iter().all(of_any).then_some("--any-subtype"));
         words.extend((verdict == Verdict::Missing).then_some("--prune"));
+        // Without a reason, a baseline that is new or has not moved would leave the pair to decide.
+        if verdict == Verdict::Regressed && findings.iter().any(|it| it.against == Some(Reference::Base)) {
+            words.extend(["--comment", "REASON"]);
+        }
         format!("`{}`", command_line(words))
     };
     let step =

@@ -44,15 +44,24 @@ impl Folder {
     pub fn load(dir: &Path) -> Result<Self, Error> {
         let unreadable = |path: &Path, error: io::Error| Error::Read(path.into(), error.to_string());
         let listing = fs::read_dir(dir).and_then(|entries| entries.map(|entry| Ok(entry?.path())).collect());
-        let mut paths: Vec<PathBuf> = match listing {
+        let paths: Vec<PathBuf> = match listing {
             Err(absent) if absent.kind() == ErrorKind::NotFound => Vec::new(),
             other => other.map_err(|error| unreadable(dir, error))?,
         };
+        Self::of(dir, paths, |path| fs::read(path).map_err(|error| unreadable(path, error)))
+    }
+
+    /// A folder that lies elsewhere, such as in a commit: the paths in it, and the way to read one.
+    pub fn of<E: From<Error>>(
+        dir: &Path,
+        mut paths: Vec<PathBuf>,
+        mut read: impl FnMut(&Path) -> Result<Vec<u8>, E>,
+    ) -> Result<Self, E> {
         paths.retain(|path| is_baseline_file(path));
         paths.sort();
         let mut folder = Self { dir: dir.into(), files: Vec::new() };
         for path in paths {
-            let bytes = fs::read(&path).map_err(|error| unreadable(&path, error))?;
+            let bytes = read(&path)?;
             folder.add(path, &bytes)?;
         }
         Ok(folder)

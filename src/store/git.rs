@@ -19,11 +19,29 @@ pub(super) fn command(dir: &Path) -> Command {
 
 /// What a git command printed, less the last newline.
 pub(super) fn output(git: &mut Command) -> Result<String, Error> {
+    Ok(String::from_utf8_lossy(&bytes(git)?).trim_end_matches('\n').into())
+}
+
+fn bytes(git: &mut Command) -> Result<Vec<u8>, Error> {
     let output = git.output().map_err(|error| Error::Git(format!("cannot run git: {error}")))?;
     if !output.status.success() {
         return Err(Error::Git(format!("git failed: {}", String::from_utf8_lossy(&output.stderr).trim())));
     }
-    Ok(String::from_utf8_lossy(&output.stdout).trim_end_matches('\n').into())
+    Ok(output.stdout)
+}
+
+/// The paths in one folder of a commit, from the repository's top. None if there is no such folder.
+pub fn list(top: &Path, commit: &str, dir: &Path) -> Result<Vec<PathBuf>, Error> {
+    let within = Path::new(".").join(dir).join("");
+    let names = output(
+        command(top).args(["--literal-pathspecs", "ls-tree", "-z", "--name-only", commit]).arg(within),
+    )?;
+    Ok(names.split_terminator('\0').map(PathBuf::from).collect())
+}
+
+/// A file of a commit, by its path from the repository's top.
+pub fn read(top: &Path, commit: &str, path: &Path) -> Result<Vec<u8>, Error> {
+    bytes(command(top).args(["cat-file", "blob", &format!("{commit}:{}", path.display())]))
 }
 
 /// The commit checked out at `dir`, if it is in a repository that has one.

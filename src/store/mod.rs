@@ -1,5 +1,7 @@
 //! What is kept on disk: YAML baselines, and the repository around them.
 
+#[cfg(feature = "github")]
+pub mod accept;
 pub mod atomic;
 mod checkout;
 mod file;

@@ -20,6 +20,8 @@ pub struct Update<'a> {
     pub any_subtype: bool,
     /// Pool this card with those recorded, rather than start anew.
     pub add: bool,
+    /// Mark every entry that is measured as accepted, for this reason.
+    pub reason: Option<&'a str>,
     /// Remove the entries for which this holds, if the run has nothing on them.
     pub prunable: &'a dyn Fn(&MetricId) -> bool,
     /// An entry that has moved by more than this is rewritten, noise or not: a check could flag it.
@@ -49,8 +51,12 @@ impl Update<'_> {
                 Reading::Measured(series) => {
                     let inherited = baselines.lookup(subtype.as_ref(), id).map(|found| found.entry);
                     let fresh = measured(series, inherited, card.as_ref(), clocks);
-                    let (action, entry) = self.merge(id, before.as_ref(), fresh);
-                    set.entries.extend(entry.map(|entry| (id.clone(), entry)));
+                    let (mut action, mut entry) = self.merge(id, before.as_ref(), fresh);
+                    if action == Action::Kept && self.reason.is_some() {
+                        (action, entry) = (Action::Updated, before.clone());
+                    }
+                    let accepted = self.reason.map(String::from);
+                    set.entries.extend(entry.map(|entry| (id.clone(), Entry { accepted, ..entry })));
                     action
                 }
             };
@@ -112,7 +118,12 @@ impl Update<'_> {
 }
 
 /// An entry for one card's runs, with what was set by hand in the entry that applied until now.
-fn measured(series: &Series, previous: Option<&Entry>, card: Option<&CardId>, clocks: Clocks) -> Entry {
+pub(super) fn measured(
+    series: &Series,
+    previous: Option<&Entry>,
+    card: Option<&CardId>,
+    clocks: Clocks,
+) -> Entry {
     let medians = series.medians();
     let (value, logs) = (median(&medians), medians.iter().map(|figure| figure.ln()).collect::<Vec<_>>());
     let noise = Moments::of(&logs).sd().map(|sd| Percent::from_fraction(sd).rounded(2));
@@ -154,7 +165,7 @@ fn moved_only_by_noise(own: f64, old: &Entry, fresh: &Entry) -> bool {
 }
 
 /// Each card's figure, moved along with a `value` that was edited by hand.
-fn pool(entry: &Entry) -> BTreeMap<CardId, f64> {
+pub(super) fn pool(entry: &Entry) -> BTreeMap<CardId, f64> {
     if entry.cards.is_empty() {
         return [(CardId::earlier(), entry.value)].into();
     }
@@ -162,7 +173,7 @@ fn pool(entry: &Entry) -> BTreeMap<CardId, f64> {
     entry.cards.iter().map(|(card, figure)| (card.clone(), round_to(figure * factor, 12))).collect()
 }
 
-fn centre(entry: &mut Entry) {
+pub(super) fn centre(entry: &mut Entry) {
     entry.value = round_to(median(&entry.cards.values().copied().collect::<Vec<_>>()), 13);
 }
 
@@ -172,7 +183,7 @@ fn nameless(run: &Run) -> CardId {
     CardId::of(&stable_hash(figures.flat_map(f64::to_le_bytes).collect::<Vec<_>>()).to_string())
 }
 
-fn forget_unused_cards(set: &mut BaselineSet) {
+pub(super) fn forget_unused_cards(set: &mut BaselineSet) {
     let entries = &set.entries;
     set.cards.retain(|card, _| entries.values().any(|entry| entry.cards.contains_key(card)));
 }

@@ -8,6 +8,10 @@ mod clocks;
 mod commands;
 mod compare;
 mod devices;
+mod documents;
+mod fleet;
+#[cfg(feature = "github")]
+mod github;
 mod kernels;
 mod manual;
 mod rebaseline;

@@ -16,6 +16,7 @@ const IMPORTS: &[(&str, &[&str])] = &[
     ("device", &["model"]),
     ("measure", &["model", "stats", "formats", "device"]),
     ("store", &["model", "stats"]),
+    ("github", &["model"]),
 ];
 
 /// These do no I/O.
@@ -24,8 +25,14 @@ const IO_MODULES: [&str; 4] = ["fs", "process", "net", "env"];
 const PRINTING: [&str; 5] = ["print", "println", "eprint", "eprintln", "log"];
 
 /// Each heavy crate, and its one module.
-const HOMES: &[(&str, &str)] =
-    &[("nvml_wrapper", "device"), ("cudarc", "measure"), ("serde_yaml", "store"), ("toml", "config")];
+const HOMES: &[(&str, &str)] = &[
+    ("nvml_wrapper", "device"),
+    ("cudarc", "measure"),
+    ("serde_yaml", "store"),
+    ("toml", "config"),
+    ("octocrab", "github"),
+    ("tokio", "github"),
+];
 
 /// The one file that may change a card.
 const CONTROL: &str = "device/control.rs";

@@ -3,6 +3,7 @@
 mod accuracy;
 mod bundle;
 mod layers;
+mod openapi;
 mod ptx;
 mod subtypes;
 
@@ -26,6 +27,8 @@ enum Task {
         /// Columns: device_id, subsystem_vendor_id, subsystem_id, product_name
         csv: PathBuf,
     },
+    /// Validate the exchanges that the tests recorded in REQUEST_LOG against GitHub's OpenAPI description
+    Openapi { description: PathBuf, log: PathBuf },
     /// Compile kernels/builtins.cu to the PTX that perf-gate embeds; needs NVRTC 12.0 and no GPU
     Ptx,
 }
@@ -37,6 +40,7 @@ fn main() -> Result<()> {
         Task::Subtypes { csv } => subtypes::extend(&csv),
         Task::Accuracy(_) if cfg!(debug_assertions) => again_optimised(),
         Task::Accuracy(args) => accuracy::run(&args),
+        Task::Openapi { description, log } => openapi::check(&description, &log),
         Task::Ptx => ptx::compile(),
     }
 }

@@ -36,6 +36,7 @@ struct RawEntry {
     runs: Option<u32>,
     clocks: Option<Clocks>,
     method: Option<String>,
+    accepted: Option<String>,
     #[serde(default)]
     cards: BTreeMap<CardId, f64>,
 }
@@ -93,8 +94,19 @@ fn check_version(root: &Node) -> Result<(), Mistake> {
 }
 
 fn entry(raw: RawEntry) -> Result<Entry, (&'static str, String)> {
-    let RawEntry { value, unit, better, threshold, absolute_threshold, noise, runs, clocks, method, cards } =
-        raw;
+    let RawEntry {
+        value,
+        unit,
+        better,
+        threshold,
+        absolute_threshold,
+        noise,
+        runs,
+        clocks,
+        method,
+        accepted,
+        cards,
+    } = raw;
     for (key, figure) in cards.values().map(|figure| ("cards", *figure)).chain([("value", value)]) {
         if !crate::model::Figure::USABLE.contains(&unit.to_base(figure)) {
             return Err((key, format!("is {figure:?}, but a baseline must be a finite number above zero")));
@@ -107,7 +119,19 @@ fn entry(raw: RawEntry) -> Result<Entry, (&'static str, String)> {
         return Err(("runs", "is zero".into()));
     }
     let clocks = clocks.unwrap_or_default();
-    Ok(Entry { value, unit, better, threshold, absolute_threshold, noise, runs, clocks, method, cards })
+    Ok(Entry {
+        value,
+        unit,
+        better,
+        threshold,
+        absolute_threshold,
+        noise,
+        runs,
+        clocks,
+        method,
+        accepted,
+        cards,
+    })
 }
 
 /// The text of a new file.
@@ -163,6 +187,7 @@ fn entry_tree(entry: &Entry) -> Tree {
         ("clocks", (entry.clocks != Clocks::Unknown).then(|| Tree::plain(entry.clocks))),
         ("method", entry.method.as_ref().map(Tree::text)),
         ("cards", (!entry.cards.is_empty()).then_some(Tree::Flow(cards))),
+        ("accepted", entry.accepted.as_ref().map(Tree::text)),
     ])
 }
 

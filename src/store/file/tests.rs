@@ -78,8 +78,10 @@ fn any_names_and_any_edits_read_back() {
         "\u{2028}", "é", "🚀", "*", "&", "{", ",", "~", "<<",
     ];
     let mut rng = fastrand::Rng::with_seed(7);
-    let mut name =
-        |most| (0..rng.usize(1..=most)).map(|_| PIECES[rng.usize(..PIECES.len())]).collect::<String>();
+    let mut name = |most| {
+        let short: String = (0..rng.usize(1..=most)).map(|_| PIECES[rng.usize(..PIECES.len())]).collect();
+        short.repeat(if rng.u8(..20) == 0 { 1100 } else { 1 })
+    };
     let mut dice = fastrand::Rng::with_seed(8);
     for _ in 0..100 {
         let mut set = BaselineSet::default();

@@ -52,12 +52,13 @@ impl Tree {
 
     /// `key: value` on one line.
     pub fn inline_after(&self, key: &str) -> String {
-        format!("{}: {}", quoted(key), self.inline())
+        format!("{}: {}", as_key(key, " "), self.inline())
     }
 
     /// `key: value` for a block mapping at `indent`. Each line starts with a newline; none ends with one.
     pub fn lines_after(&self, key: &str, indent: usize, newline: &str) -> String {
-        format!("{newline}{:indent$}{}:{}", "", quoted(key), self.after_colon(indent, newline))
+        let start = format!("{newline}{:indent$}", "");
+        format!("{start}{}:{}", as_key(key, &start), self.after_colon(indent, newline))
     }
 
     /// What follows the colon of a key at `indent`.
@@ -69,6 +70,12 @@ impl Tree {
             _ => format!(" {}", self.inline()),
         }
     }
+}
+
+/// YAML looks only 1,024 bytes ahead for a key's colon, and the names of C++ templates go past that.
+fn as_key(text: &str, before_colon: &str) -> String {
+    let key = quoted(text);
+    if key.len() > 1000 { format!("? {key}{before_colon}") } else { key }
 }
 
 /// Quotes any text that some YAML parser could take for something else.

@@ -177,6 +177,7 @@ impl Suite {
             }
             let (set, _) = Update {
                 any_subtype: false,
+                reason: None,
                 add: true,
                 prunable: &|_| false,
                 threshold: &|_, _| Plan::DEFAULT_THRESHOLD,

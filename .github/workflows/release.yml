@@ -1,0 +1,53 @@
+name: Release
+
+on:
+  push:
+    tags: ["v*"]
+
+permissions: {}
+
+jobs:
+  build:
+    strategy:
+      matrix:
+        # The oldest hosted image, for glibc 2.35. A static binary could not load the NVIDIA driver.
+        runner: [ubuntu-22.04, ubuntu-22.04-arm]
+    runs-on: ${{ matrix.runner }}
+    timeout-minutes: 60
+    permissions:
+      contents: read
+    steps:
+      - uses: actions/checkout@v5
+        with:
+          persist-credentials: false
+      - run: rustup toolchain install 1.95 --profile minimal && rustup override set 1.95
+      - run: cargo build --locked --release
+        env:
+          PERF_GATE_HOME: ${{ github.repository }}
+      - name: Check the version, and pack
+        run: |
+          test "$(target/release/perf-gate --version)" = "perf-gate ${GITHUB_REF_NAME#v}"
+          tar -czf "perf-gate-$(uname -m)-linux.tar.gz" LICENSE NOTICE -C target/release perf-gate
+      - uses: actions/upload-artifact@v4
+        with:
+          name: ${{ matrix.runner }}
+          path: perf-gate-*.tar.gz
+
+  release:
+    needs: build
+    runs-on: ubuntu-24.04
+    timeout-minutes: 10
+    permissions:
+      contents: write
+    steps:
+      - uses: actions/download-artifact@v5
+        with:
+          merge-multiple: true
+      - name: Publish, with what action/install.sh checks
+        env:
+          GH_TOKEN: ${{ github.token }}
+          GH_REPO: ${{ github.repository }}
+        run: |
+          sha256sum perf-gate-*.tar.gz >SHA256SUMS
+          echo "$GITHUB_SHA" >COMMIT
+          gh release create "$GITHUB_REF_NAME" --verify-tag --generate-notes perf-gate-*.tar.gz SHA256SUMS COMMIT

@@ -1,0 +1,31 @@
+#!/usr/bin/env bash
+# Turns the Action's inputs into flags, and becomes perf-gate: a cancel signals this process alone.
+set -euo pipefail
+
+flags=()
+add() { if [[ -n $2 ]]; then flags+=("--$1=$2"); fi; }
+
+switch() {
+    case ${2,,} in
+        true) return 0 ;;
+        false | "") return 1 ;;
+        *) echo "::error title=perf-gate::the input '$1' is neither true nor false" >&2 && exit 2 ;;
+    esac
+}
+
+add config "${INPUT_CONFIG:-}"
+add stage "${INPUT_STAGE:-}"
+add shard "${INPUT_SHARD:-}"
+add clocks "${INPUT_CLOCKS:-}"
+while read -r glob; do add filter "$glob"; done <<<"${INPUT_FILTER:-}"
+tags=${INPUT_TAGS:-}
+while read -r tag; do add tag "$tag"; done <<<"${tags//,/$'\n'}"
+if switch verbose "${INPUT_VERBOSE:-}"; then flags+=(--verbose); fi
+add thresholds-from "${INPUT_THRESHOLDS_FROM:-}"
+
+if switch build-only "${INPUT_BUILD_ONLY:-}"; then exec "$INPUT_BINARY" build "${flags[@]}"; fi
+
+add against "${INPUT_AGAINST:-}"
+if switch report-only "${INPUT_REPORT_ONLY:-}"; then flags+=(--report-only); fi
+add json "$(mktemp -d "$RUNNER_TEMP/perf-gate.XXXXXX")/report.json"
+exec "$INPUT_BINARY" check --github "${flags[@]}"

@@ -1,0 +1,11 @@
+name: Set up perf-gate
+description: Put this version of perf-gate on the PATH
+
+runs:
+  using: composite
+  steps:
+    - shell: bash
+      run: exec bash "$GITHUB_ACTION_PATH/../action/install.sh" --on-path
+      env:
+        ACTION_REPOSITORY: ${{ github.action_repository }}
+        ACTION_REF: ${{ github.action_ref }}

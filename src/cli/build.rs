@@ -1,0 +1,39 @@
+//! `perf-gate build`.
+
+use super::exit::{Error, Exit};
+use super::project::{self, Project};
+use super::{console, rules, signals};
+use crate::measure;
+use crate::model::text::count;
+
+#[derive(clap::Args)]
+pub struct Args {
+    #[command(flatten)]
+    project: project::Args,
+    #[command(flatten)]
+    rules: rules::Args,
+}
+
+pub fn run(args: &Args) -> Result<Exit, Error> {
+    let mut project = Project::load(&args.project, false)?;
+    if let Some(trusted) = args.rules.load(&project)? {
+        project.plan.adopt(&trusted.plan);
+    }
+    project.narrow()?;
+    let entries = project.selection.entries(&project.plan);
+    if entries.is_empty() {
+        return Err(Error::Broken("no benchmark was selected; check --filter, --tag and --shard".into()));
+    }
+    signals::divert(&project.cancel);
+    let failures = measure::build(&entries, &project.plan.dir, &project.cancel);
+    if let Some(signal) = project.cancel.signal() {
+        return Ok(Exit::Signal(signal));
+    }
+    failures.iter().for_each(|failure| log::error!("{failure}"));
+    console::print(&format!(
+        "{} of {} ready to run.\n",
+        entries.len() - failures.len(),
+        count(entries.len(), "benchmark")
+    ));
+    Ok(if failures.is_empty() { Exit::Success } else { Exit::Broken })
+}

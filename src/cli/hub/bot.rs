@@ -1,0 +1,200 @@
+//! `perf-gate bot`: answers one event.
+
+use std::path::PathBuf;
+
+use super::{Hub, launch, rebaseline};
+use crate::cli::console;
+use crate::cli::exit::{Error, Exit};
+use crate::github::command::{self, Command, Pin, Request, Run, Waiver};
+use crate::github::{Event, Pull, REQUIRED, State};
+use crate::model::text::{clipped, count, printable, short_commit};
+use crate::render::escape::{fenced, prose};
+
+#[derive(clap::Args)]
+pub struct Args {
+    /// What commands start with
+    #[arg(long, value_name = "WORD", env = "PERF_GATE_PREFIX", default_value = "/perf-gate", value_parser = clap::builder::NonEmptyStringValueParser::new())]
+    pub prefix: String,
+    /// Where `rebaseline` also writes its patch, when it cannot push
+    #[arg(long, value_name = "PATH")]
+    pub patch: Option<PathBuf>,
+    #[command(flatten)]
+    hub: super::Args,
+}
+
+/// The bot at work on one event.
+pub(super) struct Bot<'a> {
+    pub hub: &'a Hub,
+    pub args: &'a Args,
+    /// Names the event, so that it starts one run however often it is delivered.
+    pub cause: String,
+}
+
+pub fn run(args: &Args) -> Result<Exit, Error> {
+    let hub = Hub::connect(&args.hub)?;
+    let github = &hub.github;
+    let bot = Bot { hub: &hub, args, cause: format!("run {}", github.context.run.unwrap_or(0)) };
+    // Nobody is waiting at the keyboard, and a rebaseline will want every subtype's figures.
+    let mut whole = Run { disable_fail_fast: true, ..Run::default() };
+    let account = match &github.context.event {
+        Event::Comment { pr, id, author, body } => match command::parse(body, &args.prefix) {
+            Some(request) => {
+                Bot { cause: format!("comment {id}"), ..bot }.answer((*pr, *id), author, request)?
+            }
+            None => "The comment is no command.".into(),
+        },
+        Event::Pull { pr, sha, sender } => match github.pull(*pr)? {
+            pull if pull.is_fork() || !github.may_write(sender)? => {
+                "A maintainer must start this run.".into()
+            }
+            pull if pull.draft || !pull.is_open() || pull.head.sha != *sha => {
+                "It is a draft, closed, or has moved on.".into()
+            }
+            pull => launch::pull(&bot, &pull, &whole)?,
+        },
+        Event::Push { sha, before } => {
+            whole.pipeline.post_merge = true;
+            launch::commit(&bot, sha, before.as_deref(), None, &whole)?
+        }
+        Event::Queued { sha, base } => launch::commit(&bot, sha, Some(base), Some(base), &whole)?,
+        Event::Ordered(_) | Event::RunEnded { .. } | Event::Other => "This event asks for nothing.".into(),
+    };
+    console::print(&account.lines().map(|line| printable(line) + "\n").collect::<String>());
+    Ok(Exit::Success)
+}
+
+impl Bot<'_> {
+    /// Gives a command its one reply. A refusal is an answer; only a failure of GitHub's is an error.
+    fn answer(&self, (pr, id): (u64, u64), author: &str, request: Request) -> Result<String, Error> {
+        let github = &self.hub.github;
+        if github.has_replied(pr, id)? {
+            return Ok("The comment has been answered already.".into());
+        }
+        let result = github.may_write(author).map_err(Error::from).and_then(|allowed| match request {
+            _ if !allowed => Err(Error::Usage("commands need write permission on this repository".into())),
+            Request::Say(text) => Ok(fenced("text", &clipped(&text, 10_000))),
+            Request::Do(command) => self.obey(&github.pull(pr)?, author, &command),
+        });
+        let reply = match &result {
+            Ok(reply) => reply.clone(),
+            Err(failure @ Error::Github(_)) => {
+                format!("That failed, and may be tried again: {}.", prose(&failure.to_string()))
+            }
+            Err(refusal) => {
+                format!("Nothing was done: {}.", prose(refusal.to_string().trim_end_matches(['.', '?'])))
+            }
+        };
+        github.reply(pr, id, &reply)?;
+        if let Err(failure @ Error::Github(_)) = result { Err(failure) } else { Ok(reply) }
+    }
+
+    fn obey(&self, pull: &Pull, author: &str, command: &Command) -> Result<String, Error> {
+        match command {
+            Command::Kill => self.kill(pull, author),
+            Command::Run(run) if run.debug => Err(Error::Usage(
+                "`--debug` is not offered, as it would be a shell on a shared runner; try `--detailed-log`"
+                    .into(),
+            )),
+            Command::Run(run) => approve(pull, &run.pin, true).and_then(|()| launch::pull(self, pull, run)),
+            Command::Skip(waiver) => {
+                approve(pull, &waiver.pin, true).and_then(|()| self.skip(pull, author, waiver))
+            }
+            Command::ReusePipeline(pin) => approve(pull, pin, true).and_then(|()| self.reuse(pull)),
+            // For a fork it only offers a patch.
+            Command::Rebaseline(options) => approve(pull, &options.waiver.pin, false)
+                .and_then(|()| rebaseline::accept(self, pull, author, options)),
+        }
+    }
+
+    /// Sets the head's required status in this run's name, which outranks every run before it.
+    fn overrule(&self, pull: &Pull, state: State, text: &str) -> Result<(), Error> {
+        let github = &self.hub.github;
+        match github.set_status(&pull.head.sha, REQUIRED, state, text, github.context.run)? {
+            true => Ok(()),
+            false => Err(Error::Usage("a later run has set the status".into())),
+        }
+    }
+
+    fn kill(&self, pull: &Pull, author: &str) -> Result<String, Error> {
+        let github = &self.hub.github;
+        let cancelled = github.cancel(&github.runs(pull)?)?;
+        if github
+            .statuses(&pull.head.sha, REQUIRED)?
+            .first()
+            .is_some_and(|status| status.state == State::Pending)
+        {
+            github.set_status(
+                &pull.head.sha,
+                REQUIRED,
+                State::Error,
+                &format!("stopped by {author}"),
+                github.context.run,
+            )?;
+        }
+        Ok(if cancelled == 0 {
+            "No run is under way.".into()
+        } else {
+            format!("Cancelled {}.", count(cancelled, "run"))
+        })
+    }
+
+    fn skip(&self, pull: &Pull, author: &str, waiver: &Waiver) -> Result<String, Error> {
+        self.overrule(pull, State::Success, &format!("skipped by {author}: {}", waiver.reason()))?;
+        self.hub.github.cancel(&self.hub.github.runs(pull)?)?;
+        Ok(format!(
+            "Commit {} passes unmeasured, and no later one does. The reason: {}",
+            pull.head.sha,
+            prose(&waiver.reason())
+        ))
+    }
+
+    /// Only a measuring run's own verdict counts, so neither a skip nor a narrowed run can be reused.
+    fn reuse(&self, pull: &Pull) -> Result<String, Error> {
+        let github = &self.hub.github;
+        let runs = github.runs(pull)?;
+        for run in &runs {
+            let statuses = github.statuses(run.sha(), REQUIRED)?;
+            match statuses.iter().find(|status| status.run() == Some(run.id)).map(|status| status.state) {
+                Some(State::Success) => {
+                    self.overrule(
+                        pull,
+                        State::Success,
+                        &format!("reuses the pass of run {} on {}", run.id, short_commit(run.sha())),
+                    )?;
+                    github.cancel(&runs)?;
+                    return Ok(format!(
+                        "Commit {} passes on the strength of {}, which measured {}.",
+                        pull.head.sha,
+                        self.hub.link(run.id),
+                        run.sha()
+                    ));
+                }
+                Some(State::Failure) => {
+                    return Err(Error::Usage(format!(
+                        "the last verdict, of run {}, is a regression",
+                        run.id
+                    )));
+                }
+                _ => {}
+            }
+        }
+        Err(Error::Usage("no full run has passed on this pull request".into()))
+    }
+}
+
+/// A comment names no commit, and a push can land just before it is read.
+fn approve(pull: &Pull, pin: &Pin, trusts_code: bool) -> Result<(), Error> {
+    let head = &pull.head.sha;
+    Err(Error::Usage(match &pin.sha {
+        _ if !pull.is_open() => "this pull request is closed".into(),
+        Some(sha) if sha != head => {
+            format!("the head is `{head}`, not `{sha}`; review what was pushed, and ask again")
+        }
+        None if trusts_code && pull.is_fork() => {
+            format!(
+                "this is a fork, so name the commit that you have reviewed with `--sha`; its head is now `{head}`"
+            )
+        }
+        _ => return Ok(()),
+    }))
+}

@@ -1,0 +1,131 @@
+//! Starts a run of the workflow that measures.
+
+use std::collections::HashSet;
+
+use super::bot::Bot;
+use crate::cli::exit::Error;
+use crate::cli::rules::Tree;
+use crate::gate;
+use crate::github::command::Run;
+use crate::github::{Order, PARTIAL, Pull, REQUIRED, Reused, State, WorkflowRun};
+use crate::model::text::count;
+use crate::model::{Outcome, Rules};
+
+/// Of a pull request's head. Gives the reply.
+pub fn pull(bot: &Bot, pull: &Pull, options: &Run) -> Result<String, Error> {
+    let github = &bot.hub.github;
+    let (fork_point, tip) = github.fork_point(&pull.base.branch, &pull.head.sha)?;
+    let (mut order, rules) = order(bot, &pull.head.sha, Some(&fork_point), Some(&tip), options)?;
+    order.pr = Some(pull.number);
+
+    let mut earlier = github.runs(pull)?;
+    let newest_before = earlier.first().map(|run| run.id);
+    earlier
+        .retain(|run| run.sha() == order.sha && options.reuse_test.flatten().is_none_or(|id| id == run.id));
+    let mut notes = Vec::new();
+    if let Some(id) = options.reuse_test.flatten().filter(|_| earlier.is_empty()) {
+        notes.push(format!("Run {id} did not measure this commit, so nothing is reused."));
+    }
+    if !options.disable_reuse_test && !options.skip_test {
+        reuse(bot, &mut order, &earlier, &rules)?;
+    }
+    let run = start(bot, &order, &mut notes)?;
+
+    // Listed anew, so that of two commands at once only the later run lives on.
+    let runs = github.runs(pull)?;
+    let ours_is_listed = runs
+        .first()
+        .is_some_and(|newest| run.map_or(Some(newest.id) > newest_before, |ours| newest.id >= ours));
+    let cancelled = github.cancel(&runs[usize::from(ours_is_listed)..])?;
+    notes.extend((cancelled > 0).then(|| format!("Cancelled {}.", count(cancelled, "earlier run"))));
+    Ok(notes.join(" "))
+}
+
+/// Of a commit that is merged, or about to be.
+pub fn commit(
+    bot: &Bot,
+    sha: &str,
+    against: Option<&str>,
+    thresholds_from: Option<&str>,
+    options: &Run,
+) -> Result<String, Error> {
+    let mut notes = Vec::new();
+    start(bot, &order(bot, sha, against, thresholds_from, options)?.0, &mut notes)?;
+    Ok(notes.join(" "))
+}
+
+/// The stages are the base branch's, so that a change can neither drop one nor choose its runner.
+fn order(
+    bot: &Bot,
+    sha: &str,
+    against: Option<&str>,
+    thresholds_from: Option<&str>,
+    options: &Run,
+) -> Result<(Order, Rules), Error> {
+    let hub = bot.hub;
+    let rules = hub.tree(thresholds_from.unwrap_or(sha)).rules(&hub.config, &hub.baselines)?;
+    let rules =
+        rules.ok_or_else(|| Error::Usage(format!("the base branch has no {}", hub.config.display())))?;
+    let order = Order {
+        sha: sha.into(),
+        against: against.map(String::from),
+        thresholds_from: thresholds_from.map(String::from),
+        jobs: options.pipeline.jobs(&rules.plan)?,
+        tags: options.pipeline.test_backend.join(","),
+        partial: options.is_narrowed(),
+        fail_fast: !options.disable_fail_fast,
+        verbose: options.detailed_log,
+        build_only: options.skip_test,
+        prefix: bot.args.prefix.clone(),
+        ..Order::default()
+    };
+    Ok((order, rules))
+}
+
+/// Moves the stages that passed whole out of the matrix. A stage's newest reports decide, so a later failure is never hidden.
+fn reuse(bot: &Bot, order: &mut Order, runs: &[WorkflowRun], rules: &Rules) -> Result<(), Error> {
+    let mut decided = HashSet::new();
+    for run in runs {
+        let artifacts = bot.hub.github.artifacts(run.id)?;
+        let mut passed = Vec::new();
+        for jobs in order.jobs.chunk_by(|a, b| a.stage == b.stage) {
+            let reported = artifacts.iter().any(|artifact| jobs[0].shares_stage_with(&artifact.name));
+            if !reported || !decided.insert(jobs[0].stage.clone()) {
+                continue;
+            }
+            let reports = jobs.iter().map(|job| bot.hub.report_of(job, &artifacts, &order.sha, Some(rules)));
+            let Ok(reports) = reports.collect::<Result<Vec<_>, _>>() else { continue };
+            let whole = reports.iter().all(|report| {
+                !report.invocation.check.iter().any(|flag| flag == "--tag" || flag == "--filter")
+            });
+            if whole && gate::merge(reports, jobs, Vec::new()).outcome == Outcome::Pass {
+                passed.extend(jobs.iter().map(|job| Reused { job: job.clone(), run: run.id }));
+            }
+        }
+        order.jobs.retain(|job| !passed.iter().any(|reused| reused.job == *job));
+        order.reused.extend(passed);
+    }
+    Ok(())
+}
+
+fn start(bot: &Bot, order: &Order, notes: &mut Vec<String>) -> Result<Option<u64>, Error> {
+    let github = &bot.hub.github;
+    let run = github.dispatch(order, &bot.cause)?;
+    let work = format!(
+        "{} {}",
+        if order.build_only { "building in" } else { "measuring in" },
+        count(order.jobs.len(), "job")
+    );
+    if !order.build_only {
+        let name = if order.partial { PARTIAL } else { REQUIRED };
+        github.set_status(&order.sha, name, State::Pending, &work, run.or(github.context.run))?;
+    }
+    let started = run.map_or("a run".into(), |run| bot.hub.link(run));
+    notes.insert(0, format!("Started {started} on commit {}, {work}.", order.sha));
+    notes.extend(
+        (!order.reused.is_empty())
+            .then(|| format!("Reusing {} that passed.", count(order.reused.len(), "job"))),
+    );
+    notes.extend(order.partial.then(|| "It is narrowed, and will not set the required status.".into()));
+    Ok(run)
+}

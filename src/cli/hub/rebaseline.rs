@@ -1,0 +1,189 @@
+//! The bot's `rebaseline`: a commit, or else a patch, from the measurements of the head commit.
+
+use std::collections::BTreeSet;
+use std::path::Path;
+
+use super::bot::Bot;
+use super::launch;
+use crate::cli::exit::Error;
+use crate::cli::rules::Tree;
+use crate::gate;
+use crate::github::command::{Rebaseline, Run};
+use crate::github::{self, Pull};
+use crate::model::text::{count, short_commit};
+use crate::model::{Figure, Outcome, Plan, Report, Rules, Selection, Verdict};
+use crate::render::escape::{fenced, prose};
+use crate::render::words::{describe, subtype};
+use crate::store::accept::{self, Sighting};
+
+/// A larger patch would not fit the reply.
+const PATCH_IN_REPLY: usize = 40_000;
+const LISTED: usize = 15;
+
+/// Gives the reply.
+pub fn accept(bot: &Bot, pull: &Pull, author: &str, options: &Rebaseline) -> Result<String, Error> {
+    let (hub, sha, reason) = (bot.hub, &pull.head.sha, options.waiver.reason());
+    let trusted = hub.rules(&hub.github.fork_point(&pull.base.branch, sha)?.1)?;
+    let reports = measurements(bot, pull, trusted.as_ref())?;
+    let mut known = BTreeSet::new();
+    let all = reports.iter().flat_map(|report| report.results.iter().map(move |finding| (report, finding)));
+    let all: Vec<Sighting> =
+        all.filter(|(report, finding)| known.insert((&report.subtype, &finding.id))).collect();
+
+    let tree = hub.tree(sha);
+    let folder = tree.folder(&hub.baselines)?;
+    let head = hub
+        .rules(sha)?
+        .unwrap_or_else(|| Rules { plan: Plan::empty(".".into()), baselines: folder.baselines() });
+    let wanted = wanted(&all, options, &head, trusted.as_ref())?;
+    let mut edits = Vec::new();
+    for set in accept::accept(&head.baselines, &wanted, &all, &reason) {
+        edits.extend(folder.edits(&set)?);
+    }
+    if edits.is_empty() {
+        return Err(Error::Usage(format!(
+            "the measurements of `{}` hold nothing to accept within that choice",
+            short_commit(sha)
+        )));
+    }
+    let files: Vec<(&Path, &str)> = edits.iter().map(|edit| (&*edit.path, &*edit.source)).collect();
+    let account = account(&wanted);
+
+    let obstacle = if pull.is_fork() {
+        "I cannot push to a fork".into()
+    } else {
+        let message = format!(
+            "Accept a change in performance\n\n{reason}\n\nMeasured at {sha}, and accepted by {author}.\n"
+        );
+        let pushed = hub
+            .github
+            .commit(sha, &message, &files)
+            .and_then(|commit| Ok(hub.github.advance(&pull.head.branch, sha, &commit)?.then_some(commit)));
+        match pushed {
+            Ok(Some(commit)) => {
+                // A push by a job's own token starts no workflow.
+                let mut moved = pull.clone();
+                moved.head.sha = commit;
+                let started = launch::pull(bot, &moved, &Run { disable_fail_fast: true, ..Run::default() });
+                let started = started.unwrap_or_else(|error| {
+                    format!("No run was started for it: {}.", prose(&error.to_string()))
+                });
+                return Ok(format!("Pushed {}, which accepts:\n\n{account}\n{started}", moved.head.sha));
+            }
+            Ok(None) => {
+                return Err(Error::Usage(format!(
+                    "the branch is no longer at `{sha}`, which was measured; run again first"
+                )));
+            }
+            Err(refusal @ github::Error::Refused { .. }) => {
+                format!("I cannot push ({})", prose(&refusal.to_string()))
+            }
+            Err(failure) => return Err(failure.into()),
+        }
+    };
+    Ok(format!(
+        "{obstacle}, so here is a patch for {sha}. It accepts:\n\n{account}\n{}",
+        offer(bot, &patch(&tree, &files)?)?
+    ))
+}
+
+/// The valid reports on the head commit, newest first.
+fn measurements(bot: &Bot, pull: &Pull, trusted: Option<&Rules>) -> Result<Vec<Report>, Error> {
+    let (hub, mut reports) = (bot.hub, Vec::new());
+    for run in hub.github.runs(pull)?.iter().filter(|run| run.sha() == pull.head.sha) {
+        let found = hub.github.artifacts(run.id)?.into_iter().map(|artifact| hub.download(&artifact));
+        reports.extend(found.filter_map(|report| report.map_err(|problem| log::warn!("{problem}")).ok()));
+    }
+    reports.retain(|report| {
+        let sound = report.conditions.faults.is_empty()
+            && report.unreadable.is_empty()
+            && report.outcome != Outcome::Cancelled;
+        sound && report.subtype.is_some() && report.conditions.facts.commit.as_ref() == Some(&pull.head.sha)
+    });
+    trusted.inspect(|rules| reports.iter_mut().for_each(|report| gate::enforce(report, rules)));
+    if reports.is_empty() {
+        let (sha, prefix) = (short_commit(&pull.head.sha), &bot.args.prefix);
+        return Err(Error::Usage(format!(
+            "there is no valid measurement of `{sha}`; `{prefix} run` makes one"
+        )));
+    }
+    Ok(reports)
+}
+
+/// What this change moved, within the options.
+fn wanted<'a>(
+    all: &[Sighting<'a>],
+    options: &Rebaseline,
+    head: &Rules,
+    trusted: Option<&Rules>,
+) -> Result<Vec<Sighting<'a>>, Error> {
+    let selection = Selection::new(options.filter.clone(), Vec::new())?;
+    let is_wanted = |(report, finding): &Sighting| {
+        let pool = report.stage.as_deref().and_then(|name| trusted?.plan.stage(name).ok()?.gpu_type.as_ref());
+        let of_type = options.gpu_type.is_empty()
+            || report.subtype.iter().chain(pool).any(|key| options.gpu_type.contains(key));
+        let usable = finding
+            .series()
+            .is_some_and(|series| series.medians().iter().all(|x| Figure::USABLE.contains(x)));
+        let moved = match finding.verdict {
+            Verdict::Missing => finding.series().is_none(),
+            // A failure has figures only where its unit or method has changed.
+            Verdict::Regressed | Verdict::Failed => usable,
+            Verdict::Improved => {
+                usable && head.baselines.lookup(report.subtype.as_ref(), &finding.id).is_some()
+            }
+            // It has had one run, which makes a poor baseline: only on request, or for want of any.
+            Verdict::New => usable && (report.inconclusive || !options.filter.is_empty()),
+            _ => false,
+        };
+        moved && of_type && selection.includes(&finding.id, &head.plan)
+    };
+    Ok(all.iter().copied().filter(is_wanted).collect())
+}
+
+fn account(wanted: &[Sighting]) -> String {
+    let line = |(report, finding): &Sighting| {
+        format!("- {}\n", prose(&format!("On {}, {}", subtype(report), describe(finding))))
+    };
+    let more = wanted
+        .len()
+        .checked_sub(LISTED)
+        .filter(|more| *more > 0)
+        .map(|more| format!("- and {}\n", count(more, "more metric")));
+    wanted.iter().take(LISTED).map(line).chain(more).collect()
+}
+
+/// A diff that `git apply` takes.
+fn patch(tree: &impl Tree, files: &[(&Path, &str)]) -> Result<String, Error> {
+    let mut patch = String::new();
+    for (path, new) in files {
+        let name = path.display();
+        let old = String::from_utf8(tree.read(path)?)
+            .map_err(|_| Error::Usage(format!("{name} is not UTF-8, so no patch can change it")))?;
+        // The tab ends a name that holds spaces.
+        let from = if old.is_empty() { "/dev/null".into() } else { format!("a/{name}\t") };
+        patch += &similar::TextDiff::from_lines(old.as_str(), new)
+            .unified_diff()
+            .header(&from, &format!("b/{name}\t"))
+            .to_string();
+    }
+    Ok(patch)
+}
+
+fn offer(bot: &Bot, patch: &str) -> Result<String, Error> {
+    let mut ways = Vec::new();
+    if patch.len() <= PATCH_IN_REPLY {
+        ways.push(format!("Give it to `git apply`, then commit and push.\n\n{}", fenced("diff", patch)));
+    }
+    if let Some(path) = &bot.args.patch {
+        std::fs::write(path, patch)
+            .map_err(|error| Error::Usage(format!("cannot write {}: {error}", path.display())))?;
+        ways.extend(
+            bot.hub.github.context.run.map(|run| format!("It is an artifact of {}.", bot.hub.link(run))),
+        );
+    }
+    if ways.is_empty() {
+        return Err(Error::Usage("the patch is too large for a comment; narrow it with `--filter`".into()));
+    }
+    Ok(ways.join("\n"))
+}

@@ -1,0 +1,27 @@
+//! `perf-gate matrix`.
+
+use std::path::PathBuf;
+
+use super::exit::{Error, Exit};
+use super::output::Outputs;
+use crate::config;
+use crate::model::Pipeline;
+
+#[derive(clap::Args)]
+pub struct Args {
+    /// The config
+    #[arg(long, value_name = "FILE", default_value = config::FILE_NAME)]
+    config: PathBuf,
+    #[command(flatten)]
+    pipeline: Pipeline,
+    /// Where to write it; `-` for stdout
+    #[arg(long, value_name = "PATH", default_value = "-")]
+    json: Option<PathBuf>,
+}
+
+pub fn run(args: &Args) -> Result<Exit, Error> {
+    let jobs = args.pipeline.jobs(&config::load(&args.config)?)?;
+    // On one line, as a step's output must be.
+    let outputs = Outputs::open(&[(&args.json, |matrix: &serde_json::Value| format!("{matrix}\n"))])?;
+    Ok(outputs.sparing([&args.config])?.finish(&serde_json::json!({ "include": jobs }), "", Exit::Success))
+}

@@ -1,0 +1,59 @@
+//! `perf-gate merge`.
+
+use std::path::{Path, PathBuf};
+
+use super::exit::{Error, Exit};
+use super::output::{Documents, Outputs};
+use crate::measure::read_result;
+use crate::model::{Cancel, Pipeline, Report};
+use crate::{config, formats, gate, render};
+
+#[derive(clap::Args)]
+pub struct Args {
+    /// Reports of `check --json`
+    #[arg(value_name = "REPORT", required = true)]
+    reports: Vec<PathBuf>,
+    /// The config, whose stages must all have reported [default: perf-gate.toml, if it is there]
+    #[arg(long, value_name = "FILE")]
+    config: Option<PathBuf>,
+    /// Require no stage
+    #[arg(long, conflicts_with_all = ["config", "Pipeline"])]
+    no_stages: bool,
+    #[command(flatten)]
+    pipeline: Pipeline,
+    #[command(flatten)]
+    documents: Documents,
+}
+
+pub fn run(args: &Args) -> Result<Exit, Error> {
+    let outputs = Outputs::of_fleet(&args.documents)?.sparing(&args.reports)?;
+    let usual = args.pipeline == Pipeline::default();
+    let required = match config::load(args.config.as_deref().unwrap_or(Path::new(config::FILE_NAME))) {
+        _ if args.no_stages => Vec::new(),
+        Err(config::Error::Absent(_)) if usual && args.config.is_none() => Vec::new(),
+        Ok(plan) if usual && plan.stages.iter().all(|stage| stage.post_merge) => Vec::new(),
+        plan => args.pipeline.jobs(&plan?)?,
+    };
+    let (reports, problems) = read(&args.reports);
+    if !required.is_empty() && reports.iter().all(|report| report.stage.is_none()) {
+        log::warn!("no report names a stage; give each check --stage, or merge with --no-stages");
+    }
+    let fleet = gate::merge(reports, &required, problems);
+    Ok(outputs.finish(&fleet, &render::fleet::render(&fleet), Exit::of(fleet.outcome, &Cancel::default())))
+}
+
+/// The reports in some files, and what is wrong with the other files.
+pub fn read(paths: &[PathBuf]) -> (Vec<Report>, Vec<String>) {
+    let (mut reports, mut problems) = (Vec::new(), Vec::new());
+    for path in paths {
+        let bytes = read_result(path).map_err(|error| error.to_string());
+        match bytes.and_then(|bytes| formats::report::saved(&bytes).map_err(|error| error.to_string())) {
+            Ok((found, earlier)) => {
+                reports.extend(found);
+                problems.extend(earlier);
+            }
+            Err(cause) => problems.push(format!("{}: {cause}", path.display())),
+        }
+    }
+    (reports, problems)
+}

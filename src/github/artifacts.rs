@@ -1,0 +1,66 @@
+//! Reports that jobs have uploaded. A pull request's code made them, so they are read in memory, within limits.
+
+use std::io::{Cursor, Read};
+
+use http::Method;
+use serde::Deserialize;
+
+use super::http::{Call, MAX_BYTES};
+use super::{Error, Repository};
+use crate::model::Job;
+
+/// A report takes about 1 kB a metric.
+const MAX_UNPACKED: u64 = 256 << 20;
+
+/// One artifact of a run.
+#[derive(Debug, Clone, Deserialize)]
+pub struct Artifact {
+    /// Its name.
+    pub name: String,
+    id: u64,
+    size_in_bytes: u64,
+    expired: bool,
+}
+
+impl Repository {
+    /// The artifacts of a run that hold reports; of several with one name, the newest.
+    pub fn artifacts(&self, run: u64) -> Result<Vec<Artifact>, Error> {
+        let path = self.path(format!("actions/runs/{run}/artifacts"));
+        let mut all: Vec<Artifact> = self.http.list(&path, Some("artifacts"), 10)?;
+        all.retain(|artifact| artifact.name.starts_with(Job::ARTIFACT_PREFIX));
+        all.sort_by(|a, b| (&a.name, b.id).cmp(&(&b.name, a.id)));
+        all.dedup_by(|older, newer| older.name == newer.name);
+        Ok(all)
+    }
+
+    /// The one JSON file in an artifact.
+    pub fn download(&self, artifact: &Artifact) -> Result<Vec<u8>, Error> {
+        if artifact.expired {
+            return Err(Error::Unusable("it has expired".into()));
+        } else if artifact.size_in_bytes > MAX_BYTES as u64 {
+            return Err(Error::Unusable(format!("it is over the limit of {} MiB", MAX_BYTES >> 20)));
+        }
+        let path = self.path(format!("actions/artifacts/{}/zip", artifact.id));
+        unpack(self.http.send(&Call::new(Method::GET, &path, None))?.body()).map_err(Error::Unusable)
+    }
+}
+
+fn unpack(bytes: &[u8]) -> Result<Vec<u8>, String> {
+    let damaged = |error: &dyn std::error::Error| format!("it is no sound zip file: {error}");
+    let mut archive = zip::ZipArchive::new(Cursor::new(bytes)).map_err(|error| damaged(&error))?;
+    let mut reports = Vec::new();
+    for index in 0..archive.len() {
+        let path = archive.by_index_raw(index).map_err(|error| damaged(&error))?.enclosed_name();
+        let path = path.ok_or("it holds a path that leads out of it")?;
+        reports.extend(path.extension().is_some_and(|ending| ending == "json").then_some(index));
+    }
+    let [index] = reports[..] else { return Err(format!("it holds {} JSON files, not one", reports.len())) };
+    let mut report = Vec::new();
+    let file = archive.by_index(index).map_err(|error| damaged(&error))?;
+    if file.take(MAX_UNPACKED + 1).read_to_end(&mut report).map_err(|error| damaged(&error))? as u64
+        > MAX_UNPACKED
+    {
+        return Err(format!("unpacked, it is over the limit of {} MiB", MAX_UNPACKED >> 20));
+    }
+    Ok(report)
+}

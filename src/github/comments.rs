@@ -1,0 +1,90 @@
+//! perf-gate's comments. Each is known by a hidden first line and by its author, since anyone can copy the line.
+
+use http::Method;
+use serde::Deserialize;
+use serde_json::{Value, json};
+
+use super::http::Call;
+use super::{Error, Repository, unless};
+
+const REPORT: &str = "<!-- perf-gate report";
+/// The author of whatever a job's own token writes.
+const ACTIONS: &str = "github-actions[bot]";
+/// A pull request takes 2,500 comments.
+const PAGES: usize = 30;
+
+#[derive(Deserialize)]
+struct Comment {
+    id: u64,
+    body: Option<String>,
+    user: Option<User>,
+}
+
+#[derive(Deserialize)]
+struct User {
+    login: String,
+}
+
+fn reply_marker(to: u64) -> String {
+    format!("<!-- perf-gate reply to {to} -->")
+}
+
+impl Repository {
+    fn login(&self) -> Result<&str, Error> {
+        if let Some(known) = self.login.get() {
+            return Ok(known);
+        }
+        // Only a person's token may ask who it is.
+        let user = unless(&[401, 403, 404], self.http.get::<User>("/user"))?;
+        Ok(self.login.get_or_init(|| user.map_or(ACTIONS.into(), |user| user.login)))
+    }
+
+    /// The id of our first comment that starts with `marker`, and its text after that.
+    fn find(&self, pr: u64, marker: &str) -> Result<Option<(u64, String)>, Error> {
+        let comments: Vec<Comment> =
+            self.http.list(&self.path(format!("issues/{pr}/comments")), None, PAGES)?;
+        for Comment { id, body, user } in comments {
+            if let Some((rest, user)) = body.as_deref().and_then(|body| body.strip_prefix(marker)).zip(user)
+                && user.login.eq_ignore_ascii_case(self.login()?)
+            {
+                return Ok(Some((id, rest.into())));
+            }
+        }
+        Ok(None)
+    }
+
+    fn post(&self, pr: u64, marker: &str, text: &str) -> Result<(), Error> {
+        let (path, body) = (self.path(format!("issues/{pr}/comments")), json!({ "body": text }));
+        let landed = || Ok(self.find(pr, marker)?.is_some());
+        self.http.send(&Call::new(Method::POST, &path, Some(&body)).once(&landed)).map(drop)
+    }
+
+    /// Writes the pull request's one report, unless a later run than `run` has. Says whether it did.
+    pub fn show_report(&self, pr: u64, run: Option<u64>, markdown: &str) -> Result<bool, Error> {
+        let text = format!("{REPORT} {} -->\n{markdown}", run.unwrap_or(0));
+        let Some((id, rest)) = self.find(pr, REPORT)? else {
+            return self.post(pr, REPORT, &text).map(|()| true);
+        };
+        let theirs = rest.split_whitespace().next().and_then(|run| run.parse::<u64>().ok());
+        if run.is_some() && theirs > run {
+            return Ok(false);
+        }
+        self.http.write::<Value>(
+            Method::PATCH,
+            &self.path(format!("issues/comments/{id}")),
+            &json!({ "body": text }),
+        )?;
+        Ok(true)
+    }
+
+    /// Whether a comment has its reply already, as when an event is delivered twice.
+    pub fn has_replied(&self, pr: u64, to: u64) -> Result<bool, Error> {
+        Ok(self.find(pr, &reply_marker(to))?.is_some())
+    }
+
+    /// Answers a comment.
+    pub fn reply(&self, pr: u64, to: u64, markdown: &str) -> Result<(), Error> {
+        let marker = reply_marker(to);
+        self.post(pr, &marker, &format!("{marker}\n{markdown}"))
+    }
+}

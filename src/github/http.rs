@@ -1,0 +1,243 @@
+//! Requests through octocrab: blocking, bounded in time and size, and repeated only where that is safe.
+//!
+//! octocrab's own retries would post a comment twice, and its models refuse a reply that lacks a
+//! field we never read. So it carries the requests, and the rest is decided here.
+
+use std::cell::Cell;
+use std::time::{Duration, SystemTime};
+
+use http::header::{ACCEPT, LINK, LOCATION};
+use http::{Method, Request, Response, Uri};
+use http_body_util::BodyExt;
+use octocrab::Octocrab;
+use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, utf8_percent_encode};
+use serde::de::DeserializeOwned;
+use serde_json::Value;
+use tokio::runtime::Runtime;
+
+use super::{Error, retry};
+use crate::model::text::clipped;
+
+const API_VERSION: &str = "2022-11-28";
+const JSON: &str = "application/vnd.github+json";
+/// Above the largest artifact that is read, and any page of JSON.
+pub const MAX_BYTES: usize = 64 << 20;
+const TRIES: u32 = 5;
+const REDIRECTS: usize = 5;
+
+/// A value for a query.
+pub fn encoded(text: &str) -> String {
+    const KEPT: &AsciiSet = &NON_ALPHANUMERIC.remove(b'-').remove(b'_').remove(b'.');
+    utf8_percent_encode(text, KEPT).to_string()
+}
+
+/// A name with slashes in it, for a path.
+pub fn segments(text: &str) -> String {
+    text.split('/').map(encoded).collect::<Vec<_>>().join("/")
+}
+
+/// One request.
+pub struct Call<'a> {
+    method: Method,
+    path: &'a str,
+    body: Option<&'a Value>,
+    accept: &'static str,
+    /// For a write that must not be done twice: whether a try that got no answer has landed.
+    landed: Option<&'a dyn Fn() -> Result<bool, Error>>,
+}
+
+impl<'a> Call<'a> {
+    /// A request that may be repeated.
+    pub fn new(method: Method, path: &'a str, body: Option<&'a Value>) -> Self {
+        Self { method, path, body, accept: JSON, landed: None }
+    }
+
+    /// Asks for a file's own bytes.
+    pub fn raw(self) -> Self {
+        Self { accept: "application/vnd.github.raw+json", ..self }
+    }
+
+    /// Repeats it only after `landed` has denied that it was done. If it was, the answer is empty.
+    pub fn once(self, landed: &'a dyn Fn() -> Result<bool, Error>) -> Self {
+        Self { landed: Some(landed), ..self }
+    }
+
+    fn name(&self) -> String {
+        format!("{} {}", self.method, self.path.split('?').next().unwrap_or_default())
+    }
+}
+
+/// A connection to the API.
+pub struct Http {
+    runtime: Runtime,
+    client: Octocrab,
+    origin: String,
+    /// `/api/v3` on GitHub Enterprise Server.
+    prefix: String,
+    timeout: Duration,
+    patience: Cell<Duration>,
+}
+
+fn origin(uri: &Uri) -> Option<String> {
+    Some(format!("{}://{}", uri.scheme_str()?, uri.authority()?))
+}
+
+/// octocrab's errors say little until their sources are added.
+fn causes(error: &dyn std::error::Error) -> String {
+    let deepest = std::iter::successors(Some(error), |error| error.source()).last().unwrap_or(error);
+    deepest.to_string().lines().next().unwrap_or_default().into()
+}
+
+fn client(origin: &str, token: Option<&str>) -> Result<Octocrab, String> {
+    let builder = Octocrab::builder().base_uri(origin).map_err(|error| causes(&error))?;
+    let builder = if let Some(token) = token { builder.personal_token(token.to_owned()) } else { builder };
+    builder.build().map_err(|error| causes(&error))
+}
+
+impl Http {
+    /// `patience` bounds the waits of all requests together.
+    pub fn new(url: &str, token: &str, timeout: Duration, patience: Duration) -> Result<Self, Error> {
+        let uri = url.parse::<Uri>().unwrap_or_default();
+        let origin =
+            origin(&uri).ok_or_else(|| Error::Setup(format!("`{url}` is not the address of an API")))?;
+        let failed = |cause: String| Error::Setup(format!("cannot set up HTTP: {cause}"));
+        let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build();
+        let runtime = runtime.map_err(|error| failed(error.to_string()))?;
+        let client = runtime.block_on(async { client(&origin, Some(token)) }).map_err(failed)?;
+        let prefix = uri.path().trim_end_matches('/').into();
+        Ok(Self { runtime, client, origin, prefix, timeout, patience: patience.into() })
+    }
+
+    /// Reads one object.
+    pub fn get<T: DeserializeOwned>(&self, path: &str) -> Result<T, Error> {
+        parse(path, self.send(&Call::new(Method::GET, path, None))?.body())
+    }
+
+    /// Makes a write that does no harm if it is done twice.
+    pub fn write<T: DeserializeOwned>(&self, method: Method, path: &str, body: &Value) -> Result<T, Error> {
+        parse(path, self.send(&Call::new(method, path, Some(body)))?.body())
+    }
+
+    /// Reads a list, up to so many pages. `key` names it within a page that is an object.
+    pub fn list<T: DeserializeOwned>(
+        &self,
+        path: &str,
+        key: Option<&str>,
+        pages: usize,
+    ) -> Result<Vec<T>, Error> {
+        let mut all = Vec::new();
+        for page in 1..=pages {
+            let paged =
+                format!("{path}{}per_page=100&page={page}", if path.contains('?') { '&' } else { '?' });
+            let reply = self.send(&Call::new(Method::GET, &paged, None))?;
+            let json: Value = parse(path, reply.body())?;
+            let items: Result<Vec<T>, _> =
+                serde::Deserialize::deserialize(key.map_or(&json, |key| &json[key]));
+            all.extend(items.map_err(|error| unexpected(path, &error))?);
+            if !reply
+                .headers()
+                .get(LINK)
+                .and_then(|link| link.to_str().ok())
+                .is_some_and(|link| link.contains("rel=\"next\""))
+            {
+                break;
+            }
+        }
+        Ok(all)
+    }
+
+    /// Sends a request until it succeeds, is refused, or has used up its tries or our patience.
+    pub fn send(&self, call: &Call) -> Result<Response<Vec<u8>>, Error> {
+        let mut tries = 0;
+        loop {
+            // The timer needs the runtime, so it is made inside it.
+            let answer =
+                self.runtime.block_on(async { tokio::time::timeout(self.timeout, self.follow(call)).await });
+            let late = |_| Err(format!("no whole answer in {}", humantime::format_duration(self.timeout)));
+            let (cause, limited) = match answer.unwrap_or_else(late) {
+                Ok(reply) if reply.body().len() > MAX_BYTES => {
+                    return Err(Error::Unusable(format!(
+                        "the answer to {} is over {} MiB",
+                        call.name(),
+                        MAX_BYTES >> 20
+                    )));
+                }
+                Ok(reply) if reply.status().is_success() => return Ok(reply),
+                Ok(reply) if reply.status().is_server_error() => (reply.status().to_string(), None),
+                Ok(reply) => ("a rate limit".into(), Some(rate_limit(call, &reply, tries)?)),
+                Err(cause) => (cause, None),
+            };
+            let wait = limited.unwrap_or_else(|| retry::growing(self.timeout / 10, tries));
+            let shown = humantime::format_duration(wait);
+            tries += 1;
+            let Some(left) = self.patience.get().checked_sub(wait).filter(|_| tries < TRIES) else {
+                return Err(Error::Unanswered(
+                    call.name(),
+                    format!("{cause}; gave up rather than wait {shown}"),
+                ));
+            };
+            log::warn!("{}: {cause}; waiting {shown}", call.name());
+            self.patience.set(left);
+            std::thread::sleep(wait);
+            if let (Some(landed), None) = (call.landed, limited)
+                && landed()?
+            {
+                return Ok(Response::default());
+            }
+        }
+    }
+
+    /// One try, through its redirects. The token goes to the API's own origin alone.
+    async fn follow(&self, call: &Call<'_>) -> Result<Response<Vec<u8>>, String> {
+        let (mut host, mut target) = (self.origin.clone(), format!("{}{}", self.prefix, call.path));
+        for _ in 0..REDIRECTS {
+            let client = if host == self.origin { self.client.clone() } else { client(&host, None)? };
+            let reply = exchange(&client, call, &target).await?;
+            let location = reply.headers().get(LOCATION).and_then(|to| to.to_str().ok()?.parse::<Uri>().ok());
+            let Some(location) = location.filter(|_| reply.status().is_redirection()) else {
+                return Ok(reply);
+            };
+            host = origin(&location).unwrap_or(host);
+            target = location.path_and_query().map_or("/".into(), ToString::to_string);
+        }
+        Err("too many redirects".into())
+    }
+}
+
+/// Stops reading just past the limit on size.
+async fn exchange(client: &Octocrab, call: &Call<'_>, target: &str) -> Result<Response<Vec<u8>>, String> {
+    let failed = |error: octocrab::Error| causes(&error);
+    let request = Request::builder().method(&call.method).uri(target).header(ACCEPT, call.accept);
+    let request = client
+        .build_request(request.header("x-github-api-version", API_VERSION), call.body)
+        .map_err(failed)?;
+    let (head, mut body) = client.execute(request).await.map_err(failed)?.into_parts();
+    let mut bytes = Vec::new();
+    while bytes.len() <= MAX_BYTES
+        && let Some(frame) = body.frame().await
+    {
+        bytes.extend(frame.map_err(failed)?.into_data().unwrap_or_default());
+    }
+    Ok(Response::from_parts(head, bytes))
+}
+
+/// How long to wait, or else the refusal that the reply is.
+fn rate_limit(call: &Call, reply: &Response<Vec<u8>>, tries: u32) -> Result<Duration, Error> {
+    let json: Value = serde_json::from_slice(reply.body()).unwrap_or_default();
+    let message = json["message"].as_str().or(reply.status().canonical_reason()).unwrap_or_default();
+    let now = SystemTime::UNIX_EPOCH.elapsed().unwrap_or_default();
+    retry::rate_limit(reply.status(), reply.headers(), message, now, tries).ok_or_else(|| Error::Refused {
+        request: call.name(),
+        status: reply.status().as_u16(),
+        message: clipped(message, 300).into(),
+    })
+}
+
+fn parse<T: DeserializeOwned>(path: &str, body: &[u8]) -> Result<T, Error> {
+    serde_json::from_slice(if body.is_empty() { b"null" } else { body })
+        .map_err(|error| unexpected(path, &error))
+}
+
+fn unexpected(path: &str, error: &serde_json::Error) -> Error {
+    Error::Unusable(format!("GitHub's answer for {path} is not as its API describes: {error}"))
+}

@@ -1,0 +1,44 @@
+//! What the bot tells the workflow that measures. Users' copies of that workflow read these fields.
+
+use serde::{Deserialize, Serialize};
+
+use crate::model::Job;
+
+/// One run's work. Only trusted code writes it, so the job that reports can rely on it.
+#[derive(Debug, Clone, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct Order {
+    /// The pull request, unless the commit is a branch's or a merge queue's.
+    pub pr: Option<u64>,
+    /// The commit to measure.
+    pub sha: String,
+    /// The commit to pair it with.
+    pub against: Option<String>,
+    /// The commit whose thresholds apply.
+    pub thresholds_from: Option<String>,
+    /// The matrix.
+    pub jobs: Vec<Job>,
+    /// The jobs that have passed on this commit already.
+    pub reused: Vec<Reused>,
+    /// Only benchmarks with one of these tags, which commas separate.
+    pub tags: String,
+    /// Whether it is narrowed, and so may not set the required status.
+    pub partial: bool,
+    /// Whether the first regression stops the other jobs.
+    pub fail_fast: bool,
+    /// Whether the benchmarks' output goes to the log.
+    pub verbose: bool,
+    /// Whether to build and not to measure.
+    pub build_only: bool,
+    /// What the bot's commands start with.
+    pub prefix: String,
+}
+
+/// A job whose report comes from an earlier run.
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Reused {
+    /// The job.
+    pub job: Job,
+    /// The run's id.
+    pub run: u64,
+}

@@ -1,0 +1,94 @@
+//! Commit statuses.
+//!
+//! Each links to the workflow run that it speaks for, and none replaces one of a later run. So a run
+//! that was cancelled, and still reports, cannot undo a newer verdict or a `skip`.
+
+use http::Method;
+use serde::{Deserialize, Serialize};
+use serde_json::{Value, json};
+
+use super::{Error, Repository};
+use crate::model::Outcome;
+use crate::model::text::{clipped, printable};
+
+/// The status that a branch's protection requires.
+pub const REQUIRED: &str = "perf-gate";
+/// The status of a run that was narrowed.
+pub const PARTIAL: &str = "perf-gate/partial";
+
+/// A status's state.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "lowercase")]
+pub enum State {
+    /// A run is under way.
+    Pending,
+    /// It passed, or was waived.
+    Success,
+    /// Something regressed.
+    Failure,
+    /// There is no verdict.
+    Error,
+}
+
+impl From<Outcome> for State {
+    fn from(outcome: Outcome) -> Self {
+        match outcome {
+            Outcome::Pass => Self::Success,
+            Outcome::Regression => Self::Failure,
+            Outcome::Broken | Outcome::Unfit | Outcome::Cancelled => Self::Error,
+        }
+    }
+}
+
+/// One status that was set.
+#[derive(Debug, Deserialize)]
+pub struct Status {
+    /// Its state.
+    pub state: State,
+    context: String,
+    target_url: Option<String>,
+}
+
+impl Status {
+    /// The run that it speaks for.
+    pub fn run(&self) -> Option<u64> {
+        self.target_url.as_ref()?.rsplit_once("/actions/runs/")?.1.parse().ok()
+    }
+}
+
+impl Repository {
+    /// The page of a workflow run.
+    pub fn run_url(&self, run: u64) -> String {
+        format!("{}/{}/actions/runs/{run}", self.context.server, self.name)
+    }
+
+    /// A commit's statuses of one name, newest first.
+    pub fn statuses(&self, sha: &str, name: &str) -> Result<Vec<Status>, Error> {
+        let mut all: Vec<Status> = self.http.list(&self.path(format!("commits/{sha}/statuses")), None, 10)?;
+        all.retain(|status| status.context.eq_ignore_ascii_case(name));
+        Ok(all)
+    }
+
+    /// Sets a status for `run`, unless a later run has. Says whether it did.
+    pub fn set_status(
+        &self,
+        sha: &str,
+        name: &str,
+        state: State,
+        text: &str,
+        run: Option<u64>,
+    ) -> Result<bool, Error> {
+        // A quick run can report before the bot has marked it as pending.
+        let outranks = |other: &Status| other.run() > run || (other.run() == run && state == State::Pending);
+        if run.is_some() && self.statuses(sha, name)?.iter().any(outranks) {
+            return Ok(false);
+        }
+        // GitHub refuses more than 140 characters, and any that takes four bytes.
+        let text = printable(text).replace(|c: char| c.len_utf8() > 3, "?");
+        let mut body = json!({ "state": state, "context": name, "description": clipped(&text, 140) });
+        if let Some(run) = run {
+            body["target_url"] = self.run_url(run).into();
+        }
+        self.http.write::<Value>(Method::POST, &self.path(format!("statuses/{sha}")), &body).map(|_| true)
+    }
+}

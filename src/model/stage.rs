@@ -1,0 +1,203 @@
+//! A fleet's work: stages, the choice among them, and the jobs that they make.
+
+use std::fmt;
+use std::str::FromStr;
+
+use serde::{Deserialize, Serialize};
+
+use super::text::unknown;
+use super::{Invalid, Plan, Selection, Subtype};
+
+/// One `[[stage]]`: some benchmarks on one pool of runners.
+#[derive(Debug, Clone, PartialEq, Eq, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct Stage {
+    /// Unique, and safe in an artifact's name.
+    pub name: String,
+    /// The labels of its runners.
+    pub runs_on: Vec<String>,
+    /// The pool's name for its cards. Baselines follow the card that a job really gets.
+    pub gpu_type: Option<Subtype>,
+    /// It runs the benchmarks that have any of these; with none, all.
+    #[serde(default)]
+    pub tags: Vec<String>,
+    /// The most jobs that share its benchmarks.
+    pub shards: Option<std::num::NonZeroU32>,
+    /// Whether its runners have several GPUs.
+    #[serde(default)]
+    pub multi_gpu: bool,
+    /// Whether it waits until a change is merged.
+    #[serde(default)]
+    pub post_merge: bool,
+    /// Whether it runs the base commit too; it does by default.
+    pub paired: Option<bool>,
+}
+
+/// One of the equal parts of a suite, counted from 1.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+pub struct Shard {
+    /// Which part.
+    pub index: u32,
+    /// How many there are.
+    pub count: u32,
+}
+
+impl Shard {
+    /// An undivided suite.
+    pub const WHOLE: Self = Self { index: 1, count: 1 };
+    /// Far more than any scheduler's array is given, and few enough to list.
+    const MOST: u32 = 10_000;
+
+    /// Every part of a suite that is split `count` ways.
+    pub fn all(count: u32) -> impl Iterator<Item = Self> {
+        (1..=count).map(move |index| Self { index, count })
+    }
+}
+
+impl FromStr for Shard {
+    type Err = Invalid;
+
+    fn from_str(text: &str) -> Result<Self, Invalid> {
+        match text.split_once('/').map(|(index, count)| (index.trim().parse(), count.trim().parse())) {
+            Some((Ok(index @ 1..), Ok(count @ ..=Self::MOST))) if index <= count => Ok(Self { index, count }),
+            _ => Err(Invalid(format!(
+                "`{text}` is no shard; write I/N, from 1/N to N/N, with N up to {}",
+                Self::MOST
+            ))),
+        }
+    }
+}
+
+impl fmt::Display for Shard {
+    fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
+        write!(f, "{}/{}", self.index, self.count)
+    }
+}
+
+super::serde_as_text!(Shard, "a shard such as \"1/4\"");
+
+/// One shard of one stage. Its serde form is a row of the job matrix.
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Job {
+    /// The stage's name.
+    pub stage: String,
+    /// Which part of it.
+    pub shard: Shard,
+    /// The labels of its runner.
+    pub runs_on: Vec<String>,
+    /// The pool's name for its cards.
+    pub gpu_type: Option<Subtype>,
+    /// Whether it runs the base commit too.
+    pub paired: bool,
+    /// The name under which its report is uploaded.
+    pub artifact: String,
+}
+
+impl Job {
+    /// Starts the name of every artifact that holds a report.
+    pub const ARTIFACT_PREFIX: &str = "perf-gate-";
+    /// The most that GitHub takes in one matrix.
+    const MOST: usize = 256;
+
+    /// Whether an artifact is of this job's stage, however that was split.
+    pub fn shares_stage_with(&self, artifact: &str) -> bool {
+        let stem = |name| str::rsplitn(name, 4, '-').last();
+        stem(artifact) == stem(&self.artifact)
+    }
+}
+
+impl fmt::Display for Job {
+    fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
+        match self.shard {
+            Shard::WHOLE => write!(f, "stage {}", self.stage),
+            shard => write!(f, "shard {shard} of stage {}", self.stage),
+        }
+    }
+}
+
+fn trimmed(text: &str) -> Result<String, Invalid> {
+    Some(text.trim().into()).filter(|text: &String| !text.is_empty()).ok_or(Invalid("a name is empty".into()))
+}
+
+/// Which stages to run. With no flag: all but the post-merge ones.
+#[derive(Debug, Clone, Default, PartialEq, Eq, clap::Args)]
+pub struct Pipeline {
+    /// Only these stages
+    #[arg(long, value_name = "A,B", value_delimiter = ',', value_parser = trimmed)]
+    pub stage_list: Vec<String>,
+    /// Only the stages of these GPU types
+    #[arg(long, value_name = "A,B", value_delimiter = ',')]
+    pub gpu_type: Vec<Subtype>,
+    /// Only the benchmarks with these tags
+    #[arg(long, value_name = "A,B", value_delimiter = ',', value_parser = trimmed)]
+    pub test_backend: Vec<String>,
+    /// Only the multi-GPU stages
+    #[arg(long, conflicts_with = "disable_multi_gpu_test")]
+    pub only_multi_gpu_test: bool,
+    /// No multi-GPU stage
+    #[arg(long, conflicts_with = "add_multi_gpu_test")]
+    pub disable_multi_gpu_test: bool,
+    /// Also the multi-GPU stages that wait for the merge
+    #[arg(long)]
+    pub add_multi_gpu_test: bool,
+    /// Also every stage that waits for the merge
+    #[arg(long)]
+    pub post_merge: bool,
+    /// Also these stages
+    #[arg(long, value_name = "A,B", value_delimiter = ',', value_parser = trimmed)]
+    pub extra_stage: Vec<String>,
+}
+
+impl Pipeline {
+    /// The jobs, in the config's order. Never empty.
+    pub fn jobs(&self, plan: &Plan) -> Result<Vec<Job>, Invalid> {
+        self.check_names(plan)?;
+        let mut jobs = Vec::new();
+        for stage in plan.stages.iter().filter(|stage| self.includes(stage)) {
+            let selection = Selection::new(Vec::new(), self.test_backend.clone())?.within(stage);
+            // A shard with nothing to run would only wait for a runner.
+            let count = stage.shards.map_or(1, u32::from).min(selection.entries(plan).len() as u32);
+            jobs.extend(Shard::all(count).map(|shard| Job {
+                stage: stage.name.clone(),
+                shard,
+                runs_on: stage.runs_on.clone(),
+                gpu_type: stage.gpu_type.clone(),
+                paired: stage.paired.unwrap_or(true),
+                artifact: format!("{}{}-{}-of-{count}", Job::ARTIFACT_PREFIX, stage.name, shard.index),
+            }));
+        }
+        match jobs.len() {
+            0 => Err(Invalid("that choice leaves no stage with a benchmark to run".into())),
+            1..=Job::MOST => Ok(jobs),
+            many => Err(Invalid(format!("that is {many} jobs, and a matrix holds {}", Job::MOST))),
+        }
+    }
+
+    fn includes(&self, stage: &Stage) -> bool {
+        let multi_asked = stage.multi_gpu && (self.add_multi_gpu_test || self.only_multi_gpu_test);
+        let wanted = match self.stage_list.as_slice() {
+            [] => !stage.post_merge || self.post_merge || multi_asked,
+            names => names.contains(&stage.name),
+        };
+        let of_type = self.gpu_type.is_empty()
+            || stage.gpu_type.as_ref().is_some_and(|own| self.gpu_type.contains(own));
+        let barred = if stage.multi_gpu { self.disable_multi_gpu_test } else { self.only_multi_gpu_test };
+        (wanted && of_type && !barred) || self.extra_stage.contains(&stage.name)
+    }
+
+    fn check_names(&self, plan: &Plan) -> Result<(), Invalid> {
+        if plan.stages.is_empty() {
+            return Err(Invalid("the config has no [[stage]]; add one for each pool of runners".into()));
+        }
+        self.stage_list.iter().chain(&self.extra_stage).try_for_each(|name| plan.stage(name).map(drop))?;
+        let types = plan.stages.iter().filter_map(|stage| stage.gpu_type.as_ref());
+        if let Some(stray) = self.gpu_type.iter().find(|typed| !types.clone().any(|known| known == *typed)) {
+            return Err(Invalid(unknown("GPU type", stray.as_str(), types.map(Subtype::as_str))));
+        }
+        let tags = plan.benchmarks.iter().flat_map(|entry| &entry.tags).map(String::as_str);
+        match self.test_backend.iter().find(|typed| !tags.clone().any(|known| known == *typed)) {
+            Some(stray) => Err(Invalid(unknown("tag", stray, tags))),
+            None => Ok(()),
+        }
+    }
+}

@@ -1,0 +1,117 @@
+//! Keeps users' text text: in Markdown, and in the log of a GitHub Actions job.
+
+use std::fmt::Write;
+
+use crate::model::text::{clipped, printable};
+
+/// The longest name and message that Markdown shows, in characters.
+const NAME: usize = 200;
+const MESSAGE: usize = 1000;
+
+/// Anywhere in a line of a job's log, this starts a command to the runner.
+const LEGACY_COMMAND: &str = "##[";
+/// Takes no room, and keeps GitHub from seeing a mention, a reference or a link.
+const BREAK: &str = "&#8203;";
+
+/// A document in which the bracket of every `##[` is spelt in the document's own other way.
+pub fn hiding_commands(document: String, bracket: &str) -> String {
+    if document.contains(LEGACY_COMMAND) {
+        document.replace(LEGACY_COMMAND, &format!("##{bracket}"))
+    } else {
+        document
+    }
+}
+
+/// Lines for a job's log in which the runner finds no command.
+pub fn inert(text: &str) -> String {
+    let line =
+        |line: &str| if line.trim_start().starts_with("::") { format!("| {line}") } else { line.into() };
+    hiding_commands(text.split_inclusive(['\n', '\r']).map(line).collect(), " [")
+}
+
+/// A name in a monospace font. Safe in a table's cell.
+pub fn code(name: &str) -> String {
+    span(&printable(&clipped(name, NAME)))
+}
+
+fn span(text: &str) -> String {
+    match text {
+        "" => String::new(),
+        _ if text.chars().all(|c| c.is_alphanumeric() || " _-./=,:%+*'\"".contains(c)) => format!("`{text}`"),
+        _ => format!("<code>{}</code>", entities(text)),
+    }
+}
+
+/// A message on one line, in which only `code` in backticks keeps its meaning.
+pub fn prose(message: &str) -> String {
+    let line = printable(&clipped(message, MESSAGE)).into_owned();
+    if line.matches('`').count() % 2 == 1 {
+        return entities(&line);
+    }
+    line.split('`')
+        .enumerate()
+        .map(|(i, part)| if i % 2 == 1 { span(part) } else { entities(part) })
+        .collect()
+}
+
+fn entities(text: &str) -> String {
+    let mut out = String::new();
+    let before = [' '].into_iter().chain(text.chars());
+    let after = text.chars().skip(1).chain([' ']);
+    for ((before, c), after) in before.zip(text.chars()).zip(after) {
+        match c {
+            '_' if before.is_alphanumeric() && after.is_alphanumeric() => out.push(c),
+            '\\' | '`' | '*' | '_' | '~' | '[' | ']' | '<' | '>' | '&' | '|' | '$' | '#' | '@' => {
+                write!(out, "&#{};", u32::from(c)).expect("writing to a string");
+            }
+            _ => out.push(c),
+        }
+        if matches!(c, '@' | '#')
+            || (c == ':' && after != ' ')
+            || (c == '.' && out.to_lowercase().ends_with("www."))
+        {
+            out += BREAK;
+        }
+    }
+    out
+}
+
+/// Text exactly as it is, in a fence that it cannot close.
+pub fn fenced(language: &str, text: &str) -> String {
+    let longest = text.split(|c| c != '`').map(str::len).max().unwrap_or(0);
+    let fence = "`".repeat(3.max(longest + 1));
+    format!("{fence}{language}\n{}\n{fence}\n", text.strip_suffix('\n').unwrap_or(text))
+}
+
+/// Output of a program, or a command, for people to read.
+pub fn block(language: &str, text: &str) -> String {
+    let lines: Vec<_> = text.lines().map(printable).collect();
+    fenced(language, &inert(&clipped(&lines.join("\n"), 2 * MESSAGE)))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn names_stay_plain_where_they_can() {
+        assert_eq!(code("gemm/n=8,fp16"), "`gemm/n=8,fp16`");
+        assert_eq!(code("a_b|<i>\n"), "<code>a_b&#124;&#60;i&#62;&#92;n</code>");
+    }
+
+    #[test]
+    fn prose_links_and_mentions_nothing() {
+        assert_eq!(prose("try `--add`: @x #1"), "try `--add`: &#64;&#8203;x &#35;&#8203;1");
+        assert_eq!(prose("[a](http://b) `"), "&#91;a&#93;(http:&#8203;//b) &#96;");
+    }
+
+    #[test]
+    fn a_fence_outgrows_its_contents() {
+        assert_eq!(fenced("", "```\nx\n"), "````\n```\nx\n````\n");
+    }
+
+    #[test]
+    fn a_log_line_starts_no_command() {
+        assert_eq!(inert("a::b\n ::error::x\r::y ##[error]"), "a::b\n|  ::error::x\r| ::y ## [error]");
+    }
+}

@@ -1,0 +1,66 @@
+//! JUnit XML, which GitLab and Jenkins show: a suite for each report, a case for each metric.
+
+use quick_junit::{NonSuccessKind, Report as Document, TestCase, TestCaseStatus, TestSuite};
+
+use super::escape::hiding_commands;
+use super::words::{describe, label};
+use crate::model::text::printable;
+use crate::model::{Finding, Fleet, Outcome, Report, Verdict};
+
+/// Of one check.
+pub fn report(report: &Report) -> String {
+    document(std::slice::from_ref(report), &[], report.outcome)
+}
+
+/// Of a fleet.
+pub fn fleet(fleet: &Fleet) -> String {
+    document(&fleet.reports, &fleet.problems, fleet.outcome)
+}
+
+fn document(reports: &[Report], problems: &[String], outcome: Outcome) -> String {
+    let mut document = Document::new("perf-gate");
+    for report in reports {
+        let name = label(report);
+        let mut suite = TestSuite::new(text(&name));
+        suite.add_test_cases(report.results.iter().map(|finding| case(finding, &name)));
+        // Whatever fails the check must show, also where it is no one metric's verdict.
+        let cancelled = (report.outcome == Outcome::Cancelled).then(|| "the check was cancelled".into());
+        let messages = report.unfit.iter().chain(&report.unreadable).chain(&report.errors).chain(&cancelled);
+        suite.add_test_cases(errors(messages, &name).filter(|_| outcome != Outcome::Pass));
+        document.add_test_suite(suite);
+    }
+    if let Some(case) = errors(problems.iter(), "fleet") {
+        let mut suite = TestSuite::new("fleet");
+        suite.add_test_case(case);
+        document.add_test_suite(suite);
+    }
+    hiding_commands(document.to_string().expect("writing to a string"), "&#91;")
+}
+
+/// XML can hold neither control characters nor these two.
+fn text(text: &str) -> String {
+    printable(text).replace(['\u{FFFE}', '\u{FFFF}'], "\u{FFFD}")
+}
+
+fn case(finding: &Finding, suite: &str) -> TestCase {
+    let mut status = match finding.verdict {
+        Verdict::Regressed => TestCaseStatus::non_success(NonSuccessKind::Failure),
+        Verdict::Failed | Verdict::Missing => TestCaseStatus::non_success(NonSuccessKind::Error),
+        Verdict::Unclear | Verdict::New | Verdict::Skipped => TestCaseStatus::skipped(),
+        Verdict::Inherited | Verdict::Improved | Verdict::Pass => TestCaseStatus::success(),
+    };
+    let account = text(&describe(finding));
+    status.set_message(&account).set_description(&account);
+    let mut case = TestCase::new(text(&finding.id.to_string()), status);
+    case.set_classname(text(suite)).set_system_out(account);
+    case
+}
+
+fn errors<'a>(messages: impl Iterator<Item = &'a String>, suite: &str) -> Option<TestCase> {
+    let lines: Vec<_> = messages.flat_map(|message| message.lines()).map(text).collect();
+    let mut status = TestCaseStatus::non_success(NonSuccessKind::Error);
+    status.set_message(lines.first()?).set_description(lines.join("\n"));
+    let mut case = TestCase::new("the check as a whole", status);
+    case.set_classname(text(suite));
+    Some(case)
+}

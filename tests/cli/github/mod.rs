@@ -1,0 +1,10 @@
+//! The Action, `publish` and `bot`, against a mock GitHub on loopback.
+
+mod action;
+mod bot;
+mod mock;
+mod publish;
+mod rebaseline;
+mod routes;
+mod runner;
+mod world;
