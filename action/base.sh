@@ -18,6 +18,11 @@ fetch() (
     git fetch --quiet --no-tags "$@" 2>/dev/null
 )
 
+# In a container job, the checkout belongs to the host's user, and git would refuse it.
+if [[ -d ${GITHUB_WORKSPACE:-} && ! -O $GITHUB_WORKSPACE ]] && ! git rev-parse --git-dir >/dev/null 2>&1; then
+    git config --global --add safe.directory "$GITHUB_WORKSPACE" || true
+fi
+
 is_shallow() { [[ $(git rev-parse --is-shallow-repository) == true ]]; }
 
 resolve() {

@@ -24,11 +24,15 @@ pub fn main() -> std::process::ExitCode {
     cli::main()
 }
 
-/// The decision code, for this repository's xtask. It changes without notice.
+#[cfg(any(test, feature = "internals"))]
+mod exercise;
+
+/// The decision code, for this repository's xtask and fuzz target. It changes without notice.
 #[cfg(feature = "internals")]
 #[doc(hidden)]
 pub mod internals {
     pub use crate::config::parse as parse_config;
+    pub use crate::exercise::exercise;
     pub use crate::gate::{Gate, Policy};
     pub use crate::model::*;
     pub use crate::stats::{Estimate, Moments, Spread, median};

@@ -7,9 +7,9 @@ on:
     types: [created]
   # Remove this trigger to measure only on request. A fork always needs one.
   pull_request_target:
-    types: [opened, reopened, synchronize, ready_for_review]
+    types: [opened, reopened, synchronize, ready_for_review, edited]
   push:
-    branches: [main, master]
+    branches: [main]
   merge_group:
 
 permissions: {}
@@ -22,8 +22,8 @@ env:
 jobs:
   bot:
     if: >-
-      github.event_name != 'issue_comment' ||
-      (github.event.issue.pull_request && contains(github.event.comment.body, vars.PERF_GATE_PREFIX || '/perf-gate'))
+      (github.event.action != 'edited' || github.event.changes.base) && (github.event_name != 'issue_comment' ||
+      (github.event.issue.pull_request && contains(github.event.comment.body, vars.PERF_GATE_PREFIX || '/perf-gate')))
     runs-on: ubuntu-24.04
     timeout-minutes: 30
     permissions:

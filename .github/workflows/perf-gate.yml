@@ -63,7 +63,7 @@ jobs:
   # Has a write token, so it runs only the default branch's code, on another machine, and restores no cache.
   report:
     needs: measure
-    if: always() && !fromJSON(inputs.order).build_only
+    if: always()
     runs-on: ubuntu-24.04
     timeout-minutes: 30
     permissions:
@@ -78,4 +78,5 @@ jobs:
       - uses: ./setup
       - run: perf-gate publish
         env:
+          PERF_GATE_JOBS_RESULT: ${{ needs.measure.result }}
           GITHUB_TOKEN: ${{ github.token }}

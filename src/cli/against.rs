@@ -36,6 +36,7 @@ impl Args {
 pub struct Against {
     name: String,
     checkout: Option<Checkout>,
+    borrows_config: bool,
     /// The base's baselines and config; this change's config, where the base has none.
     pub rules: Rules,
 }
@@ -74,7 +75,9 @@ impl Against {
     fn read(name: String, project: &Project, (own_top, base_top): (&Path, &Path)) -> Self {
         let twin = |path: &Path| below(own_top, path).map(|inner| base_top.join(inner));
         let dir = twin(&project.plan.dir).unwrap_or_else(|| base_top.into());
-        let plan = config::load(&dir.join(project.config_name())).unwrap_or_else(|error| {
+        let own = config::load(&dir.join(project.config_name()));
+        let borrows_config = own.is_err();
+        let plan = own.unwrap_or_else(|error| {
             if !matches!(error, config::Error::Absent(_)) {
                 log::warn!("the base runs with this change's config, since its own is damaged: {error}");
             }
@@ -84,13 +87,13 @@ impl Against {
         let folder = folder
             .and_then(|folder| folder.map_err(|error| log::warn!("the base's baselines: {error}")).ok());
         let baselines = folder.map(|folder| folder.baselines()).unwrap_or_default();
-        Self { name, checkout: None, rules: Rules { plan, baselines } }
+        Self { name, checkout: None, borrows_config, rules: Rules { plan, baselines } }
     }
 
     /// What measuring needs to know of it.
     pub fn setup(&self) -> BaseSetup<'_> {
         let building =
             self.checkout.as_ref().map_or(Building::Never, |checkout| Building::Once(checkout.stamps()));
-        BaseSetup { name: &self.name, plan: &self.rules.plan, building }
+        BaseSetup { name: &self.name, plan: &self.rules.plan, borrows_config: self.borrows_config, building }
     }
 }

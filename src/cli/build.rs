@@ -9,9 +9,9 @@ use crate::model::text::count;
 #[derive(clap::Args)]
 pub struct Args {
     #[command(flatten)]
-    project: project::Args,
-    #[command(flatten)]
     rules: rules::Args,
+    #[command(flatten)]
+    project: project::Args,
 }
 
 pub fn run(args: &Args) -> Result<Exit, Error> {

@@ -1,5 +1,7 @@
 //! `perf-gate check`.
 
+use std::path::PathBuf;
+
 use super::against::{self, Against};
 use super::exit::{Error, Exit};
 use super::output::{Documents, Outputs};
@@ -12,8 +14,6 @@ use crate::store::Folder;
 
 #[derive(clap::Args)]
 pub struct Args {
-    #[command(flatten)]
-    project: project::Args,
     #[command(flatten)]
     base: against::Args,
     /// The smallest change for the worse that fails; outranks the baselines and the config
@@ -29,9 +29,14 @@ pub struct Args {
     report_only: bool,
     #[command(flatten)]
     documents: Documents,
+    /// Write the figures in Bencher Metric Format; `-` for stdout
+    #[arg(long, value_name = "PATH")]
+    bmf: Option<PathBuf>,
     /// Also write the outputs, summary and annotations of a GitHub Actions step
     #[arg(long)]
     github: bool,
+    #[command(flatten)]
+    project: project::Args,
 }
 
 impl Args {
@@ -50,7 +55,7 @@ impl Args {
 pub fn run(args: &Args) -> Result<Exit, Error> {
     let mut project = Project::load(&args.project, false)?;
     let baselines = Folder::load(&project.baselines_dir)?.baselines();
-    let outputs = Outputs::of_report(&args.documents)?.sparing(&args.project.results)?;
+    let outputs = Outputs::of_report(&args.documents, &args.bmf)?.sparing(&args.project.results)?;
     let against = Against::open(&args.base, &project)?;
 
     let trusted = args.rules.load(&project)?;
@@ -62,6 +67,7 @@ pub fn run(args: &Args) -> Result<Exit, Error> {
         project.plan.adopt(&trusted.plan);
     }
     project.narrow()?;
+    trusted.iter().for_each(|trusted| project.selection.remember(&trusted.plan));
 
     let policy = Policy {
         plan: &project.plan,

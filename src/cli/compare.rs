@@ -5,7 +5,7 @@ use std::path::{Path, PathBuf};
 use super::exit::{Error, Exit};
 use super::output::Outputs;
 use super::results;
-use crate::model::Format;
+use crate::model::Reader;
 use crate::{gate, render};
 
 #[derive(clap::Args)]
@@ -14,22 +14,30 @@ pub struct Args {
     a: PathBuf,
     /// Another, which is set against A
     b: PathBuf,
-    /// The format of both [default: detected]
-    #[arg(long, value_name = "NAME")]
-    format: Option<Format>,
+    /// Which device to take, of files that have several [default: the first]
+    #[arg(long, value_name = "N")]
+    device: Option<String>,
     /// Write the comparison as JSON; `-` for stdout
     #[arg(long, value_name = "PATH")]
     json: Option<PathBuf>,
+    #[command(flatten)]
+    reader: Reader,
 }
 
 pub fn run(args: &Args) -> Result<Exit, Error> {
     let outputs = Outputs::open(&[(&args.json, render::json)])?.sparing([&args.a, &args.b])?;
-    let read = |path: &Path| results::read_one(path, args.format).map_err(Error::Broken);
-    let (a, b) = (read(&args.a)?, read(&args.b)?);
+    let read = |path: &Path| results::read_one(path, &args.reader, args.device.as_deref());
+    let (a, b) = std::thread::scope(|scope| {
+        let b = scope.spawn(|| read(&args.b));
+        (read(&args.a), b.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic)))
+    });
+    let (mut a, mut b) = (a.map_err(Error::Broken)?, b.map_err(Error::Broken)?);
+    [&mut a, &mut b].into_iter().for_each(|side| side.readings.promote_shown());
     let names = [&args.a, &args.b].map(|path| path.display().to_string());
     let mut contrast = gate::contrast(names, &a.readings, &b.readings);
 
-    if let Some((ours, theirs)) = a.subtype.zip(b.subtype).filter(|(a, b)| a != b) {
+    contrast.warnings.extend(a.warnings.into_iter().chain(b.warnings));
+    if let Some((Ok(ours), Ok(theirs))) = a.subtype.zip(b.subtype).filter(|(a, b)| a != b) {
         contrast.warnings.push(format!("A is from {ours} and B from {theirs}"));
     }
     let (a, b) = (a.conditions.unwrap_or_default(), b.conditions.unwrap_or_default());

@@ -70,10 +70,12 @@ pub fn run(args: &Args) -> Result<Exit, Error> {
     let release = (HOME.unwrap_or(PLACEHOLDER).into(), concat!("v", env!("CARGO_PKG_VERSION")).into());
     let (home, version) = args.action.clone().unwrap_or(release);
     let config = serde_json::json!(args.config.to_string_lossy());
+    let branch = serde_json::json!(crate::store::git::default_branch(Path::new(".")));
     for (path, own) in WORKFLOWS {
         let text = own
             .replace("uses: ./setup\n", &format!("uses: {home}/setup@{version}\n"))
             .replace("uses: ./\n", &format!("uses: {home}@{version}\n"))
+            .replace("branches: [main]", &format!("branches: [{branch}]"))
             .replace("PERF_GATE_CONFIG: perf-gate.toml", &format!("PERF_GATE_CONFIG: {config}"));
         create(Path::new(path), &text)?;
     }

@@ -10,6 +10,7 @@ mod device;
 mod exit;
 #[cfg(feature = "github")]
 mod hub;
+mod import;
 mod init;
 mod matrix;
 mod merge;
@@ -49,6 +50,8 @@ enum Command {
     Init(init::Args),
     /// Compare two result files or saved reports; informs, and needs no config
     Compare(compare::Args),
+    /// Turn TensorRT-LLM's CSV of baselines into YAML baselines
+    Import(import::Args),
     /// Run the benchmarks' build steps, and nothing else
     Build(build::Args),
     /// Write the job matrix of the config's stages
@@ -78,6 +81,7 @@ pub fn main() -> ExitCode {
         Command::Device(args) => device::run(&args),
         Command::Init(args) => init::run(&args),
         Command::Compare(args) => compare::run(&args),
+        Command::Import(args) => import::run(&args),
         Command::Build(args) => build::run(&args),
         Command::Matrix(args) => matrix::run(&args),
         Command::Merge(args) => merge::run(&args),

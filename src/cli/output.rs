@@ -40,11 +40,15 @@ fn is_special(path: &Path) -> bool {
 
 impl<'a> Outputs<'a, Report> {
     /// The documents of a check.
-    pub fn of_report(Documents { json, markdown, junit }: &'a Documents) -> Result<Self, Error> {
+    pub fn of_report(
+        Documents { json, markdown, junit }: &'a Documents,
+        bmf: &'a Option<PathBuf>,
+    ) -> Result<Self, Error> {
         Self::open(&[
             (json, render::json),
             (markdown, render::markdown::report),
             (junit, render::junit::report),
+            (bmf, render::bmf::render),
         ])
     }
 }

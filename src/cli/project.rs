@@ -9,7 +9,7 @@ use super::{results, signals};
 use crate::device::{self, Device, Permission};
 use crate::gate::Gate;
 use crate::measure::{BaseSetup, Rig, Setup};
-use crate::model::{Cancel, ClockMode, Format, Plan, Run, Selection, Shard, Subtype};
+use crate::model::{Cancel, ClockMode, Output, Plan, Reader, Run, Selection, Shard, Subtype, Workload};
 use crate::{config, store};
 
 #[derive(clap::Args)]
@@ -33,7 +33,7 @@ pub struct Args {
     /// Only this part of the selection, counted from 1; config entries are dealt out in turn
     #[arg(long, value_name = "I/N")]
     pub shard: Option<Shard>,
-    /// The GPU to use, among the visible ones [default: the first]
+    /// The GPU to use, among the visible ones or those of a result file [default: the first]
     #[arg(long, value_name = "INDEX|UUID")]
     pub device: Option<String>,
     /// Use this subtype's baselines, whatever the device is
@@ -45,12 +45,11 @@ pub struct Args {
     /// Take result files or saved reports, one process run each, and run nothing
     #[arg(long, value_name = "FILE", num_args = 1..)]
     pub results: Vec<PathBuf>,
-    /// The format of the result files [default: detected]
-    #[arg(long, value_name = "NAME", requires = "results")]
-    pub format: Option<Format>,
     /// Show what builds and benchmarks print, as it comes
     #[arg(long)]
     verbose: bool,
+    #[command(flatten)]
+    pub reader: Reader,
 }
 
 impl Args {
@@ -61,9 +60,25 @@ impl Args {
             flag("--config", self.config.iter().map(shown)),
             flag("--baselines", self.baselines.iter().map(shown)),
             flag("--subtype", &self.subtype),
-            flag("--clocks", self.clocks.iter().flat_map(value_name)),
-            flag("--format", self.format.iter().flat_map(value_name)),
+            flag("--clocks", self.clocks),
+            self.reading_flags(),
+            flag("--device", self.device.iter().filter(|_| !self.results.is_empty())),
             flag("--results", self.results.iter().map(shown)),
+        ]
+        .concat()
+    }
+
+    fn reading_flags(&self) -> Vec<String> {
+        let reader = &self.reader;
+        [
+            flag("--format", reader.format),
+            flag("--unit", &reader.unit),
+            flag("--better", reader.better),
+            flag("--include", &reader.include),
+            flag("--exclude", &reader.exclude),
+            flag("--rename", reader.rename.iter().map(|(old, new)| format!("{old}={new}"))),
+            flag("--key", &reader.keys),
+            flag("--decimal", reader.decimal),
         ]
         .concat()
     }
@@ -83,10 +98,6 @@ impl Args {
 /// A flag as it was given: once before each of its values.
 pub fn flag(name: &str, values: impl IntoIterator<Item = impl ToString>) -> Vec<String> {
     values.into_iter().flat_map(|value| [name.into(), value.to_string()]).collect()
-}
-
-fn value_name(value: &impl clap::ValueEnum) -> Option<String> {
-    Some(value.to_possible_value()?.get_name().into())
 }
 
 /// How many process runs each benchmark gets.
@@ -114,10 +125,18 @@ impl<'a> Project<'a> {
             console::be_verbose();
         }
         let optional = args.config.is_none() && (runs_nothing || !args.results.is_empty());
-        let plan = match config::load(args.config.as_deref().unwrap_or(Path::new(config::FILE_NAME))) {
+        if let Some(flag) = args.reading_flags().first().filter(|_| args.results.is_empty()) {
+            return Err(Error::Usage(format!("{flag} is for --results; a [[benchmark]] has a key for it")));
+        }
+        let mut plan = match config::load(args.config.as_deref().unwrap_or(Path::new(config::FILE_NAME))) {
             Err(config::Error::Absent(_)) if optional => Plan::empty(".".into()),
             other => other?,
         };
+        for entry in &mut plan.benchmarks {
+            if let Workload::Command(_, Output::Results(reader)) = &mut entry.workload {
+                reader.all_metrics = args.reader.all_metrics;
+            }
+        }
         let beside_config = || plan.dir.strip_prefix(".").unwrap_or(&plan.dir).join("baselines");
         Ok(Self {
             args,

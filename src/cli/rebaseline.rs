@@ -11,8 +11,6 @@ use crate::{gate, render};
 
 #[derive(clap::Args)]
 pub struct Args {
-    #[command(flatten)]
-    project: project::Args,
     /// Process runs of each benchmark
     #[arg(long, value_name = "N", default_value = "5", conflicts_with = "results")]
     runs: NonZeroUsize,
@@ -34,6 +32,8 @@ pub struct Args {
     /// Show what would change, and write nothing
     #[arg(long)]
     dry_run: bool,
+    #[command(flatten)]
+    project: project::Args,
 }
 
 pub fn run(args: &Args) -> Result<Exit, Error> {

@@ -4,9 +4,9 @@ use std::path::Path;
 
 use super::exit::Error;
 use super::project::{Args, this_machine};
-use crate::formats::{self, Results};
-use crate::measure::read_result;
-use crate::model::{Conditions, Format, Run};
+use crate::formats::Results;
+use crate::measure::files;
+use crate::model::{Conditions, Reader, Run};
 
 /// The id of a result that names no benchmark. A file's name would differ from run to run.
 const UNNAMED: &str = "default";
@@ -15,26 +15,38 @@ const UNNAMED: &str = "default";
 pub fn read(args: &Args) -> Result<Run, Error> {
     let mut run = Run { subtype: args.subtype.clone(), ..Run::default() };
     let mut recorded: Option<Conditions> = None;
+    let mut counts = Vec::new();
     for path in &args.results {
-        match read_one(path, args.format) {
-            Err(problem) => run.unreadable.push(problem),
-            Ok(Results { readings, subtype, conditions, unreadable }) => {
-                run.unreadable.extend(unreadable);
-                match (&run.subtype, subtype.filter(|_| args.subtype.is_none())) {
-                    (Some(earlier), Some(this)) if *earlier != this => {
-                        return Err(unlike(
-                            path,
-                            format!("is from {this}, and an earlier file from {earlier}"),
-                        ));
-                    }
-                    (_, this) => run.subtype = run.subtype.or(this),
+        let Results { readings, subtype, conditions, unreadable, warnings } =
+            match read_one(path, &args.reader, args.device.as_deref()) {
+                Ok(results) => results,
+                Err(problem) => {
+                    run.unreadable.push(problem);
+                    continue;
                 }
-                if let Some(conditions) = conditions {
-                    recorded = Some(joined(recorded, conditions).map_err(|how| unlike(path, how))?);
-                }
-                run.readings.absorb(readings);
+            };
+        run.unreadable.extend(unreadable);
+        run.warnings.extend(warnings);
+        let vague = |name| {
+            Error::Usage(format!("{} names {name}, which is no one subtype; give --subtype", path.display()))
+        };
+        match (&run.subtype, subtype.filter(|_| args.subtype.is_none()).transpose().map_err(vague)?) {
+            (Some(earlier), Some(this)) if *earlier != this => {
+                return Err(unlike(path, format!("is from {this}, and an earlier file from {earlier}")));
             }
+            (_, this) => run.subtype = run.subtype.or(this),
         }
+        if let Some(conditions) = conditions {
+            recorded = Some(joined(recorded, conditions).map_err(|how| unlike(path, how))?);
+        }
+        counts.push(readings.len());
+        run.readings.absorb(readings);
+    }
+    // Files of different benchmarks share nothing, and runs of the same ones share all.
+    if counts.iter().any(|count| *count != run.readings.len())
+        && counts.iter().sum::<usize>() != run.readings.len()
+    {
+        run.warnings.insert("some metrics are in only some of the result files".into());
     }
     run.readings.drop_tainted();
     if run.subtype.is_none() {
@@ -46,11 +58,11 @@ pub fn read(args: &Args) -> Result<Run, Error> {
 }
 
 /// Reads one file, or says what is wrong with it.
-pub fn read_one(path: &Path, format: Option<Format>) -> Result<Results, String> {
-    let problem = |cause: String| format!("{}: {cause}", path.display());
-    let bytes = read_result(path).map_err(|error| problem(error.to_string()))?;
-    let results = formats::read(&bytes, format).map_err(|error| problem(error.to_string()))?;
-    Ok(Results { readings: results.readings.named(UNNAMED), ..results })
+pub fn read_one(path: &Path, reader: &Reader, device: Option<&str>) -> Result<Results, String> {
+    let placed = |text: String| format!("{}: {text}", path.display());
+    let results = files::read(path, reader, device).map_err(placed)?;
+    let warnings = results.warnings.into_iter().map(placed).collect();
+    Ok(Results { readings: results.readings.named(UNNAMED), warnings, ..results })
 }
 
 fn unlike(path: &Path, how: String) -> Error {

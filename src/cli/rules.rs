@@ -6,7 +6,7 @@ use super::exit::Error;
 use super::project::Project;
 use crate::config;
 use crate::model::{Plan, Rules};
-use crate::store::{Folder, git};
+use crate::store::{self, Folder, git};
 
 #[derive(clap::Args)]
 #[group(skip)]
@@ -42,7 +42,10 @@ pub trait Tree {
     /// The same, but damage only warns, or no change could ever mend it.
     fn rules_if_sound(&self, config: &Path, baselines: &Path) -> Result<Option<Rules>, Error> {
         match self.rules(config, baselines) {
-            Err(damage @ (Error::Config(_) | Error::Store(crate::store::Error::Invalid { .. }))) => {
+            Err(
+                damage @ (Error::Config(_)
+                | Error::Store(store::Error::Invalid { .. } | store::Error::Read(..))),
+            ) => {
                 log::warn!("another commit's thresholds cannot be used: {damage}");
                 Ok(None)
             }

@@ -3,26 +3,30 @@
 mod clocks;
 mod expression;
 mod kernel;
+mod output;
 mod schema;
 mod stage;
 #[cfg(test)]
 mod tests;
 
+use std::fs::File;
+use std::io::Read;
 use std::ops::Range;
 use std::path::{Path, PathBuf};
 use std::time::Duration;
 
-use regex::RegexBuilder;
 use toml::Spanned;
 
-use crate::model::{Benchmark, Budget, Output, Pattern, Plan, Workload, text};
-use schema::{FormatName, RawBenchmark, RawConfig, RawMetric};
+use crate::model::{Benchmark, Budget, Plan, Workload, text};
+use schema::{RawBenchmark, RawConfig};
 
 /// The config's usual name.
 pub const FILE_NAME: &str = "perf-gate.toml";
 /// What `init` writes.
 pub const STARTER: &str = include_str!("starter.toml");
 
+/// Room for some 50,000 benchmarks.
+const MAX_BYTES: u64 = 16 << 20;
 const DEFAULT_TIMEOUT: Duration = Duration::from_secs(10 * 60);
 const DEFAULT_BUILD_TIMEOUT: Duration = Duration::from_secs(2 * 60 * 60);
 
@@ -58,15 +62,24 @@ impl Mistake {
 
 /// Reads and validates a config file.
 pub fn load(path: &Path) -> Result<Plan, Error> {
-    let bytes = std::fs::read(path).map_err(|error| match error.kind() {
-        std::io::ErrorKind::NotFound => Error::Absent(path.into()),
-        _ => Error::Unreadable(path.into(), error.to_string()),
+    let mut bytes = Vec::new();
+    File::open(path).and_then(|file| file.take(MAX_BYTES + 1).read_to_end(&mut bytes)).map_err(|error| {
+        match error.kind() {
+            std::io::ErrorKind::NotFound => Error::Absent(path.into()),
+            _ => Error::Unreadable(path.into(), error.to_string()),
+        }
     })?;
     read(&bytes, path)
 }
 
 /// Validates the bytes of the config at `path`.
 pub fn read(bytes: &[u8], path: &Path) -> Result<Plan, Error> {
+    if bytes.len() as u64 > MAX_BYTES {
+        return Err(Error::Unreadable(
+            path.into(),
+            format!("it is over the limit of {} MiB", MAX_BYTES >> 20),
+        ));
+    }
     parse(&text::decode(bytes).map_err(|invalid| Error::Unreadable(path.into(), invalid.0))?, path)
 }
 
@@ -117,28 +130,17 @@ fn check_name(name: &Spanned<String>, earlier: &[Benchmark]) -> Result<(), Mista
     }
 }
 
-fn benchmark(raw: RawBenchmark, inherited: Budget) -> Result<Benchmark, Mistake> {
-    let mistake = |cause: &str| Mistake::at(&raw.name, format!("benchmark `{}` {cause}", raw.name.get_ref()));
-    let workload = match (raw.command, raw.kernel) {
-        (Some(_), Some(_)) => return Err(mistake("has both a `command` and a `kernel`; keep one")),
-        (None, None) => return Err(mistake("needs a `command` or a [benchmark.kernel]")),
-        (None, Some(_)) if raw.format.is_some() || !raw.metric.is_empty() => {
-            return Err(mistake("is a kernel, which takes no `format` or `metric`"));
+fn benchmark(mut raw: RawBenchmark, inherited: Budget) -> Result<Benchmark, Mistake> {
+    let workload = match (raw.command.take(), raw.kernel.take()) {
+        (Some(_), Some(_)) => return Err(raw.mistake("has both a `command` and a `kernel`; keep one")),
+        (None, None) => return Err(raw.mistake("needs a `command` or a [benchmark.kernel]")),
+        (None, Some(_)) if raw.format.is_some() || !raw.metric.is_empty() || raw.has_reading_options() => {
+            return Err(
+                raw.mistake("is a kernel, which takes no `format`, `metric` or other option of reading")
+            );
         }
         (None, Some(kernel)) => Workload::Kernel(kernel::expand(kernel)?),
-        (Some(command), None) => {
-            let output = match (raw.format, raw.metric.is_empty()) {
-                (None | Some(FormatName::Regex), false) => Output::Patterns(patterns(raw.metric)?),
-                (Some(_), false) => {
-                    return Err(mistake("has both a `format` and [[benchmark.metric]]; keep one"));
-                }
-                (Some(FormatName::Regex), true) => return Err(mistake("needs a [[benchmark.metric]]")),
-                (Some(FormatName::Wall), true) => Output::Wall,
-                (Some(FormatName::File(format)), true) => Output::Results(Some(format)),
-                (None, true) => Output::Results(None),
-            };
-            Workload::Command(command.0, output)
-        }
+        (Some(command), None) => Workload::Command(command.0, output::of(&mut raw)?),
     };
     Ok(Benchmark {
         name: raw.name.into_inner(),
@@ -154,33 +156,4 @@ fn benchmark(raw: RawBenchmark, inherited: Budget) -> Result<Benchmark, Mistake>
         tags: raw.tags,
         optional: raw.optional,
     })
-}
-
-fn patterns(metrics: Vec<RawMetric>) -> Result<Vec<Pattern>, Mistake> {
-    let mut patterns: Vec<Pattern> = Vec::new();
-    for RawMetric { name, regex, unit, better } in metrics {
-        let text = name.get_ref();
-        if matches!(text.as_str(), "" | "*") || patterns.iter().any(|earlier| earlier.name == *text) {
-            return Err(Mistake::at(
-                &name,
-                format!("each metric needs a name of its own, and `{text}` is none"),
-            ));
-        }
-        let compiled = RegexBuilder::new(regex.get_ref()).multi_line(true).crlf(true).build();
-        let compiled = compiled.map_err(|error| Mistake::at(&regex, error.to_string()))?;
-        if compiled.captures_len() < 2 {
-            return Err(Mistake::at(
-                &regex,
-                r"the regex needs a group around the number, as in `time: (\S+)`",
-            ));
-        }
-        let better = better.or(unit.better()).ok_or_else(|| {
-            Mistake::at(
-                &name,
-                format!("`{unit}` implies no direction; set `better` to \"lower\" or \"higher\""),
-            )
-        })?;
-        patterns.push(Pattern { name: name.into_inner(), regex: compiled, unit, better });
-    }
-    Ok(patterns)
 }

@@ -1,5 +1,6 @@
 //! The config as it is written. Values that can be judged alone are judged here, where TOML knows the line.
 
+use std::collections::BTreeMap;
 use std::num::NonZeroU32;
 use std::time::Duration;
 
@@ -9,7 +10,7 @@ use toml::{Spanned, Value};
 
 use super::clocks::RawClocks;
 use super::kernel::RawKernel;
-use crate::model::{Better, Command, Format, Percent, Stage, Unit, text};
+use crate::model::{Better, Command, Decimal, Format, Percent, Stage, Unit, Wildcard, text};
 
 #[derive(Deserialize)]
 #[serde(deny_unknown_fields)]
@@ -34,6 +35,17 @@ pub struct RawBenchmark {
     pub format: Option<FormatName>,
     #[serde(default)]
     pub metric: Vec<RawMetric>,
+    pub unit: Option<Unit>,
+    pub better: Option<Better>,
+    #[serde(default)]
+    pub include: Vec<Wildcard>,
+    #[serde(default)]
+    pub exclude: Vec<Wildcard>,
+    #[serde(default)]
+    pub rename: BTreeMap<String, String>,
+    #[serde(default)]
+    pub keys: Vec<String>,
+    pub decimal: Option<Decimal>,
     pub kernel: Option<Spanned<RawKernel>>,
     pub threshold: Option<Percent>,
     pub timeout: Option<Span>,
@@ -50,8 +62,8 @@ pub struct RawBenchmark {
 #[serde(deny_unknown_fields)]
 pub struct RawMetric {
     pub name: Spanned<String>,
-    pub regex: Spanned<String>,
-    pub unit: Unit,
+    pub regex: Option<Spanned<String>>,
+    pub unit: Option<Unit>,
     pub better: Option<Better>,
 }
 
@@ -109,11 +121,9 @@ impl TryFrom<String> for FormatName {
         match name.to_lowercase().as_str() {
             "wall" => Ok(Self::Wall),
             "regex" => Ok(Self::Regex),
-            other => Format::from_str(other, true).map(Self::File).map_err(|_| {
-                let files: Vec<_> =
-                    Format::value_variants().iter().filter_map(Format::to_possible_value).collect();
-                let known = files.iter().map(|value| value.get_name()).chain(["wall", "regex"]);
-                text::unknown("format", &name, known)
+            _ => name.parse().map(Self::File).map_err(|_| {
+                let files: Vec<_> = Format::value_variants().iter().map(Format::to_string).collect();
+                text::unknown("format", &name, files.iter().map(String::as_str).chain(["wall", "regex"]))
             }),
         }
     }

@@ -1,24 +1,69 @@
 //! Turns what a harness wrote into readings. A file per format; no I/O.
+//!
+//! [`documents`] finds JSON among log lines and [`table`] finds a table under its title. A format then
+//! only writes what it finds on a [`Sheet`], which settles units, directions and what gates.
 
-mod json;
+mod bmf;
+pub mod criterion;
+mod csv;
+mod documents;
+mod github_action;
+mod google;
+mod hyperfine;
+mod native;
+mod nccl;
 mod number;
+mod nvbandwidth;
+mod nvbench;
+mod nvcomp;
 pub mod patterns;
+mod pytest;
 pub mod report;
+mod sheet;
+mod table;
+#[cfg(test)]
+mod tests;
+mod trtllm_bench;
+pub mod trtllm_csv;
+mod vllm;
 
-use crate::model::{Better, Conditions, Figure, Format, Reading, Readings, Series, Subtype, Unit, text};
-use crate::stats::{Moments, Sample, median};
+use std::path::Path;
+
+use crate::model::{Conditions, Format, Reader, Readings, Subtype, text};
+use documents::Documents;
+use sheet::Sheet;
+pub use sheet::reading;
+use table::Table;
 
 /// The contents of one result file.
 #[derive(Debug, Clone, Default, PartialEq)]
 pub struct Results {
     /// By the names in the file. A result that names no benchmark has an empty name.
     pub readings: Readings,
-    /// The device that the file names.
-    pub subtype: Option<Subtype>,
+    /// The device that the file names; or else that name, where it covers several products.
+    pub subtype: Option<Result<Subtype, String>>,
     /// The circumstances, where the file records them.
     pub conditions: Option<Conditions>,
     /// The files that a saved check could not read.
     pub unreadable: Vec<String>,
+    /// The choices that were made in reading it.
+    pub warnings: Vec<String>,
+}
+
+/// What lies around a result file.
+#[derive(Clone, Copy)]
+pub struct Surroundings<'a> {
+    /// Its own name.
+    pub name: &'a str,
+    /// Reads a file, by its path from this one's folder.
+    pub beside: &'a dyn Fn(&Path) -> Option<Vec<u8>>,
+    /// Which device to take, of a file that has several.
+    pub device: Option<&'a str>,
+}
+
+impl Surroundings<'_> {
+    /// Those of a stream.
+    pub const NONE: Self = Self { name: "", beside: &|_| None, device: None };
 }
 
 /// Why a result file cannot be read.
@@ -30,68 +75,127 @@ pub enum Error {
     /// It is in no format that perf-gate knows.
     #[error("its format is not recognised; name one, or pick figures out of it with [[benchmark.metric]]")]
     Unrecognised,
-    /// It breaks its format's rules. The text gives the line.
+    /// It breaks its format's rules, or leaves something unsaid. The text says where, and what to do.
     #[error("{0}")]
     Malformed(String),
 }
 
 impl From<serde_json::Error> for Error {
     fn from(error: serde_json::Error) -> Self {
-        let message = error.to_string();
-        let cause = message.rsplit_once(" at line ").map_or(message.as_str(), |(cause, _)| cause);
-        Self::Malformed(format!("line {}: {}", error.line(), text::with_suggestion(cause)))
+        documents::placed(&error, 1)
     }
 }
 
 /// Reads a result file, detecting its format unless one is given.
-pub fn read(bytes: &[u8], format: Option<Format>) -> Result<Results, Error> {
-    let text = text::decode(bytes).map_err(|invalid| Error::Malformed(invalid.0))?;
-    let results = match format.map_or_else(|| detect(&text), Ok)? {
-        Format::Json => Results { readings: json::read(&text)?, ..Results::default() },
-        Format::Report => report::read(&text)?,
+pub fn read(bytes: &[u8], reader: &Reader, around: Surroundings) -> Result<Results, Error> {
+    let decoded = text::decode(bytes);
+    let text = decoded.as_deref().map_or_else(|_| text::decode_log(bytes), Into::into);
+    if matches!(text.trim(), "" | "[]") {
+        return Err(Error::Empty);
+    }
+    let mut sheet = Sheet::new(reader, around);
+    // A log is known by lines that no JSON or table has, and may quote either.
+    let all_json = text.trim_start().starts_with('{') && text.trim_end().ends_with('}');
+    let fits = |(format, is_log, _): &&Log| {
+        !all_json && reader.format.is_none_or(|named| named == *format) && is_log(&text)
     };
-    let explained = results.conditions.as_ref().is_some_and(|conditions| !conditions.faults.is_empty());
-    if results.readings.is_empty() && !explained { Err(Error::Empty) } else { Ok(results) }
-}
-
-fn detect(text: &str) -> Result<Format, Error> {
-    match text.trim_start().chars().next() {
-        None => Err(Error::Empty),
-        Some('{') if report::is_one(text) => Ok(Format::Report),
-        Some('{' | '[') => Ok(Format::Json),
-        Some(_) => Err(Error::Unrecognised),
+    if let Some((.., read_log)) = LOGS.iter().find(fits) {
+        read_log(&text, &mut sheet)?;
+        return sheet.finish();
+    }
+    let text = number::quote_non_finite(&text);
+    let found = read_documents(&text, &mut sheet);
+    // Damaged bytes may lie in log lines, but a name or unit must not be guessed at.
+    let whole = |results: Results| match &decoded {
+        Err(invalid) if results.is_garbled() => Err(Error::Malformed(invalid.0.clone())),
+        _ => Ok(results),
+    };
+    match found? {
+        Found::Report(results) => whole(*results),
+        Found::Results => sheet.finish().and_then(whole),
+        Found::Nothing => {
+            let text = decoded.as_ref().map_err(|invalid| Error::Malformed(invalid.0.clone()))?;
+            read_table(text, &mut sheet).and_then(|()| sheet.finish())
+        }
     }
 }
 
-/// Summarises the samples of one process run, or says why they are no measurement.
-pub fn reading(samples: &[f64], unit: &Unit, better: Better) -> Reading {
-    let samples: Vec<f64> = samples.iter().map(|sample| unit.to_base(*sample)).collect();
-    if let Some(bad) = samples.iter().find(|sample| !(sample.is_finite() && **sample >= 0.0)) {
-        let bad = text::round_to(unit.express(*bad), 6);
-        return Reading::Failed(format!("it reported {bad} {unit}, which is no measurement"));
+impl Results {
+    fn is_garbled(&self) -> bool {
+        let garbled = |text: &str| text.contains(char::REPLACEMENT_CHARACTER);
+        self.readings.iter().any(|(id, _)| garbled(&id.benchmark) || garbled(&id.metric))
+            || self.readings.measured().any(|(_, series)| garbled(&series.unit.to_string()))
     }
-    let moments = Moments::of(&samples);
-    let error = Sample::of(&samples).spread.map(|spread| (spread.variance / samples.len() as f64).sqrt());
-    let figure = Figure {
-        median: median(&samples),
-        mean: moments.mean,
-        sd: moments.sd(),
-        error,
-        samples: moments.count,
-    };
-    checked(Series::new(unit, better, vec![figure]))
 }
 
-/// Lets through only figures whose ratios mean something.
-fn checked(series: Series) -> Reading {
-    match series.figures.iter().find(|figure| !Figure::USABLE.contains(&figure.median)) {
-        Some(figure) if figure.samples == 0 => Reading::Failed("it reported no samples".into()),
-        Some(Figure { median, .. }) if *median == 0.0 => {
-            Reading::Failed(format!("it reported zero {}, with which nothing can be compared", series.unit))
+type Log = (Format, fn(&str) -> bool, fn(&str, &mut Sheet) -> Result<(), Error>);
+
+/// Each kind of log: how it is known, and how it is read.
+const LOGS: [Log; 4] = [
+    (Format::TrtllmBench, trtllm_bench::is_log, trtllm_bench::read_log),
+    (Format::NcclTests, nccl::is_log, nccl::read_log),
+    (Format::Nvbandwidth, nvbandwidth::is_log, nvbandwidth::read_log),
+    (Format::Nvcomp, nvcomp::is_log, nvcomp::read_log),
+];
+
+enum Found {
+    Report(Box<Results>),
+    Results,
+    Nothing,
+}
+
+/// Reads every JSON document that is a result. Others are taken for log lines.
+fn read_documents(text: &str, sheet: &mut Sheet) -> Result<Found, Error> {
+    let named = sheet.reader.format;
+    if matches!(named, Some(Format::Csv | Format::TrtllmCsv | Format::Nvcomp | Format::NcclTests)) {
+        return Ok(Found::Nothing);
+    }
+    let (mut documents, mut kind, mut report) = (Documents::new(text), None, None);
+    while documents.seek() {
+        let detected = documents.detect()?;
+        // A document that fills the file can be no log line, so the format that was named gets its say.
+        let Some(format) = named.filter(|_| detected.is_some() || documents.is_alone()).or(detected) else {
+            documents.take::<serde::de::IgnoredAny>()?;
+            continue;
+        };
+        if let Some(earlier) =
+            kind.replace(format).filter(|earlier| *earlier != format || format == Format::Report)
+        {
+            return Err(documents.mistake(&format!(
+                "a second document, of {format} after one of {earlier}; give each a file"
+            )));
         }
-        Some(Figure { median, .. }) => {
-            Reading::Failed(format!("it reported {median:e} {}, which is no measurement", series.unit))
+        let documents = &mut documents;
+        match format {
+            Format::Report => report = Some(report::read(documents.take_text()?)?),
+            Format::Nvbench => nvbench::read(documents.take()?, sheet)?,
+            Format::GoogleBenchmark => google::read(documents.take()?, sheet)?,
+            Format::PytestBenchmark => pytest::read(documents.take()?, sheet)?,
+            Format::Hyperfine => hyperfine::read(documents.take()?, sheet)?,
+            Format::Criterion => criterion::read(documents.take()?, sheet)?,
+            Format::Vllm => vllm::read(documents, sheet)?,
+            Format::TrtllmBench => trtllm_bench::read(documents.take()?, sheet)?,
+            Format::Nvbandwidth => nvbandwidth::read(documents.take()?, sheet)?,
+            Format::Bmf => bmf::read(documents.take()?, sheet)?,
+            Format::GithubActionBenchmark => github_action::read(documents.take()?, sheet)?,
+            _ => native::read(documents, sheet)?,
         }
-        None => Reading::Measured(series),
+    }
+    Ok(report.map(Box::new).map(Found::Report).or(kind.map(|_| Found::Results)).unwrap_or(Found::Nothing))
+}
+
+fn read_table(text: &str, sheet: &mut Sheet) -> Result<(), Error> {
+    let named = sheet.reader.format;
+    let absent = || match named {
+        None if text.contains("Serving Benchmark Result") => Error::Malformed(vllm::NOT_SAVED.into()),
+        None => Error::Unrecognised,
+        Some(format) => Error::Malformed(format!("it holds nothing in the format `{format}`")),
+    };
+    let table = Table::find(text, sheet.reader.decimal)?.ok_or_else(absent)?;
+    match named {
+        None | Some(Format::TrtllmCsv) if trtllm_csv::is_one(&table) => trtllm_csv::read(&table, sheet),
+        None | Some(Format::Nvcomp) if nvcomp::is_table(&table) => nvcomp::read_table(&table, sheet),
+        None | Some(Format::Csv) => csv::read(&table, sheet),
+        Some(_) => Err(absent()),
     }
 }

@@ -1,4 +1,4 @@
-//! Numbers in JSON as benchmarks really write them.
+//! Numbers as benchmarks really write them.
 
 use std::borrow::Cow;
 use std::fmt;
@@ -10,6 +10,40 @@ use serde::de::{self, Deserialize, Deserializer, Visitor};
 /// A JSON number, a number in a string, or `null`, which is how many writers spell NaN.
 #[derive(Debug, Clone, Copy, PartialEq)]
 pub struct Number(pub f64);
+
+impl Number {
+    /// Plain numbers.
+    pub fn all(numbers: Vec<Self>) -> Vec<f64> {
+        numbers.into_iter().map(f64::from).collect()
+    }
+}
+
+impl From<Number> for f64 {
+    fn from(number: Number) -> Self {
+        number.0
+    }
+}
+
+/// For a field: tells `null`, which is a NaN, from no value.
+pub fn present<'de, D: Deserializer<'de>>(deserializer: D) -> Result<Option<Number>, D::Error> {
+    Number::deserialize(deserializer).map(Some)
+}
+
+/// The number that a JSON value is or spells.
+pub fn of_value(value: &serde_json::Value) -> Option<f64> {
+    value.as_f64().or_else(|| value.as_str()?.trim().parse().ok())
+}
+
+/// A number on a line of a log, which is counted from 0.
+pub fn on_line(index: usize, text: &str) -> Result<f64, super::Error> {
+    text.trim().parse().map_err(|_| {
+        super::Error::Malformed(format!(
+            "line {}: {:.40?} is not a number such as 1234.5",
+            index + 1,
+            text.trim()
+        ))
+    })
+}
 
 impl<'de> Deserialize<'de> for Number {
     fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
@@ -44,8 +78,9 @@ impl Visitor<'_> for Number {
 pub fn quote_non_finite(json: &str) -> Cow<'_, str> {
     // Strings are matched as well, only to step over them.
     static TOKEN: LazyLock<Regex> =
-        LazyLock::new(|| Regex::new(r#""(?:[^"\\]|\\.)*"|(-?(?:NaN|Infinity))"#).expect("a valid regex"));
-    if !json.contains("NaN") && !json.contains("Infinity") {
+        LazyLock::new(|| Regex::new(r#""(?:[^"\\\n]|\\.)*"|(-?(?:NaN|Infinity))"#).expect("a valid regex"));
+    if ["NaN", "Infinity"].iter().all(|word| memchr::memmem::find(json.as_bytes(), word.as_bytes()).is_none())
+    {
         return json.into();
     }
     TOKEN.replace_all(json, |found: &Captures| match found.get(1) {

@@ -3,7 +3,8 @@
 use serde::Deserialize;
 use serde::de::IgnoredAny;
 
-use super::{Error, Results, checked};
+use super::sheet::checked;
+use super::{Error, Results};
 use crate::model::{Finding, Fleet, Outcome, Reading, Report, Verdict, text};
 
 /// The fields that every version of the report has.
@@ -14,11 +15,6 @@ struct Envelope {
     _outcome: IgnoredAny,
     /// Only a merged report has these.
     reports: Option<IgnoredAny>,
-}
-
-/// Whether the text is a report.
-pub fn is_one(text: &str) -> bool {
-    text.contains("\"outcome\"") && serde_json::from_str::<Envelope>(text).is_ok()
 }
 
 /// Whether the text is a merged report. Any report of a later version is an error.
@@ -53,20 +49,24 @@ pub fn read(text: &str) -> Result<Results, Error> {
         .conditions
         .faults
         .extend((report.outcome == Outcome::Cancelled).then(|| "the check was cancelled".into()));
+    if report.results.is_empty() && report.conditions.faults.is_empty() {
+        return Err(Error::Empty);
+    }
     let readings =
         report.results.into_iter().filter_map(|finding| Some((finding.id.clone(), reading(finding)?)));
     Ok(Results {
         readings: readings.collect(),
-        subtype: report.subtype,
+        subtype: report.subtype.map(Ok),
         conditions: Some(report.conditions),
         unreadable: report.unreadable,
+        warnings: Vec::new(),
     })
 }
 
 fn reading(finding: Finding) -> Option<Reading> {
     match (finding.series(), finding.verdict, finding.note) {
+        (Some(_), Verdict::Skipped, _) | (None, Verdict::Missing, _) => None,
         (Some(series), ..) => Some(checked(series)),
-        (_, Verdict::Missing, _) => None,
         (_, Verdict::Skipped, note) => Some(Reading::Skipped(note.unwrap_or_default())),
         (.., note) => Some(Reading::Failed(
             note.unwrap_or_else(|| "the report holds no figure in base units for it".into()),

@@ -17,6 +17,8 @@ const DOUBT_TO_SKIP_PAIR: f64 = 0.005;
 pub enum Refusal {
     /// There is nothing to compare it with.
     NoBaseline,
+    /// The base commit has it, and it failed there.
+    BaseFailed,
     /// The base commit has yet to be run.
     Unpaired,
     /// The baseline's clocks were in this other state.

@@ -13,6 +13,12 @@ pub fn merge(reports: Vec<Report>, required: &[Job], mut problems: Vec<String>) 
     // A stage that has reported at all is held to the shards that its reports name.
     let absent = required.iter().filter(|job| job.shard.index == 1 && !stages.contains(job.stage.as_str()));
     problems.extend(absent.map(|job| format!("stage {} has no report", job.stage)));
+    let filtered = reports
+        .iter()
+        .filter(|report| report.was_given("--filter"))
+        .filter_map(|report| report.stage.as_ref());
+    let filtered = filtered.filter(|stage| required.iter().any(|job| job.stage == **stage));
+    problems.extend(filtered.map(|stage| format!("stage {stage} ran only in part, under --filter")));
     problems.extend(absent_shards(&reports));
     let commits: BTreeSet<_> =
         reports.iter().filter_map(|report| report.conditions.facts.commit.as_deref()).collect();
@@ -48,14 +54,15 @@ pub fn merge(reports: Vec<Report>, required: &[Job], mut problems: Vec<String>) 
 /// A report's outcome within its fleet. Its verdicts outrank its own word for it.
 fn counted(report: &Report, fleet: &[Report]) -> Outcome {
     let split = report.shard.is_some_and(|shard| shard != Shard::WHOLE);
-    let vouches =
-        |other: &Report| other.stage == report.stage && other.subtype == report.subtype && other.is_settled();
     let idle = report.count(Verdict::Skipped) == report.results.len();
+    let vouches = |other: &Report| {
+        other.stage == report.stage && (idle || other.subtype == report.subtype) && other.is_settled()
+    };
     match report.outcome {
         _ if report.count(Verdict::Regressed) > 0 => Outcome::Regression,
         Outcome::Cancelled => Outcome::Broken,
         // The suite would have passed undivided.
-        _ if report.inconclusive && split && (idle || fleet.iter().any(vouches)) => Outcome::Pass,
+        _ if report.inconclusive && split && fleet.iter().any(vouches) => Outcome::Pass,
         Outcome::Pass
             if !report.is_settled() || report.count(Verdict::Failed) + report.count(Verdict::Missing) > 0 =>
         {

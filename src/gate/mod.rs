@@ -187,6 +187,11 @@ impl<'a> Gate<'a> {
         let finding = |id: &MetricId, reading: Option<&Reading>| {
             let (verdict, note) = match reading {
                 Some(Reading::Measured(_)) => return None,
+                Some(Reading::Shown(series)) if self.baselines.lookup(run.subtype.as_ref(), id).is_none() => {
+                    let note = Some("shown only; `include` would gate it".into());
+                    return Some(Finding { verdict: Verdict::Skipped, note, ..described(id, series) });
+                }
+                Some(Reading::Shown(_)) => (Verdict::Missing, "it has a baseline, but no longer gates"),
                 Some(Reading::Skipped(reason)) => (Verdict::Skipped, reason.as_str()),
                 Some(Reading::Failed(cause)) => (Verdict::Failed, cause.lines().next().unwrap_or_default()),
                 None if run.conditions.faults.is_empty() => {

@@ -43,6 +43,10 @@ impl<'a> Notes<'a> {
             Refusal::Unpaired => {
                 (Verdict::Unclear, Some("the check ended before the base commit was run".into()))
             }
+            Refusal::BaseFailed => (
+                Verdict::Unclear,
+                Some("not compared: it fails on the base commit, and has no baseline".into()),
+            ),
             Refusal::Mismatch(how) => {
                 self.errors.push(format!("{}: {how}; if that is intended, rebaseline it", finding.id));
                 (Verdict::Failed, Some(how))

@@ -54,8 +54,12 @@ impl<'a> Gate<'a> {
                 && by_baseline.as_ref().is_ok_and(Comparison::leaves_no_room);
             return by(if passes { by_baseline } else { Err(Refusal::Unpaired) }, None);
         }
-        let Some((_, Reading::Measured(theirs))) = base.readings.covering(id) else {
-            return by(by_baseline, None);
+        let theirs = match base.readings.covering(id) {
+            Some((_, Reading::Measured(theirs))) => theirs,
+            Some((_, Reading::Failed(_))) if entry.is_none() && !base.borrows_config => {
+                return by(Err(Refusal::BaseFailed), None);
+            }
+            _ => return by(by_baseline, None),
         };
         match Comparison::with_base(series, theirs, bar) {
             Err(_) if by_baseline.is_ok() => by(by_baseline, None),

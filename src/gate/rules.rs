@@ -6,7 +6,7 @@ use super::Policy;
 use super::comparison::Bar;
 use crate::model::text::round_to;
 use crate::model::{
-    Baselines, Benchmark, Change, Entry, Finding, Outcome, Plan, Report, Rules, Selection, Verdict,
+    Baselines, Benchmark, Change, Entry, Finding, Outcome, Plan, Report, Rules, Selection, SmClock, Verdict,
 };
 
 type Settings = BTreeMap<String, String>;
@@ -42,6 +42,30 @@ fn of_config(plan: &Plan) -> Settings {
             [limits].into_iter().chain(notes).collect::<Vec<_>>().join(", "),
         );
         settings.extend(threshold.map(|own| (format!("threshold of {name}"), own.to_string())));
+    }
+    for stage in &plan.stages {
+        let flags = [
+            (stage.post_merge, "post-merge"),
+            (stage.multi_gpu, "multi-GPU"),
+            (stage.paired == Some(false), "not paired"),
+        ];
+        let notes = stage
+            .tags
+            .iter()
+            .map(|tag| format!(", tag {tag}"))
+            .chain(flags.iter().filter(|flag| flag.0).map(|flag| format!(", {}", flag.1)));
+        settings.insert(
+            format!("stage {}", stage.name),
+            format!("on {}{}", stage.runs_on.join(" "), notes.collect::<String>()),
+        );
+    }
+    for subtype in plan.clocks.subtypes.iter().map(|(subtype, ..)| Some(subtype)).chain([None]) {
+        let (mode, sm) = plan.clocks.resolve(subtype);
+        let at = if let SmClock::Mhz(mhz) = sm { format!("{mhz} MHz") } else { "base".into() };
+        settings.insert(
+            subtype.map_or("clocks".into(), |key| format!("clocks of {key}")),
+            format!("{mode} at {at}"),
+        );
     }
     settings
 }

@@ -142,7 +142,10 @@ pub fn parse(comment: &str, prefix: &str) -> Option<Request> {
                 Request::Say(grammar.render_help().to_string())
             }
             Err(mistake) => {
-                Request::Say(mistake.to_string().replace("'--help'", &format!("'{prefix} help'")))
+                let in_reason = mistake.kind() == ErrorKind::UnknownArgument && rest.contains("--comment");
+                let tip =
+                    if in_reason { "A reason with a word that starts with `-` needs quotes.\n" } else { "" };
+                Request::Say(mistake.to_string().replace("'--help'", &format!("'{prefix} help'")) + tip)
             }
         },
     )
@@ -150,7 +153,7 @@ pub fn parse(comment: &str, prefix: &str) -> Option<Request> {
 
 /// Splits as people type, not as a shell does: `#12` and `it's` are words, and phones curl their quotes.
 fn words(line: &str) -> Option<Vec<String>> {
-    let line = line.replace(['“', '”'], "\"").replace(['‘', '’'], "'").replace(" —", " --");
+    let line = line.replace(['“', '”'], "\"").replace(['‘', '’'], "'");
     let (mut words, mut word, mut quote) = (Vec::new(), None::<String>, None);
     for c in line.chars() {
         match (quote, c) {
@@ -161,6 +164,15 @@ fn words(line: &str) -> Option<Vec<String>> {
         }
     }
     words.extend(word);
+    // They also join two hyphens into a dash.
+    for word in &mut words {
+        if let Some(option) = word
+            .strip_prefix('—')
+            .filter(|rest| !rest.is_empty() && rest.chars().all(|c| c.is_ascii_lowercase() || c == '-'))
+        {
+            *word = format!("--{option}");
+        }
+    }
     quote.is_none().then_some(words)
 }
 
@@ -210,9 +222,10 @@ mod tests {
         assert_eq!(run.pipeline.stage_list, ["A10-1", "H100[x]"]);
         assert_eq!(run.pipeline.gpu_type, ["A30", "H100_PCIe"].map(|key| key.parse().unwrap()));
         assert_eq!(run.reuse_test, Some(None));
-        for comment in ["/bot skip --comment it's only #12", "/bot skip --comment \"it's only #12\""] {
+        for comment in ["/bot skip —comment it's — only #12", "/bot skip --comment \"it's — only #12\""]
+        {
             let Command::Skip(waiver) = command(comment) else { panic!() };
-            assert_eq!(waiver.reason(), "it's only #12");
+            assert_eq!(waiver.reason(), "it's — only #12");
         }
     }
 

@@ -26,7 +26,7 @@ pub enum Event {
     /// A person wrote a new comment on a pull request.
     Comment { pr: u64, id: u64, author: String, body: String },
     /// A pull request has a new head, or is ready to be checked.
-    Pull { pr: u64, sha: String, sender: String },
+    Pull { pr: u64, sha: String, sender: String, retargeted: bool },
     /// The default branch moved.
     Push { sha: String, before: Option<String> },
     /// A merge queue has a candidate.
@@ -88,6 +88,7 @@ fn event(name: &str, payload: &Value) -> Option<Event> {
             pr: number("/pull_request/number").or(number("/number"))?,
             sha: text("/pull_request/head/sha")?,
             sender: text("/sender/login").unwrap_or_default(),
+            retargeted: payload["changes"]["base"].is_object(),
         },
         "push" if text("/ref")? == format!("refs/heads/{}", text("/repository/default_branch")?) => {
             Event::Push {

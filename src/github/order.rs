@@ -34,6 +34,13 @@ pub struct Order {
     pub prefix: String,
 }
 
+impl Order {
+    /// The name of the commit status that its run sets.
+    pub fn status(&self) -> &'static str {
+        if self.partial { super::PARTIAL } else { super::REQUIRED }
+    }
+}
+
 /// A job whose report comes from an earlier run.
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Reused {

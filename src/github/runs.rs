@@ -19,12 +19,18 @@ pub struct WorkflowRun {
     pub id: u64,
     display_title: String,
     status: Option<String>,
+    conclusion: Option<String>,
 }
 
 impl WorkflowRun {
     /// The commit that it measures.
     pub fn sha(&self) -> &str {
         self.display_title.split_once(" at ").and_then(|(_, rest)| rest.split(' ').next()).unwrap_or_default()
+    }
+
+    /// Whether it was stopped, so that its verdict says nothing of the code.
+    pub fn was_cancelled(&self) -> bool {
+        self.conclusion.as_deref() == Some("cancelled")
     }
 
     /// Whether it has yet to end.

@@ -7,7 +7,7 @@ use http::Method;
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
-use super::{Error, Repository};
+use super::{Error, Repository, WorkflowRun};
 use crate::model::Outcome;
 use crate::model::text::{clipped, printable};
 
@@ -49,10 +49,17 @@ pub struct Status {
     target_url: Option<String>,
 }
 
+/// In the link of a command's status, this comes before the last run that it overrules.
+const OVER: &str = "#over-";
+
 impl Status {
-    /// The run that it speaks for.
+    /// The run whose own word it is.
     pub fn run(&self) -> Option<u64> {
-        self.target_url.as_ref()?.rsplit_once("/actions/runs/")?.1.parse().ok()
+        self.number_after("/actions/runs/")
+    }
+
+    fn number_after(&self, mark: &str) -> Option<u64> {
+        self.target_url.as_ref()?.rsplit_once(mark)?.1.parse().ok()
     }
 }
 
@@ -79,16 +86,52 @@ impl Repository {
         run: Option<u64>,
     ) -> Result<bool, Error> {
         // A quick run can report before the bot has marked it as pending.
-        let outranks = |other: &Status| other.run() > run || (other.run() == run && state == State::Pending);
+        let outranks = |other: &Status| {
+            other.number_after(OVER) >= run
+                || other.run() > run
+                || (other.run() == run && state == State::Pending)
+        };
         if run.is_some() && self.statuses(sha, name)?.iter().any(outranks) {
             return Ok(false);
         }
+        self.post_status(sha, name, state, text, run.map(|run| self.run_url(run))).map(|()| true)
+    }
+
+    /// Sets a status by command, which neither `runs` nor any run before this one can replace.
+    pub fn overrule(
+        &self,
+        sha: &str,
+        name: &str,
+        state: State,
+        text: &str,
+        runs: &[WorkflowRun],
+    ) -> Result<(), Error> {
+        let link = self.context.run.map(|own| {
+            format!("{}{OVER}{}", self.run_url(own), runs.iter().map(|run| run.id).fold(own, u64::max))
+        });
+        self.post_status(sha, name, state, text, link)
+    }
+
+    /// Ends a status that waits for cancelled `runs`, which may never report. Says whether there was one.
+    pub fn abandon(&self, sha: &str, name: &str, text: &str, runs: &[WorkflowRun]) -> Result<bool, Error> {
+        let waits = self.statuses(sha, name)?.first().is_some_and(|status| status.state == State::Pending);
+        if waits { self.overrule(sha, name, State::Error, text, runs).map(|()| true) } else { Ok(false) }
+    }
+
+    fn post_status(
+        &self,
+        sha: &str,
+        name: &str,
+        state: State,
+        text: &str,
+        link: Option<String>,
+    ) -> Result<(), Error> {
         // GitHub refuses more than 140 characters, and any that takes four bytes.
         let text = printable(text).replace(|c: char| c.len_utf8() > 3, "?");
         let mut body = json!({ "state": state, "context": name, "description": clipped(&text, 140) });
-        if let Some(run) = run {
-            body["target_url"] = self.run_url(run).into();
+        if let Some(link) = link {
+            body["target_url"] = link.into();
         }
-        self.http.write::<Value>(Method::POST, &self.path(format!("statuses/{sha}")), &body).map(|_| true)
+        self.http.write::<Value>(Method::POST, &self.path(format!("statuses/{sha}")), &body).map(drop)
     }
 }

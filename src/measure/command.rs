@@ -1,15 +1,15 @@
 //! Benchmarks that are programs.
 
-use std::io::ErrorKind;
+use std::fmt::Display;
 use std::path::Path;
 use std::process;
 use std::time::Duration;
 
-use super::Failure;
 use super::capture::{Spool, read_result, scratch_folder};
 use super::process::Launcher;
-use crate::formats;
-use crate::model::{Better, Command, MetricId, Output, Readings, Unit};
+use super::{Failure, files};
+use crate::formats::{self, Results, Surroundings};
+use crate::model::{Better, Command, Format, MetricId, Output, Unit, text};
 
 /// One process run of a command.
 pub fn measure(
@@ -18,34 +18,44 @@ pub fn measure(
     timeout: Duration,
     dir: &Path,
     launcher: &Launcher,
-) -> Result<Readings, Failure> {
+) -> Result<Results, Failure> {
     // A fresh folder each time, so that an old result can never be taken for a new one.
     let scratch = scratch_folder()?;
     let file = scratch.path().join("results.json");
+    let mut child = prepared(command, dir, &file.to_string_lossy());
+    let is_criterion = matches!(output, Output::Results(reader) if reader.format == Some(Format::Criterion));
+    if is_criterion {
+        child.env("CRITERION_HOME", &file);
+    }
     let reads_stdout = !command.names_output() && !matches!(output, Output::Wall);
     let mut spool = reads_stdout.then(Spool::new).transpose()?;
-    let child = prepared(command, dir, &file.to_string_lossy());
     let finished = launcher.run(child, timeout, spool.as_mut())?.success("it")?;
 
-    let written = || {
-        spool.map_or_else(|| read_result(&file), Spool::into_bytes).map_err(|error| match error.kind() {
-            ErrorKind::NotFound => finished.failure("it exited with code 0, but wrote nothing to {output}"),
-            _ => finished.failure(&format!("its output cannot be read: {error}")),
-        })
-    };
-    match output {
-        Output::Wall => {
-            let reading = formats::reading(&[finished.took.as_secs_f64()], &Unit::seconds(), Better::Lower);
-            Ok([(MetricId::new("", "time"), reading)].into_iter().collect())
-        }
-        Output::Patterns(patterns) => {
-            Ok(formats::patterns::read(&String::from_utf8_lossy(&written()?), patterns))
-        }
-        Output::Results(format) => match formats::read(&written()?, *format) {
-            Ok(results) => Ok(results.readings),
-            Err(error) => Err(finished.failure(&format!("its output cannot be read: {error}"))),
-        },
+    let spool = spool.filter(|_| !(is_criterion && file.is_dir()));
+    if spool.is_none() && !file.exists() && !matches!(output, Output::Wall) {
+        return Err(finished.failure("it exited with code 0, but wrote nothing to {output}"));
     }
+    let unreadable = |cause: &dyn Display| finished.failure(&format!("its output cannot be read: {cause}"));
+    let readings = match (output, spool) {
+        (Output::Wall, _) => {
+            let reading = formats::reading(&[finished.took.as_secs_f64()], &Unit::seconds(), Better::Lower);
+            [(MetricId::new("", "time"), reading)].into_iter().collect()
+        }
+        (Output::Patterns(patterns), spool) => {
+            let bytes = spool
+                .map_or_else(|| read_result(&file), Spool::into_bytes)
+                .map_err(|error| unreadable(&error))?;
+            formats::patterns::read(&text::decode_log(&bytes), patterns)
+        }
+        (Output::Results(reader), None) => {
+            return files::read(&file, reader, None).map_err(|cause| unreadable(&cause));
+        }
+        (Output::Results(reader), Some(spool)) => {
+            let bytes = spool.into_bytes().map_err(|error| unreadable(&error))?;
+            return formats::read(&bytes, reader, Surroundings::NONE).map_err(|error| unreadable(&error));
+        }
+    };
+    Ok(Results { readings, ..Results::default() })
 }
 
 /// A command ready to start in `dir`, with `output` in place of `{output}`.

@@ -3,6 +3,7 @@
 mod build;
 mod capture;
 mod command;
+pub mod files;
 mod kernel;
 mod process;
 mod reaper;

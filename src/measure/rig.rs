@@ -7,6 +7,7 @@ use super::build::{Building, Builds};
 use super::process::Launcher;
 use super::{Failure, command, kernel};
 use crate::device::{Claim, Device, Permission};
+use crate::formats::Results;
 use crate::model::{
     Base, Benchmark, Cancel, ClockMode, Plan, Reading, Readings, Run, Selection, Side, SmClock, Workload,
 };
@@ -38,6 +39,8 @@ pub struct BaseSetup<'a> {
     pub name: &'a str,
     /// Its config.
     pub plan: &'a Plan,
+    /// Whether that is the change's, for want of its own.
+    pub borrows_config: bool,
     /// Whether it needs building.
     pub building: Building,
 }
@@ -81,7 +84,11 @@ impl<'a> Rig<'a> {
             builds: Builds::new(building, subtype.clone()),
             live: BTreeMap::new(),
         };
-        run.base = base.as_ref().map(|base| Base { name: base.name.into(), ..Base::default() });
+        run.base = base.as_ref().map(|base| Base {
+            name: base.name.into(),
+            borrows_config: base.borrows_config,
+            ..Base::default()
+        });
         let mut rig = Self {
             setup,
             launcher: Launcher::new(setup.device.gpu.as_ref().map(|gpu| gpu.uuid()), setup.cancel),
@@ -197,7 +204,7 @@ impl<'a> Rig<'a> {
             };
             let start = Instant::now();
             match self.valid_run(side, entry) {
-                Ok(readings) => self.keep(side, name, readings, start.elapsed()),
+                Ok(results) => self.keep(side, name, results, start.elapsed()),
                 Err(Failure::Benchmark(cause)) => self.retire(side, name, Reading::Failed(cause)),
                 Err(failure) => return Err(failure),
             }
@@ -222,14 +229,15 @@ impl<'a> Rig<'a> {
     }
 
     /// Repeats a run that the card spoiled. The figures play no part in that, so it biases nothing.
-    fn valid_run(&mut self, side: Side, entry: &Benchmark) -> Result<Readings, Failure> {
+    fn valid_run(&mut self, side: Side, entry: &Benchmark) -> Result<Results, Failure> {
         let plan = self.side(side).map(|(tree, _)| tree.plan).unwrap_or(self.setup.plan);
         let (dir, launcher) = (&plan.dir, &self.launcher);
         let once = || match &entry.workload {
             Workload::Command(command, output) => {
                 command::measure(command, output, entry.timeout, dir, launcher)
             }
-            Workload::Kernel(kernel) => kernel::measure(kernel, entry.timeout, dir, launcher),
+            Workload::Kernel(kernel) => kernel::measure(kernel, entry.timeout, dir, launcher)
+                .map(|readings| Results { readings, ..Results::default() }),
         };
         let Some(claim) = &mut self.claim else { return once() };
         let mut attempts = 1;
@@ -243,7 +251,8 @@ impl<'a> Rig<'a> {
         }
     }
 
-    fn keep(&mut self, side: Side, name: &str, readings: Readings, took: Duration) {
+    fn keep(&mut self, side: Side, name: &str, Results { readings, warnings, .. }: Results, took: Duration) {
+        self.run.warnings.extend(warnings.iter().map(|warning| format!("{name}: {warning}")));
         let Setup { plan, selection, .. } = self.setup;
         if let Some(claim) = &self.claim {
             self.run.conditions.clocks = claim.clocks();

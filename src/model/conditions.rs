@@ -9,8 +9,7 @@ use super::Invalid;
 use super::text::stable_hash;
 
 /// What perf-gate may do to the clocks.
-#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Deserialize, clap::ValueEnum)]
-#[serde(rename_all = "lowercase")]
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, clap::ValueEnum)]
 pub enum ClockMode {
     /// Change nothing
     #[default]
@@ -20,6 +19,8 @@ pub enum ClockMode {
     /// Lock the SM clock, or exit 4
     Require,
 }
+
+super::serde_as_choice!(ClockMode, "mode");
 
 /// The SM clock to lock at.
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq)]

@@ -29,8 +29,7 @@ pub enum KernelSource {
 }
 
 /// The state of the L2 cache at each launch.
-#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Serialize, Deserialize)]
-#[serde(rename_all = "lowercase")]
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, clap::ValueEnum)]
 pub enum Cache {
     /// Flushed before each launch.
     #[default]
@@ -80,8 +79,7 @@ pub enum Argument {
 }
 
 /// The type of a buffer's elements.
-#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
-#[serde(rename_all = "lowercase")]
+#[derive(Debug, Clone, Copy, PartialEq, Eq, clap::ValueEnum)]
 #[allow(missing_docs, reason = "the names say it")]
 pub enum Element {
     F16,
@@ -109,13 +107,16 @@ impl Element {
 }
 
 /// What a buffer holds before the first launch.
-#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Serialize, Deserialize)]
-#[serde(rename_all = "lowercase")]
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, clap::ValueEnum)]
 pub enum Fill {
     /// Zeros, on which some kernels run faster than on real data.
     #[default]
-    #[serde(alias = "zeros")]
+    #[value(alias = "zeros")]
     Zero,
     /// Floats uniform in [0, 1); integers uniform below the buffer's length. The same in every run.
     Random,
 }
+
+super::serde_as_choice!(Cache, "state of the cache");
+super::serde_as_choice!(Element, "type");
+super::serde_as_choice!(Fill, "fill");

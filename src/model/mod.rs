@@ -9,6 +9,7 @@ mod kernel;
 mod pci;
 mod percent;
 mod plan;
+mod reader;
 mod report;
 mod revision;
 mod run;
@@ -26,7 +27,8 @@ pub use fleet::{Change, Fleet, Rules};
 pub use kernel::{Argument, Cache, Element, Fill, Kernel, KernelSource, Launch};
 pub use pci::{PciId, PciTable, Route};
 pub use percent::Percent;
-pub use plan::{Benchmark, Budget, ClockPlan, Command, Format, Output, Pattern, Plan, Workload};
+pub use plan::{Benchmark, Budget, ClockPlan, Command, Output, Pattern, Plan, Workload};
+pub use reader::{Decimal, Declared, Format, Reader, Wildcard};
 pub use report::{Finding, Invocation, Outcome, Reference, Report, Verdict};
 pub use revision::{Action, Reach, Revision};
 pub use run::{Base, Figure, MetricId, Reading, Readings, Run, Series, Side};
@@ -34,6 +36,9 @@ pub use selection::Selection;
 pub use stage::{Job, Pipeline, Shard, Stage};
 pub use subtype::Subtype;
 pub use unit::{Better, Unit};
+
+/// The most metrics in one result file or one file of baselines.
+pub const MAX_METRICS: usize = 1_000_000;
 
 /// A value that cannot become the type it was meant for. The text is for the user.
 #[derive(Debug, Clone, PartialEq, Eq, thiserror::Error)]
@@ -68,3 +73,33 @@ macro_rules! serde_as_text {
     };
 }
 use serde_as_text;
+
+/// Implements text and serde for a `clap::ValueEnum`, whose words then count in any letter case.
+macro_rules! serde_as_choice {
+    ($type:ty, $what:literal) => {
+        impl std::fmt::Display for $type {
+            fn fmt(&self, f: &mut std::fmt::Formatter) -> std::fmt::Result {
+                clap::ValueEnum::to_possible_value(self).map_or(Ok(()), |value| f.write_str(value.get_name()))
+            }
+        }
+
+        impl std::str::FromStr for $type {
+            type Err = $crate::model::Invalid;
+
+            fn from_str(text: &str) -> Result<Self, Self::Err> {
+                clap::ValueEnum::from_str(text.trim(), true).map_err(|_| {
+                    let known: Vec<_> =
+                        <Self as clap::ValueEnum>::value_variants().iter().map(Self::to_string).collect();
+                    $crate::model::Invalid($crate::model::text::unknown(
+                        $what,
+                        text,
+                        known.iter().map(String::as_str),
+                    ))
+                })
+            }
+        }
+
+        $crate::model::serde_as_text!($type, "a word");
+    };
+}
+use serde_as_choice;

@@ -4,10 +4,9 @@ use std::path::PathBuf;
 use std::time::Duration;
 
 use regex::Regex;
-use serde::Deserialize;
 
 use super::text::unknown;
-use super::{Better, ClockMode, Invalid, Kernel, MetricId, Percent, SmClock, Stage, Subtype, Unit};
+use super::{Better, ClockMode, Invalid, Kernel, MetricId, Percent, Reader, SmClock, Stage, Subtype, Unit};
 
 /// A whole config.
 #[derive(Debug, Clone)]
@@ -180,22 +179,12 @@ impl Command {
 /// How a command yields figures.
 #[derive(Debug, Clone)]
 pub enum Output {
-    /// It writes results in this format, or in one to be detected.
-    Results(Option<Format>),
+    /// It writes results, which are read so.
+    Results(Box<Reader>),
     /// Its text is searched.
     Patterns(Vec<Pattern>),
     /// Its own duration is the figure.
     Wall,
-}
-
-/// A kind of result file.
-#[derive(Debug, Clone, Copy, PartialEq, Eq, Deserialize, clap::ValueEnum)]
-#[serde(rename_all = "kebab-case")]
-pub enum Format {
-    /// perf-gate's own results: a JSON array, or an object a line
-    Json,
-    /// A report saved by `check --json`
-    Report,
 }
 
 /// One `[[benchmark.metric]]`: a number to find in a command's text.

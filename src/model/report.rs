@@ -242,6 +242,11 @@ impl Report {
         self.results.sort_by(|a, b| rank(a).cmp(&rank(b)).then(b.worsening().total_cmp(&a.worsening())));
     }
 
+    /// Whether the check had a flag.
+    pub fn was_given(&self, flag: &str) -> bool {
+        self.invocation.check.iter().any(|given| given == flag)
+    }
+
     /// Whether a valid comparison stands behind any of its results.
     pub fn is_settled(&self) -> bool {
         self.results.iter().any(|finding| finding.verdict.is_settled())

@@ -109,6 +109,8 @@ impl Series {
 pub enum Reading {
     /// It has figures.
     Measured(Series),
+    /// It has figures, which are shown on request and never judged or stored.
+    Shown(Series),
     /// It was left out on purpose, for this reason.
     Skipped(String),
     /// It has no valid figure, for this reason. The first line is a summary.
@@ -121,7 +123,7 @@ impl Reading {
         match (&mut *self, later) {
             (Self::Failed(_), _) | (Self::Skipped(_), Self::Skipped(_)) => {}
             (_, failed @ Self::Failed(_)) => *self = failed,
-            (Self::Measured(series), Self::Measured(more)) => {
+            (Self::Measured(series), Self::Measured(more)) | (Self::Shown(series), Self::Shown(more)) => {
                 if !series.unit.same_kind(&more.unit) {
                     *self =
                         Self::Failed(format!("one run is in {} and another in {}", series.unit, more.unit));
@@ -149,17 +151,41 @@ impl Readings {
     /// Adds a metric of one process run. One that comes twice fails: neither figure can be preferred.
     pub fn insert(&mut self, id: MetricId, reading: Reading) {
         let twice = || Reading::Failed("it appears twice in one run; give each result its own name".into());
-        self.0.entry(id).and_modify(|known| *known = twice()).or_insert(reading);
+        self.0
+            .entry(id)
+            .and_modify(|known| {
+                if !matches!(known, Reading::Shown(_)) {
+                    *known = twice()
+                }
+            })
+            .or_insert(reading);
+    }
+
+    /// Adds another run of a metric.
+    pub fn repeat(&mut self, id: MetricId, reading: Reading) {
+        match self.0.entry(id) {
+            Slot::Occupied(known) => known.into_mut().extend(reading),
+            Slot::Vacant(slot) => drop(slot.insert(reading)),
+        }
     }
 
     /// Adds the readings of other process runs.
     pub fn absorb(&mut self, later: Self) {
-        for (id, reading) in later.0 {
-            match self.0.entry(id) {
-                Slot::Occupied(known) => known.into_mut().extend(reading),
-                Slot::Vacant(slot) => drop(slot.insert(reading)),
+        later.0.into_iter().for_each(|(id, reading)| self.repeat(id, reading));
+    }
+
+    /// Treats what is only shown as measured, for a reader who judges nothing.
+    pub fn promote_shown(&mut self) {
+        for reading in self.0.values_mut() {
+            if let Reading::Shown(series) = reading {
+                *reading = Reading::Measured(series.clone());
             }
         }
+    }
+
+    /// How many there are.
+    pub fn len(&self) -> usize {
+        self.0.len()
     }
 
     /// Fails each metric below a config name that some of its `runs` process runs left out.
@@ -179,7 +205,9 @@ impl Readings {
         let failed =
             self.iter().filter(|(id, reading)| id.is_whole() && matches!(reading, Reading::Failed(_)));
         let failed: BTreeSet<String> = failed.map(|(id, _)| id.benchmark.clone()).collect();
-        self.retain(|id| id.is_whole() || !id.owners().any(|owner| failed.contains(owner)));
+        if !failed.is_empty() {
+            self.retain(|id| id.is_whole() || !id.owners().any(|owner| failed.contains(owner)));
+        }
     }
 
     /// Keeps the metrics for which `wanted` holds.
@@ -265,6 +293,8 @@ impl Side {
 pub struct Base {
     /// Its commit id, or its folder.
     pub name: String,
+    /// Whether it has no config, and runs by the change's. What fails on it may then simply not be there yet.
+    pub borrows_config: bool,
     /// The config entries that were tried on it, whether or not it has them.
     pub tried: BTreeSet<String>,
     /// The metrics.
@@ -289,7 +319,7 @@ pub struct Run {
     /// Result files that could not be read.
     pub unreadable: Vec<String>,
     /// What a reader should know, though it changes no verdict.
-    pub warnings: Vec<String>,
+    pub warnings: BTreeSet<String>,
 }
 
 #[cfg(test)]

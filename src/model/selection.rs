@@ -15,6 +15,8 @@ pub struct Selection {
     tags: Vec<Vec<String>>,
     /// A shard, and the entries that it was dealt.
     dealt: Option<(Shard, HashSet<String>)>,
+    /// The entries that the tags select in an earlier config.
+    former: HashSet<String>,
 }
 
 impl Selection {
@@ -45,6 +47,16 @@ impl Selection {
         Self { dealt: Some((shard, hand.map(|entry| entry.name.clone()).collect())), ..self }
     }
 
+    /// Also takes in the baselines of what `earlier` would have run, so that removing an entry is noticed.
+    pub fn remember(&mut self, earlier: &Plan) {
+        self.former = earlier
+            .benchmarks
+            .iter()
+            .filter(|entry| self.has_tags(entry))
+            .map(|entry| entry.name.clone())
+            .collect();
+    }
+
     /// The config entries to run: those that may yield a selected result.
     pub fn entries<'a>(&self, plan: &'a Plan) -> Vec<&'a Benchmark> {
         plan.benchmarks.iter().filter(|entry| self.admits(entry) && self.may_match(entry)).collect()
@@ -56,9 +68,11 @@ impl Selection {
         // A benchmark that failed as a whole may have held what a filter was after.
         let by_name = self.matches(&id.benchmark) || (id.is_whole() && self.may_match_below(&id.benchmark));
         // What belongs to no entry falls to the first shard, so that it is reported once.
-        let takes_strays =
-            self.tags.is_empty() && self.dealt.as_ref().is_none_or(|(shard, _)| shard.index == 1);
-        owner.map_or(takes_strays, |entry| self.admits(entry))
+        let takes_strays = || {
+            (self.tags.is_empty() || id.owners().any(|name| self.former.contains(name)))
+                && self.dealt.as_ref().is_none_or(|(shard, _)| shard.index == 1)
+        };
+        owner.map_or_else(takes_strays, |entry| self.admits(entry))
             && (by_name || owner.is_some_and(|entry| self.matches(&entry.name)))
     }
 
@@ -76,9 +90,12 @@ impl Selection {
         idle.into_iter().map(|(_, text)| text).collect()
     }
 
-    fn admits(&self, entry: &Benchmark) -> bool {
+    fn has_tags(&self, entry: &Benchmark) -> bool {
         self.tags.iter().all(|wanted| entry.tags.iter().any(|tag| wanted.contains(tag)))
-            && self.dealt.as_ref().is_none_or(|(_, hand)| hand.contains(&entry.name))
+    }
+
+    fn admits(&self, entry: &Benchmark) -> bool {
+        self.has_tags(entry) && self.dealt.as_ref().is_none_or(|(_, hand)| hand.contains(&entry.name))
     }
 
     /// An id matches itself too, though it hold `[` or `{`, as pytest's do.

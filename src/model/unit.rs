@@ -3,14 +3,11 @@
 use std::fmt;
 use std::str::FromStr;
 
-use serde::{Deserialize, Serialize};
-
 use super::Invalid;
 use super::text::round_to;
 
 /// The direction in which a metric improves.
-#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
-#[serde(rename_all = "lowercase")]
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Hash, clap::ValueEnum)]
 pub enum Better {
     /// Times and sizes.
     Lower,
@@ -28,11 +25,7 @@ impl Better {
     }
 }
 
-impl fmt::Display for Better {
-    fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
-        f.write_str(if *self == Self::Lower { "lower" } else { "higher" })
-    }
-}
+super::serde_as_choice!(Better, "direction");
 
 /// A unit as it was written, and its relation to a base unit such as `s`, `B/s` or `tokens/s`.
 #[derive(Debug, Clone, PartialEq)]
@@ -45,7 +38,7 @@ pub struct Unit {
 const TIMES: &[(&[&str], f64)] = &[
     (&["ps"], 1e-12),
     (&["ns", "nsec", "nanosecond", "nanoseconds"], 1e-9),
-    (&["us", "µs", "μs", "usec", "microsecond", "microseconds"], 1e-6),
+    (&["us", "µs", "μs", "µsec", "μsec", "usec", "microsecond", "microseconds"], 1e-6),
     (&["ms", "msec", "millisecond", "milliseconds"], 1e-3),
     (&["s", "sec", "secs", "second", "seconds"], 1.0),
     (&["min", "minute", "minutes"], 60.0),
@@ -66,12 +59,16 @@ const COUNTED: &[(&[&str], &str, f64)] = &[
 ];
 
 const PREFIXES: [&str; 6] = ["", "k", "M", "G", "T", "P"];
+const PREFIX_WORDS: [&str; 6] = ["", "kilo", "mega", "giga", "tera", "peta"];
 
 /// The base and scale of one side of a `/`. An unknown word is its own base.
 fn simple(word: &str) -> (&str, f64) {
     let lower = word.to_lowercase();
     if let Some((_, scale)) = TIMES.iter().find(|(names, _)| names.contains(&lower.as_str())) {
         return ("s", *scale);
+    }
+    if matches!(&*lower, "%" | "percent") {
+        return ("ratio", 0.01);
     }
     // Case matters in one place: after a capital prefix, `b` is a bit and `B` a byte.
     let lower = match word.as_bytes() {
@@ -80,7 +77,8 @@ fn simple(word: &str) -> (&str, f64) {
         _ => lower,
     };
     for (power, prefix) in (0..).zip(PREFIXES) {
-        let Some(rest) = lower.strip_prefix(&prefix.to_lowercase()) else { continue };
+        let spelt_out = lower.strip_prefix(PREFIX_WORDS[power as usize]);
+        let Some(rest) = spelt_out.or(lower.strip_prefix(&prefix.to_lowercase())) else { continue };
         if power > 0 && rest == "ib" {
             return ("B", 1024_f64.powi(power));
         }
@@ -236,7 +234,8 @@ mod tests {
             ("ms/token", "s/tokens", 1e-3, Some(Lower)),
             ("B/op", "B/op", 1.0, Some(Lower)),
             ("ratio", "ratio", 1.0, None),
-            ("%", "%", 1.0, None),
+            ("%", "ratio", 0.01, None),
+            ("Megabytes", "B", 1e6, Some(Lower)),
         ] {
             let unit = unit(text);
             assert_eq!((&*unit.base, unit.to_base(1.0), unit.better()), (base, scale, better), "{text}");

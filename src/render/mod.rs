@@ -1,6 +1,7 @@
 //! Reports as text. Renderers decide nothing and do no I/O.
 
 pub mod annotations;
+pub mod bmf;
 pub mod contrast;
 pub mod escape;
 pub mod fleet;

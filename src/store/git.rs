@@ -69,3 +69,20 @@ pub fn resolve(repository: &Path, revision: &str) -> Result<String, Error> {
         })
     })
 }
+
+/// The remote's default branch, else the first of the usual names that is here, else the one checked out.
+pub fn default_branch(dir: &Path) -> String {
+    let ask = |args: &[&str]| output(command(dir).args(args)).ok();
+    let of_remote = ask(&["symbolic-ref", "refs/remotes/origin/HEAD"])
+        .map(|name| name.replacen("refs/remotes/origin/", "", 1));
+    let usual = || {
+        ["main", "master"]
+            .into_iter()
+            .find(|name| ask(&["rev-parse", "--verify", name]).is_some())
+            .map(String::from)
+    };
+    of_remote
+        .or_else(usual)
+        .or_else(|| ask(&["symbolic-ref", "--short", "HEAD"]))
+        .unwrap_or_else(|| "main".into())
+}

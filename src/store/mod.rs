@@ -13,6 +13,8 @@ mod yaml;
 use std::path::PathBuf;
 
 pub use checkout::Checkout;
+#[cfg(any(test, feature = "internals"))]
+pub use file::{edit, parse};
 pub use folder::{Folder, Writer};
 pub use update::{Update, drop_card};
 

@@ -46,6 +46,7 @@ impl Update<'_> {
         for (id, reading) in run.readings.iter() {
             let before = set.entries.get(id).cloned();
             let action = match reading {
+                Reading::Shown(_) => continue,
                 Reading::Skipped(reason) => Action::Skipped(reason.clone()),
                 Reading::Failed(cause) => Action::Refused(cause.clone()),
                 Reading::Measured(series) => {

@@ -152,7 +152,7 @@ fn a_benchmark_that_the_base_lacks_is_new() {
 #[test]
 fn a_base_that_fails_leaves_the_baseline_to_judge() {
     let sandbox = repository("[ $(cat side) = head ] || exit 9");
-    sandbox.check("--against HEAD").exits(3).says("on the base commit it exited with code 9");
+    sandbox.check("--against HEAD").exits(4).says("on the base commit it exited with code 9");
     sandbox.baseline().check("--against HEAD").exits(0);
     sandbox.ms(120.0).check("--against HEAD").exits(1);
 }

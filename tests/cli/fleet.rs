@@ -120,6 +120,13 @@ fn merge_needs_every_required_stage_and_one_commit() {
     sandbox.run("check --stage pair --json home/pair").exits(0);
     sandbox.run("merge home/small home/pair").exits(0);
     sandbox.run("merge home/small home/pair --post-merge").exits(3).says("stage night has no report");
+    sandbox.run("check --stage pair --filter a --json home/part").exits(0);
+    sandbox.run("merge home/small home/part").exits(3).says("only in part");
+    sandbox.run("check --stage small --shard 3/3 --json home/idle").exits(3);
+    sandbox
+        .write("home/idle", sandbox.read("home/idle").replace("3/3", "1/2"))
+        .write("home/too", sandbox.read("home/idle").replace("1/2", "2/2"));
+    sandbox.run("merge home/idle home/too home/pair").exits(3);
     sandbox.commit();
     sandbox.run("check --stage pair --json home/pair").exits(0);
     sandbox.run("merge home/small home/pair").exits(3).says("different commits");
@@ -140,6 +147,23 @@ fn thresholds_come_from_the_named_commit() {
     );
     sandbox.check("").exits(0);
     sandbox.check("--thresholds-from HEAD").exits(1).says("edited: the default threshold: 5% to 50%");
+}
+
+#[test]
+fn a_tagged_stage_misses_an_entry_that_the_change_removes() {
+    let sandbox = suite(STAGES);
+    sandbox.commit();
+    sandbox.config(
+        &sandbox
+            .read("perf-gate.toml")
+            .replace("name = 'b'", "name = 'renamed'")
+            .replace("multi_gpu = true }", "post_merge = true }"),
+    );
+    let ran = sandbox
+        .check("--stage small --thresholds-from HEAD")
+        .exits(3)
+        .says("stage pair: on h100 x2, multi-GPU to on h100 x2, post-merge");
+    assert_eq!(ran.verdicts(), ["missing b", "new renamed", "pass a"]);
 }
 
 #[test]

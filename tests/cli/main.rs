@@ -7,9 +7,11 @@ mod check;
 mod clocks;
 mod commands;
 mod compare;
+mod corpus;
 mod devices;
 mod documents;
 mod fleet;
+mod formats;
 #[cfg(feature = "github")]
 mod github;
 mod kernels;

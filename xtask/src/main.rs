@@ -5,6 +5,7 @@ mod bundle;
 mod layers;
 mod openapi;
 mod ptx;
+mod speed;
 mod subtypes;
 
 use std::path::{Path, PathBuf};
@@ -22,6 +23,8 @@ enum Task {
     GpuBundle,
     /// Replay recorded and synthetic noise through the decision code, and hold it to its targets
     Accuracy(accuracy::Args),
+    /// Measure time and memory on large inputs, and hold them to their targets
+    Speed(speed::Args),
     /// Add the products in a CSV of PCI IDs to the subtype table
     Subtypes {
         /// Columns: device_id, subsystem_vendor_id, subsystem_id, product_name
@@ -41,6 +44,7 @@ fn main() -> Result<()> {
         Task::Accuracy(_) if cfg!(debug_assertions) => again_optimised(),
         Task::Accuracy(args) => accuracy::run(&args),
         Task::Openapi { description, log } => openapi::check(&description, &log),
+        Task::Speed(args) => speed::run(&args),
         Task::Ptx => ptx::compile(),
     }
 }

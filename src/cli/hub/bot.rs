@@ -6,9 +6,9 @@ use super::{Hub, launch, rebaseline};
 use crate::cli::console;
 use crate::cli::exit::{Error, Exit};
 use crate::github::command::{self, Command, Pin, Request, Run, Waiver};
-use crate::github::{Event, Pull, REQUIRED, State};
+use crate::github::{Event, PARTIAL, Pull, REQUIRED, State, WorkflowRun};
 use crate::model::text::{clipped, count, printable, short_commit};
-use crate::render::escape::{fenced, prose};
+use crate::render::escape::{code, fenced, prose};
 
 #[derive(clap::Args)]
 pub struct Args {
@@ -43,14 +43,11 @@ pub fn run(args: &Args) -> Result<Exit, Error> {
             }
             None => "The comment is no command.".into(),
         },
-        Event::Pull { pr, sha, sender } => match github.pull(*pr)? {
-            pull if pull.is_fork() || !github.may_write(sender)? => {
-                "A maintainer must start this run.".into()
-            }
+        Event::Pull { pr, sha, sender, retargeted } => match github.pull(*pr)? {
             pull if pull.draft || !pull.is_open() || pull.head.sha != *sha => {
                 "It is a draft, closed, or has moved on.".into()
             }
-            pull => launch::pull(&bot, &pull, &whole)?,
+            pull => bot.follow(&pull, sender, *retargeted, &whole)?,
         },
         Event::Push { sha, before } => {
             whole.pipeline.post_merge = true;
@@ -106,30 +103,48 @@ impl Bot<'_> {
         }
     }
 
-    /// Sets the head's required status in this run's name, which outranks every run before it.
-    fn overrule(&self, pull: &Pull, state: State, text: &str) -> Result<(), Error> {
+    /// Passes the head, and cancels the runs, whose verdicts could no longer count.
+    fn waive(&self, pull: &Pull, text: &str, runs: &[WorkflowRun]) -> Result<(), Error> {
+        self.hub.github.overrule(&pull.head.sha, REQUIRED, State::Success, text, runs)?;
+        Ok(self.hub.github.cancel(runs).map(drop)?)
+    }
+
+    /// Measures a new head unasked, where that is safe and nobody has passed it yet.
+    fn follow(&self, pull: &Pull, sender: &str, retargeted: bool, options: &Run) -> Result<String, Error> {
         let github = &self.hub.github;
-        match github.set_status(&pull.head.sha, REQUIRED, state, text, github.context.run)? {
-            true => Ok(()),
-            false => Err(Error::Usage("a later run has set the status".into())),
+        if pull.is_fork() || !github.may_write(sender)? {
+            let command = code(&format!("{} run --sha FULL_SHA", self.args.prefix));
+            let hint = format!(
+                "This runs on the GPUs once a maintainer has reviewed its head and commented {command}."
+            );
+            if !github.has_replied(pull.number, 0)? {
+                github.reply(pull.number, 0, &hint)?;
+            }
+            if retargeted {
+                github.overrule(
+                    &pull.head.sha,
+                    REQUIRED,
+                    State::Error,
+                    "its base branch has changed",
+                    &github.runs(pull)?,
+                )?;
+            }
+            return Ok(hint);
+        }
+        match github.statuses(&pull.head.sha, REQUIRED)?.first() {
+            Some(status) if status.state == State::Success && !retargeted => {
+                Ok("It has passed already.".into())
+            }
+            _ => launch::pull(self, pull, options),
         }
     }
 
     fn kill(&self, pull: &Pull, author: &str) -> Result<String, Error> {
         let github = &self.hub.github;
-        let cancelled = github.cancel(&github.runs(pull)?)?;
-        if github
-            .statuses(&pull.head.sha, REQUIRED)?
-            .first()
-            .is_some_and(|status| status.state == State::Pending)
-        {
-            github.set_status(
-                &pull.head.sha,
-                REQUIRED,
-                State::Error,
-                &format!("stopped by {author}"),
-                github.context.run,
-            )?;
+        let runs = github.runs(pull)?;
+        let cancelled = github.cancel(&runs)?;
+        for name in [REQUIRED, PARTIAL] {
+            github.abandon(&pull.head.sha, name, &format!("stopped by {author}"), &runs)?;
         }
         Ok(if cancelled == 0 {
             "No run is under way.".into()
@@ -139,8 +154,7 @@ impl Bot<'_> {
     }
 
     fn skip(&self, pull: &Pull, author: &str, waiver: &Waiver) -> Result<String, Error> {
-        self.overrule(pull, State::Success, &format!("skipped by {author}: {}", waiver.reason()))?;
-        self.hub.github.cancel(&self.hub.github.runs(pull)?)?;
+        self.waive(pull, &format!("skipped by {author}: {}", waiver.reason()), &self.hub.github.runs(pull)?)?;
         Ok(format!(
             "Commit {} passes unmeasured, and no later one does. The reason: {}",
             pull.head.sha,
@@ -156,12 +170,11 @@ impl Bot<'_> {
             let statuses = github.statuses(run.sha(), REQUIRED)?;
             match statuses.iter().find(|status| status.run() == Some(run.id)).map(|status| status.state) {
                 Some(State::Success) => {
-                    self.overrule(
+                    self.waive(
                         pull,
-                        State::Success,
                         &format!("reuses the pass of run {} on {}", run.id, short_commit(run.sha())),
+                        &runs,
                     )?;
-                    github.cancel(&runs)?;
                     return Ok(format!(
                         "Commit {} passes on the strength of {}, which measured {}.",
                         pull.head.sha,
@@ -174,6 +187,9 @@ impl Bot<'_> {
                         "the last verdict, of run {}, is a regression",
                         run.id
                     )));
+                }
+                Some(State::Error) if !run.was_cancelled() => {
+                    return Err(Error::Usage(format!("the last run, {}, ended in an error", run.id)));
                 }
                 _ => {}
             }

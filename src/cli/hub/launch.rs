@@ -7,7 +7,7 @@ use crate::cli::exit::Error;
 use crate::cli::rules::Tree;
 use crate::gate;
 use crate::github::command::Run;
-use crate::github::{Order, PARTIAL, Pull, REQUIRED, Reused, State, WorkflowRun};
+use crate::github::{Order, Pull, REQUIRED, Reused, State, WorkflowRun};
 use crate::model::text::count;
 use crate::model::{Outcome, Rules};
 
@@ -36,7 +36,18 @@ pub fn pull(bot: &Bot, pull: &Pull, options: &Run) -> Result<String, Error> {
     let ours_is_listed = runs
         .first()
         .is_some_and(|newest| run.map_or(Some(newest.id) > newest_before, |ours| newest.id >= ours));
-    let cancelled = github.cancel(&runs[usize::from(ours_is_listed)..])?;
+    let older = &runs[usize::from(ours_is_listed)..];
+    let cancelled = github.cancel(older)?;
+    if order.partial
+        && github.abandon(
+            &order.sha,
+            REQUIRED,
+            &format!("a narrowed run took its place; comment `{} run`", order.prefix),
+            older,
+        )?
+    {
+        notes.push("The full run that it replaces is needed again for the required status.".into());
+    }
     notes.extend((cancelled > 0).then(|| format!("Cancelled {}.", count(cancelled, "earlier run"))));
     Ok(notes.join(" "))
 }
@@ -95,10 +106,11 @@ fn reuse(bot: &Bot, order: &mut Order, runs: &[WorkflowRun], rules: &Rules) -> R
             }
             let reports = jobs.iter().map(|job| bot.hub.report_of(job, &artifacts, &order.sha, Some(rules)));
             let Ok(reports) = reports.collect::<Result<Vec<_>, _>>() else { continue };
-            let whole = reports.iter().all(|report| {
-                !report.invocation.check.iter().any(|flag| flag == "--tag" || flag == "--filter")
-            });
-            if whole && gate::merge(reports, jobs, Vec::new()).outcome == Outcome::Pass {
+            // A pull request can be given another base branch.
+            let against = order.against.as_ref().filter(|_| jobs[0].paired);
+            if reports.iter().all(|report| report.base.as_ref() == against && !report.was_given("--tag"))
+                && gate::merge(reports, jobs, Vec::new()).outcome == Outcome::Pass
+            {
                 passed.extend(jobs.iter().map(|job| Reused { job: job.clone(), run: run.id }));
             }
         }
@@ -116,10 +128,7 @@ fn start(bot: &Bot, order: &Order, notes: &mut Vec<String>) -> Result<Option<u64
         if order.build_only { "building in" } else { "measuring in" },
         count(order.jobs.len(), "job")
     );
-    if !order.build_only {
-        let name = if order.partial { PARTIAL } else { REQUIRED };
-        github.set_status(&order.sha, name, State::Pending, &work, run.or(github.context.run))?;
-    }
+    github.set_status(&order.sha, order.status(), State::Pending, &work, run.or(github.context.run))?;
     let started = run.map_or("a run".into(), |run| bot.hub.link(run));
     notes.insert(0, format!("Started {started} on commit {}, {work}.", order.sha));
     notes.extend(

@@ -7,7 +7,7 @@ use super::Hub;
 use crate::cli::exit::{Error, Exit};
 use crate::cli::output::{Documents, Outputs};
 use crate::cli::{actions, merge};
-use crate::github::{Event, Order, PARTIAL, Pull, REQUIRED};
+use crate::github::{self, Event, Order, Pull, REQUIRED, State};
 use crate::model::text::{is_commit, short_commit};
 use crate::model::{Cancel, Fleet, Outcome, Pipeline, Report, Rules};
 use crate::render::escape::code;
@@ -27,6 +27,9 @@ pub struct Args {
     /// Do not require the config's stages to have reported
     #[arg(long)]
     no_stages: bool,
+    /// How the jobs before this one ended; the verdict of a run that only builds
+    #[arg(long, value_name = "RESULT", env = "PERF_GATE_JOBS_RESULT", hide = true)]
+    jobs_result: Option<String>,
     #[command(flatten)]
     documents: Documents,
     #[command(flatten)]
@@ -42,23 +45,35 @@ struct Target<'a> {
     order: Option<&'a Order>,
 }
 
+impl Target<'_> {
+    fn set_status(&self, hub: &Hub, state: State, text: &str) -> Result<bool, github::Error> {
+        hub.github.set_status(&self.sha, self.order.map_or(REQUIRED, Order::status), state, text, self.run)
+    }
+}
+
 pub fn run(args: &Args) -> Result<Exit, Error> {
     let outputs = Outputs::of_fleet(&args.documents)?.sparing(&args.reports)?;
     let hub = Hub::connect(&args.hub)?;
     let (reports, problems) = merge::read(&args.reports);
-    let target = target(args, &hub);
-    if let Err(usage @ Error::Usage(_)) = target {
-        return Err(usage);
-    }
     // Whatever GitHub fails at, the verdict on what is at hand still reaches the log and the exit code.
-    let gathered = target
-        .and_then(|target| Ok((gather(args, &hub, &target, reports.clone(), problems.clone())?, target)));
-    let (fleet, posted) = match gathered {
-        Ok((fleet, target)) => {
-            let posted = post(&hub, &target, &fleet);
-            (fleet, posted)
+    let at_hand = || gate::merge(reports.clone(), &[], problems.clone());
+    let (fleet, posted) = match target(args, &hub) {
+        Err(usage @ Error::Usage(_)) => return Err(usage),
+        Err(error) => (at_hand(), Err(error)),
+        Ok(target) if target.order.is_some_and(|order| order.build_only) => {
+            return built(args, &hub, &target);
         }
-        Err(error) => (gate::merge(reports, &[], problems), Err(error)),
+        Ok(target) => match gather(args, &hub, &target, reports.clone(), problems.clone()) {
+            Ok(fleet) => {
+                let posted = post(&hub, &target, &fleet);
+                (fleet, posted)
+            }
+            Err(error) => {
+                // Or it would stay pending for ever.
+                target.set_status(&hub, State::Error, &format!("no verdict: {error}")).ok();
+                (at_hand(), Err(error))
+            }
+        },
     };
     actions::append("GITHUB_STEP_SUMMARY", &render::markdown::fleet(&fleet));
     let exit =
@@ -66,6 +81,18 @@ pub fn run(args: &Args) -> Result<Exit, Error> {
     let Err(error) = posted else { return Ok(exit) };
     log::error!("the verdict was not published: {error}");
     Ok(if exit == Exit::Success { Exit::Broken } else { exit })
+}
+
+/// A run that only builds leaves no report, so the jobs' own result is the verdict.
+fn built(args: &Args, hub: &Hub, target: &Target) -> Result<Exit, Error> {
+    let succeeded = args.jobs_result.as_deref() == Some("success");
+    let (state, text) = if succeeded {
+        (State::Success, "it builds")
+    } else {
+        (State::Error, "a build failed, or was stopped")
+    };
+    target.set_status(hub, state, text)?;
+    if succeeded { Ok(Exit::Success) } else { Err(Error::Broken(text.into())) }
 }
 
 fn target<'a>(args: &Args, hub: &'a Hub) -> Result<Target<'a>, Error> {
@@ -182,13 +209,14 @@ fn drop_strays(hub: &Hub, sha: &str, reports: &mut Vec<Report>) -> Result<Vec<St
 
 /// Sets the status and writes the comment, each even if the other fails.
 fn post(hub: &Hub, target: &Target, fleet: &Fleet) -> Result<(), Error> {
-    let name = if target.order.is_some_and(|order| order.partial) { PARTIAL } else { REQUIRED };
     let headline = render::markdown::headline(fleet.outcome, &fleet.reports);
     let text = fleet.problems.first().map_or(headline.clone(), |problem| format!("{headline}; {problem}"));
-    let status = hub.github.set_status(&target.sha, name, fleet.outcome.into(), &text, target.run);
+    let status = target.set_status(hub, fleet.outcome.into(), &text);
     let shown = match (&status, &target.pull) {
         (Ok(false), _) => false,
         (_, None) => true,
+        // That says less than the comment that is there.
+        _ if fleet.reports.is_empty() && target.order.is_some_and(|order| order.partial) => true,
         (_, Some(pull)) => {
             let overtaken =
                 target.order.is_some() && hub.github.runs(pull)?.first().map(|newest| newest.id) > target.run;

@@ -7,7 +7,7 @@ use serde::Deserialize;
 
 use super::yaml::{self, Aliases, Mistake, Node, Tree};
 use crate::model::{
-    BaselineSet, Better, Card, CardId, Clocks, Entry, MetricId, Percent, Subtype, Unit, text,
+    BaselineSet, Better, Card, CardId, Clocks, Entry, MAX_METRICS, MetricId, Percent, Subtype, Unit, text,
 };
 
 /// The version of the format.
@@ -69,6 +69,9 @@ pub fn parse(source: &str) -> Result<BaselineSet, Mistake> {
                 )
             })?;
             entries.insert(id, entry);
+        }
+        if entries.len() > MAX_METRICS {
+            return Err(Mistake(1, format!("it is over the limit of {MAX_METRICS} metrics")));
         }
     }
     Ok(BaselineSet { subtype: raw.subtype, cards: raw.cards, entries })

@@ -122,9 +122,19 @@ fn a_narrowed_run_never_sets_the_required_status() {
     world.say("reuse-pipeline").says("no full run");
     world.say("run --skip-test").says("building");
     assert_eq!(world.measure(&world.last_run(), &world.last_run().order()["jobs"][0]), "");
+    let run = world.last_run();
+    finished(
+        world
+            .job("publish", "workflow_dispatch", json!({ "inputs": run.inputs }), Some(run.id))
+            .env("PERF_GATE_JOBS_RESULT", "failure"),
+    )
+    .exits(3);
+    assert!(world.status_of(&world.head(), "perf-gate/partial").starts_with("error: a build failed"));
     world.assert_status("none");
     world.say("run");
     assert_eq!(stages(&world).len(), 2, "a stage that ran in part is not reused");
+    world.say("run --skip-test").says("needed again");
+    world.assert_status("error: a narrowed run took its place");
 }
 
 #[test]
@@ -178,6 +188,7 @@ fn skip_covers_one_commit_and_outlasts_the_run_that_it_cancels() {
     world.report(&world.last_run()).exits(3).says("a later run or command");
     world.assert_status("success: skipped by maintainer: only docs");
     assert!(world.comments("report").is_empty());
+    world.bot("pull_request_target", world.pull_event()).exits(0).says("passed already");
     world.push("notes", "more");
     world.say("reuse-pipeline").says("no full run");
     world.assert_status("none");
@@ -194,6 +205,11 @@ fn reuse_pipeline_needs_the_last_verdict_to_be_a_pass_and_names_it() {
     world.say("reuse-pipeline").says(&format!("[run {passed}]"));
     world.assert_status(&format!("success: reuses the pass of run {passed}"));
     assert!(live(&world).is_empty());
+
+    world.push("ms.h200", "broken");
+    world.say("run");
+    world.work().exits(3);
+    world.say("reuse-pipeline").says("ended in an error");
 
     world.push("ms.h200", "99");
     world.say("run");
@@ -252,4 +268,35 @@ fn an_old_run_that_reports_last_is_ignored_and_a_dead_one_is_an_error() {
     world.report(&old).exits(0);
     world.assert_status("error");
     assert_eq!(world.comment(), shown);
+}
+
+#[test]
+fn a_skip_outranks_a_run_that_started_after_its_own_job_did() {
+    let world = World::new();
+    let mut skip = world.job(
+        "bot",
+        "issue_comment",
+        world.comment_event("maintainer", "/perf-gate skip --comment docs"),
+        None,
+    );
+    world.bot("pull_request_target", world.pull_event()).exits(0);
+    finished(&mut skip).exits(0);
+    world.report(&world.last_run());
+    world.assert_status("success: skipped");
+}
+
+#[test]
+fn a_pass_against_another_base_is_not_reused() {
+    let world = World::new();
+    let slow = world.push("ms.h100", "200");
+    world.push("notes", "stacked");
+    world.mock.state().git(&["branch", "slow", &slow]);
+    world.mock.state().pulls.get_mut(&PR).unwrap()["base"]["ref"] = "slow".into();
+    world.say("run");
+    world.work().exits(0);
+    world.mock.state().pulls.get_mut(&PR).unwrap()["base"]["ref"] = "main".into();
+    let mut event = world.pull_event();
+    event["changes"]["base"] = json!({});
+    world.bot("pull_request_target", event).exits(0);
+    world.work().exits(1);
 }

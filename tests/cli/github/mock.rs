@@ -46,6 +46,7 @@ pub struct Run {
     pub id: u64,
     pub inputs: Value,
     pub live: bool,
+    pub cancelled: bool,
 }
 
 impl Run {

@@ -173,3 +173,12 @@ fn one_stage_is_not_the_fleet_and_usage_is_checked() {
         .exits(2)
         .says("GITHUB_TOKEN");
 }
+
+#[test]
+fn a_failure_to_gather_still_ends_the_wait() {
+    let world = World::new();
+    world.say("run");
+    world.mock.fault("GET /artifacts", Fault::status(403));
+    world.report(&world.last_run()).exits(3);
+    world.assert_status("error: no verdict");
+}

@@ -119,7 +119,7 @@ fn actions(state: &mut State, call: &Call, parts: &[&str]) -> Option<Reply> {
                 return Some(refusal(422, "Unexpected inputs"));
             }
             let id = state.id();
-            state.runs.push(Run { id, inputs: call.body["inputs"].clone(), live: true });
+            state.runs.push(Run { id, inputs: call.body["inputs"].clone(), live: true, cancelled: false });
             if state.dispatch_gives_204 {
                 Reply::json(204, Value::Null)
             } else {
@@ -127,11 +127,12 @@ fn actions(state: &mut State, call: &Call, parts: &[&str]) -> Option<Reply> {
             }
         }
         ("GET", ["workflows", "perf-gate.yml", "runs"]) => {
-            let shown = |run: &Run| json!({"id": run.id, "display_title": run.inputs["title"], "status": if run.live { "queued" } else { "completed" }});
+            let shown = |run: &Run| json!({"id": run.id, "display_title": run.inputs["title"], "conclusion": run.cancelled.then_some("cancelled"), "status": if run.live { "queued" } else { "completed" }});
             call.page(state.runs.iter().rev().map(shown), Some("workflow_runs"))
         }
         ("POST", ["runs", id, "cancel"]) => {
             let run = state.runs.iter_mut().find(|run| run.id.to_string() == *id)?;
+            run.cancelled |= run.live;
             if std::mem::take(&mut run.live) {
                 Reply::json(202, json!({}))
             } else {

@@ -1,0 +1,38 @@
+//! What must hold for any input at all. The seeded tests and the fuzz target both run this.
+
+use std::path::Path;
+
+use crate::formats::{self, Surroundings};
+use crate::model::{Better, Entry, Figure, MetricId, Reader, Unit};
+use crate::{config, gate, render, store};
+
+/// Gives the bytes to every parser that is our own, and panics if one does or lets a bad figure through.
+pub fn exercise(bytes: &[u8]) {
+    let generous = Reader {
+        unit: Some(Unit::seconds()),
+        better: Some(Better::Lower),
+        all_metrics: true,
+        ..Reader::default()
+    };
+    let around = Surroundings { name: "results.json", beside: &|_| Some(bytes.into()), device: None };
+    if let Ok(results) = formats::read(bytes, &generous, around) {
+        let mut medians = results.readings.measured().flat_map(|(_, series)| series.medians());
+        assert!(medians.all(|median| Figure::USABLE.contains(&median)));
+        render::contrast::render(&gate::contrast(Default::default(), &results.readings, &results.readings));
+    }
+    if let Ok((reports, problems)) = formats::report::saved(bytes) {
+        assert!(render::markdown::fleet(&gate::merge(reports, &[], problems)).len() <= 65_536);
+    }
+    config::read(bytes, Path::new("perf-gate.toml")).ok();
+
+    let text = String::from_utf8_lossy(bytes);
+    if let Ok(old) = store::parse(&text) {
+        let mut new = old.clone();
+        new.entries.values_mut().for_each(|entry| entry.runs = Some(7));
+        new.entries.insert(MetricId::new("added", "time"), Entry::new(1.0, Unit::seconds()));
+        // It reads its own work back, so all that is left to go wrong is a panic.
+        store::edit(&text, &old, &new).ok();
+    }
+    #[cfg(feature = "github")]
+    crate::github::command::parse(&format!("/bot {text}"), "/bot");
+}

@@ -1,0 +1,81 @@
+//! Criterion: its folder, one `sample.json` of it, or the messages of cargo-criterion.
+
+use std::path::Path;
+
+use serde::Deserialize;
+
+use super::sheet::{Data, Metric};
+use super::{Error, Results, Sheet, Surroundings};
+use crate::model::{Reader, text};
+
+/// The batches of one benchmark.
+#[derive(Deserialize)]
+#[serde(untagged, expecting = "Criterion's `iters` and `times`")]
+pub enum Batches {
+    /// `sample.json`, and a message of cargo-criterion.
+    Named {
+        /// The iterations of each batch.
+        #[serde(alias = "iteration_count")]
+        iters: Vec<f64>,
+        /// The time of each whole batch.
+        #[serde(alias = "measured_values")]
+        times: Vec<f64>,
+        /// Only a message has it.
+        id: Option<String>,
+        /// Only a message has it.
+        unit: Option<String>,
+    },
+    /// The same two lists, from before 2020.
+    Listed(Vec<f64>, Vec<f64>),
+}
+
+#[derive(Deserialize)]
+struct About {
+    full_id: String,
+}
+
+/// One benchmark, which is named in the `benchmark.json` beside it.
+pub fn read(batches: Batches, sheet: &mut Sheet) -> Result<(), Error> {
+    put(batches, Path::new(""), sheet)
+}
+
+/// A folder, given the paths of its `new/sample.json` files.
+pub fn read_folder(
+    samples: &[impl AsRef<Path>],
+    reader: &Reader,
+    around: Surroundings,
+) -> Result<Results, Error> {
+    let mut sheet = Sheet::new(reader, around);
+    for path in samples.iter().map(AsRef::as_ref) {
+        let wrong = |cause: String| Error::Malformed(format!("{}: {cause}", path.display()));
+        let bytes = (around.beside)(path).ok_or_else(|| wrong("it cannot be read".into()))?;
+        let batches = serde_json::from_str(&text::decode_log(&bytes))
+            .map_err(|error| wrong(Error::from(error).to_string()))?;
+        put(batches, path, &mut sheet)?;
+    }
+    sheet.finish()
+}
+
+fn put(batches: Batches, path: &Path, sheet: &mut Sheet) -> Result<(), Error> {
+    let (iters, times, id, unit) = match batches {
+        Batches::Named { iters, times, id, unit } => (iters, times, id, unit),
+        Batches::Listed(iters, times) => (iters, times, None, None),
+    };
+    let about = || {
+        serde_json::from_str::<About>(&text::decode_log(&(sheet.around.beside)(
+            &path.with_file_name("benchmark.json"),
+        )?))
+        .ok()
+    };
+    let folder = || path.ancestors().nth(2).map(|folder| folder.to_string_lossy().into()).unwrap_or_default();
+    let name = id.or_else(|| Some(about()?.full_id)).unwrap_or_else(folder);
+    if iters.len() != times.len() {
+        return Err(Error::Malformed(format!(
+            "`{name}` has {} batches, but {} times",
+            iters.len(),
+            times.len()
+        )));
+    }
+    let samples: Vec<f64> = times.iter().zip(iters).map(|(time, iters)| time / iters).collect();
+    sheet.put(&name, Metric::main("time", unit.as_deref().unwrap_or("ns")), Data::Samples(&samples))
+}

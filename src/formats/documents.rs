@@ -1,0 +1,264 @@
+//! JSON documents among log lines, and which format each is in.
+
+use std::fmt;
+
+use serde::de::{
+    self, Deserialize, DeserializeSeed, Deserializer, IgnoredAny, MapAccess, SeqAccess, Visitor,
+};
+
+use super::{Error, bmf};
+use crate::model::{Format, text};
+
+/// A format, and keys that mark it when a document has them all. Those of an array are its first item's.
+const MARKS: &[(Format, &[&str])] = &[
+    (Format::Report, &["version", "outcome"]),
+    (Format::Nvbench, &["meta", "devices"]),
+    (Format::Nvbench, &["devices", "benchmarks"]),
+    (Format::GoogleBenchmark, &["context", "benchmarks"]),
+    (Format::PytestBenchmark, &["machine_info"]),
+    (Format::Criterion, &["iters", "times"]),
+    (Format::Criterion, &["reason", "measured_values"]),
+    (Format::Vllm, &["completed", "request_throughput"]),
+    (Format::TrtllmBench, &["world_info", "performance"]),
+    (Format::Nvbandwidth, &["nvbandwidth"]),
+];
+
+/// The same, for a document that has no other mark among all its keys.
+const WEAK_MARKS: &[(Format, &[&str])] = &[
+    (Format::Json, &["benchmark"]),
+    (Format::Json, &["samples"]),
+    (Format::GithubActionBenchmark, &["name", "value"]),
+    (Format::Json, &["value"]),
+    (Format::Json, &["unit"]),
+    (Format::Json, &["skipped"]),
+    (Format::Json, &["failed"]),
+    (Format::Hyperfine, &["results"]),
+    (Format::GoogleBenchmark, &["benchmarks"]),
+];
+
+/// An error of a document that starts on `first_line`.
+pub fn placed(error: &serde_json::Error, first_line: usize) -> Error {
+    let message = error.to_string();
+    let cause = message.rsplit_once(" at line ").map_or(message.as_str(), |(cause, _)| cause);
+    let hint = if error.is_eof() { "; is the file cut short?" } else { "" };
+    Error::Malformed(format!(
+        "line {}: {}{hint}",
+        first_line + error.line().saturating_sub(1),
+        text::clipped(&text::with_suggestion(cause), 300)
+    ))
+}
+
+/// A place in a text.
+#[derive(Clone, Copy)]
+pub struct Documents<'a> {
+    text: &'a str,
+    at: usize,
+    /// Where the document taken last starts.
+    start: usize,
+}
+
+/// Tells the start of a result from a log line such as `[INFO]` or `{'a': 1}`.
+fn starts_document(rest: &str) -> bool {
+    let mut marks = rest.chars().filter(|c| !c.is_whitespace());
+    matches!(
+        (marks.next(), marks.next(), marks.next()),
+        (Some('{'), Some('"'), _)
+            | (Some('['), Some('{'), Some('"'))
+            | (Some('['), Some('['), Some('0'..='9'))
+    )
+}
+
+impl<'a> Documents<'a> {
+    /// Its start.
+    pub fn new(text: &'a str) -> Self {
+        Self { text, at: 0, start: 0 }
+    }
+
+    /// Moves to the next document, which starts a line or follows another. Says whether there is one.
+    pub fn seek(&mut self) -> bool {
+        loop {
+            let rest = self.rest().trim_start();
+            self.at = self.text.len() - rest.len();
+            self.start = self.at;
+            match rest.find(['\n', '\r']) {
+                _ if starts_document(rest) => return true,
+                Some(end) => self.at += end,
+                None => return false,
+            }
+        }
+    }
+
+    fn rest(&self) -> &'a str {
+        &self.text[self.at..]
+    }
+
+    /// Whether the document here is an array.
+    pub fn is_array(&self) -> bool {
+        self.rest().starts_with('[')
+    }
+
+    /// Whether the document here is all that the text holds.
+    pub fn is_alone(mut self) -> bool {
+        self.text[..self.at].trim().is_empty()
+            && (self.take::<IgnoredAny>().is_err() || self.rest().trim().is_empty())
+    }
+
+    /// Reads the document here, and moves past it.
+    pub fn take<T: Deserialize<'a>>(&mut self) -> Result<T, Error> {
+        let mut stream = serde_json::Deserializer::from_str(self.rest()).into_iter();
+        let document = stream.next().ok_or(Error::Empty)?.map_err(|error| placed(&error, self.line()))?;
+        self.at += stream.byte_offset();
+        Ok(document)
+    }
+
+    /// The same, as text.
+    pub fn take_text(&mut self) -> Result<&'a str, Error> {
+        self.take::<IgnoredAny>().map(|_| &self.text[self.start..self.at])
+    }
+
+    fn line(&self) -> usize {
+        text::line_at(self.text, self.start)
+    }
+
+    /// A mistake in the document here, or in the one just taken.
+    pub fn mistake(&self, cause: &str) -> Error {
+        Error::Malformed(format!("line {}: {cause}", self.line()))
+    }
+
+    /// The format of the document here. Reads no further than it must, which is seldom past the first keys.
+    pub fn detect(&self) -> Result<Option<Format>, Error> {
+        let mut keys = Keys::default();
+        match (&mut keys).deserialize(&mut serde_json::Deserializer::from_str(self.rest())) {
+            Err(error) if !keys.enough => return Err(placed(&error, self.line())),
+            _ => {}
+        }
+        let is_bmf = || {
+            self.clone()
+                .take::<bmf::File>()
+                .is_ok_and(|file| file.values().any(|measures| !measures.is_empty()))
+        };
+        let old_criterion = self.rest().starts_with("[[") && keys.names.is_empty() && self.is_alone();
+        // cargo-criterion's other messages list names under `benchmarks`.
+        if keys.names == ["reason", "benchmarks"] {
+            return Ok(None);
+        }
+        let format =
+            keys.marked(MARKS).or_else(|| is_bmf().then_some(Format::Bmf)).or(keys.marked(WEAK_MARKS));
+        Ok(format.or(old_criterion.then_some(Format::Criterion)))
+    }
+}
+
+/// Those of a document's keys that are marks, in lower case.
+#[derive(Default)]
+struct Keys {
+    names: Vec<String>,
+    enough: bool,
+}
+
+impl Keys {
+    fn marked(&self, marks: &[(Format, &[&str])]) -> Option<Format> {
+        marks
+            .iter()
+            .find(|(_, keys)| keys.iter().all(|key| self.names.iter().any(|name| name == key)))
+            .map(|mark| mark.0)
+    }
+
+    /// serde has no other way to stop early than to fail.
+    fn stop<E: de::Error>(&mut self) -> Result<(), E> {
+        self.enough = true;
+        Err(E::custom("enough"))
+    }
+}
+
+impl<'de> DeserializeSeed<'de> for &mut Keys {
+    type Value = ();
+
+    fn deserialize<D: Deserializer<'de>>(self, deserializer: D) -> Result<(), D::Error> {
+        deserializer.deserialize_any(self)
+    }
+}
+
+impl<'de> Visitor<'de> for &mut Keys {
+    type Value = ();
+
+    fn expecting(&self, f: &mut fmt::Formatter) -> fmt::Result {
+        f.write_str("an object")
+    }
+
+    fn visit_map<A: MapAccess<'de>>(self, mut map: A) -> Result<(), A::Error> {
+        while let Some(key) = map.next_key::<String>()? {
+            let key = key.trim().to_lowercase();
+            if MARKS.iter().chain(WEAK_MARKS).any(|(_, keys)| keys.contains(&&*key))
+                && !self.names.contains(&key)
+            {
+                self.names.push(key);
+                if self.marked(MARKS).is_some() {
+                    break;
+                }
+            }
+            map.next_value::<IgnoredAny>()?;
+        }
+        self.stop()
+    }
+
+    fn visit_seq<A: SeqAccess<'de>>(self, mut items: A) -> Result<(), A::Error> {
+        // Whatever the first item is, it is all that is needed.
+        items.next_element_seed(&mut *self).ok();
+        self.stop()
+    }
+}
+
+/// An object's members in their order, duplicates too, which a map would hide. `null` has none.
+#[derive(Debug)]
+pub struct Members<K, V>(pub Vec<(K, V)>);
+
+impl<K, V> Members<K, V> {
+    /// Its values.
+    pub fn values(&self) -> impl Iterator<Item = &V> {
+        self.0.iter().map(|(_, value)| value)
+    }
+
+    /// Whether it has no member.
+    pub fn is_empty(&self) -> bool {
+        self.0.is_empty()
+    }
+}
+
+impl<K, V> Default for Members<K, V> {
+    fn default() -> Self {
+        Self(Vec::new())
+    }
+}
+
+/// The items of an array count as members with an empty key, since some formats have turned from one into the other.
+impl<'de, K: Deserialize<'de> + Default, V: Deserialize<'de>> Deserialize<'de> for Members<K, V> {
+    fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
+        deserializer.deserialize_any(Self::default())
+    }
+}
+
+impl<'de, K: Deserialize<'de> + Default, V: Deserialize<'de>> Visitor<'de> for Members<K, V> {
+    type Value = Self;
+
+    fn expecting(&self, f: &mut fmt::Formatter) -> fmt::Result {
+        f.write_str("an object or an array")
+    }
+
+    fn visit_unit<E>(self) -> Result<Self, E> {
+        Ok(self)
+    }
+
+    fn visit_map<A: MapAccess<'de>>(mut self, mut map: A) -> Result<Self, A::Error> {
+        while let Some(member) = map.next_entry()? {
+            self.0.push(member);
+        }
+        Ok(self)
+    }
+
+    fn visit_seq<A: SeqAccess<'de>>(mut self, mut items: A) -> Result<Self, A::Error> {
+        while let Some(item) = items.next_element()? {
+            self.0.push((K::default(), item));
+        }
+        Ok(self)
+    }
+}

@@ -1,0 +1,24 @@
+//! The custom JSON of github-action-benchmark. Its bigger-is-better and smaller-is-better files look the same.
+
+use serde::Deserialize;
+
+use super::number::Number;
+use super::sheet::{Data, Metric, Way};
+use super::{Error, Sheet};
+
+/// One item of the array.
+#[derive(Deserialize)]
+pub struct Item {
+    name: String,
+    unit: Option<String>,
+    value: Number,
+}
+
+/// Not even a unit tells the direction: its own example has free memory, in megabytes, as bigger-is-better.
+pub fn read(items: Vec<Item>, sheet: &mut Sheet) -> Result<(), Error> {
+    for Item { name, unit, value } in &items {
+        let unit = unit.as_deref().filter(|unit| !unit.trim().is_empty());
+        sheet.put(name, Metric::main("value", unit).way(Way::Withheld), Data::Value(value.0))?;
+    }
+    Ok(())
+}

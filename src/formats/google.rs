@@ -1,0 +1,127 @@
+//! Google Benchmark's JSON.
+
+use std::collections::HashSet;
+
+use indexmap::IndexMap;
+use serde::Deserialize;
+use serde_json::{Map, Value};
+
+use super::number::of_value;
+use super::sheet::{Data, Metric};
+use super::{Error, Sheet};
+use crate::model::Reading;
+
+/// The numbers on a row that are no counters.
+const BOOKKEEPING: [&str; 6] =
+    ["family_index", "per_family_instance_index", "repetitions", "repetition_index", "threads", "iterations"];
+
+/// A whole file.
+#[derive(Deserialize)]
+pub struct File {
+    benchmarks: Vec<Row>,
+}
+
+#[derive(Deserialize)]
+struct Row {
+    name: String,
+    run_name: Option<String>,
+    run_type: Option<String>,
+    aggregate_name: Option<String>,
+    time_unit: Option<String>,
+    #[serde(default)]
+    error_occurred: bool,
+    error_message: Option<String>,
+    #[serde(default)]
+    skipped: bool,
+    skip_message: Option<String>,
+    #[serde(flatten)]
+    numbers: Map<String, Value>,
+}
+
+impl Row {
+    /// The benchmark that it sums up, and how. In 2018 only the end of its name told.
+    fn aggregate<'a>(&'a self, names: &HashSet<&str>) -> Option<(&'a str, &'a str)> {
+        let by_name = self.name.rsplit_once('_');
+        match self.run_type.as_deref() {
+            Some("aggregate") => self.run_name.as_deref().zip(self.aggregate_name.as_deref()).or(by_name),
+            Some(_) => None,
+            None => by_name.filter(|(run, how)| {
+                matches!(*how, "BigO" | "RMS")
+                    || ["mean", "stddev"].iter().all(|usual| names.contains(&*format!("{run}_{usual}")))
+            }),
+        }
+    }
+
+    fn number(&self, key: &str) -> Option<f64> {
+        self.numbers.get(key).map(|value| of_value(value).unwrap_or(f64::NAN))
+    }
+}
+
+#[derive(Default)]
+struct Rows<'a> {
+    repetitions: Vec<&'a Row>,
+    aggregates: Vec<(&'a str, &'a Row)>,
+}
+
+/// Repetitions are the samples of one process run. Aggregates serve only where they are all there is.
+pub fn read(file: File, sheet: &mut Sheet) -> Result<(), Error> {
+    let names = file.benchmarks.iter().map(|row| &*row.name).collect();
+    let mut benchmarks: IndexMap<&str, Rows> = IndexMap::new();
+    for row in &file.benchmarks {
+        match row.aggregate(&names) {
+            Some((name, how @ ("median" | "mean" | "stddev"))) => {
+                benchmarks.entry(name).or_default().aggregates.push((how, row))
+            }
+            Some(_) => {}
+            None => benchmarks.entry(&row.name).or_default().repetitions.push(row),
+        }
+    }
+    benchmarks.iter().try_for_each(|(name, rows)| put(name, rows, sheet))
+}
+
+fn put(name: &str, Rows { repetitions, aggregates }: &Rows, sheet: &mut Sheet) -> Result<(), Error> {
+    // Both kinds of row carry a time of zero.
+    if let Some(row) = repetitions.iter().find(|row| row.error_occurred) {
+        return sheet.mark(
+            name,
+            Some("time"),
+            Reading::Failed(row.error_message.clone().unwrap_or("it reported an error".into())),
+        );
+    } else if let Some(row) = repetitions.iter().find(|row| row.skipped) {
+        return sheet.mark(name, None, Reading::Skipped(row.skip_message.clone().unwrap_or_default()));
+    }
+    let aggregate = |wanted| aggregates.iter().find(|(how, _)| *how == wanted).map(|(_, row)| *row);
+    let Some(first) = repetitions.first().copied().or(aggregate("median")).or(aggregate("mean")) else {
+        return Ok(());
+    };
+    if first.number("real_time").is_none() || repetitions.iter().any(|row| row.time_unit != first.time_unit) {
+        return sheet.mark(
+            name,
+            Some("time"),
+            Reading::Failed("it has no `real_time`, or its rows differ in `time_unit`".into()),
+        );
+    }
+    for (key, _) in first.numbers.iter().filter(|(key, value)| {
+        !BOOKKEEPING.contains(&key.as_str()) && (*key == "real_time" || of_value(value).is_some())
+    }) {
+        let time_unit = first.time_unit.as_deref();
+        let metric = match key.as_str() {
+            "real_time" => Metric::main("time", time_unit),
+            _ if !sheet.wants(key) => continue,
+            "cpu_time" => Metric::extra(key, time_unit),
+            "bytes_per_second" => Metric::extra(key, "B/s"),
+            "items_per_second" => Metric::extra(key, "items/s"),
+            _ => Metric::extra(key, None),
+        };
+        let of = |row: &Row| row.number(key).unwrap_or(f64::NAN);
+        let samples: Vec<f64> = repetitions.iter().map(|row| of(row)).collect();
+        let summary = Data::summary(
+            of(first),
+            aggregate("mean").map(of),
+            aggregate("stddev").map(of),
+            first.number("repetitions"),
+        );
+        sheet.put(name, metric, if samples.is_empty() { summary } else { Data::Samples(&samples) })?;
+    }
+    Ok(())
+}

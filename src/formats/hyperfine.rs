@@ -1,0 +1,81 @@
+//! hyperfine's JSON, in the layouts of 1.x and 2.0.
+
+use serde::Deserialize;
+use serde_json::{Map, Value};
+
+use super::number::{Number, of_value};
+use super::sheet::{Data, Metric, Way};
+use super::{Error, Sheet};
+use crate::model::{Better, Reading};
+
+/// A whole file.
+#[derive(Deserialize)]
+pub struct File {
+    results: Vec<Benchmark>,
+}
+
+#[derive(Deserialize)]
+struct Benchmark {
+    command: String,
+    name: Option<String>,
+    /// 2.0: for each run, its exit code and its metrics.
+    #[serde(default)]
+    measurements: Vec<Map<String, Value>>,
+    /// The rest is 1.x. A run that a signal ended has a null code.
+    #[serde(default)]
+    exit_codes: Vec<Value>,
+    times: Option<Vec<Number>>,
+    median: Option<Number>,
+    mean: Option<Number>,
+    user: Option<Number>,
+    system: Option<Number>,
+    memory_usage_byte: Option<Vec<Number>>,
+}
+
+/// Wall time gates. Under `--ignore-failure` a run that failed is timed like any other, and must not count.
+pub fn read(file: File, sheet: &mut Sheet) -> Result<(), Error> {
+    for benchmark in file.results {
+        let name = benchmark.name.clone().unwrap_or_else(|| benchmark.command.clone());
+        let codes = benchmark.measurements.iter().filter_map(|run| run.get("exit_code"));
+        match codes.chain(&benchmark.exit_codes).find(|code| of_value(code) != Some(0.0)) {
+            Some(code) => sheet.mark(
+                &name,
+                Some("time"),
+                Reading::Failed(format!("one of its runs ended with exit code {code}")),
+            )?,
+            None if benchmark.measurements.is_empty() => first_layout(&name, benchmark, sheet)?,
+            None => second_layout(&name, &benchmark.measurements, sheet)?,
+        }
+    }
+    Ok(())
+}
+
+fn first_layout(name: &str, it: Benchmark, sheet: &mut Sheet) -> Result<(), Error> {
+    let one = |number: Option<Number>| number.map(|number| vec![number]);
+    for (metric, samples) in [
+        (Metric::main("time", "s"), Some(it.times.or(one(it.median)).or(one(it.mean)).unwrap_or_default())),
+        (Metric::extra("time_user", "s"), one(it.user)),
+        (Metric::extra("time_system", "s"), one(it.system)),
+        (Metric::extra("memory_peak_resident", "B"), it.memory_usage_byte),
+    ] {
+        samples.map_or(Ok(()), |samples| sheet.put(name, metric, Data::Samples(&Number::all(samples))))?;
+    }
+    Ok(())
+}
+
+fn second_layout(name: &str, runs: &[Map<String, Value>], sheet: &mut Sheet) -> Result<(), Error> {
+    for (key, first) in runs[0].iter().filter(|(_, value)| value.is_object()) {
+        let unit = first["unit"].as_str();
+        let metric = match key.as_str() {
+            "time_wall_clock" => Metric::main("time", unit),
+            // Cycles, instructions and misses.
+            _ => Metric::extra(key, unit.unwrap_or("count")).way(Way::Stated(Better::Lower)),
+        };
+        let samples: Vec<f64> = runs
+            .iter()
+            .map(|run| run.get(key).and_then(|it| of_value(&it["value"])).unwrap_or(f64::NAN))
+            .collect();
+        sheet.put(name, metric, Data::Samples(&samples))?;
+    }
+    Ok(())
+}

@@ -1,0 +1,61 @@
+//! perf-gate's own result format: an array of records, or a record a line.
+
+use serde::Deserialize;
+
+use super::documents::Documents;
+use super::number::{Number, present};
+use super::sheet::{Data, Metric, Way};
+use super::{Error, Sheet};
+use crate::model::{Better, Reading};
+
+/// Other keys are allowed, so that a harness can add its own. So a key in another case must not be one of those.
+#[derive(Deserialize)]
+struct Record {
+    #[serde(default, alias = "Benchmark", alias = "BENCHMARK")]
+    benchmark: String,
+    #[serde(alias = "Metric", alias = "METRIC")]
+    metric: Option<String>,
+    #[serde(alias = "Unit", alias = "UNIT")]
+    unit: Option<String>,
+    #[serde(alias = "Better", alias = "BETTER")]
+    better: Option<Better>,
+    #[serde(alias = "Samples", alias = "SAMPLES")]
+    samples: Option<Vec<Number>>,
+    #[serde(default, deserialize_with = "present", alias = "Value", alias = "VALUE")]
+    value: Option<Number>,
+    #[serde(alias = "Skipped", alias = "SKIPPED")]
+    skipped: Option<String>,
+    #[serde(alias = "Failed", alias = "FAILED")]
+    failed: Option<String>,
+}
+
+/// Reads one record, or an array of them.
+pub fn read(documents: &mut Documents, sheet: &mut Sheet) -> Result<(), Error> {
+    if !documents.is_array() {
+        let record = documents.take()?;
+        return put(record, sheet).map_err(|error| documents.mistake(&error.to_string()));
+    }
+    let records: Vec<Record> = documents.take()?;
+    let placed = |(index, record)| {
+        put(record, sheet).map_err(|error| Error::Malformed(format!("record {}: {error}", index + 1_usize)))
+    };
+    records.into_iter().enumerate().try_for_each(placed)
+}
+
+fn put(record: Record, sheet: &mut Sheet) -> Result<(), Error> {
+    let Record { benchmark, metric, unit, better, samples, value, skipped, failed } = record;
+    let (benchmark, metric) = (&benchmark, metric.as_deref());
+    let given = |reason: Option<String>| reason.filter(|reason| !reason.is_empty());
+    if let Some(reading) = given(failed).map(Reading::Failed).or(given(skipped).map(Reading::Skipped)) {
+        return sheet.mark(benchmark, metric, reading);
+    }
+    let name = metric.unwrap_or("time");
+    let lack =
+        || Error::Malformed(format!("`{}` needs `samples` or `value`", format!("{benchmark} {name}").trim()));
+    let samples = Number::all(samples.or(value.map(|value| vec![value])).ok_or_else(lack)?);
+    sheet.put(
+        benchmark,
+        Metric::main(name, unit.as_deref()).way(better.map_or(Way::Known, Way::Stated)),
+        Data::Samples(&samples),
+    )
+}

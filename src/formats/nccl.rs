@@ -1,0 +1,148 @@
+//! The log of nccl-tests: a row for each message size, out of place and then in place.
+
+use std::sync::LazyLock;
+
+use indexmap::IndexMap;
+use regex::Regex;
+
+use super::number::on_line;
+use super::sheet::{Data, Metric, with_parameters};
+use super::{Error, Sheet};
+
+/// The metric and unit of each of a row's last eight columns; `None` for the two counts of errors.
+const COLUMNS: [Option<(&str, &str)>; 8] = [
+    Some(("time", "us")),
+    Some(("algbw", "GB/s")),
+    Some(("busbw", "GB/s")),
+    None,
+    Some(("in_place_time", "us")),
+    Some(("in_place_algbw", "GB/s")),
+    Some(("in_place_busbw", "GB/s")),
+    None,
+];
+
+static HEADER: LazyLock<Regex> =
+    LazyLock::new(|| Regex::new(r"(?im)^#\s+size\s+count\s+type\b.*\bbusbw\b").expect("a valid regex"));
+
+/// Whether a text is its log.
+pub fn is_log(text: &str) -> bool {
+    HEADER.is_match(text)
+}
+
+/// One collective's table so far.
+#[derive(Default)]
+struct Table<'a> {
+    /// Only recent versions print it.
+    collective: &'a str,
+    ranks: usize,
+    /// Older versions give the largest rounding error instead, which is no failure.
+    counts_wrong: bool,
+    /// A size may have several rows.
+    samples: IndexMap<(String, usize), Vec<f64>>,
+}
+
+impl Table<'_> {
+    /// Figures on other numbers of GPUs are not comparable.
+    fn method(&self) -> Option<String> {
+        (self.ranks > 0).then(|| format!("nccl-tests on {} ranks", self.ranks))
+    }
+
+    fn flush(&mut self, sheet: &mut Sheet) -> Result<(), Error> {
+        for ((name, column), samples) in std::mem::take(&mut self.samples) {
+            // A bandwidth has two decimals, so that of a small message reads as zero.
+            if let Some((metric, unit)) =
+                COLUMNS[column].filter(|(_, unit)| *unit == "us" || !samples.contains(&0.0))
+            {
+                sheet.put(
+                    &name,
+                    Metric::main(metric, unit).gating(unit == "us").method(self.method()),
+                    Data::Samples(&samples),
+                )?;
+            }
+        }
+        Ok(())
+    }
+
+    /// `redop` and `root` come and go, so the figures are counted from the right.
+    fn row(&mut self, index: usize, words: &[&str], sheet: &mut Sheet) -> Result<(), Error> {
+        let stamp = words
+            .iter()
+            .rev()
+            .take_while(|word| word.contains(':') || word.matches('-').count() == 2)
+            .count();
+        let cut_short = || {
+            Error::Malformed(format!(
+                "line {}: this row is cut short, or other output broke into it",
+                index + 1
+            ))
+        };
+        let (head, figures) = words[..words.len() - stamp]
+            .split_last_chunk::<8>()
+            .filter(|(head, _)| matches!(head.len(), 3..=5))
+            .ok_or_else(cut_short)?;
+        let name = with_parameters(
+            self.collective,
+            [("size", head[0].into()), ("type", head[2].into())]
+                .into_iter()
+                .chain(head[3..].iter().filter_map(|word| match word.parse::<i64>() {
+                    Ok(root) => (root >= 0).then(|| ("root", root.to_string())),
+                    Err(_) => (*word != "none").then(|| ("redop", word.to_string())),
+                }))
+                .collect(),
+        );
+        for (column, figure) in
+            figures.iter().enumerate().filter(|(_, figure)| !figure.eq_ignore_ascii_case("N/A"))
+        {
+            match (COLUMNS[column], on_line(index, figure)?) {
+                (Some(_), value) => self.samples.entry((name.clone(), column)).or_default().push(value),
+                (None, wrong) if self.counts_wrong && wrong > 0.0 => {
+                    sheet.fail(&name, format!("{wrong} of its values were wrong"))?
+                }
+                (None, _) => {}
+            }
+        }
+        Ok(())
+    }
+}
+
+/// Times gate.
+pub fn read_log(text: &str, sheet: &mut Sheet) -> Result<(), Error> {
+    let mut table = Table::default();
+    for (index, line) in text.lines().enumerate() {
+        let words: Vec<&str> = line.split_whitespace().collect();
+        match words[..] {
+            ["#", "Collective", "test", "starting:", name] => {
+                table.flush(sheet)?;
+                table.collective = name.trim_end_matches("_perf");
+            }
+            ["#", "nThread", ..] => table.flush(sheet).map(|()| table.ranks = 0)?,
+            ["#", "Rank", ..] => {
+                table.ranks += 1;
+                line.rsplit_once("] ").inspect(|(_, name)| sheet.device(name));
+            }
+            ["#", "Avg", "bus", "bandwidth", ":", value] => {
+                let metric = Metric::extra("average_busbw", "GB/s").method(table.method());
+                sheet.put(table.collective, metric, Data::Value(on_line(index, value)?))?;
+            }
+            _ if line.contains("Test NCCL failure")
+                || line.contains("Test CUDA failure")
+                || (line.contains("Out of bounds") && line.contains("FAILED")) =>
+            {
+                return Err(Error::Malformed(format!(
+                    "line {}: the test failed: {:.200}",
+                    index + 1,
+                    line.trim()
+                )));
+            }
+            ["#", ..] if HEADER.is_match(line) => table.counts_wrong = line.contains("#wrong"),
+            [size, count, kind, ..]
+                if [size, count].iter().all(|word| word.parse::<u64>().is_ok())
+                    && kind.starts_with(char::is_alphabetic) =>
+            {
+                table.row(index, &words, sheet)?;
+            }
+            _ => {}
+        }
+    }
+    table.flush(sheet)
+}

@@ -1,0 +1,78 @@
+//! The text and the CSV of nvCOMP's benchmarks. Neither names the algorithm, so a file holds one run.
+
+use std::sync::LazyLock;
+
+use regex::Regex;
+
+use super::number::on_line;
+use super::sheet::{Data, Metric, Way};
+use super::table::Table;
+use super::{Error, Sheet};
+use crate::model::Better;
+
+/// Each metric's name and unit, its label in the text, and its column.
+const METRICS: [(&str, &str, &str, &str); 5] = [
+    (
+        "compression",
+        "GB/s",
+        "compression throughput (gb/s):",
+        "Compression throughput (uncompressed) in GB/s",
+    ),
+    (
+        "decompression",
+        "GB/s",
+        "decompression throughput (gb/s):",
+        "Decompression throughput (uncompressed) in GB/s",
+    ),
+    ("ratio", "ratio", "compressed ratio:", "Compression ratio"),
+    ("compression_time", "ms", "compression time (ms):", "Compression time (ms)"),
+    ("decompression_time", "ms", "decompression time (ms):", "Decompression time (ms)"),
+];
+
+fn metric(name: &'static str, unit: &'static str) -> Metric<'static> {
+    Metric::main(name, unit).gating(unit != "ms").way(if unit == "ratio" {
+        Way::Stated(Better::Higher)
+    } else {
+        Way::Known
+    })
+}
+
+/// Whether a text is its log.
+pub fn is_log(text: &str) -> bool {
+    static LINE: LazyLock<Regex> = LazyLock::new(|| {
+        Regex::new(r"(?im)^\s*(?:de)?compression throughput \(GB/s\):").expect("a valid regex")
+    });
+    LINE.is_match(text)
+}
+
+/// Throughputs and the ratio gate.
+pub fn read_log(text: &str, sheet: &mut Sheet) -> Result<(), Error> {
+    for (index, line) in text.lines().enumerate() {
+        for part in line.to_lowercase().split(", ").map(str::trim) {
+            if let Some((name, unit, value)) = METRICS
+                .iter()
+                .find_map(|(name, unit, label, _)| Some((name, unit, part.strip_prefix(label)?)))
+            {
+                sheet.put("", metric(name, unit), Data::Value(on_line(index, value)?))?;
+            }
+        }
+    }
+    Ok(())
+}
+
+/// Whether a table is its.
+pub fn is_table(table: &Table) -> bool {
+    METRICS[..2].iter().any(|(.., column)| table.column(column).is_some())
+}
+
+/// Columns go by name, since ports of nvCOMP add their own.
+pub fn read_table(table: &Table, sheet: &mut Sheet) -> Result<(), Error> {
+    for (name, unit, column) in
+        METRICS.iter().filter_map(|(name, unit, _, column)| Some((name, unit, table.column(column)?)))
+    {
+        for row in &table.rows {
+            sheet.put("", metric(name, unit), Data::Value(table.figure(row, column)?))?;
+        }
+    }
+    Ok(())
+}

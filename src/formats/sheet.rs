@@ -1,0 +1,347 @@
+//! Where a format writes what it finds. Units, directions, names and what gates are settled here, for all.
+
+use std::collections::HashMap;
+
+use super::{Error, Results, Surroundings};
+use crate::model::{
+    Better, Figure, MAX_METRICS, MetricId, PciTable, Reader, Reading, Series, Subtype, Unit, text,
+};
+use crate::stats::{Moments, Sample, median};
+
+/// What a format knows of a metric.
+#[derive(Debug, Clone)]
+pub struct Metric<'a> {
+    name: &'a str,
+    unit: Option<&'a str>,
+    way: Way,
+    gates: bool,
+    repeats: bool,
+    method: Option<String>,
+}
+
+/// What a file says of a metric's direction.
+#[derive(Debug, Clone, Copy, PartialEq)]
+pub enum Way {
+    /// The format fixes its meaning, so its unit tells; failing that, the user.
+    Known,
+    /// It is this.
+    Stated(Better),
+    /// The user tells; failing that, its unit.
+    Unsaid,
+    /// Only the user can tell.
+    Withheld,
+}
+
+impl<'a> Metric<'a> {
+    /// One that gates unless it is excluded.
+    pub fn main(name: &'a str, unit: impl Into<Option<&'a str>>) -> Self {
+        Self { name, unit: unit.into(), way: Way::Known, gates: true, repeats: false, method: None }
+    }
+
+    /// One that gates only if it is included.
+    pub fn extra(name: &'a str, unit: impl Into<Option<&'a str>>) -> Self {
+        Self::main(name, unit).gating(false)
+    }
+
+    /// Whether it gates by default.
+    pub fn gating(self, gates: bool) -> Self {
+        Self { gates, ..self }
+    }
+
+    /// With its direction known otherwise.
+    pub fn way(self, way: Way) -> Self {
+        Self { way, ..self }
+    }
+
+    /// Whether a second figure is another run. Otherwise two results share a name, and both fail.
+    pub fn repeating(self, repeats: bool) -> Self {
+        Self { repeats, ..self }
+    }
+
+    /// Comparable only with figures of this method.
+    pub fn method(self, method: Option<String>) -> Self {
+        Self { method, ..self }
+    }
+}
+
+/// One process run's figures, in the file's unit.
+#[derive(Debug, Clone, Copy)]
+pub enum Data<'a> {
+    /// Every sample.
+    Samples(&'a [f64]),
+    /// One figure.
+    Value(f64),
+    /// The harness's own summary.
+    Summary(Figure),
+}
+
+impl Data<'_> {
+    /// From what a harness tells of its samples.
+    pub fn summary(median: f64, mean: Option<f64>, sd: Option<f64>, samples: Option<f64>) -> Self {
+        let usable = |x: &f64| x.is_finite() && *x >= 0.0;
+        let (mean, samples) =
+            (mean.filter(usable).unwrap_or(median), samples.map_or(1, |count| (count as u64).max(1)));
+        Self::Summary(Figure {
+            median,
+            mean,
+            sd: sd.filter(|sd| usable(sd) && samples > 1),
+            error: None,
+            samples,
+        })
+    }
+}
+
+/// The results of one file so far.
+pub struct Sheet<'a> {
+    /// The user's options.
+    pub reader: &'a Reader,
+    /// What lies around the file.
+    pub around: Surroundings<'a>,
+    /// For formats that must compare a document with those before it.
+    pub memo: HashMap<String, f64>,
+    results: Results,
+    /// A file has few units and many figures.
+    units: HashMap<String, Unit>,
+}
+
+impl<'a> Sheet<'a> {
+    /// An empty one.
+    pub fn new(reader: &'a Reader, around: Surroundings<'a>) -> Self {
+        Self { reader, around, memo: HashMap::new(), results: Results::default(), units: HashMap::new() }
+    }
+
+    /// Whether a metric that does not gate by default is worth reading.
+    pub fn wants(&self, name: &str) -> bool {
+        self.reader.all_metrics || self.reader.gates(name, false)
+    }
+
+    /// Takes one figure.
+    pub fn put(&mut self, benchmark: &str, metric: Metric, data: Data) -> Result<(), Error> {
+        let gates = self.reader.gates(metric.name, metric.gates);
+        if !gates && !self.reader.all_metrics {
+            return Ok(());
+        }
+        let id = MetricId::new(self.reader.renamed(benchmark), self.reader.renamed(metric.name));
+        if id.is_whole() || id.metric.is_empty() {
+            return Err(Error::Malformed(format!("`{}` cannot name a metric", id.metric)));
+        }
+        let (unit, better) = self
+            .quantity(&metric, gates)
+            .map_err(|lack| Error::Malformed(format!("`{}` {lack}", id.to_string().trim())))?;
+        let reading = match (summarised(data, &unit, better), gates) {
+            (Reading::Measured(series), true) => {
+                Reading::Measured(Series { method: metric.method, ..series })
+            }
+            (Reading::Measured(series), false) => Reading::Shown(series),
+            (invalid, true) => invalid,
+            (_, false) => return Ok(()),
+        };
+        self.record(id, reading, metric.repeats)
+    }
+
+    fn quantity(&mut self, metric: &Metric, gates: bool) -> Result<(Unit, Better), String> {
+        let declared = self.reader.declaration(metric.name);
+        let given =
+            declared.and_then(|it| it.unit.clone()).or_else(|| self.reader.unit.clone().filter(|_| gates));
+        let unit = match (metric.unit, given) {
+            (None, Some(given)) => given,
+            (None, None) if gates => {
+                return Err("needs a `unit`, which the file does not give; set it, or give --unit".into());
+            }
+            (text, _) => self.unit(text.unwrap_or("(no unit)"))?,
+        };
+        let better = declared.and_then(|it| it.better).or(match metric.way {
+            Way::Known => {
+                unit.better().filter(|_| metric.unit.is_some()).or(self.reader.better).or(unit.better())
+            }
+            Way::Stated(better) => Some(better),
+            Way::Unsaid => self.reader.better.or(unit.better()),
+            Way::Withheld => self.reader.better,
+        });
+        // What is only shown is never judged by its direction.
+        let better = better.or((!gates).then_some(Better::Lower));
+        let lack = || {
+            format!(
+                "is in {unit}, and the file gives no direction; set `better`, or give --better, as \"lower\" or \"higher\""
+            )
+        };
+        Ok((unit.clone(), better.ok_or_else(lack)?))
+    }
+
+    fn unit(&mut self, text: &str) -> Result<Unit, String> {
+        if !self.units.contains_key(text) {
+            self.units
+                .insert(text.into(), text.parse().map_err(|invalid| format!("has a bad unit: {invalid}"))?);
+        }
+        Ok(self.units[text].clone())
+    }
+
+    /// Takes a failure or a skip: of one metric, or else of a whole benchmark.
+    pub fn mark(&mut self, benchmark: &str, metric: Option<&str>, reading: Reading) -> Result<(), Error> {
+        let benchmark = self.reader.renamed(benchmark);
+        match metric {
+            Some(name) if !self.reader.gates(name, true) => Ok(()),
+            Some(name) => self.record(MetricId::new(benchmark, self.reader.renamed(name)), reading, true),
+            None => self.record(MetricId::whole(benchmark), reading, true),
+        }
+    }
+
+    /// Fails a whole benchmark.
+    pub fn fail(&mut self, benchmark: &str, cause: String) -> Result<(), Error> {
+        self.mark(benchmark, None, Reading::Failed(cause))
+    }
+
+    fn record(&mut self, id: MetricId, reading: Reading, repeats: bool) -> Result<(), Error> {
+        let readings = &mut self.results.readings;
+        if repeats {
+            readings.repeat(id, reading)
+        } else {
+            readings.insert(id, reading)
+        }
+        if readings.len() > MAX_METRICS {
+            return Err(Error::Malformed(format!("it is over the limit of {MAX_METRICS} metrics")));
+        }
+        Ok(())
+    }
+
+    /// Takes the product name of the device that was measured.
+    pub fn device(&mut self, name: &str) {
+        self.subtype(
+            PciTable::builtin()
+                .identify(None, Some(name))
+                .map(|(subtype, _)| subtype)
+                .ok_or_else(|| name.into()),
+        );
+    }
+
+    /// Takes its subtype, or a name that does not tell.
+    pub fn subtype(&mut self, found: Result<Subtype, String>) {
+        self.results.subtype = match self.results.subtype.take() {
+            Some(earlier) if earlier != found => Some(Err("several kinds of device".into())),
+            _ => Some(found),
+        };
+    }
+
+    /// Of the devices that a file has results of, each as its id and name, the position of the one to take.
+    pub fn choose_device(&mut self, used: &[(String, &str)]) -> Result<usize, Error> {
+        let list = || used.iter().map(|(id, name)| format!("{id} ({name})")).collect::<Vec<_>>().join(", ");
+        let Some(choice) = self.around.device else {
+            if used.len() > 1 {
+                self.warn(format!(
+                    "it has the devices {}; the first is taken, and --device picks another",
+                    list()
+                ));
+            }
+            return Ok(0);
+        };
+        let is_named = |name: &str| name.parse::<Subtype>().is_ok_and(|name| Ok(name) == choice.parse());
+        let found = used.iter().position(|(id, name)| id == choice || is_named(name));
+        found.ok_or_else(|| {
+            Error::Malformed(format!("it has no results of device {choice}, only of {}", list()))
+        })
+    }
+
+    /// Says once how something was read.
+    pub fn warn(&mut self, warning: String) {
+        if !self.results.warnings.contains(&warning) {
+            self.results.warnings.push(warning);
+        }
+    }
+
+    /// The results, unless there are none.
+    pub fn finish(mut self) -> Result<Results, Error> {
+        self.results.readings.drop_tainted();
+        let choices = self
+            .reader
+            .include
+            .iter()
+            .map(ToString::to_string)
+            .chain(self.reader.declared.iter().map(|it| it.name.clone()));
+        for choice in choices.filter(|choice| !choice.contains(['*', '?', '[', '{'])) {
+            let name = self.reader.renamed(&choice);
+            if !self.results.readings.iter().any(|(id, _)| id.metric.eq_ignore_ascii_case(name)) {
+                self.warn(format!("it has no metric `{choice}`; --all-metrics shows those that it has"));
+            }
+        }
+        if self.results.readings.is_empty() { Err(Error::Empty) } else { Ok(self.results) }
+    }
+}
+
+/// Summarises the samples of one process run, or says why they are no measurement.
+pub fn reading(samples: &[f64], unit: &Unit, better: Better) -> Reading {
+    summarised(Data::Samples(samples), unit, better)
+}
+
+fn summarised(data: Data, unit: &Unit, better: Better) -> Reading {
+    let figure = match data {
+        Data::Value(value) => Figure::single(value),
+        Data::Summary(figure) => figure,
+        Data::Samples(samples) => {
+            match samples.iter().find(|sample| !(sample.is_finite() && **sample >= 0.0)) {
+                Some(bad) => Figure::single(*bad),
+                None => {
+                    let moments = Moments::of(samples);
+                    let error = Sample::of(samples)
+                        .spread
+                        .map(|spread| (spread.variance / samples.len() as f64).sqrt());
+                    Figure {
+                        median: median(samples),
+                        mean: moments.mean,
+                        sd: moments.sd(),
+                        error,
+                        samples: moments.count,
+                    }
+                }
+            }
+        }
+    };
+    if figure.samples > 0 && !(figure.median.is_finite() && figure.median >= 0.0) {
+        return Reading::Failed(format!(
+            "it reported {} {unit}, which is no measurement",
+            text::round_to(figure.median, 6)
+        ));
+    }
+    let base = |value| unit.to_base(value);
+    let [sd, error] =
+        [figure.sd, figure.error].map(|spread| spread.map(base).filter(|spread| spread.is_finite()));
+    checked(Series::new(
+        unit,
+        better,
+        vec![Figure { median: base(figure.median), mean: base(figure.mean), sd, error, ..figure }],
+    ))
+}
+
+/// Lets through only figures whose ratios mean something.
+pub fn checked(series: Series) -> Reading {
+    match series
+        .figures
+        .iter()
+        .find(|figure| !Figure::USABLE.contains(&figure.median) || !figure.mean.is_finite())
+    {
+        Some(figure) if figure.samples == 0 => Reading::Failed("it reported no samples".into()),
+        Some(Figure { median, .. }) if *median == 0.0 => {
+            Reading::Failed(format!("it reported zero {}, with which nothing can be compared", series.unit))
+        }
+        Some(Figure { median, .. }) => {
+            Reading::Failed(format!("it reported {median:e} {}, which is no measurement", series.unit))
+        }
+        None => Reading::Measured(series),
+    }
+}
+
+/// `name/a=1,b=2`: the parameters in the order of their names, so that an id does not depend on the file's.
+pub fn with_parameters(name: &str, mut parameters: Vec<(&str, String)>) -> String {
+    parameters.sort();
+    let listed = parameters.iter().map(|(key, value)| format!("{key}={value}")).collect::<Vec<_>>().join(",");
+    if name.is_empty() || listed.is_empty() { format!("{name}{listed}") } else { format!("{name}/{listed}") }
+}
+
+/// A label as a metric's name: `Total Latency` is `total_latency`.
+pub fn snake_case(label: &str) -> String {
+    label
+        .to_lowercase()
+        .split(|c: char| !c.is_alphanumeric())
+        .filter(|word| !word.is_empty())
+        .collect::<Vec<_>>()
+        .join("_")
+}

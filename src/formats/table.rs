@@ -1,0 +1,219 @@
+//! A table as programs and spreadsheets save it: with any delimiter and decimal mark, and under a title.
+
+use std::collections::BTreeMap;
+use std::sync::LazyLock;
+
+use csv::{ReaderBuilder, StringRecord, Trim};
+use regex::Regex;
+
+use super::Error;
+use crate::model::{Decimal, Unit};
+
+/// A comma comes last, since it may also be a decimal mark.
+const DELIMITERS: [u8; 3] = [b'\t', b';', b','];
+/// The header is looked for within this many rows.
+const PREAMBLE: usize = 1000;
+
+/// A header and the rows below it, all equally wide.
+pub struct Table {
+    /// The columns' names.
+    pub header: StringRecord,
+    /// Never empty.
+    pub rows: Vec<StringRecord>,
+    decimal: Decimal,
+}
+
+/// The line on which a row starts.
+pub fn line(row: &StringRecord) -> u64 {
+    row.position().map_or(1, csv::Position::line)
+}
+
+fn records(text: &str, delimiter: u8) -> impl Iterator<Item = StringRecord> {
+    let reader = ReaderBuilder::new()
+        .delimiter(delimiter)
+        .has_headers(false)
+        .flexible(true)
+        .trim(Trim::All)
+        .from_reader(text.as_bytes());
+    // Reading from a string, nothing can fail.
+    reader.into_records().flatten().filter(|row| row.iter().any(|cell| !cell.is_empty()))
+}
+
+fn filled(row: &StringRecord) -> usize {
+    row.iter().filter(|cell| !cell.is_empty()).count()
+}
+
+/// Reads a number whose digits may be grouped, with this decimal mark.
+fn spelt(cell: &str, decimal: Decimal) -> Option<f64> {
+    static GROUPED: LazyLock<Regex> = LazyLock::new(|| {
+        Regex::new(r"^[+-]?[1-9][0-9]{0,2}(?:[,\s'’][0-9]{3})+(?:\.[0-9]*)?$").expect("a valid regex")
+    });
+    let swap = |c| match c {
+        '.' => ',',
+        ',' => '.',
+        _ => c,
+    };
+    let cell: std::borrow::Cow<str> =
+        if decimal == Decimal::Comma { cell.chars().map(swap).collect() } else { cell.into() };
+    let ungrouped = || cell.replace(|c: char| !c.is_ascii_digit() && !"+-.".contains(c), "").parse().ok();
+    cell.parse()
+        .ok()
+        .or_else(|| GROUPED.is_match(&cell).then(ungrouped).flatten())
+        .filter(|_| cell.contains(|c: char| c.is_ascii_digit()))
+}
+
+/// A cell's number and the unit after it, as in `12.5 ms`.
+fn split_unit(cell: &str) -> (&str, Option<&str>) {
+    let (number, unit) = cell.split_at(cell.rfind(|c: char| c.is_ascii_digit()).map_or(0, |last| last + 1));
+    Some(unit.trim())
+        .filter(|unit| !unit.is_empty() && is_unit(unit))
+        .map_or((cell, None), |unit| (number, Some(unit)))
+}
+
+/// How a cell reads with a decimal point, and with a decimal comma.
+fn both_ways(cell: &str) -> [Option<f64>; 2] {
+    [Decimal::Point, Decimal::Comma].map(|decimal| spelt(split_unit(cell).0, decimal))
+}
+
+fn has_number(row: &StringRecord) -> bool {
+    row.iter().any(|cell| both_ways(cell) != [None; 2])
+}
+
+/// The header's position among the rows, and how many rows bear it out.
+fn header(text: &str, delimiter: u8) -> Option<(usize, usize)> {
+    let rows: Vec<_> = records(text, delimiter).take(PREAMBLE).collect();
+    let mut widths = BTreeMap::new();
+    rows.iter()
+        .filter(|row| row.len() > 1 && has_number(row))
+        .for_each(|row| *widths.entry(row.len()).or_insert(0) += 1);
+    let (width, count) = widths.into_iter().max_by_key(|(_, count)| *count)?;
+    let fits = |row: &StringRecord| row.len() == width && filled(row) > 1;
+    let first_data = (1..rows.len())
+        .find(|&at| fits(&rows[at]) && has_number(&rows[at]) && rows[..at].iter().any(fits))?;
+    // A header has no number, unless the series are named by one. Of several such rows, a title is the emptier.
+    let above = (0..first_data).filter(|&at| fits(&rows[at]));
+    let at = above.max_by_key(|&at| (!has_number(&rows[at]), filled(&rows[at]), std::cmp::Reverse(at)))?;
+    rows[at].iter().any(|cell| !cell.is_empty() && both_ways(cell) == [None; 2]).then_some((at, count))
+}
+
+impl Table {
+    /// The table in a text, if there is one.
+    pub fn find(text: &str, decimal: Option<Decimal>) -> Result<Option<Self>, Error> {
+        let candidates =
+            DELIMITERS.iter().rev().filter_map(|&delimiter| Some((delimiter, header(text, delimiter)?)));
+        let Some((delimiter, (at, _))) = candidates.max_by_key(|(_, (_, count))| *count) else {
+            return Ok(None);
+        };
+        let mut rest = records(text, delimiter).skip(at);
+        let Some(header) = rest.next() else { return Ok(None) };
+        let mut rows = Vec::new();
+        // Appending to a file repeats its header, and a line with no delimiter is a log's.
+        for row in rest.filter(|row| !row.iter().eq(&header) && row.len() > 1 && !row[0].starts_with("# ")) {
+            if row.len() < header.len() || row.iter().skip(header.len()).any(|cell| !cell.is_empty()) {
+                let (found, wanted) = (row.len(), header.len());
+                return Err(Error::Malformed(format!(
+                    "line {}: it has {found} cells, but the header on line {} has {wanted}",
+                    line(&row),
+                    line(&header)
+                )));
+            }
+            rows.push(row);
+        }
+        let header = match rows.first().and_then(|first| with_units(&header, first)) {
+            Some(joined) => {
+                rows.remove(0);
+                joined
+            }
+            None => header,
+        };
+        let decimal = decimal.map_or_else(|| decimal_mark(&rows, delimiter), Ok)?;
+        Ok((!rows.is_empty()).then_some(Self { header, rows, decimal }))
+    }
+
+    /// The position of a column, in any letter case.
+    pub fn column(&self, name: &str) -> Option<usize> {
+        let plain = |text: &str| super::sheet::snake_case(text);
+        self.header
+            .iter()
+            .position(|title| title == name)
+            .or_else(|| self.header.iter().position(|title| plain(title) == plain(name)))
+    }
+
+    /// A cell's number, and its unit if it has one.
+    pub fn quantity<'a>(&self, cell: &'a str) -> Option<(f64, Option<&'a str>)> {
+        let (number, unit) = split_unit(cell);
+        Some((spelt(number, self.decimal)?, unit))
+    }
+
+    /// A cell that must be a figure. One that stands for none is a NaN, which fails its metric.
+    pub fn figure(&self, row: &StringRecord, column: usize) -> Result<f64, Error> {
+        let cell = &row[column];
+        self.quantity(cell).map(|(number, _)| number).or(is_blank(cell).then_some(f64::NAN)).ok_or_else(
+            || {
+                Error::Malformed(format!(
+                    "line {}: {cell:.40?} under `{}` is not a number",
+                    line(row),
+                    &self.header[column]
+                ))
+            },
+        )
+    }
+}
+
+/// The header with each unit in its title, if `row` is a row of units.
+fn with_units(header: &StringRecord, row: &StringRecord) -> Option<StringRecord> {
+    let units: Vec<&str> = row.iter().map(|cell| cell.trim_matches(['(', ')', '[', ']'])).collect();
+    let joined = |(title, unit): (&str, &&str)| {
+        if is_blank(unit) { title.into() } else { format!("{title} ({unit})") }
+    };
+    units
+        .iter()
+        .all(|unit| is_blank(unit) || is_unit(unit))
+        .then(|| header.iter().zip(&units).map(joined).collect::<Vec<String>>().into())
+}
+
+/// Whether a word is surely a unit, and not any word.
+pub fn is_unit(word: &str) -> bool {
+    word == "%" || word.parse::<Unit>().is_ok_and(|unit| unit.better().is_some())
+}
+
+/// Whether a cell says that there is no figure.
+pub fn is_blank(cell: &str) -> bool {
+    ["", "-", "nan", "-nan", "inf", "-inf", "infinity", "na", "n/a", "#n/a", "null", "none"]
+        .iter()
+        .any(|word| cell.eq_ignore_ascii_case(word))
+}
+
+/// One number that reads only one way settles it for the table.
+fn decimal_mark(rows: &[StringRecord], delimiter: u8) -> Result<Decimal, Error> {
+    let (mut point, mut comma, mut doubtful) = (None, None, None);
+    for (row, cell) in rows
+        .iter()
+        .flat_map(|row| row.iter().map(move |cell| (row, cell)))
+        .filter(|(_, cell)| cell.contains(['.', ',']))
+    {
+        match both_ways(cell) {
+            [Some(_), None] => point = point.or(Some((row, cell))),
+            [None, Some(_)] => comma = comma.or(Some((row, cell))),
+            // Semicolons are the sign of a locale in which 1.234 is over a thousand.
+            [Some(a), Some(b)] if a != b && (cell.contains(',') || delimiter == b';') => {
+                doubtful = doubtful.or(Some((row, cell)))
+            }
+            _ => {}
+        }
+    }
+    let (row, problem) = match (point, comma, doubtful) {
+        (Some((_, other)), Some((row, cell)), _) => {
+            (row, format!("{cell} has a decimal comma, but {other} a point"))
+        }
+        (None, None, Some((row, cell))) => {
+            (row, format!("{cell} can be read with a decimal point or a decimal comma"))
+        }
+        (_, Some(_), _) => return Ok(Decimal::Comma),
+        _ => return Ok(Decimal::Point),
+    };
+    Err(Error::Malformed(format!(
+        "line {}: {problem}; set `decimal`, or give --decimal, as \"point\" or \"comma\"",
+        line(row)
+    )))
+}

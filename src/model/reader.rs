@@ -1,0 +1,170 @@
+//! How to read a harness's results: the format, what the file leaves unsaid, and which metrics gate.
+
+use std::fmt;
+use std::str::FromStr;
+
+use globset::{GlobBuilder, GlobMatcher};
+
+use super::{Better, Invalid, Unit};
+
+/// A kind of result file.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, clap::ValueEnum)]
+pub enum Format {
+    /// perf-gate's own results: a JSON array, or an object a line
+    Json,
+    /// A report saved by `check --json`
+    Report,
+    /// nvbench's --json or --jsonbin
+    Nvbench,
+    /// Google Benchmark's JSON
+    #[value(alias = "gbench")]
+    GoogleBenchmark,
+    /// pytest-benchmark's JSON
+    #[value(alias = "pytest")]
+    PytestBenchmark,
+    /// hyperfine's --export-json
+    Hyperfine,
+    /// Criterion's folder, or cargo-criterion's JSON
+    Criterion,
+    /// The saved result of vLLM's serving benchmark
+    Vllm,
+    /// trtllm-bench's log or --report_json
+    TrtllmBench,
+    /// TensorRT-LLM's CSV of baselines
+    TrtllmCsv,
+    /// nvCOMP's text or CSV
+    Nvcomp,
+    /// The log of nccl-tests
+    #[value(alias = "nccl")]
+    NcclTests,
+    /// nvbandwidth's text or JSON
+    Nvbandwidth,
+    /// Any table with a header, such as Triton's
+    #[value(aliases = ["tsv", "triton"])]
+    Csv,
+    /// Bencher Metric Format
+    Bmf,
+    /// github-action-benchmark's custom JSON
+    GithubActionBenchmark,
+}
+
+super::serde_as_choice!(Format, "format");
+
+/// The mark before a number's fraction.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, clap::ValueEnum)]
+pub enum Decimal {
+    /// 1,234.5
+    Point,
+    /// 1.234,5
+    Comma,
+}
+
+super::serde_as_choice!(Decimal, "decimal mark");
+
+/// A glob over metrics' names, in any letter case. It matches its own text too.
+#[derive(Debug, Clone)]
+pub struct Wildcard(GlobMatcher);
+
+impl Wildcard {
+    /// The length of its text, if it matches: a longer glob is taken to be more specific.
+    fn weight(&self, name: &str) -> Option<usize> {
+        let text = self.0.glob().glob();
+        (text == name || self.0.is_match(name)).then_some(text.len())
+    }
+}
+
+impl FromStr for Wildcard {
+    type Err = Invalid;
+
+    fn from_str(text: &str) -> Result<Self, Invalid> {
+        let glob = GlobBuilder::new(text)
+            .case_insensitive(true)
+            .build()
+            .map_err(|error| Invalid(error.to_string()))?;
+        Ok(Self(glob.compile_matcher()))
+    }
+}
+
+impl fmt::Display for Wildcard {
+    fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
+        self.0.glob().fmt(f)
+    }
+}
+
+super::serde_as_text!(Wildcard, "a glob such as \"p99_*\"");
+
+/// A `[[benchmark.metric]]` without a regex: a metric of the file that is to gate.
+#[derive(Debug, Clone)]
+pub struct Declared {
+    /// Its name.
+    pub name: String,
+    /// Its unit, where the file gives none.
+    pub unit: Option<Unit>,
+    /// Outranks every other direction.
+    pub better: Option<Better>,
+}
+
+/// The options of reading, from flags or from a `[[benchmark]]`.
+#[derive(Debug, Clone, Default, clap::Args)]
+#[command(next_help_heading = "Reading result files")]
+pub struct Reader {
+    /// Their format [default: detected]
+    #[arg(long, value_name = "NAME", ignore_case = true)]
+    pub format: Option<Format>,
+    /// The unit of the figures for which a file gives none
+    #[arg(long)]
+    pub unit: Option<Unit>,
+    /// The direction of the figures for which a file gives none
+    #[arg(long, value_name = "WAY", ignore_case = true)]
+    pub better: Option<Better>,
+    /// Gate these metrics too; may be repeated
+    #[arg(long, value_name = "GLOB")]
+    pub include: Vec<Wildcard>,
+    /// Do not gate these metrics; may be repeated
+    #[arg(long, value_name = "GLOB")]
+    pub exclude: Vec<Wildcard>,
+    /// Give a metric or benchmark another name; may be repeated
+    #[arg(long, value_name = "OLD=NEW", value_parser = renaming)]
+    pub rename: Vec<(String, String)>,
+    /// A column of a table that names a row and is no figure; may be repeated
+    #[arg(long = "key", value_name = "COLUMN")]
+    pub keys: Vec<String>,
+    /// A table's decimal mark, where its numbers could be read both ways
+    #[arg(long, value_name = "MARK", ignore_case = true)]
+    pub decimal: Option<Decimal>,
+    /// Also show the metrics that do not gate
+    #[arg(long)]
+    pub all_metrics: bool,
+    /// Metrics that the config lists one by one.
+    #[arg(skip)]
+    pub declared: Vec<Declared>,
+}
+
+fn renaming(text: &str) -> Result<(String, String), &'static str> {
+    let names = text.rsplit_once('=').filter(|(old, new)| !old.is_empty() && !new.is_empty());
+    names.map(|(old, new)| (old.into(), new.into())).ok_or("write it as OLD=NEW")
+}
+
+impl Reader {
+    /// The name that a metric or benchmark goes by.
+    pub fn renamed<'a>(&'a self, name: &'a str) -> &'a str {
+        self.rename.iter().find(|(old, _)| old == name).map_or(name, |(_, new)| new)
+    }
+
+    /// What the config says of a metric, by either of its names.
+    pub fn declaration(&self, name: &str) -> Option<&Declared> {
+        self.declared.iter().find(|it| it.name.eq_ignore_ascii_case(name) || it.name == self.renamed(name))
+    }
+
+    /// Whether a metric gates. Between `include` and `exclude`, the longer glob wins.
+    pub fn gates(&self, name: &str, by_default: bool) -> bool {
+        let weight = |globs: &[Wildcard]| {
+            globs.iter().flat_map(|glob| glob.weight(name).or(glob.weight(self.renamed(name)))).max()
+        };
+        match (weight(&self.include), weight(&self.exclude)) {
+            _ if self.declaration(name).is_some() => true,
+            (None, None) => by_default,
+            (included, excluded) => included > excluded,
+        }
+    }
+}
