@@ -132,9 +132,9 @@ impl<'a> Documents<'a> {
             Err(error) if !keys.enough => return Err(placed(&error, self.line())),
             _ => {}
         }
+        // Not by `take`, whose error counts the lines so far: that would be quadratic in a long file.
         let is_bmf = || {
-            self.clone()
-                .take::<bmf::File>()
+            bmf::File::deserialize(&mut serde_json::Deserializer::from_str(self.rest()))
                 .is_ok_and(|file| file.values().any(|measures| !measures.is_empty()))
         };
         let old_criterion = self.rest().starts_with("[[") && keys.names.is_empty() && self.is_alone();
