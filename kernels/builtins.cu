@@ -1,5 +1,5 @@
 // The kernels that perf-gate embeds. `cargo xtask ptx` compiles this file to builtins.ptx;
-// builtins.toml says how each benchmark is launched.
+// builtins.toml says how each benchmark is launched, and src/measure/kernel/reference.rs what it must compute.
 
 #define KERNEL extern "C" __global__ void
 
@@ -31,24 +31,44 @@ KERNEL reduce(const float4* a, float* sum, long long n) {
 KERNEL fp32(const float* a, float* b, long long n, int steps) {
   EACH(i, n) {
     float x[8];
-    for (int k = 0; k < 8; k++) x[k] = a[i] + k;
+    float pull = a[i] * 0.001f;
+    for (int k = 0; k < 8; k++) x[k] = a[i] * (k + 2);
 #pragma unroll 16
     for (int step = 0; step < steps; step++)
-      for (int k = 0; k < 8; k++) x[k] = x[k] * 0.999f + 0.001f;
+      for (int k = 0; k < 8; k++) x[k] = x[k] * 0.999f + pull;
     float s = 0;
     for (int k = 0; k < 8; k++) s += x[k];
     b[i] = s;
   }
 }
 
+// As little as a kernel can do and be seen to have run.
+KERNEL launch(const float* a, float* b, long long n) { EACH(i, n) b[i] = a[i]; }
+
 // ---- The timer's own tools ----
 
-// Holds the stream for a fixed time while the host queues a batch behind it.
-KERNEL perf_gate_delay(unsigned long long ns) {
-  unsigned long long start, now;
-  asm volatile("mov.u64 %0, %%globaltimer;" : "=l"(start));
-  do asm volatile("mov.u64 %0, %%globaltimer;" : "=l"(now));
-  while (now - start < ns);
+__device__ inline unsigned long long nanoseconds() {
+  unsigned long long now;
+  asm volatile("mov.u64 %0, %%globaltimer;" : "=l"(now));
+  return now;
+}
+
+// In host memory. `Board` in src/measure/kernel/blocker.rs has the same layout.
+struct Board {
+  unsigned long long released, timed_out, cycles, nanoseconds;
+};
+
+// Holds the stream until the host has queued a batch behind it, or else gives up by itself.
+// Meanwhile it counts cycles against time, which gives the SM clock.
+KERNEL perf_gate_block(volatile Board* board, unsigned long long ticket, unsigned long long patience) {
+  unsigned long long start = nanoseconds(), first = clock64(), waited, cycles;
+  do {
+    waited = nanoseconds() - start;
+    cycles = clock64() - first;
+  } while (waited < 5000 || (board->released < ticket && waited < patience));
+  board->timed_out = board->released < ticket;
+  board->cycles = cycles;
+  board->nanoseconds = waited;
 }
 
 // SplitMix64's output function.

@@ -25,10 +25,11 @@ pub fn run(args: &Args) -> Result<Exit, Error> {
         return Err(Error::Broken("no benchmark was selected; check --filter, --tag and --shard".into()));
     }
     signals::divert(&project.cancel);
-    let failures = measure::build(&entries, &project.plan.dir, &project.cancel);
+    let failures = measure::build(&entries, &project.plan.dir, &project.logs(), &project.cancel);
     if let Some(signal) = project.cancel.signal() {
         return Ok(Exit::Signal(signal));
     }
+    let failures = failures.map_err(Error::Broken)?;
     failures.iter().for_each(|failure| log::error!("{failure}"));
     console::print(&format!(
         "{} of {} ready to run.\n",

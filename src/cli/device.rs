@@ -6,7 +6,7 @@ use serde::Serialize;
 
 use super::exit::{Error, Exit};
 use super::output::Outputs;
-use crate::device::{self, Device};
+use crate::device::{self, Device, Obstacle, Permission};
 use crate::model::text::{count, printable};
 use crate::model::{Card, CardId, Route, Subtype};
 
@@ -35,15 +35,18 @@ struct Described {
     max_sm_mhz: Option<u32>,
     /// The host's PIDs; null where NVML does not tell.
     other_users: Option<Vec<u32>>,
+    temperature_c: Option<u32>,
+    obstacles: Vec<Obstacle>,
     error: Option<String>,
 }
 
 pub fn run(args: &Args) -> Result<Exit, Error> {
     let outputs = Outputs::open(&[(&args.json, crate::render::json)])?;
+    let permission = device::permission()?;
     let describe = |(index, device): (usize, Result<Device, device::Error>)| {
         let failed =
             |error: device::Error| Described { error: Some(error.to_string()), ..Described::default() };
-        Described { index, ..device.and_then(described).unwrap_or_else(failed) }
+        Described { index, ..device.and_then(|device| described(device, permission)).unwrap_or_else(failed) }
     };
     let listing = Listing { devices: device::visible()?.into_iter().enumerate().map(describe).collect() };
     let usable = listing.devices.first().is_some_and(|first| first.error.is_none());
@@ -51,7 +54,7 @@ pub fn run(args: &Args) -> Result<Exit, Error> {
     Ok(outputs.finish(&listing, &text, if usable { Exit::Success } else { Exit::Unfit }))
 }
 
-fn described(device: Device) -> Result<Described, device::Error> {
+fn described(device: Device, permission: Permission) -> Result<Described, device::Error> {
     let Device { subtype, mut conditions, gpu } = device;
     let (subtype, found_by) = subtype.unzip();
     let uuid = conditions.facts.uuid.take();
@@ -64,7 +67,9 @@ fn described(device: Device) -> Result<Described, device::Error> {
         ..Described::default()
     };
     if let Some(gpu) = gpu {
-        described.sm_mhz = gpu.pulse()?.sm_mhz;
+        let pulse = gpu.pulse()?;
+        (described.sm_mhz, described.temperature_c) = (pulse.sm_mhz, pulse.celsius);
+        described.obstacles = device::obstacles(&gpu, permission)?;
         described.max_sm_mhz = gpu.max_sm_mhz()?;
         described.other_users = gpu.users()?;
     }
@@ -95,11 +100,25 @@ fn for_people(device: &Described) -> String {
         ("SM clock", of_gpu(format!("{} now, {} at most", mhz(device.sm_mhz), mhz(device.max_sm_mhz)))),
         ("memory", facts.memory_mib.map(|mib| format!("{mib} MiB at {}", mhz(facts.memory_mhz)))),
         ("power limit", facts.power_limit_w.map(|watts| format!("{watts} W"))),
+        ("temperature", device.temperature_c.map(|celsius| format!("{celsius} C"))),
         ("other users", of_gpu(users)),
         ("host CPU", facts.host_cpu.clone()),
     ];
+    let obstacles = device.obstacles.iter().flat_map(|it| {
+        [
+            (if it.blocks { "unfit" } else { "note" }, Some(it.problem.clone())),
+            ("  to mend it", Some(it.cure.clone())),
+        ]
+    });
+    let clear = (
+        "ready",
+        of_gpu("nothing stands in the way of a measurement".into()).filter(|_| device.obstacles.is_empty()),
+    );
     let subtype = device.subtype.as_ref().map_or("unknown subtype", Subtype::as_str);
-    let lines =
-        lines.into_iter().filter_map(|(label, text)| Some(format!("  {label:<14}{}\n", printable(&text?))));
+    let lines = lines
+        .into_iter()
+        .chain(obstacles)
+        .chain([clear])
+        .filter_map(|(label, text)| Some(format!("  {label:<14}{}\n", printable(&text?))));
     format!("{}: {subtype}\n{}", device.index, lines.collect::<String>())
 }

@@ -27,7 +27,7 @@ use std::process::ExitCode;
 
 use clap::{Parser, Subcommand};
 
-use crate::measure::worker;
+use crate::measure::{watchdog, worker};
 use exit::{Error, Exit};
 
 /// A CI performance gate for GPU code
@@ -68,6 +68,8 @@ enum Command {
     Unlock,
     #[command(name = worker::SUBCOMMAND, hide = true)]
     KernelWorker { job: PathBuf, reply: PathBuf },
+    #[command(name = watchdog::SUBCOMMAND, hide = true)]
+    Watchdog { owner: String },
 }
 
 /// Runs the subcommand that the arguments name.
@@ -90,6 +92,10 @@ pub fn main() -> ExitCode {
         #[cfg(feature = "github")]
         Command::Bot(args) => hub::bot::run(&args),
         Command::Unlock => unlock::run(),
+        Command::Watchdog { owner } => {
+            watchdog::serve(&owner);
+            Ok(Exit::Success)
+        }
         Command::KernelWorker { job, reply } => worker::serve(&job, &reply)
             .map(|()| Exit::Success)
             .map_err(|error| Error::Usage(error.to_string())),

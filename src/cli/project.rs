@@ -2,13 +2,15 @@
 
 use std::collections::BTreeSet;
 use std::path::{Path, PathBuf};
+use std::time::Duration;
 
 use super::console::{self, Round};
 use super::exit::Error;
 use super::{results, signals};
-use crate::device::{self, Device, Permission};
+use crate::device::{self, Device, Permission, Terms};
 use crate::gate::Gate;
 use crate::measure::{BaseSetup, Rig, Setup};
+use crate::model::text::clipped;
 use crate::model::{Cancel, ClockMode, Output, Plan, Reader, Run, Selection, Shard, Subtype, Workload};
 use crate::{config, store};
 
@@ -45,6 +47,15 @@ pub struct Args {
     /// Take result files or saved reports, one process run each, and run nothing
     #[arg(long, value_name = "FILE", num_args = 1..)]
     pub results: Vec<PathBuf>,
+    /// How long to wait for another perf-gate to finish with a GPU
+    #[arg(long, value_name = "TIME", env = "PERF_GATE_GPU_WAIT", default_value = "30m", value_parser = humantime::parse_duration)]
+    gpu_wait: Duration,
+    /// How often to look at a GPU during a run
+    #[arg(long, value_name = "TIME", default_value = "100ms", value_parser = humantime::parse_duration, hide = true)]
+    watch_period: Duration,
+    /// Where to keep what each benchmark printed last [default: .perf-gate/logs, beside the config]
+    #[arg(long, value_name = "DIR")]
+    logs: Option<PathBuf>,
     /// Show what builds and benchmarks print, as it comes
     #[arg(long)]
     verbose: bool,
@@ -159,6 +170,11 @@ impl<'a> Project<'a> {
         Ok(())
     }
 
+    /// The folder of logs.
+    pub fn logs(&self) -> PathBuf {
+        self.args.logs.clone().unwrap_or_else(|| self.plan.dir.join(".perf-gate/logs"))
+    }
+
     /// The config's file name.
     pub fn config_name(&self) -> &Path {
         let given = self.args.config.as_deref().and_then(Path::file_name);
@@ -177,13 +193,28 @@ impl<'a> Project<'a> {
         run.conditions.facts.commit = store::git::head(&self.plan.dir);
         let Some(device) = device else { return Ok(run) };
         let (mode, sm) = self.plan.clocks.resolve(run.subtype.as_ref());
+        let mut devices = vec![device];
+        if self.selection.entries(&self.plan).iter().any(|entry| entry.gpus.is_some()) {
+            match device::beside(&devices[0]) {
+                Ok(others) => devices.extend(others),
+                Err(fault) => run.conditions.faults.push(fault.to_string()),
+            }
+        }
+        let (logs, cache) = (self.logs(), store::cache_dir());
+        let terms = Terms {
+            clocks: (self.args.clocks.unwrap_or(mode), sm),
+            permission: self.permission,
+            patience: self.args.gpu_wait,
+            period: self.args.watch_period,
+            cancel: &self.cancel,
+        };
         let setup = Setup {
             plan: &self.plan,
             selection: &self.selection,
-            device: &device,
-            clocks: (self.args.clocks.unwrap_or(mode), sm),
-            permission: self.permission,
-            cancel: &self.cancel,
+            devices: &devices,
+            terms,
+            logs: &logs,
+            cache: &cache,
         };
         signals::divert(&self.cancel);
         let screened = match (&schedule, &base) {
@@ -194,10 +225,13 @@ impl<'a> Project<'a> {
         let (mut entries, mut done) = (rig.live(), 0);
         while !entries.is_empty() {
             done += 1;
-            let round = Round::new(done, entries.len());
-            for entry in entries {
-                if rig.is_live(entry) {
-                    round.step(&entry.name, || rig.measure(entry));
+            let groups = Rig::groups(entries);
+            let round = Round::new(done, groups.len());
+            for mut group in groups {
+                group.retain(|entry| rig.is_live(entry));
+                let names: Vec<_> = group.iter().map(|entry| entry.name.as_str()).collect();
+                if !group.is_empty() {
+                    round.step(&clipped(&names.join(", "), 100), || rig.measure(&group));
                 }
             }
             entries = match &mut schedule {

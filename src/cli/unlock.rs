@@ -6,6 +6,7 @@ use crate::device::{self, Recovery};
 
 pub fn run() -> Result<Exit, Error> {
     let permission = device::permission()?;
+    crate::measure::orphans::stop_abandoned();
     let gpus = device::all_gpus()?;
     if gpus.is_empty() {
         console::print("There is no GPU here, and so nothing to unlock.\n");

@@ -9,10 +9,13 @@ use toml::{Spanned, Value};
 use super::Mistake;
 use super::expression::{Point, evaluate, is_axis_name};
 use crate::model::text::unknown;
-use crate::model::{Argument, Cache, Element, Fill, Kernel, KernelSource, Launch};
+use crate::model::{Argument, Cache, Element, Fill, Gpus, Kernel, KernelSource, Launch, Math};
 
 /// More launches than this would measure for hours, so it is taken for a mistake.
 const MAX_LAUNCHES: usize = 10_000;
+
+/// Under `gpus = "all"`, an axis can be split between up to this many cards.
+const MAX_PARTS: usize = 16;
 
 type Axes = BTreeMap<String, Vec<Value>>;
 
@@ -27,7 +30,17 @@ pub struct RawKernel {
     block: Option<Spanned<Value>>,
     args: Option<Vec<Spanned<RawArgument>>>,
     bytes: Option<Spanned<Value>>,
+    flops: Option<Spanned<Value>>,
+    math: Option<Math>,
+    shared: Option<Spanned<Value>>,
+    #[serde(default)]
+    defines: BTreeMap<String, Value>,
+    #[serde(default)]
+    include: Vec<PathBuf>,
     cache: Option<Cache>,
+    #[serde(default)]
+    graph: bool,
+    split: Option<String>,
 }
 
 #[derive(Deserialize)]
@@ -45,7 +58,7 @@ struct RawArgument {
 }
 
 /// Validates a kernel and evaluates its expressions.
-pub fn expand(raw: Spanned<RawKernel>) -> Result<Kernel, Mistake> {
+pub fn expand(raw: Spanned<RawKernel>, gpus: Option<Gpus>) -> Result<Kernel, Mistake> {
     let (span, mut raw) = (raw.span(), raw.into_inner());
     let mistake = |cause: String| Mistake(span.clone(), cause);
     match (raw.file.take(), raw.builtin.take()) {
@@ -55,12 +68,12 @@ pub fn expand(raw: Spanned<RawKernel>) -> Result<Kernel, Mistake> {
                 Some("ptx" | "cubin") => KernelSource::Module(file),
                 _ => return Err(mistake(format!("{} is not a .cu, .ptx or .cubin file", file.display()))),
             };
-            kernel(source, raw, &mistake)
+            kernel(source, raw, gpus, &mistake)
         }
         (None, Some(name)) => {
             let raw = builtin(&name, raw).map_err(mistake)?;
             // Most of its spans point into the table of built-ins, not into the user's file.
-            kernel(KernelSource::Builtin, raw, &mistake).map_err(|Mistake(_, cause)| mistake(cause))
+            kernel(KernelSource::Builtin, raw, gpus, &mistake).map_err(|Mistake(_, cause)| mistake(cause))
         }
         _ => Err(mistake("a kernel needs either `file` or `builtin`".into())),
     }
@@ -82,7 +95,13 @@ fn builtin(name: &str, user: RawKernel) -> Result<RawKernel, String> {
         grid: user.grid.or(own.grid),
         block: user.block.or(own.block),
         bytes: user.bytes.or(own.bytes),
-        cache: user.cache.or(own.cache),
+        flops: user.flops.or(own.flops),
+        shared: user.shared,
+        defines: user.defines,
+        include: user.include,
+        cache: user.cache.or(own.cache.filter(|_| !user.graph)),
+        graph: user.graph,
+        split: user.split,
         ..own
     })
 }
@@ -90,31 +109,101 @@ fn builtin(name: &str, user: RawKernel) -> Result<RawKernel, String> {
 fn kernel(
     source: KernelSource,
     raw: RawKernel,
+    gpus: Option<Gpus>,
     mistake: &dyn Fn(String) -> Mistake,
 ) -> Result<Kernel, Mistake> {
     let needs = |key: &str| mistake(format!("the kernel needs `{key}`"));
-    let (grid, block) = (raw.grid.ok_or_else(|| needs("grid"))?, raw.block.ok_or_else(|| needs("block"))?);
+    let shape =
+        (raw.grid.as_ref().ok_or_else(|| needs("grid"))?, raw.block.as_ref().ok_or_else(|| needs("block"))?);
+    let entry = raw
+        .entry
+        .clone()
+        .filter(|name| !name.is_empty() && !name.contains('\0'))
+        .ok_or_else(|| needs("entry"))?;
+    if !matches!(source, KernelSource::Cuda(_)) && raw.defines.len() + raw.include.len() > 0 {
+        return Err(mistake("`defines` and `include` are for a .cu file".into()));
+    } else if raw.graph && raw.cache == Some(Cache::Cold) {
+        return Err(mistake("the launches of a `graph` follow each other, so its cache is hot".into()));
+    }
     let points = match &raw.axes {
         Some(axes) => points(axes.get_ref()).map_err(|cause| Mistake::at(axes, cause))?,
         None => vec![Point::new()],
     };
-    let launch = |point: &Point| {
-        let label = point.iter().map(|(axis, value)| format!("{axis}={value}")).collect::<Vec<_>>().join(",");
-        let args = raw.args.iter().flatten().map(|arg| placed(arg, &label, |arg| argument(arg, point)));
-        let bytes =
-            raw.bytes.as_ref().map(|bytes| placed(bytes, &label, |bytes| whole(bytes, point, 1.0, 1e18)));
-        Ok(Launch {
-            grid: placed(&grid, &label, |grid| dimensions(grid, point))?,
-            block: placed(&block, &label, |block| dimensions(block, point))?,
-            args: args.collect::<Result<_, _>>()?,
-            bytes: bytes.transpose()?,
-            label,
-        })
+    let launches =
+        points.iter().map(|point| launch(&raw, shape, &label(point), point)).collect::<Result<_, _>>()?;
+
+    let part = |axis: &str, cards: usize, point: &Point| {
+        let (mut share, label) = (point.clone(), label(point));
+        match share.get_mut(axis).filter(|value| **value % cards as f64 == 0.0) {
+            Some(value) => *value /= cards as f64,
+            None => {
+                return Err(format!("`{axis}` cannot be split evenly between {cards} cards (at {label})"));
+            }
+        }
+        launch(&raw, shape, &label, &share).map_err(|Mistake(_, cause)| cause)
     };
-    let launches = points.iter().map(launch).collect::<Result<_, _>>()?;
-    let entry =
-        raw.entry.filter(|name| !name.is_empty() && !name.contains('\0')).ok_or_else(|| needs("entry"))?;
-    Ok(Kernel { source, entry, cache: raw.cache.unwrap_or_default(), launches })
+    let parts =
+        |axis, cards| points.iter().map(|point| part(axis, cards, point)).collect::<Result<Vec<_>, _>>();
+    let parts = match (raw.split.as_deref(), gpus) {
+        (None, _) => BTreeMap::new(),
+        (Some(axis), _) if !points[0].contains_key(axis) => {
+            return Err(mistake(unknown("axis", axis, points[0].keys().copied())));
+        }
+        (Some(_), None) => return Err(mistake("`split` needs `gpus` on its benchmark".into())),
+        (Some(axis), Some(Gpus::Exactly(cards))) => {
+            [(cards, Ok(parts(axis, cards).map_err(mistake)?))].into()
+        }
+        (Some(axis), Some(Gpus::All)) => (1..=MAX_PARTS).map(|cards| (cards, parts(axis, cards))).collect(),
+    };
+    let cache = raw.cache.unwrap_or(if raw.graph { Cache::Hot } else { Cache::Cold });
+    Ok(Kernel {
+        source,
+        entry,
+        cache,
+        graph: raw.graph,
+        math: raw.math.unwrap_or_default(),
+        include: raw.include,
+        launches,
+        parts,
+    })
+}
+
+fn label(point: &Point) -> String {
+    point.iter().map(|(axis, value)| format!("{axis}={value}")).collect::<Vec<_>>().join(",")
+}
+
+fn launch(
+    raw: &RawKernel,
+    (grid, block): (&Spanned<Value>, &Spanned<Value>),
+    label: &str,
+    point: &Point,
+) -> Result<Launch, Mistake> {
+    let count = |value: &Option<Spanned<Value>>, least, most| {
+        value.as_ref().map(|value| placed(value, label, |value| whole(value, point, least, most))).transpose()
+    };
+    // What is no expression over the axes, such as a type's name, goes to the compiler as it is.
+    let define = |(name, value): (&String, &Value)| match (value, evaluate(value, point)) {
+        (Value::String(text), Ok(number)) if point.keys().any(|axis| text.contains(axis)) => {
+            format!("{name}={number}")
+        }
+        (Value::String(text), _) => format!("{name}={text}"),
+        (other, _) => format!("{name}={other}"),
+    };
+    Ok(Launch {
+        label: label.into(),
+        grid: placed(grid, label, |grid| dimensions(grid, point))?,
+        block: placed(block, label, |block| dimensions(block, point))?,
+        args: raw
+            .args
+            .iter()
+            .flatten()
+            .map(|arg| placed(arg, label, |arg| argument(arg, point)))
+            .collect::<Result<_, _>>()?,
+        bytes: count(&raw.bytes, 1.0, 1e18)?,
+        flops: count(&raw.flops, 1.0, 1e21)?,
+        shared_bytes: count(&raw.shared, 0.0, i32::MAX.into())?.map_or(0, |bytes| bytes as u32),
+        defines: raw.defines.iter().map(define).collect(),
+    })
 }
 
 /// Evaluates a setting, placing any mistake in the file and on the axes.

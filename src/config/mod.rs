@@ -131,6 +131,10 @@ fn check_name(name: &Spanned<String>, earlier: &[Benchmark]) -> Result<(), Mista
 }
 
 fn benchmark(mut raw: RawBenchmark, inherited: Budget) -> Result<Benchmark, Mistake> {
+    let gpus = raw.gpus.map(|gpus| gpus.0);
+    if raw.per_gpu && (gpus.is_none() || raw.command.is_none()) {
+        return Err(raw.mistake("has `per_gpu`, which is for a `command` with `gpus`"));
+    }
     let workload = match (raw.command.take(), raw.kernel.take()) {
         (Some(_), Some(_)) => return Err(raw.mistake("has both a `command` and a `kernel`; keep one")),
         (None, None) => return Err(raw.mistake("needs a `command` or a [benchmark.kernel]")),
@@ -139,7 +143,7 @@ fn benchmark(mut raw: RawBenchmark, inherited: Budget) -> Result<Benchmark, Mist
                 raw.mistake("is a kernel, which takes no `format`, `metric` or other option of reading")
             );
         }
-        (None, Some(kernel)) => Workload::Kernel(kernel::expand(kernel)?),
+        (None, Some(kernel)) => Workload::Kernel(kernel::expand(kernel, gpus)?),
         (Some(command), None) => Workload::Command(command.0, output::of(&mut raw)?),
     };
     Ok(Benchmark {
@@ -155,5 +159,8 @@ fn benchmark(mut raw: RawBenchmark, inherited: Budget) -> Result<Benchmark, Mist
         },
         tags: raw.tags,
         optional: raw.optional,
+        gpus,
+        per_gpu: raw.per_gpu,
+        shared_gpu: raw.shared_gpu,
     })
 }

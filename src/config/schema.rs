@@ -10,7 +10,7 @@ use toml::{Spanned, Value};
 
 use super::clocks::RawClocks;
 use super::kernel::RawKernel;
-use crate::model::{Better, Command, Decimal, Format, Percent, Stage, Unit, Wildcard, text};
+use crate::model::{Better, Command, Decimal, Format, Gpus, Percent, Stage, Unit, Wildcard, text};
 
 #[derive(Deserialize)]
 #[serde(deny_unknown_fields)]
@@ -56,6 +56,27 @@ pub struct RawBenchmark {
     pub tags: Vec<String>,
     #[serde(default)]
     pub optional: bool,
+    pub gpus: Option<RawGpus>,
+    #[serde(default)]
+    pub per_gpu: bool,
+    #[serde(default)]
+    pub shared_gpu: bool,
+}
+
+#[derive(Clone, Copy, Deserialize)]
+#[serde(try_from = "Value")]
+pub struct RawGpus(pub Gpus);
+
+impl TryFrom<Value> for RawGpus {
+    type Error = &'static str;
+
+    fn try_from(value: Value) -> Result<Self, Self::Error> {
+        match value {
+            Value::String(word) if word.eq_ignore_ascii_case("all") => Ok(Self(Gpus::All)),
+            Value::Integer(count @ 1..=1024) => Ok(Self(Gpus::Exactly(count as usize))),
+            _ => Err("`gpus` is a number of cards, or \"all\""),
+        }
+    }
 }
 
 #[derive(Deserialize)]

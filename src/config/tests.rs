@@ -51,7 +51,9 @@ fn every_builtin_expands_and_is_in_the_ptx() {
     assert!(table.contains_key("triad"));
     for name in table.keys() {
         let entry = kernel(&format!("builtin = '{name}'")).entry;
-        assert!(include_str!("../../kernels/builtins.ptx").contains(&format!(".entry {entry}(")), "{name}");
+        let ptx =
+            concat!(include_str!("../../kernels/builtins.ptx"), include_str!("../../kernels/tensor.ptx"));
+        assert!(ptx.contains(&format!(".entry {entry}(")) || ["h2d", "d2h"].contains(&&*entry), "{name}");
     }
 }
 

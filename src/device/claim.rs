@@ -6,15 +6,13 @@ use std::time::{Duration, Instant};
 
 use nvml_wrapper::error::NvmlError;
 
-use super::control::{Permission, set_sm_clock};
-use super::journal::{Mutex, lock_dir};
+use super::control::{Permission, permission, set_sm_clock};
+use super::journal::{self, Mutex, lock_dir};
 use super::nvml::explain;
-use super::watch::{self, Monitor};
-use super::{Error, Gpu};
-use crate::model::{Cancel, ClockMode, Clocks, Conditions, SmClock};
+use super::watch::Monitor;
+use super::{Error, Gpu, Terms};
+use crate::model::{ClockMode, Conditions, SmClock};
 
-/// How long to wait for another perf-gate that has the GPU.
-const PATIENCE: Duration = Duration::from_secs(30 * 60);
 /// NVML may show a hardware slowdown while the clock changes.
 const SETTLE: Duration = Duration::from_millis(100);
 
@@ -34,6 +32,24 @@ pub fn recover_if_free(gpu: &Gpu, permission: Permission) -> Result<Recovery, Er
     match Mutex::try_take(&lock_dir(), gpu.uuid())? {
         Some(mutex) => recover(gpu, &mutex, permission),
         None => Ok(Recovery::InUse),
+    }
+}
+
+/// For the watchdog: undoes the locks of the perf-gate that had this id, and has just died.
+pub fn recover_after(pid: u32) {
+    let (left, Ok(permission)) = (|| journal::written_by(&lock_dir(), pid), permission()) else { return };
+    // NVML is loaded only where there is something to undo.
+    let gpus = if left().is_empty() { Vec::new() } else { super::all_gpus().unwrap_or_default() };
+    for gpu in &gpus {
+        // A dying process lets go of its files one by one.
+        for _ in 0..100 {
+            if !left().iter().any(|uuid| uuid == gpu.uuid())
+                || !matches!(recover_if_free(gpu, permission), Ok(Recovery::InUse))
+            {
+                break;
+            }
+            sleep(Duration::from_millis(30));
+        }
     }
 }
 
@@ -59,36 +75,21 @@ const CURE: &str = "run `perf-gate unlock` as root";
 /// A GPU that is ours until this is released or dropped, either of which restores its clocks.
 #[derive(Debug)]
 pub struct Claim {
-    gpu: Gpu,
+    pub gpu: Gpu,
+    pub monitor: Monitor,
     mutex: Option<Mutex>,
     locked: bool,
-    monitor: Monitor,
     warnings: Vec<String>,
 }
 
 impl Claim {
-    /// Waits for the GPU, cleans up after a killed job, and sets the clocks as `mode` asks.
-    pub fn take(
-        gpu: &Gpu,
-        (mode, sm): (ClockMode, SmClock),
-        permission: Permission,
-        cancel: &Cancel,
-    ) -> Result<Self, Error> {
-        Self::take_in(&lock_dir(), gpu, (mode, sm), permission, cancel)
-    }
-
-    fn take_in(
-        dir: &Path,
-        gpu: &Gpu,
-        (mode, sm): (ClockMode, SmClock),
-        permission: Permission,
-        cancel: &Cancel,
-    ) -> Result<Self, Error> {
+    /// Waits for the GPU, and cleans up after a killed job.
+    pub fn take(dir: &Path, gpu: &Gpu, terms: Terms) -> Result<Self, Error> {
         let monitor = Monitor::new(gpu.max_sm_mhz()?);
         let mut claim = Self { gpu: gpu.clone(), mutex: None, locked: false, monitor, warnings: Vec::new() };
-        match wait_for(dir, gpu, cancel) {
+        match wait_for(dir, gpu, terms) {
             Ok(mutex) => {
-                if recover(gpu, &mutex, permission)? == Recovery::Reset {
+                if recover(gpu, &mutex, terms.permission)? == Recovery::Reset {
                     claim
                         .warnings
                         .push(format!("{}: reset the clock lock of a killed perf-gate", gpu.uuid()));
@@ -98,16 +99,28 @@ impl Claim {
             Err(unusable @ Error::LockDir { .. }) => claim.warnings.push(unusable.to_string()),
             Err(error) => return Err(error),
         }
+        Ok(claim)
+    }
+
+    /// Sets the clocks as the terms ask.
+    pub fn lock_on(&mut self, Terms { clocks: (mode, sm), permission, .. }: Terms) -> Result<(), Error> {
         if mode != ClockMode::Observe
-            && let Some(obstacle) = claim.lock(sm, permission)?
+            && let Some(obstacle) = self.lock(sm, permission)?
         {
             // The veto outranks `require`: the runner's owner has decided how this card is measured.
             if mode == ClockMode::Require && permission != Permission::Vetoed {
-                return Err(gpu.error(format!("locked clocks are required, but cannot be had: {obstacle}")));
+                return Err(self
+                    .gpu
+                    .error(format!("locked clocks are required, but cannot be had: {obstacle}")));
             }
-            claim.warnings.push(format!("the clocks are not locked: {obstacle}"));
+            self.warnings.push(format!("the clocks are not locked: {obstacle}"));
         }
-        Ok(claim)
+        Ok(())
+    }
+
+    /// Whether a lock of ours is set.
+    pub fn is_locked(&self) -> bool {
+        self.locked
     }
 
     /// Tries to lock, and says what stood in the way if the card was left as it was.
@@ -155,17 +168,6 @@ impl Claim {
         }
     }
 
-    /// Does `work` while watching the card. With its result comes what spoiled it, if anything did.
-    pub fn watch<T>(&mut self, work: impl FnOnce() -> T) -> Result<(T, Option<Error>), Error> {
-        let (result, pulses) = watch::during(&self.gpu, work);
-        Ok((result, self.monitor.review(&pulses?).map(|cause| self.gpu.error(cause))))
-    }
-
-    /// The clocks' state, as far as it is known.
-    pub fn clocks(&self) -> Clocks {
-        self.monitor.clocks()
-    }
-
     /// Restores the clocks, and records what they were. Gives the warnings for the report.
     pub fn release(mut self, conditions: &mut Conditions) -> Vec<String> {
         conditions.faults.extend(self.restore().err().map(|error| error.to_string()));
@@ -192,21 +194,21 @@ impl Drop for Claim {
     }
 }
 
-fn wait_for(dir: &Path, gpu: &Gpu, cancel: &Cancel) -> Result<Mutex, Error> {
-    let (start, patience) = (Instant::now(), humantime::format_duration(PATIENCE));
+fn wait_for(dir: &Path, gpu: &Gpu, Terms { patience: limit, cancel, .. }: Terms) -> Result<Mutex, Error> {
+    let (start, patience) = (Instant::now(), humantime::format_duration(limit));
     for attempt in 0.. {
         if let Some(mutex) = Mutex::try_take(dir, gpu.uuid())? {
             return Ok(mutex);
         } else if cancel.is_set() {
             return Err(Error::Cancelled);
-        } else if start.elapsed() >= PATIENCE {
+        } else if start.elapsed() >= limit {
             break;
         } else if attempt == 0 {
             log::info!("waiting up to {patience} for another perf-gate to finish with {}", gpu.uuid());
         }
         sleep(Duration::from_millis(50));
     }
-    Err(gpu.error(format!("another perf-gate still has it after {patience}")))
+    Err(gpu.error(format!("another perf-gate still has it after {patience}; --gpu-wait allows longer")))
 }
 
 #[cfg(all(test, feature = "clock-control"))]
@@ -225,7 +227,10 @@ mod tests {
 
         let permission = crate::device::permission().unwrap();
         let clocks = (ClockMode::Lock, SmClock::Mhz(1200));
-        let claim = Claim::take_in(dir.path(), &gpu, clocks, permission, &Cancel::default()).unwrap();
+        let terms =
+            Terms { clocks, permission, patience: SETTLE, period: SETTLE, cancel: &Default::default() };
+        let mut claim = Claim::take(dir.path(), &gpu, terms).unwrap();
+        claim.lock_on(terms).unwrap();
         // Under the owner's veto even the fake is not locked.
         assert_eq!(fake.locked(gpu.uuid()), (permission == Permission::Granted).then_some(1200));
         let holder = std::thread::spawn(move || {

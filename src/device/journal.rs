@@ -11,7 +11,7 @@ use std::io::{self, ErrorKind, Read, Write};
 use std::os::unix::fs::{MetadataExt, OpenOptionsExt, PermissionsExt};
 use std::path::{Path, PathBuf};
 
-use nix::libc::{O_NOFOLLOW, O_NONBLOCK};
+use nix::libc::{O_DIRECTORY, O_NOFOLLOW, O_NONBLOCK};
 use nix::unistd::geteuid;
 use serde::{Deserialize, Serialize};
 
@@ -58,6 +58,14 @@ fn make_shared(dir: &Path) -> io::Result<()> {
         Ok(link) if link.is_symlink() && !is_trusted(link.uid()) => {
             Err(io::Error::other("it is a stranger's link"))
         }
+        // Whoever owns the folder can remove root's journals. The usual one is ours to take over.
+        Ok(found)
+            if dir == Path::new(DEFAULT_DIR) && found.is_dir() && found.uid() != 0 && geteuid().is_root() =>
+        {
+            let folder = OpenOptions::new().read(true).custom_flags(O_NOFOLLOW | O_DIRECTORY).open(dir)?;
+            std::os::unix::fs::fchown(&folder, Some(0), None)?;
+            folder.set_permissions(Permissions::from_mode(0o1777))
+        }
         Ok(_) => Ok(()),
         Err(_) => {
             dir.parent().map_or(Ok(()), fs::create_dir_all)?;
@@ -73,12 +81,42 @@ fn is_trusted(uid: u32) -> bool {
     uid == 0 || uid == geteuid().as_raw()
 }
 
+/// A reboot ends every lock. And only root could have set one, so another user's journal must not
+/// make us undo what an administrator did.
+fn live_record(journal: &Path) -> Option<Record> {
+    let file =
+        open_plain(journal).ok().filter(|file| file.metadata().is_ok_and(|data| is_trusted(data.uid())))?;
+    serde_json::from_reader::<_, Record>(file.take(4096))
+        .ok()
+        .filter(|record| record.boot_id == host::boot_id())
+}
+
+/// The GPUs whose journals a process wrote.
+pub fn written_by(dir: &Path, pid: u32) -> Vec<String> {
+    let files = fs::read_dir(dir).into_iter().flatten().flatten().map(|entry| entry.path());
+    let records = files
+        .filter(|path| path.extension().is_some_and(|ending| ending == "journal"))
+        .filter_map(|path| live_record(&path));
+    records.filter(|record| record.pid == pid).map(|record| record.uuid).collect()
+}
+
+fn lock_path(dir: &Path, uuid: &str) -> PathBuf {
+    dir.join(format!("{}.lock", uuid.replace(|c: char| !c.is_ascii_alphanumeric() && c != '-', "_")))
+}
+
+/// Whether a GPU's mutex is held, and whether it has a journal. Makes no file.
+pub fn peek(dir: &Path, uuid: &str) -> (bool, bool) {
+    let path = lock_path(dir, uuid);
+    let held =
+        open_plain(&path).is_ok_and(|file| matches!(file.try_lock_shared(), Err(TryLockError::WouldBlock)));
+    (held, live_record(&path.with_extension("journal")).is_some())
+}
+
 impl Mutex {
     /// Takes a GPU's mutex, or gives `None` while another process holds it.
     pub fn try_take(dir: &Path, uuid: &str) -> Result<Option<Self>, Error> {
         make_shared(dir).map_err(failure(dir))?;
-        let name = uuid.replace(|c: char| !c.is_ascii_alphanumeric() && c != '-', "_");
-        let path = dir.join(format!("{name}.lock"));
+        let path = lock_path(dir, uuid);
         let file = match File::create_new(&path) {
             Ok(new) => new.set_permissions(Permissions::from_mode(0o644)).map(|()| new),
             Err(known) if known.kind() == ErrorKind::AlreadyExists => open_plain(&path),
@@ -95,15 +133,8 @@ impl Mutex {
     }
 
     /// Whether a journal says that a lock of ours may still be set.
-    ///
-    /// A reboot ends every lock. And only root could have set one, so another user's journal must
-    /// not make us undo what an administrator did.
     pub fn has_live_journal(&self) -> bool {
-        let record = open_plain(&self.journal).and_then(|file| {
-            let trusted = is_trusted(file.metadata()?.uid());
-            Ok(serde_json::from_reader::<_, Record>(file.take(4096)).ok().filter(|_| trusted))
-        });
-        matches!(record, Ok(Some(record)) if record.uuid == self.uuid && record.boot_id == host::boot_id())
+        live_record(&self.journal).is_some_and(|record| record.uuid == self.uuid)
     }
 
     /// Records that a lock is about to be set.

@@ -1,20 +1,28 @@
 //! The machine, through NVML: which card this is, its clocks and its health.
 
+mod cards;
 mod claim;
 mod control;
+mod diagnosis;
 mod host;
 mod journal;
 mod nvml;
+mod processes;
+mod users;
 mod visible;
 mod watch;
 
 use std::path::PathBuf;
 
 use crate::model::{Card, CardId, Conditions, PciTable, Route, Subtype};
-pub use claim::{Claim, Recovery, recover_if_free};
+pub use cards::{Cards, Spoiled, Terms};
+pub use claim::{Recovery, recover_after, recover_if_free};
 pub use control::{Permission, permission};
+pub use diagnosis::{Obstacle, obstacles};
+pub use journal::lock_dir;
 pub use nvml::Gpu;
 use nvml::{Driver, Identity};
+pub use processes::{Process, namespace};
 
 /// Why this runner's GPU cannot be used. Each makes a check unfit.
 #[derive(Debug, Clone, thiserror::Error)]
@@ -105,6 +113,13 @@ pub fn select(choice: Option<&str>) -> Result<Device, Error> {
             Device::of(gpus.swap_remove(index)?)
         }
     }
+}
+
+/// The visible devices other than `chosen`, in their order.
+pub fn beside(chosen: &Device) -> Result<Vec<Device>, Error> {
+    let mut all = visible()?.into_iter().collect::<Result<Vec<_>, _>>()?;
+    all.retain(|device| device.conditions.card != chosen.conditions.card);
+    Ok(all)
 }
 
 /// Every card that answers, whatever `CUDA_VISIBLE_DEVICES` says.

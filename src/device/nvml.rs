@@ -3,8 +3,12 @@
 use std::sync::mpsc;
 use std::time::Duration;
 
-use nvml_wrapper::enum_wrappers::device::{Clock, GpuVirtualizationMode};
+use nvml_wrapper::enum_wrappers::device::{
+    Clock, ComputeMode, GpuVirtualizationMode, PerformancePolicy, TemperatureSensor, TemperatureThreshold,
+};
+use nvml_wrapper::enums::device::SampleValue;
 use nvml_wrapper::error::{NvmlError, nvml_sym, nvml_try};
+use nvml_wrapper::structs::device::FieldId;
 use nvml_wrapper::{Device as Handle, Nvml};
 
 use super::Error;
@@ -151,6 +155,33 @@ pub struct Pulse {
     pub sm_mhz: Option<u32>,
     /// NVML's mask of reasons why the clock is not higher.
     pub reasons: Option<u64>,
+    /// Its temperature.
+    pub celsius: Option<u32>,
+}
+
+/// Each counter's field, as the wrapper numbers it, and the reason that it counts the nanoseconds of.
+const COUNTERS: [(u32, u64); 4] = [(74, 0x4), (251, 0x20), (252, 0x40), (253, 0x80)];
+
+/// How long a card has been held down by each reason. They show a burst that falls between two pulses.
+#[derive(Debug, Clone, Copy, Default)]
+pub struct Counters([Option<u64>; COUNTERS.len()]);
+
+impl Counters {
+    /// The mask of the reasons that have held it down since.
+    pub fn risen_since(self, before: Self) -> u64 {
+        let counts = COUNTERS.iter().zip(before.0.into_iter().zip(self.0));
+        counts.filter(|(_, (then, now))| then.is_some() && now > then).map(|((_, reason), _)| reason).sum()
+    }
+}
+
+/// The settings of a card that bear on measuring.
+#[derive(Debug, Clone, Copy, Default)]
+pub struct Settings {
+    pub persistent: Option<bool>,
+    pub prohibited: bool,
+    /// The enforced limit and the default one.
+    pub power_limits_w: Option<(u32, u32)>,
+    pub slowdown_celsius: Option<u32>,
 }
 
 impl Gpu {
@@ -216,7 +247,11 @@ impl Gpu {
     /// The clock and what holds it down, now.
     pub fn pulse(&self) -> Result<Pulse, Error> {
         self.ask(|card| {
-            Ok(Pulse { sm_mhz: known(card.clock_info(Clock::SM))?, reasons: known(reasons(&card))? })
+            Ok(Pulse {
+                sm_mhz: known(card.clock_info(Clock::SM))?,
+                reasons: known(reasons(&card))?,
+                celsius: known(card.temperature(TemperatureSensor::Gpu))?,
+            })
         })
     }
 
@@ -227,8 +262,60 @@ impl Gpu {
 
     /// The processes that compute on the card. In a container these are the host's PIDs: never signal them.
     pub fn users(&self) -> Result<Option<Vec<u32>>, Error> {
+        let slice = self.names.instance.map(|(gpu_instance, _)| gpu_instance);
+        self.ask(move |card| {
+            // The list can outgrow its buffer between the call that sizes it and the one that fills it.
+            let mut tries = (0..5).map(|_| card.running_compute_processes());
+            let answer = tries.find(|answer| !matches!(answer, Err(NvmlError::InsufficientSize(_))));
+            let all = answer.map(known).transpose()?.flatten();
+            Ok(all.map(|all| {
+                all.iter()
+                    .filter(|it| slice.is_none() || it.gpu_instance_id == slice)
+                    .map(|it| it.pid)
+                    .collect()
+            }))
+        })
+    }
+
+    /// The percentage of the last moments in which a kernel ran. A MIG slice has none of its own.
+    pub(super) fn load(&self) -> Result<Option<u32>, Error> {
+        Ok(self
+            .ask(|card| known(card.utilization_rates()))?
+            .map(|rates| rates.gpu)
+            .filter(|_| self.profile.is_none()))
+    }
+
+    pub(super) fn counters(&self) -> Result<Counters, Error> {
         self.ask(|card| {
-            Ok(known(card.running_compute_processes())?.map(|all| all.iter().map(|p| p.pid).collect()))
+            let mut counts = Counters::default().0;
+            let fields =
+                known(card.field_values_for(&COUNTERS.map(|(field, _)| FieldId(field))))?.unwrap_or_default();
+            for (count, field) in counts.iter_mut().zip(fields) {
+                *count = if let Ok(Ok(SampleValue::U64(nanoseconds))) = field.map(|field| field.value) {
+                    Some(nanoseconds)
+                } else {
+                    None
+                };
+            }
+            // Older drivers count heat only here.
+            if counts[1].is_none() {
+                counts[1] = known(card.violation_status(PerformancePolicy::Thermal))?
+                    .map(|status| status.violation_time);
+            }
+            Ok(Counters(counts))
+        })
+    }
+
+    pub(super) fn settings(&self) -> Result<Settings, Error> {
+        self.ask(|card| {
+            let limits =
+                known(card.enforced_power_limit())?.zip(known(card.power_management_limit_default())?);
+            Ok(Settings {
+                persistent: known(card.is_in_persistent_mode())?,
+                prohibited: matches!(card.compute_mode(), Ok(ComputeMode::Prohibited)),
+                power_limits_w: limits.map(|(now, usual)| (now / 1000, usual / 1000)),
+                slowdown_celsius: known(card.temperature_threshold(TemperatureThreshold::Slowdown))?,
+            })
         })
     }
 

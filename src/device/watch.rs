@@ -1,13 +1,7 @@
-//! Watches a card during a process run, and says whether the run counts.
-
-use std::sync::mpsc::{self, RecvTimeoutError};
-use std::time::Duration;
+//! Says from what was seen of a card whether a process run counts.
 
 use super::nvml::Pulse;
-use super::{Error, Gpu};
 use crate::model::{Clocks, Conditions, SmClock};
-
-const PERIOD: Duration = Duration::from_millis(100);
 
 const IDLE: u64 = 0x1;
 const POWER_CAP: u64 = 0x4;
@@ -19,27 +13,9 @@ const SLOWDOWNS: [(u64, &str); 4] = [
     (0x8, "hardware slowdown"),
 ];
 
-/// Does `work`, taking the card's pulse meanwhile and once at the end.
-pub fn during<T>(gpu: &Gpu, work: impl FnOnce() -> T) -> (T, Result<Vec<Pulse>, Error>) {
-    let (working, done) = mpsc::channel::<()>();
-    std::thread::scope(|scope| {
-        let sampler = scope.spawn(move || {
-            let mut pulses = Vec::new();
-            loop {
-                let last = done.recv_timeout(PERIOD) != Err(RecvTimeoutError::Timeout);
-                let pulse = gpu.pulse()?;
-                if !pulses.contains(&pulse) {
-                    pulses.push(pulse);
-                }
-                if last {
-                    return Ok(pulses);
-                }
-            }
-        });
-        let result = work();
-        drop(working);
-        (result, sampler.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic)))
-    })
+/// The slowdown in a mask of reasons, if there is one.
+pub fn slowdown(mask: u64) -> Option<&'static str> {
+    SLOWDOWNS.iter().find(|(bit, _)| mask & bit != 0).map(|(_, name)| *name)
 }
 
 impl Pulse {
@@ -58,6 +34,7 @@ pub struct Monitor {
     /// The highest clock of the idle card, where it was not parked.
     idle: Option<u32>,
     power_capped: bool,
+    hottest: Option<u32>,
 }
 
 impl Monitor {
@@ -71,16 +48,23 @@ impl Monitor {
         self.lock = Some(lock);
     }
 
-    /// Takes in one run's pulses. Gives what spoiled the run, if anything did.
-    pub fn review(&mut self, pulses: &[Pulse]) -> Option<String> {
-        if let Some((_, name)) =
-            SLOWDOWNS.iter().find(|(bit, _)| pulses.iter().any(|pulse| pulse.shows(*bit)))
+    /// Takes in one run's pulses, and the reasons whose counters rose during it. Gives what spoiled the
+    /// run, if anything did, and whether that was the power cap.
+    pub fn review(&mut self, pulses: &[Pulse], counted: u64) -> Option<(String, bool)> {
+        let hottest = pulses.iter().filter_map(|pulse| pulse.celsius).max();
+        self.hottest = self.hottest.max(hottest);
+        if let Some(name) =
+            slowdown(pulses.iter().filter_map(|pulse| pulse.reasons).fold(counted, |all, mask| all | mask))
         {
-            return Some(format!("it was throttled by {name}; check its cooling and power supply"));
+            let at = hottest.map(|celsius| format!(" (at {celsius} C)")).unwrap_or_default();
+            return Some((
+                format!("it was throttled by {name}{at}; check its cooling and power supply"),
+                false,
+            ));
         }
         let clocks =
             |idle| pulses.iter().filter(move |pulse| pulse.shows(IDLE) == idle).filter_map(|p| p.sm_mhz);
-        let capped = pulses.iter().any(|pulse| pulse.shows(POWER_CAP));
+        let capped = counted & POWER_CAP != 0 || pulses.iter().any(|pulse| pulse.shows(POWER_CAP));
         // No call tells what "base" is in MHz; the first run under load does.
         let wanted = match self.lock {
             Some(SmClock::Mhz(mhz)) => Some(mhz),
@@ -89,19 +73,24 @@ impl Monitor {
         };
         if let Some(wanted) = wanted {
             if self.lock == Some(SmClock::Base) && Some(wanted) == self.ceiling {
-                return Some(format!(
-                    "it is locked at base, yet ran at its ceiling of {wanted} MHz; set `sm` in MHz"
+                return Some((
+                    format!("it is locked at base, yet ran at its ceiling of {wanted} MHz; set `sm` in MHz"),
+                    false,
                 ));
             }
             // An idle card may sink below its lock, but never rises above it.
             let mut telling = clocks(false).chain(clocks(true).filter(|&mhz| mhz > wanted));
             if let Some(seen) = telling.find(|mhz| mhz.abs_diff(wanted) > Clocks::TOLERANCE_MHZ) {
-                let cure = if capped {
+                let by_cap = capped && seen < wanted;
+                let cure = if by_cap {
                     "it hit its power cap, so lock it lower"
                 } else {
                     "does something else set it?"
                 };
-                return Some(format!("it is locked at {wanted} MHz, yet ran at {seen} MHz; {cure}"));
+                return Some((
+                    format!("it is locked at {wanted} MHz, yet ran at {seen} MHz; {cure}"),
+                    by_cap,
+                ));
             }
         }
         for mhz in clocks(false) {
@@ -125,6 +114,7 @@ impl Monitor {
     /// Writes the clocks' state into the conditions, and gives what is worth a warning.
     pub fn record(&self, conditions: &mut Conditions) -> Option<String> {
         conditions.sm_mhz = self.loaded;
+        conditions.temperature_c = conditions.temperature_c.max(self.hottest);
         conditions.clocks = self.clocks();
         match self.lock {
             Some(_) if self.loaded.is_none() && conditions.faults.is_empty() => {
@@ -147,9 +137,11 @@ mod tests {
     fn review(lock: Option<SmClock>, runs: &[&[(u32, u64)]]) -> Result<Clocks, String> {
         let mut monitor = Monitor { lock, ..Monitor::new(Some(1980)) };
         for run in runs {
-            let pulses: Vec<_> =
-                run.iter().map(|&(mhz, bits)| Pulse { sm_mhz: Some(mhz), reasons: Some(bits) }).collect();
-            monitor.review(&pulses).map_or(Ok(()), Err)?;
+            let pulses: Vec<_> = run
+                .iter()
+                .map(|&(mhz, bits)| Pulse { sm_mhz: Some(mhz), reasons: Some(bits), celsius: None })
+                .collect();
+            monitor.review(&pulses, 0).map_or(Ok(()), |(cause, _)| Err(cause))?;
         }
         let mut conditions = Conditions::default();
         monitor.record(&mut conditions);

@@ -14,8 +14,8 @@ mod tests;
 use std::collections::{BTreeSet, HashSet};
 
 use crate::model::{
-    Baselines, Entry, Finding, MetricId, Percent, Plan, Reading, Reference, Report, Rules, Run, Selection,
-    Series, Verdict,
+    Baselines, Entry, Finding, Gpus, MetricId, Percent, Plan, Reading, Reference, Report, Rules, Run,
+    Selection, Series, Verdict,
 };
 use crate::stats::{Answer, Rule};
 pub use compare::contrast;
@@ -182,6 +182,15 @@ impl<'a> Gate<'a> {
         finding
     }
 
+    /// Whether a baseline is of an entry for all GPUs, which ran on another number of them here.
+    fn is_of_another_count(&self, run: &Run, id: &MetricId) -> bool {
+        let entry = self.policy.plan.owner(id).filter(|entry| entry.gpus == Some(Gpus::All));
+        entry.zip(run.gpus).is_some_and(|(entry, cards)| {
+            id.benchmark.starts_with(&format!("{}{}", entry.name, Gpus::IN_ID))
+                && id.owners().all(|owner| owner != entry.prefix(cards))
+        })
+    }
+
     /// Findings for baselines without a figure, then for failures and skips without a baseline.
     fn unmeasured(&self, run: &Run) -> Vec<Finding> {
         let finding = |id: &MetricId, reading: Option<&Reading>| {
@@ -210,7 +219,7 @@ impl<'a> Gate<'a> {
         let mut findings = Vec::new();
         let mut listed = HashSet::new();
         for id in self.baselines.ids(run.subtype.as_ref()) {
-            if self.policy.selection.includes(id, self.policy.plan) {
+            if self.policy.selection.includes(id, self.policy.plan) && !self.is_of_another_count(run, id) {
                 let covering = run.readings.covering(id);
                 listed.extend(covering.map(|(id, _)| id));
                 findings.extend(finding(id, covering.map(|(_, reading)| reading)));
@@ -233,7 +242,7 @@ fn described(id: &MetricId, series: &Series) -> Finding {
         mean: Some(summary.mean),
         sd: summary.sd,
         method: series.method.clone(),
-        bytes: series.bytes,
+        details: series.details.clone(),
         figures: series.figures.clone(),
         ..Finding::new(id.clone(), Verdict::New)
     }

@@ -4,7 +4,7 @@ use std::path::{Path, PathBuf};
 
 use super::Failure;
 use super::command::prepared;
-use super::process::Launcher;
+use super::process::{Child, Launcher, Place};
 use crate::model::text::stable_hash;
 use crate::model::{Benchmark, Cancel, Command};
 
@@ -35,41 +35,51 @@ impl Builds {
         Self { building, subtype, done: Vec::new() }
     }
 
-    /// Runs an entry's build step, unless the same step has run.
-    pub(super) fn ensure(
-        &mut self,
-        entry: &Benchmark,
-        dir: &Path,
-        launcher: &Launcher,
-    ) -> Result<(), Failure> {
-        let Some(build) = &entry.build else { return Ok(()) };
+    /// Runs an entry's build step, unless the same step has run. Gives what went wrong with it, if anything did.
+    pub(super) fn ensure(&mut self, entry: &Benchmark, place: &Place) -> Result<Option<String>, Failure> {
+        let Some(build) = &entry.build else { return Ok(None) };
         if let Some((_, failure)) = self.done.iter().find(|(done, _)| done == build) {
-            return failure.clone().map_or(Ok(()), |cause| Err(Failure::Benchmark(cause)));
+            return Ok(failure.clone());
         }
         let stamp = match &self.building {
             Building::Always => None,
-            Building::Once(stamps) => Some(
-                stamps.join(format!("{:016x}", stable_hash(format!("{build:?} {dir:?} {}", self.subtype)))),
-            ),
-            Building::Never => return Ok(()),
+            Building::Once(stamps) => Some(stamps.join(format!(
+                "{:016x}",
+                stable_hash(format!("{build:?} {:?} {}", place.dir, self.subtype))
+            ))),
+            Building::Never => return Ok(None),
         };
         if stamp.as_ref().is_some_and(|stamp| stamp.exists()) {
-            return Ok(());
+            return Ok(None);
         }
-        log::info!("building {} in {}", entry.name, dir.display());
-        let built = launcher.run(prepared(build, dir, ""), entry.build_timeout, None);
-        let built = built.and_then(|finished| finished.success("its build"));
-        self.done.push((build.clone(), built.as_ref().err().map(Failure::to_string)));
-        built?;
-        Ok(stamp.map_or(Ok(()), |stamp| std::fs::write(stamp, ""))?)
+        log::info!("building {} in {}", entry.name, place.dir.display());
+        let child = Child {
+            command: prepared(build, place.dir, ""),
+            gpus: place.gpus,
+            spooled: false,
+            log: format!("{}.build", place.log),
+        };
+        let failure = place.launcher.run(child, entry.build_timeout)?.success("its build").err();
+        stamp.filter(|_| failure.is_none()).map_or(Ok(()), |stamp| std::fs::write(stamp, ""))?;
+        self.done.push((build.clone(), failure.clone()));
+        Ok(failure)
     }
 }
 
 /// Runs the build steps of some entries, and gives what went wrong with each that failed.
-pub fn build(entries: &[&Benchmark], dir: &Path, cancel: &Cancel) -> Vec<String> {
-    let (mut builds, launcher) = (Builds::default(), Launcher::new(None, cancel));
-    let failure = |entry: &&Benchmark| {
-        builds.ensure(entry, dir, &launcher).err().map(|cause| format!("{}: {cause}", entry.name))
-    };
-    entries.iter().filter_map(failure).collect()
+pub fn build(
+    entries: &[&Benchmark],
+    dir: &Path,
+    logs: &Path,
+    cancel: &Cancel,
+) -> Result<Vec<String>, String> {
+    let (mut builds, launcher) =
+        (Builds::default(), Launcher::new(cancel, logs).map_err(|failure| failure.to_string())?);
+    let mut failures = Vec::new();
+    for entry in entries {
+        let place = Place { launcher: &launcher, dir, gpus: &[], cache: dir, log: entry.name.clone() };
+        let failure = builds.ensure(entry, &place).map_err(|failure| failure.to_string())?;
+        failures.extend(failure.map(|cause| format!("{}: {cause}", entry.name)));
+    }
+    Ok(failures)
 }

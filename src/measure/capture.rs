@@ -7,6 +7,8 @@ use std::path::{Path, PathBuf};
 
 use tempfile::TempDir;
 
+use super::orphans::Owner;
+
 /// The largest result that is read.
 pub const MAX_RESULT_BYTES: u64 = 1 << 30;
 const TAIL_BYTES: usize = 4096;
@@ -20,25 +22,50 @@ pub fn temp_dir() -> PathBuf {
     Some(std::env::temp_dir()).filter(|dir| dir.to_str().is_some_and(plain)).unwrap_or_else(|| "/tmp".into())
 }
 
-/// A fresh folder for one process run.
-pub fn scratch_folder() -> io::Result<TempDir> {
-    tempfile::Builder::new().prefix("perf-gate-").tempdir_in(temp_dir())
+/// Starts the name of each temporary folder of this process.
+pub fn scratch_prefix(owner: &Owner) -> String {
+    format!("perf-gate-{owner}-")
 }
 
-/// The end of a stream, for error messages.
-#[derive(Debug, Default)]
-pub struct Tail(VecDeque<u8>);
+/// A fresh folder for one process run.
+pub fn scratch_folder() -> io::Result<TempDir> {
+    tempfile::Builder::new().prefix(&scratch_prefix(Owner::this())).tempdir_in(temp_dir())
+}
+
+/// The end of a stream.
+#[derive(Debug)]
+pub struct Tail {
+    kept: VecDeque<u8>,
+    most: usize,
+}
+
+impl Default for Tail {
+    /// Enough for an error message.
+    fn default() -> Self {
+        Self::new(TAIL_BYTES)
+    }
+}
 
 impl Tail {
+    /// Of up to so many bytes.
+    pub fn new(most: usize) -> Self {
+        Self { kept: VecDeque::new(), most }
+    }
+
     /// Takes in more of the stream.
     pub fn push(&mut self, bytes: &[u8]) {
-        self.0.extend(&bytes[bytes.len().saturating_sub(TAIL_BYTES)..]);
-        self.0.drain(..self.0.len().saturating_sub(TAIL_BYTES));
+        self.kept.extend(&bytes[bytes.len().saturating_sub(self.most)..]);
+        self.kept.drain(..self.kept.len().saturating_sub(self.most));
+    }
+
+    /// All of it.
+    pub fn bytes(&self) -> Vec<u8> {
+        self.kept.iter().copied().collect()
     }
 
     /// Its last lines.
     pub fn text(&self) -> String {
-        let bytes: Vec<u8> = self.0.iter().copied().collect();
+        let bytes = self.bytes();
         let text = String::from_utf8_lossy(&bytes);
         let lines: Vec<_> = text.trim_end().lines().collect();
         lines[lines.len().saturating_sub(TAIL_LINES)..].join("\n")
@@ -61,7 +88,12 @@ impl Spool {
     /// Takes in more of the stream. What is past the limit is only counted.
     pub fn push(&mut self, bytes: &[u8]) -> io::Result<()> {
         self.length += bytes.len() as u64;
-        if self.length <= MAX_RESULT_BYTES { self.file.write_all(bytes) } else { Ok(()) }
+        if self.is_over() { Ok(()) } else { self.file.write_all(bytes) }
+    }
+
+    /// Whether it is past the limit.
+    pub fn is_over(&self) -> bool {
+        self.length > MAX_RESULT_BYTES
     }
 
     /// The whole stream.
@@ -118,7 +150,7 @@ mod tests {
     fn a_tail_stays_small_and_keeps_the_end() {
         let mut tail = Tail::default();
         (0..10_000).for_each(|line| tail.push(format!("line {line}\n").as_bytes()));
-        assert!(tail.0.len() <= TAIL_BYTES);
+        assert!(tail.kept.len() <= TAIL_BYTES);
         assert!(tail.text().starts_with("line 9980\n") && tail.text().ends_with("line 9999"));
     }
 }

@@ -3,35 +3,60 @@
 use std::fmt::Display;
 use std::path::Path;
 use std::process;
-use std::time::Duration;
 
 use super::capture::{Spool, read_result, scratch_folder};
-use super::process::Launcher;
-use super::{Failure, files};
+use super::process::{Child, Finished, Place};
+use super::{Failure, Measured, copies, files};
 use crate::formats::{self, Results, Surroundings};
-use crate::model::{Better, Command, Format, MetricId, Output, Unit, text};
+use crate::model::{Benchmark, Better, Command, Format, MetricId, Output, Unit, text};
 
-/// One process run of a command.
+/// One process run of a command, or one on each card at once.
 pub fn measure(
+    entry: &Benchmark,
     command: &Command,
     output: &Output,
-    timeout: Duration,
-    dir: &Path,
-    launcher: &Launcher,
-) -> Result<Results, Failure> {
+    place: &Place,
+) -> Result<Measured, Failure> {
     // A fresh folder each time, so that an old result can never be taken for a new one.
     let scratch = scratch_folder()?;
-    let file = scratch.path().join("results.json");
-    let mut child = prepared(command, dir, &file.to_string_lossy());
-    let is_criterion = matches!(output, Output::Results(reader) if reader.format == Some(Format::Criterion));
-    if is_criterion {
-        child.env("CRITERION_HOME", &file);
-    }
-    let reads_stdout = !command.names_output() && !matches!(output, Output::Wall);
-    let mut spool = reads_stdout.then(Spool::new).transpose()?;
-    let finished = launcher.run(child, timeout, spool.as_mut())?.success("it")?;
+    let file = |copy: usize| {
+        scratch
+            .path()
+            .join(format!("results{}.json", if copy == 0 { String::new() } else { copy.to_string() }))
+    };
+    let child = |(copy, gpus)| {
+        let mut child = prepared(command, place.dir, &file(copy).to_string_lossy());
+        if matches!(output, Output::Results(reader) if reader.format == Some(Format::Criterion)) {
+            child.env("CRITERION_HOME", file(copy));
+        }
+        let log = if entry.per_gpu { format!("{}.{copy}", place.log) } else { place.log.clone() };
+        child.envs(entry.per_gpu.then(|| ("PERF_GATE_GPU_INDEX", copy.to_string())));
+        Child {
+            command: child,
+            gpus,
+            spooled: !command.names_output() && !matches!(output, Output::Wall),
+            log,
+        }
+    };
+    let cards: Vec<&[String]> = if entry.per_gpu { place.gpus.chunks(1).collect() } else { vec![place.gpus] };
+    let finished =
+        place.launcher.run_all(cards.into_iter().enumerate().map(child).collect(), entry.timeout)?;
+    let all = finished
+        .into_iter()
+        .enumerate()
+        .map(|(copy, finished)| read(finished.success("it")?, &file(copy), output));
+    Ok(all.collect::<Result<Vec<_>, _>>().map(|mut all| match &all[..] {
+        [_] => all.remove(0),
+        _ => Results {
+            readings: copies::combine(&all.iter().map(|it| it.readings.clone()).collect::<Vec<_>>()),
+            ..all.remove(0)
+        },
+    }))
+}
 
-    let spool = spool.filter(|_| !(is_criterion && file.is_dir()));
+fn read(mut finished: Finished, file: &Path, output: &Output) -> Measured {
+    // Only Criterion makes a folder of it, and what it prints is then no result.
+    let spool = finished.spool.take().filter(|_| !file.is_dir());
     if spool.is_none() && !file.exists() && !matches!(output, Output::Wall) {
         return Err(finished.failure("it exited with code 0, but wrote nothing to {output}"));
     }
@@ -43,12 +68,12 @@ pub fn measure(
         }
         (Output::Patterns(patterns), spool) => {
             let bytes = spool
-                .map_or_else(|| read_result(&file), Spool::into_bytes)
+                .map_or_else(|| read_result(file), Spool::into_bytes)
                 .map_err(|error| unreadable(&error))?;
             formats::patterns::read(&text::decode_log(&bytes), patterns)
         }
         (Output::Results(reader), None) => {
-            return files::read(&file, reader, None).map_err(|cause| unreadable(&cause));
+            return files::read(file, reader, None).map_err(|cause| unreadable(&cause));
         }
         (Output::Results(reader), Some(spool)) => {
             let bytes = spool.into_bytes().map_err(|error| unreadable(&error))?;

@@ -3,24 +3,30 @@
 mod build;
 mod capture;
 mod command;
+mod copies;
 pub mod files;
 mod kernel;
+mod log_file;
+pub mod orphans;
 mod process;
 mod reaper;
 mod rig;
 mod secrets;
+mod station;
+pub mod watchdog;
 
 pub use build::{Building, build};
 pub use capture::read_result;
 pub use kernel::worker;
-pub use rig::{BaseSetup, Rig, Setup};
+pub use rig::{BaseSetup, Rig};
+pub use station::Setup;
 
-/// Why a process run gave no readings.
+/// What one process run of a benchmark gave, or else what is wrong with the benchmark. The first line is a summary.
+type Measured = Result<crate::formats::Results, String>;
+
+/// Why measuring cannot go on.
 #[derive(Debug, thiserror::Error)]
 enum Failure {
-    /// The benchmark's fault. The first line is a summary.
-    #[error("{0}")]
-    Benchmark(String),
     /// The runner's fault.
     #[error("{0}")]
     Runner(String),

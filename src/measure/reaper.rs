@@ -8,6 +8,8 @@ use nix::sys::signal::{Signal, kill};
 use nix::sys::wait::{Id, WaitPidFlag, waitid, waitpid};
 use nix::unistd::Pid;
 
+use crate::device::Process;
+
 /// Between TERM and KILL. With the wait after KILL, it fits well within a CI cancel's 7 s.
 const GRACE: Duration = Duration::from_millis(1500);
 
@@ -67,18 +69,8 @@ fn family() -> HashMap<Pid, Vec<Pid>> {
     if waitid(Id::All, WaitPidFlag::WEXITED | WaitPidFlag::WNOHANG | WaitPidFlag::WNOWAIT).is_err() {
         return family;
     }
-    let parent_and_child = |entry: std::fs::DirEntry| {
-        let child = entry.file_name().to_str()?.parse().ok()?;
-        let stat = std::fs::read(entry.path().join("stat")).ok()?;
-        // The name in brackets may hold anything; the state and the parent follow it.
-        let parent =
-            String::from_utf8_lossy(&stat).rsplit_once(')')?.1.split_whitespace().nth(1)?.parse().ok()?;
-        Some((Pid::from_raw(parent), Pid::from_raw(child)))
-    };
-    for (parent, child) in
-        std::fs::read_dir("/proc").into_iter().flatten().flatten().filter_map(parent_and_child)
-    {
-        family.entry(parent).or_default().push(child);
+    for Process { pid, parent, .. } in Process::all() {
+        family.entry(Pid::from_raw(parent as i32)).or_default().push(Pid::from_raw(pid as i32));
     }
     family
 }

@@ -3,34 +3,12 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::time::{Duration, Instant};
 
+use super::Failure;
 use super::build::{Building, Builds};
-use super::process::Launcher;
-use super::{Failure, command, kernel};
-use crate::device::{Claim, Device, Permission};
+use super::station::{Setup, Station, Turn};
+use crate::device::Permission;
 use crate::formats::Results;
-use crate::model::{
-    Base, Benchmark, Cancel, ClockMode, Plan, Reading, Readings, Run, Selection, Side, SmClock, Workload,
-};
-
-/// A spoiled run is tried this often in all before the runner is called unfit.
-const ATTEMPTS: u32 = 3;
-
-/// Everything that a series of measurements depends on.
-#[derive(Debug, Clone, Copy)]
-pub struct Setup<'a> {
-    /// The config.
-    pub plan: &'a Plan,
-    /// Which of its benchmarks to run, and which of their results to keep.
-    pub selection: &'a Selection,
-    /// Where to run them.
-    pub device: &'a Device,
-    /// What to do to the clocks.
-    pub clocks: (ClockMode, SmClock),
-    /// Whether they may be changed at all.
-    pub permission: Permission,
-    /// The request to stop.
-    pub cancel: &'a Cancel,
-}
+use crate::model::{Base, Benchmark, ClockMode, Plan, Reading, Readings, Run, Side, Workload};
 
 /// The base commit of a paired check.
 #[derive(Debug, Clone)]
@@ -54,6 +32,7 @@ struct Tree<'a> {
 
 struct Progress<'a> {
     entry: &'a Benchmark,
+    cards: usize,
     runs: usize,
     time: Duration,
 }
@@ -61,8 +40,9 @@ struct Progress<'a> {
 /// Measurements in progress.
 pub struct Rig<'a> {
     setup: Setup<'a>,
-    launcher: Launcher<'a>,
-    claim: Option<Claim>,
+    station: Option<Station<'a>>,
+    /// How many cards the check has to itself.
+    claimed: usize,
     head: Tree<'a>,
     base: Option<Tree<'a>>,
     /// The entries whose first run goes without the base.
@@ -91,8 +71,8 @@ impl<'a> Rig<'a> {
         });
         let mut rig = Self {
             setup,
-            launcher: Launcher::new(setup.device.gpu.as_ref().map(|gpu| gpu.uuid()), setup.cancel),
-            claim: None,
+            station: None,
+            claimed: 0,
             head: tree(setup.plan, Building::Always),
             base: base.map(|base| tree(base.plan, base.building)),
             screened,
@@ -105,15 +85,25 @@ impl<'a> Rig<'a> {
     }
 
     fn prepare(&mut self) -> Result<(), Failure> {
-        let Setup { plan, selection, device, clocks, permission, cancel } = self.setup;
-        for entry in selection.entries(plan) {
-            if device.gpu.is_none() && entry.optional {
-                self.retire(Side::Head, &entry.name, Reading::Skipped("no GPU".into()));
-            } else if device.gpu.is_none() && matches!(entry.workload, Workload::Kernel(_)) {
-                let fault = format!("`{}` needs a GPU, and there is no NVIDIA driver here", entry.name);
-                self.run.conditions.faults.push(format!("{fault}; `optional = true` would skip it"));
-            } else {
-                self.enlist(Side::Head, &entry.name)?;
+        let setup @ Setup { plan, selection, devices, terms, .. } = self.setup;
+        self.station = Some(Station::new(setup)?);
+        self.run.gpus = Some(devices.len());
+        let has_gpu = devices.iter().any(|device| device.gpu.is_some());
+        let entries = selection.entries(plan);
+        self.claimed = entries.iter().flat_map(|entry| setup.cards_for(entry)).max().unwrap_or(0);
+        for entry in entries {
+            match setup.cards_for(entry) {
+                Ok(_) => self.enlist(Side::Head, &entry.name)?,
+                Err(why) if entry.optional => self.retire(
+                    Side::Head,
+                    &entry.name,
+                    Reading::Skipped(if has_gpu { format!("it {why}") } else { "no GPU".into() }),
+                ),
+                Err(why) => self
+                    .run
+                    .conditions
+                    .faults
+                    .push(format!("`{}` {why}; `optional = true` would skip it", entry.name)),
             }
         }
         for entry in self.live() {
@@ -121,16 +111,13 @@ impl<'a> Rig<'a> {
                 self.enlist(Side::Base, &entry.name)?;
             }
         }
-        match &device.gpu {
-            Some(gpu) if !self.head.live.is_empty() => {
-                self.claim = Some(Claim::take(gpu, clocks, permission, cancel)?)
-            }
-            None if clocks.0 == ClockMode::Require && permission != Permission::Vetoed => {
-                return Err(Failure::Runner("locked clocks are required, but there is no GPU here".into()));
-            }
-            _ => {}
+        if !has_gpu && terms.clocks.0 == ClockMode::Require && terms.permission != Permission::Vetoed {
+            return Err(Failure::Runner("locked clocks are required, but there is no GPU here".into()));
         }
-        Ok(())
+        self.station
+            .as_mut()
+            .filter(|_| !self.head.live.is_empty())
+            .map_or(Ok(()), |station| station.claim(self.claimed))
     }
 
     /// Builds an entry on one side and makes it live there. For the base, this happens at most once.
@@ -138,13 +125,18 @@ impl<'a> Rig<'a> {
         if side == Side::Base && !self.run.base.as_mut().is_some_and(|base| base.tried.insert(name.into())) {
             return Ok(());
         }
-        let launcher = self.launcher;
-        let Some((tree, _)) = self.side(side) else { return Ok(()) };
+        let tree = if side == Side::Head { Some(&mut self.head) } else { self.base.as_mut() };
+        let Some((tree, station)) = tree.zip(self.station.as_ref()) else { return Ok(()) };
         let Some(entry) = tree.plan.benchmark(name) else { return Ok(()) };
-        match tree.builds.ensure(entry, &tree.plan.dir, &launcher) {
-            Ok(()) => drop(tree.live.insert(&entry.name, Progress { entry, runs: 0, time: Duration::ZERO })),
-            Err(Failure::Benchmark(cause)) => self.retire(side, name, Reading::Failed(cause)),
-            Err(other) => return Err(other),
+        // A base that wants other cards would give other ids, and so no pair.
+        let Some(cards) = self.setup.cards_for(entry).ok().filter(|cards| *cards <= self.claimed) else {
+            return Ok(());
+        };
+        match tree.builds.ensure(entry, &station.place(side, name, &tree.plan.dir, cards))? {
+            None => {
+                drop(tree.live.insert(&entry.name, Progress { entry, cards, runs: 0, time: Duration::ZERO }))
+            }
+            Some(cause) => self.retire(side, name, Reading::Failed(cause)),
         }
         Ok(())
     }
@@ -184,32 +176,74 @@ impl<'a> Rig<'a> {
             .collect()
     }
 
-    /// Gives a live entry one more process run, or one more pair of them.
-    pub fn measure(&mut self, entry: &Benchmark) {
-        if let Err(failure) = self.take_turns(&entry.name) {
+    /// A round's entries in the groups that are measured together: each command alone, and all kernels.
+    pub fn groups(entries: Vec<&'a Benchmark>) -> Vec<Vec<&'a Benchmark>> {
+        let (kernels, commands): (Vec<_>, Vec<_>) =
+            entries.into_iter().partition(|entry| matches!(entry.workload, Workload::Kernel(_)));
+        commands
+            .into_iter()
+            .map(|entry| vec![entry])
+            .chain((!kernels.is_empty()).then_some(kernels))
+            .collect()
+    }
+
+    /// Gives each live entry of a group one more process run, or one more pair of them.
+    pub fn measure(&mut self, group: &[&Benchmark]) {
+        if let Err(failure) = self.take_turns(group) {
             self.abort(&failure);
         }
     }
 
-    fn take_turns(&mut self, name: &str) -> Result<(), Failure> {
-        if !self.screened.remove(name) {
-            self.enlist(Side::Base, name)?;
+    fn take_turns(&mut self, group: &[&Benchmark]) -> Result<(), Failure> {
+        let mut orders = Vec::new();
+        for Benchmark { name, .. } in group {
+            if !self.screened.remove(name.as_str()) {
+                self.enlist(Side::Base, name)?;
+            }
+            let runs = |side| self.progress(side, name).map(|so_far| so_far.runs);
+            orders.push((name.as_str(), Side::turns(runs(Side::Head).unwrap_or(0), runs(Side::Base))));
         }
-        let runs = |side| self.progress(side, name).map(|so_far| so_far.runs);
-        for &side in Side::turns(runs(Side::Head).unwrap_or(0), runs(Side::Base)) {
-            let Some(entry) =
-                self.progress(Side::Head, name).and(self.progress(side, name)).map(|so_far| so_far.entry)
-            else {
-                continue;
-            };
-            let start = Instant::now();
-            match self.valid_run(side, entry) {
-                Ok(results) => self.keep(side, name, results, start.elapsed()),
-                Err(Failure::Benchmark(cause)) => self.retire(side, name, Reading::Failed(cause)),
-                Err(failure) => return Err(failure),
+        for step in 0..2 {
+            for turn in self.turns(orders.iter().filter_map(|(name, sides)| Some((*name, *sides.get(step)?))))
+            {
+                let (start, Some(station)) = (Instant::now(), &mut self.station) else { continue };
+                let measured = station.valid_run(&turn)?;
+                let took = start.elapsed() / turn.entries.len() as u32;
+                for (entry, measured) in turn.entries.iter().zip(measured) {
+                    match measured {
+                        Ok(results) => self.keep(turn.side, &entry.name, results, took),
+                        Err(cause) => self.retire(turn.side, &entry.name, Reading::Failed(cause)),
+                    }
+                }
             }
         }
         Ok(())
+    }
+
+    /// The process runs that it takes to run each of these entries on its side.
+    fn turns<'n>(&self, wanted: impl Iterator<Item = (&'n str, Side)>) -> Vec<Turn<'a>> {
+        let mut turns: Vec<Turn> = Vec::new();
+        for (name, side) in wanted {
+            let Some(&Progress { entry, cards, .. }) =
+                self.progress(Side::Head, name).and(self.progress(side, name))
+            else {
+                continue;
+            };
+            let is_paired = self.progress(Side::Base, name).is_some();
+            let is_kernel = |entry: &Benchmark| matches!(entry.workload, Workload::Kernel(_));
+            let fits = |turn: &&mut Turn| {
+                let alike = (turn.side, turn.cards, turn.is_paired, turn.entries[0].shared_gpu)
+                    == (side, cards, is_paired, entry.shared_gpu);
+                alike && is_kernel(entry) && is_kernel(turn.entries[0])
+            };
+            let plan =
+                self.base.as_ref().filter(|_| side == Side::Base).map_or(self.head.plan, |tree| tree.plan);
+            match turns.iter_mut().find(fits) {
+                Some(turn) => turn.entries.push(entry),
+                None => turns.push(Turn { side, dir: &plan.dir, entries: vec![entry], cards, is_paired }),
+            }
+        }
+        turns
     }
 
     /// The measurements so far.
@@ -219,8 +253,16 @@ impl<'a> Rig<'a> {
 
     /// Gives the device back.
     pub fn finish(mut self) -> Run {
-        if let Some(claim) = self.claim.take() {
-            self.run.warnings.extend(claim.release(&mut self.run.conditions));
+        if let Some(station) = &mut self.station {
+            let capped = station.capped.iter().map(|name| {
+                format!(
+                    "{name}: this change hits the power cap under the clock lock, which counts against it"
+                )
+            });
+            self.run.warnings.extend(capped.filter(|_| !self.run.cut_short));
+            self.run.warnings.extend(
+                station.cards.take().into_iter().flat_map(|cards| cards.release(&mut self.run.conditions)),
+            );
         }
         let measured = self.head.live.iter().filter(|(_, so_far)| so_far.runs > 0);
         self.run.pace =
@@ -228,39 +270,16 @@ impl<'a> Rig<'a> {
         self.run
     }
 
-    /// Repeats a run that the card spoiled. The figures play no part in that, so it biases nothing.
-    fn valid_run(&mut self, side: Side, entry: &Benchmark) -> Result<Results, Failure> {
-        let plan = self.side(side).map(|(tree, _)| tree.plan).unwrap_or(self.setup.plan);
-        let (dir, launcher) = (&plan.dir, &self.launcher);
-        let once = || match &entry.workload {
-            Workload::Command(command, output) => {
-                command::measure(command, output, entry.timeout, dir, launcher)
-            }
-            Workload::Kernel(kernel) => kernel::measure(kernel, entry.timeout, dir, launcher)
-                .map(|readings| Results { readings, ..Results::default() }),
-        };
-        let Some(claim) = &mut self.claim else { return once() };
-        let mut attempts = 1;
-        loop {
-            match claim.watch(once)? {
-                (Ok(_), Some(spoiled)) if attempts == ATTEMPTS => return Err(spoiled.into()),
-                (Ok(_), Some(spoiled)) => log::warn!("repeating a run of {}: {spoiled}", entry.name),
-                (result, _) => return result,
-            }
-            attempts += 1;
-        }
-    }
-
     fn keep(&mut self, side: Side, name: &str, Results { readings, warnings, .. }: Results, took: Duration) {
         self.run.warnings.extend(warnings.iter().map(|warning| format!("{name}: {warning}")));
         let Setup { plan, selection, .. } = self.setup;
-        if let Some(claim) = &self.claim {
-            self.run.conditions.clocks = claim.clocks();
+        if let Some(cards) = self.station.as_ref().and_then(|station| station.cards.as_ref()) {
+            self.run.conditions.clocks = cards.clocks();
         }
         let Some((tree, all)) = self.side(side) else { return };
         let Some(so_far) = tree.live.get_mut(name) else { return };
         (so_far.runs, so_far.time) = (so_far.runs + 1, so_far.time + took);
-        let mut readings = readings.under(name);
+        let mut readings = readings.under(&so_far.entry.prefix(so_far.cards));
         readings.retain(|id| selection.includes(id, plan));
         all.absorb(readings);
         all.require_runs(name, so_far.runs);

@@ -13,6 +13,11 @@ impl Cancel {
         u8::try_from(self.0.load(Ordering::SeqCst)).ok().filter(|&signal| signal != 0)
     }
 
+    /// Asks to stop, for a cause other than a signal.
+    pub fn raise(&self) {
+        self.0.store(1, Ordering::SeqCst);
+    }
+
     /// Whether to stop.
     pub fn is_set(&self) -> bool {
         self.signal().is_some()

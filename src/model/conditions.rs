@@ -188,6 +188,9 @@ pub struct Conditions {
     pub clocks: Clocks,
     /// The lowest and highest SM clock read while the card was working.
     pub sm_mhz: Option<(u32, u32)>,
+    /// The highest temperature that was read.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub temperature_c: Option<u32>,
     /// What kept the runner from giving valid measurements.
     pub faults: Vec<String>,
     /// Which card it was.

@@ -1,5 +1,6 @@
 //! A CUDA kernel with everything needed to launch it. It travels to the worker process as JSON.
 
+use std::collections::BTreeMap;
 use std::path::PathBuf;
 
 use serde::{Deserialize, Serialize};
@@ -13,14 +14,46 @@ pub struct Kernel {
     pub entry: String,
     /// The state of the L2 cache at each launch.
     pub cache: Cache,
+    /// Whether a sample is a CUDA graph of many launches.
+    pub graph: bool,
+    /// The units whose peak its `flops` are set against.
+    pub math: Math,
+    /// Folders of headers.
+    pub include: Vec<PathBuf>,
     /// One for each combination of the axes.
     pub launches: Vec<Launch>,
+    /// Where an axis is split: for each number of cards, one card's part of those launches, or why there is none.
+    #[serde(skip)]
+    pub parts: BTreeMap<usize, Result<Vec<Launch>, String>>,
+}
+
+impl Kernel {
+    /// What each of so many cards runs.
+    pub fn on(&self, cards: usize) -> Result<Self, String> {
+        let launches = match self.parts.get(&cards) {
+            None if !self.parts.is_empty() => {
+                return Err(format!("an axis is split between at most {} cards", self.parts.len()));
+            }
+            part => part.cloned().unwrap_or_else(|| Ok(self.launches.clone()))?,
+        };
+        Ok(Self { launches, parts: BTreeMap::new(), ..self.clone() })
+    }
+}
+
+/// The units that do a kernel's arithmetic.
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, clap::ValueEnum)]
+pub enum Math {
+    /// The FP32 lanes.
+    #[default]
+    Fp32,
+    /// The tensor cores, on dense 16-bit input.
+    Tensor,
 }
 
 /// Where a kernel's code is. Paths are relative to the config's folder.
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
 pub enum KernelSource {
-    /// In the PTX embedded in perf-gate.
+    /// In the PTX embedded in perf-gate, or one of its two transfers.
     Builtin,
     /// A `.cu` file, for NVRTC.
     Cuda(PathBuf),
@@ -51,6 +84,12 @@ pub struct Launch {
     pub args: Vec<Argument>,
     /// The bytes that one launch moves.
     pub bytes: Option<f64>,
+    /// Its floating-point operations.
+    pub flops: Option<f64>,
+    /// The dynamic shared memory of a block.
+    pub shared_bytes: u32,
+    /// Macros for the compiler, as `NAME=value`.
+    pub defines: Vec<String>,
 }
 
 impl Launch {
@@ -120,3 +159,4 @@ pub enum Fill {
 super::serde_as_choice!(Cache, "state of the cache");
 super::serde_as_choice!(Element, "type");
 super::serde_as_choice!(Fill, "fill");
+super::serde_as_choice!(Math, "kind of math");

@@ -130,12 +130,38 @@ pub struct Benchmark {
     pub tags: Vec<String>,
     /// Skipped on a machine without a GPU.
     pub optional: bool,
+    /// How many cards it runs on, where it says.
+    pub gpus: Option<Gpus>,
+    /// Whether a command runs as one copy for each of them.
+    pub per_gpu: bool,
+    /// Whether other processes on the GPU are part of it, as a server is.
+    pub shared_gpu: bool,
+}
+
+/// A number of cards.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum Gpus {
+    /// Every visible one.
+    All,
+    /// So many; at least one.
+    Exactly(usize),
+}
+
+impl Gpus {
+    /// In an id, this comes between the config name and the count.
+    pub const IN_ID: &str = "/gpus=";
 }
 
 impl Benchmark {
+    /// The start of its ids when it runs on so many cards.
+    pub fn prefix(&self, cards: usize) -> String {
+        if self.gpus.is_some() { format!("{}{}{cards}", self.name, Gpus::IN_ID) } else { self.name.clone() }
+    }
+
     /// The benchmark ids that it will report, where the config alone tells.
     pub fn known_ids(&self) -> Option<Vec<String>> {
         match &self.workload {
+            _ if self.gpus.is_some() => None,
             Workload::Kernel(kernel) => {
                 Some(kernel.launches.iter().map(|launch| launch.id_under(&self.name)).collect())
             }

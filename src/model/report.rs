@@ -4,7 +4,7 @@ use std::fmt;
 
 use serde::{Deserialize, Serialize};
 
-use super::{Better, Change, Conditions, Figure, MetricId, Series, Shard, Subtype, Unit};
+use super::{Better, Change, Conditions, Details, Figure, MetricId, Series, Shard, Subtype, Unit};
 
 /// What a check concluded about one metric, worst first.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
@@ -119,8 +119,9 @@ pub struct Finding {
     pub sd: Option<f64>,
     /// How perf-gate timed it, if it did.
     pub method: Option<String>,
-    /// The bytes that one launch of a kernel moves.
-    pub bytes: Option<f64>,
+    /// Of a kernel, or of a run on several cards.
+    #[serde(flatten)]
+    pub details: Details,
     /// Why the verdict is what it is, where the figures do not say.
     pub note: Option<String>,
     /// Each process run.
@@ -153,7 +154,7 @@ impl Finding {
             mean: None,
             sd: None,
             method: None,
-            bytes: None,
+            details: Details::default(),
             note: None,
             figures: Vec::new(),
             base_figures: Vec::new(),
@@ -165,7 +166,13 @@ impl Finding {
         let unit = self.unit.clone().filter(|unit| *unit == unit.base())?;
         let figures =
             if self.figures.is_empty() { vec![Figure::single(self.value?)] } else { self.figures.clone() };
-        Some(Series { unit, better: self.better?, method: self.method.clone(), bytes: self.bytes, figures })
+        Some(Series {
+            unit,
+            better: self.better?,
+            method: self.method.clone(),
+            details: self.details.clone(),
+            figures,
+        })
     }
 
     /// Whether the change under test brings its own baseline for this.

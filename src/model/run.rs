@@ -77,6 +77,32 @@ impl Figure {
     }
 }
 
+/// What is known of a kernel's work, or of a run on several cards. None of it is judged.
+#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct Details {
+    /// The bytes that one sample moves, on all its cards.
+    pub bytes: Option<f64>,
+    /// Its floating-point operations.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub flops: Option<f64>,
+    /// The most that those cards' memory can move in a second.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub peak_bytes_per_second: Option<f64>,
+    /// The most operations that they can do in a second.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub peak_flops_per_second: Option<f64>,
+    /// The SM clock between the samples, by the card's own counters.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub sm_mhz: Option<u32>,
+    /// How long the timer took, its warm-up included.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub measuring_seconds: Option<f64>,
+    /// Each card's share of the throughput.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub shares: Vec<f64>,
+}
+
 /// One metric over one or more process runs.
 #[derive(Debug, Clone, PartialEq)]
 pub struct Series {
@@ -86,8 +112,8 @@ pub struct Series {
     pub better: Better,
     /// How perf-gate timed it, if it did. Figures from different methods are never compared.
     pub method: Option<String>,
-    /// The bytes that one sample moves, where a time stands for a bandwidth too.
-    pub bytes: Option<f64>,
+    /// What else its first run told.
+    pub details: Details,
     /// A figure per process run. Never empty.
     pub figures: Vec<Figure>,
 }
@@ -95,7 +121,7 @@ pub struct Series {
 impl Series {
     /// Figures in the base unit of `unit`.
     pub fn new(unit: &Unit, better: Better, figures: Vec<Figure>) -> Self {
-        Self { unit: unit.base(), better, method: None, bytes: None, figures }
+        Self { unit: unit.base(), better, method: None, details: Details::default(), figures }
     }
 
     /// Each run's median.
@@ -312,6 +338,8 @@ pub struct Run {
     pub readings: Readings,
     /// The base commit's, under `--against`.
     pub base: Option<Base>,
+    /// How many cards "all" came to.
+    pub gpus: Option<usize>,
     /// How long a process run of each config entry took.
     pub pace: BTreeMap<String, Duration>,
     /// Whether a fault or a signal ended it before the gate was satisfied.

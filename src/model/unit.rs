@@ -99,11 +99,6 @@ impl Unit {
         Self::new("s", "s", 1.0)
     }
 
-    /// The base unit of bandwidth.
-    pub fn bytes_per_second() -> Self {
-        Self::new("B/s", "B/s", 1.0)
-    }
-
     /// The base unit of this unit's kind.
     pub fn base(&self) -> Self {
         Self::new(&self.base, &self.base, 1.0)

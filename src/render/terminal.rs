@@ -5,9 +5,10 @@ use anstyle::Style;
 use super::table::{BAD, DOUBTFUL, GOOD, QUIET, remark, table};
 use super::words::{
     acceptance, amounts, mean_and_sd, next_steps, percent, scale, setting, signed_percent, source, tally,
+    throughput,
 };
 use crate::model::text::printable;
-use crate::model::{Finding, Outcome, Report, Unit, Verdict};
+use crate::model::{Finding, Outcome, Report, Verdict};
 
 /// The most rows of one verdict, and remarks of one kind. The JSON report has them all.
 const SHOWN: usize = 50;
@@ -26,7 +27,7 @@ pub fn render(report: &Report) -> String {
         ">threshold",
         ">runs",
         ">mean ± SD",
-        ">bandwidth",
+        ">throughput",
         "baseline of",
     ];
     let mut body = table(header, &shown.iter().map(|finding| row(finding)).collect::<Vec<_>>());
@@ -41,7 +42,15 @@ pub fn render(report: &Report) -> String {
         [(only, note)] => format!("{}: {note}", only.id),
         _ => format!("{} and {} more: {}", alike[0].0.id, alike.len() - 1, alike[0].1),
     });
+    let shares = shown.iter().filter(|finding| !finding.details.shares.is_empty()).map(|finding| {
+        format!(
+            "{}: its cards' shares are {}",
+            finding.id,
+            finding.details.shares.iter().map(|share| percent(*share)).collect::<Vec<_>>().join(", ")
+        )
+    });
     let after = [
+        remarks(QUIET, "note", &shares.collect::<Vec<_>>()),
         remarks(QUIET, "note", &notes.collect::<Vec<_>>()),
         remarks(DOUBTFUL, "warning", &report.warnings),
         remarks(BAD, "error", &report.unreadable),
@@ -98,10 +107,7 @@ fn row(finding: &Finding) -> (Style, [String; 11]) {
         finding.threshold.map(percent),
         (finding.runs > 0).then(|| finding.runs.to_string()),
         spread,
-        finding
-            .bytes
-            .zip(finding.value)
-            .map(|(bytes, seconds)| Unit::bytes_per_second().show(bytes / seconds)),
+        throughput(finding),
         source(finding),
     ];
     (style, cells.map(Option::unwrap_or_default))

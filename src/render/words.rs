@@ -73,6 +73,21 @@ pub fn amounts(finding: &Finding) -> [Option<String>; 2] {
         .map(|value| unit.as_ref().zip(value).map(|(unit, x)| format!("{} {unit}", unit.number(x))))
 }
 
+/// "2.958 TB/s (88%)": a kernel's rates, with their shares of the card's peak.
+pub fn throughput(finding: &Finding) -> Option<String> {
+    let (details, seconds) = (&finding.details, finding.value?);
+    let rate = |amount: Option<f64>, peak: Option<f64>, unit: &str| {
+        let rate = amount? / seconds;
+        let share = peak.map(|peak| format!(" ({:.0}%)", 100.0 * rate / peak)).unwrap_or_default();
+        Some(unit.parse::<Unit>().ok()?.show(rate) + &share)
+    };
+    let rates = [
+        rate(details.bytes, details.peak_bytes_per_second, "B/s"),
+        rate(details.flops, details.peak_flops_per_second, "FLOP/s"),
+    ];
+    rates.into_iter().flatten().reduce(|first, second| format!("{first}, {second}"))
+}
+
 /// A finding as one sentence.
 pub fn describe(finding: &Finding) -> String {
     let figures = match (amounts(finding), finding.change.zip(finding.threshold)) {

@@ -19,7 +19,7 @@ pub struct Checkout {
 }
 
 /// Outside the repository, where build tools that look upwards would find the wrong project.
-fn cache_dir() -> PathBuf {
+pub fn cache_dir() -> PathBuf {
     let named = |name| std::env::var_os(name).filter(|value| !value.is_empty()).map(PathBuf::from);
     let usual = || named("XDG_CACHE_HOME").or_else(|| Some(std::env::home_dir()?.join(".cache")));
     named("PERF_GATE_CACHE_DIR")

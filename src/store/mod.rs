@@ -12,7 +12,7 @@ mod yaml;
 
 use std::path::PathBuf;
 
-pub use checkout::Checkout;
+pub use checkout::{Checkout, cache_dir};
 #[cfg(any(test, feature = "internals"))]
 pub use file::{edit, parse};
 pub use folder::{Folder, Writer};

@@ -5,21 +5,21 @@ use nix::sys::signal::Signal;
 
 use crate::sandbox::{H100, Sandbox};
 
-const SET: &str = "nvmlDeviceSetGpuLockedClocks";
-const LOCK: &str = "clocks.mode = 'lock'";
+pub const SET: &str = "nvmlDeviceSetGpuLockedClocks";
+pub const LOCK: &str = "clocks.mode = 'lock'";
 
-fn uuid() -> String {
+pub fn uuid() -> String {
     Gpu::h100(0).uuid
 }
 
-fn locking(gpu: Gpu, settings: &str, script: &str) -> Sandbox {
+pub fn locking(gpu: Gpu, settings: &str, script: &str) -> Sandbox {
     let sandbox = Sandbox::locking(&State::with([gpu]));
     sandbox.bench(settings, script).baseline();
     sandbox
 }
 
 #[track_caller]
-fn assert_clean(sandbox: &Sandbox) {
+pub fn assert_clean(sandbox: &Sandbox) {
     assert_eq!(sandbox.fake.locked(&uuid()), None);
     assert!(!sandbox.list("locks").iter().any(|name| name.ends_with(".journal")));
 }

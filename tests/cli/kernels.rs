@@ -5,7 +5,7 @@ use fake_nvidia::{Gpu, State};
 use crate::sandbox::Sandbox;
 
 fn with_kernel(sandbox: &Sandbox, entry: &str, settings: &str) {
-    let ptx = ["work", "endless", "bad_address"]
+    let ptx = ["work", "endless", "bad_address", "deadlock", "crash"]
         .map(|name| format!(".entry {name}(.param .u64 a, .param .u32 n) {{}}\n"));
     sandbox.write("k.ptx", ptx.concat()).config(&format!(
         "[[benchmark]]\nname = 'k'\ntimeout = '3s'\n[benchmark.kernel]\nfile = 'k.ptx'\nentry = '{entry}'\n\
@@ -39,6 +39,8 @@ fn a_faulty_kernel_fails_with_its_cause() {
     for (entry, args, cause) in [
         ("bad_address", ARGS, "outside a buffer"),
         ("endless", ARGS, "timed out"),
+        ("deadlock", ARGS, "unset CUDA_LAUNCH_BLOCKING"),
+        ("crash", ARGS, "SIGABRT"),
         ("absent", ARGS, "no kernel `absent`"),
         ("work", "args = [{ i64 = 1 }, { i64 = 1 }]\n", "take [8, 4] bytes, but `args` gives [8, 8]"),
     ] {
@@ -65,4 +67,48 @@ fn without_a_gpu_a_kernel_is_unfit_unless_optional() {
     assert!(report["subtype"].as_str().unwrap().starts_with("cpu_"));
     let ran = sandbox.bench(&format!("{kernel}optional = true"), "").check("").exits(0);
     assert_eq!(ran.verdicts(), ["pass bench", "skipped k"]);
+}
+
+#[test]
+fn one_worker_times_a_round_and_is_replaced_after_a_fault() {
+    for (middle, workers, verdict) in
+        [("work", 1, "new b"), ("bad_address", 2, "failed b"), ("crash", 2, "failed b")]
+    {
+        let sandbox = Sandbox::new();
+        let entry = |(name, entry)| {
+            format!(
+                "[[benchmark]]\nname = '{name}'\nkernel = {{ file = 'k.ptx', entry = '{entry}', grid = 1000, block = 1 }}\n"
+            )
+        };
+        sandbox.write("k.ptx", format!(".entry work() {{}}\n.entry {middle}() {{}}"));
+        let mut verdicts = sandbox
+            .config(&[("a", "work"), ("b", middle), ("c", "work")].map(entry).concat())
+            .check("")
+            .verdicts();
+        verdicts.sort_by_key(|line| line.chars().last());
+        assert_eq!(
+            (verdicts, sandbox.fake.calls().len()),
+            (["new a", verdict, "new c"].map(String::from).into(), workers)
+        );
+    }
+}
+
+#[test]
+fn a_graph_gives_the_time_of_one_launch_and_the_report_has_the_clock_and_peaks() {
+    let sandbox = Sandbox::new();
+    with_kernel(&sandbox, "work", &format!("{ARGS}grid = 'n'\ngraph = true\nflops = '33454 * n'"));
+    let result = sandbox.check("").says("33.45 TFLOP/s (50%)").first();
+    assert_eq!((&result["method"], &result["sm_mhz"]), (&"graph-hot".into(), &1980.into()));
+}
+
+#[test]
+fn a_built_in_that_computes_wrongly_gives_no_figure() {
+    for name in ["copy", "triad", "reduce", "fp32", "tensor", "launch", "h2d", "d2h"] {
+        let axes = if name == "launch" { "" } else { "kernel.axes.n = [1024]" };
+        let sandbox = Sandbox::on(&State::with([Gpu { corrupt: true, ..Gpu::h100(0) }]));
+        sandbox.config(&format!("[[benchmark]]\nname = 'k'\nkernel.builtin = '{name}'\n{axes}"));
+        sandbox.run("rebaseline --runs 1").exits(4).says("wrong");
+        sandbox.fake.set(&State::one_h100());
+        sandbox.run("rebaseline --runs 1").exits(0);
+    }
 }

@@ -15,6 +15,10 @@ mod formats;
 #[cfg(feature = "github")]
 mod github;
 mod kernels;
+#[cfg(feature = "clock-control")]
+mod kills;
 mod manual;
 mod rebaseline;
 mod sandbox;
+mod several_cards;
+mod watching;

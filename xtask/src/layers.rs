@@ -71,7 +71,7 @@ fn violations(path: &str, source: &str) -> Result<Vec<String>> {
         }
         let does_io = (prefix == ["std"] && IO_MODULES.contains(&name))
             || (prefix.is_empty() && PRINTING.contains(&name));
-        if PURE.contains(&module) && does_io {
+        if PURE.contains(&module) && does_io && !path.ends_with("/tests.rs") {
             problems.push(format!("`{module}` does no I/O, but uses `{name}`"));
         }
         if let Some((_, home)) = HOMES.iter().find(|(heavy, home)| prefix == [*heavy] && *home != module) {

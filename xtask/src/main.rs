@@ -5,6 +5,7 @@ mod bundle;
 mod layers;
 mod openapi;
 mod ptx;
+mod soak;
 mod speed;
 mod subtypes;
 
@@ -23,6 +24,8 @@ enum Task {
     GpuBundle,
     /// Replay recorded and synthetic noise through the decision code, and hold it to its targets
     Accuracy(accuracy::Args),
+    /// Kill perf-gate at random moments, against the fake NVML, and see that nothing is left
+    Soak(soak::Args),
     /// Measure time and memory on large inputs, and hold them to their targets
     Speed(speed::Args),
     /// Add the products in a CSV of PCI IDs to the subtype table
@@ -32,7 +35,7 @@ enum Task {
     },
     /// Validate the exchanges that the tests recorded in REQUEST_LOG against GitHub's OpenAPI description
     Openapi { description: PathBuf, log: PathBuf },
-    /// Compile kernels/builtins.cu to the PTX that perf-gate embeds; needs NVRTC 12.0 and no GPU
+    /// Compile the built-in kernels to the PTX that perf-gate embeds; needs NVRTC 12.0 and no GPU
     Ptx,
 }
 
@@ -44,6 +47,7 @@ fn main() -> Result<()> {
         Task::Accuracy(_) if cfg!(debug_assertions) => again_optimised(),
         Task::Accuracy(args) => accuracy::run(&args),
         Task::Openapi { description, log } => openapi::check(&description, &log),
+        Task::Soak(args) => soak::run(&args),
         Task::Speed(args) => speed::run(&args),
         Task::Ptx => ptx::compile(),
     }

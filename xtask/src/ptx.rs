@@ -8,29 +8,44 @@ use perf_gate::internals::text::stable_hash;
 
 use crate::root;
 
-/// Ties the PTX to the source that it came from.
-fn stamp(source: &str) -> String {
-    format!("// Made by `cargo xtask ptx` from builtins.cu ({:016x}). Do not edit.\n", stable_hash(source))
+/// Each source in `kernels/`, and the oldest architecture that it runs on.
+const SOURCES: [(&str, &str); 2] = [("builtins", "compute_60"), ("tensor", "compute_80")];
+
+/// A source's text, and the line that ties its PTX to it.
+fn read(name: &str) -> Result<(String, String)> {
+    let source = fs::read_to_string(root().join(format!("kernels/{name}.cu")))?;
+    let stamp = format!(
+        "// Made by `cargo xtask ptx` from {name}.cu ({:016x}). Do not edit.\n",
+        stable_hash(&source)
+    );
+    Ok((source, stamp))
 }
 
-/// Writes `kernels/builtins.ptx`.
+/// Writes the PTX beside each source.
 pub fn compile() -> Result<()> {
     let how = "`pip install nvidia-cuda-nvrtc-cu12==12.0.140`, and put its lib folder on LD_LIBRARY_PATH";
     // SAFETY: this only loads NVRTC.
     ensure!(unsafe { sys::is_culib_present() }, "NVRTC was not found; {how}");
-    let source = fs::read_to_string(root().join("kernels/builtins.cu"))?;
-    let options = CompileOptions { arch: Some("compute_60"), ..CompileOptions::default() };
-    let ptx = compile_ptx_with_opts(&source, options).map_err(|error| anyhow!("{error}"))?.to_src();
-    // A driver refuses PTX that is newer than itself.
-    ensure!(ptx.contains(".version 8.0\n"), "this NVRTC is too new for old drivers; {how}");
-    Ok(fs::write(root().join("kernels/builtins.ptx"), stamp(&source) + ptx.trim_end() + "\n")?)
+    for (name, arch) in SOURCES {
+        let ((source, stamp), options) =
+            (read(name)?, CompileOptions { arch: Some(arch), ..CompileOptions::default() });
+        let ptx = compile_ptx_with_opts(&source, options).map_err(|error| anyhow!("{error}"))?.to_src();
+        // A driver refuses PTX that is newer than itself.
+        ensure!(ptx.contains(".version 8.0\n"), "this NVRTC is too new for old drivers; {how}");
+        fs::write(root().join(format!("kernels/{name}.ptx")), stamp + ptx.trim_end() + "\n")?;
+    }
+    Ok(())
 }
 
 #[cfg(test)]
 mod tests {
+    use super::*;
+
     #[test]
     fn the_ptx_is_up_to_date() {
-        let stamp = super::stamp(include_str!("../../kernels/builtins.cu"));
-        assert!(include_str!("../../kernels/builtins.ptx").starts_with(&stamp), "run `cargo xtask ptx`");
+        for (name, _) in SOURCES {
+            let ptx = fs::read_to_string(root().join(format!("kernels/{name}.ptx"))).unwrap();
+            assert!(ptx.starts_with(&read(name).unwrap().1), "run `cargo xtask ptx`");
+        }
     }
 }

@@ -6,7 +6,9 @@ use std::path::Path;
 use cudarc::nvrtc::result::{self as nvrtc, NvrtcError};
 use cudarc::nvrtc::sys;
 
+use super::cache::Slot;
 use super::{Fault, toolkit};
+use crate::model::Kernel;
 
 /// Code that the driver can load, and the name that the entry has in it.
 pub struct Compiled {
@@ -14,13 +16,16 @@ pub struct Compiled {
     pub symbol: String,
 }
 
-/// Compiles for a card of this compute capability. `entry` may be a C++ name, such as `gemm<128>`.
+/// Compiles for a card of this compute capability, or finds that done. The entry may be a C++ name, such as `gemm<128>`.
 pub fn compile(
     file: &Path,
-    source: Vec<u8>,
-    entry: &str,
+    kernel: &Kernel,
+    defines: &[String],
     (major, minor): (i32, i32),
+    cache: &Path,
 ) -> Result<Compiled, Fault> {
+    let source =
+        std::fs::read(file).map_err(|error| Fault::Kernel(format!("{}: {error}", file.display())))?;
     // SAFETY: this only loads NVRTC, whose initialisers are harmless. Without it, cudarc would panic.
     if !unsafe { sys::is_culib_present() } {
         let cure = "install the CUDA toolkit and set CUDA_HOME, or give a .ptx or .cubin";
@@ -29,10 +34,14 @@ pub fn compile(
     let text = |bytes: Vec<u8>| {
         CString::new(bytes).map_err(|_| Fault::Kernel(format!("{} holds a NUL byte", file.display())))
     };
+    // Not as options, which also reach NVRTC's own header: `T=float` would break its templates.
+    let lines = defines.iter().map(|define| format!("#define {}\n", define.replacen('=', " ", 1)));
+    let prelude = lines.collect::<String>() + "#line 1\n";
+    let source = [prelude.as_bytes(), source.strip_prefix("\u{feff}".as_bytes()).unwrap_or(&source)].concat();
     let (source, name, entry_name) =
-        (text(source)?, text(file.to_string_lossy().as_bytes().into())?, text(entry.into())?);
-    let includes =
-        [Path::new(".").join(file.parent().unwrap_or(file))].into_iter().chain(toolkit::include_dirs());
+        (text(source)?, text(file.to_string_lossy().as_bytes().into())?, text(kernel.entry.clone().into())?);
+    let own_dirs = [&[Path::new(".").join(file.parent().unwrap_or(file))], &kernel.include[..]].concat();
+    let includes = own_dirs.iter().cloned().chain(toolkit::include_dirs());
     let mut options: Vec<String> = includes.map(|dir| format!("--include-path={}", dir.display())).collect();
 
     let failed =
@@ -40,6 +49,16 @@ pub fn compile(
     // Machine code, where NVRTC knows the card, loads even under a driver older than NVRTC.
     let native = supported_architectures().map_err(failed)?.contains(&(major * 10 + minor));
     options.extend(native.then(|| format!("--gpu-architecture=sm_{major}{minor}")));
+
+    let slot = Slot::of(
+        cache,
+        file,
+        &own_dirs,
+        &format!("{:?} {options:?} {defines:?} {entry_name:?}", version().map_err(failed)?),
+    );
+    if let Some(compiled) = slot.as_ref().and_then(Slot::get) {
+        return Ok(compiled);
+    }
 
     let program = Program(nvrtc::create_program(&source, Some(&name)).map_err(failed)?);
     if program.compile(&entry_name, &options).is_err() {
@@ -50,7 +69,16 @@ pub fn compile(
         )));
     }
     let image = if native { program.cubin() } else { program.ptx() };
-    Ok(Compiled { image: image.map_err(failed)?, symbol: program.symbol(&entry_name).map_err(failed)? })
+    let compiled =
+        Compiled { image: image.map_err(failed)?, symbol: program.symbol(&entry_name).map_err(failed)? };
+    slot.and_then(|slot| slot.put(&compiled));
+    Ok(compiled)
+}
+
+fn version() -> Result<(i32, i32), NvrtcError> {
+    let (mut major, mut minor) = (0, 0);
+    // SAFETY: the call writes two integers.
+    unsafe { sys::nvrtcVersion(&mut major, &mut minor) }.result().map(|()| (major, minor))
 }
 
 fn supported_architectures() -> Result<Vec<i32>, NvrtcError> {

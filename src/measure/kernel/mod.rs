@@ -1,31 +1,38 @@
 //! Benchmarks that are CUDA kernels.
 //!
 //! They run in a worker, which is this program again. A bad address poisons a whole process, and a
-//! fresh process is the unit of evidence anyway.
+//! fresh process is the unit of evidence anyway. One worker times all kernels of a round, since
+//! opening a card costs more than timing them does.
 
+mod blocker;
+mod cache;
+mod card;
 mod compile;
+mod reference;
 mod timer;
 mod toolkit;
 pub mod worker;
 
-use std::path::Path;
-use std::process::Command;
+use std::path::PathBuf;
 use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
 
-use super::Failure;
 use super::capture::scratch_folder;
-use super::process::Launcher;
-use crate::formats;
-use crate::model::{Better, Cache, Kernel, KernelSource, MetricId, Reading, Readings, Unit};
+use super::process::{Child, Place, this_program};
+use super::{Failure, Measured};
+use crate::formats::{self, Results};
+use crate::model::{Better, Details, Kernel, KernelSource, MetricId, Reading, Unit};
 
 /// What the worker is to do.
 #[derive(Debug, Serialize, Deserialize)]
 struct Job {
-    /// The GPU that was identified and locked. The worker refuses any other.
-    uuid: String,
-    kernel: Kernel,
+    /// The GPUs that were identified and locked. The worker uses no other.
+    uuids: Vec<String>,
+    /// Where compiled kernels are kept.
+    cache: PathBuf,
+    /// What each card runs, and the limit on its time.
+    kernels: Vec<(Kernel, Duration)>,
 }
 
 /// Why the worker has no timings.
@@ -37,48 +44,77 @@ enum Fault {
     Runner(String),
 }
 
-/// For each launch, its samples in seconds.
-type Reply = Result<Vec<Vec<f64>>, Fault>;
-
-/// The name of the timing method. Any change that moves figures must change it.
-fn method(cache: Cache) -> &'static str {
-    match cache {
-        Cache::Cold => "events-cold",
-        Cache::Hot => "events-hot",
-    }
+/// Of one launch.
+#[derive(Debug, Serialize, Deserialize)]
+struct Timing {
+    /// In seconds.
+    samples: Vec<f64>,
+    details: Details,
 }
 
-/// One process run of all of a kernel's launches.
-pub fn measure(
-    kernel: &Kernel,
-    timeout: Duration,
-    dir: &Path,
-    launcher: &Launcher,
-) -> Result<Readings, Failure> {
+/// Of one kernel's launches.
+type Reply = Result<Vec<Timing>, Fault>;
+
+/// The name of the timing method. Any change that moves figures must change it.
+fn method(kernel: &Kernel) -> String {
+    format!("{}-{}", if kernel.graph { "graph" } else { "batches" }, kernel.cache)
+}
+
+/// One process run of each kernel. A worker that meets a fault is replaced for those that remain.
+pub fn measure(kernels: &[(Kernel, Duration)], place: &Place) -> Result<Vec<Measured>, Failure> {
+    let mut done = Vec::new();
+    while done.len() < kernels.len() {
+        done.extend(in_one_worker(&kernels[done.len()..], place)?);
+    }
+    Ok(done)
+}
+
+/// Never empty.
+fn in_one_worker(kernels: &[(Kernel, Duration)], place: &Place) -> Result<Vec<Measured>, Failure> {
     let scratch = scratch_folder()?;
-    let (job_file, reply_file) = (scratch.path().join("job.json"), scratch.path().join("reply.json"));
-    let job = Job { uuid: launcher.gpu.unwrap_or_default().into(), kernel: kernel.clone() };
+    let (job_file, reply_file) = (scratch.path().join("job.json"), scratch.path().join("replies.jsonl"));
+    let job =
+        Job { uuids: place.gpus.into(), cache: std::path::absolute(place.cache)?, kernels: kernels.into() };
     std::fs::write(&job_file, serde_json::to_vec(&job).map_err(std::io::Error::from)?)?;
 
-    // This path still runs when a build step has replaced the program's file.
-    let mut worker = Command::new(format!("/proc/{}/exe", std::process::id()));
-    worker.arg(worker::SUBCOMMAND).args([&job_file, &reply_file]).current_dir(dir);
-    if matches!(kernel.source, KernelSource::Cuda(_)) {
-        toolkit::expose_nvrtc(&mut worker, scratch.path())?;
+    let mut command = this_program(worker::SUBCOMMAND);
+    command.args([&job_file, &reply_file]).current_dir(place.dir);
+    if kernels.iter().any(|(kernel, _)| matches!(kernel.source, KernelSource::Cuda(_))) {
+        toolkit::expose_nvrtc(&mut command, scratch.path())?;
     }
-    launcher.run(worker, timeout, None)?.success("the kernel's worker")?;
+    // The worker keeps each kernel's time itself. This is for a worker that cannot.
+    let limit = kernels.iter().fold(2 * worker::START_UP, |sum, (_, limit)| sum.saturating_add(*limit));
+    let finished = place
+        .launcher
+        .run(Child { command, gpus: place.gpus, spooled: false, log: place.log.clone() }, limit)?;
 
-    let reply: Reply = serde_json::from_slice(&std::fs::read(reply_file)?).map_err(std::io::Error::from)?;
-    let timings = reply.map_err(|fault| match fault {
-        Fault::Kernel(cause) => Failure::Benchmark(cause),
-        Fault::Runner(cause) => Failure::Runner(cause),
-    })?;
-    let readings = kernel.launches.iter().zip(timings).map(|(launch, samples)| {
-        let mut reading = formats::reading(&samples, &Unit::seconds(), Better::Lower);
+    let replies = std::fs::read_to_string(reply_file).unwrap_or_default();
+    let mut done = Vec::new();
+    for ((kernel, _), reply) in
+        kernels.iter().zip(replies.lines().map_while(|line| serde_json::from_str::<Reply>(line).ok()))
+    {
+        done.push(match reply {
+            Ok(timings) => Ok(results(kernel, timings)),
+            Err(Fault::Kernel(cause)) => Err(cause),
+            Err(Fault::Runner(cause)) => return Err(Failure::Runner(cause)),
+        });
+    }
+    if done.len() < kernels.len() && done.last().is_none_or(Result::is_ok) {
+        done.push(Err(finished
+            .success("the kernel's worker")
+            .err()
+            .unwrap_or("the kernel's worker gave no reply".into())));
+    }
+    Ok(done)
+}
+
+fn results(kernel: &Kernel, timings: Vec<Timing>) -> Results {
+    let readings = kernel.launches.iter().zip(timings).map(|(launch, timing)| {
+        let mut reading = formats::reading(&timing.samples, &Unit::seconds(), Better::Lower);
         if let Reading::Measured(series) = &mut reading {
-            (series.method, series.bytes) = (Some(method(kernel.cache).into()), launch.bytes);
+            (series.method, series.details) = (Some(method(kernel)), timing.details);
         }
         (MetricId::new(&launch.label, "time"), reading)
     });
-    Ok(readings.collect())
+    Results { readings: readings.collect(), ..Results::default() }
 }

@@ -1,143 +1,76 @@
-//! Times launches with CUDA events.
-//!
-//! A batch of flush, start, kernel, stop is queued behind a delay, so the GPU never waits for the
-//! host between two events, and the time to launch stays out of the figure.
+//! Times one launch on one card or several, batch by batch, until its median is known.
 
-use std::sync::Arc;
+use std::sync::Barrier;
+use std::time::Instant;
 
-use cudarc::driver::sys::{CUdevice_attribute, CUevent_flags};
-use cudarc::driver::{
-    CudaContext, CudaEvent, CudaFunction, CudaModule, CudaSlice, CudaStream, DriverError, LaunchConfig,
-    PushKernelArg,
-};
+use super::card::{BATCH, Card, Work};
+use super::{Fault, Timing};
+use crate::model::{Cache, Details};
+use crate::stats::{Sampler, median};
 
-use crate::model::{Argument, Cache, Fill, Launch};
+/// A kernel that takes longer is sampled singly, so that it stops as soon as it may.
+const LONG_SECONDS: f64 = 0.01;
+/// A starved host can miss one hold. So many are a deadlock.
+const MISSED_HOLDS: u32 = 2;
 
-const BATCH: usize = 25;
-/// Several times what the host takes to queue one sample.
-const DELAY_NS_PER_SAMPLE: u64 = 40_000;
-/// GPU time before the first sample: enough for an idle card to raise its clock.
-const WARM_UP_SECONDS: f64 = 0.02;
-/// As many samples as fit in this much GPU time, within `SAMPLES`.
-const SAMPLING_SECONDS: f64 = 0.5;
-const SAMPLES: (usize, usize) = (5, 100);
+const DEADLOCK: &str = "a deadlock: queueing its launches waited for the GPU, which was being held for them; \
+                        unset CUDA_LAUNCH_BLOCKING, and run it under no debugger or profiler";
 
-/// An argument on the device.
-enum Bound {
-    Buffer(CudaSlice<u8>),
-    Bits32(u32),
-    Bits64(u64),
+/// Gives each item a thread of its own, unless there is only one.
+pub fn each<T: Send, R: Send>(
+    items: &mut [T],
+    work: impl Fn(&mut T) -> Result<R, Fault> + Sync,
+) -> Result<Vec<R>, Fault> {
+    if let [only] = items {
+        return Ok(vec![work(only)?]);
+    }
+    std::thread::scope(|scope| {
+        let threads: Vec<_> = items.iter_mut().map(|item| scope.spawn(|| work(item))).collect();
+        threads
+            .into_iter()
+            .map(|thread| thread.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic)))
+            .collect()
+    })
 }
 
-/// A stream, and what timing on it needs.
-pub struct Timer {
-    stream: Arc<CudaStream>,
-    events: Vec<(CudaEvent, CudaEvent)>,
-    /// As large as the L2 cache, so that writing it evicts everything else.
-    flush: CudaSlice<u8>,
-    delay: CudaFunction,
-    fill: CudaFunction,
-}
-
-impl Timer {
-    /// `builtins` holds the delay and fill kernels.
-    pub fn new(context: &Arc<CudaContext>, builtins: &Arc<CudaModule>) -> Result<Self, DriverError> {
-        // SAFETY: there is one stream, which orders everything. Tracking would add calls between our events.
-        unsafe { context.disable_event_tracking() };
-        let stream = context.new_stream()?;
-        let event = || context.new_event(Some(CUevent_flags::CU_EVENT_DEFAULT));
-        let l2_bytes = context.attribute(CUdevice_attribute::CU_DEVICE_ATTRIBUTE_L2_CACHE_SIZE)?;
-        Ok(Self {
-            events: (0..BATCH).map(|_| Ok((event()?, event()?))).collect::<Result<_, _>>()?,
-            flush: stream.alloc_zeros(l2_bytes.max(1) as usize)?,
-            delay: builtins.load_function("perf_gate_delay")?,
-            fill: builtins.load_function("perf_gate_fill")?,
-            stream,
-        })
+/// A sample is the time of the slowest card.
+pub fn time(lanes: &mut [(&mut Card, Work)], cache: Cache, graph: bool) -> Result<Timing, Fault> {
+    let start = Instant::now();
+    // Whatever the driver loads or grows at a first launch, it does now, with nothing held.
+    each(lanes, |(card, work)| Ok(card.run(work)?))?;
+    let count = if start.elapsed().as_secs_f64() > LONG_SECONDS { 1 } else { BATCH };
+    if graph {
+        each(lanes, |(card, work)| Ok(card.capture(work)?))?;
     }
 
-    /// The samples of one launch, in seconds.
-    pub fn time(
-        &mut self,
-        function: &CudaFunction,
-        launch: &Launch,
-        cache: Cache,
-    ) -> Result<Vec<f64>, DriverError> {
-        let args =
-            (0..).zip(&launch.args).map(|(seed, arg)| self.bind(arg, seed)).collect::<Result<Vec<_>, _>>()?;
-        let config = LaunchConfig {
-            grid_dim: launch.grid.into(),
-            block_dim: launch.block.into(),
-            shared_mem_bytes: 0,
-        };
-        let mut take = |count: usize| {
-            let mut samples = Vec::with_capacity(count);
-            while samples.len() < count {
-                samples.extend(self.batch(
-                    function,
-                    config,
-                    &args,
-                    cache,
-                    BATCH.min(count - samples.len()),
-                )?);
+    let (together, mut sampler) = (Barrier::new(lanes.len()), Sampler::default());
+    let (mut by_card, mut clock, mut missed) = (vec![Vec::new(); lanes.len()], (0, 0), 0);
+    loop {
+        let batches = each(lanes, |(card, work)| Ok(card.batch(work, cache, count, &together)?))?;
+        if batches.iter().any(|(_, held)| held.timed_out) {
+            missed += 1;
+            if missed == MISSED_HOLDS {
+                return Err(Fault::Kernel(DEADLOCK.into()));
             }
-            Ok(samples)
-        };
-        let first = take(1)?[0];
-        let fitting = |seconds: f64| (seconds / first) as usize;
-        take(fitting(WARM_UP_SECONDS).min(SAMPLES.1))?;
-        take(fitting(SAMPLING_SECONDS).clamp(SAMPLES.0, SAMPLES.1))
-    }
-
-    fn bind(&self, argument: &Argument, seed: i32) -> Result<Bound, DriverError> {
-        Ok(match *argument {
-            Argument::Bits32(bits) => Bound::Bits32(bits),
-            Argument::Bits64(bits) => Bound::Bits64(bits),
-            Argument::Buffer { element, len, fill } => {
-                let buffer = self.stream.alloc_zeros((len * element.size()) as usize)?;
-                if fill == Fill::Random {
-                    let (kind, mut call) = (element as i32, self.stream.launch_builder(&self.fill));
-                    call.arg(&buffer).arg(&len).arg(&kind).arg(&seed);
-                    // SAFETY: these are perf_gate_fill's parameters, and it writes `len` elements.
-                    unsafe { call.launch(LaunchConfig::for_num_elems(len.min(1 << 22) as u32)) }?;
-                }
-                Bound::Buffer(buffer)
-            }
-        })
-    }
-
-    fn batch(
-        &mut self,
-        function: &CudaFunction,
-        config: LaunchConfig,
-        args: &[Bound],
-        cache: Cache,
-        count: usize,
-    ) -> Result<Vec<f64>, DriverError> {
-        let (stream, events) = (&self.stream, &self.events[..count]);
-        let one_thread = LaunchConfig { grid_dim: (1, 1, 1), block_dim: (1, 1, 1), shared_mem_bytes: 0 };
-        // SAFETY: this is perf_gate_delay's one parameter, and it touches no memory.
-        unsafe {
-            stream.launch_builder(&self.delay).arg(&(DELAY_NS_PER_SAMPLE * count as u64)).launch(one_thread)
-        }?;
-        for (start, stop) in events {
-            if cache == Cache::Cold {
-                stream.memset_zeros(&mut self.flush)?;
-            }
-            let mut call = stream.launch_builder(function);
-            for arg in args {
-                match arg {
-                    Bound::Buffer(buffer) => call.arg(buffer),
-                    Bound::Bits32(bits) => call.arg(bits),
-                    Bound::Bits64(bits) => call.arg(bits),
-                };
-            }
-            start.record(stream)?;
-            // SAFETY: none can be had, for this is the user's code. That is why it runs in a worker.
-            unsafe { call.launch(config) }?;
-            stop.record(stream)?;
+            continue;
         }
-        stream.synchronize()?;
-        events.iter().map(|(start, stop)| Ok(f64::from(start.elapsed_ms(stop)?) / 1e3)).collect()
+        for (all, (samples, held)) in by_card.iter_mut().zip(&batches) {
+            all.extend_from_slice(samples);
+            clock = (clock.0 + held.clock.0, clock.1 + held.clock.1);
+        }
+        let slowest =
+            (0..count).map(|sample| batches.iter().map(|(samples, _)| samples[sample]).fold(0.0, f64::max));
+        if sampler.add(&slowest.collect::<Vec<_>>()) {
+            break;
+        }
     }
+    let rates: Vec<f64> =
+        by_card.iter().map(|samples| median(&samples[sampler.warm_up()..]).recip()).collect();
+    let details = Details {
+        sm_mhz: (1000 * clock.0).checked_div(clock.1).map(|mhz| mhz as u32),
+        measuring_seconds: Some(start.elapsed().as_secs_f64()),
+        shares: crate::measure::copies::shares(&rates),
+        ..Details::default()
+    };
+    Ok(Timing { samples: sampler.kept().into(), details })
 }

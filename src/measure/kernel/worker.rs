@@ -1,78 +1,184 @@
-//! The worker's side: opens the GPU, loads a kernel and has it timed.
+//! The worker's side: opens the cards, loads each kernel and has it timed.
 
+use std::fs::File;
+use std::io::{self, Write};
 use std::path::Path;
-use std::sync::Arc;
+use std::sync::mpsc::{self, RecvTimeoutError};
+use std::time::Duration;
 
 use cudarc::driver::sys::{self, CUresult};
-use cudarc::driver::{CudaContext, CudaFunction, DriverError};
+use cudarc::driver::{CudaContext, CudaFunction, DriverError, result};
 use cudarc::nvrtc::Ptx;
 
-use super::compile::compile;
-use super::timer::Timer;
-use super::{Fault, Job, Reply};
-use crate::model::{Argument, Kernel, KernelSource, Launch};
+use super::blocker::Pinned;
+use super::card::{Card, Operation};
+use super::compile::{Compiled, compile};
+use super::timer::{each, time};
+use super::{Fault, Job, Reply, Timing, reference};
+use crate::model::{Argument, Details, Kernel, KernelSource, Launch};
 
 /// The hidden subcommand that leads to [`serve`].
 pub const SUBCOMMAND: &str = "kernel-worker";
 
-/// PTX 8.0, which any driver since 525 compiles for its card.
-const BUILTINS: &str = include_str!("../../../kernels/builtins.ptx");
+const TENSOR: &str = include_str!("../../../kernels/tensor.ptx");
+/// Without persistence mode, opening a card takes seconds.
+pub(super) const START_UP: Duration = Duration::from_secs(120);
 
-/// Does the job in one file, and writes the reply to another. stdout is left to the kernel's `printf`.
-pub fn serve(job: &Path, reply: &Path) -> std::io::Result<()> {
+/// Does the job in one file, and writes a line for each kernel to another. stdout is left to the kernel's `printf`.
+///
+/// It ends at the first fault, which may have poisoned the process or left a thread inside the driver.
+pub fn serve(job: &Path, replies: &Path) -> io::Result<()> {
     let job: Job = serde_json::from_slice(&std::fs::read(job)?)?;
-    std::fs::write(reply, serde_json::to_vec(&work(&job))?)
+    let limits: Vec<Duration> = job.kernels.iter().map(|(_, limit)| *limit).collect();
+    let ((opened, opening), (sender, receiver)) = (mpsc::channel::<()>(), mpsc::channel());
+    let (saved, saving) = mpsc::channel();
+    std::thread::spawn(move || {
+        let cards = open(&job.uuids);
+        drop(opened);
+        match cards {
+            Err(fault) => drop(sender.send(Err(fault))),
+            Ok(mut cards) => {
+                let mut replies = job.kernels.iter().map(|(kernel, _)| work(kernel, &mut cards, &job.cache));
+                // The next kernel may crash the process, so it starts only when this reply is safe.
+                replies.any(|reply| sender.send(reply).is_err() || saving.recv().is_err());
+                // The process is about to end, which frees them sooner.
+                std::mem::forget(cards);
+            }
+        }
+    });
+    let mut file = File::create(replies)?;
+    let stuck = opening.recv_timeout(START_UP) == Err(RecvTimeoutError::Timeout);
+    for limit in limits {
+        let endless = || {
+            format!(
+                "it timed out after {}: it is endless or deadlocked, or needs a longer `timeout`",
+                humantime::format_duration(limit)
+            )
+        };
+        let reply: Reply = match receiver.recv_timeout(if stuck { Duration::ZERO } else { limit }) {
+            Ok(reply) => reply,
+            Err(_) if stuck => Err(Fault::Runner("CUDA does not start; see what `nvidia-smi` says".into())),
+            Err(RecvTimeoutError::Timeout) => Err(Fault::Kernel(endless())),
+            Err(RecvTimeoutError::Disconnected) => return Err(io::Error::other("the timer stopped")),
+        };
+        file.write_all(&[serde_json::to_vec(&reply)?, vec![b'\n']].concat())?;
+        if reply.is_err() {
+            break;
+        }
+        saved.send(()).ok();
+    }
+    // SAFETY: all is written. The driver's own clean-up would wait for a kernel that never ends.
+    unsafe { nix::libc::_exit(0) }
 }
 
-fn work(Job { uuid, kernel }: &Job) -> Reply {
-    let unusable = |error| Fault::Runner(format!("{uuid}: CUDA does not work: {}", explain(error)));
+/// A card that is named twice gets a second context, which is how one card stands in for two in a test.
+fn open(uuids: &[String]) -> Result<Vec<Card>, Fault> {
     // SAFETY: this only loads the driver's library. Without it, cudarc would panic.
     if !unsafe { sys::is_culib_present() } {
         return Err(Fault::Runner("kernels need libcuda.so.1, which was not found beside NVML".into()));
     }
-    let context = CudaContext::new(0).map_err(unusable)?;
-    if !is_device(&context, uuid).map_err(unusable)? {
-        return Err(Fault::Runner(format!(
-            "CUDA opened another GPU than {uuid}; is an MPS daemon renumbering them?"
-        )));
+    each(&mut uuids.iter().enumerate().collect::<Vec<_>>(), |(index, uuid)| {
+        let unusable = |error| Fault::Runner(format!("{uuid}: CUDA does not work: {}", explain(error)));
+        let absent =
+            || Fault::Runner(format!("CUDA does not see {uuid}; is an MPS daemon renumbering the GPUs?"));
+        let ordinal = ordinal(uuid).map_err(unusable)?.ok_or_else(absent)?;
+        let context = if uuids[..*index].contains(uuid) {
+            CudaContext::new_non_primary(ordinal, 0)
+        } else {
+            CudaContext::new(ordinal)
+        };
+        context.and_then(Card::new).map_err(unusable)
+    })
+}
+
+fn ordinal(uuid: &str) -> Result<Option<usize>, DriverError> {
+    for ordinal in 0..CudaContext::device_count()? {
+        let mut seen = sys::CUuuid { bytes: [0; 16] };
+        // SAFETY: the device is live, and the call writes one UUID. Only `_v2` tells MIG slices apart.
+        unsafe { sys::cuDeviceGetUuid_v2(&mut seen, result::device::get(ordinal)?) }.result()?;
+        let hex: String = seen.bytes.iter().map(|byte| format!("{byte:02x}")).collect();
+        if uuid.replace('-', "").to_lowercase().ends_with(&hex) {
+            return Ok(Some(ordinal as usize));
+        }
     }
-    let builtins = context.load_module(Ptx::from_src(BUILTINS)).map_err(unusable)?;
-    let mut timer = Timer::new(&context, &builtins).map_err(unusable)?;
-    let function = match &kernel.source {
-        KernelSource::Builtin => builtins.load_function(&kernel.entry).map_err(unusable)?,
-        KernelSource::Cuda(file) | KernelSource::Module(file) => load(&context, file, kernel)?,
-    };
-    let time = |launch: &Launch| {
-        let fault = |cause| Fault::Kernel(format!("{}: {cause}", launch.id_under(&kernel.entry)));
-        check_arguments(&function, &launch.args).map_err(fault)?;
-        timer.time(&function, launch, kernel.cache).map_err(|error| fault(explain(error)))
-    };
-    kernel.launches.iter().map(time).collect()
+    Ok(None)
 }
 
-fn is_device(context: &CudaContext, uuid: &str) -> Result<bool, DriverError> {
-    let mut seen = sys::CUuuid { bytes: [0; 16] };
-    // SAFETY: the device is live, and the call writes one UUID. Only `_v2` tells MIG slices apart.
-    unsafe { sys::cuDeviceGetUuid_v2(&mut seen, context.cu_device()) }.result()?;
-    let hex: String = seen.bytes.iter().map(|byte| format!("{byte:02x}")).collect();
-    Ok(uuid.replace('-', "").to_lowercase().ends_with(&hex))
+fn work(kernel: &Kernel, cards: &mut [Card], cache: &Path) -> Reply {
+    let placed = |launch: &Launch| {
+        timed(kernel, launch, cards, cache).map_err(|fault| match fault {
+            Fault::Kernel(cause) => Fault::Kernel(format!("{}: {cause}", launch.id_under(&kernel.entry))),
+            runners => runners,
+        })
+    };
+    kernel.launches.iter().map(placed).collect()
 }
 
-fn load(context: &Arc<CudaContext>, file: &Path, kernel: &Kernel) -> Result<CudaFunction, Fault> {
-    let fault = |cause: String| Fault::Kernel(format!("{}: {cause}", file.display()));
-    let bytes = std::fs::read(file).map_err(|error| fault(error.to_string()))?;
-    let (mut image, symbol) = if matches!(kernel.source, KernelSource::Cuda(_)) {
-        let capability = context.compute_capability().map_err(|error| fault(explain(error)))?;
-        compile(file, bytes, &kernel.entry, capability).map(|compiled| (compiled.image, compiled.symbol))?
-    } else {
-        (bytes, kernel.entry.clone())
+fn timed(kernel: &Kernel, launch: &Launch, cards: &mut [Card], cache: &Path) -> Result<Timing, Fault> {
+    let works = each(cards, |card| {
+        card.context.bind_to_thread()?;
+        let mut work = card.bind(operation(kernel, launch, card, cache)?, launch)?;
+        if kernel.source == KernelSource::Builtin {
+            reference::check(&kernel.entry, card, &mut work)?;
+        }
+        Ok(work)
+    })?;
+    let in_memory = matches!(works[0].operation, Operation::Kernel(_));
+    let Timing { samples, details } =
+        time(&mut cards.iter_mut().zip(works).collect::<Vec<_>>(), kernel.cache, kernel.graph)?;
+    let in_all = |each: Option<f64>| each.map(|each| each * cards.len() as f64);
+    let details = Details {
+        bytes: in_all(launch.bytes),
+        flops: in_all(launch.flops),
+        peak_bytes_per_second: in_all(launch.bytes.filter(|_| in_memory).and(cards[0].peak_bandwidth())),
+        peak_flops_per_second: in_all(launch.flops.and(cards[0].peak_flops(kernel.math))),
+        ..details
+    };
+    Ok(Timing { samples, details })
+}
+
+fn operation(kernel: &Kernel, launch: &Launch, card: &Card, cache: &Path) -> Result<Operation, Fault> {
+    let Compiled { mut image, symbol } = match (&kernel.source, &*kernel.entry, &launch.args[..]) {
+        (KernelSource::Builtin, "h2d", [Argument::Buffer { len, .. }]) => {
+            return Ok(Operation::Upload(Pinned::new(*len as usize)?));
+        }
+        (KernelSource::Builtin, "d2h", [Argument::Buffer { len, .. }]) => {
+            return Ok(Operation::Download(Pinned::new(*len as usize)?));
+        }
+        (KernelSource::Builtin, "tensor", _) if card.context.compute_capability()? < (8, 0) => {
+            return Err(Fault::Kernel("it needs compute capability 8.0".into()));
+        }
+        (KernelSource::Builtin, "tensor", _) => {
+            Compiled { image: TENSOR.into(), symbol: kernel.entry.clone() }
+        }
+        (KernelSource::Builtin, name, _) => return Ok(Operation::Kernel(card.builtins.load_function(name)?)),
+        (KernelSource::Cuda(file), ..) => {
+            compile(file, kernel, &launch.defines, card.context.compute_capability()?, cache)?
+        }
+        (KernelSource::Module(file), name, _) => {
+            let image =
+                std::fs::read(file).map_err(|error| Fault::Kernel(format!("{}: {error}", file.display())))?;
+            Compiled { image, symbol: name.into() }
+        }
     };
     // PTX must end in a NUL, and a cubin does not mind one.
     image.push(0);
-    let module = context.load_module(Ptx::from_binary(image)).map_err(|error| fault(explain(error)))?;
-    module
-        .load_function(&symbol)
-        .map_err(|_| fault(format!("it has no kernel `{symbol}`; is it extern \"C\"?")))
+    let function = card.context.load_module(Ptx::from_binary(image))?.load_function(&symbol);
+    let function = function
+        .map_err(|_| Fault::Kernel(format!("its file has no kernel `{symbol}`; is it extern \"C\"?")))?;
+    check_arguments(&function, &launch.args).map_err(Fault::Kernel)?;
+    Ok(Operation::Kernel(function))
+}
+
+impl From<DriverError> for Fault {
+    fn from(error: DriverError) -> Self {
+        match error.0 {
+            CUresult::CUDA_ERROR_ECC_UNCORRECTABLE | CUresult::CUDA_ERROR_DEVICE_UNAVAILABLE => {
+                Self::Runner(explain(error))
+            }
+            _ => Self::Kernel(explain(error)),
+        }
+    }
 }
 
 /// Compares the arguments' sizes with the kernel's parameters, where the driver (550 or later) tells.
@@ -101,7 +207,7 @@ fn explain(DriverError(code): DriverError) -> String {
             "; it went outside a buffer, so check each `len` and the grid"
         }
         CUresult::CUDA_ERROR_INVALID_VALUE | CUresult::CUDA_ERROR_LAUNCH_OUT_OF_RESOURCES => {
-            "; check `grid` and `block` against the card's limits"
+            "; check `grid`, `block` and `shared` against the card's limits"
         }
         CUresult::CUDA_ERROR_OUT_OF_MEMORY => "; the buffers do not fit on the card",
         CUresult::CUDA_ERROR_NO_BINARY_FOR_GPU => "; it was compiled for another architecture",

@@ -1,7 +1,9 @@
-//! Enough of the CUDA driver to time a kernel on a clock of its own. Nothing is executed.
+//! Enough of the CUDA driver to time a kernel on a clock of its own. Nothing is executed, and memory reads as zeros.
 //!
-//! A kernel named `endless` never ends, and one named `bad_address` poisons the process.
+//! A kernel named `endless` never ends, `bad_address` poisons the process, `crash` aborts it, and
+//! `deadlock` waits for the stream while that is held.
 
+use std::cell::Cell;
 use std::ffi::{CStr, c_char, c_void};
 use std::sync::{Mutex, MutexGuard};
 
@@ -13,34 +15,44 @@ const INVALID_IMAGE: u32 = 200;
 const NOT_FOUND: u32 = 500;
 const ILLEGAL_ADDRESS: u32 = 700;
 
-struct Process {
+/// A context, and its one stream.
+#[derive(Default)]
+struct Context {
+    gpu: Gpu,
     now_ns: f64,
-    ns_per_thread: f64,
+    /// The time at which a capture began.
+    capturing: f64,
     fault: Option<Fault>,
+    /// The address of the board of the hold that is in force.
+    hold: Option<usize>,
 }
 
+#[derive(Clone, Copy)]
 enum Fault {
     Endless,
     BadAddress,
 }
 
-fn process() -> MutexGuard<'static, Process> {
-    static PROCESS: Mutex<Process> = Mutex::new(Process { now_ns: 0.0, ns_per_thread: 0.0, fault: None });
-    PROCESS.lock().expect("no panic")
+thread_local! {
+    static CURRENT: Cell<Option<&'static Mutex<Context>>> = const { Cell::new(None) };
 }
 
-/// The card and UUID that `CUDA_VISIBLE_DEVICES` names; otherwise the fastest, as in CUDA's own order.
-fn visible() -> Option<(Gpu, String)> {
+fn context() -> MutexGuard<'static, Context> {
+    CURRENT.get().expect("a current context").lock().expect("no panic")
+}
+
+/// The cards and UUIDs that `CUDA_VISIBLE_DEVICES` names; otherwise the fastest, as in CUDA's own order.
+fn visible() -> Vec<(Gpu, String)> {
     let mut gpus = Fake::loaded().state().gpus;
     gpus.sort_by(|a, b| a.ns_per_thread.total_cmp(&b.ns_per_thread));
-    let wanted = std::env::var("CUDA_VISIBLE_DEVICES").unwrap_or("0".into());
-    match wanted.parse() {
-        Ok(index) => gpus.into_iter().nth(index).map(|gpu| (gpu.clone(), gpu.uuid)),
+    let named = |wanted: &str| match wanted.parse::<usize>() {
+        Ok(index) => gpus.get(index).map(|gpu| (gpu.clone(), gpu.uuid.clone())),
         Err(_) => {
-            let has = |gpu: &Gpu| gpu.uuid == wanted || gpu.slices.iter().any(|(uuid, _)| *uuid == wanted);
-            gpus.into_iter().find(has).map(|gpu| (gpu, wanted.clone()))
+            let has = |gpu: &&Gpu| gpu.uuid == wanted || gpu.slices.iter().any(|(uuid, _)| *uuid == wanted);
+            gpus.iter().find(has).map(|gpu| (gpu.clone(), wanted.into()))
         }
-    }
+    };
+    std::env::var("CUDA_VISIBLE_DEVICES").unwrap_or("0".into()).split(',').map_while(named).collect()
 }
 
 struct Function {
@@ -58,11 +70,21 @@ fn text(pointer: *const c_char) -> String {
 }
 
 fn wait() -> Result<(), u32> {
-    match process().fault {
+    let fault = context().fault;
+    match fault {
         Some(Fault::Endless) => hang(),
         Some(Fault::BadAddress) => Err(ILLEGAL_ADDRESS),
-        None => Ok(()),
+        None => {
+            context().hold = None;
+            Ok(())
+        }
     }
+}
+
+/// Writes as the blocking kernel does, at 1980 MHz.
+fn tell(board: usize, timed_out: bool) {
+    // SAFETY: it is host memory of four words that cuMemHostAlloc gave.
+    unsafe { (board as *mut u64).add(1).cast::<[u64; 3]>().write([timed_out.into(), 19_800, 10_000]) }
 }
 
 /// Exports functions that succeed unless their body leaves by `?`. Trailing parameters may be left out.
@@ -80,38 +102,56 @@ macro_rules! functions {
 }
 
 functions! {
-    fn cuInit() { visible().ok_or(NO_DEVICE)? }
-    fn cuDeviceGet(out: &mut i32) { *out = 0 }
-    fn cuDeviceGetUuid_v2(out: &mut [u8; 16]) {
-        let digits = visible().ok_or(NO_DEVICE)?.1[4..].replace('-', "");
+    fn cuInit() { visible().first().ok_or(NO_DEVICE)?; }
+    fn cuDeviceGetCount(out: &mut i32) { *out = visible().len() as i32 }
+    fn cuDeviceGet(out: &mut i32, ordinal: i32) { *out = ordinal }
+    fn cuDeviceGetUuid_v2(out: &mut [u8; 16], device: i32) {
+        let digits = visible().get(device as usize).ok_or(NO_DEVICE)?.1[4..].replace('-', "");
         *out = u128::from_str_radix(&digits, 16).map_err(|_| INVALID_VALUE)?.to_be_bytes()
     }
     fn cuDeviceGetAttribute(out: &mut i32, attribute: u32) {
-        // The size of the L2 cache, and the major compute capability.
-        *out = match attribute { 38 => 50 << 20, 75 => 9, _ => 0 }
+        // An H100's SM clock, SMs, memory clock, bus, L2 cache and major compute capability.
+        *out = match attribute { 13 => 1_980_000, 16 => 132, 36 => 2_619_000, 37 => 5120, 38 => 50 << 20, 75 => 9, _ => 0 }
     }
-    fn cuDevicePrimaryCtxRetain(out: &mut usize) {
-        let (gpu, uuid) = visible().ok_or(NO_DEVICE)?;
+    fn cuDevicePrimaryCtxRetain(out: &mut &Mutex<Context>, device: i32) {
+        let (gpu, uuid) = visible().into_iter().nth(device as usize).ok_or(NO_DEVICE)?;
         Fake::loaded().log(&format!("context {uuid}"));
-        process().ns_per_thread = gpu.ns_per_thread;
-        *out = 1
+        *out = leak(Mutex::new(Context { gpu, ..Context::default() }))
     }
     fn cuDevicePrimaryCtxRelease_v2() {}
-    fn cuCtxGetCurrent(out: &mut usize) { *out = 1 }
-    fn cuCtxSetCurrent() {}
+    fn cuCtxGetCurrent(out: &mut Option<&Mutex<Context>>) { *out = CURRENT.get() }
+    fn cuCtxSetCurrent(context: Option<&'static Mutex<Context>>) { CURRENT.set(context) }
     fn cuCtxSynchronize() { wait()? }
     fn cuStreamCreate(out: &mut usize) { *out = 1 }
     fn cuStreamSynchronize() { wait()? }
     fn cuStreamDestroy_v2() {}
+    fn cuStreamBeginCapture_v2() { let mut context = context(); context.capturing = context.now_ns }
+    fn cuStreamEndCapture(_stream: usize, out: &mut &f64) { let context = context(); *out = leak(context.now_ns - context.capturing) }
+    fn cuGraphInstantiateWithFlags(out: &mut usize, graph: usize) { *out = graph }
+    fn cuGraphLaunch(nanoseconds: &f64) { context().now_ns += nanoseconds }
+    fn cuGraphExecDestroy() {}
+    fn cuGraphDestroy() {}
     fn cuMemAlloc_v2(out: &mut u64) { *out = 0x1000 }
     fn cuMemFree_v2() {}
-    fn cuMemsetD8Async() { process().now_ns += 20_000.0 }
+    fn cuMemHostAlloc(out: &mut *mut u64, bytes: usize) { *out = vec![0; bytes.div_ceil(8)].leak().as_mut_ptr() }
+    fn cuMemHostGetDevicePointer_v2(out: &mut usize, host: usize) { *out = host }
+    fn cuMemFreeHost() {}
+    fn cuMemsetD8Async() { context().now_ns += 20_000.0 }
+    fn cuMemcpyHtoDAsync_v2(_to: u64, _from: usize, bytes: usize) { context().now_ns += bytes as f64 / 50.0 }
+    fn cuMemcpyDtoHAsync_v2(to: *mut u8, _from: u64, bytes: usize) {
+        let mut context = context();
+        context.now_ns += bytes as f64 / 50.0;
+        let byte = if context.gpu.corrupt { (context.now_ns as u64 % 61) as u8 + 1 } else { 0 };
+        // SAFETY: the caller said that there is room for so many.
+        unsafe { to.write_bytes(byte, bytes) }
+    }
     fn cuEventCreate(out: &mut &mut f64) { *out = leak(0.0) }
-    fn cuEventRecord(event: &mut f64) { *event = process().now_ns }
+    fn cuEventRecord(event: &mut f64) { *event = context().now_ns }
     fn cuEventSynchronize() { wait()? }
     fn cuEventElapsedTime(out: &mut f32, start: &f64, stop: &f64) { *out = ((stop - start) / 1e6) as f32 }
     fn cuEventDestroy_v2() {}
     fn cuModuleLoadData(out: &mut &String, image: *const c_char) {
+        assert!(context().hold.is_none(), "a module was loaded while the stream was held");
         *out = leak(Some(text(image)).filter(|ptx| ptx.contains(".entry")).ok_or(INVALID_IMAGE)?)
     }
     fn cuModuleUnload() {}
@@ -123,16 +163,21 @@ functions! {
         let parameter_sizes = parameters.map(|declared| if declared.contains("64 ") { 8 } else { 4 }).collect();
         *out = leak(Function { name, parameter_sizes })
     }
+    fn cuFuncSetAttribute(_function: usize, _attribute: u32, bytes: i32) { (bytes <= 227 << 10).then_some(()).ok_or(INVALID_VALUE)? }
     fn cuFuncGetParamInfo(function: &Function, index: usize, _offset: *mut c_void, size: &mut usize) {
         *size = *function.parameter_sizes.get(index).ok_or(INVALID_VALUE)?
     }
-    fn cuLaunchKernel(function: &Function, gx: u32, gy: u32, gz: u32, bx: u32, by: u32, bz: u32) {
+    fn cuLaunchKernel(function: &Function, gx: u32, gy: u32, gz: u32, bx: u32, by: u32, bz: u32, _shared: u32, _stream: usize, first: *const &usize) {
         (bx * by * bz <= 1024).then_some(()).ok_or(INVALID_VALUE)?;
-        let mut process = process();
-        process.now_ns += process.ns_per_thread * [gx, gy, gz, bx, by, bz].map(f64::from).iter().product::<f64>();
+        let mut context = context();
+        context.now_ns += context.gpu.ns_per_thread * [gx, gy, gz, bx, by, bz].map(f64::from).iter().product::<f64>();
         match function.name.as_str() {
-            "endless" => process.fault = Some(Fault::Endless),
-            "bad_address" => process.fault = Some(Fault::BadAddress),
+            "endless" => context.fault = Some(Fault::Endless),
+            "bad_address" => context.fault = Some(Fault::BadAddress),
+            "crash" => std::process::abort(),
+            "deadlock" => context.hold.into_iter().for_each(|board| tell(board, true)),
+            // SAFETY: its first parameter is the board's address.
+            "perf_gate_block" => tell(*context.hold.insert(unsafe { **first }), false),
             _ => {}
         }
     }

@@ -25,7 +25,7 @@ pub const DRIVER: &str = "580.178.04-fake";
 /// The clock of a lock at "base". Made up: no real card was locked to find it.
 pub const BASE_MHZ: u32 = 1590;
 
-/// Values for [`Gpu::errors`]: NVML's codes, and two ways not to return.
+/// Values for [`Gpu::errors`]: NVML's codes, and ways not to return.
 #[allow(missing_docs, reason = "they are NVML's names")]
 pub mod code {
     pub const INVALID_ARGUMENT: u32 = 2;
@@ -39,6 +39,10 @@ pub mod code {
     pub const VERSION_MISMATCH: u32 = 18;
     /// The call never returns.
     pub const HANG: u32 = 10_000;
+    /// Its caller is killed before a setter takes effect,
+    pub const DIE_BEFORE: u32 = 10_001;
+    /// or just after.
+    pub const DIE_AFTER: u32 = 10_002;
 }
 
 /// A machine.
@@ -87,6 +91,16 @@ pub struct Gpu {
     pub reasons: u64,
     /// The PIDs of its compute processes.
     pub processes: Vec<u32>,
+    /// So many more appear between a call that counts them and the one that lists them.
+    pub arriving: u32,
+    /// The percentage of the time in which a kernel runs.
+    pub load: u32,
+    /// Its temperature.
+    pub celsius: u32,
+    /// Nanoseconds of throttling, by NVML's field id in driver 580.
+    pub counters: BTreeMap<u32, u64>,
+    /// Whether what is read from its memory is wrong.
+    pub corrupt: bool,
     /// 1 is passthrough, 2 a vGPU guest.
     pub virtualization: u32,
     /// The UUID and profile of each MIG slice.
@@ -110,6 +124,7 @@ impl Gpu {
             power_limit_mw: 700_000,
             supported_mhz: (345..=1980).rev().step_by(15).collect(),
             virtualization: 1,
+            celsius: 37,
             ns_per_thread: 0.004,
             ..Self::default()
         }

@@ -2,8 +2,9 @@
 
 use std::ffi::c_char;
 use std::slice;
+use std::sync::atomic::{AtomicU32, Ordering::SeqCst};
 
-use nvml_wrapper_sys::bindings::{nvmlMemory_v2_t, nvmlPciInfo_t, nvmlProcessInfo_t};
+use nvml_wrapper_sys::bindings::{nvmlFieldValue_t, nvmlMemory_v2_t, nvmlPciInfo_t, nvmlProcessInfo_t};
 
 use crate::{BASE_MHZ, DRIVER, Fake, Gpu, code, hang};
 
@@ -17,9 +18,19 @@ fn card(handle: usize, function: &str) -> Result<Gpu, u32> {
     let gpu = gpus.into_iter().nth((handle % 256).wrapping_sub(1)).ok_or(code::INVALID_ARGUMENT)?;
     match gpu.errors.get(function).or(gpu.errors.get("*")) {
         Some(&code::HANG) => hang(),
+        Some(&code::DIE_BEFORE) => die(),
+        Some(&code::DIE_AFTER) => Ok(gpu),
         Some(&error) => Err(error),
         None => Ok(gpu),
     }
+}
+
+fn die() -> ! {
+    unsafe extern "C" {
+        safe fn raise(signal: i32) -> i32;
+    }
+    raise(9);
+    hang()
 }
 
 fn slice_of(gpu: &Gpu, handle: usize) -> Option<&(String, String)> {
@@ -84,7 +95,24 @@ device_functions! {
     }
     fn nvmlDeviceGetComputeRunningProcesses_v3(gpu, handle, count: &mut u32, out: *mut nvmlProcessInfo_t) {
         let info = |&pid| nvmlProcessInfo_t { pid, usedGpuMemory: !0, gpuInstanceId: !0, computeInstanceId: !0 };
-        write_list(&gpu.processes.iter().map(info).collect::<Vec<_>>(), count, out)?
+        // They arrive once in the life of a process, just after a first count.
+        static CALLS: AtomicU32 = AtomicU32::new(0);
+        let arrived = (0..gpu.arriving).filter(|_| CALLS.load(SeqCst) > 0).map(|n| 9000 + n).collect::<Vec<_>>();
+        CALLS.fetch_add(1, SeqCst);
+        write_list(&gpu.processes.iter().chain(&arrived).map(info).collect::<Vec<_>>(), count, out)?
+    }
+    fn nvmlDeviceGetUtilizationRates(gpu, handle, out: &mut [u32; 2]) { *out = [gpu.load, 0] }
+    fn nvmlDeviceGetTemperature(gpu, handle, _sensor: u32, out: &mut u32) { *out = gpu.celsius }
+    fn nvmlDeviceGetTemperatureThreshold(_, handle, _kind: u32, out: &mut u32) { *out = 89 }
+    fn nvmlDeviceGetPowerManagementDefaultLimit(_, handle, out: &mut u32) { *out = 700_000 }
+    fn nvmlDeviceGetPersistenceMode(_, handle, out: &mut u32) { *out = 1 }
+    fn nvmlDeviceGetFieldValues(gpu, handle, count: i32, fields: *mut nvmlFieldValue_t) {
+        // SAFETY: the caller said that there are so many.
+        for field in unsafe { slice::from_raw_parts_mut(fields, count as usize) } {
+            let known = [74, 76, 269, 270, 271].contains(&field.fieldId);
+            (field.valueType, field.nvmlReturn) = (3, if known { 0 } else { code::NOT_SUPPORTED });
+            field.value.ullVal = gpu.counters.get(&field.fieldId).copied().unwrap_or(0);
+        }
     }
 }
 
@@ -115,6 +143,9 @@ fn set_lock(handle: usize, function: &str, describe: impl Fn(&str) -> String, mh
         Some(mhz) => std::fs::write(fake.lock_file(&gpu.uuid), mhz.to_string()).expect("a lock file"),
         None => drop(std::fs::remove_file(fake.lock_file(&gpu.uuid))),
     });
+    if fake.state().gpus[handle % 256 - 1].errors.get(function) == Some(&code::DIE_AFTER) {
+        die();
+    }
     applied.err().unwrap_or(0)
 }
 

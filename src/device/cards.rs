@@ -1,0 +1,154 @@
+//! All the cards of a check: taken together, watched together, and restored together.
+
+use std::sync::mpsc::{self, RecvTimeoutError};
+use std::time::Duration;
+
+use super::claim::Claim;
+use super::nvml::Counters;
+use super::users::{Onlookers, await_solitude};
+use super::{Error, Gpu, Permission, journal};
+use crate::model::{Cancel, ClockMode, Clocks, Conditions, SmClock};
+
+/// On what terms cards are taken.
+#[derive(Debug, Clone, Copy)]
+pub struct Terms<'a> {
+    /// What to do to the clocks.
+    pub clocks: (ClockMode, SmClock),
+    /// Whether they may be changed at all.
+    pub permission: Permission,
+    /// How long to wait for another perf-gate.
+    pub patience: Duration,
+    /// How often to look at a card during a run.
+    pub period: Duration,
+    /// The request to stop.
+    pub cancel: &'a Cancel,
+}
+
+/// Why a run does not count.
+#[derive(Debug, Clone)]
+pub struct Spoiled {
+    /// The card, the cause and the cure.
+    pub error: Error,
+    /// Whether the power cap pulled a locked clock down, which a change can cause too.
+    pub by_power_cap: bool,
+}
+
+/// Cards that are ours until this is released or dropped. Never empty.
+#[derive(Debug)]
+pub struct Cards {
+    claims: Vec<Claim>,
+    patience: Duration,
+    period: Duration,
+    cancel: Cancel,
+    /// Until a first run, whatever load a card shows is someone else's.
+    unused: bool,
+}
+
+impl Cards {
+    /// Waits for every card, and only then sets any clock. If one cannot be set, those that were are reset.
+    pub fn take(gpus: &[Gpu], terms: Terms) -> Result<Self, Error> {
+        // In one order for all, so that two jobs never each wait for the other's card.
+        let mut order: Vec<_> = gpus.iter().enumerate().collect();
+        order.sort_by_key(|(_, gpu)| gpu.uuid());
+        let taken =
+            order.into_iter().map(|(index, gpu)| Ok((index, Claim::take(&journal::lock_dir(), gpu, terms)?)));
+        let mut taken = taken.collect::<Result<Vec<_>, Error>>()?;
+        taken.sort_by_key(|(index, _)| *index);
+        let mut claims: Vec<Claim> = taken.into_iter().map(|(_, claim)| claim).collect();
+        claims.iter_mut().try_for_each(|claim| claim.lock_on(terms))?;
+        if let Some(odd) =
+            claims.iter().find(|claim| !claim.is_locked()).filter(|_| claims.iter().any(Claim::is_locked))
+        {
+            return Err(odd.gpu.error(
+                "its clocks cannot be locked, though another card's can; use --clocks observe".into(),
+            ));
+        }
+        Ok(Self {
+            claims,
+            patience: terms.patience,
+            period: terms.period,
+            cancel: terms.cancel.clone(),
+            unused: true,
+        })
+    }
+
+    /// Does `work` on the first `count` cards. With its result comes what spoiled it, if anything did.
+    ///
+    /// `shared` allows other processes. `alarm` is raised if a card stops answering.
+    pub fn watch<T>(
+        &mut self,
+        count: usize,
+        shared: bool,
+        alarm: &Cancel,
+        work: impl FnOnce() -> T,
+    ) -> Result<(T, Option<Spoiled>), Error> {
+        let (period, unused) = (self.period, std::mem::take(&mut self.unused));
+        let claims = &mut self.claims[..count];
+        for claim in claims.iter().filter(|_| !shared) {
+            await_solitude(&claim.gpu, unused, self.patience, &self.cancel)?;
+        }
+        // Counters take milliseconds to read, so that is done outside the run.
+        let before: Vec<Counters> =
+            claims.iter().map(|claim| claim.gpu.counters()).collect::<Result<_, _>>()?;
+        let (result, watched) = std::thread::scope(|scope| {
+            let look_after = |(claim, before)| {
+                let (working, done) = mpsc::channel::<()>();
+                (
+                    working,
+                    scope.spawn(move || {
+                        observe(claim, before, shared, || {
+                            done.recv_timeout(period) != Err(RecvTimeoutError::Timeout)
+                        })
+                        .inspect_err(|_| alarm.raise())
+                    }),
+                )
+            };
+            let (working, threads): (Vec<_>, Vec<_>) = claims.iter_mut().zip(before).map(look_after).unzip();
+            let result = work();
+            drop(working);
+            let joined = threads
+                .into_iter()
+                .map(|thread| thread.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic)));
+            (result, joined.collect::<Result<Vec<_>, _>>())
+        });
+        Ok((result, watched?.into_iter().flatten().min_by_key(|spoiled| spoiled.by_power_cap)))
+    }
+
+    /// The first card's clocks, as far as they are known.
+    pub fn clocks(&self) -> Clocks {
+        self.claims[0].monitor.clocks()
+    }
+
+    /// Restores the clocks, and records what the first card's were. Gives the warnings for the report.
+    pub fn release(self, conditions: &mut Conditions) -> Vec<String> {
+        self.claims.into_iter().rev().flat_map(|claim| claim.release(conditions)).collect()
+    }
+}
+
+/// Looks at a card until `is_over`, which waits between looks, and once more at the end.
+fn observe(
+    claim: &mut Claim,
+    before: Counters,
+    shared: bool,
+    is_over: impl Fn() -> bool,
+) -> Result<Option<Spoiled>, Error> {
+    let (gpu, mut pulses, mut onlookers) = (&claim.gpu, Vec::new(), Onlookers::default());
+    loop {
+        let last = is_over();
+        let pulse = gpu.pulse()?;
+        if !pulses.contains(&pulse) {
+            pulses.push(pulse);
+        }
+        if last {
+            break;
+        } else if !shared {
+            onlookers.note(&gpu.users()?.unwrap_or_default());
+        }
+    }
+    let strangers = if shared { None } else { onlookers.strangers(gpu)? };
+    let counters = gpu.counters()?;
+    let cause = strangers
+        .map(|cause| (cause, false))
+        .or_else(|| claim.monitor.review(&pulses, counters.risen_since(before)));
+    Ok(cause.map(|(cause, by_power_cap)| Spoiled { error: gpu.error(cause), by_power_cap }))
+}

@@ -1,0 +1,120 @@
+//! What stands between a runner and a valid measurement. It only looks.
+
+use std::os::unix::fs::MetadataExt;
+
+use nix::unistd::{AccessFlags, access, geteuid};
+use serde::Serialize;
+
+use super::{Error, Gpu, Permission, journal, processes, users, watch};
+
+/// A card at rest that is this near to its slowdown will reach it under load.
+const HEADROOM_CELSIUS: u32 = 15;
+const CAP_SYS_ADMIN: u32 = 21;
+
+/// One thing to mend.
+#[derive(Debug, Clone, Serialize)]
+pub struct Obstacle {
+    /// Whether a check would be unfit now. Otherwise it is only noisier.
+    pub blocks: bool,
+    /// What it is.
+    pub problem: String,
+    /// What to do.
+    pub cure: String,
+}
+
+fn obstacle(blocks: bool, problem: impl Into<String>, cure: impl Into<String>) -> Obstacle {
+    Obstacle { blocks, problem: problem.into(), cure: cure.into() }
+}
+
+/// Those of one card, the worst first.
+pub fn obstacles(gpu: &Gpu, permission: Permission) -> Result<Vec<Obstacle>, Error> {
+    let (pulse, settings, (in_use, has_journal)) =
+        (gpu.pulse()?, gpu.settings()?, journal::peek(&journal::lock_dir(), gpu.uuid()));
+    let heat =
+        pulse.celsius.zip(settings.slowdown_celsius).filter(|(now, limit)| now + HEADROOM_CELSIUS > *limit);
+    let occupant = users::occupant(gpu, true)?.filter(|_| !in_use);
+    let found = [
+        settings.prohibited.then(|| {
+            obstacle(true, "its compute mode forbids all work", "as root, run `nvidia-smi -c DEFAULT`")
+        }),
+        occupant
+            .as_deref()
+            .and_then(|text| text.split_once("; "))
+            .map(|(problem, cure)| obstacle(true, problem, cure)),
+        pulse.reasons.and_then(watch::slowdown).map(|name| {
+            obstacle(true, format!("it is throttled by {name}"), "check its cooling and power supply")
+        }),
+        (has_journal && !in_use).then(|| {
+            obstacle(
+                permission.obstacle().is_some() || !is_privileged(),
+                "a killed perf-gate left its clocks locked",
+                "as root, run `perf-gate unlock`",
+            )
+        }),
+        in_use.then(|| obstacle(false, "another perf-gate has it", "nothing; a check waits for its turn")),
+        heat.map(|(now, limit)| {
+            obstacle(false, format!("it is at {now} C, and slows down at {limit} C"), "check its cooling")
+        }),
+        settings.power_limits_w.filter(|(now, usual)| now < usual).map(|(now, usual)| {
+            obstacle(
+                false,
+                format!("its power limit is {now} W, not the usual {usual} W"),
+                "give every card of the pool one limit",
+            )
+        }),
+        locking(gpu, permission),
+        (settings.persistent == Some(false)).then(|| {
+            obstacle(
+                false,
+                "persistence mode is off, so each process starts slowly",
+                "run nvidia-persistenced",
+            )
+        }),
+        folder(),
+    ];
+    Ok(found.into_iter().flatten().collect())
+}
+
+fn is_privileged() -> bool {
+    let status = std::fs::read_to_string("/proc/self/status").unwrap_or_default();
+    let capabilities =
+        status.lines().find_map(|line| u64::from_str_radix(line.strip_prefix("CapEff:")?.trim(), 16).ok());
+    capabilities.map_or(geteuid().is_root(), |all| all >> CAP_SYS_ADMIN & 1 == 1)
+}
+
+/// Nothing tells whether a lock would be granted, short of trying.
+fn locking(gpu: &Gpu, permission: Permission) -> Option<Obstacle> {
+    let (why, cure) = match permission.obstacle() {
+        Some(why) => (why, "pair with --against, which needs no lock"),
+        None if gpu.mig_profile().is_some() => {
+            ("a MIG slice shares its clock", "pair with --against, and keep the other slices idle")
+        }
+        None if !is_privileged() => {
+            ("that takes root with CAP_SYS_ADMIN", "run as root; in a container, add `--cap-add SYS_ADMIN`")
+        }
+        None => return None,
+    };
+    Some(obstacle(false, format!("its clocks cannot be locked: {why}"), cure))
+}
+
+fn folder() -> Option<Obstacle> {
+    let dir = journal::lock_dir();
+    let existing = dir.ancestors().find(|dir| dir.exists())?;
+    let (shown, data) = (dir.display(), existing.metadata().ok()?);
+    let (problem, cure) = if !data.is_dir() || access(existing, AccessFlags::W_OK).is_err() {
+        (
+            format!("{shown} cannot be written, so jobs cannot take turns or lock clocks"),
+            "give it mode 1777, or set PERF_GATE_LOCK_DIR",
+        )
+    } else if existing == dir && data.mode() & 0o1002 == 0o0002 {
+        (format!("anyone can remove the journals in {shown}"), "give it mode 1777")
+    } else if !processes::on_host() && std::env::var_os("PERF_GATE_LOCK_DIR").is_none() {
+        (
+            format!("this is a container, whose {shown} other jobs may not see"),
+            "mount one folder of the host in each, and name it in PERF_GATE_LOCK_DIR",
+        )
+    } else {
+        return None;
+    };
+    Some(obstacle(false, problem, cure))
+}

@@ -1,0 +1,42 @@
+//! One result from the copies of a benchmark that ran at once, one on each card.
+
+use crate::model::{Better, Figure, Reading, Readings, Series};
+
+/// Each rate's share of their sum. One card has none worth telling.
+pub fn shares(rates: &[f64]) -> Vec<f64> {
+    let total: f64 = rates.iter().sum();
+    rates.iter().map(|rate| rate / total).filter(|share| rates.len() > 1 && share.is_finite()).collect()
+}
+
+/// Rates add up, and of anything else the worst card's figure counts.
+pub fn combine(copies: &[Readings]) -> Readings {
+    let mut all = Readings::default();
+    copies.iter().cloned().for_each(|copy| all.absorb(copy));
+    let combined = all.iter().map(|(id, reading)| {
+        let reading = match reading {
+            Reading::Measured(series) if series.figures.len() != copies.len() => {
+                Reading::Failed("not every card's copy reports it once".into())
+            }
+            Reading::Measured(series) => Reading::Measured(of_cards(series.clone())),
+            Reading::Shown(series) => Reading::Shown(of_cards(series.clone())),
+            other => other.clone(),
+        };
+        (id.clone(), reading)
+    });
+    combined.collect()
+}
+
+/// From a series with a figure for each card.
+fn of_cards(mut series: Series) -> Series {
+    let (medians, sign) = (series.medians(), series.better.sign());
+    if series.unit.is_timed() {
+        series.details.shares = shares(
+            &medians.iter().map(|x| if series.unit.is_time() { x.recip() } else { *x }).collect::<Vec<_>>(),
+        );
+    }
+    let worst = series.figures.iter().copied().max_by(|a, b| (sign * a.median).total_cmp(&(sign * b.median)));
+    let adds_up = series.unit.is_timed() && !series.unit.is_time() && series.better == Better::Higher;
+    series.figures =
+        if adds_up { vec![Figure::single(medians.iter().sum())] } else { worst.into_iter().collect() };
+    series
+}

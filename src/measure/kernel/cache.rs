@@ -1,0 +1,97 @@
+//! Compiled kernels, kept between processes under a key of all that went into them.
+
+use std::collections::BTreeSet;
+use std::fs;
+use std::io::Write;
+use std::path::{Path, PathBuf};
+use std::sync::LazyLock;
+use std::time::Duration;
+
+use regex::bytes::Regex;
+
+use super::compile::Compiled;
+use crate::model::text::stable_hash;
+
+/// What is older is removed when something is added.
+const KEPT: Duration = Duration::from_secs(30 * 24 * 60 * 60);
+
+/// Where one compilation is kept. A cache that cannot be used only costs time.
+pub struct Slot(PathBuf);
+
+impl Slot {
+    /// `None` where the headers cannot be told from the text. Those outside `dirs` are the toolkit's, and go by `settings`.
+    pub fn of(cache: &Path, file: &Path, dirs: &[PathBuf], settings: &str) -> Option<Self> {
+        static INCLUDE: LazyLock<Regex> = LazyLock::new(|| {
+            Regex::new(r#"(?m)^\s*#\s*include\s*(?:["<]([^">\n]+))?"#).expect("a valid regex")
+        });
+        let (mut key, mut seen, mut pending) =
+            (settings.as_bytes().to_vec(), BTreeSet::new(), vec![file.to_owned()]);
+        while let Some(file) = pending.pop() {
+            if !seen.insert(file.canonicalize().ok()?) {
+                continue;
+            }
+            let text = fs::read(&file).ok()?;
+            for found in INCLUDE.captures_iter(&text) {
+                let name = str::from_utf8(found.get(1)?.as_bytes()).ok()?;
+                let places = file.parent().into_iter().chain(dirs.iter().map(PathBuf::as_path));
+                pending.extend(places.map(|dir| dir.join(name)).filter(|header| header.is_file()));
+            }
+            key.extend(format!("\0{}\0", file.display()).bytes().chain(text));
+        }
+        Some(Self(cache.join(format!("kernels/{:016x}", stable_hash(key)))))
+    }
+
+    /// What it holds.
+    pub fn get(&self) -> Option<Compiled> {
+        let bytes = fs::read(&self.0).ok()?;
+        let (symbol, image) = bytes.split_at(bytes.iter().position(|byte| *byte == 0)?);
+        Some(Compiled { symbol: str::from_utf8(symbol).ok()?.into(), image: image[1..].into() })
+    }
+
+    /// Fills it, in one step.
+    pub fn put(&self, compiled: &Compiled) -> Option<()> {
+        let dir = self.0.parent()?;
+        fs::create_dir_all(dir).ok()?;
+        for entry in fs::read_dir(dir).ok()?.flatten() {
+            if entry
+                .metadata()
+                .and_then(|data| data.modified())
+                .is_ok_and(|time| time.elapsed().is_ok_and(|age| age > KEPT))
+            {
+                fs::remove_file(entry.path()).ok();
+            }
+        }
+        let mut file = tempfile::NamedTempFile::new_in(dir).ok()?;
+        file.write_all(&[compiled.symbol.as_bytes(), &[0], &compiled.image].concat())
+            .and_then(|()| file.as_file().sync_all())
+            .ok()?;
+        file.persist(&self.0).ok().map(drop)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn an_edit_to_any_header_or_setting_misses() {
+        let dir = tempfile::tempdir().unwrap();
+        let (file, dirs) = (dir.path().join("k.cu"), [dir.path().join("include")]);
+        fs::create_dir(&dirs[0]).unwrap();
+        let write = |name: &str, text: &str| fs::write(dir.path().join(name), text).unwrap();
+        write("k.cu", "#include <cuda_fp16.h>\n # include \"a.h\"");
+        write("a.h", "#include <b.h>\n#include \"a.h\"");
+        write("include/b.h", "one");
+        let slot = |settings| Slot::of(dir.path(), &file, &dirs, settings);
+        slot("sm_90").unwrap().put(&Compiled { symbol: "f".into(), image: vec![0, 7] }).unwrap();
+        assert_eq!(
+            slot("sm_90").unwrap().get().map(|it| (it.symbol, it.image)),
+            Some(("f".into(), vec![0, 7]))
+        );
+        assert!(slot("sm_80").unwrap().get().is_none());
+        write("include/b.h", "two");
+        assert!(slot("sm_90").unwrap().get().is_none());
+        write("include/b.h", "#include CHOSEN");
+        assert!(slot("sm_90").is_none());
+    }
+}

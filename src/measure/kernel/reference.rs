@@ -1,0 +1,107 @@
+//! What the built-ins must compute. A fast kernel that is wrong measures nothing.
+
+use cudarc::driver::DriverError;
+
+use super::Fault;
+use super::card::{Bound, Card, Operation, Work};
+
+/// The elements that are checked. The kernels' loops stride over the grid, so they do no other work at full size.
+const ELEMENTS: usize = 1 << 14;
+/// For a kernel that loops long on each.
+const FEW: usize = 64;
+/// A thousand roundings in FP32, or the truncation of a tensor core's sums.
+const TOLERANCE: f64 = 1e-3;
+
+/// Runs a built-in on the start of its buffers, and compares that with the host's answer.
+pub fn check(name: &str, card: &Card, work: &mut Work) -> Result<(), Fault> {
+    let (expected, found) = if matches!(work.operation, Operation::Kernel(_)) {
+        computed(name, card, work)?
+    } else {
+        moved(card, work)?
+    };
+    let is_wrong = |(expected, found): &(&f64, &f64)| {
+        found.is_nan() || (*found - *expected).abs() > TOLERANCE * expected.abs()
+    };
+    expected.iter().zip(&found).find(is_wrong).map_or(Ok(()), |(expected, found)| {
+        Err(Fault::Runner(format!(
+            "the built-in `{name}` is wrong here: it gave {found:.6e} where the host gets {expected:.6e}; have this card tested"
+        )))
+    })
+}
+
+fn buffers(card: &Card, work: &Work) -> Result<Vec<Vec<u8>>, DriverError> {
+    let read = |arg: &Bound| {
+        if let Bound::Buffer(buffer) = arg { Some(card.read(buffer, 4 * ELEMENTS)) } else { None }
+    };
+    work.args.iter().filter_map(read).collect()
+}
+
+fn floats(bytes: &[u8]) -> Vec<f64> {
+    bytes.as_chunks().0.iter().map(|word| f32::from_le_bytes(*word).into()).collect()
+}
+
+/// Of halves that are not negative.
+fn halves(bytes: &[u8]) -> Vec<f64> {
+    let value = |bits: u16| match (i32::from(bits >> 10), f64::from(bits & 1023)) {
+        (0, fraction) => fraction * 2_f64.powi(-24),
+        (exponent, fraction) => (1024.0 + fraction) * 2_f64.powi(exponent - 25),
+    };
+    bytes.as_chunks().0.iter().map(|word| value(u16::from_le_bytes(*word))).collect()
+}
+
+/// Each kernel takes its buffers, the last for output, then `n`, and some then their steps.
+fn computed(name: &str, card: &Card, work: &mut Work) -> Result<(Vec<f64>, Vec<f64>), DriverError> {
+    let swap_n = |work: &mut Work, new: &dyn Fn(u64) -> u64| {
+        work.args
+            .iter_mut()
+            .find_map(
+                |arg| if let Bound::Bits64(n) = arg { Some(std::mem::replace(n, new(*n))) } else { None },
+            )
+            .unwrap_or(0)
+    };
+    let most = if matches!(name, "fp32" | "tensor") { FEW } else { ELEMENTS };
+    let full = swap_n(work, &|n| n.min(most as u64));
+    card.run(work)?;
+    let n = swap_n(work, &|_| full) as usize;
+
+    let steps = if let Some(Bound::Bits32(steps)) = work.args.last() { *steps } else { 0 };
+    let all = buffers(card, work)?;
+    let (a, b) = (floats(&all[0]), floats(&all[1]));
+    let expected = match name {
+        // Both read four floats at a time.
+        "copy" => a[..n / 4 * 4].into(),
+        "reduce" => vec![a[..n / 4 * 4].iter().sum()],
+        "triad" => (0..n).map(|i| a[i] + 3.0 * b[i]).collect(),
+        "fp32" => {
+            let chain = |a: f64, start: u32| {
+                (0..steps).fold(a * f64::from(start), |x, _| x * f64::from(0.999_f32) + a * 0.001)
+            };
+            a[..n].iter().map(|a| (2..10).map(|start| chain(*a, start)).sum()).collect()
+        }
+        "tensor" => {
+            let (a, b) = (halves(&all[0]), halves(&all[1]));
+            let product =
+                |at: usize| (0..16).map(|k| a[at / 8 % 16 * 16 + k] * b[at % 8 * 16 + k]).sum::<f64>();
+            (0..128 * n).map(|at| 8.0 * f64::from(steps) * product(at)).collect()
+        }
+        _ => a[..n].into(),
+    };
+    Ok((expected, floats(&all[all.len() - 1])))
+}
+
+/// An upload sends the card's own bytes back reversed, so that doing nothing cannot pass.
+fn moved(card: &Card, work: &mut Work) -> Result<(Vec<f64>, Vec<f64>), DriverError> {
+    let mut expected = buffers(card, work)?.remove(0);
+    if let Operation::Upload(host) = &mut work.operation {
+        expected.reverse();
+        host.bytes()[..expected.len()].copy_from_slice(&expected);
+    }
+    card.run(work)?;
+    let found = if let Operation::Download(host) = &mut work.operation {
+        host.bytes()[..expected.len()].into()
+    } else {
+        buffers(card, work)?.remove(0)
+    };
+    let numbers = |bytes: Vec<u8>| bytes.into_iter().map(f64::from).collect();
+    Ok((numbers(expected), numbers(found)))
+}

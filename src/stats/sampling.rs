@@ -1,0 +1,113 @@
+//! When a timer has warmed up, and when it has enough samples.
+
+use super::{Sample, median};
+
+/// The standard error of the middle that is enough, as a share of it. Processes differ by about as much.
+const PRECISION: f64 = 0.001;
+/// Or in seconds: a CUDA event resolves about 0.03 us, and a few of those are all that a short kernel can show.
+const RESOLUTION: f64 = 0.04e-6;
+/// Fewer samples say too little of their own spread.
+const ENOUGH_TO_JUDGE: usize = 12;
+/// Past this much time in the kernel, or this many samples, the noise will not be sampled away.
+const PATIENCE: (f64, usize) = (0.25, 1000);
+/// Even a long kernel gets this many.
+const FEWEST: usize = 5;
+/// Halves that lie this many standard errors apart show that the times are still moving.
+const DRIFT: f64 = 4.0;
+
+/// Takes samples, in seconds, until their median is known.
+#[derive(Debug, Clone, Default)]
+pub struct Sampler {
+    samples: Vec<f64>,
+    /// So many of them were warm-up.
+    warm_up: usize,
+}
+
+fn squared_error(sample: Sample) -> f64 {
+    sample.spread.map_or(f64::INFINITY, |spread| spread.variance / sample.count as f64)
+}
+
+impl Sampler {
+    /// Takes in a batch, and says whether that was enough.
+    pub fn add(&mut self, batch: &[f64]) -> bool {
+        self.samples.extend(batch);
+        let kept = self.kept();
+        if self.samples.iter().sum::<f64>() >= PATIENCE.0 || self.samples.len() >= PATIENCE.1 {
+            return kept.len() >= FEWEST;
+        } else if kept.len() < ENOUGH_TO_JUDGE {
+            return false;
+        }
+        let enough = (PRECISION * median(kept)).max(RESOLUTION);
+        let (earlier, later) = kept.split_at(kept.len() / 2);
+        let (before, after) = (Sample::of(earlier), Sample::of(later));
+        // The later half's noise is the measure, since a trend widens the earlier half's.
+        let moved = (before.centre - after.centre).abs();
+        if moved > 2.0 * enough && moved > DRIFT * (2.0 * squared_error(after)).sqrt() {
+            self.warm_up += earlier.len();
+            return false;
+        }
+        squared_error(Sample::of(kept)) <= enough * enough
+    }
+
+    /// The samples after the warm-up.
+    pub fn kept(&self) -> &[f64] {
+        &self.samples[self.warm_up..]
+    }
+
+    /// How many samples were warm-up.
+    pub fn warm_up(&self) -> usize {
+        self.warm_up
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    /// Samples a series in fours. Gives the median and how many samples it took.
+    fn sampled(mut series: impl FnMut(usize) -> f64) -> (f64, usize) {
+        let (mut sampler, mut taken) = (Sampler::default(), 0);
+        while !sampler.add(&[0, 1, 2, 3].map(|i| series(taken + i))) {
+            taken += 4;
+        }
+        (median(sampler.kept()), taken + 4)
+    }
+
+    /// Roughly normal, with a deviation of one.
+    fn noise(rng: &mut fastrand::Rng) -> f64 {
+        (0..12).map(|_| rng.f64()).sum::<f64>() - 6.0
+    }
+
+    #[test]
+    fn noise_buys_samples_and_the_median_is_as_precise_either_way() {
+        let mut rng = fastrand::Rng::with_seed(1);
+        for (sd, samples) in [(0.001, 12..14), (0.007, 30..80)] {
+            let runs: Vec<_> = (0..200).map(|_| sampled(|_| 1e-4 * (1.0 + sd * noise(&mut rng)))).collect();
+            let error =
+                (runs.iter().map(|(middle, _)| (middle / 1e-4 - 1.0).powi(2)).sum::<f64>() / 200.0).sqrt();
+            let mean = runs.iter().map(|(_, taken)| taken).sum::<usize>() / 200;
+            assert!(error < 0.0017 && samples.contains(&mean), "{sd}: {error}, {mean}");
+        }
+    }
+
+    #[test]
+    fn a_clock_that_is_still_rising_is_waited_for() {
+        let mut rng = fastrand::Rng::with_seed(2);
+        let (middle, _) =
+            sampled(|n| 1e-4 * (1.0 + 2.0 * (-(n as f64) / 10.0).exp() + 0.001 * noise(&mut rng)));
+        assert!((middle / 1e-4 - 1.0).abs() < 0.003, "{middle}");
+    }
+
+    #[test]
+    fn a_few_wild_samples_cost_nothing() {
+        assert_eq!(sampled(|n| if n == 3 { 1e-2 } else { 1e-4 }), (1e-4, 12));
+    }
+
+    #[test]
+    fn it_always_ends() {
+        let mut rng = fastrand::Rng::with_seed(3);
+        assert!(sampled(|_| 1e-5 * (0.1 + rng.f64())).1 <= PATIENCE.1);
+        assert!(sampled(|n| 1e-6 * (n + 1) as f64).1 <= PATIENCE.1);
+        assert_eq!(sampled(|_| 2.0), (2.0, 8));
+    }
+}
