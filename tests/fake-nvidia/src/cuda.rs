@@ -140,7 +140,7 @@ functions! {
     fn cuMemcpyHtoDAsync_v2(_to: u64, _from: usize, bytes: usize) { context().now_ns += bytes as f64 / 50.0 }
     fn cuMemcpyDtoHAsync_v2(to: *mut u8, _from: u64, bytes: usize) {
         let mut context = context();
-        context.now_ns += bytes as f64 / 50.0;
+        context.now_ns += (bytes as f64 / 50.0).max(1.0);
         let byte = if context.gpu.corrupt { (context.now_ns as u64 % 61) as u8 + 1 } else { 0 };
         // SAFETY: the caller said that there is room for so many.
         unsafe { to.write_bytes(byte, bytes) }
