@@ -45,7 +45,13 @@ pub fn exit_with(error: &clap::Error) -> ! {
 
 /// Prints text that may hold colour to stdout.
 pub fn print(text: &str) {
-    anstream::stdout().write_all(for_log(text).as_bytes()).ok();
+    // Gathered first: stdout would otherwise take a system call for each line.
+    let mut gathered =
+        anstream::AutoStream::new(Vec::new(), anstream::AutoStream::choice(&std::io::stdout()));
+    gathered
+        .write_all(for_log(text).as_bytes())
+        .and_then(|()| std::io::stdout().write_all(&gathered.into_inner()))
+        .ok();
 }
 
 /// Prints text that may hold colour to stderr.

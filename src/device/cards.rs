@@ -40,8 +40,6 @@ pub struct Cards {
     patience: Duration,
     period: Duration,
     cancel: Cancel,
-    /// Until a first run, whatever load a card shows is someone else's.
-    unused: bool,
 }
 
 impl Cards {
@@ -63,13 +61,7 @@ impl Cards {
                 "its clocks cannot be locked, though another card's can; use --clocks observe".into(),
             ));
         }
-        Ok(Self {
-            claims,
-            patience: terms.patience,
-            period: terms.period,
-            cancel: terms.cancel.clone(),
-            unused: true,
-        })
+        Ok(Self { claims, patience: terms.patience, period: terms.period, cancel: terms.cancel.clone() })
     }
 
     /// Does `work` on the first `count` cards. With its result comes what spoiled it, if anything did.
@@ -82,10 +74,10 @@ impl Cards {
         alarm: &Cancel,
         work: impl FnOnce() -> T,
     ) -> Result<(T, Option<Spoiled>), Error> {
-        let (period, unused) = (self.period, std::mem::take(&mut self.unused));
+        let period = self.period;
         let claims = &mut self.claims[..count];
         for claim in claims.iter().filter(|_| !shared) {
-            await_solitude(&claim.gpu, unused, self.patience, &self.cancel)?;
+            await_solitude(&claim.gpu, self.patience, &self.cancel)?;
         }
         // Counters take milliseconds to read, so that is done outside the run.
         let before: Vec<Counters> =

@@ -96,7 +96,9 @@ impl Claim {
                 }
                 claim.mutex = Some(mutex);
             }
-            Err(unusable @ Error::LockDir { .. }) => claim.warnings.push(unusable.to_string()),
+            Err(unusable @ Error::LockDir { .. }) => {
+                claim.warnings.push(format!("jobs cannot take turns on this card: {unusable}"))
+            }
             Err(error) => return Err(error),
         }
         Ok(claim)

@@ -7,7 +7,7 @@ use std::collections::BTreeSet;
 use std::thread::sleep;
 use std::time::{Duration, Instant};
 
-use super::processes::Process;
+use super::processes::{Process, on_host};
 use super::{Error, Gpu};
 use crate::model::Cancel;
 
@@ -52,18 +52,18 @@ fn occupant_after(
     }
 }
 
-/// Before a run: waits a little for the card to be free.
-pub fn await_solitude(gpu: &Gpu, by_load: bool, patience: Duration, cancel: &Cancel) -> Result<(), Error> {
-    let patience = patience.min(PATIENCE);
-    if occupant(gpu, by_load)?.is_none() {
+/// Before a run: waits a little for the card to be free. Its load is an average, which needs a moment to forget our last run.
+pub fn await_solitude(gpu: &Gpu, patience: Duration, cancel: &Cancel) -> Result<(), Error> {
+    if occupant_after(gpu, true, LINGERING, cancel)?.is_none() {
         return Ok(());
     }
+    let patience = patience.min(PATIENCE);
     log::info!(
         "waiting up to {} for another process to leave {}",
         humantime::format_duration(patience),
         gpu.uuid()
     );
-    occupant_after(gpu, by_load, patience, cancel)?.map_or(Ok(()), |cause| Err(gpu.error(cause)))
+    occupant_after(gpu, true, patience, cancel)?.map_or(Ok(()), |cause| Err(gpu.error(cause)))
 }
 
 /// The processes that were seen on a card during one run.
@@ -88,8 +88,14 @@ impl Onlookers {
 
     /// After the run, when our children are gone: who else was there.
     pub fn strangers(self, gpu: &Gpu) -> Result<Option<String>, Error> {
-        // With none of ours listed, the benchmark may have had a daemon such as Docker's start its processes.
-        if !self.ours.is_empty() && !self.others.is_empty() {
+        // With none of ours listed, the benchmark may have had a daemon such as Docker's start its processes;
+        // but none that is older than we are.
+        let started = |pid: u32| Process::find(pid).map(|process| process.started);
+        let is_older =
+            |pid: &u32| started(*pid).zip(started(std::process::id())).is_some_and(|(it, we)| it < we);
+        if !self.others.is_empty()
+            && (!self.ours.is_empty() || (on_host() && self.others.iter().any(is_older)))
+        {
             return Ok(Some(named(&Vec::from_iter(self.others))));
         }
         occupant_after(gpu, false, LINGERING, &Cancel::default())

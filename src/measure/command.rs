@@ -59,6 +59,8 @@ fn read(mut finished: Finished, file: &Path, output: &Output) -> Measured {
     let spool = finished.spool.take().filter(|_| !file.is_dir());
     if spool.is_none() && !file.exists() && !matches!(output, Output::Wall) {
         return Err(finished.failure("it exited with code 0, but wrote nothing to {output}"));
+    } else if file.exists() && !file.is_file() && !file.is_dir() {
+        return Err(finished.failure("its {output} is neither a plain file nor a folder"));
     }
     let unreadable = |cause: &dyn Display| finished.failure(&format!("its output cannot be read: {cause}"));
     let readings = match (output, spool) {

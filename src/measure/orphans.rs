@@ -82,6 +82,11 @@ pub(super) fn mark(child: &mut Command) {
     child.env(MARK, Owner::this().to_string());
 }
 
+/// Whether a process has our mark.
+pub(super) fn is_marked(process: &Process) -> bool {
+    Owner::of(process).as_ref() == Some(Owner::this())
+}
+
 /// Ends what any dead perf-gate left running, and gives how many processes that was.
 pub fn stop_abandoned() -> usize {
     let owners: HashSet<Owner> =

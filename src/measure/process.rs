@@ -115,7 +115,7 @@ impl Launcher {
 
     /// Runs children at once, each in a process group of its own, and leaves none of their descendants alive.
     pub fn run_all(&self, children: Vec<Child>, timeout: Duration) -> Result<Vec<Finished>, Failure> {
-        let reaper = Reaper::new();
+        let reaper = Reaper::new(self.watchdog.pid());
         let ended: Vec<_> = std::thread::scope(|scope| {
             let threads: Vec<_> =
                 children.into_iter().map(|child| scope.spawn(|| self.supervise(child, timeout))).collect();

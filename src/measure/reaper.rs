@@ -8,6 +8,7 @@ use nix::sys::signal::{Signal, kill};
 use nix::sys::wait::{Id, WaitPidFlag, waitid, waitpid};
 use nix::unistd::Pid;
 
+use super::orphans::is_marked;
 use crate::device::Process;
 
 /// Between TERM and KILL. With the wait after KILL, it fits well within a CI cancel's 7 s.
@@ -16,16 +17,19 @@ const GRACE: Duration = Duration::from_millis(1500);
 /// Tells the descendants of one child from the children that were there before it.
 pub struct Reaper {
     spared: Vec<Pid>,
+    watchdog: Pid,
 }
 
 impl Reaper {
     /// To be made just before the child is.
-    pub fn new() -> Self {
+    pub fn new(watchdog: Pid) -> Self {
         // Orphans then become our children, however they detach. Where the kernel refuses, the
         // process group is still signalled.
         nix::sys::prctl::set_child_subreaper(true).ok();
         // After `server & exec perf-gate`, the server is our child too, and not ours to end.
-        Self { spared: family().remove(&Pid::this()).unwrap_or_default() }
+        let mut spared = family().remove(&Pid::this()).unwrap_or_default();
+        spared.retain(|pid| *pid != watchdog);
+        Self { spared, watchdog }
     }
 
     /// Sends TERM to every descendant, then KILL. Gives those that survive even that.
@@ -53,7 +57,11 @@ impl Reaper {
     fn descendants(&self) -> Vec<Pid> {
         let mut family = family();
         let mut found = family.remove(&Pid::this()).unwrap_or_default();
-        found.retain(|pid| !self.spared.contains(pid));
+        // A spared process's orphans come to us too. Then only the mark tells ours from them.
+        let is_ours =
+            |pid: &Pid| Process::find(pid.as_raw() as u32).is_some_and(|it| it.is_zombie || is_marked(&it));
+        found.retain(|pid| *pid != self.watchdog);
+        found.retain(|pid| self.spared.is_empty() || (!self.spared.contains(pid) && is_ours(pid)));
         let mut next = 0;
         while let Some(pid) = found.get(next) {
             found.extend(family.remove(pid).unwrap_or_default());

@@ -134,7 +134,7 @@ impl<'a> Rig<'a> {
         };
         match tree.builds.ensure(entry, &station.place(side, name, &tree.plan.dir, cards))? {
             None => {
-                drop(tree.live.insert(&entry.name, Progress { entry, cards, runs: 0, time: Duration::ZERO }))
+                tree.live.insert(&entry.name, Progress { entry, cards, runs: 0, time: Duration::ZERO });
             }
             Some(cause) => self.retire(side, name, Reading::Failed(cause)),
         }

@@ -104,6 +104,8 @@ impl<'a> Station<'a> {
         let gpus: Vec<_> =
             self.setup.devices.iter().take(cards).filter_map(|device| device.gpu.clone()).collect();
         self.cards = (!gpus.is_empty()).then(|| Cards::take(&gpus, self.setup.terms)).transpose()?;
+        // The job that we waited for may have been killed.
+        super::orphans::stop_abandoned();
         Ok(())
     }
 

@@ -39,6 +39,10 @@ impl Watchdog {
         unsafe { command.pre_exec(detach) }.spawn().map(Self)
     }
 
+    pub fn pid(&self) -> Pid {
+        Pid::from_raw(self.0.id() as i32)
+    }
+
     /// Covers a child that clears its environment, and so loses its mark.
     pub fn mind_group(&self, leader: Pid) {
         self.say(&leader.to_string());

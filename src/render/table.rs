@@ -1,7 +1,10 @@
 //! Tables and remarks for a terminal. They carry colour, which the output stream drops for a file.
 
+use std::fmt::Write;
+use std::iter::repeat_n;
+
 use anstyle::{AnsiColor, Style};
-use comfy_table::{CellAlignment, Table as Grid, presets};
+use unicode_width::UnicodeWidthStr;
 
 use crate::model::text::printable;
 
@@ -17,26 +20,37 @@ pub const QUIET: Style = Style::new().dimmed();
 /// Lays out rows under a header. A title that starts with `>` aligns its column to the right,
 /// a column with nothing in it is left out, and each row's first cell takes the row's style.
 pub fn table<const N: usize>(header: [&str; N], rows: &[(Style, [String; N])]) -> String {
-    let used: Vec<usize> = (0..N).filter(|&i| rows.iter().any(|(_, cells)| !cells[i].is_empty())).collect();
-    let mut grid = Grid::new();
-    grid.load_style(presets::NOTHING).set_header(used.iter().map(|&i| header[i].trim_start_matches('>')));
-    grid.add_rows(rows.iter().map(|(_, cells)| used.iter().map(|&i| printable(&cells[i]))));
-    for (column, &i) in grid.column_iter_mut().zip(&used) {
-        column.set_padding((0, 2));
-        if header[i].starts_with('>') {
-            column.set_cell_alignment(CellAlignment::Right);
-        }
+    if rows.is_empty() {
+        return String::new();
     }
-    // Colour goes on after the layout, which would count its codes as width.
-    let styles =
-        std::iter::once(None).chain(rows.iter().map(|(style, cells)| Some((*style, cells[0].len()))));
-    let paint = |(line, style): (String, Option<(Style, usize)>)| {
-        let line = line.trim_end();
-        let (style, length) = style.unwrap_or((Style::new().bold(), line.len()));
-        let (first, rest) = line.split_at_checked(length).unwrap_or((line, ""));
-        format!("{style}{first}{style:#}{rest}\n")
+    let titles = header.map(|title| title.trim_start_matches('>'));
+    let column = |i: usize| {
+        let widest =
+            rows.iter().map(|(_, cells)| printable(&cells[i]).width()).max().filter(|width| *width > 0)?;
+        Some((i, widest.max(titles[i].width())))
     };
-    if rows.is_empty() { String::new() } else { grid.lines().zip(styles).map(paint).collect() }
+    let columns: Vec<_> = (0..N).filter_map(column).collect();
+    let lay_out = |cells: [&str; N]| {
+        let mut line = String::with_capacity(columns.iter().map(|(_, width)| width + 2).sum());
+        for &(i, width) in &columns {
+            let cell = printable(cells[i]);
+            let room = width.saturating_sub(cell.width());
+            let before = if header[i].starts_with('>') { room } else { 0 };
+            line.extend(repeat_n(' ', before));
+            line += &cell;
+            line.extend(repeat_n(' ', room - before + 2));
+        }
+        line.truncate(line.trim_end().len());
+        line
+    };
+    let bold = Style::new().bold();
+    let mut text = format!("{bold}{}{bold:#}\n", lay_out(titles));
+    for (style, cells) in rows {
+        let line = lay_out(cells.each_ref().map(String::as_str));
+        let (first, rest) = line.split_at_checked(cells[0].len()).unwrap_or((&line, ""));
+        writeln!(text, "{style}{first}{style:#}{rest}").expect("a string takes any text");
+    }
+    text
 }
 
 /// `label: text`, with any further lines of the text set off below it.

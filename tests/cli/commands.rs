@@ -130,3 +130,21 @@ fn a_process_that_was_there_before_is_left_alone() {
     assert!(sandbox.is_alive("server"));
     sandbox.shell("kill $(cat server)").exits(0);
 }
+
+#[test]
+fn a_daemon_of_a_process_that_was_there_before_is_left_alone() {
+    let sandbox = Sandbox::new();
+    let script =
+        "touch started; setsid sleep 300 & echo $! >own; until [ -s daemon ]; do sleep 0.01; done; sleep 0.2";
+    let launcher =
+        "(until [ -e started ]; do sleep 0.01; done; sleep 300 & echo $! >daemon) >/dev/null 2>&1 &";
+    sandbox.bench("", script).baseline().shell(&format!("{launcher} exec $0 check")).exits(0);
+    assert!(sandbox.is_alive("daemon") && !sandbox.is_alive("own"));
+    sandbox.shell("kill $(cat daemon)").exits(0);
+}
+
+#[test]
+fn a_pipe_in_place_of_the_output_is_not_waited_on() {
+    let config = "[[benchmark]]\nname = 'pipe'\ncommand = ['mkfifo', '{output}']";
+    Sandbox::new().config(config).check("").exits(3).says("neither a plain file nor a folder");
+}

@@ -66,6 +66,7 @@ fn a_stranger_makes_it_unfit_and_is_never_signalled() {
         sandbox.write("runs", "").check("").exits(4).says("shared_gpu");
         assert_eq!(sandbox.read("runs").len(), runs);
     }
+    turning(&free, &hidden, "").check("").exits(4).says("100% busy");
     turning(&taken, &taken, "shared_gpu = true").check("").exits(1);
     Sandbox::on(&taken).run("device").says("unfit").says("another process");
     assert!(stranger.try_wait().unwrap().is_none());

@@ -21,9 +21,8 @@ pub struct Slot(PathBuf);
 impl Slot {
     /// `None` where the headers cannot be told from the text. Those outside `dirs` are the toolkit's, and go by `settings`.
     pub fn of(cache: &Path, file: &Path, dirs: &[PathBuf], settings: &str) -> Option<Self> {
-        static INCLUDE: LazyLock<Regex> = LazyLock::new(|| {
-            Regex::new(r#"(?m)^\s*#\s*include\s*(?:["<]([^">\n]+))?"#).expect("a valid regex")
-        });
+        static INCLUDE: LazyLock<Regex> =
+            LazyLock::new(|| Regex::new(r#"#\s*include\s*(?:["<]([^">\n]+))?"#).expect("a valid regex"));
         let (mut key, mut seen, mut pending) =
             (settings.as_bytes().to_vec(), BTreeSet::new(), vec![file.to_owned()]);
         while let Some(file) = pending.pop() {
@@ -79,7 +78,7 @@ mod tests {
         let (file, dirs) = (dir.path().join("k.cu"), [dir.path().join("include")]);
         fs::create_dir(&dirs[0]).unwrap();
         let write = |name: &str, text: &str| fs::write(dir.path().join(name), text).unwrap();
-        write("k.cu", "#include <cuda_fp16.h>\n # include \"a.h\"");
+        write("k.cu", "\u{feff}/* ours */ # include \"a.h\"\n#include <cuda_fp16.h>");
         write("a.h", "#include <b.h>\n#include \"a.h\"");
         write("include/b.h", "one");
         let slot = |settings| Slot::of(dir.path(), &file, &dirs, settings);
