@@ -27,7 +27,11 @@ pub fn check(description: &Path, log: &Path) -> Result<()> {
     let mut api = Api::new(serde_json::from_slice(&std::fs::read(description)?)?)?;
     let (files, mut operations) = (files_below(log)?, BTreeSet::new());
     for file in &files {
-        let exchange: Exchange = serde_json::from_slice(&std::fs::read(file)?)?;
+        let mut exchange: Exchange = serde_json::from_slice(&std::fs::read(file)?)?;
+        // The mock gives a deleted fork a null `head.repo`, as GitHub is reported to; the description leaves that out.
+        if let Some(Value::Object(head)) = exchange.reply.get_mut("head") {
+            head.retain(|key, value| key != "repo" || !value.is_null());
+        }
         operations
             .insert(api.check(&exchange).with_context(|| format!("{} {}", exchange.method, exchange.url))?);
     }
