@@ -16,7 +16,7 @@ const PATIENCE: Duration = Duration::from_secs(10);
 /// The driver can list a process for a moment after its end.
 const LINGERING: Duration = Duration::from_secs(2);
 /// A card that is this busy has a user, though a container may hide it. A display takes far less.
-pub const BUSY_PERCENT: u32 = 50;
+const BUSY_PERCENT: u32 = 50;
 
 const CURE: &str = "stop it, or set `shared_gpu = true` if it is part of the benchmark";
 

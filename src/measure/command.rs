@@ -48,7 +48,7 @@ pub fn measure(
     Ok(all.collect::<Result<Vec<_>, _>>().map(|mut all| match &all[..] {
         [_] => all.remove(0),
         _ => Results {
-            readings: copies::combine(&all.iter().map(|it| it.readings.clone()).collect::<Vec<_>>()),
+            readings: copies::combine(all.iter_mut().map(|it| std::mem::take(&mut it.readings)).collect()),
             ..all.remove(0)
         },
     }))

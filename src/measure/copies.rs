@@ -9,12 +9,12 @@ pub fn shares(rates: &[f64]) -> Vec<f64> {
 }
 
 /// Rates add up, and of anything else the worst card's figure counts.
-pub fn combine(copies: &[Readings]) -> Readings {
-    let mut all = Readings::default();
-    copies.iter().cloned().for_each(|copy| all.absorb(copy));
+pub fn combine(copies: Vec<Readings>) -> Readings {
+    let (cards, mut all) = (copies.len(), Readings::default());
+    copies.into_iter().for_each(|copy| all.absorb(copy));
     let combined = all.iter().map(|(id, reading)| {
         let reading = match reading {
-            Reading::Measured(series) if series.figures.len() != copies.len() => {
+            Reading::Measured(series) if series.figures.len() != cards => {
                 Reading::Failed("not every card's copy reports it once".into())
             }
             Reading::Measured(series) => Reading::Measured(of_cards(series.clone())),

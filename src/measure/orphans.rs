@@ -87,15 +87,14 @@ pub(super) fn is_marked(process: &Process) -> bool {
     Owner::of(process).as_ref() == Some(Owner::this())
 }
 
-/// Ends what any dead perf-gate left running, and gives how many processes that was.
-pub fn stop_abandoned() -> usize {
+/// Ends what any dead perf-gate left running.
+pub fn stop_abandoned() {
     let owners: HashSet<Owner> =
         Process::all().filter_map(|process| Owner::of(&process)).filter(Owner::is_dead).collect();
-    let stopped = owners.iter().map(|owner| stop(owner, &[])).sum();
+    let stopped: usize = owners.iter().map(|owner| stop(owner, &[])).sum();
     if stopped > 0 {
         log::warn!("ended {stopped} of the processes of a killed perf-gate");
     }
-    stopped
 }
 
 /// Kills what has the mark of a dead `owner` or is in one of its `groups`, with all descendants, and removes its

@@ -50,6 +50,10 @@ pub struct Rig<'a> {
     run: Run,
 }
 
+fn is_kernel(entry: &Benchmark) -> bool {
+    matches!(entry.workload, Workload::Kernel(_))
+}
+
 impl<'a> Rig<'a> {
     /// Builds the selected benchmarks, and only then claims the GPU: a build needs none.
     pub fn start(
@@ -178,8 +182,7 @@ impl<'a> Rig<'a> {
 
     /// A round's entries in the groups that are measured together: each command alone, and all kernels.
     pub fn groups(entries: Vec<&'a Benchmark>) -> Vec<Vec<&'a Benchmark>> {
-        let (kernels, commands): (Vec<_>, Vec<_>) =
-            entries.into_iter().partition(|entry| matches!(entry.workload, Workload::Kernel(_)));
+        let (kernels, commands): (Vec<_>, Vec<_>) = entries.into_iter().partition(|entry| is_kernel(entry));
         commands
             .into_iter()
             .map(|entry| vec![entry])
@@ -230,7 +233,6 @@ impl<'a> Rig<'a> {
                 continue;
             };
             let is_paired = self.progress(Side::Base, name).is_some();
-            let is_kernel = |entry: &Benchmark| matches!(entry.workload, Workload::Kernel(_));
             let fits = |turn: &&mut Turn| {
                 let alike = (turn.side, turn.cards, turn.is_paired, turn.entries[0].shared_gpu)
                     == (side, cards, is_paired, entry.shared_gpu);
