@@ -1,9 +1,9 @@
 """One process run of the eight kernels under another timer. Neither is given a clock option.
 
-    peers.py nvbench OUT.json    needs cuda-bench and CuPy
-    peers.py do_bench OUT.json   needs Triton, PyTorch and CuPy
+    peers.py nvbench DIR    needs cuda-bench and CuPy
+    peers.py do_bench DIR   needs Triton, PyTorch and CuPy
 
-OUT.json gets each kernel's median and the time that measuring it took, in seconds.
+DIR holds kernels.cu and perf-gate.toml. DIR/peer.json gets each kernel's median and the time that measuring it took, in seconds.
 """
 
 import json
@@ -18,19 +18,16 @@ from typing import Any
 import cupy
 import numpy
 
-HERE = Path(__file__).parent
 ELEMENTS = 1 << 26
-SPACER: list[Any] = []
 
 Launch = Callable[..., None]
 Figures = dict[str, tuple[float, float]]
 
 
-def launches() -> dict[str, Launch]:
+def launches(folder: Path) -> dict[str, Launch]:
     """Each kernel with its arguments; a call may name a `stream`."""
-    module = cupy.RawModule(code=(HERE / "kernels.cu").read_text())
-    # Where buffers lie moves `reduce` and `transpose` by 2% under any timer. perf-gate's lie behind its flush buffer.
-    SPACER.append(cupy.empty(cupy.cuda.Device().attributes["L2CacheSize"], cupy.uint8))
+    module = cupy.RawModule(code=(folder / "kernels.cu").read_text())
+    module.get_global("spacer")  # As in perf-gate, the module's memory is allocated before the buffers.
     buffers = [cupy.empty(ELEMENTS, cupy.float32) for _ in range(3)]
 
     def bound(entry: str, grid: int, n: int) -> Launch:
@@ -38,11 +35,11 @@ def launches() -> dict[str, Launch]:
 
     bound("fill", 4096, ELEMENTS)()
     cupy.cuda.Device().synchronize()
-    kernels = [entry["kernel"] for entry in tomllib.loads((HERE / "perf-gate.toml").read_text())["benchmark"]]
+    kernels = [entry["kernel"] for entry in tomllib.loads((folder / "perf-gate.toml").read_text())["benchmark"]]
     return {kernel["entry"]: bound(kernel["entry"], kernel["grid"], kernel["axes"]["n"][0]) for kernel in kernels}
 
 
-def nvbench(out: Path) -> Figures:
+def nvbench(folder: Path) -> Figures:
     """Cold GPU time, in nvbench's fastest mode."""
     from cuda import bench
 
@@ -53,8 +50,9 @@ def nvbench(out: Path) -> Figures:
 
         bench.register(run).set_name(name)
 
-    for name, launch in launches().items():
+    for name, launch in launches(folder).items():
         register(name, launch)
+    out = folder / "nvbench.json"
     bench.run_all_benchmarks(["nvbench", "--stopping-criterion", "entropy", "--no-batch", "--json", str(out)])
 
     def figure(benchmark: Any, tag: str) -> float:
@@ -66,7 +64,7 @@ def nvbench(out: Path) -> Figures:
     }
 
 
-def do_bench(_out: Path) -> Figures:
+def do_bench(folder: Path) -> Figures:
     """Triton's timer, as it comes."""
     from triton import testing
 
@@ -74,11 +72,11 @@ def do_bench(_out: Path) -> Figures:
         start = time.perf_counter()
         return testing.do_bench(launch, return_mode="median") / 1e3, time.perf_counter() - start
 
-    kernels = launches()
+    kernels = launches(folder)
     timed(kernels["tiny"])  # Its first call starts PyTorch, which is start-up.
     return {name: timed(launch) for name, launch in kernels.items()}
 
 
 if __name__ == "__main__":
     peer, path = {"nvbench": nvbench, "do_bench": do_bench}[sys.argv[1]], Path(sys.argv[2])
-    path.write_text(json.dumps(peer(path)))
+    (path / "peer.json").write_text(json.dumps(peer(path)))
