@@ -4,7 +4,7 @@
 //! interface. ARCHITECTURE.md maps the code.
 
 // A lean build leaves out the callers of some shared code. The full build finds what is really dead.
-#![cfg_attr(not(feature = "github"), allow(dead_code, unused_imports))]
+#![cfg_attr(not(all(feature = "github", feature = "history")), allow(dead_code, unused_imports))]
 
 mod cli;
 mod config;
@@ -33,7 +33,7 @@ mod exercise;
 pub mod internals {
     pub use crate::config::parse as parse_config;
     pub use crate::exercise::exercise;
-    pub use crate::gate::{Gate, Policy};
+    pub use crate::gate::{Gate, Policy, trends};
     pub use crate::model::*;
     pub use crate::stats::{Estimate, Moments, Spread, median};
     pub use crate::store::Update;

@@ -80,3 +80,26 @@ jobs:
         env:
           PERF_GATE_JOBS_RESULT: ${{ needs.measure.result }}
           GITHUB_TOKEN: ${{ github.token }}
+
+  # Adds the reports of a merged commit to the branch perf-gate-history, whatever their verdict.
+  record:
+    needs: measure
+    if: always() && fromJSON(inputs.order).record
+    runs-on: ubuntu-24.04
+    timeout-minutes: 30
+    permissions:
+      contents: write
+    steps:
+      - uses: actions/checkout@v5
+        with:
+          ref: ${{ fromJSON(inputs.order).sha }}
+      - uses: ./setup
+      - uses: actions/download-artifact@v4
+        with:
+          pattern: perf-gate-*
+          path: ${{ runner.temp }}/reports
+      - run: |
+          status=0
+          find "$RUNNER_TEMP/reports" -type f -exec perf-gate history add --commit HEAD {} + || status=$?
+          perf-gate history push
+          exit "$status"

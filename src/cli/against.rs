@@ -3,10 +3,12 @@
 use std::path::{Path, PathBuf};
 
 use super::exit::Error;
-use super::project::{Project, flag};
+use super::flags::flag;
+use super::project::Project;
 use super::rules::below;
 use crate::config;
 use crate::measure::{BaseSetup, Building};
+use crate::model::text::short_commit;
 use crate::model::{Plan, Rules};
 use crate::store::{Checkout, Folder, git};
 
@@ -32,7 +34,7 @@ impl Args {
     }
 }
 
-/// The base side of a check.
+/// Another commit: the base side of a check, or either side in a bisection.
 pub struct Against {
     name: String,
     checkout: Option<Checkout>,
@@ -48,10 +50,7 @@ impl Against {
         match (&args.against, &args.against_dir) {
             (Some(revision), _) => {
                 let top = git::top(own)?;
-                let commit = git::resolve(&top, revision)?;
-                let checkout = Checkout::of(&top, &commit)?;
-                let read = Self::read(commit, project, (&top, checkout.dir()));
-                Ok(Some(Self { checkout: Some(checkout), ..read }))
+                Self::at(&git::resolve(&top, revision)?, &top, project).map(Some)
             }
             (_, Some(dir)) if !dir.is_dir() => {
                 Err(Error::Usage(format!("--against-dir: {} is no folder", dir.display())))
@@ -71,6 +70,13 @@ impl Against {
         }
     }
 
+    /// A commit of the repository whose top is `top`, checked out aside.
+    pub fn at(commit: &str, top: &Path, project: &Project) -> Result<Self, Error> {
+        let checkout = Checkout::of(top, commit)?;
+        let read = Self::read(commit.into(), project, (top, checkout.dir()));
+        Ok(Self { checkout: Some(checkout), ..read })
+    }
+
     /// Damage on the base side only warns, or no change could ever mend it.
     fn read(name: String, project: &Project, (own_top, base_top): (&Path, &Path)) -> Self {
         let twin = |path: &Path| below(own_top, path).map(|inner| base_top.join(inner));
@@ -79,7 +85,10 @@ impl Against {
         let borrows_config = own.is_err();
         let plan = own.unwrap_or_else(|error| {
             if !matches!(error, config::Error::Absent(_)) {
-                log::warn!("the base runs with this change's config, since its own is damaged: {error}");
+                log::warn!(
+                    "{} runs with the working tree's config, since its own is damaged: {error}",
+                    short_commit(&name)
+                );
             }
             Plan { dir, ..project.plan.clone() }
         });

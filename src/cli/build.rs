@@ -1,7 +1,8 @@
 //! `perf-gate build`.
 
 use super::exit::{Error, Exit};
-use super::project::{self, Project};
+use super::flags;
+use super::project::Project;
 use super::{console, rules, signals};
 use crate::measure;
 use crate::model::text::count;
@@ -11,7 +12,7 @@ pub struct Args {
     #[command(flatten)]
     rules: rules::Args,
     #[command(flatten)]
-    project: project::Args,
+    project: flags::Args,
 }
 
 pub fn run(args: &Args) -> Result<Exit, Error> {
@@ -25,7 +26,7 @@ pub fn run(args: &Args) -> Result<Exit, Error> {
         return Err(Error::Broken("no benchmark was selected; check --filter, --tag and --shard".into()));
     }
     signals::divert(&project.cancel);
-    let failures = measure::build(&entries, &project.plan.dir, &project.logs(), &project.cancel);
+    let failures = measure::build(&entries, &project.plan.dir, project.logs().as_deref(), &project.cancel);
     if let Some(signal) = project.cancel.signal() {
         return Ok(Exit::Signal(signal));
     }

@@ -1,16 +1,18 @@
 //! `perf-gate check`.
 
 use std::path::PathBuf;
+use std::time::SystemTime;
 
 use super::against::{self, Against};
 use super::exit::{Error, Exit};
+use super::flags::{self, flag};
 use super::output::{Documents, Outputs};
-use super::project::{self, Project, Schedule, flag};
+use super::project::{Project, Schedule};
 use super::{actions, rules};
 use crate::gate::{self, Gate, Policy};
 use crate::model::{Invocation, Outcome, Percent, Report};
 use crate::render;
-use crate::store::Folder;
+use crate::store::{Folder, git};
 
 #[derive(clap::Args)]
 pub struct Args {
@@ -35,8 +37,11 @@ pub struct Args {
     /// Also write the outputs, summary and annotations of a GitHub Actions step
     #[arg(long)]
     github: bool,
+    #[cfg(feature = "history")]
     #[command(flatten)]
-    project: project::Args,
+    recording: super::history::Recording,
+    #[command(flatten)]
+    project: flags::Args,
 }
 
 impl Args {
@@ -56,6 +61,8 @@ pub fn run(args: &Args) -> Result<Exit, Error> {
     let mut project = Project::load(&args.project, false)?;
     let baselines = Folder::load(&project.baselines_dir)?.baselines();
     let outputs = Outputs::of_report(&args.documents, &args.bmf)?.sparing(&args.project.results)?;
+    #[cfg(feature = "history")]
+    let archive = args.recording.open(&project.plan.dir)?;
     let against = Against::open(&args.base, &project)?;
 
     let trusted = args.rules.load(&project)?;
@@ -81,13 +88,21 @@ pub fn run(args: &Args) -> Result<Exit, Error> {
     let mut gate = Gate::new(&baselines, policy);
     let run = project.run(against.as_ref().map(Against::setup), Schedule::UntilSettled(&mut gate))?;
     let (stage, shard) = (args.project.stage.clone(), args.project.shard);
-    let mut report = Report { invocation: args.invocation(), stage, shard, changes, ..gate.report(&run) };
+    let time = Some(humantime::format_rfc3339_nanos(SystemTime::now()).to_string());
+    let mut report =
+        Report { invocation: args.invocation(), time, stage, shard, changes, ..gate.report(&run) };
+    // Result files that name no commit are taken for those of the one that is checked out.
+    let commit = &mut report.conditions.facts.commit;
+    *commit = commit.take().or_else(|| git::head(&project.plan.dir));
     if project.cancel.is_set() {
         report.outcome = Outcome::Cancelled;
     }
 
     let excused = args.report_only && report.outcome != Outcome::Cancelled;
     let exit = if excused { Exit::Success } else { Exit::of(report.outcome, &project.cancel) };
+    #[cfg(feature = "history")]
+    let exit =
+        archive.map_or(exit, |archive| super::history::record(&archive, &report, &project.plan.dir, exit));
     let exit = outputs.finish(&report, &render::terminal::render(&report), exit);
     if args.github {
         actions::tell(&report, args.documents.json.as_deref());

@@ -20,17 +20,18 @@ pub struct Args {
     /// Write the comparison as JSON; `-` for stdout
     #[arg(long, value_name = "PATH")]
     json: Option<PathBuf>,
+    /// Write a page with charts that works offline; `-` for stdout
+    #[arg(long, value_name = "PATH")]
+    html: Option<PathBuf>,
     #[command(flatten)]
     reader: Reader,
 }
 
 pub fn run(args: &Args) -> Result<Exit, Error> {
-    let outputs = Outputs::open(&[(&args.json, render::json)])?.sparing([&args.a, &args.b])?;
+    let outputs = Outputs::open(&[(&args.json, render::json), (&args.html, render::html::contrast)])?
+        .sparing([&args.a, &args.b])?;
     let read = |path: &Path| results::read_one(path, &args.reader, args.device.as_deref());
-    let (a, b) = std::thread::scope(|scope| {
-        let b = scope.spawn(|| read(&args.b));
-        (read(&args.a), b.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic)))
-    });
+    let (a, b) = rayon::join(|| read(&args.a), || read(&args.b));
     let (mut a, mut b) = (a.map_err(Error::Broken)?, b.map_err(Error::Broken)?);
     [&mut a, &mut b].into_iter().for_each(|side| side.readings.promote_shown());
     let names = [&args.a, &args.b].map(|path| path.display().to_string());

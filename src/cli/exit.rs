@@ -36,6 +36,11 @@ impl Exit {
             Outcome::Cancelled => cancel.signal().map_or(Self::Broken, Self::Signal),
         }
     }
+
+    /// After something was lost: a success becomes a failure, and any other exit stays as it is.
+    pub fn after_loss(self) -> Self {
+        if self == Self::Success { Self::Broken } else { self }
+    }
 }
 
 impl From<Exit> for ExitCode {

@@ -46,14 +46,20 @@ pub fn run(args: &Args) -> Result<Exit, Error> {
 pub fn read(paths: &[PathBuf]) -> (Vec<Report>, Vec<String>) {
     let (mut reports, mut problems) = (Vec::new(), Vec::new());
     for path in paths {
-        let bytes = read_result(path).map_err(|error| error.to_string());
-        match bytes.and_then(|bytes| formats::report::saved(&bytes).map_err(|error| error.to_string())) {
+        match read_one(path) {
             Ok((found, earlier)) => {
                 reports.extend(found);
                 problems.extend(earlier);
             }
-            Err(cause) => problems.push(format!("{}: {cause}", path.display())),
+            Err(problem) => problems.push(problem),
         }
     }
     (reports, problems)
+}
+
+/// The reports in one file, and the problems that the merge met which wrote it.
+pub fn read_one(path: &Path) -> Result<(Vec<Report>, Vec<String>), String> {
+    let bytes = read_result(path).map_err(|error| error.to_string());
+    let saved = bytes.and_then(|bytes| formats::report::saved(&bytes).map_err(|error| error.to_string()));
+    saved.map_err(|cause| format!("{}: {cause}", path.display()))
 }

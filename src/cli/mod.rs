@@ -2,12 +2,17 @@
 
 mod actions;
 mod against;
+mod bisect;
 mod build;
 mod check;
 mod compare;
+mod completions;
 mod console;
 mod device;
 mod exit;
+mod flags;
+#[cfg(feature = "history")]
+mod history;
 #[cfg(feature = "github")]
 mod hub;
 mod import;
@@ -25,7 +30,7 @@ mod unlock;
 use std::path::PathBuf;
 use std::process::ExitCode;
 
-use clap::{Parser, Subcommand};
+use clap::{CommandFactory, Parser, Subcommand};
 
 use crate::measure::{watchdog, worker};
 use exit::{Error, Exit};
@@ -50,6 +55,11 @@ enum Command {
     Init(init::Args),
     /// Compare two result files or saved reports; informs, and needs no config
     Compare(compare::Args),
+    /// Show each metric's trend, with its steps and drift; add, share and export recorded runs
+    #[cfg(feature = "history")]
+    History(history::Args),
+    /// Find the commit that made a benchmark slower
+    Bisect(bisect::Args),
     /// Turn TensorRT-LLM's CSV of baselines into YAML baselines
     Import(import::Args),
     /// Run the benchmarks' build steps, and nothing else
@@ -66,6 +76,8 @@ enum Command {
     Bot(hub::bot::Args),
     /// Undo a clock lock left by a killed perf-gate
     Unlock,
+    /// Print a script that completes commands and flags in a shell
+    Completions(completions::Args),
     #[command(name = worker::SUBCOMMAND, hide = true)]
     KernelWorker { job: PathBuf, reply: PathBuf },
     #[command(name = watchdog::SUBCOMMAND, hide = true)]
@@ -83,6 +95,9 @@ pub fn main() -> ExitCode {
         Command::Device(args) => device::run(&args),
         Command::Init(args) => init::run(&args),
         Command::Compare(args) => compare::run(&args),
+        #[cfg(feature = "history")]
+        Command::History(args) => history::run(&args),
+        Command::Bisect(args) => bisect::run(&args),
         Command::Import(args) => import::run(&args),
         Command::Build(args) => build::run(&args),
         Command::Matrix(args) => matrix::run(&args),
@@ -92,6 +107,7 @@ pub fn main() -> ExitCode {
         #[cfg(feature = "github")]
         Command::Bot(args) => hub::bot::run(&args),
         Command::Unlock => unlock::run(),
+        Command::Completions(args) => completions::run(&args, &Cli::command()),
         Command::Watchdog { owner } => {
             watchdog::serve(&owner);
             Ok(Exit::Success)

@@ -1,5 +1,6 @@
 //! Where documents go: a file, or `-` for stdout.
 
+use std::fs::File;
 use std::io::{self, Write};
 use std::path::{Path, PathBuf};
 
@@ -24,6 +25,9 @@ pub struct Documents {
     /// Write JUnit XML; `-` for stdout
     #[arg(long, value_name = "PATH")]
     junit: Option<PathBuf>,
+    /// Write a page with charts that works offline; `-` for stdout
+    #[arg(long, value_name = "PATH")]
+    html: Option<PathBuf>,
 }
 
 /// The documents that a command will write.
@@ -41,13 +45,14 @@ fn is_special(path: &Path) -> bool {
 impl<'a> Outputs<'a, Report> {
     /// The documents of a check.
     pub fn of_report(
-        Documents { json, markdown, junit }: &'a Documents,
+        Documents { json, markdown, junit, html }: &'a Documents,
         bmf: &'a Option<PathBuf>,
     ) -> Result<Self, Error> {
         Self::open(&[
             (json, render::json),
             (markdown, render::markdown::report),
             (junit, render::junit::report),
+            (html, render::html::report),
             (bmf, render::bmf::render),
         ])
     }
@@ -55,11 +60,12 @@ impl<'a> Outputs<'a, Report> {
 
 impl<'a> Outputs<'a, Fleet> {
     /// The documents of a fleet.
-    pub fn of_fleet(Documents { json, markdown, junit }: &'a Documents) -> Result<Self, Error> {
+    pub fn of_fleet(Documents { json, markdown, junit, html }: &'a Documents) -> Result<Self, Error> {
         Self::open(&[
             (json, render::fleet::json),
             (markdown, render::markdown::fleet),
             (junit, render::junit::fleet),
+            (html, render::html::fleet),
         ])
     }
 }
@@ -72,14 +78,7 @@ impl<'a, T> Outputs<'a, T> {
             if outputs.0.iter().any(|(taken, _)| *taken == path) {
                 return Err(Error::Usage(format!("two documents cannot both go to {}", path.display())));
             }
-            let probe = || match path.parent() {
-                _ if path.is_dir() => Err(io::ErrorKind::IsADirectory.into()),
-                _ if is_stdout(path) || is_special(path) => Ok(()),
-                dir => dir
-                    .map_or(Ok(()), std::fs::create_dir_all)
-                    .and_then(|()| Staged::new(path, b"").map(drop)),
-            };
-            probe().map_err(|error| Error::Usage(format!("cannot write {}: {error}", path.display())))?;
+            probe(path)?;
             outputs.0.push((path, render));
         }
         Ok(outputs)
@@ -100,13 +99,11 @@ impl<'a, T> Outputs<'a, T> {
     }
 
     /// Writes the documents and the text for people, which gives way to a document on stdout.
-    ///
-    /// A document that is lost turns a success into a failure, and leaves any other exit as it is.
     pub fn finish(&self, subject: &T, for_people: &str, mut exit: Exit) -> Exit {
         for (path, render) in &self.0 {
-            if let Err(error) = write(path, render(subject).as_bytes()) {
+            if let Err(error) = write(path, |out| out.write_all(render(subject).as_bytes())) {
                 log::error!("cannot write {}: {error}", path.display());
-                exit = if exit == Exit::Success { Exit::Broken } else { exit };
+                exit = exit.after_loss();
             }
         }
         let print =
@@ -116,14 +113,25 @@ impl<'a, T> Outputs<'a, T> {
     }
 }
 
-fn write(path: &Path, bytes: &[u8]) -> io::Result<()> {
+/// Tries a destination, and makes its folder.
+pub fn probe(path: &Path) -> Result<(), Error> {
+    let tried = match path.parent() {
+        _ if path.is_dir() => Err(io::ErrorKind::IsADirectory.into()),
+        _ if is_stdout(path) || is_special(path) => Ok(()),
+        dir => dir.map_or(Ok(()), std::fs::create_dir_all).and_then(|()| Staged::new(path, b"").map(drop)),
+    };
+    tried.map_err(|error| Error::Usage(format!("cannot write {}: {error}", path.display())))
+}
+
+/// Has `fill` write a document to a file, all or nothing, or to stdout.
+pub fn write(path: &Path, fill: impl FnOnce(&mut dyn Write) -> io::Result<()>) -> io::Result<()> {
     if is_stdout(path) {
-        let written = io::stdout().write_all(bytes).and_then(|()| io::stdout().flush());
+        let written = fill(&mut io::stdout().lock()).and_then(|()| io::stdout().flush());
         // A reader that has seen enough, such as `head`, has lost nothing.
         written.or_else(|error| if error.kind() == io::ErrorKind::BrokenPipe { Ok(()) } else { Err(error) })
     } else if is_special(path) {
-        std::fs::write(path, bytes)
+        fill(&mut File::create(path)?)
     } else {
-        Staged::new(path, bytes)?.commit()
+        Staged::filled(path, fill)?.commit()
     }
 }

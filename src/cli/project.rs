@@ -1,115 +1,18 @@
-//! What `check` and `rebaseline` share: their flags, the files that those name, and the way to a run.
+//! What the commands that measure share: the files that their flags name, and the way to a run.
 
 use std::collections::BTreeSet;
 use std::path::{Path, PathBuf};
-use std::time::Duration;
 
 use super::console::{self, Round};
 use super::exit::Error;
+use super::flags::{Args, RigArgs};
 use super::{results, signals};
 use crate::device::{self, Device, Permission, Terms};
 use crate::gate::Gate;
-use crate::measure::{BaseSetup, Rig, Setup};
+use crate::measure::{BaseSetup, Building, Rig, Setup};
 use crate::model::text::clipped;
-use crate::model::{Cancel, ClockMode, Output, Plan, Reader, Run, Selection, Shard, Subtype, Workload};
+use crate::model::{Cancel, Output, Plan, Run, Selection, Workload};
 use crate::{config, store};
-
-#[derive(clap::Args)]
-#[group(skip)]
-pub struct Args {
-    /// The config [default: perf-gate.toml]
-    #[arg(long, value_name = "FILE")]
-    config: Option<PathBuf>,
-    /// The folder of baselines [default: baselines, beside the config]
-    #[arg(long, value_name = "DIR")]
-    baselines: Option<PathBuf>,
-    /// Only benchmarks whose config name or id matches; may be repeated
-    #[arg(long, value_name = "GLOB")]
-    filter: Vec<String>,
-    /// Only benchmarks with this tag; may be repeated
-    #[arg(long, value_name = "T")]
-    tag: Vec<String>,
-    /// Only the benchmarks of this [[stage]]
-    #[arg(long, value_name = "NAME")]
-    pub stage: Option<String>,
-    /// Only this part of the selection, counted from 1; config entries are dealt out in turn
-    #[arg(long, value_name = "I/N")]
-    pub shard: Option<Shard>,
-    /// The GPU to use, among the visible ones or those of a result file [default: the first]
-    #[arg(long, value_name = "INDEX|UUID")]
-    pub device: Option<String>,
-    /// Use this subtype's baselines, whatever the device is
-    #[arg(long, value_name = "NAME")]
-    pub subtype: Option<Subtype>,
-    /// What to do to the GPU's clocks [default: the config's]
-    #[arg(long, value_name = "MODE")]
-    clocks: Option<ClockMode>,
-    /// Take result files or saved reports, one process run each, and run nothing
-    #[arg(long, value_name = "FILE", num_args = 1..)]
-    pub results: Vec<PathBuf>,
-    /// How long to wait for another perf-gate to finish with a GPU
-    #[arg(long, value_name = "TIME", env = "PERF_GATE_GPU_WAIT", default_value = "30m", value_parser = humantime::parse_duration)]
-    gpu_wait: Duration,
-    /// How often to look at a GPU during a run
-    #[arg(long, value_name = "TIME", default_value = "100ms", value_parser = humantime::parse_duration, hide = true)]
-    watch_period: Duration,
-    /// Where to keep what each benchmark printed last [default: .perf-gate/logs, beside the config]
-    #[arg(long, value_name = "DIR")]
-    logs: Option<PathBuf>,
-    /// Show what builds and benchmarks print, as it comes
-    #[arg(long)]
-    verbose: bool,
-    #[command(flatten)]
-    pub reader: Reader,
-}
-
-impl Args {
-    /// The flags that say where the config, baselines and figures are.
-    pub fn project_flags(&self) -> Vec<String> {
-        let shown = |path: &PathBuf| path.display().to_string();
-        [
-            flag("--config", self.config.iter().map(shown)),
-            flag("--baselines", self.baselines.iter().map(shown)),
-            flag("--subtype", &self.subtype),
-            flag("--clocks", self.clocks),
-            self.reading_flags(),
-            flag("--device", self.device.iter().filter(|_| !self.results.is_empty())),
-            flag("--results", self.results.iter().map(shown)),
-        ]
-        .concat()
-    }
-
-    fn reading_flags(&self) -> Vec<String> {
-        let reader = &self.reader;
-        [
-            flag("--format", reader.format),
-            flag("--unit", &reader.unit),
-            flag("--better", reader.better),
-            flag("--include", &reader.include),
-            flag("--exclude", &reader.exclude),
-            flag("--rename", reader.rename.iter().map(|(old, new)| format!("{old}={new}"))),
-            flag("--key", &reader.keys),
-            flag("--decimal", reader.decimal),
-        ]
-        .concat()
-    }
-
-    /// The flags that narrow the selection.
-    pub fn selection_flags(&self) -> Vec<String> {
-        [
-            flag("--filter", &self.filter),
-            flag("--tag", &self.tag),
-            flag("--stage", &self.stage),
-            flag("--shard", self.shard),
-        ]
-        .concat()
-    }
-}
-
-/// A flag as it was given: once before each of its values.
-pub fn flag(name: &str, values: impl IntoIterator<Item = impl ToString>) -> Vec<String> {
-    values.into_iter().flat_map(|value| [name.into(), value.to_string()]).collect()
-}
 
 /// How many process runs each benchmark gets.
 pub enum Schedule<'a, 'g> {
@@ -120,10 +23,13 @@ pub enum Schedule<'a, 'g> {
 }
 
 /// A config and a selection from it, validated before anything is measured.
+#[derive(Clone)]
 pub struct Project<'a> {
     args: &'a Args,
     permission: Permission,
+    logs: PathBuf,
     pub plan: Plan,
+    pub building: Building,
     pub selection: Selection,
     pub baselines_dir: PathBuf,
     pub cancel: Cancel,
@@ -132,14 +38,15 @@ pub struct Project<'a> {
 impl<'a> Project<'a> {
     /// `runs_nothing` says that the command can do without a config, as it can with `--results`.
     pub fn load(args: &'a Args, runs_nothing: bool) -> Result<Self, Error> {
-        if args.verbose {
+        if args.rig.verbose {
             console::be_verbose();
         }
-        let optional = args.config.is_none() && (runs_nothing || !args.results.is_empty());
+        let optional = args.rig.config.is_none() && (runs_nothing || !args.results.is_empty());
         if let Some(flag) = args.reading_flags().first().filter(|_| args.results.is_empty()) {
             return Err(Error::Usage(format!("{flag} is for --results; a [[benchmark]] has a key for it")));
         }
-        let mut plan = match config::load(args.config.as_deref().unwrap_or(Path::new(config::FILE_NAME))) {
+        let mut plan = match config::load(args.rig.config.as_deref().unwrap_or(Path::new(config::FILE_NAME)))
+        {
             Err(config::Error::Absent(_)) if optional => Plan::empty(".".into()),
             other => other?,
         };
@@ -152,8 +59,10 @@ impl<'a> Project<'a> {
         Ok(Self {
             args,
             permission: device::permission()?,
-            selection: Selection::new(args.filter.clone(), args.tag.clone())?,
-            baselines_dir: args.baselines.clone().unwrap_or_else(beside_config),
+            selection: Selection::new(args.rig.filter.clone(), args.rig.tag.clone())?,
+            baselines_dir: args.rig.baselines.clone().unwrap_or_else(beside_config),
+            logs: args.rig.logs.clone().unwrap_or_else(|| plan.dir.join(".perf-gate/logs")),
+            building: Building::Always,
             cancel: Cancel::default(),
             plan,
         })
@@ -170,14 +79,16 @@ impl<'a> Project<'a> {
         Ok(())
     }
 
-    /// The folder of logs.
-    pub fn logs(&self) -> PathBuf {
-        self.args.logs.clone().unwrap_or_else(|| self.plan.dir.join(".perf-gate/logs"))
+    /// Makes the folder of logs, or says why it cannot be used.
+    pub fn logs(&self) -> Option<PathBuf> {
+        let usable = store::ignored_folder(&self.logs);
+        usable.map_err(|error| log::warn!("no logs are kept in {}: {error}", self.logs.display())).ok()?;
+        Some(self.logs.clone())
     }
 
     /// The config's file name.
     pub fn config_name(&self) -> &Path {
-        let given = self.args.config.as_deref().and_then(Path::file_name);
+        let given = self.args.rig.config.as_deref().and_then(Path::file_name);
         given.map_or(Path::new(config::FILE_NAME), Path::new)
     }
 
@@ -189,7 +100,7 @@ impl<'a> Project<'a> {
             run.readings.retain(|id| self.selection.includes(id, &self.plan));
             return Ok(run);
         }
-        let (device, mut run) = this_machine(self.args);
+        let (device, mut run) = this_machine(&self.args.rig);
         run.conditions.facts.commit = store::git::head(&self.plan.dir);
         let Some(device) = device else { return Ok(run) };
         let (mode, sm) = self.plan.clocks.resolve(run.subtype.as_ref());
@@ -202,10 +113,10 @@ impl<'a> Project<'a> {
         }
         let (logs, cache) = (self.logs(), store::cache_dir());
         let terms = Terms {
-            clocks: (self.args.clocks.unwrap_or(mode), sm),
+            clocks: (self.args.rig.clocks.unwrap_or(mode), sm),
             permission: self.permission,
-            patience: self.args.gpu_wait,
-            period: self.args.watch_period,
+            patience: self.args.rig.gpu_wait,
+            period: self.args.rig.watch_period,
             cancel: &self.cancel,
         };
         let setup = Setup {
@@ -213,7 +124,8 @@ impl<'a> Project<'a> {
             selection: &self.selection,
             devices: &devices,
             terms,
-            logs: &logs,
+            building: &self.building,
+            logs: logs.as_deref(),
             cache: &cache,
         };
         signals::divert(&self.cancel);
@@ -245,7 +157,7 @@ impl<'a> Project<'a> {
 }
 
 /// A run on this machine with nothing measured yet. Without a device, the run says why.
-pub fn this_machine(args: &Args) -> (Option<Device>, Run) {
+pub fn this_machine(args: &RigArgs) -> (Option<Device>, Run) {
     let mut run = Run { subtype: args.subtype.clone(), ..Run::default() };
     let found =
         device::select(args.device.as_deref()).map_err(|error| error.to_string()).and_then(|device| {

@@ -4,7 +4,8 @@ use std::num::NonZeroUsize;
 
 use super::console;
 use super::exit::{Error, Exit};
-use super::project::{self, Project, Schedule};
+use super::flags;
+use super::project::{Project, Schedule};
 use crate::model::{Action, BaselineSet, Baselines, MetricId, Revision, Run};
 use crate::store::{self, Folder, Update, Writer};
 use crate::{gate, render};
@@ -33,7 +34,7 @@ pub struct Args {
     #[arg(long)]
     dry_run: bool,
     #[command(flatten)]
-    project: project::Args,
+    project: flags::Args,
 }
 
 pub fn run(args: &Args) -> Result<Exit, Error> {

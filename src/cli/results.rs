@@ -3,7 +3,8 @@
 use std::path::Path;
 
 use super::exit::Error;
-use super::project::{Args, this_machine};
+use super::flags::Args;
+use super::project::this_machine;
 use crate::formats::Results;
 use crate::measure::files;
 use crate::model::{Conditions, Reader, Run};
@@ -13,12 +14,12 @@ const UNNAMED: &str = "default";
 
 /// Reads the files, each as one process run, or as the runs that a saved report holds.
 pub fn read(args: &Args) -> Result<Run, Error> {
-    let mut run = Run { subtype: args.subtype.clone(), ..Run::default() };
+    let mut run = Run { subtype: args.rig.subtype.clone(), ..Run::default() };
     let mut recorded: Option<Conditions> = None;
     let mut counts = Vec::new();
     for path in &args.results {
         let Results { readings, subtype, conditions, unreadable, warnings } =
-            match read_one(path, &args.reader, args.device.as_deref()) {
+            match read_one(path, &args.reader, args.rig.device.as_deref()) {
                 Ok(results) => results,
                 Err(problem) => {
                     run.unreadable.push(problem);
@@ -30,7 +31,7 @@ pub fn read(args: &Args) -> Result<Run, Error> {
         let vague = |name| {
             Error::Usage(format!("{} names {name}, which is no one subtype; give --subtype", path.display()))
         };
-        match (&run.subtype, subtype.filter(|_| args.subtype.is_none()).transpose().map_err(vague)?) {
+        match (&run.subtype, subtype.filter(|_| args.rig.subtype.is_none()).transpose().map_err(vague)?) {
             (Some(earlier), Some(this)) if *earlier != this => {
                 return Err(unlike(path, format!("is from {this}, and an earlier file from {earlier}")));
             }
@@ -50,7 +51,7 @@ pub fn read(args: &Args) -> Result<Run, Error> {
     }
     run.readings.drop_tainted();
     if run.subtype.is_none() {
-        let here = this_machine(args).1;
+        let here = this_machine(&args.rig).1;
         (run.subtype, run.conditions) = (here.subtype, here.conditions);
     }
     run.conditions = recorded.unwrap_or(run.conditions);

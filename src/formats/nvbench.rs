@@ -260,6 +260,7 @@ fn measured(id: &str, tags: &Tags, again: bool, sheet: &mut Sheet) -> Result<(),
             .or(tags.number(tag, "/stdev/relative").map(|share| share * mean));
         let middle = samples.as_deref().map(median).or(tags.number(tag, "/median"));
         let summary = Data::summary(middle.unwrap_or(mean), Some(mean), sd, tags.count(tag));
+        let summary = summary.spread_like(samples.as_deref().unwrap_or_default());
         sheet.put(id, Metric::main(name, "s").gating(rank == 0).repeating(again), summary)?;
     }
     for (tag, summary) in &tags.0 {

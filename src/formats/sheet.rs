@@ -6,7 +6,7 @@ use super::{Error, Results, Surroundings};
 use crate::model::{
     Better, Figure, MAX_METRICS, MetricId, PciTable, Reader, Reading, Series, Subtype, Unit, text,
 };
-use crate::stats::{Moments, Sample, median};
+use crate::stats::{Moments, Sample, median, percentiles};
 
 /// What a format knows of a metric.
 #[derive(Debug, Clone)]
@@ -87,7 +87,16 @@ impl Data<'_> {
             sd: sd.filter(|sd| usable(sd) && samples > 1),
             error: None,
             samples,
+            percentiles: None,
         })
+    }
+
+    /// A summary, with the distribution of the samples behind it.
+    pub fn spread_like(self, samples: &[f64]) -> Self {
+        match self {
+            Self::Summary(figure) => Self::Summary(Figure { percentiles: distribution(samples), ..figure }),
+            other => other,
+        }
     }
 }
 
@@ -272,6 +281,10 @@ pub fn reading(samples: &[f64], unit: &Unit, better: Better) -> Reading {
     summarised(Data::Samples(samples), unit, better)
 }
 
+fn distribution(samples: &[f64]) -> Option<[f64; 4]> {
+    (samples.len() > 1).then(|| percentiles(samples, Figure::PERCENTILES))
+}
+
 fn summarised(data: Data, unit: &Unit, better: Better) -> Reading {
     let figure = match data {
         Data::Value(value) => Figure::single(value),
@@ -290,6 +303,7 @@ fn summarised(data: Data, unit: &Unit, better: Better) -> Reading {
                         sd: moments.sd(),
                         error,
                         samples: moments.count,
+                        percentiles: distribution(samples),
                     }
                 }
             }
@@ -304,10 +318,19 @@ fn summarised(data: Data, unit: &Unit, better: Better) -> Reading {
     let base = |value| unit.to_base(value);
     let [sd, error] =
         [figure.sd, figure.error].map(|spread| spread.map(base).filter(|spread| spread.is_finite()));
+    let percentiles =
+        figure.percentiles.map(|all| all.map(base)).filter(|all| all.iter().all(|it| it.is_finite()));
     checked(Series::new(
         unit,
         better,
-        vec![Figure { median: base(figure.median), mean: base(figure.mean), sd, error, ..figure }],
+        vec![Figure {
+            median: base(figure.median),
+            mean: base(figure.mean),
+            sd,
+            error,
+            percentiles,
+            ..figure
+        }],
     ))
 }
 

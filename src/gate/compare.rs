@@ -63,6 +63,7 @@ fn difference(id: MetricId, a: &Series, b: &Series) -> Result<Difference, String
             within_run(&a.figures[0]).zip(within_run(&b.figures[0])).map(|(x, y)| (Basis::Samples, x + y))
         }
     };
+    let figures = [a, b].map(|side| side.figures.clone());
     let (unit, better, a, b) = (a.unit.clone(), a.better, summary(a), summary(b));
     let ratio = b.median / a.median;
     let interval = error.map(|(_, error)| Estimate::new(0.0, error).interval(ratio));
@@ -75,6 +76,7 @@ fn difference(id: MetricId, a: &Series, b: &Series) -> Result<Difference, String
         change: ratio - 1.0,
         interval,
         basis: error.map(|(basis, _)| basis),
+        figures,
     })
 }
 

@@ -1,5 +1,6 @@
 //! Turns a run, baselines and a policy into a report, or asks for more runs. No I/O.
 
+mod bisect;
 mod compare;
 mod comparison;
 mod merge;
@@ -10,6 +11,8 @@ mod reference;
 mod rules;
 #[cfg(test)]
 mod tests;
+mod timeline;
+mod trends;
 
 use std::collections::{BTreeSet, HashSet};
 
@@ -18,6 +21,7 @@ use crate::model::{
     Selection, Series, Verdict,
 };
 use crate::stats::{Answer, Rule};
+pub use bisect::Search;
 pub use compare::contrast;
 use comparison::Refusal;
 pub use merge::merge;
@@ -25,6 +29,7 @@ use outcome::Notes;
 pub use reach::reach;
 use reference::{Accepted, Judged};
 pub use rules::{changes, enforce};
+pub use trends::trends;
 
 /// How strict a check is, and about what.
 #[derive(Debug, Clone, Copy)]
@@ -149,8 +154,9 @@ impl<'a> Gate<'a> {
         if let Some((_, Reading::Measured(base))) =
             run.base.as_ref().and_then(|base| base.readings.covering(id))
         {
-            (finding.base, finding.base_figures) =
-                (Some(compare::summary(base).median), base.figures.clone());
+            let summary = compare::summary(base);
+            (finding.base, finding.base_sd) = (Some(summary.median), summary.sd);
+            finding.base_figures = base.figures.clone();
         }
         let max_runs = self.policy.max_runs(id);
         let rule = Rule::new(metrics, max_runs);

@@ -108,6 +108,7 @@ impl<'a> Notes<'a> {
             subtype: self.run.subtype.clone(),
             conditions: self.run.conditions.clone(),
             base: self.run.base.as_ref().map(|base| base.name.clone()),
+            time: None,
             stage: None,
             shard: None,
             inconclusive,

@@ -30,6 +30,8 @@ pub struct Order {
     pub verbose: bool,
     /// Whether to build and not to measure.
     pub build_only: bool,
+    /// Whether its reports go into the history.
+    pub record: bool,
     /// What the bot's commands start with.
     pub prefix: String,
 }

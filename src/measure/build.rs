@@ -70,7 +70,7 @@ impl Builds {
 pub fn build(
     entries: &[&Benchmark],
     dir: &Path,
-    logs: &Path,
+    logs: Option<&Path>,
     cancel: &Cancel,
 ) -> Result<Vec<String>, String> {
     let (mut builds, launcher) =

@@ -17,15 +17,6 @@ pub struct LogFile {
     tail: Tail,
 }
 
-/// Makes the folder of logs, which git is told to ignore.
-pub fn prepare(dir: &Path) -> io::Result<()> {
-    if !dir.is_dir() {
-        fs::create_dir_all(dir)?;
-        fs::write(dir.join(".gitignore"), "*\n")?;
-    }
-    tempfile::tempfile_in(dir).map(drop)
-}
-
 impl LogFile {
     /// Replaces the log of this name.
     pub fn create(dir: &Path, name: &str) -> io::Result<Self> {

@@ -13,7 +13,7 @@ use nix::sys::wait::{Id, WaitPidFlag, WaitStatus, waitid};
 use nix::unistd::Pid;
 
 use super::capture::{Spool, Tail};
-use super::log_file::{self, LogFile};
+use super::log_file::LogFile;
 use super::reaper::Reaper;
 use super::watchdog::Watchdog;
 use super::{Failure, orphans, secrets};
@@ -94,18 +94,11 @@ pub struct Launcher {
 
 impl Launcher {
     /// Starts the watchdog, and ends what an earlier perf-gate left running. Logs go to the folder `logs`.
-    pub fn new(cancel: &Cancel, logs: &Path) -> Result<Self, Failure> {
+    pub fn new(cancel: &Cancel, logs: Option<&Path>) -> Result<Self, Failure> {
         orphans::stop_abandoned();
-        let usable = log_file::prepare(logs)
-            .map_err(|error| log::warn!("no logs are kept in {}: {error}", logs.display()));
         let watchdog = Watchdog::start()
             .map_err(|error| Failure::Runner(format!("cannot start the watchdog: {error}")))?;
-        Ok(Self {
-            cancel: cancel.clone(),
-            alarm: Cancel::default(),
-            watchdog,
-            logs: usable.ok().map(|()| logs.into()),
-        })
+        Ok(Self { cancel: cancel.clone(), alarm: Cancel::default(), watchdog, logs: logs.map(PathBuf::from) })
     }
 
     /// Runs one child.

@@ -77,7 +77,7 @@ impl<'a> Rig<'a> {
             setup,
             station: None,
             claimed: 0,
-            head: tree(setup.plan, Building::Always),
+            head: tree(setup.plan, setup.building.clone()),
             base: base.map(|base| tree(base.plan, base.building)),
             screened,
             run,

@@ -4,7 +4,7 @@ use std::collections::BTreeSet;
 use std::path::Path;
 
 use super::process::{Launcher, Place};
-use super::{Failure, Measured, command, kernel};
+use super::{Building, Failure, Measured, command, kernel};
 use crate::device::{Cards, Device, Spoiled, Terms};
 use crate::model::text::count;
 use crate::model::{Benchmark, Gpus, Plan, Selection, Side, Workload};
@@ -17,14 +17,16 @@ const ATTEMPTS: u32 = 3;
 pub struct Setup<'a> {
     /// The config.
     pub plan: &'a Plan,
+    /// When its build steps run.
+    pub building: &'a Building,
     /// Which of its benchmarks to run, and which of their results to keep.
     pub selection: &'a Selection,
     /// Where to run them: the chosen device, then the other visible ones if any entry wants them.
     pub devices: &'a [Device],
     /// On what terms the cards are taken.
     pub terms: Terms<'a>,
-    /// The folder of logs.
-    pub logs: &'a Path,
+    /// The folder of logs, if any are kept.
+    pub logs: Option<&'a Path>,
     /// The folder in which compiled kernels are kept.
     pub cache: &'a Path,
 }

@@ -2,7 +2,7 @@
 
 use serde::Serialize;
 
-use super::{Better, MetricId, Unit};
+use super::{Better, Figure, MetricId, Unit};
 
 /// Two sets of results, A and B.
 #[derive(Debug, Clone, PartialEq, Serialize)]
@@ -37,6 +37,9 @@ pub struct Difference {
     pub interval: Option<(f64, f64)>,
     /// The noise that the interval allows for.
     pub basis: Option<Basis>,
+    /// A's process runs, and B's.
+    #[serde(skip)]
+    pub figures: [Vec<Figure>; 2],
 }
 
 /// One side's samples over all its process runs.

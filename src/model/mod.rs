@@ -1,10 +1,12 @@
 //! The types that every other module speaks in. Each validates once, where it is made.
 
 mod baseline;
+mod bisection;
 mod cancel;
 mod conditions;
 mod contrast;
 mod fleet;
+mod history;
 mod kernel;
 mod pci;
 mod percent;
@@ -17,13 +19,16 @@ mod selection;
 mod stage;
 mod subtype;
 pub mod text;
+mod trend;
 mod unit;
 
 pub use baseline::{BaselineSet, Baselines, Entry, Match};
+pub use bisection::{Answer, Bisection, Trial};
 pub use cancel::Cancel;
 pub use conditions::{Card, CardId, ClockMode, Clocks, Conditions, SmClock};
 pub use contrast::{Basis, Contrast, Difference, Summary};
 pub use fleet::{Change, Fleet, Rules};
+pub use history::{Commit, History, Origin, Record, Runner, Stored, Track};
 pub use kernel::{Argument, Cache, Element, Fill, Kernel, KernelSource, Launch, Math};
 pub use pci::{PciId, PciTable, Route};
 pub use percent::Percent;
@@ -35,6 +40,7 @@ pub use run::{Base, Details, Figure, MetricId, Reading, Readings, Run, Series, S
 pub use selection::Selection;
 pub use stage::{Job, Pipeline, Shard, Stage};
 pub use subtype::Subtype;
+pub use trend::{Cause, Kind, Point, Shift, Trend, Trends};
 pub use unit::{Better, Unit};
 
 /// The most metrics in one result file or one file of baselines.

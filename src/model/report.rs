@@ -96,6 +96,9 @@ pub struct Finding {
     /// The base commit's value, where it was run.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub base: Option<f64>,
+    /// The standard deviation of its samples.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub base_sd: Option<f64>,
     /// The base commit's stored baseline, where this change moves it.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub accepted_from: Option<f64>,
@@ -144,6 +147,7 @@ impl Finding {
             baseline: None,
             against: None,
             base: None,
+            base_sd: None,
             accepted_from: None,
             accepted: None,
             baseline_subtype: None,
@@ -205,6 +209,8 @@ pub struct Report {
     pub outcome: Outcome,
     /// The device's subtype, unless it could not be found.
     pub subtype: Option<Subtype>,
+    /// When the check ended, in RFC 3339.
+    pub time: Option<String>,
     /// The circumstances.
     #[serde(default)]
     pub conditions: Conditions,

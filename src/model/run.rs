@@ -65,15 +65,21 @@ pub struct Figure {
     pub error: Option<f64>,
     /// How many there were.
     pub samples: u64,
+    /// Their [`Figure::PERCENTILES`], where two or more of the samples themselves were seen.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub percentiles: Option<[f64; 4]>,
 }
 
 impl Figure {
     /// The values that can be compared: far beyond any real one, yet the ratio of two is finite.
     pub const USABLE: std::ops::Range<f64> = 1e-100..1e100;
 
+    /// With the median, these draw a box plot that a cold first sample does not stretch.
+    pub const PERCENTILES: [f64; 4] = [0.05, 0.25, 0.75, 0.95];
+
     /// A run that gave one value.
     pub fn single(value: f64) -> Self {
-        Self { median: value, mean: value, sd: None, error: None, samples: 1 }
+        Self { median: value, mean: value, sd: None, error: None, samples: 1, percentiles: None }
     }
 }
 

@@ -17,6 +17,8 @@ pub struct Selection {
     dealt: Option<(Shard, HashSet<String>)>,
     /// The entries that the tags select in an earlier config.
     former: HashSet<String>,
+    /// The one metric that counts.
+    metric: Option<String>,
 }
 
 impl Selection {
@@ -28,6 +30,12 @@ impl Selection {
             globs.add(Glob::new(filter).map_err(invalid)?);
         }
         Ok(Self { filters, globs: globs.build().map_err(invalid)?, ..Self::default() }.tagged(tags))
+    }
+
+    /// One metric of one benchmark.
+    pub fn only(id: &MetricId) -> Result<Self, Invalid> {
+        let literal = globset::escape(&id.benchmark).replace('\\', r"\\");
+        Ok(Self { metric: Some(id.metric.clone()), ..Self::new(vec![literal], Vec::new())? })
     }
 
     fn tagged(mut self, tags: Vec<String>) -> Self {
@@ -72,8 +80,14 @@ impl Selection {
             (self.tags.is_empty() || id.owners().any(|name| self.former.contains(name)))
                 && self.dealt.as_ref().is_none_or(|(shard, _)| shard.index == 1)
         };
-        owner.map_or_else(takes_strays, |entry| self.admits(entry))
+        (id.is_whole() || self.metric.as_ref().is_none_or(|metric| *metric == id.metric))
+            && owner.map_or_else(takes_strays, |entry| self.admits(entry))
             && (by_name || owner.is_some_and(|entry| self.matches(&entry.name)))
+    }
+
+    /// Whether a filter matches a benchmark or a name above it, for where no config says which that is.
+    pub fn names(&self, benchmark: &str) -> bool {
+        self.filters.is_empty() || MetricId::whole(benchmark).owners().any(|name| self.matches(name))
     }
 
     /// The filters that match none of these ids, nor the config names that they fall under.

@@ -1,7 +1,7 @@
 //! The output of `compare`.
 
-use super::table::{BAD, DOUBTFUL, GOOD, QUIET, remark, table};
-use super::words::{amount, mean_and_sd, signed_percent};
+use super::table::{BAD, DOUBTFUL, GOOD, QUIET, paragraphs, remark, table};
+use super::words::{amount, mean_and_sd, span};
 use crate::model::text::{printable, round_to};
 use crate::model::{Basis, Contrast, Difference, Summary};
 
@@ -34,21 +34,26 @@ pub fn render(contrast: &Contrast) -> String {
         };
         remark(style, &printable(&difference.id.to_string()), &sentence(difference))
     });
-    let by_samples = contrast.results.iter().any(|difference| difference.basis == Some(Basis::Samples));
-    let caveat =
-        "with one process run a side, an interval covers only the noise within it; runs often differ by more";
-    let warnings = contrast.warnings.iter().map(String::as_str).chain(by_samples.then_some(caveat));
     let [a, b] = &contrast.names;
     let parts: [String; 4] = [
         format!("A: {}\nB: {}\n", printable(a), printable(b)),
         figures,
         changes.collect(),
-        warnings.map(|warning| remark(DOUBTFUL, "warning", warning)).collect(),
+        warnings(contrast).map(|warning| remark(DOUBTFUL, "warning", warning)).collect(),
     ];
-    parts.into_iter().filter(|part| !part.is_empty()).collect::<Vec<_>>().join("\n")
+    paragraphs(parts)
 }
 
-fn is_clear(difference: &Difference) -> bool {
+/// Its warnings, and a caveat where the intervals need one.
+pub fn warnings(contrast: &Contrast) -> impl Iterator<Item = &str> {
+    let by_samples = contrast.results.iter().any(|difference| difference.basis == Some(Basis::Samples));
+    let caveat =
+        "with one process run a side, an interval covers only the noise within it; runs often differ by more";
+    contrast.warnings.iter().map(String::as_str).chain(by_samples.then_some(caveat))
+}
+
+/// Whether the interval, if there is one, rules out no change.
+pub fn is_clear(difference: &Difference) -> bool {
     difference.change != 0.0 && difference.interval.is_none_or(|(low, high)| low > 0.0 || high < 0.0)
 }
 
@@ -72,9 +77,7 @@ pub fn sentence(difference: &Difference) -> String {
         format!("{quantity} is {size} {way} than A ({} as much, which is {judgement})", times(1.0 + change))
     };
     match interval {
-        Some((low, high)) => {
-            fact += &format!("; 95% interval {} to {}", signed_percent(*low), signed_percent(*high))
-        }
+        Some(interval) => fact += &format!("; 95% interval {}", span(*interval)),
         None => fact += "; too few samples for an interval",
     }
     if is_clear(difference) || *change == 0.0 { fact } else { format!("no clear difference: {fact}") }

@@ -1,15 +1,18 @@
 //! Reports as text. Renderers decide nothing and do no I/O.
 
 pub mod annotations;
+pub mod bisection;
 pub mod bmf;
 pub mod contrast;
 pub mod escape;
 pub mod fleet;
+pub mod html;
 pub mod junit;
 pub mod markdown;
 pub mod rebaseline;
 pub mod table;
 pub mod terminal;
+pub mod trends;
 pub mod words;
 
 /// Any of the JSON documents.

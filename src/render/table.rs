@@ -6,6 +6,7 @@ use std::iter::repeat_n;
 use anstyle::{AnsiColor, Style};
 use unicode_width::UnicodeWidthStr;
 
+use crate::model::Verdict;
 use crate::model::text::printable;
 
 /// Something is wrong.
@@ -16,6 +17,19 @@ pub const DOUBTFUL: Style = AnsiColor::Yellow.on_default();
 pub const GOOD: Style = AnsiColor::Green.on_default();
 /// It hardly matters.
 pub const QUIET: Style = Style::new().dimmed();
+
+/// The most rows or remarks of one kind. The JSON has them all.
+pub const SHOWN: usize = 50;
+
+/// How a verdict looks.
+pub fn style_of(verdict: Verdict) -> Style {
+    match verdict {
+        Verdict::Regressed | Verdict::Failed | Verdict::Missing => BAD,
+        Verdict::Unclear | Verdict::Inherited | Verdict::New => DOUBTFUL,
+        Verdict::Improved | Verdict::Pass => GOOD,
+        Verdict::Skipped => QUIET,
+    }
+}
 
 /// Lays out rows under a header. A title that starts with `>` aligns its column to the right,
 /// a column with nothing in it is left out, and each row's first cell takes the row's style.
@@ -58,4 +72,15 @@ pub fn remark(style: Style, label: &str, text: &str) -> String {
     let lines: Vec<_> =
         text.lines().map(|line| printable(&line.replace('\t', "    ")).into_owned()).collect();
     format!("{style}{label}:{style:#} {}\n", lines.join("\n  | "))
+}
+
+/// A remark for each of the first texts, and how many more there are.
+pub fn remarks(style: Style, label: &str, texts: &[String]) -> String {
+    let more = (texts.len() > SHOWN).then(|| format!("... and {} more", texts.len() - SHOWN));
+    texts.iter().take(SHOWN).chain(&more).map(|text| remark(style, label, text)).collect()
+}
+
+/// The parts that are not empty, with a blank line between them.
+pub fn paragraphs<const N: usize>(parts: [String; N]) -> String {
+    parts.into_iter().filter(|part| !part.is_empty()).collect::<Vec<_>>().join("\n")
 }

@@ -2,16 +2,13 @@
 
 use anstyle::Style;
 
-use super::table::{BAD, DOUBTFUL, GOOD, QUIET, remark, table};
+use super::table::{BAD, DOUBTFUL, GOOD, QUIET, SHOWN, paragraphs, remark, remarks, style_of, table};
 use super::words::{
     acceptance, amounts, mean_and_sd, next_steps, percent, scale, setting, signed_percent, source, tally,
     throughput,
 };
 use crate::model::text::printable;
 use crate::model::{Finding, Outcome, Report, Verdict};
-
-/// The most rows of one verdict, and remarks of one kind. The JSON report has them all.
-const SHOWN: usize = 50;
 
 /// The whole report.
 pub fn render(report: &Report) -> String {
@@ -70,7 +67,7 @@ pub fn render(report: &Report) -> String {
             );
     let parts =
         [format!("perf-gate on {}\n", printable(&setting(report))), accepted, body, after.concat(), ending];
-    parts.into_iter().filter(|part| !part.is_empty()).collect::<Vec<_>>().join("\n")
+    paragraphs(parts)
 }
 
 /// The outcome, in capitals and colour.
@@ -82,18 +79,7 @@ pub fn ending(outcome: Outcome, summary: &str) -> String {
     )
 }
 
-fn remarks(style: Style, label: &str, texts: &[String]) -> String {
-    let more = (texts.len() > SHOWN).then(|| format!("... and {} more", texts.len() - SHOWN));
-    texts.iter().take(SHOWN).chain(&more).map(|text| remark(style, label, text)).collect()
-}
-
 fn row(finding: &Finding) -> (Style, [String; 11]) {
-    let style = match finding.verdict {
-        Verdict::Regressed | Verdict::Failed | Verdict::Missing => BAD,
-        Verdict::Unclear | Verdict::Inherited | Verdict::New => DOUBTFUL,
-        Verdict::Improved | Verdict::Pass => GOOD,
-        Verdict::Skipped => QUIET,
-    };
     let (unit, [value, baseline]) = (scale(finding), amounts(finding));
     let spread =
         unit.as_ref().zip(finding.mean.zip(finding.sd)).map(|(unit, (mean, sd))| mean_and_sd(unit, mean, sd));
@@ -110,5 +96,5 @@ fn row(finding: &Finding) -> (Style, [String; 11]) {
         throughput(finding),
         source(finding),
     ];
-    (style, cells.map(Option::unwrap_or_default))
+    (style_of(finding.verdict), cells.map(Option::unwrap_or_default))
 }

@@ -22,6 +22,11 @@ pub fn amount(change: f64) -> String {
     signed_percent(change)[1..].into()
 }
 
+/// The interval of a change.
+pub fn span((low, high): (f64, f64)) -> String {
+    format!("{} to {}", signed_percent(low), signed_percent(high))
+}
+
 /// A threshold or a noise.
 pub fn percent(fraction: f64) -> String {
     format!("{}%", round_to(fraction * 100.0, 3))

@@ -14,6 +14,17 @@ pub fn median(values: &[f64]) -> f64 {
     if odd { upper } else { below.iter().copied().fold(f64::MIN, f64::max).midpoint(upper) }
 }
 
+/// The values below which these shares lie, by linear interpolation. There must be a value.
+pub fn percentiles<const N: usize>(values: &[f64], shares: [f64; N]) -> [f64; N] {
+    let mut sorted = values.to_vec();
+    sorted.sort_unstable_by(f64::total_cmp);
+    shares.map(|share| {
+        let place = share * (sorted.len() - 1) as f64;
+        let (below, above) = (sorted[place as usize], sorted[place.ceil() as usize]);
+        below + place.fract() * (above - below)
+    })
+}
+
 /// Count, mean and spread, in a form that combines without the samples.
 #[derive(Debug, Clone, Copy, Default, PartialEq)]
 pub struct Moments {
@@ -67,6 +78,11 @@ mod tests {
         assert_eq!(median(&[900.0, 2.0, 1.0]), 2.0);
         assert_eq!(median(&[4.0, 1.0, 3.0, 2.0]), 2.5);
         assert!(median(&[]).is_nan());
+    }
+
+    #[test]
+    fn percentiles_interpolate() {
+        assert_eq!(percentiles(&[40.0, 10.0, 20.0], [0.0, 0.25, 0.75, 1.0]), [10.0, 15.0, 30.0, 40.0]);
     }
 
     #[test]

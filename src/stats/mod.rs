@@ -1,13 +1,15 @@
-//! Estimates, intervals and stopping rules, on plain numbers.
+//! Estimates, intervals, stopping rules and trends, on plain numbers.
 
 mod describe;
 mod estimate;
 mod ranks;
 mod rule;
 mod sampling;
+mod trend;
 
-pub use describe::{MEDIAN_COST, Moments, median};
+pub use describe::{MEDIAN_COST, Moments, median, percentiles};
 pub use estimate::{Estimate, Sample, Spread};
 pub use ranks::Ranks;
 pub use rule::{Answer, Evidence, Look, Rule};
 pub use sampling::Sampler;
+pub use trend::{Course, Observation, Step};

@@ -20,6 +20,11 @@ pub struct Staged {
 impl Staged {
     /// Does everything that a full disk can fail. Dropping the result changes nothing.
     pub fn new(target: &Path, contents: &[u8]) -> io::Result<Self> {
+        Self::filled(target, |file| file.write_all(contents))
+    }
+
+    /// The same, for contents that come in pieces.
+    pub fn filled(target: &Path, fill: impl FnOnce(&mut dyn Write) -> io::Result<()>) -> io::Result<Self> {
         let dir = target.parent().filter(|dir| !dir.as_os_str().is_empty()).unwrap_or(Path::new("."));
         // As for any new file, the umask narrows this.
         let usual = Permissions::from_mode(0o666);
@@ -28,7 +33,7 @@ impl Staged {
         if let Ok(old) = fs::metadata(target) {
             file.as_file().set_permissions(old.permissions())?;
         }
-        file.as_file_mut().write_all(contents)?;
+        fill(file.as_file_mut())?;
         file.as_file().sync_all()?;
         Ok(Self { file, target: target.into() })
     }

@@ -1,9 +1,14 @@
 //! Questions to git. Nothing here changes a repository.
 
+use std::collections::HashMap;
+use std::io::{Seek, Write};
 use std::path::{Path, PathBuf};
 use std::process::{Command, Stdio};
+use std::time::{Duration, SystemTime};
 
 use super::Error;
+use crate::model::Commit;
+use crate::model::text::is_commit;
 
 /// git, to be run in `dir`.
 pub(super) fn command(dir: &Path) -> Command {
@@ -20,6 +25,13 @@ pub(super) fn command(dir: &Path) -> Command {
 /// What a git command printed, less the last newline.
 pub(super) fn output(git: &mut Command) -> Result<String, Error> {
     Ok(String::from_utf8_lossy(&bytes(git)?).trim_end_matches('\n').into())
+}
+
+/// Gives git a text to read. It comes from a file, so neither side can wait for the other.
+pub(super) fn feeding<'a>(git: &'a mut Command, text: &str) -> Result<&'a mut Command, Error> {
+    let file = tempfile::tempfile()
+        .and_then(|mut file| file.write_all(text.as_bytes()).and(file.rewind()).map(|()| file));
+    Ok(git.stdin(file.map_err(|error| Error::Git(format!("cannot use a temporary file: {error}")))?))
 }
 
 fn bytes(git: &mut Command) -> Result<Vec<u8>, Error> {
@@ -42,6 +54,109 @@ pub fn list(top: &Path, commit: &str, dir: &Path) -> Result<Vec<PathBuf>, Error>
 /// A file of a commit, by its path from the repository's top.
 pub fn read(top: &Path, commit: &str, path: &Path) -> Result<Vec<u8>, Error> {
     bytes(command(top).args(["cat-file", "blob", &format!("{commit}:{}", path.display())]))
+}
+
+/// The contents of some blobs.
+pub(super) fn blobs<'a>(dir: &Path, ids: impl Iterator<Item = &'a str>) -> Result<Vec<Vec<u8>>, Error> {
+    let asked: String = ids.flat_map(|id| [id, "\n"]).collect();
+    let answer = bytes(feeding(command(dir).args(["cat-file", "--batch=%(objectsize)"]), &asked)?)?;
+    let mut rest = &answer[..];
+    let mut next = || {
+        let (size, after) = rest.split_at(memchr::memchr(b'\n', rest)?);
+        let (blob, after) = after[1..].split_at_checked(str::from_utf8(size).ok()?.parse().ok()?)?;
+        rest = after.get(1..)?;
+        Some(blob.to_vec())
+    };
+    asked
+        .lines()
+        .map(|id| next().ok_or_else(|| Error::Git(format!("git does not have the object {id}"))))
+        .collect()
+}
+
+/// The commits that `git rev-list` gives for some options and revisions, each with its parents' ids.
+fn commits(dir: &Path, options: &[&str], revisions: &str) -> Result<Vec<(Commit, Vec<String>)>, Error> {
+    let mut git = command(dir);
+    git.args(["rev-list", "--format=%H%x00%ct%x00%P%x00%s"]).args(options).arg("--stdin");
+    let parse = |line: &str| {
+        let [id, seconds, parents, subject] = line.splitn(4, '\0').collect::<Vec<_>>()[..] else {
+            return None;
+        };
+        // The year 9999 is the last that can be written.
+        let time =
+            SystemTime::UNIX_EPOCH + Duration::from_secs(seconds.parse().unwrap_or(0).min(253_402_300_799));
+        let commit = Commit {
+            id: id.into(),
+            time: humantime::format_rfc3339_seconds(time).to_string(),
+            subject: subject.into(),
+        };
+        Some((commit, parents.split_whitespace().map(String::from).collect()))
+    };
+    Ok(output(feeding(&mut git, revisions)?)?.lines().filter_map(parse).collect())
+}
+
+fn lines<'a>(ids: impl IntoIterator<Item = &'a str>) -> String {
+    ids.into_iter().filter(|id| is_commit(id)).flat_map(|id| [id, "\n"]).collect()
+}
+
+/// Those of some commits that are here.
+pub fn describe<'a>(dir: &Path, ids: impl IntoIterator<Item = &'a str>) -> Vec<Commit> {
+    let found = commits(dir, &["--no-walk", "--ignore-missing"], &lines(ids));
+    found.into_iter().flatten().map(|(commit, _)| commit).collect()
+}
+
+/// Those of some commits that are here and the commits between them, parents first.
+pub fn lineage<'a>(dir: &Path, ids: impl IntoIterator<Item = &'a str>) -> Vec<Commit> {
+    let known = describe(dir, ids);
+    // Without a limit, git would walk to the project's first commit.
+    let Some(since) = known.iter().map(|commit| format!("--since={}", commit.time)).min() else {
+        return known;
+    };
+    let ids = lines(known.iter().map(|commit| commit.id.as_str()));
+    commits(dir, &["--date-order", "--reverse", &since], &ids)
+        .into_iter()
+        .flatten()
+        .map(|(commit, _)| commit)
+        .collect()
+}
+
+/// The commits that a revision or a range such as `v1.0..main` stands for, and the one that the range starts from.
+pub fn range(dir: &Path, range: &str) -> Result<Vec<String>, Error> {
+    let (start, end) = range.split_once("..").map_or((None, range), |(start, end)| (Some(start), end));
+    let end = resolve(dir, if end.is_empty() { "HEAD" } else { end })?;
+    let start = start.map(|start| resolve(dir, start)).transpose()?;
+    let revisions =
+        format!("{end}\n{}", start.as_ref().map(|start| format!("^{start}\n")).unwrap_or_default());
+    Ok(commits(dir, &[], &revisions)?.into_iter().map(|(commit, _)| commit.id).chain(start).collect())
+}
+
+/// The commits from `first` to `last`, both included, along first parents wherever those lead there.
+/// Each has its other parents. `None` if `first` is no ancestor of `last`.
+pub fn path(dir: &Path, first: &str, last: &str) -> Result<Option<Vec<(Commit, Vec<String>)>>, Error> {
+    let between = commits(dir, &["--ancestry-path"], &format!("{last}\n^{first}\n"))?;
+    let mut between: HashMap<_, _> = between.into_iter().map(|found| (found.0.id.clone(), found)).collect();
+    let (mut path, mut next) = (Vec::new(), last.to_owned());
+    while next != first {
+        let Some((commit, mut parents)) = between.remove(&next) else { return Ok(None) };
+        let Some(way) = parents.iter().position(|id| id == first || between.contains_key(id)) else {
+            return Ok(None);
+        };
+        next = parents.remove(way);
+        path.push((commit, parents));
+    }
+    path.extend(describe(dir, [first]).into_iter().map(|commit| (commit, Vec::new())));
+    path.reverse();
+    Ok(Some(path))
+}
+
+/// The latest commit that two have in common.
+pub fn fork_point(dir: &Path, a: &str, b: &str) -> Option<String> {
+    output(command(dir).args(["merge-base", a, b])).ok()
+}
+
+/// Whether files that git tracks differ from the commit that is checked out.
+pub fn is_dirty(dir: &Path) -> bool {
+    output(command(dir).args(["--no-optional-locks", "status", "--porcelain", "--untracked-files=no"]))
+        .is_ok_and(|changes| !changes.is_empty())
 }
 
 /// The commit checked out at `dir`, if it is in a repository that has one.

@@ -1,4 +1,4 @@
-//! What is kept on disk: YAML baselines, and the repository around them.
+//! What is kept on disk: YAML baselines, the history of runs, and the repository around them.
 
 #[cfg(feature = "github")]
 pub mod accept;
@@ -7,10 +7,13 @@ mod checkout;
 mod file;
 mod folder;
 pub mod git;
+#[cfg(feature = "history")]
+pub mod history;
 mod update;
 mod yaml;
 
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
+use std::{fs, io};
 
 pub use checkout::{Checkout, cache_dir};
 #[cfg(any(test, feature = "internals"))]
@@ -18,7 +21,16 @@ pub use file::{edit, parse};
 pub use folder::{Folder, Writer};
 pub use update::{Update, drop_card};
 
-/// Why baselines cannot be read or written, or a commit cannot be had.
+/// Makes a folder, which git is told to ignore, and tries writing to it.
+pub fn ignored_folder(dir: &Path) -> io::Result<()> {
+    if !dir.is_dir() {
+        fs::create_dir_all(dir)?;
+        fs::write(dir.join(".gitignore"), "*\n")?;
+    }
+    tempfile::tempfile_in(dir).map(drop)
+}
+
+/// Why a file cannot be read or written, or a commit cannot be had.
 #[derive(Debug, thiserror::Error)]
 pub enum Error {
     /// A file or the folder cannot be read.

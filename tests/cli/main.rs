@@ -2,6 +2,7 @@
 
 mod against;
 mod bad_input;
+mod bisect;
 mod check;
 #[cfg(feature = "clock-control")]
 mod clocks;
@@ -14,6 +15,8 @@ mod fleet;
 mod formats;
 #[cfg(feature = "github")]
 mod github;
+#[cfg(feature = "history")]
+mod history;
 mod kernels;
 #[cfg(feature = "clock-control")]
 mod kills;

@@ -29,6 +29,8 @@ const HOMES: &[(&str, &str)] = &[
     ("nvml_wrapper", "device"),
     ("cudarc", "measure"),
     ("serde_yaml", "store"),
+    ("polars", "store"),
+    ("maud", "render"),
     ("toml", "config"),
     ("octocrab", "github"),
     ("tokio", "github"),

@@ -2,6 +2,7 @@
 
 mod accuracy;
 mod bundle;
+mod history;
 mod layers;
 mod openapi;
 mod ptx;
@@ -28,6 +29,8 @@ enum Task {
     Soak(soak::Args),
     /// Measure time and memory on large inputs, and hold them to their targets
     Speed(speed::Args),
+    /// Measure the time and memory of `history` on millions of rows, and hold them to their targets
+    HistorySpeed,
     /// Add the products in a CSV of PCI IDs to the subtype table
     Subtypes {
         /// Columns: device_id, subsystem_vendor_id, subsystem_id, product_name
@@ -49,6 +52,7 @@ fn main() -> Result<()> {
         Task::Openapi { description, log } => openapi::check(&description, &log),
         Task::Soak(args) => soak::run(&args),
         Task::Speed(args) => speed::run(&args),
+        Task::HistorySpeed => history::run(),
         Task::Ptx => ptx::compile(),
     }
 }

@@ -51,9 +51,9 @@ pub fn run(args: &Args) -> Result<Exit, Error> {
         },
         Event::Push { sha, before } => {
             whole.pipeline.post_merge = true;
-            launch::commit(&bot, sha, before.as_deref(), None, &whole)?
+            launch::merged(&bot, sha, before.as_deref(), &whole)?
         }
-        Event::Queued { sha, base } => launch::commit(&bot, sha, Some(base), Some(base), &whole)?,
+        Event::Queued { sha, base } => launch::queued(&bot, sha, base, &whole)?,
         Event::Ordered(_) | Event::RunEnded { .. } | Event::Other => "This event asks for nothing.".into(),
     };
     console::print(&account.lines().map(|line| printable(line) + "\n").collect::<String>());

@@ -52,16 +52,19 @@ pub fn pull(bot: &Bot, pull: &Pull, options: &Run) -> Result<String, Error> {
     Ok(notes.join(" "))
 }
 
-/// Of a commit that is merged, or about to be.
-pub fn commit(
-    bot: &Bot,
-    sha: &str,
-    against: Option<&str>,
-    thresholds_from: Option<&str>,
-    options: &Run,
-) -> Result<String, Error> {
+/// Of a commit that is merged. Its reports go into the history.
+pub fn merged(bot: &Bot, sha: &str, before: Option<&str>, options: &Run) -> Result<String, Error> {
+    commit(bot, &Order { record: true, ..order(bot, sha, before, None, options)?.0 })
+}
+
+/// Of a commit that is about to be merged.
+pub fn queued(bot: &Bot, sha: &str, base: &str, options: &Run) -> Result<String, Error> {
+    commit(bot, &order(bot, sha, Some(base), Some(base), options)?.0)
+}
+
+fn commit(bot: &Bot, order: &Order) -> Result<String, Error> {
     let mut notes = Vec::new();
-    start(bot, &order(bot, sha, against, thresholds_from, options)?.0, &mut notes)?;
+    start(bot, order, &mut notes)?;
     Ok(notes.join(" "))
 }
 

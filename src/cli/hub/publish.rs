@@ -80,7 +80,7 @@ pub fn run(args: &Args) -> Result<Exit, Error> {
         outputs.finish(&fleet, &render::fleet::render(&fleet), Exit::of(fleet.outcome, &Cancel::default()));
     let Err(error) = posted else { return Ok(exit) };
     log::error!("the verdict was not published: {error}");
-    Ok(if exit == Exit::Success { Exit::Broken } else { exit })
+    Ok(exit.after_loss())
 }
 
 /// A run that only builds leaves no report, so the jobs' own result is the verdict.

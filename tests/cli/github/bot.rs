@@ -178,6 +178,23 @@ fn the_stages_are_the_base_branchs() {
 }
 
 #[test]
+#[cfg(feature = "history")]
+fn only_merged_commits_go_into_the_history() {
+    let world = World::new();
+    let main = world.mock.state().git(&["rev-parse", "main"]).unwrap();
+    world.say("run");
+    assert_eq!(world.last_run().order()["record"], false);
+    world.bot("merge_group", json!({"merge_group": {"head_sha": world.head(), "base_sha": main}})).exits(0);
+    assert_eq!(world.last_run().order()["record"], false);
+    world.bot("push", json!({"ref": "refs/heads/main", "after": main, "before": "0".repeat(40)})).exits(0);
+    assert_eq!(world.last_run().order()["record"], true);
+
+    world.record(&world.last_run()).exits(3).says("damaged.json").says("Pushed 2 runs");
+    world.author.run("history pull").exits(0);
+    assert_eq!(world.author.run("history export").exits(0).stdout.matches(&main).count(), 4);
+}
+
+#[test]
 fn skip_covers_one_commit_and_outlasts_the_run_that_it_cancels() {
     let world = World::new();
     world.say("run");

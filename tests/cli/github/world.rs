@@ -212,6 +212,22 @@ impl World {
         ran
     }
 
+    /// The workflow's script that records a run, given its reports and a damaged one.
+    #[cfg(feature = "history")]
+    pub fn record(&self, run: &Run) -> Ran {
+        let (order, workflow) = (run.order(), yaml(".github/workflows/perf-gate.yml"));
+        let machine = self.machine("h100", order["sha"].as_str().unwrap());
+        machine.write("home/reports/damaged.json", "{").write("home/.gitconfig", "");
+        for job in order["jobs"].as_array().unwrap() {
+            machine.write(
+                &format!("home/reports/{}/report.json", job["artifact"].as_str().unwrap()),
+                self.measure(run, job),
+            );
+        }
+        let script = workflow["jobs"]["record"]["steps"][3]["run"].as_str().unwrap();
+        machine.shell(&format!("set -e; PATH=$(dirname $0):$PATH RUNNER_TEMP=$HOME\n{script}"))
+    }
+
     /// The whole of the newest run.
     pub fn work(&self) -> Ran {
         self.measure_all(&self.last_run());

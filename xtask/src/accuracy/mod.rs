@@ -3,6 +3,7 @@
 mod recordings;
 mod replay;
 mod synthetic;
+mod trends;
 
 use std::path::PathBuf;
 
@@ -16,6 +17,9 @@ pub struct Args {
     /// A tenth of the checks, for CI; targets then allow for the larger sampling error
     #[arg(long)]
     quick: bool,
+    /// Judge what `history` finds in series of commits, and not the verdicts of `check`
+    #[arg(long, conflicts_with = "only")]
+    history: bool,
     /// Seeds every draw
     #[arg(long, default_value_t = 1)]
     seed: u64,
@@ -45,6 +49,9 @@ struct Scenario {
 /// Prints a Markdown table of every scenario, and fails if a target is missed.
 pub fn run(args: &Args) -> Result<()> {
     let dir = args.recordings.clone().unwrap_or_else(|| crate::root().join("xtask/recordings"));
+    if args.history {
+        return trends::run(&dir, if args.quick { 200 } else { 2000 }, args.seed);
+    }
     let mut scenarios = recordings::scenarios(&dir)?;
     scenarios.extend(synthetic::scenarios());
     scenarios.retain(|scenario| scenario.name.contains(&args.only));

@@ -12,7 +12,7 @@ use super::replay::{Bench, Mode, Pool, Suite};
 use crate::files_below;
 
 /// Each class, its benchmarks, and its threshold in a paired check.
-const CLASSES: [(&str, &[&str], f64); 4] = [
+pub const CLASSES: [(&str, &[&str], f64); 4] = [
     ("steady", &["copy", "fma_chain", "reduce", "transpose", "gather", "histogram"], 0.01),
     ("short", &["tiny", "triad"], 0.05),
     ("capped", &["matmul_8192", "matmul_1024", "attention", "softmax"], 0.05),
@@ -26,10 +26,10 @@ struct Line {
 }
 
 /// Each benchmark's run medians.
-type Card = BTreeMap<String, Vec<f64>>;
+pub type Card = BTreeMap<String, Vec<f64>>;
 
 /// The cards whose folder starts with `prefix`.
-fn load(dir: &Path, prefix: &str) -> Result<Vec<Card>> {
+pub fn load(dir: &Path, prefix: &str) -> Result<Vec<Card>> {
     let mut cards: BTreeMap<_, Card> = BTreeMap::new();
     for file in
         files_below(dir)?.iter().filter(|file| file.extension().is_some_and(|ending| ending == "jsonl"))

@@ -1,0 +1,119 @@
+//! The flags that the commands which measure share.
+
+use std::path::PathBuf;
+use std::time::Duration;
+
+use crate::model::{ClockMode, Reader, Shard, Subtype};
+
+/// What to run, and on what.
+#[derive(Clone, clap::Args)]
+#[group(skip)]
+pub struct RigArgs {
+    /// The config [default: perf-gate.toml]
+    #[arg(long, value_name = "FILE")]
+    pub config: Option<PathBuf>,
+    /// The folder of baselines [default: baselines, beside the config]
+    #[arg(long, value_name = "DIR")]
+    pub baselines: Option<PathBuf>,
+    /// Only benchmarks whose config name or id matches; may be repeated
+    #[arg(long, value_name = "GLOB")]
+    pub filter: Vec<String>,
+    /// Only benchmarks with this tag; may be repeated
+    #[arg(long, value_name = "T")]
+    pub tag: Vec<String>,
+    /// The GPU to use, among the visible ones or those of a result file [default: the first]
+    #[arg(long, value_name = "INDEX|UUID")]
+    pub device: Option<String>,
+    /// Use this subtype's baselines, whatever the device is
+    #[arg(long, value_name = "NAME")]
+    pub subtype: Option<Subtype>,
+    /// What to do to the GPU's clocks [default: the config's]
+    #[arg(long, value_name = "MODE")]
+    pub clocks: Option<ClockMode>,
+    /// How long to wait for another perf-gate to finish with a GPU
+    #[arg(long, value_name = "TIME", env = "PERF_GATE_GPU_WAIT", default_value = "30m", value_parser = humantime::parse_duration)]
+    pub gpu_wait: Duration,
+    /// How often to look at a GPU during a run
+    #[arg(long, value_name = "TIME", default_value = "100ms", value_parser = humantime::parse_duration, hide = true)]
+    pub watch_period: Duration,
+    /// Where to keep what each benchmark printed last [default: .perf-gate/logs, beside the config]
+    #[arg(long, value_name = "DIR")]
+    pub logs: Option<PathBuf>,
+    /// Show what builds and benchmarks print, as it comes
+    #[arg(long)]
+    pub verbose: bool,
+}
+
+/// Those, and what else a command takes that is one job of a fleet or reads result files.
+#[derive(clap::Args)]
+#[group(skip)]
+pub struct Args {
+    #[command(flatten)]
+    pub rig: RigArgs,
+    /// Only the benchmarks of this [[stage]]
+    #[arg(long, value_name = "NAME")]
+    pub stage: Option<String>,
+    /// Only this part of the selection, counted from 1; config entries are dealt out in turn
+    #[arg(long, value_name = "I/N")]
+    pub shard: Option<Shard>,
+    /// Take result files or saved reports, one process run each, and run nothing
+    #[arg(long, value_name = "FILE", num_args = 1..)]
+    pub results: Vec<PathBuf>,
+    #[command(flatten)]
+    pub reader: Reader,
+}
+
+impl From<RigArgs> for Args {
+    fn from(rig: RigArgs) -> Self {
+        Self { rig, stage: None, shard: None, results: Vec::new(), reader: Reader::default() }
+    }
+}
+
+impl Args {
+    /// The flags that say where the config, baselines and figures are.
+    pub fn project_flags(&self) -> Vec<String> {
+        let shown = |path: &PathBuf| path.display().to_string();
+        [
+            flag("--config", self.rig.config.iter().map(shown)),
+            flag("--baselines", self.rig.baselines.iter().map(shown)),
+            flag("--subtype", &self.rig.subtype),
+            flag("--clocks", self.rig.clocks),
+            self.reading_flags(),
+            flag("--device", self.rig.device.iter().filter(|_| !self.results.is_empty())),
+            flag("--results", self.results.iter().map(shown)),
+        ]
+        .concat()
+    }
+
+    /// The flags that say how to read result files.
+    pub fn reading_flags(&self) -> Vec<String> {
+        let reader = &self.reader;
+        [
+            flag("--format", reader.format),
+            flag("--unit", &reader.unit),
+            flag("--better", reader.better),
+            flag("--include", &reader.include),
+            flag("--exclude", &reader.exclude),
+            flag("--rename", reader.rename.iter().map(|(old, new)| format!("{old}={new}"))),
+            flag("--key", &reader.keys),
+            flag("--decimal", reader.decimal),
+        ]
+        .concat()
+    }
+
+    /// The flags that narrow the selection.
+    pub fn selection_flags(&self) -> Vec<String> {
+        [
+            flag("--filter", &self.rig.filter),
+            flag("--tag", &self.rig.tag),
+            flag("--stage", &self.stage),
+            flag("--shard", self.shard),
+        ]
+        .concat()
+    }
+}
+
+/// A flag as it was given: once before each of its values.
+pub fn flag(name: &str, values: impl IntoIterator<Item = impl ToString>) -> Vec<String> {
+    values.into_iter().flat_map(|value| [name.into(), value.to_string()]).collect()
+}

@@ -1,0 +1,278 @@
+//! `perf-gate history`, and `check --record`.
+
+use std::collections::HashMap;
+use std::path::{Path, PathBuf};
+
+use super::exit::{Error, Exit};
+use super::output::{self, Outputs};
+use super::{console, merge};
+use crate::model::text::{count, printable, short_commit};
+use crate::model::{Percent, Report, Selection, Subtype, Trends};
+use crate::store::history::{Archive, Branch, Wanted};
+use crate::store::{self, git};
+use crate::{gate, render};
+
+/// The usual folder, beside the config.
+const FOLDER: &str = ".perf-gate/history";
+
+#[derive(clap::Args)]
+#[group(skip)]
+pub struct Args {
+    #[command(subcommand)]
+    command: Option<Command>,
+    #[command(flatten)]
+    rows: Rows,
+    /// Exit 1 if a metric has become worse than at its start by more than this, accepted changes aside
+    #[arg(long, value_name = "PERCENT")]
+    max_drift: Option<Percent>,
+    /// Write the findings as JSON; `-` for stdout
+    #[arg(long, value_name = "PATH")]
+    json: Option<PathBuf>,
+    /// Write a page with charts that works offline; `-` for stdout
+    #[arg(long, value_name = "PATH")]
+    html: Option<PathBuf>,
+    /// The config, beside which the history lies; it is not read
+    #[arg(long, value_name = "FILE", global = true)]
+    config: Option<PathBuf>,
+    /// The folder of recorded runs [default: .perf-gate/history, beside the config]
+    #[arg(long, value_name = "DIR", global = true)]
+    history: Option<PathBuf>,
+}
+
+#[derive(clap::Subcommand)]
+enum Command {
+    /// Record saved reports
+    Add {
+        /// Reports of `check --json` or `merge --json`
+        #[arg(value_name = "REPORT", required = true)]
+        reports: Vec<PathBuf>,
+        /// The commit that they measured [default: the one that each names]
+        #[arg(long, value_name = "REV")]
+        commit: Option<String>,
+    },
+    /// Add this folder's runs to a branch of a git remote
+    Push(Remote),
+    /// Add that branch's runs to this folder
+    Pull(Remote),
+    /// Write the recorded rows as CSV
+    Export {
+        /// The file; `-` for stdout
+        #[arg(default_value = "-")]
+        path: PathBuf,
+        #[command(flatten)]
+        rows: Rows,
+    },
+}
+
+#[derive(Default, PartialEq, clap::Args)]
+#[group(skip)]
+struct Rows {
+    /// Only benchmarks whose config name or id matches; may be repeated
+    #[arg(long, value_name = "GLOB")]
+    filter: Vec<String>,
+    /// Only this subtype; may be repeated
+    #[arg(long, value_name = "NAME")]
+    subtype: Vec<Subtype>,
+    /// Only a commit and its ancestors, or a range such as v2.0..main with both its ends
+    #[arg(long, value_name = "RANGE")]
+    commits: Option<String>,
+}
+
+#[derive(clap::Args)]
+struct Remote {
+    /// A remote's name or URL
+    #[arg(long, value_name = "REMOTE", default_value = "origin")]
+    remote: String,
+    /// The branch that holds the history, and nothing else
+    #[arg(long, value_name = "NAME", default_value = "perf-gate-history")]
+    branch: String,
+}
+
+/// The flags of `check`.
+#[derive(clap::Args)]
+#[group(skip)]
+pub struct Recording {
+    /// Add the run to the history, whatever its verdict
+    #[arg(long)]
+    record: bool,
+    /// The folder of recorded runs [default: .perf-gate/history, beside the config]
+    #[arg(long, value_name = "DIR", requires = "record")]
+    history: Option<PathBuf>,
+}
+
+fn archive(given: Option<&Path>, project: &Path) -> Archive {
+    Archive::at(
+        given.map_or_else(|| project.strip_prefix(".").unwrap_or(project).join(FOLDER), PathBuf::from),
+    )
+}
+
+impl Recording {
+    /// Tries the folder now, before any time is spent on measuring.
+    pub fn open(&self, project: &Path) -> Result<Option<Archive>, Error> {
+        let archive = self.record.then(|| archive(self.history.as_deref(), project));
+        archive.iter().try_for_each(Archive::prepare)?;
+        Ok(archive)
+    }
+}
+
+/// Records a check that is about to end with `exit`.
+pub fn record(archive: &Archive, report: &Report, project: &Path, exit: Exit) -> Exit {
+    let commit = report.conditions.facts.commit.as_deref();
+    if let Some(commit) = commit.filter(|_| git::head(project).as_deref() == commit && git::is_dirty(project))
+    {
+        log::warn!(
+            "the run is recorded as that of {}, though the working tree has changes",
+            short_commit(commit)
+        );
+    }
+    match store(archive, std::slice::from_ref(report), project) {
+        Ok(_) => exit,
+        Err(error) => with_problems(exit, &[format!("the run was not recorded: {error}")]),
+    }
+}
+
+/// Gives the number of runs that are new.
+fn store(archive: &Archive, reports: &[Report], project: &Path) -> Result<usize, store::Error> {
+    let commits =
+        git::describe(project, reports.iter().filter_map(|report| report.conditions.facts.commit.as_deref()));
+    let times: HashMap<_, _> = commits.iter().map(|commit| (&commit.id, commit.time.as_str())).collect();
+    let committed = |report: &Report| times.get(report.conditions.facts.commit.as_ref()?).copied();
+    reports.iter().map(|report| archive.add(report, committed(report)).map(usize::from)).sum()
+}
+
+fn with_problems(exit: Exit, problems: &[String]) -> Exit {
+    problems.iter().for_each(|problem| log::error!("{problem}"));
+    if problems.is_empty() { exit } else { exit.after_loss() }
+}
+
+impl Rows {
+    fn wanted(&self, project: &Path) -> Result<Wanted, Error> {
+        Ok(Wanted {
+            selection: Selection::new(self.filter.clone(), Vec::new())?,
+            subtypes: self.subtype.clone(),
+            commits: self
+                .commits
+                .as_ref()
+                .map(|range| git::range(project, range))
+                .transpose()?
+                .map(FromIterator::from_iter),
+        })
+    }
+
+    fn nothing_in(&self, archive: &Archive) -> String {
+        let cure = if *self == Self::default() {
+            "add some with `check --record`, `history add` or `history pull`"
+        } else {
+            "check --filter, --subtype and --commits"
+        };
+        format!("{} holds no figure to show; {cure}", archive.dir().display())
+    }
+}
+
+impl Remote {
+    /// A remote that fails is no mistake of the user's.
+    fn with<T>(
+        &self,
+        project: &Path,
+        work: impl FnOnce(Branch) -> Result<T, store::Error>,
+    ) -> Result<T, Error> {
+        git::top(project)?;
+        work(Branch { repository: project, remote: &self.remote, name: &self.branch }).map_err(|error| {
+            match error {
+                store::Error::Git(cause) => Error::Broken(cause),
+                other => other.into(),
+            }
+        })
+    }
+}
+
+pub fn run(args: &Args) -> Result<Exit, Error> {
+    let project = args
+        .config
+        .as_deref()
+        .and_then(Path::parent)
+        .filter(|dir| *dir != Path::new(""))
+        .unwrap_or(Path::new("."));
+    let archive = archive(args.history.as_deref(), project);
+    let Some(command) = &args.command else { return show(args, &archive, project) };
+    if args.rows != Rows::default() || args.max_drift.is_some() || args.json.is_some() || args.html.is_some()
+    {
+        return Err(Error::Usage(
+            "only --config and --history can come before a subcommand of `history`".into(),
+        ));
+    }
+    let (account, problems) = match command {
+        Command::Add { reports, commit } => add(&archive, reports, commit.as_deref(), project)?,
+        Command::Push(remote) => {
+            let (pushed, problems) = remote.with(project, |branch| branch.push(&archive))?;
+            (format!("Pushed {} to {}.", count(pushed, "run"), remote.branch), problems)
+        }
+        Command::Pull(remote) => match remote.with(project, |branch| branch.pull(&archive))? {
+            Some(pulled) => (format!("Pulled {} from {}.", count(pulled, "run"), remote.branch), Vec::new()),
+            None => {
+                (format!("There is no branch {} yet; `history push` makes it.", remote.branch), Vec::new())
+            }
+        },
+        Command::Export { path, rows } => return export(&archive, path, rows, project),
+    };
+    console::print(&format!("{}\n", printable(&account)));
+    Ok(with_problems(Exit::Success, &problems))
+}
+
+fn add(
+    archive: &Archive,
+    paths: &[PathBuf],
+    commit: Option<&str>,
+    project: &Path,
+) -> Result<(String, Vec<String>), Error> {
+    let commit = commit.map(|revision| git::resolve(project, revision)).transpose()?;
+    archive.prepare()?;
+    let (mut all, mut new, mut undated, mut problems) = (0, 0, 0, Vec::new());
+    for path in paths {
+        match merge::read_one(path) {
+            Ok((mut reports, _)) => {
+                for own in reports.iter_mut().map(|report| &mut report.conditions.facts.commit) {
+                    *own = commit.clone().or(own.take());
+                    undated += usize::from(own.is_none());
+                }
+                all += reports.len();
+                new += store(archive, &reports, project)?;
+            }
+            Err(problem) => problems.push(problem),
+        }
+    }
+    if undated > 0 {
+        log::warn!(
+            "no commit is known for {}, which will go by the time of measuring; --commit gives one",
+            count(undated, "run")
+        );
+    }
+    let known = if all > new { format!("; {} there already", all - new) } else { String::new() };
+    Ok((format!("Recorded {} in {}{known}.", count(new, "run"), archive.dir().display()), problems))
+}
+
+fn export(archive: &Archive, path: &Path, rows: &Rows, project: &Path) -> Result<Exit, Error> {
+    let (wanted, mut problems) = (rows.wanted(project)?, Vec::new());
+    output::probe(path)?;
+    let written = output::write(path, |out| {
+        let (count, unreadable) = archive.export(&wanted, out)?;
+        problems = unreadable;
+        // As an error, it leaves an earlier export as it is.
+        if count == 0 { Err(std::io::Error::other(rows.nothing_in(archive))) } else { Ok(()) }
+    });
+    problems.extend(written.err().map(|error| format!("cannot export: {error}")));
+    Ok(with_problems(Exit::Success, &problems))
+}
+
+fn show(args: &Args, archive: &Archive, project: &Path) -> Result<Exit, Error> {
+    let outputs = Outputs::open(&[(&args.json, render::trends::json), (&args.html, render::html::trends)])?;
+    let (history, mut problems) = archive.load(&args.rows.wanted(project)?)?;
+    problems.extend(history.tracks.is_empty().then(|| args.rows.nothing_in(archive)));
+    let lineage = git::lineage(project, history.runs.iter().filter_map(|run| run.commit.as_deref()));
+    let trends = Trends { problems, ..gate::trends(history, &lineage, args.max_drift) };
+
+    let exit =
+        if trends.trends.iter().any(|trend| trend.over_budget) { Exit::Regression } else { Exit::Success };
+    let exit = if trends.problems.is_empty() { exit } else { exit.after_loss() };
+    Ok(outputs.finish(&trends, &render::trends::render(&trends), exit))
+}

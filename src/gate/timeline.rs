@@ -1,0 +1,112 @@
+//! Puts recorded runs in the order of their commits, and tells which ran alike.
+
+use std::collections::HashMap;
+
+use indexmap::IndexMap;
+
+use crate::model::{Clocks, Commit, Origin, Runner};
+
+/// Where each run stands.
+pub struct Timeline {
+    /// Each commit's id, or the time of a run without one.
+    pub commits: Vec<String>,
+    /// For each run.
+    pub runs: Vec<Place>,
+}
+
+/// Where one run stands.
+#[derive(Debug, Clone, Copy)]
+pub struct Place {
+    /// An index into the commits.
+    pub commit: u32,
+    /// The same for runs with one card, driver, power limit and state of the clocks.
+    pub setup: u32,
+    /// The same for runs that differ at most in their card.
+    pub setup_of_any_card: u32,
+}
+
+impl Timeline {
+    /// `lineage` is what git knows of the commits, parents first. The order of measuring counts only where that
+    /// and their dates say nothing: jobs overtake each other, and old commits are measured late.
+    pub fn new(runs: &[Origin], lineage: &[Commit]) -> Self {
+        let mut latest = "";
+        let mut known = HashMap::new();
+        for (rank, commit) in lineage.iter().enumerate() {
+            // A wrong clock can date a commit before its parent.
+            latest = latest.max(&commit.time);
+            known.insert(commit.id.as_str(), (latest, rank + 1));
+        }
+        fn name(run: &Origin) -> &str {
+            run.commit.as_deref().unwrap_or(&run.time)
+        }
+        let mut order: IndexMap<&str, ((&str, usize), &str)> = IndexMap::new();
+        for run in runs {
+            let dated = (run.committed.as_deref().unwrap_or(&run.time), 0);
+            let key = (known.get(name(run)).copied().unwrap_or(dated), run.time.as_str());
+            order.entry(name(run)).and_modify(|first| *first = key.min(*first)).or_insert(key);
+        }
+        order.sort_by(|a, a_key, b, b_key| (a_key, a).cmp(&(b_key, b)));
+
+        let mut setups = Setups::default();
+        let place = |run: &Origin| Place {
+            commit: order.get_index_of(name(run)).expect("every run is in the order") as u32,
+            setup: setups.number(run.runner.clone(), run.clocks),
+            setup_of_any_card: setups.number(Runner { card: None, ..run.runner.clone() }, run.clocks),
+        };
+        Self {
+            runs: runs.iter().map(place).collect(),
+            commits: order.keys().map(|&name| name.into()).collect(),
+        }
+    }
+}
+
+#[derive(Default)]
+struct Setups {
+    seen: HashMap<Runner, Vec<(Clocks, u32)>>,
+    count: u32,
+}
+
+impl Setups {
+    fn number(&mut self, runner: Runner, clocks: Clocks) -> u32 {
+        let states = self.seen.entry(runner).or_default();
+        // Unknown clocks compare with any, but must not join two states that differ.
+        let is_alike = |seen: Clocks| {
+            seen.comparable(clocks) && (seen == Clocks::Unknown) == (clocks == Clocks::Unknown)
+        };
+        if let Some((_, number)) = states.iter().find(|(seen, _)| is_alike(*seen)) {
+            return *number;
+        }
+        self.count += 1;
+        states.push((clocks, self.count));
+        self.count
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn run(commit: &str, committed: &str, time: &str) -> Origin {
+        Origin {
+            commit: Some(commit.into()),
+            committed: Some(committed.into()),
+            time: time.into(),
+            ..Origin::default()
+        }
+    }
+
+    #[test]
+    fn ancestry_outranks_dates_and_dates_outrank_the_time_of_measuring() {
+        let runs = [
+            run("child", "1", "5"),
+            run("unknown", "0", "9"),
+            run("parent", "2", "8"),
+            run("child", "1", "7"),
+        ];
+        assert_eq!(Timeline::new(&runs, &[]).commits, ["unknown", "child", "parent"]);
+        let commit =
+            |id: &str, time: &str| Commit { id: id.into(), time: time.into(), subject: String::new() };
+        let timeline = Timeline::new(&runs, &[commit("parent", "2"), commit("child", "1")]);
+        assert_eq!(timeline.runs.iter().map(|place| place.commit).collect::<Vec<_>>(), [2, 0, 1, 2]);
+    }
+}

@@ -1,0 +1,96 @@
+//! Recorded runs, held compactly enough to analyse millions of figures.
+
+use serde::Serialize;
+
+use super::{Better, Clocks, MetricId, Unit};
+
+/// The figures of many runs.
+#[derive(Debug, Clone, Default)]
+pub struct History {
+    /// Each run that has a valid figure.
+    pub runs: Vec<Origin>,
+    /// Each metric of each subtype.
+    pub tracks: Vec<Track>,
+    /// The timing methods that records refer to.
+    pub methods: Vec<Option<String>>,
+    /// How many runs were left out because their runner was at fault.
+    pub unfit: usize,
+}
+
+/// Where one run came from. Times are in RFC 3339 and UTC, and so sort as text.
+#[derive(Debug, Clone, Default)]
+pub struct Origin {
+    /// When it was measured.
+    pub time: String,
+    /// The commit that was measured.
+    pub commit: Option<String>,
+    /// When that was committed.
+    pub committed: Option<String>,
+    /// What it ran on.
+    pub runner: Runner,
+    /// The state of the SM clock.
+    pub clocks: Clocks,
+}
+
+/// What can move a figure while the code stays the same.
+#[derive(Debug, Clone, Default, PartialEq, Eq, Hash)]
+pub struct Runner {
+    /// The card, or the machine without one.
+    pub card: Option<String>,
+    /// The driver's version.
+    pub driver: Option<String>,
+    /// The enforced power limit.
+    pub power_limit_w: Option<u32>,
+}
+
+/// One metric on one subtype.
+#[derive(Debug, Clone)]
+pub struct Track {
+    /// The subtype.
+    pub subtype: String,
+    /// The metric.
+    pub id: MetricId,
+    /// A base unit.
+    pub unit: Unit,
+    /// The direction of improvement.
+    pub better: Better,
+    /// In any order. Never empty.
+    pub records: Vec<Record>,
+}
+
+/// One run's figure of one metric.
+#[derive(Debug, Clone, Copy)]
+pub struct Record {
+    /// An index into [`History::runs`].
+    pub run: u32,
+    /// An index into [`History::methods`].
+    pub method: u32,
+    /// The figure, above zero.
+    pub value: f64,
+    /// What the run says of the stored baseline.
+    pub baseline: Stored,
+}
+
+/// What a run says of a metric's stored baseline. Numbers are logarithms.
+#[derive(Debug, Clone, Copy, PartialEq)]
+pub enum Stored {
+    /// Nothing.
+    Unknown,
+    /// It stood here.
+    At(f32),
+    /// This commit moved it by so much.
+    Moved(f32),
+    /// This commit gave a reason for its figure.
+    Vouched,
+}
+
+/// A commit as git knows it.
+#[derive(Debug, Clone, PartialEq, Eq, Serialize)]
+pub struct Commit {
+    /// Its full id.
+    pub id: String,
+    /// When it was committed, in RFC 3339 and UTC.
+    pub time: String,
+    /// The first line of its message.
+    pub subject: String,
+}

@@ -1,0 +1,139 @@
+//! The result of `history`. Fields of its serde form may be added, never changed.
+
+use std::fmt;
+
+use serde::Serialize;
+
+use super::{Better, MetricId, Unit};
+
+/// What became of every metric.
+#[derive(Debug, Clone, Default, PartialEq)]
+pub struct Trends {
+    /// The commits in order, by their ids. A run of no known commit goes by its time.
+    pub commits: Vec<String>,
+    /// Those with findings first, worst first.
+    pub trends: Vec<Trend>,
+    /// How much worse than at its start a metric may become, as a fraction.
+    pub budget: Option<f64>,
+    /// The files that could not be read.
+    pub problems: Vec<String>,
+    /// What was left out.
+    pub warnings: Vec<String>,
+}
+
+/// One metric on one subtype, in base units.
+#[derive(Debug, Clone, PartialEq, Serialize)]
+pub struct Trend {
+    /// The subtype.
+    pub subtype: String,
+    /// The metric.
+    #[serde(flatten)]
+    pub id: MetricId,
+    /// A base unit.
+    pub unit: Unit,
+    /// The direction of improvement.
+    pub better: Better,
+    /// How many commits have a figure.
+    pub commits: usize,
+    /// The first figure.
+    pub first: f64,
+    /// The last one.
+    pub latest: f64,
+    /// The usual deviation between figures, as a fraction.
+    pub noise: Option<f64>,
+    /// All its findings together, as a fraction.
+    pub change: f64,
+    /// Whether that is worse than the budget allows.
+    pub over_budget: bool,
+    /// Its findings, and its changes that have an explanation.
+    #[serde(skip)]
+    pub shifts: Vec<Shift>,
+    /// In order.
+    #[serde(skip)]
+    pub points: Vec<Point>,
+}
+
+impl Trend {
+    /// The shifts that nothing explains.
+    pub fn findings(&self) -> impl Iterator<Item = &Shift> {
+        self.shifts.iter().filter(|shift| shift.cause.is_none())
+    }
+
+    /// Whether a change of this metric is for the worse.
+    pub fn is_worse(&self, change: f64) -> bool {
+        change * self.better.sign() > 0.0
+    }
+}
+
+/// One figure of a trend.
+#[derive(Debug, Clone, Copy, PartialEq)]
+pub struct Point {
+    /// An index into [`Trends::commits`].
+    pub commit: u32,
+    /// As it was measured.
+    pub value: f64,
+    /// As the latest card and driver would have read it.
+    pub levelled: f64,
+}
+
+/// A change of a metric's level.
+#[derive(Debug, Clone, Copy, PartialEq)]
+pub struct Shift {
+    /// How it came.
+    pub kind: Kind,
+    /// The last commit before it, as an index into [`Trends::commits`].
+    pub from: u32,
+    /// The first commit that surely has all of it.
+    pub to: u32,
+    /// The level after it over that before, less one.
+    pub change: f64,
+    /// Why it is no finding.
+    pub cause: Option<Cause>,
+}
+
+/// How a change came.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize)]
+#[serde(rename_all = "lowercase")]
+pub enum Kind {
+    /// At once.
+    Step,
+    /// Little by little.
+    Drift,
+}
+
+/// What explains a change.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Serialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Cause {
+    /// Its baseline moved along with it.
+    Accepted,
+    /// It was timed in another way.
+    Method,
+    /// The clocks were in another state.
+    Clocks,
+    /// It ran on another card.
+    Card,
+    /// The driver changed.
+    Driver,
+    /// The power limit changed.
+    PowerLimit,
+}
+
+impl fmt::Display for Kind {
+    fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
+        self.serialize(f)
+    }
+}
+
+impl fmt::Display for Cause {
+    fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
+        f.write_str(match self {
+            Self::Accepted => "an accepted change",
+            Self::Method => "another timing method",
+            Self::Clocks => "other clocks",
+            Self::Card => "another card",
+            Self::Driver => "another driver",
+            Self::PowerLimit => "another power limit",
+        })
+    }
+}

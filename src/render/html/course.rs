@@ -1,0 +1,119 @@
+//! One metric over its commits, with its findings marked.
+
+use maud::{Markup, html};
+
+use super::axis::{Axis, length};
+use super::parts::{Tone, text};
+use crate::model::text::short_commit;
+use crate::model::{Kind, Point, Shift, Trend, Trends};
+use crate::render::trends::{scale, sentence, thinned};
+use crate::render::words::signed_percent;
+
+/// The most points of a chart, and of a sparkline.
+const POINTS: (usize, usize) = (150, 40);
+/// The most shifts that are marked, and the rows over which their labels are spread.
+const MARKS: (usize, usize) = (24, 3);
+
+/// How a shift looks.
+pub fn tone(trend: &Trend, shift: &Shift) -> Tone {
+    if shift.cause.is_some() { Tone::Quiet } else { Tone::of_change(shift.change, trend.better) }
+}
+
+/// Some of a trend's points, and where they go.
+struct Frame {
+    points: Vec<Point>,
+    x: Axis,
+    y: Axis,
+}
+
+impl Frame {
+    fn new(trend: &Trend, most: usize, values: fn(&Point) -> [f64; 2]) -> Self {
+        let points: Vec<_> = thinned(&trend.points, most).collect();
+        let (low, high) = scale(points.iter().flat_map(values), trend.noise);
+        let [first, last] = ends(trend).map(f64::from);
+        let margin = (0.01 * (last - first)).max(0.5);
+        Self { points, x: Axis::new(first - margin, last + margin), y: Axis::around([low, high]) }
+    }
+
+    fn height(&self, value: f64) -> String {
+        length(1.0 - self.y.share(value))
+    }
+
+    /// Only a path in a box of its own stretches with the page.
+    fn line(&self) -> Markup {
+        let place = |point: &Point| {
+            format!(
+                "{:.0},{:.0} ",
+                1e3 * self.x.share(point.commit.into()),
+                1e3 * (1.0 - self.y.share(point.levelled))
+            )
+        };
+        html! { svg viewBox="0 0 1000 1000" preserveAspectRatio="none" { polyline points=(self.points.iter().map(place).collect::<String>()) {} } }
+    }
+}
+
+fn ends(trend: &Trend) -> [u32; 2] {
+    [0, trend.points.len() - 1].map(|index| trend.points[index].commit)
+}
+
+/// For a row of a table.
+pub fn sparkline(trend: &Trend, tone: Tone) -> Markup {
+    html! { svg.spark.(tone.class()) height="22" aria-hidden="true" { (Frame::new(trend, POINTS.1, |point| [point.levelled; 2]).line()) } }
+}
+
+/// The whole chart, with its axes.
+pub fn chart(all: &Trends, trend: &Trend) -> Markup {
+    let frame = Frame::new(trend, POINTS.0, |point| [point.value, point.levelled]);
+    let unit = trend.unit.fitting(trend.first);
+    let commit = |place: u32| text(short_commit(&all.commits[place as usize]));
+    let [first, last] = ends(trend);
+    html! {
+        figure {
+            figcaption { b { (text(&trend.subtype)) } ", " (text(&super::parts::legend(&unit, trend.better))) }
+            svg.course height="150" role="img" aria-label="The figures, commit by commit" {
+                @for (value, label) in frame.y.ticks_in(&unit) {
+                    line.grid x2="100%" y1=(frame.height(value)) y2=(frame.height(value)) {}
+                    text.tick x="-6" y=(frame.height(value)) { (label) }
+                }
+                @for (index, shift) in trend.shifts.iter().take(MARKS.0).enumerate() { (mark(all, trend, shift, &frame, index)) }
+                g.plain {
+                    (frame.line())
+                    @for point in &frame.points {
+                        circle cx=(frame.x.at(point.commit.into())) cy=(frame.height(point.value)) r="2" {
+                            title { (commit(point.commit)) ": " (text(&unit.show(point.value))) }
+                        }
+                    }
+                }
+                text y="100%" dy="14" { (commit(first)) }
+                @if last > first { text x="100%" y="100%" dy="14" text-anchor="end" { (commit(last)) } }
+            }
+        }
+    }
+}
+
+/// A step is a band over its commits, and a drift a dashed line at the rate that it has on average.
+fn mark(all: &Trends, trend: &Trend, shift: &Shift, frame: &Frame, index: usize) -> Markup {
+    let (from, to) = (f64::from(shift.from), f64::from(shift.to));
+    let what = shift.cause.map_or(shift.kind.to_string(), |cause| cause.to_string());
+    let (place, is_left) = if shift.kind == Kind::Drift {
+        (to, true)
+    } else if frame.x.share(to) > 0.6 {
+        (from, true)
+    } else {
+        (to, false)
+    };
+    html! {
+        g.shift.(tone(trend, shift).class()) {
+            title { (text(&sentence(all, shift))) }
+            @if shift.kind == Kind::Step {
+                rect x=(frame.x.at(from)) width=(frame.x.between(from, to)) height="100%" {}
+            } @else {
+                @let start = frame.points[0].levelled;
+                line x1=(frame.x.at(from)) x2=(frame.x.at(to)) y1=(frame.height(start)) y2=(frame.height(start * (1.0 + shift.change))) {}
+            }
+            text x=(frame.x.at(place)) dx=(if is_left { -4 } else { 4 }) y=(-4 - 12 * (index % MARKS.1) as i32) text-anchor=[is_left.then_some("end")] {
+                (signed_percent(shift.change)) " " (what)
+            }
+        }
+    }
+}

@@ -1,0 +1,224 @@
+//! The page of `check` and `merge`.
+
+use std::collections::BTreeSet;
+
+use indexmap::{IndexMap, IndexSet};
+use maud::{Markup, html};
+
+use super::Page;
+use super::changes::{Change, Scale};
+use super::figures::{self, Side};
+use super::parts::{Cell, ROWS, Tags, Tone, cards, notes, section, table, text, titles};
+use crate::model::text::short_commit;
+use crate::model::{self, Better, Finding, Fleet, MetricId, Outcome, Reference, Report, Unit, Verdict};
+use crate::render::words::{
+    acceptance, amounts, label, next_steps, percent, setting, signed_percent, source, span, subtype, tally,
+    throughput,
+};
+
+/// Of one check.
+pub fn report(report: &Report) -> String {
+    page("check", report.outcome, std::slice::from_ref(report), &[], &report.changes)
+}
+
+/// Of a fleet.
+pub fn fleet(fleet: &Fleet) -> String {
+    page("merge", fleet.outcome, &fleet.reports, &fleet.problems, &fleet.changes)
+}
+
+/// A finding, and the subtype that it is of.
+type Row<'a> = (&'a str, &'a Finding);
+
+/// One metric on every subtype that has a figure for it.
+struct Metric<'a> {
+    id: &'a MetricId,
+    unit: &'a Unit,
+    better: Better,
+    rows: Vec<Row<'a>>,
+}
+
+fn page(
+    command: &str,
+    outcome: Outcome,
+    reports: &[Report],
+    problems: &[String],
+    edits: &[model::Change],
+) -> String {
+    let mut rows: Vec<Row> =
+        reports.iter().flat_map(|it| it.results.iter().map(|finding| (subtype(it), finding))).collect();
+    let rank = |finding: &Finding| (!finding.is_accepted(), finding.verdict);
+    rows.sort_by(|(_, a), (_, b)| rank(a).cmp(&rank(b)).then(b.worsening().total_cmp(&a.worsening())));
+    let subtypes = Vec::from_iter(rows.iter().map(|(subtype, _)| *subtype).collect::<BTreeSet<_>>());
+    let (metrics, is_mixed) = (metrics(&rows), subtypes.len() > 1);
+
+    let each = |of: &dyn Fn(&Report) -> Vec<String>| -> IndexSet<String> {
+        let whose =
+            |report: &Report| if reports.len() > 1 { format!("{}: ", label(report)) } else { String::new() };
+        reports
+            .iter()
+            .flat_map(|report| of(report).into_iter().map(move |text| whose(report) + &text))
+            .collect()
+    };
+    let calls_for_steps = |report: &Report| {
+        report.results.iter().any(|it| it.verdict < Verdict::Pass) || report.outcome != Outcome::Pass
+    };
+    let notes = html! {
+        (notes(Tone::Doubtful, "Accepted", each(&|report| report.results.iter().filter_map(acceptance).collect())))
+        (notes(Tone::Doubtful, "Edited", edits.iter().map(ToString::to_string)))
+        (notes(Tone::Bad, "Error", problems))
+        (notes(Tone::Bad, "Unfit", each(&|report| report.unfit.clone())))
+        (notes(Tone::Bad, "Error", each(&|report| [&report.unreadable[..], &report.errors].concat())))
+        (notes(Tone::Doubtful, "Warning", each(&|report| report.warnings.clone())))
+        (notes(Tone::Plain, "Next", each(&|report| if calls_for_steps(report) { next_steps(report) } else { Vec::new() })))
+    };
+    let how = "A dot is the change, and its line the 95% interval. Shading starts at the threshold: red for worse, green for better.";
+    let sections = html! {
+        (section("Changes", how, rows.len(), || changes(&rows, is_mixed)))
+        @if is_mixed {
+            (section("Subtypes side by side", "Each figure, and its change on that subtype.", metrics.len(), || side_by_side(&metrics, &subtypes)))
+        }
+        (section("Measurements", figures::CAPTION, metrics.len(), || {
+            cards("narrow", metrics.iter().map(|metric| (metric.id, metric.tags(), metric.charts(is_mixed))))
+        }))
+    };
+    let verdicts: BTreeSet<_> = rows.iter().map(|(_, finding)| finding.verdict).collect();
+    Page {
+        command,
+        badge: Some((if outcome == Outcome::Pass { Tone::Good } else { Tone::Bad }, outcome.to_string())),
+        headline: tally(rows.iter().map(|(_, finding)| *finding)),
+        context: reports.iter().map(context).collect(),
+        notes,
+        states: verdicts.iter().map(ToString::to_string).collect(),
+        sections,
+    }
+    .render()
+}
+
+fn context(report: &Report) -> String {
+    let facts = &report.conditions.facts;
+    let minute = report.time.as_ref().and_then(|time| time.get(..16));
+    let parts = [
+        Some(setting(report)),
+        report.stage.as_ref().map(|stage| format!("stage {stage}")),
+        report.shard.map(|shard| format!("shard {shard}")),
+        facts.driver.as_ref().map(|driver| format!("driver {driver}")),
+        facts.commit.as_deref().map(|commit| format!("commit {}", short_commit(commit))),
+        minute.map(|minute| minute.replace('T', " ") + " UTC"),
+    ];
+    parts.into_iter().flatten().collect::<Vec<_>>().join(" · ")
+}
+
+fn change(finding: &Finding) -> Option<Change> {
+    let Finding { interval, threshold, verdict, .. } = *finding;
+    Some(Change {
+        size: finding.change?,
+        interval,
+        threshold,
+        better: finding.better?,
+        tone: Tone::of(verdict),
+    })
+}
+
+fn changes(rows: &[Row], is_mixed: bool) -> Markup {
+    let scale = Scale::of(rows.iter().take(ROWS).filter_map(|(_, finding)| change(finding)));
+    let header = [
+        titles(["verdict", "subtype", "benchmark", "metric", "value", "baseline", "change"]),
+        vec![scale.ruler()],
+        titles(["95% interval", "threshold", "runs", "throughput"]),
+    ];
+    let row = |&(subtype, finding): &Row| {
+        let [value, baseline] = amounts(finding).map(Option::unwrap_or_default);
+        let name = html! { (text(&finding.id.benchmark)) @if let Some(note) = &finding.note { small { (text(note)) } } };
+        let of = source(finding).filter(|source| source != subtype);
+        let baseline = finding
+            .baseline
+            .map(|_| html! { (text(&baseline)) @if let Some(of) = of { small { (text(&of)) } } });
+        let cells = vec![
+            Cell::state(Tone::of(finding.verdict), finding.verdict, finding.verdict as usize),
+            if is_mixed { Cell::name(subtype) } else { Cell::default() },
+            Cell::of(Some(name), None, "name"),
+            if finding.id.is_whole() { Cell::default() } else { Cell::name(&finding.id.metric) },
+            Cell::number(finding.value, |_| value),
+            Cell::of(baseline, finding.baseline, "number"),
+            Cell::number(finding.change, signed_percent),
+            scale.cell(change(finding)),
+            Cell::number(finding.interval.map(|(low, _)| low), |_| {
+                finding.interval.map(span).unwrap_or_default()
+            }),
+            Cell::number(finding.threshold, percent),
+            Cell::number((finding.runs > 0).then_some(finding.runs as f64), |runs| runs.to_string()),
+            Cell::of(throughput(finding).map(|rates| html! { (rates) }), None, "number"),
+        ];
+        (Tags::new(&finding.id, [subtype], [finding.verdict]), cells)
+    };
+    table(&header.concat(), rows.iter().map(row))
+}
+
+/// In the order of their worst rows. Figures in another unit or direction are another metric.
+fn metrics<'a>(rows: &[Row<'a>]) -> Vec<Metric<'a>> {
+    let mut metrics = IndexMap::new();
+    for row @ (_, finding) in rows {
+        if let Finding { id, unit: Some(unit), better: Some(better), value: Some(_), .. } = finding {
+            let new = || Metric { id, unit, better: *better, rows: Vec::new() };
+            metrics.entry((id, unit.to_string(), better)).or_insert_with(new).rows.push(*row);
+        }
+    }
+    metrics.values_mut().for_each(|metric| metric.rows.sort_by_key(|(subtype, _)| *subtype));
+    metrics.into_values().collect()
+}
+
+fn side_by_side(metrics: &[Metric], subtypes: &[&str]) -> Markup {
+    let row = |metric: &Metric| {
+        let unit = metric.unit.fitting(metric.rows.iter().filter_map(|(_, it)| it.value).fold(0.0, f64::max));
+        let cell = |wanted: &&str| {
+            let found = metric.rows.iter().find(|(subtype, _)| subtype == wanted).map(|(_, finding)| finding);
+            let content = found.and_then(|finding| {
+                let change = finding.change.map_or(finding.verdict.to_string(), signed_percent);
+                Some(html! { (unit.number(finding.value?)) " " span.change.(Tone::of(finding.verdict).class()) { (change) } })
+            });
+            Cell::of(content, found.and_then(|finding| finding.value), "number")
+        };
+        let names =
+            [&metric.id.benchmark, &metric.id.metric, &format!("{unit}; {} is better", metric.better)];
+        (
+            metric.tags(),
+            names.into_iter().map(|name| Cell::name(name)).chain(subtypes.iter().map(cell)).collect(),
+        )
+    };
+    table(
+        &titles(["benchmark", "metric", "unit"].into_iter().chain(subtypes.iter().copied())),
+        metrics.iter().map(row),
+    )
+}
+
+impl Metric<'_> {
+    fn tags(&self) -> Tags {
+        Tags::new(self.id, self.rows.iter().map(|row| row.0), self.rows.iter().map(|row| row.1.verdict))
+    }
+
+    fn charts(&self, is_mixed: bool) -> Markup {
+        let groups: Vec<_> =
+            self.rows.iter().map(|&(subtype, finding)| sides(is_mixed.then_some(subtype), finding)).collect();
+        figures::charts(self.unit, self.better, &groups)
+    }
+}
+
+/// What was measured, and what it was set against.
+fn sides<'a>(subtype: Option<&str>, finding: &'a Finding) -> Vec<Side<'a>> {
+    let side = |label: &str, tone, median: Option<f64>, sd, runs| {
+        Some(Side { label: label.into(), tone, median: median?, sd, runs })
+    };
+    let stored = finding.baseline.filter(|_| finding.against != Some(Reference::Base));
+    let sides = [
+        side(
+            subtype.unwrap_or("this run"),
+            Tone::of(finding.verdict),
+            finding.value,
+            finding.sd,
+            &finding.figures,
+        ),
+        side("base commit", Tone::Quiet, finding.base, finding.base_sd, &finding.base_figures),
+        side("baseline", Tone::Quiet, stored, None, &[]),
+    ];
+    sides.into_iter().flatten().collect()
+}

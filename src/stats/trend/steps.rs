@@ -1,0 +1,139 @@
+//! Finds steps in narrow windows first, and smaller ones in wider windows between those.
+
+use std::collections::BTreeMap;
+use std::ops::Range;
+
+use super::Step;
+use super::fit::{Fit, Fitter};
+use super::series::Series;
+use crate::stats::Spread;
+
+/// Smaller steps are left to add up as drift: where a kernel's buffers lie can move it by this much.
+const SMALLEST: f64 = 0.01;
+/// Each width of window, how far it slides at a time, and the figures that a step needs on either side.
+const WINDOWS: [(usize, usize, usize); 4] = [(8, 1, 3), (24, 6, 4), (96, 24, 12), (384, 96, 48)];
+/// No change below so many standard errors is ever beyond chance, which spares most windows the test.
+const WORTH_TESTING: f64 = 3.5;
+/// A fit is clearly worse than another when it leaves more squares by so many variances: three deviations.
+const CLEARLY: f64 = 9.0;
+/// A step is measured on so many figures of each setup on either side, unless it took more to find it.
+const MEASURED_ON: usize = 12;
+
+/// A step, and the first figure after it as far as can be told.
+#[derive(Debug, Clone, Copy)]
+pub struct Cut {
+    /// That figure's index.
+    pub index: usize,
+    /// The step.
+    pub step: Step,
+}
+
+/// The best step in one window.
+struct Best {
+    index: usize,
+    fit: Fit,
+    is_sloped: bool,
+    /// The variance of a figure, by what the fit leaves.
+    scatter: f64,
+    /// Whether it explains the window better than a line does.
+    beats_line: bool,
+}
+
+struct Search<'a> {
+    series: &'a Series,
+    fitter: Fitter,
+}
+
+/// Every step of a series, in order.
+pub fn find(series: &Series) -> Vec<Cut> {
+    let mut search = Search { series, fitter: Fitter::new(series.setups) };
+    let length = series.points.len();
+    // Each cut, and the window in which it was found.
+    let mut found: BTreeMap<usize, Range<usize>> = BTreeMap::new();
+    for (width, stride, side) in WINDOWS {
+        let bounds: Vec<usize> = [0].into_iter().chain(found.keys().copied()).chain([length]).collect();
+        let windows = bounds.windows(2).filter(|pair| pair[1] - pair[0] >= 2 * side).flat_map(|pair| {
+            let (first, end) = (pair[0], pair[1]);
+            let last = end.saturating_sub(width).max(first);
+            (first..last).step_by(stride).chain([last]).map(move |start| start..end.min(start + width))
+        });
+        let mut clear: Vec<_> =
+            windows.filter_map(|window| Some((search.clear_step(window.clone(), side)?, window))).collect();
+        clear.sort_by(|(a, _), (b, _)| b.1.total_cmp(&a.1));
+        for ((index, _), window) in clear {
+            // Otherwise it is the same step, seen less well.
+            if found.range(window.start + 1..window.end).next().is_none() {
+                found.insert(index, window);
+            }
+        }
+    }
+
+    let mut cuts: Vec<Cut> = Vec::new();
+    for (&index, window) in &found {
+        let reach = (MEASURED_ON * series.setups.min(8)).max(window.len() / 2);
+        let start = cuts.last().map_or(0, |cut| cut.index).max(index.saturating_sub(reach));
+        let end = found.range(index + 1..).next().map_or(length, |(next, _)| *next).min(index + reach);
+        cuts.extend(search.measured(start..end, window));
+    }
+    cuts
+}
+
+impl Search<'_> {
+    /// The best step at one of `indices`; none if the window is too quiet to hold one.
+    fn best(&mut self, window: Range<usize>, indices: &Range<usize>) -> Option<Best> {
+        let (points, usual) = (&self.series.points[window.clone()], self.series.noise.powi(2));
+        let line = self.fitter.line(points);
+        if line.total() < (WORTH_TESTING.powi(2) * usual).max(SMALLEST.powi(2) / 2.0) {
+            return None;
+        }
+        let mut best: [Option<(usize, Fit)>; 2] = [None; 2];
+        for (offset, flat, sloped) in self.fitter.steps(points, line) {
+            let index = window.start + offset;
+            for (best, fit) in best.iter_mut().zip([flat, sloped]) {
+                if indices.contains(&index) && best.is_none_or(|(_, so_far)| fit.misfit < so_far.misfit) {
+                    *best = Some((index, fit));
+                }
+            }
+        }
+        let (flat, sloped) = (best[0]?, best[1]?);
+        let scatter = line.variance(sloped.1.misfit, 2.0);
+        let is_sloped = flat.1.misfit - sloped.1.misfit > CLEARLY * scatter.max(usual);
+        let (index, fit) = if is_sloped { sloped } else { flat };
+        let scatter = if is_sloped { scatter } else { line.variance(fit.misfit, 1.0) };
+        Some(Best { index, fit, is_sloped, scatter, beats_line: fit.misfit < line.misfit() })
+    }
+
+    /// The cut in a window that chance cannot explain, and its size in standard errors.
+    fn clear_step(&mut self, window: Range<usize>, side: usize) -> Option<(usize, f64)> {
+        let indices = window.start + side..window.end - side + 1;
+        let Best { index, fit, scatter, beats_line, .. } = self.best(window, &indices)?;
+        let errors = |variance: f64| fit.size.abs() * (fit.weight / variance).sqrt();
+        if !beats_line || fit.size.abs() < SMALLEST || errors(scatter) < WORTH_TESTING {
+            return None;
+        }
+        // Scatter beyond the noise means that the window has another shape, such as the bend at which
+        // a drift sets in. That is no error which averages out, so it counts twice over.
+        let noise = self.series.noise_at(index, fit.size);
+        let variance = noise.variance * (scatter / noise.variance).max(1.0).powi(2);
+        let error = Spread { variance: variance / fit.weight, ..noise };
+        Series::rules_out_chance(fit.size, error, WINDOWS.len() * self.series.points.len())
+            .then(|| (index, errors(variance)))
+    }
+
+    /// Places and sizes a step that was found in a narrower window, with every place that fits about as well.
+    fn measured(&mut self, window: Range<usize>, found_in: &Range<usize>) -> Option<Cut> {
+        let Best { index, fit, is_sloped, scatter, .. } = self.best(window.clone(), found_in)?;
+        let all = &self.series.points;
+        let (points, room) = (&all[window.clone()], CLEARLY * scatter.max(self.series.noise.powi(2)));
+        let line = self.fitter.line(points);
+        let (mut first, mut last) = (index, index);
+        for (offset, flat, sloped) in self.fitter.steps(points, line) {
+            let rival = if is_sloped { sloped } else { flat };
+            if rival.misfit <= fit.misfit + room && rival.size * fit.size > 0.0 {
+                (first, last) = (first.min(window.start + offset), last.max(window.start + offset));
+            }
+        }
+        let step = Step { before: all[first - 1].at, after: all[last].at, size: fit.size };
+        (fit.size.abs() >= SMALLEST).then_some(Cut { index, step })
+    }
+}

@@ -1,0 +1,168 @@
+//! Recorded runs: a folder of Parquet files, one for each run.
+//!
+//! A file is named after its contents and never changes. So writers need no lock, recording a report twice
+//! changes nothing, and two copies of a history merge by taking the files of both.
+
+mod branch;
+mod gather;
+mod record;
+mod table;
+
+use std::collections::{BTreeSet, HashSet};
+use std::path::{Path, PathBuf};
+use std::{fs, io, panic};
+
+use rayon::prelude::*;
+
+use super::Error;
+use super::atomic::Staged;
+use crate::model::{History, Report, Selection, Subtype};
+pub use branch::Branch;
+use gather::Gatherer;
+use table::{Row, Table};
+
+/// So many files are decoded side by side, and are in memory at once.
+const BATCH: usize = 32;
+
+/// A folder of runs, which need not exist yet.
+#[derive(Debug, Clone)]
+pub struct Archive {
+    dir: PathBuf,
+}
+
+/// Also keeps the names on a remote's branch from leading anywhere else.
+fn is_run(name: &str) -> bool {
+    name.ends_with(".parquet") && !name.starts_with('.') && !name.contains(['/', '\n', '\r', '"'])
+}
+
+impl Archive {
+    /// The one in a folder.
+    pub fn at(dir: PathBuf) -> Self {
+        Self { dir }
+    }
+
+    /// Its folder.
+    pub fn dir(&self) -> &Path {
+        &self.dir
+    }
+
+    /// Makes the folder, which git is told to ignore, and tries writing to it.
+    pub fn prepare(&self) -> Result<(), Error> {
+        super::ignored_folder(&self.dir).map_err(|error| Error::Write(self.dir.clone(), error.to_string()))
+    }
+
+    /// Records a run, whose commit was made at `committed`. Says whether it is new.
+    pub fn add(&self, report: &Report, committed: Option<&str>) -> Result<bool, Error> {
+        let run = record::Run::of(report, committed);
+        let path = self.dir.join(run.file_name());
+        if path.exists() {
+            return Ok(false);
+        }
+        let bytes = run.encode().map_err(|cause| Error::Write(path, cause))?;
+        self.put(&run.file_name(), &bytes).map(|()| true)
+    }
+
+    fn put(&self, name: &str, bytes: &[u8]) -> Result<(), Error> {
+        let path = self.dir.join(name);
+        Staged::new(&path, bytes)
+            .and_then(Staged::commit)
+            .map_err(|error| Error::Write(path, error.to_string()))
+    }
+
+    /// Its files, oldest first.
+    fn names(&self) -> Result<BTreeSet<String>, Error> {
+        let names = fs::read_dir(&self.dir)
+            .and_then(|entries| entries.map(|entry| Ok(entry?.file_name())).collect::<io::Result<Vec<_>>>());
+        match names {
+            Ok(names) => Ok(names
+                .into_iter()
+                .flat_map(|name| name.into_string())
+                .filter(|name| is_run(name))
+                .collect()),
+            Err(error) if error.kind() == io::ErrorKind::NotFound => Ok(BTreeSet::new()),
+            Err(error) => Err(Error::Read(self.dir.clone(), error.to_string())),
+        }
+    }
+
+    /// Hands over each of these files that can be read, in order, and says what is wrong with the others.
+    fn read(&self, names: &[&String], columns: &[&str], mut take: impl FnMut(&str, &Table)) -> Vec<String> {
+        let decode = |name: &&String| {
+            let path = self.dir.join(name);
+            let bytes = if path.is_file() {
+                fs::read(&path).map_err(|error| error.to_string())
+            } else {
+                Err("it is no file".into())
+            };
+            let table = bytes.and_then(|bytes| {
+                panic::catch_unwind(|| Table::decode(bytes, columns)).unwrap_or(Err("it is damaged".into()))
+            });
+            table.map_err(|cause| format!("{}: {cause}", path.display()))
+        };
+        let mut problems = Vec::new();
+        for batch in names.chunks(BATCH) {
+            // polars panics on some damaged files, which is no bug of ours to announce.
+            let usual = panic::take_hook();
+            panic::set_hook(Box::new(|_| {}));
+            let tables: Vec<_> = batch.par_iter().map(decode).collect();
+            panic::set_hook(usual);
+            for (name, table) in batch.iter().zip(tables) {
+                table.map_or_else(|problem| problems.push(problem), |table| take(name, &table));
+            }
+        }
+        problems
+    }
+
+    /// The valid figures of the rows that are wanted, and what is wrong with the files that cannot be read.
+    pub fn load(&self, wanted: &Wanted) -> Result<(History, Vec<String>), Error> {
+        let mut gatherer = Gatherer::new(wanted);
+        let problems = self.read(&Vec::from_iter(&self.names()?), gather::COLUMNS, |_, table| {
+            table.rows().for_each(|row| gatherer.take(&row))
+        });
+        Ok((gatherer.finish(), problems))
+    }
+
+    /// Writes the rows that are wanted as CSV. Gives their number, and what is wrong with the files that cannot be read.
+    pub fn export(&self, wanted: &Wanted, out: &mut dyn io::Write) -> io::Result<(usize, Vec<String>)> {
+        let (mut csv, mut rows) = (csv::Writer::from_writer(out), 0);
+        let mut written = csv.write_record(Row::COLUMNS);
+        let problems =
+            self.read(&Vec::from_iter(&self.names().map_err(io::Error::other)?), Row::COLUMNS, |_, table| {
+                for row in table.rows().filter(|row| wanted.run(row) && wanted.metric(row)) {
+                    if written.is_ok() {
+                        (written, rows) = (csv.write_record(row.csv()), rows + 1);
+                    }
+                }
+            });
+        written.map_err(|error| match error.into_kind() {
+            csv::ErrorKind::Io(error) => error,
+            other => io::Error::other(format!("{other:?}")),
+        })?;
+        csv.flush().map(|()| (rows, problems))
+    }
+}
+
+/// A choice of rows.
+#[derive(Debug, Default)]
+pub struct Wanted {
+    /// Of these benchmarks.
+    pub selection: Selection,
+    /// On these subtypes; none means all.
+    pub subtypes: Vec<Subtype>,
+    /// At these commits.
+    pub commits: Option<HashSet<String>>,
+}
+
+impl Wanted {
+    fn run(&self, row: &Row) -> bool {
+        let is_its = |subtype: &Subtype| row.subtype == Some(subtype.as_str());
+        (self.subtypes.is_empty() || self.subtypes.iter().any(is_its))
+            && self
+                .commits
+                .as_ref()
+                .is_none_or(|commits| row.commit.is_some_and(|commit| commits.contains(commit)))
+    }
+
+    fn metric(&self, row: &Row) -> bool {
+        self.selection.names(row.benchmark.unwrap_or_default())
+    }
+}

@@ -1,0 +1,164 @@
+//! The Parquet table: a row for each metric of a run. Columns may be added, never changed.
+
+use std::io::Cursor;
+
+use polars::prelude::{
+    Column, DataFrame, ParallelStrategy, ParquetCompression, ParquetReader, ParquetWriter, PolarsError,
+    PolarsResult, SerReader, StatisticsOptions,
+};
+
+/// The version of the schema.
+pub const VERSION: i64 = 1;
+
+type Cells<'a, T> = Box<dyn Iterator<Item = Option<T>> + 'a>;
+
+/// A type that a column can have.
+trait Cell<'a>: Sized {
+    fn cells(column: &'a Column) -> PolarsResult<Cells<'a, Self>>;
+    fn csv(self) -> String;
+}
+
+impl<'a> Cell<'a> for &'a str {
+    fn cells(column: &'a Column) -> PolarsResult<Cells<'a, Self>> {
+        Ok(Box::new(column.str()?.iter()))
+    }
+
+    /// A spreadsheet would run text that starts like a formula, unless an apostrophe comes first.
+    fn csv(self) -> String {
+        let is_live = self.starts_with(['\t', '\r']) || self.trim_start().starts_with(['=', '+', '-', '@']);
+        if is_live { format!("'{self}") } else { self.into() }
+    }
+}
+
+impl<'a> Cell<'a> for f64 {
+    fn cells(column: &'a Column) -> PolarsResult<Cells<'a, Self>> {
+        Ok(Box::new(column.f64()?.iter()))
+    }
+
+    fn csv(self) -> String {
+        self.to_string()
+    }
+}
+
+impl<'a> Cell<'a> for i64 {
+    fn cells(column: &'a Column) -> PolarsResult<Cells<'a, Self>> {
+        Ok(Box::new(column.i64()?.iter()))
+    }
+
+    fn csv(self) -> String {
+        self.to_string()
+    }
+}
+
+/// Names each column once, for the row's type, for writing, for reading and for CSV.
+macro_rules! columns {
+    ($($name:ident: $type:ty,)*) => {
+        /// One metric of one run. docs/history.md describes the columns.
+        #[derive(Debug, Clone, Copy, Default, PartialEq)]
+        pub struct Row<'a> {
+            $(pub $name: Option<$type>,)*
+        }
+
+        impl<'a> Row<'a> {
+            /// The names of the columns.
+            pub const COLUMNS: &'static [&'static str] = &[$(stringify!($name)),*];
+
+            /// Its fields as CSV has them.
+            pub fn csv(&self) -> impl Iterator<Item = String> {
+                [$(self.$name.map(Cell::csv).unwrap_or_default()),*].into_iter()
+            }
+
+            fn columns(rows: &[Self]) -> Vec<Column> {
+                vec![$(Column::new(stringify!($name).into(), rows.iter().map(|row| row.$name).collect::<Vec<_>>())),*]
+            }
+
+            fn all(frame: &'a DataFrame) -> PolarsResult<impl Iterator<Item = Self>> {
+                $(let mut $name = cells::<$type>(frame, stringify!($name))?;)*
+                Ok((0..frame.height()).map(move |_| Self { $($name: $name.as_mut().and_then(|cells| cells.next()?),)* }))
+            }
+        }
+    };
+}
+
+columns! {
+    version: i64,
+    run: &'a str,
+    time: &'a str,
+    commit: &'a str,
+    committed: &'a str,
+    subtype: &'a str,
+    benchmark: &'a str,
+    metric: &'a str,
+    value: f64,
+    unit: &'a str,
+    better: &'a str,
+    runs: i64,
+    mean: f64,
+    sd: f64,
+    method: &'a str,
+    verdict: &'a str,
+    against: &'a str,
+    baseline: f64,
+    change: f64,
+    threshold: f64,
+    accepted_from: f64,
+    accepted: &'a str,
+    outcome: &'a str,
+    stage: &'a str,
+    card: &'a str,
+    driver: &'a str,
+    clocks: &'a str,
+    lowest_sm_mhz: f64,
+    temperature_c: f64,
+    power_limit_w: f64,
+    host_cpu: &'a str,
+    faults: &'a str,
+}
+
+/// A column that is absent or all null, whatever type another program gave it, has no cells.
+fn cells<'a, T: Cell<'a>>(frame: &'a DataFrame, name: &str) -> PolarsResult<Option<Cells<'a, T>>> {
+    let column = frame.columns().iter().find(|column| column.name() == name);
+    column.filter(|column| column.null_count() < column.len()).map(T::cells).transpose()
+}
+
+/// The rows as a Parquet file.
+pub fn encode(rows: &[Row]) -> Result<Vec<u8>, String> {
+    let mut bytes = Vec::new();
+    let writer = ParquetWriter::new(&mut bytes).with_compression(ParquetCompression::Snappy);
+    let writer = writer.with_statistics(StatisticsOptions::empty()).set_parallel(false);
+    let written =
+        DataFrame::new(rows.len(), Row::columns(rows)).and_then(|mut frame| writer.finish(&mut frame));
+    written.map(|_| bytes).map_err(|error| error.to_string())
+}
+
+/// The rows of one file.
+pub struct Table(DataFrame);
+
+impl Table {
+    /// Reads those of the `wanted` columns that a file has.
+    pub fn decode(bytes: Vec<u8>, wanted: &[&str]) -> Result<Self, String> {
+        let damaged = |error: PolarsError| format!("it is damaged: {error}");
+        let mut reader = ParquetReader::new(Cursor::new(bytes)).read_parallel(ParallelStrategy::None);
+        let schema = reader.schema().map_err(damaged)?;
+        if !["version", "run", "benchmark", "value"].iter().all(|name| schema.contains(name)) {
+            return Err("it is no table of perf-gate's".into());
+        }
+        let places = schema.iter_names().enumerate().filter(|(_, name)| wanted.contains(&name.as_str()));
+        let frame = reader
+            .with_projection(Some(places.map(|(place, _)| place).collect()))
+            .finish()
+            .map_err(damaged)?;
+        match cells::<i64>(&frame, "version").map_err(damaged)?.and_then(|cells| cells.flatten().max()) {
+            Some(version) if version > VERSION => {
+                Err(format!("it is of version {version}; upgrade perf-gate to read it"))
+            }
+            _ => Row::all(&frame).map(drop).map_err(damaged),
+        }?;
+        Ok(Self(frame))
+    }
+
+    /// Its rows. A column that was not read is null.
+    pub fn rows(&self) -> impl Iterator<Item = Row<'_>> {
+        Row::all(&self.0).expect("the columns' types were checked")
+    }
+}
