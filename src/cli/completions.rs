@@ -21,7 +21,9 @@ pub fn run(args: &Args, all: &Command) -> Result<Exit, Error> {
         Command::new("perf-gate").version(env!("CARGO_PKG_VERSION")).subcommands(shown.cloned());
     let mut script = Vec::new();
     clap_complete::generate(args.shell, &mut program, all.get_name(), &mut script);
-    let written = output::write(Path::new("-"), |out| out.write_all(&script));
+    // For bash, clap_complete spells a hyphen in the program's name in two ways, and then completes no flag.
+    let script = String::from_utf8_lossy(&script).replace("perf__subcmd__gate", "perf__gate");
+    let written = output::write(Path::new("-"), |out| out.write_all(script.as_bytes()));
     written
         .map(|()| Exit::Success)
         .map_err(|error| Error::Broken(format!("cannot write the script: {error}")))

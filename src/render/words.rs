@@ -12,6 +12,7 @@ const ANY: &str = "any";
 pub fn signed_percent(change: f64) -> String {
     match change * 100.0 {
         huge if huge.abs() >= 1e5 => format!("{huge:+.0e}%"),
+        none if none.abs() < 0.005 => "+0.00%".into(),
         small if small.abs() < 0.995 => format!("{small:+.2}%"),
         percent => format!("{percent:+.1}%"),
     }
@@ -198,7 +199,7 @@ pub fn next_steps(report: &Report) -> Vec<String> {
             )
         })
         .filter(|_| !faulty && report.unreadable.is_empty()),
-        step(Verdict::Unclear, &|n| format!("Settle {} as the notes above say.", count(n, "unclear result"))),
+        step(Verdict::Unclear, &|n| format!("Settle {} as the notes say.", count(n, "unclear result"))),
         step(Verdict::Inherited, &|_| {
             "What is inherited predates this change: fix or rebaseline it on the base branch.".into()
         }),

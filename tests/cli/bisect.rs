@@ -30,11 +30,7 @@ fn bisect(sandbox: &Sandbox, good: &str, more: &str) -> Ran {
 fn the_culprit_is_confirmed_against_its_parent_in_checkouts_of_its_own() {
     let (sandbox, commits) = repository(&[100.0, 100.0, 100.0, 100.0, 100.0, 110.0, 110.0, 110.0, 110.0]);
     sandbox.ms(1.0);
-    let state = || {
-        sandbox.git("status --porcelain --ignored -- :!.perf-gate")
-            + &sandbox.git("worktree list")
-            + &sandbox.git("reflog")
-    };
+    let state = || sandbox.git("status --porcelain") + &sandbox.git("worktree list") + &sandbox.git("reflog");
     let before = state();
     let found =
         bisect(&sandbox, &commits[0], "").exits(0).says("CULPRIT").says("+10.0% against its parent").json();
@@ -43,7 +39,7 @@ fn the_culprit_is_confirmed_against_its_parent_in_checkouts_of_its_own() {
     assert_eq!(found["culprit"], commits[5]);
     assert_eq!(pair(&trials[0]), json!([commits[0], commits[8]]));
     assert_eq!(pair(trials.last().unwrap()), json!([commits[4], commits[5]]));
-    assert_eq!((state(), sandbox.read("ms")), (before, "1".into()));
+    assert_eq!((state(), sandbox.read("ms"), sandbox.path("built").exists()), (before, "1".into(), false));
 }
 
 #[test]

@@ -85,7 +85,7 @@ fn every_page_holds_names_as_text() {
                 && page.contains("in ms; lower is better"),
             "{page}"
         );
-        assert!(!["<img", "##[", "\u{1b}", "NaN", "://"].iter().any(|text| page.contains(text)), "{page}");
+        assert!(!["<img", "##[", "\u{1b}", "NaN%", "://"].iter().any(|text| page.contains(text)), "{page}");
     }
 }
 

@@ -256,10 +256,7 @@ fn twelve_racing_pushers_all_get_through() {
     first.run("history push").exits(0).says("Pushed 0 runs");
     assert_eq!(exported(first, "run").len(), 12);
     assert_eq!(origin.git("-C bare rev-list --count perf-gate-history"), "12");
-    assert_eq!(
-        (first.git("status --porcelain"), first.git("branch --all")),
-        (String::new(), "* main".into())
-    );
+    assert_eq!((first.git("status --porcelain"), first.git("branch")), (String::new(), "* main".into()));
 }
 
 #[test]

@@ -3,7 +3,7 @@
 use maud::{Markup, html};
 
 use super::axis::{Axis, length};
-use super::parts::{Tone, text};
+use super::parts::{Tone, legend, text};
 use crate::model::text::short_commit;
 use crate::model::{Kind, Point, Shift, Trend, Trends};
 use crate::render::trends::{scale, sentence, thinned};
@@ -69,7 +69,7 @@ pub fn chart(all: &Trends, trend: &Trend) -> Markup {
     let [first, last] = ends(trend);
     html! {
         figure {
-            figcaption { b { (text(&trend.subtype)) } ", " (text(&super::parts::legend(&unit, trend.better))) }
+            figcaption { b { (text(&trend.subtype)) } ", " (text(&legend(&unit, trend.better))) }
             svg.course height="150" role="img" aria-label="The figures, commit by commit" {
                 @for (value, label) in frame.y.ticks_in(&unit) {
                     line.grid x2="100%" y1=(frame.height(value)) y2=(frame.height(value)) {}

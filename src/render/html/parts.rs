@@ -67,23 +67,30 @@ pub fn legend(unit: &Unit, better: Better) -> String {
     format!("in {unit}; {better} is better")
 }
 
-/// A note for each of the first messages. What stands in backticks is code, and further lines are a program's output.
+/// The first of some messages, in one box. A message's further lines are a program's output.
 pub fn notes(tone: Tone, label: &str, messages: impl IntoIterator<Item = impl AsRef<str>>) -> Markup {
     let mut messages = messages.into_iter();
     let shown: Vec<_> = messages.by_ref().take(SHOWN).collect();
     let more = Some(messages.count()).filter(|more| *more > 0).map(|more| format!("... and {more} more"));
+    let message = |message: &str| {
+        let (first, rest) = message.split_once('\n').unwrap_or((message, ""));
+        html! {
+            p { (prose(first)) }
+            @if !rest.is_empty() { pre { @for line in rest.lines() { (text(&line.replace('\t', "    "))) "\n" } } }
+        }
+    };
     html! {
-        @for message in shown.iter().map(AsRef::as_ref).chain(more.as_deref()) {
-            @let (first, rest) = message.split_once('\n').unwrap_or((message, ""));
-            div.note.(tone.class()) {
-                b { (label) } " " span { (prose(first)) }
-                @if !rest.is_empty() { pre { @for line in rest.lines() { (text(&line.replace('\t', "    "))) "\n" } } }
+        @if !shown.is_empty() {
+            aside.(tone.class()) {
+                b { (label) }
+                div { @for each in shown.iter().map(AsRef::as_ref).chain(more.as_deref()) { (message(each)) } }
             }
         }
     }
 }
 
-fn prose(line: &str) -> Markup {
+/// A line in which what stands in backticks is code.
+pub fn prose(line: &str) -> Markup {
     let line = text(line);
     let is_paired = line.matches('`').count().is_multiple_of(2);
     html! {

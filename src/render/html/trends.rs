@@ -5,7 +5,7 @@ use maud::{Markup, html};
 
 use super::Page;
 use super::course::{chart, sparkline, tone};
-use super::parts::{Cell, Tags, Tone, cards, notes, section, table, titles};
+use super::parts::{Cell, Tags, Tone, cards, notes, section, table, text, titles};
 use crate::model::{MetricId, Shift, Trend, Trends};
 use crate::render::trends::{next_step, noise, range, summary};
 use crate::render::words::signed_percent;
@@ -36,7 +36,7 @@ pub fn trends(all: &Trends) -> String {
         notes: html! {
             (notes(Tone::Bad, "Error", &all.problems))
             (notes(Tone::Doubtful, "Warning", &all.warnings))
-            (notes(Tone::Plain, "Next", next_step(all)))
+            (notes(Tone::Plain, "Next", next_step(all).as_deref().map(text)))
         },
         states: STATES.into_iter().filter(has).map(String::from).collect(),
         sections: html! {
@@ -76,11 +76,7 @@ fn findings(all: &Trends, shifts: &[(&Trend, &Shift)]) -> Markup {
         let rest = [
             Cell::number(Some(shift.change), signed_percent),
             Cell::name(if trend.is_worse(shift.change) { "worse" } else { "better" }),
-            Cell::of(
-                Some(html! { code { (super::parts::text(&range(all, shift))) } }),
-                Some(shift.to.into()),
-                "name",
-            ),
+            Cell::of(Some(html! { code { (text(&range(all, shift))) } }), Some(shift.to.into()), "name"),
             shift.cause.map(|cause| Cell::name(&cause.to_string())).unwrap_or_default(),
         ];
         (

@@ -8,7 +8,7 @@ use maud::{Markup, html};
 use super::Page;
 use super::changes::{Change, Scale};
 use super::figures::{self, Side};
-use super::parts::{Cell, ROWS, Tags, Tone, cards, notes, section, table, text, titles};
+use super::parts::{Cell, ROWS, Tags, Tone, cards, notes, prose, section, table, text, titles};
 use crate::model::text::short_commit;
 use crate::model::{self, Better, Finding, Fleet, MetricId, Outcome, Reference, Report, Unit, Verdict};
 use crate::render::words::{
@@ -59,17 +59,21 @@ fn page(
             .flat_map(|report| of(report).into_iter().map(move |text| whose(report) + &text))
             .collect()
     };
-    let calls_for_steps = |report: &Report| {
-        report.results.iter().any(|it| it.verdict < Verdict::Pass) || report.outcome != Outcome::Pass
+    // A line break in these is part of a name, and starts no program's output.
+    let lines = |texts: Vec<String>| texts.iter().map(|line| text(line).into_owned()).collect();
+    let accepted = each(&|report| lines(report.results.iter().filter_map(acceptance).collect()));
+    let is_calm = |report: &Report| {
+        report.outcome == Outcome::Pass && report.results.iter().all(|it| it.verdict >= Verdict::Pass)
     };
+    let steps = each(&|report| if is_calm(report) { Vec::new() } else { lines(next_steps(report)) });
     let notes = html! {
-        (notes(Tone::Doubtful, "Accepted", each(&|report| report.results.iter().filter_map(acceptance).collect())))
+        (notes(Tone::Doubtful, "Accepted", accepted))
         (notes(Tone::Doubtful, "Edited", edits.iter().map(ToString::to_string)))
         (notes(Tone::Bad, "Error", problems))
         (notes(Tone::Bad, "Unfit", each(&|report| report.unfit.clone())))
         (notes(Tone::Bad, "Error", each(&|report| [&report.unreadable[..], &report.errors].concat())))
         (notes(Tone::Doubtful, "Warning", each(&|report| report.warnings.clone())))
-        (notes(Tone::Plain, "Next", each(&|report| if calls_for_steps(report) { next_steps(report) } else { Vec::new() })))
+        (notes(Tone::Plain, "Next", steps))
     };
     let how = "A dot is the change, and its line the 95% interval. Shading starts at the threshold: red for worse, green for better.";
     let sections = html! {
@@ -128,7 +132,7 @@ fn changes(rows: &[Row], is_mixed: bool) -> Markup {
     ];
     let row = |&(subtype, finding): &Row| {
         let [value, baseline] = amounts(finding).map(Option::unwrap_or_default);
-        let name = html! { (text(&finding.id.benchmark)) @if let Some(note) = &finding.note { small { (text(note)) } } };
+        let name = html! { (text(&finding.id.benchmark)) @if let Some(note) = &finding.note { small { (prose(note)) } } };
         let of = source(finding).filter(|source| source != subtype);
         let baseline = finding
             .baseline

@@ -12,8 +12,9 @@ mod tests;
 
 use series::Series;
 
-/// The chance that a series which never changed gives a finding is meant to stay below this.
-const FALSE_FINDINGS: f64 = 0.002;
+/// The chance of a finding in a series that never changed, if its noise were normal. Real noise has heavier tails,
+/// which `cargo xtask accuracy --history` shows to stay below 1%.
+const FALSE_FINDINGS: f64 = 0.0003;
 
 /// One figure of a series.
 #[derive(Debug, Clone, Copy, PartialEq)]

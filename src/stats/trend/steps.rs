@@ -18,6 +18,8 @@ const WORTH_TESTING: f64 = 3.5;
 const CLEARLY: f64 = 9.0;
 /// A step is measured on so many figures of each setup on either side, unless it took more to find it.
 const MEASURED_ON: usize = 12;
+/// Its jump is looked for in so many figures on either side, and one more for each setup.
+const CLOSE_BY: usize = 5;
 
 /// A step, and the first figure after it as far as can be told.
 #[derive(Debug, Clone, Copy)]
@@ -39,6 +41,15 @@ struct Best {
     beats_line: bool,
 }
 
+/// A step as one window shows it.
+struct Found {
+    index: usize,
+    size: f64,
+    /// That size, in standard errors.
+    errors: f64,
+    window: Range<usize>,
+}
+
 struct Search<'a> {
     series: &'a Series,
     fitter: Fitter,
@@ -48,8 +59,7 @@ struct Search<'a> {
 pub fn find(series: &Series) -> Vec<Cut> {
     let mut search = Search { series, fitter: Fitter::new(series.setups) };
     let length = series.points.len();
-    // Each cut, and the window in which it was found.
-    let mut found: BTreeMap<usize, Range<usize>> = BTreeMap::new();
+    let mut found: BTreeMap<usize, Found> = BTreeMap::new();
     for (width, stride, side) in WINDOWS {
         let bounds: Vec<usize> = [0].into_iter().chain(found.keys().copied()).chain([length]).collect();
         let windows = bounds.windows(2).filter(|pair| pair[1] - pair[0] >= 2 * side).flat_map(|pair| {
@@ -57,23 +67,22 @@ pub fn find(series: &Series) -> Vec<Cut> {
             let last = end.saturating_sub(width).max(first);
             (first..last).step_by(stride).chain([last]).map(move |start| start..end.min(start + width))
         });
-        let mut clear: Vec<_> =
-            windows.filter_map(|window| Some((search.clear_step(window.clone(), side)?, window))).collect();
-        clear.sort_by(|(a, _), (b, _)| b.1.total_cmp(&a.1));
-        for ((index, _), window) in clear {
+        let mut clear: Vec<_> = windows.filter_map(|window| search.clear_step(window, side)).collect();
+        clear.sort_by(|a, b| b.errors.total_cmp(&a.errors));
+        for step in clear {
             // Otherwise it is the same step, seen less well.
-            if found.range(window.start + 1..window.end).next().is_none() {
-                found.insert(index, window);
+            if found.range(step.window.start + 1..step.window.end).next().is_none() {
+                found.insert(step.index, step);
             }
         }
     }
 
     let mut cuts: Vec<Cut> = Vec::new();
-    for (&index, window) in &found {
-        let reach = (MEASURED_ON * series.setups.min(8)).max(window.len() / 2);
+    for (&index, step) in &found {
+        let reach = (MEASURED_ON * series.setups.min(8)).max(step.window.len() / 2);
         let start = cuts.last().map_or(0, |cut| cut.index).max(index.saturating_sub(reach));
         let end = found.range(index + 1..).next().map_or(length, |(next, _)| *next).min(index + reach);
-        cuts.extend(search.measured(start..end, window));
+        cuts.extend(search.measured(start..end, step));
     }
     cuts
 }
@@ -103,10 +112,10 @@ impl Search<'_> {
         Some(Best { index, fit, is_sloped, scatter, beats_line: fit.misfit < line.misfit() })
     }
 
-    /// The cut in a window that chance cannot explain, and its size in standard errors.
-    fn clear_step(&mut self, window: Range<usize>, side: usize) -> Option<(usize, f64)> {
+    /// The step in a window that chance cannot explain.
+    fn clear_step(&mut self, window: Range<usize>, side: usize) -> Option<Found> {
         let indices = window.start + side..window.end - side + 1;
-        let Best { index, fit, scatter, beats_line, .. } = self.best(window, &indices)?;
+        let Best { index, fit, scatter, beats_line, .. } = self.best(window.clone(), &indices)?;
         let errors = |variance: f64| fit.size.abs() * (fit.weight / variance).sqrt();
         if !beats_line || fit.size.abs() < SMALLEST || errors(scatter) < WORTH_TESTING {
             return None;
@@ -116,13 +125,31 @@ impl Search<'_> {
         let noise = self.series.noise_at(index, fit.size);
         let variance = noise.variance * (scatter / noise.variance).max(1.0).powi(2);
         let error = Spread { variance: variance / fit.weight, ..noise };
-        Series::rules_out_chance(fit.size, error, WINDOWS.len() * self.series.points.len())
-            .then(|| (index, errors(variance)))
+        // The shorter side, which is shorter still where its figures are of setups that the other lacks.
+        let figures = (index - window.start).min(window.end - index).min((2.0 * fit.weight).round() as usize);
+        let is_clear = Series::rules_out_chance(fit.size, error, WINDOWS.len() * self.series.points.len())
+            && self.series.outlasts_chance(index, fit.size, figures)
+            && self.is_abrupt(&window, index, fit.size);
+        is_clear.then(|| Found { index, size: fit.size, errors: errors(variance), window })
+    }
+
+    /// From afar, a drift that sets in or ends looks like a step. From close by, it has no jump.
+    fn is_abrupt(&mut self, window: &Range<usize>, index: usize, size: f64) -> bool {
+        let reach = CLOSE_BY + self.series.setups.min(8);
+        let start = index.saturating_sub(reach).max(window.start);
+        let points = &self.series.points[start..window.end.min(index + reach)];
+        let line = self.fitter.line(points);
+        self.fitter.steps(points, line).find(|(offset, ..)| start + offset == index).is_none_or(
+            |(_, _, jump)| {
+                jump.size / size >= 0.5
+                    || (size - jump.size).powi(2) * jump.weight < (2.0 * self.series.noise).powi(2)
+            },
+        )
     }
 
     /// Places and sizes a step that was found in a narrower window, with every place that fits about as well.
-    fn measured(&mut self, window: Range<usize>, found_in: &Range<usize>) -> Option<Cut> {
-        let Best { index, fit, is_sloped, scatter, .. } = self.best(window.clone(), found_in)?;
+    fn measured(&mut self, window: Range<usize>, found: &Found) -> Option<Cut> {
+        let Best { index, fit, is_sloped, scatter, .. } = self.best(window.clone(), &found.window)?;
         let all = &self.series.points;
         let (points, room) = (&all[window.clone()], CLEARLY * scatter.max(self.series.noise.powi(2)));
         let line = self.fitter.line(points);
@@ -134,6 +161,7 @@ impl Search<'_> {
             }
         }
         let step = Step { before: all[first - 1].at, after: all[last].at, size: fit.size };
-        (fit.size.abs() >= SMALLEST).then_some(Cut { index, step })
+        // What shrinks in the wider view did not last.
+        (fit.size.abs() >= SMALLEST && fit.size / found.size >= 0.5).then_some(Cut { index, step })
     }
 }

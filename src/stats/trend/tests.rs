@@ -24,10 +24,11 @@ fn from(commit: u32, size: f64) -> impl Fn(u32) -> f64 {
 #[test]
 fn shapes_are_told_apart_on_one_card_and_in_a_pool() {
     type Case<'a> = (&'a str, u32, &'a dyn Fn(u32) -> f64, &'a [(u32, i32)], Option<i32>);
-    let cases: [Case; 8] = [
+    let cases: [Case; 9] = [
         ("flat", 200, &|_| 0.0, &[], None),
         ("a step", 60, &from(20, 3.0), &[(20, 3)], None),
         ("a revert", 400, &|at| from(300, 5.0)(at) - from(308, 5.0)(at), &[(300, 5), (308, -5)], None),
+        ("stairs", 48, &|at| 3.0 * f64::from(at / 12), &[(12, 3), (24, 3), (36, 3)], None),
         ("a drift", 41, &|at| 0.3 * f64::from(at), &[], Some(12)),
         ("a late drift", 531, &|at| 0.3 * f64::from(at.saturating_sub(500)), &[], Some(9)),
         ("both", 61, &|at| from(25, -6.0)(at) + 0.2 * f64::from(at), &[(25, -6)], Some(12)),
@@ -60,6 +61,12 @@ fn a_new_card_is_neither_step_nor_drift_and_hides_no_drift() {
 fn a_step_while_another_card_stood_in_gets_a_range() {
     let Step { before, after, .. } = course(40, 0.1, |at| u32::from(at == 20), from(20, 5.0)).steps[0];
     assert_eq!((before, after), (19, 21));
+}
+
+#[test]
+fn a_few_runs_in_a_common_second_mode_are_no_step() {
+    let slow = |at| if at % 11 == 0 || (150..154).contains(&at) { 20.0 } else { 0.0 };
+    assert_eq!(found(&course(300, 0.1, |_| 0, slow)), (vec![], None));
 }
 
 #[test]

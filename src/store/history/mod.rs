@@ -10,7 +10,7 @@ mod table;
 
 use std::collections::{BTreeSet, HashSet};
 use std::path::{Path, PathBuf};
-use std::{fs, io, panic};
+use std::{fs, io};
 
 use rayon::prelude::*;
 
@@ -93,21 +93,19 @@ impl Archive {
             } else {
                 Err("it is no file".into())
             };
-            let table = bytes.and_then(|bytes| {
-                panic::catch_unwind(|| Table::decode(bytes, columns)).unwrap_or(Err("it is damaged".into()))
-            });
+            let table = bytes.and_then(|bytes| Table::decode(bytes, columns));
             table.map_err(|cause| format!("{}: {cause}", path.display()))
         };
-        let mut problems = Vec::new();
-        for batch in names.chunks(BATCH) {
-            // polars panics on some damaged files, which is no bug of ours to announce.
-            let usual = panic::take_hook();
-            panic::set_hook(Box::new(|_| {}));
-            let tables: Vec<_> = batch.par_iter().map(decode).collect();
-            panic::set_hook(usual);
-            for (name, table) in batch.iter().zip(tables) {
-                table.map_or_else(|problem| problems.push(problem), |table| take(name, &table));
-            }
+        let (mut problems, mut ready) = (Vec::new(), Vec::new());
+        // Each batch is decoded while the one before it is handed over.
+        for batch in names.chunks(BATCH).chain([&[][..]]) {
+            let before = std::mem::take(&mut ready);
+            rayon::in_place_scope(|scope| {
+                scope.spawn(|_| ready = batch.par_iter().map(|name| (name, decode(name))).collect());
+                for (name, table) in before {
+                    table.map_or_else(|problem| problems.push(problem), |table| take(name, &table));
+                }
+            });
         }
         problems
     }

@@ -1,6 +1,9 @@
 //! The Parquet table: a row for each metric of a run. Columns may be added, never changed.
 
 use std::io::Cursor;
+use std::panic::{self, UnwindSafe};
+use std::sync::Once;
+use std::sync::atomic::{AtomicUsize, Ordering};
 
 use polars::prelude::{
     Column, DataFrame, ParallelStrategy, ParquetCompression, ParquetReader, ParquetWriter, PolarsError,
@@ -10,7 +13,8 @@ use polars::prelude::{
 /// The version of the schema.
 pub const VERSION: i64 = 1;
 
-type Cells<'a, T> = Box<dyn Iterator<Item = Option<T>> + 'a>;
+/// A column's cell in any row.
+type Cells<'a, T> = Box<dyn Fn(usize) -> Option<T> + 'a>;
 
 /// A type that a column can have.
 trait Cell<'a>: Sized {
@@ -20,7 +24,8 @@ trait Cell<'a>: Sized {
 
 impl<'a> Cell<'a> for &'a str {
     fn cells(column: &'a Column) -> PolarsResult<Cells<'a, Self>> {
-        Ok(Box::new(column.str()?.iter()))
+        let typed = column.str()?;
+        Ok(Box::new(|row| typed.get(row)))
     }
 
     /// A spreadsheet would run text that starts like a formula, unless an apostrophe comes first.
@@ -32,7 +37,8 @@ impl<'a> Cell<'a> for &'a str {
 
 impl<'a> Cell<'a> for f64 {
     fn cells(column: &'a Column) -> PolarsResult<Cells<'a, Self>> {
-        Ok(Box::new(column.f64()?.iter()))
+        let typed = column.f64()?;
+        Ok(Box::new(|row| typed.get(row)))
     }
 
     fn csv(self) -> String {
@@ -42,7 +48,8 @@ impl<'a> Cell<'a> for f64 {
 
 impl<'a> Cell<'a> for i64 {
     fn cells(column: &'a Column) -> PolarsResult<Cells<'a, Self>> {
-        Ok(Box::new(column.i64()?.iter()))
+        let typed = column.i64()?;
+        Ok(Box::new(|row| typed.get(row)))
     }
 
     fn csv(self) -> String {
@@ -73,8 +80,8 @@ macro_rules! columns {
             }
 
             fn all(frame: &'a DataFrame) -> PolarsResult<impl Iterator<Item = Self>> {
-                $(let mut $name = cells::<$type>(frame, stringify!($name))?;)*
-                Ok((0..frame.height()).map(move |_| Self { $($name: $name.as_mut().and_then(|cells| cells.next()?),)* }))
+                $(let $name = cells::<$type>(frame, stringify!($name))?;)*
+                Ok((0..frame.height()).map(move |row| Self { $($name: $name.as_ref().and_then(|cell| cell(row)),)* }))
             }
         }
     };
@@ -131,12 +138,34 @@ pub fn encode(rows: &[Row]) -> Result<Vec<u8>, String> {
     written.map(|_| bytes).map_err(|error| error.to_string())
 }
 
+/// polars panics on some damaged files, which is no bug of ours to announce.
+fn quietly<T>(work: impl FnOnce() -> T + UnwindSafe) -> Option<T> {
+    static HOOK: Once = Once::new();
+    static AT_WORK: AtomicUsize = AtomicUsize::new(0);
+    HOOK.call_once(|| {
+        let usual = panic::take_hook();
+        panic::set_hook(Box::new(move |info| {
+            if AT_WORK.load(Ordering::SeqCst) == 0 {
+                usual(info);
+            }
+        }));
+    });
+    AT_WORK.fetch_add(1, Ordering::SeqCst);
+    let result = panic::catch_unwind(work);
+    AT_WORK.fetch_sub(1, Ordering::SeqCst);
+    result.ok()
+}
+
 /// The rows of one file.
 pub struct Table(DataFrame);
 
 impl Table {
     /// Reads those of the `wanted` columns that a file has.
     pub fn decode(bytes: Vec<u8>, wanted: &[&str]) -> Result<Self, String> {
+        quietly(|| Self::decode_or_panic(bytes, wanted)).unwrap_or(Err("it is damaged".into()))
+    }
+
+    fn decode_or_panic(bytes: Vec<u8>, wanted: &[&str]) -> Result<Self, String> {
         let damaged = |error: PolarsError| format!("it is damaged: {error}");
         let mut reader = ParquetReader::new(Cursor::new(bytes)).read_parallel(ParallelStrategy::None);
         let schema = reader.schema().map_err(damaged)?;
@@ -148,7 +177,10 @@ impl Table {
             .with_projection(Some(places.map(|(place, _)| place).collect()))
             .finish()
             .map_err(damaged)?;
-        match cells::<i64>(&frame, "version").map_err(damaged)?.and_then(|cells| cells.flatten().max()) {
+        match cells::<i64>(&frame, "version")
+            .map_err(damaged)?
+            .and_then(|cells| (0..frame.height()).filter_map(cells).max())
+        {
             Some(version) if version > VERSION => {
                 Err(format!("it is of version {version}; upgrade perf-gate to read it"))
             }

@@ -189,7 +189,7 @@ fn only_merged_commits_go_into_the_history() {
     world.bot("push", json!({"ref": "refs/heads/main", "after": main, "before": "0".repeat(40)})).exits(0);
     assert_eq!(world.last_run().order()["record"], true);
 
-    world.record(&world.last_run()).exits(3).says("damaged.json").says("Pushed 2 runs");
+    world.record(&world.last_run()).exits(1).says("damaged.json").says("Pushed 2 runs");
     world.author.run("history pull").exits(0);
     assert_eq!(world.author.run("history export").exits(0).stdout.matches(&main).count(), 4);
 }

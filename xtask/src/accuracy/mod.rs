@@ -18,7 +18,7 @@ pub struct Args {
     #[arg(long)]
     quick: bool,
     /// Judge what `history` finds in series of commits, and not the verdicts of `check`
-    #[arg(long, conflicts_with = "only")]
+    #[arg(long, conflicts_with_all = ["only", "quick"])]
     history: bool,
     /// Seeds every draw
     #[arg(long, default_value_t = 1)]
@@ -50,7 +50,7 @@ struct Scenario {
 pub fn run(args: &Args) -> Result<()> {
     let dir = args.recordings.clone().unwrap_or_else(|| crate::root().join("xtask/recordings"));
     if args.history {
-        return trends::run(&dir, if args.quick { 200 } else { 2000 }, args.seed);
+        return trends::run(&dir, 4000, args.seed);
     }
     let mut scenarios = recordings::scenarios(&dir)?;
     scenarios.extend(synthetic::scenarios());

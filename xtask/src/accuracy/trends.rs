@@ -108,19 +108,10 @@ pub fn run(dir: &Path, series: usize, seed: u64) -> Result<()> {
             found.iter().chain(&false_findings).map(|share| format!("{:.1}%", 100.0 * share)).collect();
         println!("| {name} | {} |", cells.join(" | "));
 
-        // A step is only seen within one card, so with several it can be placed no closer than their turns allow.
-        let is_alone = matches!(fleet, Fleet::One | Fleet::InOrder);
-        missed.extend(
-            (is_alone && found.iter().any(|share| *share < 0.95))
-                .then(|| format!("{name}: too little is found")),
-        );
-        missed.extend(
-            false_findings
-                .iter()
-                .any(|share| *share > 0.01)
-                .then(|| format!("{name}: too many false findings")),
-        );
+        // Where no card is seen twice, the 3% between cards is noise as large as the step.
+        let finds_too_little = fleet != Fleet::Fleeting && found.iter().any(|share| *share < 0.95);
+        missed.extend((finds_too_little || false_findings.iter().any(|share| *share > 0.01)).then_some(name));
     }
-    ensure!(missed.is_empty(), "targets missed:\n{}", missed.join("\n"));
+    ensure!(missed.is_empty(), "targets are missed on {}", missed.join("; "));
     Ok(())
 }
