@@ -2,6 +2,9 @@
 
 use std::collections::BTreeSet;
 
+use rayon::iter::Either;
+use rayon::prelude::*;
+
 use crate::model::{Basis, Contrast, Difference, Figure, MetricId, Reading, Readings, Series, Summary};
 use crate::stats::{Estimate, Moments, Sample, Spread, median};
 
@@ -14,7 +17,7 @@ pub fn contrast(names: [String; 2], a: &Readings, b: &Readings) -> Contrast {
     };
     // Two ways of doing one thing, such as two data loaders, seldom have one name.
     let rivals = sole_benchmark(a).zip(sole_benchmark(b)).filter(|(a, b)| a != b);
-    let mut matched = BTreeSet::new();
+    let (mut matched, mut pairs) = (BTreeSet::new(), Vec::new());
     for (id, ours) in a.measured() {
         let (theirs, shown) = match &rivals {
             Some((a, b)) => (MetricId::new(b, &id.metric), MetricId::new(format!("{a} vs {b}"), &id.metric)),
@@ -23,14 +26,16 @@ pub fn contrast(names: [String; 2], a: &Readings, b: &Readings) -> Contrast {
         match b.covering(&theirs) {
             Some((found, Reading::Measured(series))) => {
                 matched.insert(found);
-                match difference(shown, ours, series) {
-                    Ok(difference) => contrast.results.push(difference),
-                    Err(why) => contrast.warnings.push(format!("{id}: {why}")),
-                }
+                pairs.push((id, shown, ours, series));
             }
             _ => contrast.warnings.push(format!("{id}: only A has a figure")),
         }
     }
+    let (results, refusals): (Vec<_>, Vec<_>) = pairs.into_par_iter().partition_map(|(id, shown, a, b)| {
+        difference(shown, a, b).map_or_else(|why| Either::Right(format!("{id}: {why}")), Either::Left)
+    });
+    contrast.results = results;
+    contrast.warnings.extend(refusals);
     let only_b = b.measured().filter(|(id, _)| !matched.contains(id));
     contrast.warnings.extend(only_b.map(|(id, _)| format!("{id}: only B has a figure")));
     for (side, readings) in [("A", a), ("B", b)] {

@@ -21,11 +21,13 @@ pub fn render(contrast: &Contrast) -> String {
         ];
         (QUIET, cells)
     };
-    let rows: Vec<_> =
-        contrast.results.iter().flat_map(|it| [side(it, "A", &it.a), side(it, "B", &it.b)]).collect();
-    let figures =
-        table(["", "benchmark", "metric", ">median", ">mean ± SD", ">total", ">samples", ">runs"], &rows);
-
+    let figures = || {
+        let rows = contrast.results.iter().flat_map(|it| [side(it, "A", &it.a), side(it, "B", &it.b)]);
+        table(
+            ["", "benchmark", "metric", ">median", ">mean ± SD", ">total", ">samples", ">runs"],
+            &rows.collect::<Vec<_>>(),
+        )
+    };
     let changes = contrast.results.iter().map(|difference| {
         let style = match () {
             () if !is_clear(difference) => QUIET,
@@ -34,11 +36,12 @@ pub fn render(contrast: &Contrast) -> String {
         };
         remark(style, &printable(&difference.id.to_string()), &sentence(difference))
     });
+    let (figures, changes) = rayon::join(figures, || changes.collect());
     let [a, b] = &contrast.names;
     let parts: [String; 4] = [
         format!("A: {}\nB: {}\n", printable(a), printable(b)),
         figures,
-        changes.collect(),
+        changes,
         warnings(contrast).map(|warning| remark(DOUBTFUL, "warning", warning)).collect(),
     ];
     paragraphs(parts)

@@ -72,7 +72,7 @@ impl Series {
                 let (middle, room) = (raw[last.from], SPIKE * noise);
                 let seen_there =
                     |it: Observation| it.value + slope * (f64::from(middle.at) - f64::from(it.at));
-                let (a, b) = (seen_there(raw[before.from]), seen_there(raw[index]));
+                let (a, b) = (seen_there(points[before.from]), seen_there(raw[index]));
                 points[last.from].value = middle.value.clamp(a.min(b) - room, a.max(b) + room);
             }
             // A jump between two calm stretches is no noise. Counted as such, steps would hide each other.

@@ -6,8 +6,8 @@ use std::sync::Once;
 use std::sync::atomic::{AtomicUsize, Ordering};
 
 use polars::prelude::{
-    Column, DataFrame, ParallelStrategy, ParquetCompression, ParquetReader, ParquetWriter, PolarsError,
-    PolarsResult, SerReader, StatisticsOptions,
+    Column, DataFrame, FileMetadata, ParallelStrategy, ParquetCompression, ParquetReader, ParquetWriter,
+    PlSmallStr, PolarsError, PolarsResult, SerReader,
 };
 
 /// The version of the schema.
@@ -17,15 +17,24 @@ pub const VERSION: i64 = 1;
 type Cells<'a, T> = Box<dyn Fn(usize) -> Option<T> + 'a>;
 
 /// A type that a column can have.
-trait Cell<'a>: Sized {
+trait Cell<'a>: Copy + 'a {
     fn cells(column: &'a Column) -> PolarsResult<Cells<'a, Self>>;
     fn csv(self) -> String;
+
+    /// The cell that a text stands for, if this is its type.
+    fn of_text(_: &'a str) -> Option<Self> {
+        None
+    }
 }
 
 impl<'a> Cell<'a> for &'a str {
     fn cells(column: &'a Column) -> PolarsResult<Cells<'a, Self>> {
         let typed = column.str()?;
         Ok(Box::new(|row| typed.get(row)))
+    }
+
+    fn of_text(text: &'a str) -> Option<Self> {
+        Some(text)
     }
 
     /// A spreadsheet would run text that starts like a formula, unless an apostrophe comes first.
@@ -75,13 +84,17 @@ macro_rules! columns {
                 [$(self.$name.map(Cell::csv).unwrap_or_default()),*].into_iter()
             }
 
+            fn is_text(name: &str) -> bool {
+                $((name == stringify!($name) && <$type>::of_text("").is_some()))||*
+            }
+
             fn columns(rows: &[Self]) -> Vec<Column> {
                 vec![$(Column::new(stringify!($name).into(), rows.iter().map(|row| row.$name).collect::<Vec<_>>())),*]
             }
 
-            fn all(frame: &'a DataFrame) -> PolarsResult<impl Iterator<Item = Self>> {
-                $(let $name = cells::<$type>(frame, stringify!($name))?;)*
-                Ok((0..frame.height()).map(move |row| Self { $($name: $name.as_ref().and_then(|cell| cell(row)),)* }))
+            fn all(table: &'a Table) -> PolarsResult<impl Iterator<Item = Self>> {
+                $(let $name = table.cells::<$type>(stringify!($name))?;)*
+                Ok((0..table.frame.height()).map(move |row| Self { $($name: $name.as_ref().and_then(|cell| cell(row)),)* }))
             }
         }
     };
@@ -122,17 +135,11 @@ columns! {
     faults: &'a str,
 }
 
-/// A column that is absent or all null, whatever type another program gave it, has no cells.
-fn cells<'a, T: Cell<'a>>(frame: &'a DataFrame, name: &str) -> PolarsResult<Option<Cells<'a, T>>> {
-    let column = frame.columns().iter().find(|column| column.name() == name);
-    column.filter(|column| column.null_count() < column.len()).map(T::cells).transpose()
-}
-
 /// The rows as a Parquet file.
 pub fn encode(rows: &[Row]) -> Result<Vec<u8>, String> {
     let mut bytes = Vec::new();
-    let writer = ParquetWriter::new(&mut bytes).with_compression(ParquetCompression::Snappy);
-    let writer = writer.with_statistics(StatisticsOptions::empty()).set_parallel(false);
+    let writer =
+        ParquetWriter::new(&mut bytes).with_compression(ParquetCompression::Snappy).set_parallel(false);
     let written =
         DataFrame::new(rows.len(), Row::columns(rows)).and_then(|mut frame| writer.finish(&mut frame));
     written.map(|_| bytes).map_err(|error| error.to_string())
@@ -157,7 +164,11 @@ fn quietly<T>(work: impl FnOnce() -> T + UnwindSafe) -> Option<T> {
 }
 
 /// The rows of one file.
-pub struct Table(DataFrame);
+pub struct Table {
+    frame: DataFrame,
+    /// The columns that have one text in every row. Most do, and decoding them would be most of the work.
+    constants: Vec<(PlSmallStr, String)>,
+}
 
 impl Table {
     /// Reads those of the `wanted` columns that a file has.
@@ -168,29 +179,56 @@ impl Table {
     fn decode_or_panic(bytes: Vec<u8>, wanted: &[&str]) -> Result<Self, String> {
         let damaged = |error: PolarsError| format!("it is damaged: {error}");
         let mut reader = ParquetReader::new(Cursor::new(bytes)).read_parallel(ParallelStrategy::None);
-        let schema = reader.schema().map_err(damaged)?;
+        let (schema, footer) = (reader.schema().map_err(damaged)?, reader.get_metadata().map_err(damaged)?);
         if !["version", "run", "benchmark", "value"].iter().all(|name| schema.contains(name)) {
             return Err("it is no table of perf-gate's".into());
         }
-        let places = schema.iter_names().enumerate().filter(|(_, name)| wanted.contains(&name.as_str()));
-        let frame = reader
-            .with_projection(Some(places.map(|(place, _)| place).collect()))
-            .finish()
-            .map_err(damaged)?;
-        match cells::<i64>(&frame, "version")
-            .map_err(damaged)?
-            .and_then(|cells| (0..frame.height()).filter_map(cells).max())
+        let (mut constants, mut places) = (Vec::new(), Vec::new());
+        for (place, name) in
+            schema.iter_names().enumerate().filter(|(_, name)| wanted.contains(&name.as_str()))
         {
+            match foreseen(footer, name) {
+                Some(text) => constants.extend(text.map(|text| (name.clone(), text))),
+                None => places.push(place),
+            }
+        }
+        let table =
+            Self { frame: reader.with_projection(Some(places)).finish().map_err(damaged)?, constants };
+        let versions = table.cells::<i64>("version").map_err(damaged)?;
+        match versions.and_then(|cell| (0..table.frame.height()).filter_map(cell).max()) {
             Some(version) if version > VERSION => {
                 Err(format!("it is of version {version}; upgrade perf-gate to read it"))
             }
-            _ => Row::all(&frame).map(drop).map_err(damaged),
+            _ => Row::all(&table).map(drop).map_err(damaged),
         }?;
-        Ok(Self(frame))
+        Ok(table)
+    }
+
+    /// A column that is absent or all null, whatever type another program gave it, has no cells.
+    fn cells<'a, T: Cell<'a>>(&'a self, name: &str) -> PolarsResult<Option<Cells<'a, T>>> {
+        let constant = self.constants.iter().find(|(constant, _)| constant == name);
+        if let Some(cell) = constant.and_then(|(_, text)| T::of_text(text)) {
+            return Ok(Some(Box::new(move |_| Some(cell))));
+        }
+        let column = self.frame.columns().iter().find(|column| column.name() == name);
+        column.filter(|column| column.null_count() < column.len()).map(T::cells).transpose()
     }
 
     /// Its rows. A column that was not read is null.
     pub fn rows(&self) -> impl Iterator<Item = Row<'_>> {
-        Row::all(&self.0).expect("the columns' types were checked")
+        Row::all(self).expect("the columns' types were checked")
+    }
+}
+
+/// The cell in every row of a column, where the footer's statistics show that all are null or one text.
+fn foreseen(footer: &FileMetadata, name: &str) -> Option<Option<String>> {
+    let [group] = &footer.row_groups[..] else { return None };
+    let statistics =
+        group.columns_under_root_iter(name)?.next()?.statistics(&footer.footer_buf)?.ok()?.serialize();
+    match statistics.null_count? {
+        0 if Row::is_text(name) && statistics.min_value == statistics.max_value => {
+            String::from_utf8(statistics.min_value?).ok().map(Some)
+        }
+        nulls => (nulls > 0 && nulls as usize == group.num_rows()).then_some(None),
     }
 }
