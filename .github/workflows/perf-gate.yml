@@ -100,6 +100,7 @@ jobs:
           path: ${{ runner.temp }}/reports
       - run: |
           status=0
+          mkdir -p "$RUNNER_TEMP/reports"
           find "$RUNNER_TEMP/reports" -type f -exec perf-gate history add --commit HEAD {} + || status=$?
           perf-gate history push
           exit "$status"

@@ -63,8 +63,13 @@ pub fn run(args: &Args) -> Result<Exit, Error> {
         _ if good == bad => return Err(Error::Usage("--good and --bad are the same commit".into())),
         Some(line) => line,
         None => {
+            let hint = if git::is_shallow(&top) {
+                format!(" in this shallow clone; {}", git::DEEPEN)
+            } else {
+                String::new()
+            };
             return Err(Error::Usage(format!(
-                "--good must be an ancestor of --bad, and `{}` is none of `{}`",
+                "--good `{}` is not an ancestor of --bad `{}`{hint}",
                 args.good, args.bad
             )));
         }
@@ -117,7 +122,21 @@ impl Hunt<'_> {
         // A slowdown that is barely past the threshold must not slip under it when it is measured again.
         let enough = half_of(total).fraction().min(ends.threshold.unwrap_or_default());
         self.narrow(line, total, Percent::from_fraction(enough))?;
+        self.doubt(line, total);
         Ok(if self.found.suspects.len() == 1 { Answer::Culprit } else { Answer::Range })
+    }
+
+    /// Warns if what was found is far from the whole change, and says where to look for the rest.
+    fn doubt(&mut self, line: &Line, total: f64) {
+        let found = &mut self.found;
+        if found.change.is_some_and(|change| !(0.75..1.33).contains(&(change.ln_1p() / total.ln_1p()))) {
+            let sides = [(&line[0].0.id, &found.from), (&found.to, &line[line.len() - 1].0.id)];
+            let flags = |(good, bad): (&String, &String)| {
+                (good != bad).then(|| format!("`--good {} --bad {}`", short_commit(good), short_commit(bad)))
+            };
+            let rest = sides.into_iter().filter_map(flags).collect::<Vec<_>>().join(" and ");
+            found.warnings.push(format!("other commits moved it too; look for them with {rest}"));
+        }
     }
 
     /// Runs all that is selected on both ends, and gives the metric that regressed most.
@@ -176,11 +195,12 @@ impl Hunt<'_> {
 
         // A merge that is to blame may have brought the culprit in.
         let [(parent, _), (_, merged)] = confirmed.0 else { return Ok(()) };
+        let most_of_it = half_of(confirmed.1.unwrap_or(change));
         for tip in merged {
             if let Some(fork) = git::fork_point(&self.top, &parent.id, tip).filter(|fork| fork != tip)
                 && let Some(branch) = git::path(&self.top, &fork, tip)?
                 && let Finding { verdict: Verdict::Regressed, change: Some(change), .. } =
-                    self.trial(&fork, tip, enough)?
+                    self.trial(&fork, tip, most_of_it)?
             {
                 return self.narrow(&branch, change, enough);
             }

@@ -3,6 +3,9 @@
 use std::collections::HashMap;
 use std::path::{Path, PathBuf};
 
+use rayon::iter::Either;
+use rayon::prelude::*;
+
 use super::exit::{Error, Exit};
 use super::output::{self, Outputs};
 use super::{console, merge};
@@ -165,7 +168,7 @@ impl Rows {
         } else {
             "check --filter, --subtype and --commits"
         };
-        format!("{} holds no figure to show; {cure}", archive.dir().display())
+        format!("{} holds no valid figure to show; {cure}", archive.dir().display())
     }
 }
 
@@ -227,24 +230,23 @@ fn add(
 ) -> Result<(String, Vec<String>), Error> {
     let commit = commit.map(|revision| git::resolve(project, revision)).transpose()?;
     archive.prepare()?;
-    let (mut all, mut new, mut undated, mut problems) = (0, 0, 0, Vec::new());
-    for path in paths {
-        match merge::read_one(path) {
-            Ok((mut reports, _)) => {
-                for own in reports.iter_mut().map(|report| &mut report.conditions.facts.commit) {
-                    *own = commit.clone().or(own.take());
-                    undated += usize::from(own.is_none());
-                }
-                all += reports.len();
-                new += store(archive, &reports, project)?;
-            }
-            Err(problem) => problems.push(problem),
+    let add_one = |path: &PathBuf| {
+        let (mut reports, _) = merge::read_one(path)?;
+        for own in reports.iter_mut().map(|report| &mut report.conditions.facts.commit) {
+            *own = commit.clone().or(own.take());
         }
-    }
-    if undated > 0 {
+        let unplaced = reports.iter().filter(|report| report.conditions.facts.commit.is_none()).count();
+        let new = store(archive, &reports, project).map_err(|error| error.to_string())?;
+        Ok([reports.len(), new, unplaced])
+    };
+    let (counts, problems): (Vec<_>, Vec<String>) =
+        paths.par_iter().partition_map(|path| add_one(path).map_or_else(Either::Right, Either::Left));
+    let [all, new, unplaced]: [usize; 3] =
+        std::array::from_fn(|index| counts.iter().map(|counts| counts[index]).sum());
+    if unplaced > 0 {
+        let runs = count(unplaced, "run");
         log::warn!(
-            "no commit is known for {}, which will go by the time of measuring; --commit gives one",
-            count(undated, "run")
+            "no commit is known for {runs}, which will go by the time of measuring; --commit gives one"
         );
     }
     let known = if all > new { format!("; {} there already", all - new) } else { String::new() };
@@ -266,10 +268,22 @@ fn export(archive: &Archive, path: &Path, rows: &Rows, project: &Path) -> Result
 
 fn show(args: &Args, archive: &Archive, project: &Path) -> Result<Exit, Error> {
     let outputs = Outputs::open(&[(&args.json, render::trends::json), (&args.html, render::html::trends)])?;
-    let (history, mut problems) = archive.load(&args.rows.wanted(project)?)?;
+    let (mut history, mut problems) = archive.load(&args.rows.wanted(project)?)?;
+    let strays = if args.rows.commits.is_none() {
+        git::strays(project, history.commits())
+    } else {
+        Default::default()
+    };
+    let dropped = history.drop_runs(|run| run.commit.as_ref().is_some_and(|commit| strays.contains(commit)));
     problems.extend(history.tracks.is_empty().then(|| args.rows.nothing_in(archive)));
-    let lineage = git::lineage(project, history.runs.iter().filter_map(|run| run.commit.as_deref()));
-    let trends = Trends { problems, ..gate::trends(history, &lineage, args.max_drift) };
+    let lineage = git::lineage(project, history.commits());
+    let mut trends = Trends { problems, ..gate::trends(history, &lineage, args.max_drift) };
+    if dropped > 0 {
+        trends.warnings.push(format!(
+            "left out {} of other branches; --commits BRANCH shows those",
+            count(dropped, "run")
+        ));
+    }
 
     let exit =
         if trends.trends.iter().any(|trend| trend.over_budget) { Exit::Regression } else { Exit::Success };

@@ -12,6 +12,7 @@ mod rules;
 #[cfg(test)]
 mod tests;
 mod timeline;
+mod track;
 mod trends;
 
 use std::collections::{BTreeSet, HashSet};

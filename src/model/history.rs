@@ -17,6 +17,30 @@ pub struct History {
     pub unfit: usize,
 }
 
+impl History {
+    /// The commit of each run that has one.
+    pub fn commits(&self) -> impl Iterator<Item = &str> {
+        self.runs.iter().filter_map(|run| run.commit.as_deref())
+    }
+
+    /// Leaves out the figures of some runs, and gives the number of those.
+    pub fn drop_runs(&mut self, unwanted: impl Fn(&Origin) -> bool) -> usize {
+        let (all, mut places) = (std::mem::take(&mut self.runs), Vec::new());
+        for run in all {
+            let is_kept = !unwanted(&run);
+            places.push(is_kept.then_some(self.runs.len() as u32));
+            self.runs.extend(is_kept.then_some(run));
+        }
+        self.tracks.retain_mut(|track| {
+            track
+                .records
+                .retain_mut(|record| places[record.run as usize].map(|run| record.run = run).is_some());
+            !track.records.is_empty()
+        });
+        places.len() - self.runs.len()
+    }
+}
+
 /// Where one run came from. Times are in RFC 3339 and UTC, and so sort as text.
 #[derive(Debug, Clone, Default)]
 pub struct Origin {

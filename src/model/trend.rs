@@ -41,7 +41,7 @@ pub struct Trend {
     pub latest: f64,
     /// The usual deviation between figures, as a fraction.
     pub noise: Option<f64>,
-    /// All its findings together, as a fraction.
+    /// All its findings together, as a fraction; a gain that undoes an accepted slowdown does not count.
     pub change: f64,
     /// Whether that is worse than the budget allows.
     pub over_budget: bool,

@@ -56,10 +56,13 @@ fn ending(found: &Bisection) -> String {
         }
         Answer::NotReproduced => {
             remark(GOOD.bold(), "NOT REPRODUCED", &format!("on this card, {range} is {total} at worst"))
-                + "A lower --threshold looks for a smaller change.\n"
+                + "To look for a slowdown below the threshold, give a lower --threshold.\n"
         }
         Answer::Unclear => {
             remark(DOUBTFUL.bold(), "UNCLEAR", "the runs allowed could not settle whether the ends differ")
+        }
+        Answer::Broken if found.total.is_none() => {
+            remark(BAD, "BROKEN", "the two ends could not be compared")
         }
         Answer::Broken => remark(BAD, "BROKEN", &stopped),
         Answer::Unfit => remark(BAD, "UNFIT", &stopped),

@@ -151,12 +151,14 @@ pub fn summary(all: &Trends) -> String {
     format!("{} and {} in {trends} over {commits}{budget}", of(Kind::Step), of(Kind::Drift))
 }
 
-/// The command that looks into the first step for the worse.
+/// The command that looks into the first step for the worse that has not been undone.
 pub fn next_step(all: &Trends) -> Option<String> {
     let commit =
         |place: u32| Some(all.commits[place as usize].as_str()).filter(|id| is_commit(id)).map(short_commit);
+    let mut standing =
+        findings(all).filter(|(trend, _)| trend.is_worse(trend.change) && trend.change.abs() >= 0.01);
     let (trend, step) =
-        findings(all).find(|(trend, shift)| shift.kind == Kind::Step && trend.is_worse(shift.change))?;
+        standing.find(|(trend, shift)| shift.kind == Kind::Step && trend.is_worse(shift.change))?;
     let threshold = percent(round_to(step.change.abs() / 2.0, 2));
     let (good, bad) = (commit(step.from)?, commit(step.to)?);
     let words = [

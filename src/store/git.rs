@@ -1,6 +1,6 @@
 //! Questions to git. Nothing here changes a repository.
 
-use std::collections::HashMap;
+use std::collections::{HashMap, HashSet};
 use std::io::{Seek, Write};
 use std::path::{Path, PathBuf};
 use std::process::{Command, Stdio};
@@ -9,6 +9,9 @@ use std::time::{Duration, SystemTime};
 use super::Error;
 use crate::model::Commit;
 use crate::model::text::is_commit;
+
+/// The cure for a shallow clone.
+pub const DEEPEN: &str = "run `git fetch --unshallow`, or give actions/checkout `fetch-depth: 0`";
 
 /// git, to be run in `dir`.
 pub(super) fn command(dir: &Path) -> Command {
@@ -121,9 +124,12 @@ pub fn lineage<'a>(dir: &Path, ids: impl IntoIterator<Item = &'a str>) -> Vec<Co
 
 /// The commits that a revision or a range such as `v1.0..main` stands for, and the one that the range starts from.
 pub fn range(dir: &Path, range: &str) -> Result<Vec<String>, Error> {
+    if range.contains("...") {
+        return Err(Error::Refused(format!("`{range}` is no line of commits; write it with two dots")));
+    }
     let (start, end) = range.split_once("..").map_or((None, range), |(start, end)| (Some(start), end));
-    let end = resolve(dir, if end.is_empty() { "HEAD" } else { end })?;
-    let start = start.map(|start| resolve(dir, start)).transpose()?;
+    let commit = |name: &str| resolve(dir, if name.is_empty() { "HEAD" } else { name });
+    let (start, end) = (start.map(commit).transpose()?, commit(end)?);
     let revisions =
         format!("{end}\n{}", start.as_ref().map(|start| format!("^{start}\n")).unwrap_or_default());
     Ok(commits(dir, &[], &revisions)?.into_iter().map(|(commit, _)| commit.id).chain(start).collect())
@@ -146,6 +152,26 @@ pub fn path(dir: &Path, first: &str, last: &str) -> Result<Option<Vec<(Commit, V
     path.extend(describe(dir, [first]).into_iter().map(|commit| (commit, Vec::new())));
     path.reverse();
     Ok(Some(path))
+}
+
+/// Those of some commits that lead neither to the one checked out nor to the default branch. A shallow clone cannot tell.
+pub fn strays<'a>(dir: &Path, ids: impl IntoIterator<Item = &'a str>) -> HashSet<String> {
+    let branch = default_branch(dir);
+    let tips = ["HEAD", &branch, &format!("origin/{branch}")].map(|tip| resolve(dir, tip).ok());
+    if is_shallow(dir) || tips.iter().all(Option::is_none) {
+        return HashSet::new();
+    }
+    let revisions = lines(ids) + &tips.iter().flatten().map(|tip| format!("^{tip}\n")).collect::<String>();
+    commits(dir, &["--ignore-missing"], &revisions)
+        .into_iter()
+        .flatten()
+        .map(|(commit, _)| commit.id)
+        .collect()
+}
+
+/// Whether a clone lacks its older commits.
+pub fn is_shallow(dir: &Path) -> bool {
+    output(command(dir).args(["rev-parse", "--is-shallow-repository"])).is_ok_and(|answer| answer == "true")
 }
 
 /// The latest commit that two have in common.
@@ -173,12 +199,8 @@ pub fn top(dir: &Path) -> Result<PathBuf, Error> {
 pub fn resolve(repository: &Path, revision: &str) -> Result<String, Error> {
     let commit = format!("{revision}^{{commit}}");
     output(command(repository).args(["rev-parse", "--verify", "--end-of-options", &commit])).map_err(|_| {
-        let shallow = output(command(repository).args(["rev-parse", "--is-shallow-repository"]));
-        Error::Git(if shallow.is_ok_and(|answer| answer == "true") {
-            format!(
-                "`{revision}` is not in this shallow clone; run `git fetch --unshallow`, or give actions/checkout \
-                 `fetch-depth: 0`"
-            )
+        Error::Git(if is_shallow(repository) {
+            format!("`{revision}` is not in this shallow clone; {DEEPEN}")
         } else {
             format!("`{revision}` names no commit here; check its spelling, or `git fetch` it")
         })

@@ -80,6 +80,24 @@ fn a_merge_is_searched_for_the_commit_that_it_brought() {
 }
 
 #[test]
+fn a_merge_that_adds_more_than_its_branch_is_the_culprit_itself() {
+    let (sandbox, commits) = repository(&[100.0]);
+    sandbox.git("checkout --quiet -b topic");
+    sandbox.ms(106.0).commit();
+    sandbox.git("checkout --quiet main");
+    sandbox.git("merge --quiet --no-ff --no-commit topic");
+    let merge = sandbox.ms(150.0).commit();
+    assert_eq!(bisect(&sandbox, &commits[0], "").exits(0).json()["culprit"], merge);
+}
+
+#[test]
+fn a_culprit_of_part_of_the_change_points_to_the_rest() {
+    let (sandbox, commits) = repository(&[100.0, 110.0, 110.0, 122.0]);
+    let rest = format!("with `--good {:.12} --bad {:.12}`\n", commits[0], commits[2]);
+    assert_eq!(bisect(&sandbox, &commits[0], "").exits(0).says(&rest).json()["culprit"], commits[3]);
+}
+
+#[test]
 fn a_filter_chooses_the_metric_to_follow() {
     let sandbox = Sandbox::new();
     sandbox.config("[[benchmark]]\nname = 'suite'\ncommand = 'cat times'");

@@ -166,6 +166,49 @@ fn a_step_with_a_cause_is_no_finding() {
 }
 
 #[test]
+fn the_budget_counts_what_is_still_slower_and_was_never_accepted() {
+    let budget = |levels: [f64; 4], baselines: [f64; 4]| {
+        let edit = |commit: usize, report: &mut Value| {
+            report["results"][0]["baseline"] = (baselines[commit / 8] / 1e3).into()
+        };
+        recorded(32, |commit| levels[commit / 8], edit).run("history --max-drift 5%")
+    };
+    // Hidden by a late rebaseline, and then mended.
+    budget([100.0, 110.0, 110.0, 100.0], [100.0, 100.0, 110.0, 100.0]).exits(0);
+    // Accepted and reverted, which excuses nothing later.
+    budget([100.0, 120.0, 100.0, 115.0], [100.0, 120.0, 120.0, 120.0]).exits(1);
+    // A gain that was kept is no credit either.
+    budget([100.0, 80.0, 80.0, 90.0], [100.0, 80.0, 80.0, 80.0]).exits(1);
+    recorded(13, |commit| 1.0 + 50.0 * (stepping(commit) - 99.0), |_, _| {})
+        .run("history --max-drift 5%")
+        .exits(0)
+        .says("too few commits");
+}
+
+#[test]
+fn cards_that_see_one_commit_each_hide_no_step() {
+    let edit = |run: usize, report: &mut Value| {
+        report["conditions"]["commit"] = id(run / 2).into();
+        report["conditions"]["card"] = format!("card-{}", run / 2).into();
+    };
+    assert_eq!(listed(&recorded(48, |run| stepping(run / 2), edit), "findings"), ["step 11..12 +3%"]);
+}
+
+#[test]
+fn other_branches_stay_out_unless_they_are_asked_for() {
+    let sandbox = Sandbox::new();
+    for (ms, checkout) in [(100.0, "-b topic"), (130.0, "main")] {
+        for n in 0..5 {
+            sandbox.baseline().results("result", &[("bench", ms + 0.01 * f64::from(n))]).commit();
+            sandbox.check("--results result --record --report-only").exits(0);
+        }
+        sandbox.git(&format!("checkout --quiet {checkout}"));
+    }
+    sandbox.run("history --max-drift 5%").exits(0).says("left out 5 runs of other branches");
+    sandbox.run("history --max-drift 5% --commits topic").exits(1);
+}
+
+#[test]
 fn subtypes_and_unfit_runs_stay_out_of_a_trend() {
     let other = recorded(24, stepping, |commit, report| {
         report["subtype"] = if commit < 12 { H100 } else { "H200" }.into()

@@ -9,10 +9,12 @@ use crate::model::{Kind, Point, Shift, Trend, Trends};
 use crate::render::trends::{scale, sentence, thinned};
 use crate::render::words::signed_percent;
 
-/// The most points of a chart, and of a sparkline.
-const POINTS: (usize, usize) = (150, 40);
-/// The most shifts that are marked, and the rows over which their labels are spread.
-const MARKS: (usize, usize) = (24, 3);
+const CHART_POINTS: usize = 150;
+const SPARKLINE_POINTS: usize = 40;
+/// The most shifts that are marked.
+const MARKS: usize = 24;
+/// Their labels take turns among so many rows.
+const LABEL_ROWS: usize = 3;
 
 /// How a shift looks.
 pub fn tone(trend: &Trend, shift: &Shift) -> Tone {
@@ -58,12 +60,12 @@ fn ends(trend: &Trend) -> [u32; 2] {
 
 /// For a row of a table.
 pub fn sparkline(trend: &Trend, tone: Tone) -> Markup {
-    html! { svg.spark.(tone.class()) height="22" aria-hidden="true" { (Frame::new(trend, POINTS.1, |point| [point.levelled; 2]).line()) } }
+    html! { svg.spark.(tone.class()) height="22" aria-hidden="true" { (Frame::new(trend, SPARKLINE_POINTS, |point| [point.levelled; 2]).line()) } }
 }
 
 /// The whole chart, with its axes.
 pub fn chart(all: &Trends, trend: &Trend) -> Markup {
-    let frame = Frame::new(trend, POINTS.0, |point| [point.value, point.levelled]);
+    let frame = Frame::new(trend, CHART_POINTS, |point| [point.value, point.levelled]);
     let unit = trend.unit.fitting(trend.first);
     let commit = |place: u32| text(short_commit(&all.commits[place as usize]));
     let [first, last] = ends(trend);
@@ -75,7 +77,7 @@ pub fn chart(all: &Trends, trend: &Trend) -> Markup {
                     line.grid x2="100%" y1=(frame.height(value)) y2=(frame.height(value)) {}
                     text.tick x="-6" y=(frame.height(value)) { (label) }
                 }
-                @for (index, shift) in trend.shifts.iter().take(MARKS.0).enumerate() { (mark(all, trend, shift, &frame, index)) }
+                @for (index, shift) in trend.shifts.iter().take(MARKS).enumerate() { (mark(all, trend, shift, &frame, index)) }
                 g.plain {
                     (frame.line())
                     @for point in &frame.points {
@@ -111,7 +113,7 @@ fn mark(all: &Trends, trend: &Trend, shift: &Shift, frame: &Frame, index: usize)
                 @let start = frame.points[0].levelled;
                 line x1=(frame.x.at(from)) x2=(frame.x.at(to)) y1=(frame.height(start)) y2=(frame.height(start * (1.0 + shift.change))) {}
             }
-            text x=(frame.x.at(place)) dx=(if is_left { -4 } else { 4 }) y=(-4 - 12 * (index % MARKS.1) as i32) text-anchor=[is_left.then_some("end")] {
+            text x=(frame.x.at(place)) dx=(if is_left { -4 } else { 4 }) y=(-4 - 12 * (index % LABEL_ROWS) as i32) text-anchor=[is_left.then_some("end")] {
                 (signed_percent(shift.change)) " " (what)
             }
         }

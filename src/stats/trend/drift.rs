@@ -14,8 +14,10 @@ const FEWEST_COMMITS: u32 = 8;
 const RECENT: usize = 32;
 /// The most figures from which the level at either end is read.
 const END: usize = 20;
-/// A setup's level is read from its first so many figures, each set against so many earlier ones.
-const LINKS: (usize, usize) = (7, 3);
+/// A setup's level is read from its first so many figures.
+const FIRST_FIGURES: usize = 7;
+/// Each of those is set against so many of earlier setups.
+const EARLIER_FIGURES: usize = 3;
 
 /// The drift from start to end, if there is one, and each setup's offset.
 pub fn beside(series: &Series, cuts: &[Cut]) -> (Option<f64>, Vec<f64>) {
@@ -59,7 +61,7 @@ fn offsets(points: &[Observation], setups: usize, slope: f64) -> Vec<f64> {
     let mut firsts = vec![Vec::new(); setups];
     for (index, point) in points.iter().enumerate() {
         let own = &mut firsts[point.setup as usize];
-        own.extend((own.len() < LINKS.0).then_some(index));
+        own.extend((own.len() < FIRST_FIGURES).then_some(index));
     }
     let mut offsets = vec![0.0];
     for own in &firsts[1..] {
@@ -67,7 +69,7 @@ fn offsets(points: &[Observation], setups: usize, slope: f64) -> Vec<f64> {
         let above_earlier = |&index: &usize| {
             let earlier = points[..index].iter().rev().take(END);
             let known = earlier.filter_map(|point| Some(flat(point) - offsets.get(point.setup as usize)?));
-            let level = median(&known.take(LINKS.1).collect::<Vec<_>>());
+            let level = median(&known.take(EARLIER_FIGURES).collect::<Vec<_>>());
             (!level.is_nan()).then(|| flat(&points[index]) - level)
         };
         offsets.push(median(&own.iter().filter_map(above_earlier).collect::<Vec<_>>()));

@@ -72,8 +72,9 @@ impl Series {
                 let (middle, room) = (raw[last.from], SPIKE * noise);
                 let seen_there =
                     |it: Observation| it.value + slope * (f64::from(middle.at) - f64::from(it.at));
-                let (a, b) = (seen_there(points[before.from]), seen_there(raw[index]));
-                points[last.from].value = middle.value.clamp(a.min(b) - room, a.max(b) + room);
+                // The figure before may have been a spike itself, and counts both ways.
+                let [a, b, c] = [raw[before.from], points[before.from], raw[index]].map(seen_there);
+                points[last.from].value = middle.value.clamp(a.min(b).min(c) - room, a.max(b).max(c) + room);
             }
             // A jump between two calm stretches is no noise. Counted as such, steps would hide each other.
             if let [Some(a), Some(b), Some(jump), Some(c), Some(d)] = chain
@@ -81,7 +82,8 @@ impl Series {
                     .iter()
                     .all(|calm| JUMP * calm < jump.distance)
             {
-                moves[b.from] = None;
+                let after_jump = b.from;
+                moves[after_jump] = None;
             }
         }
         Self { points, setups, noise, moves }

@@ -60,7 +60,8 @@ pub fn find(series: &Series) -> Vec<Cut> {
     let mut search = Search { series, fitter: Fitter::new(series.setups) };
     let length = series.points.len();
     let mut found: BTreeMap<usize, Found> = BTreeMap::new();
-    for (width, stride, side) in WINDOWS {
+    let mut passes = Vec::from_iter(WINDOWS.into_iter().rev());
+    while let Some(pass @ (width, stride, side)) = passes.pop() {
         let bounds: Vec<usize> = [0].into_iter().chain(found.keys().copied()).chain([length]).collect();
         let windows = bounds.windows(2).filter(|pair| pair[1] - pair[0] >= 2 * side).flat_map(|pair| {
             let (first, end) = (pair[0], pair[1]);
@@ -69,11 +70,16 @@ pub fn find(series: &Series) -> Vec<Cut> {
         });
         let mut clear: Vec<_> = windows.filter_map(|window| search.clear_step(window, side)).collect();
         clear.sort_by(|a, b| b.errors.total_cmp(&a.errors));
+        let known = found.len();
         for step in clear {
             // Otherwise it is the same step, seen less well.
             if found.range(step.window.start + 1..step.window.end).next().is_none() {
                 found.insert(step.index, step);
             }
+        }
+        // A window that held two steps showed one at best, and no wider one would tell those apart.
+        if found.len() > known && pass == WINDOWS[0] {
+            passes.push(pass);
         }
     }
 
@@ -114,7 +120,10 @@ impl Search<'_> {
 
     /// The step in a window that chance cannot explain.
     fn clear_step(&mut self, window: Range<usize>, side: usize) -> Option<Found> {
-        let indices = window.start + side..window.end - side + 1;
+        // At the start of a series no more figures will come, and at its end the news is urgent.
+        let [before, after] = [window.start == 0, window.end == self.series.points.len()]
+            .map(|is_end| side - usize::from(is_end));
+        let indices = window.start + before..window.end - after + 1;
         let Best { index, fit, scatter, beats_line, .. } = self.best(window.clone(), &indices)?;
         let errors = |variance: f64| fit.size.abs() * (fit.weight / variance).sqrt();
         if !beats_line || fit.size.abs() < SMALLEST || errors(scatter) < WORTH_TESTING {

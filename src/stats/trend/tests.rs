@@ -70,9 +70,9 @@ fn a_few_runs_in_a_common_second_mode_are_no_step() {
 }
 
 #[test]
-fn a_step_counts_from_its_third_commit() {
-    assert_eq!(found(&course(32, 0.1, |_| 0, from(30, 5.0))), (vec![], None));
-    assert_eq!(found(&course(33, 0.1, |_| 0, from(30, 5.0))), (vec![(30, 5)], None));
+fn a_step_counts_from_its_second_commit() {
+    assert_eq!(found(&course(31, 0.1, |_| 0, from(30, 5.0))), (vec![], None));
+    assert_eq!(found(&course(32, 0.1, |_| 0, from(30, 5.0))), (vec![(30, 5)], None));
 }
 
 #[test]

@@ -1,0 +1,120 @@
+//! One metric's records as a series, with the rebaselines and changes of setup that can explain its steps.
+
+use std::collections::BTreeSet;
+
+use indexmap::IndexMap;
+
+use super::timeline::Place;
+use crate::model::{Cause, History, Kind, Record, Shift, Stored};
+use crate::stats::{Course, Observation, Step, median};
+
+/// A baseline that follows a step within so many commits accepts it. A later rebaseline merely hides it.
+const COMMITS_TO_ACCEPT: u32 = 3;
+/// A setup that reads closer than this to the one before, or within three deviations, is not worth a word.
+const NOTABLE: f64 = 0.01;
+
+/// A track's figures as the statistics want them.
+#[derive(Default)]
+pub struct Figures {
+    /// One for each commit and setup.
+    pub observations: Vec<Observation>,
+    /// The commit at each of their places.
+    pub commits: Vec<u32>,
+    /// Each setup's first observation, and a record of it.
+    debuts: Vec<(usize, Record)>,
+    /// The places at which the baseline moved, and how far; `None` where a reason was given instead.
+    rebaselines: Vec<(u32, Option<f64>)>,
+}
+
+impl Figures {
+    /// Of records in any order.
+    pub fn of(mut records: Vec<Record>, places: &[Place]) -> Self {
+        let place = |record: &Record| places[record.run as usize];
+        records.sort_unstable_by_key(|record| (place(record).commit, place(record).setup));
+        let visits =
+            records.chunk_by(|a, b| (place(a).commit, place(a).setup) == (place(b).commit, place(b).setup));
+        let visitors: Vec<u32> = visits.map(|visit| place(&visit[0]).setup).collect();
+        let known = visitors.iter().collect::<BTreeSet<_>>().len();
+        // Where most cards see only one commit, as in a cloud, none has a level to be known. They are then just noise.
+        let is_fleeting = 2 * known > visitors.len() && known > 3;
+        let setup_of = |record: &Record| {
+            (if is_fleeting { place(record).setup_of_any_card } else { place(record).setup }, record.method)
+        };
+        records.sort_by_key(|record| (place(record).commit, setup_of(record), record.run));
+
+        let mut figures = Self::default();
+        // Each setup's last baseline, since the cards of a pool have one each.
+        let mut setups: IndexMap<_, Option<f32>> = IndexMap::new();
+        for alike in records.chunk_by(|a, b| (place(a).commit, setup_of(a)) == (place(b).commit, setup_of(b)))
+        {
+            let (first, commit) = (alike[0], place(&alike[0]).commit);
+            if figures.commits.last() != Some(&commit) {
+                figures.commits.push(commit);
+            }
+            let (at, slot) = (figures.commits.len() as u32 - 1, setups.entry(setup_of(&first)));
+            let setup = slot.index();
+            if setup == figures.debuts.len() {
+                figures.debuts.push((figures.observations.len(), first));
+            }
+            let last = slot.or_default();
+            figures.rebaselines.extend(alike.iter().filter_map(|record| match record.baseline {
+                Stored::Unknown => None,
+                Stored::At(now) => {
+                    last.replace(now).filter(|then| *then != now).map(|then| (at, Some((now - then).into())))
+                }
+                Stored::Moved(by) => Some((at, Some(by.into()))),
+                Stored::Vouched => Some((at, None)),
+            }));
+            let value = match alike {
+                [only] => only.value,
+                _ => median(&alike.iter().map(|record| record.value).collect::<Vec<_>>()),
+            };
+            figures.observations.push(Observation { at, setup: setup as u32, value: value.ln() });
+        }
+        figures
+    }
+
+    /// How many figures have an earlier one on their setup.
+    pub fn repeats(&self) -> usize {
+        self.observations.len() - self.debuts.len()
+    }
+
+    /// Whether a baseline followed at least half of a step.
+    pub fn accepts(&self, step: &Step) -> bool {
+        self.rebaselines.iter().any(|(at, moved)| {
+            (step.before + 1..=step.after + COMMITS_TO_ACCEPT).contains(at)
+                && moved.is_none_or(|by| by / step.size >= 0.5)
+        })
+    }
+
+    /// A change of `size` between two places.
+    pub fn shift(&self, kind: Kind, (from, to): (u32, u32), size: f64, cause: Option<Cause>) -> Shift {
+        Shift {
+            kind,
+            from: self.commits[from as usize],
+            to: self.commits[to as usize],
+            change: size.exp_m1(),
+            cause,
+        }
+    }
+
+    /// The jumps that came with a new setup.
+    pub fn changes_of_setup(&self, course: &Course, history: &History) -> impl Iterator<Item = Shift> {
+        self.debuts.iter().skip(1).filter_map(move |&(index, new)| {
+            let (then, now) = (self.observations[index - 1], self.observations[index]);
+            let size = course.offsets[now.setup as usize] - course.offsets[then.setup as usize];
+            let old = self.debuts[then.setup as usize].1;
+            let (a, b) = (&history.runs[old.run as usize], &history.runs[new.run as usize]);
+            let cause = match () {
+                () if old.method != new.method => Cause::Method,
+                () if !a.clocks.comparable(b.clocks) => Cause::Clocks,
+                () if a.runner.card != b.runner.card => Cause::Card,
+                () if a.runner.driver != b.runner.driver => Cause::Driver,
+                () if a.runner.power_limit_w != b.runner.power_limit_w => Cause::PowerLimit,
+                () => Cause::Clocks,
+            };
+            (size.abs() >= NOTABLE.max(3.0 * course.noise))
+                .then(|| self.shift(Kind::Step, (then.at, now.at), size, Some(cause)))
+        })
+    }
+}
