@@ -10,8 +10,8 @@ use super::project::{Project, Schedule};
 use crate::gate::{Gate, Policy, Search};
 use crate::model::text::{count, short_commit};
 use crate::model::{
-    Answer, Baselines, Bisection, Commit, Finding, Outcome, Percent, Reference, Report, Rules, Selection,
-    Trial, Verdict,
+    Answer, Baselines, Bisection, Finding, Outcome, Percent, Reference, Report, Rules, Selection, Trial,
+    Verdict,
 };
 use crate::render;
 use crate::store::{Folder, git};
@@ -35,7 +35,7 @@ pub struct Args {
 }
 
 /// Commits from a good one to a bad one, each with its parents that lie off the line.
-type Line = [(Commit, Vec<String>)];
+type Line = [git::Node];
 
 /// Why a search ends early.
 enum Stop {

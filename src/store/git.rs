@@ -13,6 +13,9 @@ use crate::model::text::is_commit;
 /// The cure for a shallow clone.
 pub const DEEPEN: &str = "run `git fetch --unshallow`, or give actions/checkout `fetch-depth: 0`";
 
+/// A commit, and the ids of some of its parents.
+pub type Node = (Commit, Vec<String>);
+
 /// git, to be run in `dir`.
 pub(super) fn command(dir: &Path) -> Command {
     let mut git = Command::new("git");
@@ -77,7 +80,7 @@ pub(super) fn blobs<'a>(dir: &Path, ids: impl Iterator<Item = &'a str>) -> Resul
 }
 
 /// The commits that `git rev-list` gives for some options and revisions, each with its parents' ids.
-fn commits(dir: &Path, options: &[&str], revisions: &str) -> Result<Vec<(Commit, Vec<String>)>, Error> {
+fn commits(dir: &Path, options: &[&str], revisions: &str) -> Result<Vec<Node>, Error> {
     let mut git = command(dir);
     git.args(["rev-list", "--format=%H%x00%ct%x00%P%x00%s"]).args(options).arg("--stdin");
     let parse = |line: &str| {
@@ -137,7 +140,7 @@ pub fn range(dir: &Path, range: &str) -> Result<Vec<String>, Error> {
 
 /// The commits from `first` to `last`, both included, along first parents wherever those lead there.
 /// Each has its other parents. `None` if `first` is no ancestor of `last`.
-pub fn path(dir: &Path, first: &str, last: &str) -> Result<Option<Vec<(Commit, Vec<String>)>>, Error> {
+pub fn path(dir: &Path, first: &str, last: &str) -> Result<Option<Vec<Node>>, Error> {
     let between = commits(dir, &["--ancestry-path"], &format!("{last}\n^{first}\n"))?;
     let mut between: HashMap<_, _> = between.into_iter().map(|found| (found.0.id.clone(), found)).collect();
     let (mut path, mut next) = (Vec::new(), last.to_owned());

@@ -14,7 +14,7 @@ use series::Series;
 
 /// The chance of a finding in a series that never changed, if its noise were normal. Real noise has heavier tails,
 /// which `cargo xtask accuracy --history` shows to stay below 1%.
-const FALSE_FINDINGS: f64 = 0.0003;
+const FALSE_FINDINGS: f64 = 0.0001;
 
 /// One figure of a series.
 #[derive(Debug, Clone, Copy, PartialEq)]
