@@ -64,8 +64,14 @@ fn root() -> &'static Path {
 
 /// Runs cargo at the root.
 fn cargo(args: &[&str]) -> Result<()> {
-    let status =
-        Command::new(env!("CARGO")).args(args).current_dir(root()).status().context("starting cargo")?;
+    let mut cargo = Command::new(env!("CARGO"));
+    // ring's build script watches these, which `cargo run` has set for us; it and all above it would be built anew.
+    for (name, _) in std::env::vars_os() {
+        if ["CARGO_PKG_", "CARGO_MANIFEST_"].iter().any(|start| name.to_string_lossy().starts_with(start)) {
+            cargo.env_remove(name);
+        }
+    }
+    let status = cargo.args(args).current_dir(root()).status().context("starting cargo")?;
     ensure!(status.success(), "cargo {} failed", args.join(" "));
     Ok(())
 }
