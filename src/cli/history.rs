@@ -236,7 +236,8 @@ fn add(
             *own = commit.clone().or(own.take());
         }
         let unplaced = reports.iter().filter(|report| report.conditions.facts.commit.is_none()).count();
-        let new = store(archive, &reports, project).map_err(|error| error.to_string())?;
+        let new =
+            store(archive, &reports, project).map_err(|error| format!("{}: {error}", path.display()))?;
         Ok([reports.len(), new, unplaced])
     };
     let (counts, problems): (Vec<_>, Vec<String>) =

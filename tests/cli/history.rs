@@ -229,6 +229,8 @@ fn nothing_to_show_is_no_pass() {
     sandbox.write("kept.csv", "kept").run("history export kept.csv --filter other").exits(3);
     assert_eq!(sandbox.read("kept.csv"), "kept");
     sandbox.run("history add ms home/0.json").exits(3).says("ms: ").says("1 there already");
+    sandbox.write("local.json", sandbox.read("home/0.json").replace(":00Z", ":00+02:00"));
+    sandbox.run("history add local.json").exits(3).says("local.json: its time");
 }
 
 #[test]

@@ -53,7 +53,7 @@ impl Archive {
 
     /// Records a run, whose commit was made at `committed`. Says whether it is new.
     pub fn add(&self, report: &Report, committed: Option<&str>) -> Result<bool, Error> {
-        let run = record::Run::of(report, committed);
+        let run = record::Run::of(report, committed).map_err(Error::Refused)?;
         let path = self.dir.join(run.file_name());
         if path.exists() {
             return Ok(false);

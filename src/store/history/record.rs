@@ -16,7 +16,7 @@ pub struct Run<'a> {
 
 impl<'a> Run<'a> {
     /// Its id depends on what was measured, when and where, and not on the verdicts, which `publish` may revise.
-    pub fn of(report: &'a Report, committed: Option<&'a str>) -> Self {
+    pub fn of(report: &'a Report, committed: Option<&'a str>) -> Result<Self, String> {
         let Report { time, subtype, stage, shard, conditions, results, .. } = report;
         let mut figures: Vec<_> = results.iter().map(|it| (&it.id, it.value.map(f64::to_bits))).collect();
         figures.sort();
@@ -29,8 +29,12 @@ impl<'a> Run<'a> {
             conditions.facts.commit,
             figures
         ]);
-        let time = time.as_deref().and_then(|time| humantime::parse_rfc3339_weak(time).ok());
-        Self { report, committed, time, id: format!("{:016x}", stable_hash(identity.to_string())) }
+        let parsed = |text: &str| {
+            humantime::parse_rfc3339_weak(text)
+                .map_err(|_| format!("its time `{text}` is not one in UTC, like 2026-01-31T12:00:00Z"))
+        };
+        let time = time.as_deref().map(parsed).transpose()?;
+        Ok(Self { report, committed, time, id: format!("{:016x}", stable_hash(identity.to_string())) })
     }
 
     /// Names sort by time.

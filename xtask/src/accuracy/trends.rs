@@ -94,7 +94,9 @@ impl Maker<'_> {
 pub fn run(dir: &Path, series: usize, seed: u64) -> Result<()> {
     let cards = load(dir, "h100")?;
     ensure!(cards.len() >= 2, "{} needs two or more folders named h100-*", dir.display());
-    println!("| Measured on | 3% step placed | Drift found | Flat, 30 commits | 100 | 1,000 |");
+    println!(
+        "| Measured on | 3% step placed | Drift found | False findings in 30 commits | In 100 | In 1,000 |"
+    );
     println!("| --- | ---: | ---: | ---: | ---: | ---: |");
     let mut missed = Vec::new();
     for (fleet, name) in FLEETS {
