@@ -184,6 +184,12 @@ impl Finding {
         self.accepted_from.is_some() || self.accepted.is_some()
     }
 
+    /// Orders accepted changes first, and then the worst.
+    pub fn cmp_urgency(&self, other: &Self) -> std::cmp::Ordering {
+        let rank = |finding: &Self| (!finding.is_accepted(), finding.verdict);
+        rank(self).cmp(&rank(other)).then(other.worsening().total_cmp(&self.worsening()))
+    }
+
     /// The change, signed so that worse is positive.
     pub fn worsening(&self) -> f64 {
         self.change.zip(self.better).map_or(0.0, |(change, better)| change * better.sign())
@@ -251,8 +257,7 @@ impl Report {
 
     /// Puts accepted changes first, and then the worst.
     pub fn sort(&mut self) {
-        let rank = |finding: &Finding| (!finding.is_accepted(), finding.verdict);
-        self.results.sort_by(|a, b| rank(a).cmp(&rank(b)).then(b.worsening().total_cmp(&a.worsening())));
+        self.results.sort_by(Finding::cmp_urgency);
     }
 
     /// Whether the check had a flag.

@@ -98,7 +98,7 @@ fn sparkline(trend: &Trend) -> String {
 }
 
 /// Every finding, with its trend.
-pub fn findings(all: &Trends) -> impl Iterator<Item = (&Trend, &Shift)> {
+fn findings(all: &Trends) -> impl Iterator<Item = (&Trend, &Shift)> {
     all.trends.iter().flat_map(|trend| trend.findings().map(move |shift| (trend, shift)))
 }
 
@@ -116,7 +116,7 @@ pub fn sentence(all: &Trends, shift: &Shift) -> String {
 }
 
 /// The changes that have a cause. A new card moves every metric, so those of one commit are told together.
-pub fn explained(all: &Trends) -> Vec<String> {
+fn explained(all: &Trends) -> Vec<String> {
     let mut groups: BTreeMap<_, Vec<_>> = BTreeMap::new();
     for trend in &all.trends {
         for shift in trend.shifts.iter().filter(|shift| shift.cause.is_some()) {

@@ -46,8 +46,7 @@ fn page(
 ) -> String {
     let mut rows: Vec<Row> =
         reports.iter().flat_map(|it| it.results.iter().map(|finding| (subtype(it), finding))).collect();
-    let rank = |finding: &Finding| (!finding.is_accepted(), finding.verdict);
-    rows.sort_by(|(_, a), (_, b)| rank(a).cmp(&rank(b)).then(b.worsening().total_cmp(&a.worsening())));
+    rows.sort_by(|(_, a), (_, b)| a.cmp_urgency(b));
     let subtypes = Vec::from_iter(rows.iter().map(|(subtype, _)| *subtype).collect::<BTreeSet<_>>());
     let (metrics, is_mixed) = (metrics(&rows), subtypes.len() > 1);
 
