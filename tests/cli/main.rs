@@ -22,6 +22,7 @@ mod kernels;
 mod kills;
 mod manual;
 mod rebaseline;
+mod released;
 mod sandbox;
 mod several_cards;
 mod watching;

@@ -137,3 +137,27 @@ fn mistakes_get_their_line_and_cause() {
         assert!(mistake.0 == line && mistake.1.contains(cause), "{source}\n{mistake:?}");
     }
 }
+
+/// Writing a file again gives the same text only if every field of it was read.
+#[test]
+fn released_files_open_whole() {
+    for stored in [
+        include_str!("../../../tests/released/0.1.0/baselines/H100_80GB_HBM3.yaml"),
+        include_str!("../../../tests/released/0.1.0/baselines/H200.yaml"),
+        include_str!("../../../tests/released/0.1.0/baselines/any.yaml"),
+    ] {
+        let set = parse(stored).unwrap();
+        let mut lines: Vec<String> = render(&set).unwrap().lines().map(sorted_words).collect();
+        let mut expected: Vec<String> = stored.lines().map(sorted_words).collect();
+        lines.sort();
+        expected.sort();
+        assert_eq!(lines, expected);
+    }
+}
+
+/// The order of cards is not kept, and means nothing.
+fn sorted_words(line: &str) -> String {
+    let mut words: Vec<&str> = line.split([',', '{', '}']).map(str::trim).collect();
+    words.sort_unstable();
+    words.join(" ")
+}
