@@ -14,11 +14,22 @@ pub fn exercise(bytes: &[u8]) {
         all_metrics: true,
         ..Reader::default()
     };
-    let around = Surroundings { name: "results.json", beside: &|_| Some(bytes.into()), device: None };
+    let around = Surroundings {
+        name: "results.json",
+        beside: &|_| Some(bytes.into()),
+        device: None,
+    };
     if let Ok(results) = formats::read(bytes, &generous, around) {
-        let mut medians = results.readings.measured().flat_map(|(_, series)| series.medians());
+        let mut medians = results
+            .readings
+            .measured()
+            .flat_map(|(_, series)| series.medians());
         assert!(medians.all(|median| Figure::USABLE.contains(&median)));
-        render::contrast::render(&gate::contrast(Default::default(), &results.readings, &results.readings));
+        render::contrast::render(&gate::contrast(
+            Default::default(),
+            &results.readings,
+            &results.readings,
+        ));
     }
     if let Ok((reports, problems)) = formats::report::saved(bytes) {
         assert!(render::markdown::fleet(&gate::merge(reports, &[], problems)).len() <= 65_536);
@@ -28,8 +39,13 @@ pub fn exercise(bytes: &[u8]) {
     let text = String::from_utf8_lossy(bytes);
     if let Ok(old) = store::parse(&text) {
         let mut new = old.clone();
-        new.entries.values_mut().for_each(|entry| entry.runs = Some(7));
-        new.entries.insert(MetricId::new("added", "time"), Entry::new(1.0, Unit::seconds()));
+        new.entries
+            .values_mut()
+            .for_each(|entry| entry.runs = Some(7));
+        new.entries.insert(
+            MetricId::new("added", "time"),
+            Entry::new(1.0, Unit::seconds()),
+        );
         // It reads its own work back, so all that is left to go wrong is a panic.
         store::edit(&text, &old, &new).ok();
     }

@@ -4,7 +4,10 @@
 //! interface. ARCHITECTURE.md maps the code.
 
 // A lean build leaves out the callers of some shared code. The full build finds what is really dead.
-#![cfg_attr(not(all(feature = "github", feature = "history")), allow(dead_code, unused_imports))]
+#![cfg_attr(
+    not(all(feature = "github", feature = "history")),
+    allow(dead_code, unused_imports)
+)]
 
 mod cli;
 mod config;

@@ -28,7 +28,10 @@ impl Args {
     pub fn flags(&self) -> Vec<String> {
         [
             flag("--against", &self.against),
-            flag("--against-dir", self.against_dir.iter().map(|dir| dir.display())),
+            flag(
+                "--against-dir",
+                self.against_dir.iter().map(|dir| dir.display()),
+            ),
         ]
         .concat()
     }
@@ -52,17 +55,23 @@ impl Against {
                 let top = git::top(own)?;
                 Self::at(&git::resolve(&top, revision)?, &top, project).map(Some)
             }
-            (_, Some(dir)) if !dir.is_dir() => {
-                Err(Error::Usage(format!("--against-dir: {} is no folder", dir.display())))
-            }
+            (_, Some(dir)) if !dir.is_dir() => Err(Error::Usage(format!(
+                "--against-dir: {} is no folder",
+                dir.display()
+            ))),
             (_, Some(dir)) => {
                 // DIR stands for the repository's top, the current folder or the config's: the first that fits.
                 let tops = git::top(own).into_iter().chain([".".into()]);
-                let fits = |top: &PathBuf| below(top, own).is_some_and(|inner| dir.join(inner).is_dir());
+                let fits =
+                    |top: &PathBuf| below(top, own).is_some_and(|inner| dir.join(inner).is_dir());
                 let top = tops.into_iter().find(fits).unwrap_or_else(|| own.clone());
                 let against = Self::read(dir.display().to_string(), project, (&top, dir));
-                if below(own, &against.rules.plan.dir).is_some_and(|inner| inner.as_os_str().is_empty()) {
-                    log::warn!("--against-dir is this very checkout, so the check can show only noise");
+                if below(own, &against.rules.plan.dir)
+                    .is_some_and(|inner| inner.as_os_str().is_empty())
+                {
+                    log::warn!(
+                        "--against-dir is this very checkout, so the check can show only noise"
+                    );
                 }
                 Ok(Some(against))
             }
@@ -74,7 +83,10 @@ impl Against {
     pub fn at(commit: &str, top: &Path, project: &Project) -> Result<Self, Error> {
         let checkout = Checkout::of(top, commit)?;
         let read = Self::read(commit.into(), project, (top, checkout.dir()));
-        Ok(Self { checkout: Some(checkout), ..read })
+        Ok(Self {
+            checkout: Some(checkout),
+            ..read
+        })
     }
 
     /// Damage on the base side only warns, or no change could ever mend it.
@@ -90,19 +102,36 @@ impl Against {
                     short_commit(&name)
                 );
             }
-            Plan { dir, ..project.plan.clone() }
+            Plan {
+                dir,
+                ..project.plan.clone()
+            }
         });
         let folder = twin(&project.baselines_dir).map(|dir| Folder::load(&dir));
-        let folder = folder
-            .and_then(|folder| folder.map_err(|error| log::warn!("the base's baselines: {error}")).ok());
+        let folder = folder.and_then(|folder| {
+            folder
+                .map_err(|error| log::warn!("the base's baselines: {error}"))
+                .ok()
+        });
         let baselines = folder.map(|folder| folder.baselines()).unwrap_or_default();
-        Self { name, checkout: None, borrows_config, rules: Rules { plan, baselines } }
+        Self {
+            name,
+            checkout: None,
+            borrows_config,
+            rules: Rules { plan, baselines },
+        }
     }
 
     /// What measuring needs to know of it.
     pub fn setup(&self) -> BaseSetup<'_> {
-        let building =
-            self.checkout.as_ref().map_or(Building::Never, |checkout| Building::Once(checkout.stamps()));
-        BaseSetup { name: &self.name, plan: &self.rules.plan, borrows_config: self.borrows_config, building }
+        let building = self.checkout.as_ref().map_or(Building::Never, |checkout| {
+            Building::Once(checkout.stamps())
+        });
+        BaseSetup {
+            name: &self.name,
+            plan: &self.rules.plan,
+            borrows_config: self.borrows_config,
+            building,
+        }
     }
 }

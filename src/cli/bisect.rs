@@ -10,8 +10,8 @@ use super::project::{Project, Schedule};
 use crate::gate::{Gate, Policy, Search};
 use crate::model::text::{count, short_commit};
 use crate::model::{
-    Answer, Baselines, Bisection, Finding, Outcome, Percent, Reference, Report, Rules, Selection, Trial,
-    Verdict,
+    Answer, Baselines, Bisection, Finding, Outcome, Percent, Reference, Report, Rules, Selection,
+    Trial, Verdict,
 };
 use crate::render;
 use crate::store::{Folder, git};
@@ -54,13 +54,20 @@ impl<E: Into<Error>> From<E> for Stop {
 pub fn run(args: &Args) -> Result<Exit, Error> {
     let flags = flags::Args::from(args.rig.clone());
     let project = Project::load(&flags, false)?;
-    let rules =
-        Rules { plan: project.plan.clone(), baselines: Folder::load(&project.baselines_dir)?.baselines() };
+    let rules = Rules {
+        plan: project.plan.clone(),
+        baselines: Folder::load(&project.baselines_dir)?.baselines(),
+    };
     let outputs = Outputs::open(&[(&args.json, render::json)])?;
     let top = git::top(&project.plan.dir)?;
-    let (good, bad) = (git::resolve(&top, &args.good)?, git::resolve(&top, &args.bad)?);
+    let (good, bad) = (
+        git::resolve(&top, &args.good)?,
+        git::resolve(&top, &args.bad)?,
+    );
     let line = match git::path(&top, &good, &bad)? {
-        _ if good == bad => return Err(Error::Usage("--good and --bad are the same commit".into())),
+        _ if good == bad => {
+            return Err(Error::Usage("--good and --bad are the same commit".into()));
+        }
         Some(line) => line,
         None => {
             let hint = if git::is_shallow(&top) {
@@ -75,7 +82,15 @@ pub fn run(args: &Args) -> Result<Exit, Error> {
         }
     };
 
-    let mut hunt = Hunt { project, rules, top, found: Bisection { version: 1, ..Bisection::default() } };
+    let mut hunt = Hunt {
+        project,
+        rules,
+        top,
+        found: Bisection {
+            version: 1,
+            ..Bisection::default()
+        },
+    };
     let answer = match hunt.pursue(&line, args.threshold) {
         Ok(answer) | Err(Stop::With(answer)) => answer,
         Err(Stop::Failed(error)) if hunt.found.trials.is_empty() => return Err(error),
@@ -95,7 +110,11 @@ pub fn run(args: &Args) -> Result<Exit, Error> {
         Answer::Broken => Outcome::Broken,
         Answer::Cancelled => Outcome::Cancelled,
     };
-    Ok(outputs.finish(&found, &render::bisection::render(&found), Exit::of(outcome, &hunt.project.cancel)))
+    Ok(outputs.finish(
+        &found,
+        &render::bisection::render(&found),
+        Exit::of(outcome, &hunt.project.cancel),
+    ))
 }
 
 /// A bisection in progress.
@@ -120,30 +139,57 @@ impl Hunt<'_> {
         self.project.selection = Selection::only(&ends.id)?;
         let total = ends.change.unwrap_or_default();
         // A slowdown that is barely past the threshold must not slip under it when it is measured again.
-        let enough = half_of(total).fraction().min(ends.threshold.unwrap_or_default());
+        let enough = half_of(total)
+            .fraction()
+            .min(ends.threshold.unwrap_or_default());
         self.narrow(line, total, Percent::from_fraction(enough))?;
         self.doubt(line, total);
-        Ok(if self.found.suspects.len() == 1 { Answer::Culprit } else { Answer::Range })
+        Ok(if self.found.suspects.len() == 1 {
+            Answer::Culprit
+        } else {
+            Answer::Range
+        })
     }
 
     /// Warns if what was found is far from the whole change, and says where to look for the rest.
     fn doubt(&mut self, line: &Line, total: f64) {
         let found = &mut self.found;
-        if found.change.is_some_and(|change| !(0.75..1.33).contains(&(change.ln_1p() / total.ln_1p()))) {
-            let sides = [(&line[0].0.id, &found.from), (&found.to, &line[line.len() - 1].0.id)];
+        if found
+            .change
+            .is_some_and(|change| !(0.75..1.33).contains(&(change.ln_1p() / total.ln_1p())))
+        {
+            let sides = [
+                (&line[0].0.id, &found.from),
+                (&found.to, &line[line.len() - 1].0.id),
+            ];
             let flags = |(good, bad): (&String, &String)| {
-                (good != bad).then(|| format!("`--good {} --bad {}`", short_commit(good), short_commit(bad)))
+                (good != bad).then(|| {
+                    format!(
+                        "`--good {} --bad {}`",
+                        short_commit(good),
+                        short_commit(bad)
+                    )
+                })
             };
-            let rest = sides.into_iter().filter_map(flags).collect::<Vec<_>>().join(" and ");
-            found.warnings.push(format!("other commits moved it too; look for them with {rest}"));
+            let rest = sides
+                .into_iter()
+                .filter_map(flags)
+                .collect::<Vec<_>>()
+                .join(" and ");
+            found.warnings.push(format!(
+                "other commits moved it too; look for them with {rest}"
+            ));
         }
     }
 
     /// Runs all that is selected on both ends, and gives the metric that regressed most.
     fn ends(&mut self, good: &str, bad: &str, threshold: Option<Percent>) -> Result<Finding, Stop> {
         let report = self.pair(good, bad, threshold)?;
-        let paired: Vec<_> =
-            report.results.iter().filter(|finding| finding.against == Some(Reference::Base)).collect();
+        let paired: Vec<_> = report
+            .results
+            .iter()
+            .filter(|finding| finding.against == Some(Reference::Base))
+            .collect();
         if let Some(worst) = paired.first() {
             (self.found.id, self.found.total, self.found.change) =
                 (Some(worst.id.clone()), worst.change, worst.change);
@@ -153,14 +199,21 @@ impl Hunt<'_> {
         self.found.errors.extend(report.errors.iter().cloned());
         match paired.first().map(|worst| worst.verdict) {
             Some(Verdict::Regressed) => {
-                let others = paired[1..].iter().filter(|other| other.verdict == Verdict::Regressed);
+                let others = paired[1..]
+                    .iter()
+                    .filter(|other| other.verdict == Verdict::Regressed);
                 self.found.warnings.extend(others.map(|other| {
-                    format!("{} regressed too, perhaps elsewhere; --filter follows another", other.id)
+                    format!(
+                        "{} regressed too, perhaps elsewhere; --filter follows another",
+                        other.id
+                    )
                 }));
                 Ok(paired[0].clone())
             }
             None => {
-                self.found.errors.push("no selected metric was measured on both ends".into());
+                self.found
+                    .errors
+                    .push("no selected metric was measured on both ends".into());
                 Err(Stop::With(Answer::Broken))
             }
             Some(_) if !report.errors.is_empty() => Err(Stop::With(Answer::Broken)),
@@ -184,8 +237,11 @@ impl Hunt<'_> {
         // One wrong turn, or a slowdown that came little by little, would otherwise blame an innocent commit.
         let mut confirmed = (line, Some(change));
         for (good, bad) in search.outwards() {
-            if let Finding { verdict: Verdict::Regressed, change, .. } =
-                self.trial(id(good), id(bad), enough)?
+            if let Finding {
+                verdict: Verdict::Regressed,
+                change,
+                ..
+            } = self.trial(id(good), id(bad), enough)?
             {
                 confirmed = (&line[good..=bad], change);
                 break;
@@ -194,13 +250,19 @@ impl Hunt<'_> {
         self.suspect(confirmed.0, confirmed.1);
 
         // A merge that is to blame may have brought the culprit in.
-        let [(parent, _), (_, merged)] = confirmed.0 else { return Ok(()) };
+        let [(parent, _), (_, merged)] = confirmed.0 else {
+            return Ok(());
+        };
         let most_of_it = half_of(confirmed.1.unwrap_or(change));
         for tip in merged {
-            if let Some(fork) = git::fork_point(&self.top, &parent.id, tip).filter(|fork| fork != tip)
+            if let Some(fork) =
+                git::fork_point(&self.top, &parent.id, tip).filter(|fork| fork != tip)
                 && let Some(branch) = git::path(&self.top, &fork, tip)?
-                && let Finding { verdict: Verdict::Regressed, change: Some(change), .. } =
-                    self.trial(&fork, tip, most_of_it)?
+                && let Finding {
+                    verdict: Verdict::Regressed,
+                    change: Some(change),
+                    ..
+                } = self.trial(&fork, tip, most_of_it)?
             {
                 return self.narrow(&branch, change, enough);
             }
@@ -211,17 +273,29 @@ impl Hunt<'_> {
     /// Takes a stretch as the answer so far.
     fn suspect(&mut self, stretch: &Line, change: Option<f64>) {
         let found = &mut self.found;
-        (found.from, found.to) = (stretch[0].0.id.clone(), stretch[stretch.len() - 1].0.id.clone());
-        (found.suspects, found.change) =
-            (stretch[1..].iter().map(|(commit, _)| commit.clone()).collect(), change);
+        (found.from, found.to) = (
+            stretch[0].0.id.clone(),
+            stretch[stretch.len() - 1].0.id.clone(),
+        );
+        (found.suspects, found.change) = (
+            stretch[1..]
+                .iter()
+                .map(|(commit, _)| commit.clone())
+                .collect(),
+            change,
+        );
     }
 
     /// The paired test of the metric that is being followed.
     fn trial(&mut self, earlier: &str, later: &str, threshold: Percent) -> Result<Finding, Stop> {
         let id = self.found.id.clone().expect("the ends come first");
-        let mut results = self.pair(earlier, later, Some(threshold))?.results.into_iter();
-        let finding =
-            results.find(|finding| finding.id == id || finding.id.is_whole()).unwrap_or_else(|| Finding {
+        let mut results = self
+            .pair(earlier, later, Some(threshold))?
+            .results
+            .into_iter();
+        let finding = results
+            .find(|finding| finding.id == id || finding.id.is_whole())
+            .unwrap_or_else(|| Finding {
                 note: Some("it does not have the benchmark".into()),
                 ..Finding::new(id, Verdict::Missing)
             });
@@ -230,15 +304,41 @@ impl Hunt<'_> {
     }
 
     fn note(&mut self, earlier: &str, later: &str, finding: &Finding) {
-        let Finding { verdict, change, interval, threshold, runs, .. } = *finding;
+        let Finding {
+            verdict,
+            change,
+            interval,
+            threshold,
+            runs,
+            ..
+        } = *finding;
         let (commit, against, note) = (later.into(), earlier.into(), finding.note.clone());
-        self.found.trials.push(Trial { commit, against, verdict, change, interval, threshold, runs, note });
+        self.found.trials.push(Trial {
+            commit,
+            against,
+            verdict,
+            change,
+            interval,
+            threshold,
+            runs,
+            note,
+        });
     }
 
     /// Runs two commits in turns, each in a checkout of its own.
-    fn pair(&mut self, earlier: &str, later: &str, threshold: Option<Percent>) -> Result<Report, Stop> {
-        log::info!("running {} against {}", short_commit(later), short_commit(earlier));
-        let [base, head] = [earlier, later].map(|commit| Against::at(commit, &self.top, &self.project));
+    fn pair(
+        &mut self,
+        earlier: &str,
+        later: &str,
+        threshold: Option<Percent>,
+    ) -> Result<Report, Stop> {
+        log::info!(
+            "running {} against {}",
+            short_commit(later),
+            short_commit(earlier)
+        );
+        let [base, head] =
+            [earlier, later].map(|commit| Against::at(commit, &self.top, &self.project));
         // A signal from the terminal also ends the git that is checking them out.
         if self.project.cancel.is_set() {
             return Err(Stop::With(Answer::Cancelled));

@@ -23,10 +23,17 @@ pub fn run(args: &Args) -> Result<Exit, Error> {
     project.narrow()?;
     let entries = project.selection.entries(&project.plan);
     if entries.is_empty() {
-        return Err(Error::Broken("no benchmark was selected; check --filter, --tag and --shard".into()));
+        return Err(Error::Broken(
+            "no benchmark was selected; check --filter, --tag and --shard".into(),
+        ));
     }
     signals::divert(&project.cancel);
-    let failures = measure::build(&entries, &project.plan.dir, project.logs().as_deref(), &project.cancel);
+    let failures = measure::build(
+        &entries,
+        &project.plan.dir,
+        project.logs().as_deref(),
+        &project.cancel,
+    );
     if let Some(signal) = project.cancel.signal() {
         return Ok(Exit::Signal(signal));
     }
@@ -37,5 +44,9 @@ pub fn run(args: &Args) -> Result<Exit, Error> {
         entries.len() - failures.len(),
         count(entries.len(), "benchmark")
     ));
-    Ok(if failures.is_empty() { Exit::Success } else { Exit::Broken })
+    Ok(if failures.is_empty() {
+        Exit::Success
+    } else {
+        Exit::Broken
+    })
 }

@@ -53,7 +53,10 @@ impl Args {
             flag("--thresholds-from", &self.rules.thresholds_from),
             self.strict.then(|| "--strict".into()).into_iter().collect(),
         ];
-        Invocation { project: self.project.project_flags(), check: check.concat() }
+        Invocation {
+            project: self.project.project_flags(),
+            check: check.concat(),
+        }
     }
 }
 
@@ -74,7 +77,9 @@ pub fn run(args: &Args) -> Result<Exit, Error> {
         project.plan.adopt(&trusted.plan);
     }
     project.narrow()?;
-    trusted.iter().for_each(|trusted| project.selection.remember(&trusted.plan));
+    trusted
+        .iter()
+        .for_each(|trusted| project.selection.remember(&trusted.plan));
 
     let policy = Policy {
         plan: &project.plan,
@@ -86,11 +91,20 @@ pub fn run(args: &Args) -> Result<Exit, Error> {
         fixed_runs: !args.project.results.is_empty(),
     };
     let mut gate = Gate::new(&baselines, policy);
-    let run = project.run(against.as_ref().map(Against::setup), Schedule::UntilSettled(&mut gate))?;
+    let run = project.run(
+        against.as_ref().map(Against::setup),
+        Schedule::UntilSettled(&mut gate),
+    )?;
     let (stage, shard) = (args.project.stage.clone(), args.project.shard);
     let time = Some(humantime::format_rfc3339_nanos(SystemTime::now()).to_string());
-    let mut report =
-        Report { invocation: args.invocation(), time, stage, shard, changes, ..gate.report(&run) };
+    let mut report = Report {
+        invocation: args.invocation(),
+        time,
+        stage,
+        shard,
+        changes,
+        ..gate.report(&run)
+    };
     // Result files that name no commit are taken for those of the one that is checked out.
     let commit = &mut report.conditions.facts.commit;
     *commit = commit.take().or_else(|| git::head(&project.plan.dir));
@@ -99,10 +113,15 @@ pub fn run(args: &Args) -> Result<Exit, Error> {
     }
 
     let excused = args.report_only && report.outcome != Outcome::Cancelled;
-    let exit = if excused { Exit::Success } else { Exit::of(report.outcome, &project.cancel) };
+    let exit = if excused {
+        Exit::Success
+    } else {
+        Exit::of(report.outcome, &project.cancel)
+    };
     #[cfg(feature = "history")]
-    let exit =
-        archive.map_or(exit, |archive| super::history::record(&archive, &report, &project.plan.dir, exit));
+    let exit = archive.map_or(exit, |archive| {
+        super::history::record(&archive, &report, &project.plan.dir, exit)
+    });
     let exit = outputs.finish(&report, &render::terminal::render(&report), exit);
     if args.github {
         actions::tell(&report, args.documents.json.as_deref());

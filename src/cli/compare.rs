@@ -28,20 +28,32 @@ pub struct Args {
 }
 
 pub fn run(args: &Args) -> Result<Exit, Error> {
-    let outputs = Outputs::open(&[(&args.json, render::json), (&args.html, render::html::contrast)])?
-        .sparing([&args.a, &args.b])?;
+    let outputs = Outputs::open(&[
+        (&args.json, render::json),
+        (&args.html, render::html::contrast),
+    ])?
+    .sparing([&args.a, &args.b])?;
     let read = |path: &Path| results::read_one(path, &args.reader, args.device.as_deref());
     let (a, b) = rayon::join(|| read(&args.a), || read(&args.b));
     let (mut a, mut b) = (a.map_err(Error::Broken)?, b.map_err(Error::Broken)?);
-    [&mut a, &mut b].into_iter().for_each(|side| side.readings.promote_shown());
+    [&mut a, &mut b]
+        .into_iter()
+        .for_each(|side| side.readings.promote_shown());
     let names = [&args.a, &args.b].map(|path| path.display().to_string());
     let mut contrast = gate::contrast(names, &a.readings, &b.readings);
 
-    contrast.warnings.extend(a.warnings.into_iter().chain(b.warnings));
+    contrast
+        .warnings
+        .extend(a.warnings.into_iter().chain(b.warnings));
     if let Some((Ok(ours), Ok(theirs))) = a.subtype.zip(b.subtype).filter(|(a, b)| a != b) {
-        contrast.warnings.push(format!("A is from {ours} and B from {theirs}"));
+        contrast
+            .warnings
+            .push(format!("A is from {ours} and B from {theirs}"));
     }
-    let (a, b) = (a.conditions.unwrap_or_default(), b.conditions.unwrap_or_default());
+    let (a, b) = (
+        a.conditions.unwrap_or_default(),
+        b.conditions.unwrap_or_default(),
+    );
     if !a.clocks.comparable(b.clocks) {
         contrast.warnings.push(format!(
             "A's clocks were {} and B's {}",
@@ -49,11 +61,19 @@ pub fn run(args: &Args) -> Result<Exit, Error> {
             b.clocks.describe()
         ));
     }
-    contrast.warnings.extend(a.faults.into_iter().chain(b.faults));
+    contrast
+        .warnings
+        .extend(a.faults.into_iter().chain(b.faults));
 
-    let exit = outputs.finish(&contrast, &render::contrast::render(&contrast), Exit::Success);
+    let exit = outputs.finish(
+        &contrast,
+        &render::contrast::render(&contrast),
+        Exit::Success,
+    );
     if contrast.results.is_empty() {
-        return Err(Error::Broken("nothing was compared: the two have no metric in common".into()));
+        return Err(Error::Broken(
+            "nothing was compared: the two have no metric in common".into(),
+        ));
     }
     Ok(exit)
 }

@@ -16,9 +16,12 @@ pub struct Args {
 
 pub fn run(args: &Args, all: &Command) -> Result<Exit, Error> {
     // The generator would offer the hidden subcommands too.
-    let shown = all.get_subcommands().filter(|command| !command.is_hide_set());
-    let mut program =
-        Command::new("perf-gate").version(env!("CARGO_PKG_VERSION")).subcommands(shown.cloned());
+    let shown = all
+        .get_subcommands()
+        .filter(|command| !command.is_hide_set());
+    let mut program = Command::new("perf-gate")
+        .version(env!("CARGO_PKG_VERSION"))
+        .subcommands(shown.cloned());
     let mut script = Vec::new();
     clap_complete::generate(args.shell, &mut program, all.get_name(), &mut script);
     // For bash, clap_complete spells a hyphen in the program's name in two ways, and then completes no flag.

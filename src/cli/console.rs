@@ -30,7 +30,11 @@ pub fn be_verbose() {
 
 /// GitHub's runner takes orders from a step's output, where names and messages of users' code end up.
 fn for_log(text: &str) -> Cow<'_, str> {
-    if std::env::var_os("GITHUB_ACTIONS").is_some() { inert(text).into() } else { text.into() }
+    if std::env::var_os("GITHUB_ACTIONS").is_some() {
+        inert(text).into()
+    } else {
+        text.into()
+    }
 }
 
 /// Prints the help, or what is wrong with the arguments, which it may quote.
@@ -93,10 +97,13 @@ pub struct Round {
 
 impl Round {
     pub fn new(number: usize, runs: usize) -> Self {
-        let style =
-            ProgressStyle::with_template("{spinner} round {prefix} [{bar:24}] {pos}/{len} {wide_msg}");
+        let style = ProgressStyle::with_template(
+            "{spinner} round {prefix} [{bar:24}] {pos}/{len} {wide_msg}",
+        );
         let style = style.expect("a valid template").progress_chars("=> ");
-        let bar = ProgressBar::new(runs as u64).with_style(style).with_prefix(number.to_string());
+        let bar = ProgressBar::new(runs as u64)
+            .with_style(style)
+            .with_prefix(number.to_string());
         if let (false, Ok(mut shown)) = (bar.is_hidden(), BAR.lock()) {
             bar.enable_steady_tick(Duration::from_millis(200));
             *shown = Some(bar.clone());

@@ -44,18 +44,47 @@ pub fn run(args: &Args) -> Result<Exit, Error> {
     let outputs = Outputs::open(&[(&args.json, crate::render::json)])?;
     let permission = device::permission()?;
     let describe = |(index, device): (usize, Result<Device, device::Error>)| {
-        let failed =
-            |error: device::Error| Described { error: Some(error.to_string()), ..Described::default() };
-        Described { index, ..device.and_then(|device| described(device, permission)).unwrap_or_else(failed) }
+        let failed = |error: device::Error| Described {
+            error: Some(error.to_string()),
+            ..Described::default()
+        };
+        Described {
+            index,
+            ..device
+                .and_then(|device| described(device, permission))
+                .unwrap_or_else(failed)
+        }
     };
-    let listing = Listing { devices: device::visible()?.into_iter().enumerate().map(describe).collect() };
-    let usable = listing.devices.first().is_some_and(|first| first.error.is_none());
-    let text = listing.devices.iter().map(for_people).collect::<Vec<_>>().join("\n");
-    Ok(outputs.finish(&listing, &text, if usable { Exit::Success } else { Exit::Unfit }))
+    let listing = Listing {
+        devices: device::visible()?
+            .into_iter()
+            .enumerate()
+            .map(describe)
+            .collect(),
+    };
+    let usable = listing
+        .devices
+        .first()
+        .is_some_and(|first| first.error.is_none());
+    let text = listing
+        .devices
+        .iter()
+        .map(for_people)
+        .collect::<Vec<_>>()
+        .join("\n");
+    Ok(outputs.finish(
+        &listing,
+        &text,
+        if usable { Exit::Success } else { Exit::Unfit },
+    ))
 }
 
 fn described(device: Device, permission: Permission) -> Result<Described, device::Error> {
-    let Device { subtype, mut conditions, gpu } = device;
+    let Device {
+        subtype,
+        mut conditions,
+        gpu,
+    } = device;
     let (subtype, found_by) = subtype.unzip();
     let uuid = conditions.facts.uuid.take();
     let mut described = Described {
@@ -79,7 +108,10 @@ fn described(device: Device, permission: Permission) -> Result<Described, device
 fn for_people(device: &Described) -> String {
     let facts = &device.facts;
     let found_by = device.found_by.map(|route| match route {
-        Route::PciId => format!("its PCI ID, {}", facts.pci_id.as_deref().unwrap_or_default()),
+        Route::PciId => format!(
+            "its PCI ID, {}",
+            facts.pci_id.as_deref().unwrap_or_default()
+        ),
         Route::ProductName => "its product name".into(),
         Route::CpuModel => "the CPU's model, as there is no NVIDIA driver".into(),
     });
@@ -95,26 +127,54 @@ fn for_people(device: &Described) -> String {
         ("found by", found_by),
         ("name", facts.name.clone()),
         ("uuid", device.uuid.clone()),
-        ("in baselines", device.card.as_ref().map(ToString::to_string)),
+        (
+            "in baselines",
+            device.card.as_ref().map(ToString::to_string),
+        ),
         ("driver", facts.driver.clone()),
-        ("SM clock", of_gpu(format!("{} now, {} at most", mhz(device.sm_mhz), mhz(device.max_sm_mhz)))),
-        ("memory", facts.memory_mib.map(|mib| format!("{mib} MiB at {}", mhz(facts.memory_mhz)))),
-        ("power limit", facts.power_limit_w.map(|watts| format!("{watts} W"))),
-        ("temperature", device.temperature_c.map(|celsius| format!("{celsius} C"))),
+        (
+            "SM clock",
+            of_gpu(format!(
+                "{} now, {} at most",
+                mhz(device.sm_mhz),
+                mhz(device.max_sm_mhz)
+            )),
+        ),
+        (
+            "memory",
+            facts
+                .memory_mib
+                .map(|mib| format!("{mib} MiB at {}", mhz(facts.memory_mhz))),
+        ),
+        (
+            "power limit",
+            facts.power_limit_w.map(|watts| format!("{watts} W")),
+        ),
+        (
+            "temperature",
+            device.temperature_c.map(|celsius| format!("{celsius} C")),
+        ),
         ("other users", of_gpu(users)),
         ("host CPU", facts.host_cpu.clone()),
     ];
     let obstacles = device.obstacles.iter().flat_map(|it| {
         [
-            (if it.blocks { "unfit" } else { "note" }, Some(it.problem.clone())),
+            (
+                if it.blocks { "unfit" } else { "note" },
+                Some(it.problem.clone()),
+            ),
             ("  to mend it", Some(it.cure.clone())),
         ]
     });
     let clear = (
         "ready",
-        of_gpu("nothing stands in the way of a measurement".into()).filter(|_| device.obstacles.is_empty()),
+        of_gpu("nothing stands in the way of a measurement".into())
+            .filter(|_| device.obstacles.is_empty()),
     );
-    let subtype = device.subtype.as_ref().map_or("unknown subtype", Subtype::as_str);
+    let subtype = device
+        .subtype
+        .as_ref()
+        .map_or("unknown subtype", Subtype::as_str);
     let lines = lines
         .into_iter()
         .chain(obstacles)

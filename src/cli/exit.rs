@@ -39,7 +39,11 @@ impl Exit {
 
     /// After something was lost: a success becomes a failure, and any other exit stays as it is.
     pub fn after_loss(self) -> Self {
-        if self == Self::Success { Self::Broken } else { self }
+        if self == Self::Success {
+            Self::Broken
+        } else {
+            self
+        }
     }
 }
 

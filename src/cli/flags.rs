@@ -65,7 +65,13 @@ pub struct Args {
 
 impl From<RigArgs> for Args {
     fn from(rig: RigArgs) -> Self {
-        Self { rig, stage: None, shard: None, results: Vec::new(), reader: Reader::default() }
+        Self {
+            rig,
+            stage: None,
+            shard: None,
+            results: Vec::new(),
+            reader: Reader::default(),
+        }
     }
 }
 
@@ -79,7 +85,10 @@ impl Args {
             flag("--subtype", &self.rig.subtype),
             flag("--clocks", self.rig.clocks),
             self.reading_flags(),
-            flag("--device", self.rig.device.iter().filter(|_| !self.results.is_empty())),
+            flag(
+                "--device",
+                self.rig.device.iter().filter(|_| !self.results.is_empty()),
+            ),
             flag("--results", self.results.iter().map(shown)),
         ]
         .concat()
@@ -94,7 +103,13 @@ impl Args {
             flag("--better", reader.better),
             flag("--include", &reader.include),
             flag("--exclude", &reader.exclude),
-            flag("--rename", reader.rename.iter().map(|(old, new)| format!("{old}={new}"))),
+            flag(
+                "--rename",
+                reader
+                    .rename
+                    .iter()
+                    .map(|(old, new)| format!("{old}={new}")),
+            ),
             flag("--key", &reader.keys),
             flag("--decimal", reader.decimal),
         ]
@@ -115,5 +130,8 @@ impl Args {
 
 /// A flag as it was given: once before each of its values.
 pub fn flag(name: &str, values: impl IntoIterator<Item = impl ToString>) -> Vec<String> {
-    values.into_iter().flat_map(|value| [name.into(), value.to_string()]).collect()
+    values
+        .into_iter()
+        .flat_map(|value| [name.into(), value.to_string()])
+        .collect()
 }

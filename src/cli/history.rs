@@ -104,15 +104,18 @@ pub struct Recording {
 }
 
 fn archive(given: Option<&Path>, project: &Path) -> Archive {
-    Archive::at(
-        given.map_or_else(|| project.strip_prefix(".").unwrap_or(project).join(FOLDER), PathBuf::from),
-    )
+    Archive::at(given.map_or_else(
+        || project.strip_prefix(".").unwrap_or(project).join(FOLDER),
+        PathBuf::from,
+    ))
 }
 
 impl Recording {
     /// Tries the folder now, before any time is spent on measuring.
     pub fn open(&self, project: &Path) -> Result<Option<Archive>, Error> {
-        let archive = self.record.then(|| archive(self.history.as_deref(), project));
+        let archive = self
+            .record
+            .then(|| archive(self.history.as_deref(), project));
         archive.iter().try_for_each(Archive::prepare)?;
         Ok(archive)
     }
@@ -121,7 +124,8 @@ impl Recording {
 /// Records a check that is about to end with `exit`.
 pub fn record(archive: &Archive, report: &Report, project: &Path, exit: Exit) -> Exit {
     let commit = report.conditions.facts.commit.as_deref();
-    if let Some(commit) = commit.filter(|_| git::head(project).as_deref() == commit && git::is_dirty(project))
+    if let Some(commit) =
+        commit.filter(|_| git::head(project).as_deref() == commit && git::is_dirty(project))
     {
         log::warn!(
             "the run is recorded as that of {}, though the working tree has changes",
@@ -136,16 +140,30 @@ pub fn record(archive: &Archive, report: &Report, project: &Path, exit: Exit) ->
 
 /// Gives the number of runs that are new.
 fn store(archive: &Archive, reports: &[Report], project: &Path) -> Result<usize, store::Error> {
-    let commits =
-        git::describe(project, reports.iter().filter_map(|report| report.conditions.facts.commit.as_deref()));
-    let times: HashMap<_, _> = commits.iter().map(|commit| (&commit.id, commit.time.as_str())).collect();
+    let commits = git::describe(
+        project,
+        reports
+            .iter()
+            .filter_map(|report| report.conditions.facts.commit.as_deref()),
+    );
+    let times: HashMap<_, _> = commits
+        .iter()
+        .map(|commit| (&commit.id, commit.time.as_str()))
+        .collect();
     let committed = |report: &Report| times.get(report.conditions.facts.commit.as_ref()?).copied();
-    reports.iter().map(|report| archive.add(report, committed(report)).map(usize::from)).sum()
+    reports
+        .iter()
+        .map(|report| archive.add(report, committed(report)).map(usize::from))
+        .sum()
 }
 
 fn with_problems(exit: Exit, problems: &[String]) -> Exit {
     problems.iter().for_each(|problem| log::error!("{problem}"));
-    if problems.is_empty() { exit } else { exit.after_loss() }
+    if problems.is_empty() {
+        exit
+    } else {
+        exit.after_loss()
+    }
 }
 
 impl Rows {
@@ -168,7 +186,10 @@ impl Rows {
         } else {
             "check --filter, --subtype and --commits"
         };
-        format!("{} holds no valid figure to show; {cure}", archive.dir().display())
+        format!(
+            "{} holds no valid figure to show; {cure}",
+            archive.dir().display()
+        )
     }
 }
 
@@ -180,11 +201,14 @@ impl Remote {
         work: impl FnOnce(Branch) -> Result<T, store::Error>,
     ) -> Result<T, Error> {
         git::top(project)?;
-        work(Branch { repository: project, remote: &self.remote, name: &self.branch }).map_err(|error| {
-            match error {
-                store::Error::Git(cause) => Error::Broken(cause),
-                other => other.into(),
-            }
+        work(Branch {
+            repository: project,
+            remote: &self.remote,
+            name: &self.branch,
+        })
+        .map_err(|error| match error {
+            store::Error::Git(cause) => Error::Broken(cause),
+            other => other.into(),
         })
     }
 }
@@ -197,8 +221,13 @@ pub fn run(args: &Args) -> Result<Exit, Error> {
         .filter(|dir| *dir != Path::new(""))
         .unwrap_or(Path::new("."));
     let archive = archive(args.history.as_deref(), project);
-    let Some(command) = &args.command else { return show(args, &archive, project) };
-    if args.rows != Rows::default() || args.max_drift.is_some() || args.json.is_some() || args.html.is_some()
+    let Some(command) = &args.command else {
+        return show(args, &archive, project);
+    };
+    if args.rows != Rows::default()
+        || args.max_drift.is_some()
+        || args.json.is_some()
+        || args.html.is_some()
     {
         return Err(Error::Usage(
             "only --config and --history can come before a subcommand of `history`".into(),
@@ -208,13 +237,23 @@ pub fn run(args: &Args) -> Result<Exit, Error> {
         Command::Add { reports, commit } => add(&archive, reports, commit.as_deref(), project)?,
         Command::Push(remote) => {
             let (pushed, problems) = remote.with(project, |branch| branch.push(&archive))?;
-            (format!("Pushed {} to {}.", count(pushed, "run"), remote.branch), problems)
+            (
+                format!("Pushed {} to {}.", count(pushed, "run"), remote.branch),
+                problems,
+            )
         }
         Command::Pull(remote) => match remote.with(project, |branch| branch.pull(&archive))? {
-            Some(pulled) => (format!("Pulled {} from {}.", count(pulled, "run"), remote.branch), Vec::new()),
-            None => {
-                (format!("There is no branch {} yet; `history push` makes it.", remote.branch), Vec::new())
-            }
+            Some(pulled) => (
+                format!("Pulled {} from {}.", count(pulled, "run"), remote.branch),
+                Vec::new(),
+            ),
+            None => (
+                format!(
+                    "There is no branch {} yet; `history push` makes it.",
+                    remote.branch
+                ),
+                Vec::new(),
+            ),
         },
         Command::Export { path, rows } => return export(&archive, path, rows, project),
     };
@@ -228,20 +267,29 @@ fn add(
     commit: Option<&str>,
     project: &Path,
 ) -> Result<(String, Vec<String>), Error> {
-    let commit = commit.map(|revision| git::resolve(project, revision)).transpose()?;
+    let commit = commit
+        .map(|revision| git::resolve(project, revision))
+        .transpose()?;
     archive.prepare()?;
     let add_one = |path: &PathBuf| {
         let (mut reports, _) = merge::read_one(path)?;
-        for own in reports.iter_mut().map(|report| &mut report.conditions.facts.commit) {
+        for own in reports
+            .iter_mut()
+            .map(|report| &mut report.conditions.facts.commit)
+        {
             *own = commit.clone().or(own.take());
         }
-        let unplaced = reports.iter().filter(|report| report.conditions.facts.commit.is_none()).count();
-        let new =
-            store(archive, &reports, project).map_err(|error| format!("{}: {error}", path.display()))?;
+        let unplaced = reports
+            .iter()
+            .filter(|report| report.conditions.facts.commit.is_none())
+            .count();
+        let new = store(archive, &reports, project)
+            .map_err(|error| format!("{}: {error}", path.display()))?;
         Ok([reports.len(), new, unplaced])
     };
-    let (counts, problems): (Vec<_>, Vec<String>) =
-        paths.par_iter().partition_map(|path| add_one(path).map_or_else(Either::Right, Either::Left));
+    let (counts, problems): (Vec<_>, Vec<String>) = paths
+        .par_iter()
+        .partition_map(|path| add_one(path).map_or_else(Either::Right, Either::Left));
     let [all, new, unplaced]: [usize; 3] =
         std::array::from_fn(|index| counts.iter().map(|counts| counts[index]).sum());
     if unplaced > 0 {
@@ -250,8 +298,19 @@ fn add(
             "no commit is known for {runs}, which will go by the time of measuring; --commit gives one"
         );
     }
-    let known = if all > new { format!("; {} there already", all - new) } else { String::new() };
-    Ok((format!("Recorded {} in {}{known}.", count(new, "run"), archive.dir().display()), problems))
+    let known = if all > new {
+        format!("; {} there already", all - new)
+    } else {
+        String::new()
+    };
+    Ok((
+        format!(
+            "Recorded {} in {}{known}.",
+            count(new, "run"),
+            archive.dir().display()
+        ),
+        problems,
+    ))
 }
 
 fn export(archive: &Archive, path: &Path, rows: &Rows, project: &Path) -> Result<Exit, Error> {
@@ -261,24 +320,43 @@ fn export(archive: &Archive, path: &Path, rows: &Rows, project: &Path) -> Result
         let (count, unreadable) = archive.export(&wanted, out)?;
         problems = unreadable;
         // As an error, it leaves an earlier export as it is.
-        if count == 0 { Err(std::io::Error::other(rows.nothing_in(archive))) } else { Ok(()) }
+        if count == 0 {
+            Err(std::io::Error::other(rows.nothing_in(archive)))
+        } else {
+            Ok(())
+        }
     });
     problems.extend(written.err().map(|error| format!("cannot export: {error}")));
     Ok(with_problems(Exit::Success, &problems))
 }
 
 fn show(args: &Args, archive: &Archive, project: &Path) -> Result<Exit, Error> {
-    let outputs = Outputs::open(&[(&args.json, render::trends::json), (&args.html, render::html::trends)])?;
+    let outputs = Outputs::open(&[
+        (&args.json, render::trends::json),
+        (&args.html, render::html::trends),
+    ])?;
     let (mut history, mut problems) = archive.load(&args.rows.wanted(project)?)?;
     let strays = if args.rows.commits.is_none() {
         git::strays(project, history.commits())
     } else {
         Default::default()
     };
-    let dropped = history.drop_runs(|run| run.commit.as_ref().is_some_and(|commit| strays.contains(commit)));
-    problems.extend(history.tracks.is_empty().then(|| args.rows.nothing_in(archive)));
+    let dropped = history.drop_runs(|run| {
+        run.commit
+            .as_ref()
+            .is_some_and(|commit| strays.contains(commit))
+    });
+    problems.extend(
+        history
+            .tracks
+            .is_empty()
+            .then(|| args.rows.nothing_in(archive)),
+    );
     let lineage = git::lineage(project, history.commits());
-    let mut trends = Trends { problems, ..gate::trends(history, &lineage, args.max_drift) };
+    let mut trends = Trends {
+        problems,
+        ..gate::trends(history, &lineage, args.max_drift)
+    };
     if dropped > 0 {
         trends.warnings.push(format!(
             "left out {} of other branches; --commits BRANCH shows those",
@@ -286,8 +364,15 @@ fn show(args: &Args, archive: &Archive, project: &Path) -> Result<Exit, Error> {
         ));
     }
 
-    let exit =
-        if trends.trends.iter().any(|trend| trend.over_budget) { Exit::Regression } else { Exit::Success };
-    let exit = if trends.problems.is_empty() { exit } else { exit.after_loss() };
+    let exit = if trends.trends.iter().any(|trend| trend.over_budget) {
+        Exit::Regression
+    } else {
+        Exit::Success
+    };
+    let exit = if trends.problems.is_empty() {
+        exit
+    } else {
+        exit.after_loss()
+    };
     Ok(outputs.finish(&trends, &render::trends::render(&trends), exit))
 }

@@ -10,8 +10,14 @@ use crate::config;
 
 /// This repository's own workflows, which take the Action from their checkout.
 const WORKFLOWS: [(&str, &str); 2] = [
-    (".github/workflows/perf-gate.yml", include_str!("../../.github/workflows/perf-gate.yml")),
-    (".github/workflows/perf-gate-bot.yml", include_str!("../../.github/workflows/perf-gate-bot.yml")),
+    (
+        ".github/workflows/perf-gate.yml",
+        include_str!("../../.github/workflows/perf-gate.yml"),
+    ),
+    (
+        ".github/workflows/perf-gate-bot.yml",
+        include_str!("../../.github/workflows/perf-gate-bot.yml"),
+    ),
 ];
 
 /// A release knows where it was published. Any other build cannot, and must not guess a stranger's repository.
@@ -40,11 +46,17 @@ pub struct Args {
 
 fn action(text: &str) -> Result<(String, String), &'static str> {
     let plain = |part: &str| {
-        !part.is_empty() && part.chars().all(|c| c.is_ascii_alphanumeric() || "_-./".contains(c))
+        !part.is_empty()
+            && part
+                .chars()
+                .all(|c| c.is_ascii_alphanumeric() || "_-./".contains(c))
     };
-    let parts =
-        text.split_once('@').filter(|(home, version)| plain(home) && plain(version) && home.contains('/'));
-    parts.map(|(home, version)| (home.into(), version.into())).ok_or("write it as OWNER/REPO@REF")
+    let parts = text
+        .split_once('@')
+        .filter(|(home, version)| plain(home) && plain(version) && home.contains('/'));
+    parts
+        .map(|(home, version)| (home.into(), version.into()))
+        .ok_or("write it as OWNER/REPO@REF")
 }
 
 pub fn run(args: &Args) -> Result<Exit, Error> {
@@ -57,7 +69,9 @@ pub fn run(args: &Args) -> Result<Exit, Error> {
         return Err(exists(Path::new(path)));
     }
     match config::load(&args.config) {
-        Err(config::Error::Absent(_)) => create(&args.config, &format!("{}{STAGE}", config::STARTER))?,
+        Err(config::Error::Absent(_)) => {
+            create(&args.config, &format!("{}{STAGE}", config::STARTER))?
+        }
         plan => {
             if plan?.stages.is_empty() {
                 console::print(&format!(
@@ -67,16 +81,25 @@ pub fn run(args: &Args) -> Result<Exit, Error> {
             }
         }
     }
-    let release = (HOME.unwrap_or(PLACEHOLDER).into(), concat!("v", env!("CARGO_PKG_VERSION")).into());
+    let release = (
+        HOME.unwrap_or(PLACEHOLDER).into(),
+        concat!("v", env!("CARGO_PKG_VERSION")).into(),
+    );
     let (home, version) = args.action.clone().unwrap_or(release);
     let config = serde_json::json!(args.config.to_string_lossy());
     let branch = serde_json::json!(crate::store::git::default_branch(Path::new(".")));
     for (path, own) in WORKFLOWS {
         let text = own
-            .replace("uses: ./setup\n", &format!("uses: {home}/setup@{version}\n"))
+            .replace(
+                "uses: ./setup\n",
+                &format!("uses: {home}/setup@{version}\n"),
+            )
             .replace("uses: ./\n", &format!("uses: {home}@{version}\n"))
             .replace("branches: [main]", &format!("branches: [{branch}]"))
-            .replace("PERF_GATE_CONFIG: perf-gate.toml", &format!("PERF_GATE_CONFIG: {config}"));
+            .replace(
+                "PERF_GATE_CONFIG: perf-gate.toml",
+                &format!("PERF_GATE_CONFIG: {config}"),
+            );
         create(Path::new(path), &text)?;
     }
     if home == PLACEHOLDER {
@@ -91,7 +114,10 @@ pub fn run(args: &Args) -> Result<Exit, Error> {
 }
 
 fn exists(path: &Path) -> Error {
-    Error::Usage(format!("{} exists already, and is left as it is", path.display()))
+    Error::Usage(format!(
+        "{} exists already, and is left as it is",
+        path.display()
+    ))
 }
 
 fn create(path: &Path, text: &str) -> Result<(), Error> {
@@ -99,8 +125,13 @@ fn create(path: &Path, text: &str) -> Result<(), Error> {
         ErrorKind::AlreadyExists => exists(path),
         _ => Error::Usage(format!("cannot write {}: {error}", path.display())),
     };
-    path.parent().map_or(Ok(()), fs::create_dir_all).map_err(failed)?;
-    if let Err(error) = File::create_new(path).map_err(failed)?.write_all(text.as_bytes()) {
+    path.parent()
+        .map_or(Ok(()), fs::create_dir_all)
+        .map_err(failed)?;
+    if let Err(error) = File::create_new(path)
+        .map_err(failed)?
+        .write_all(text.as_bytes())
+    {
         fs::remove_file(path).ok();
         return Err(failed(error));
     }

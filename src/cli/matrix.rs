@@ -22,6 +22,12 @@ pub struct Args {
 pub fn run(args: &Args) -> Result<Exit, Error> {
     let jobs = args.pipeline.jobs(&config::load(&args.config)?)?;
     // On one line, as a step's output must be.
-    let outputs = Outputs::open(&[(&args.json, |matrix: &serde_json::Value| format!("{matrix}\n"))])?;
-    Ok(outputs.sparing([&args.config])?.finish(&serde_json::json!({ "include": jobs }), "", Exit::Success))
+    let outputs = Outputs::open(&[(&args.json, |matrix: &serde_json::Value| {
+        format!("{matrix}\n")
+    })])?;
+    Ok(outputs.sparing([&args.config])?.finish(
+        &serde_json::json!({ "include": jobs }),
+        "",
+        Exit::Success,
+    ))
 }

@@ -28,7 +28,11 @@ pub struct Args {
 pub fn run(args: &Args) -> Result<Exit, Error> {
     let outputs = Outputs::of_fleet(&args.documents)?.sparing(&args.reports)?;
     let usual = args.pipeline == Pipeline::default();
-    let required = match config::load(args.config.as_deref().unwrap_or(Path::new(config::FILE_NAME))) {
+    let required = match config::load(
+        args.config
+            .as_deref()
+            .unwrap_or(Path::new(config::FILE_NAME)),
+    ) {
         _ if args.no_stages => Vec::new(),
         Err(config::Error::Absent(_)) if usual && args.config.is_none() => Vec::new(),
         Ok(plan) if usual && plan.stages.iter().all(|stage| stage.post_merge) => Vec::new(),
@@ -39,7 +43,11 @@ pub fn run(args: &Args) -> Result<Exit, Error> {
         log::warn!("no report names a stage; give each check --stage, or merge with --no-stages");
     }
     let fleet = gate::merge(reports, &required, problems);
-    Ok(outputs.finish(&fleet, &render::fleet::render(&fleet), Exit::of(fleet.outcome, &Cancel::default())))
+    Ok(outputs.finish(
+        &fleet,
+        &render::fleet::render(&fleet),
+        Exit::of(fleet.outcome, &Cancel::default()),
+    ))
 }
 
 /// The reports in some files, and what is wrong with the other files.
@@ -60,6 +68,7 @@ pub fn read(paths: &[PathBuf]) -> (Vec<Report>, Vec<String>) {
 /// The reports in one file, and the problems that the merge met which wrote it.
 pub fn read_one(path: &Path) -> Result<(Vec<Report>, Vec<String>), String> {
     let bytes = read_result(path).map_err(|error| error.to_string());
-    let saved = bytes.and_then(|bytes| formats::report::saved(&bytes).map_err(|error| error.to_string()));
+    let saved =
+        bytes.and_then(|bytes| formats::report::saved(&bytes).map_err(|error| error.to_string()));
     saved.map_err(|cause| format!("{}: {cause}", path.display()))
 }

@@ -45,7 +45,12 @@ fn is_special(path: &Path) -> bool {
 impl<'a> Outputs<'a, Report> {
     /// The documents of a check.
     pub fn of_report(
-        Documents { json, markdown, junit, html }: &'a Documents,
+        Documents {
+            json,
+            markdown,
+            junit,
+            html,
+        }: &'a Documents,
         bmf: &'a Option<PathBuf>,
     ) -> Result<Self, Error> {
         Self::open(&[
@@ -60,7 +65,14 @@ impl<'a> Outputs<'a, Report> {
 
 impl<'a> Outputs<'a, Fleet> {
     /// The documents of a fleet.
-    pub fn of_fleet(Documents { json, markdown, junit, html }: &'a Documents) -> Result<Self, Error> {
+    pub fn of_fleet(
+        Documents {
+            json,
+            markdown,
+            junit,
+            html,
+        }: &'a Documents,
+    ) -> Result<Self, Error> {
         Self::open(&[
             (json, render::fleet::json),
             (markdown, render::markdown::fleet),
@@ -74,9 +86,15 @@ impl<'a, T> Outputs<'a, T> {
     /// Tries each destination now, before any time is spent on measuring.
     pub fn open(requests: &[(&'a Option<PathBuf>, Render<T>)]) -> Result<Self, Error> {
         let mut outputs = Self(Vec::new());
-        for (path, render) in requests.iter().filter_map(|(path, render)| Some((path.as_deref()?, *render))) {
+        for (path, render) in requests
+            .iter()
+            .filter_map(|(path, render)| Some((path.as_deref()?, *render)))
+        {
             if outputs.0.iter().any(|(taken, _)| *taken == path) {
-                return Err(Error::Usage(format!("two documents cannot both go to {}", path.display())));
+                return Err(Error::Usage(format!(
+                    "two documents cannot both go to {}",
+                    path.display()
+                )));
             }
             probe(path)?;
             outputs.0.push((path, render));
@@ -86,14 +104,21 @@ impl<'a, T> Outputs<'a, T> {
 
     /// Refuses to write over an input.
     pub fn sparing<'p>(self, inputs: impl IntoIterator<Item = &'p PathBuf>) -> Result<Self, Error> {
-        let targets: Vec<_> = self.0.iter().filter_map(|(path, _)| path.canonicalize().ok()).collect();
+        let targets: Vec<_> = self
+            .0
+            .iter()
+            .filter_map(|(path, _)| path.canonicalize().ok())
+            .collect();
         let is_target = |input: &&PathBuf| {
-            input.canonicalize().is_ok_and(|real| real.is_file() && targets.contains(&real))
+            input
+                .canonicalize()
+                .is_ok_and(|real| real.is_file() && targets.contains(&real))
         };
         match inputs.into_iter().find(is_target) {
-            Some(input) => {
-                Err(Error::Usage(format!("{} is an input, and will not be overwritten", input.display())))
-            }
+            Some(input) => Err(Error::Usage(format!(
+                "{} is an input, and will not be overwritten",
+                input.display()
+            ))),
             None => Ok(self),
         }
     }
@@ -106,8 +131,11 @@ impl<'a, T> Outputs<'a, T> {
                 exit = exit.after_loss();
             }
         }
-        let print =
-            if self.0.iter().any(|(path, _)| is_stdout(path)) { console::eprint } else { console::print };
+        let print = if self.0.iter().any(|(path, _)| is_stdout(path)) {
+            console::eprint
+        } else {
+            console::print
+        };
         print(for_people);
         exit
     }
@@ -118,7 +146,9 @@ pub fn probe(path: &Path) -> Result<(), Error> {
     let tried = match path.parent() {
         _ if path.is_dir() => Err(io::ErrorKind::IsADirectory.into()),
         _ if is_stdout(path) || is_special(path) => Ok(()),
-        dir => dir.map_or(Ok(()), std::fs::create_dir_all).and_then(|()| Staged::new(path, b"").map(drop)),
+        dir => dir
+            .map_or(Ok(()), std::fs::create_dir_all)
+            .and_then(|()| Staged::new(path, b"").map(drop)),
     };
     tried.map_err(|error| Error::Usage(format!("cannot write {}: {error}", path.display())))
 }
@@ -128,7 +158,13 @@ pub fn write(path: &Path, fill: impl FnOnce(&mut dyn Write) -> io::Result<()>) -
     if is_stdout(path) {
         let written = fill(&mut io::stdout().lock()).and_then(|()| io::stdout().flush());
         // A reader that has seen enough, such as `head`, has lost nothing.
-        written.or_else(|error| if error.kind() == io::ErrorKind::BrokenPipe { Ok(()) } else { Err(error) })
+        written.or_else(|error| {
+            if error.kind() == io::ErrorKind::BrokenPipe {
+                Ok(())
+            } else {
+                Err(error)
+            }
+        })
     } else if is_special(path) {
         fill(&mut File::create(path)?)
     } else {

@@ -42,11 +42,21 @@ impl<'a> Project<'a> {
             console::be_verbose();
         }
         let optional = args.rig.config.is_none() && (runs_nothing || !args.results.is_empty());
-        if let Some(flag) = args.reading_flags().first().filter(|_| args.results.is_empty()) {
-            return Err(Error::Usage(format!("{flag} is for --results; a [[benchmark]] has a key for it")));
-        }
-        let mut plan = match config::load(args.rig.config.as_deref().unwrap_or(Path::new(config::FILE_NAME)))
+        if let Some(flag) = args
+            .reading_flags()
+            .first()
+            .filter(|_| args.results.is_empty())
         {
+            return Err(Error::Usage(format!(
+                "{flag} is for --results; a [[benchmark]] has a key for it"
+            )));
+        }
+        let mut plan = match config::load(
+            args.rig
+                .config
+                .as_deref()
+                .unwrap_or(Path::new(config::FILE_NAME)),
+        ) {
             Err(config::Error::Absent(_)) if optional => Plan::empty(".".into()),
             other => other?,
         };
@@ -55,13 +65,22 @@ impl<'a> Project<'a> {
                 reader.all_metrics = args.reader.all_metrics;
             }
         }
-        let beside_config = || plan.dir.strip_prefix(".").unwrap_or(&plan.dir).join("baselines");
+        let beside_config = || {
+            plan.dir
+                .strip_prefix(".")
+                .unwrap_or(&plan.dir)
+                .join("baselines")
+        };
         Ok(Self {
             args,
             permission: device::permission()?,
             selection: Selection::new(args.rig.filter.clone(), args.rig.tag.clone())?,
             baselines_dir: args.rig.baselines.clone().unwrap_or_else(beside_config),
-            logs: args.rig.logs.clone().unwrap_or_else(|| plan.dir.join(".perf-gate/logs")),
+            logs: args
+                .rig
+                .logs
+                .clone()
+                .unwrap_or_else(|| plan.dir.join(".perf-gate/logs")),
             building: Building::Always,
             cancel: Cancel::default(),
             plan,
@@ -82,7 +101,9 @@ impl<'a> Project<'a> {
     /// Makes the folder of logs, or says why it cannot be used.
     pub fn logs(&self) -> Option<PathBuf> {
         let usable = store::ignored_folder(&self.logs);
-        usable.map_err(|error| log::warn!("no logs are kept in {}: {error}", self.logs.display())).ok()?;
+        usable
+            .map_err(|error| log::warn!("no logs are kept in {}: {error}", self.logs.display()))
+            .ok()?;
         Some(self.logs.clone())
     }
 
@@ -97,7 +118,8 @@ impl<'a> Project<'a> {
     pub fn run(&self, base: Option<BaseSetup>, mut schedule: Schedule) -> Result<Run, Error> {
         if !self.args.results.is_empty() {
             let mut run = results::read(self.args)?;
-            run.readings.retain(|id| self.selection.includes(id, &self.plan));
+            run.readings
+                .retain(|id| self.selection.includes(id, &self.plan));
             return Ok(run);
         }
         let (device, mut run) = this_machine(&self.args.rig);
@@ -105,7 +127,12 @@ impl<'a> Project<'a> {
         let Some(device) = device else { return Ok(run) };
         let (mode, sm) = self.plan.clocks.resolve(run.subtype.as_ref());
         let mut devices = vec![device];
-        if self.selection.entries(&self.plan).iter().any(|entry| entry.gpus.is_some()) {
+        if self
+            .selection
+            .entries(&self.plan)
+            .iter()
+            .any(|entry| entry.gpus.is_some())
+        {
             match device::beside(&devices[0]) {
                 Ok(others) => devices.extend(others),
                 Err(fault) => run.conditions.faults.push(fault.to_string()),
@@ -158,14 +185,24 @@ impl<'a> Project<'a> {
 
 /// A run on this machine with nothing measured yet. Without a device, the run says why.
 pub fn this_machine(args: &RigArgs) -> (Option<Device>, Run) {
-    let mut run = Run { subtype: args.subtype.clone(), ..Run::default() };
-    let found =
-        device::select(args.device.as_deref()).map_err(|error| error.to_string()).and_then(|device| {
+    let mut run = Run {
+        subtype: args.subtype.clone(),
+        ..Run::default()
+    };
+    let found = device::select(args.device.as_deref())
+        .map_err(|error| error.to_string())
+        .and_then(|device| {
             run.conditions = device.conditions.clone();
             let own = device.subtype.as_ref().map(|(subtype, _)| subtype.clone());
-            let unnamed = "neither a PCI ID nor its name says which product this GPU is; give --subtype";
+            let unnamed =
+                "neither a PCI ID nor its name says which product this GPU is; give --subtype";
             run.subtype = Some(run.subtype.take().or(own).ok_or(unnamed)?);
             Ok(device)
         });
-    (found.map_err(|fault| run.conditions.faults.push(fault)).ok(), run)
+    (
+        found
+            .map_err(|fault| run.conditions.faults.push(fault))
+            .ok(),
+        run,
+    )
 }

@@ -13,7 +13,12 @@ use crate::{gate, render};
 #[derive(clap::Args)]
 pub struct Args {
     /// Process runs of each benchmark
-    #[arg(long, value_name = "N", default_value = "5", conflicts_with = "results")]
+    #[arg(
+        long,
+        value_name = "N",
+        default_value = "5",
+        conflicts_with = "results"
+    )]
     runs: NonZeroUsize,
     /// Pool this card with those already recorded, replacing its own earlier figures
     #[arg(long, conflicts_with = "any_subtype")]
@@ -46,7 +51,9 @@ pub fn run(args: &Args) -> Result<Exit, Error> {
     if !args.dry_run {
         Writer::probe(dir)?;
     }
-    let run = measures.then(|| project.run(None, Schedule::Fixed(args.runs.get()))).transpose()?;
+    let run = measures
+        .then(|| project.run(None, Schedule::Fixed(args.runs.get())))
+        .transpose()?;
     if let Some(exit) = run.as_ref().and_then(|run| refusal(run, &project)) {
         log::info!("no baseline was written");
         return Ok(exit);
@@ -64,12 +71,19 @@ pub fn run(args: &Args) -> Result<Exit, Error> {
 
     console::print(&render::rebaseline::render(&revisions));
     let verb = if args.dry_run { "Would write" } else { "Wrote" };
-    edits.iter().for_each(|edit| console::print(&format!("{verb} {}\n", edit.path.display())));
-    let any = |wanted: fn(&Action) -> bool| revisions.iter().any(|revision| wanted(&revision.action));
+    edits
+        .iter()
+        .for_each(|edit| console::print(&format!("{verb} {}\n", edit.path.display())));
+    let any =
+        |wanted: fn(&Action) -> bool| revisions.iter().any(|revision| wanted(&revision.action));
     if any(|action| matches!(action, Action::Refused(_))) {
-        return Err(Error::Broken("what failed was not written; fix it and rebaseline again".into()));
+        return Err(Error::Broken(
+            "what failed was not written; fix it and rebaseline again".into(),
+        ));
     } else if !any(|action| !matches!(action, Action::Skipped(_))) {
-        return Err(Error::Broken("nothing was measured; check --filter and --tag".into()));
+        return Err(Error::Broken(
+            "nothing was measured; check --filter and --tag".into(),
+        ));
     } else if edits.is_empty() {
         console::print("The baselines are up to date.\n");
     }
@@ -78,8 +92,14 @@ pub fn run(args: &Args) -> Result<Exit, Error> {
 
 /// Says why nothing of a run may be stored, if that is so.
 fn refusal(run: &Run, project: &Project) -> Option<Exit> {
-    run.warnings.iter().for_each(|warning| log::warn!("{warning}"));
-    run.conditions.faults.iter().chain(&run.unreadable).for_each(|problem| log::error!("{problem}"));
+    run.warnings
+        .iter()
+        .for_each(|warning| log::warn!("{warning}"));
+    run.conditions
+        .faults
+        .iter()
+        .chain(&run.unreadable)
+        .for_each(|problem| log::error!("{problem}"));
     let unfit = (!run.conditions.faults.is_empty()).then_some(Exit::Unfit);
     project
         .cancel
@@ -98,8 +118,10 @@ fn revise(
 ) -> Result<(Vec<BaselineSet>, Vec<Revision>), Error> {
     let policy = gate::Policy::new(&project.plan, &project.selection);
     // Where nothing ran at all, only a filter shows that the user means these entries to go.
-    let sure = run.is_some_and(|run| !run.readings.is_empty()) || !args.project.selection_flags().is_empty();
-    let prunable = |id: &MetricId| args.prune && sure && project.selection.includes(id, &project.plan);
+    let sure = run.is_some_and(|run| !run.readings.is_empty())
+        || !args.project.selection_flags().is_empty();
+    let prunable =
+        |id: &MetricId| args.prune && sure && project.selection.includes(id, &project.plan);
     let update = Update {
         any_subtype: args.any_subtype,
         add: args.add,
@@ -110,24 +132,36 @@ fn revise(
     let (updated, mut revisions) = run.map(|run| update.apply(&baselines, run)).unzip();
     let mut sets = baselines.into_sets();
     for set in sets.iter().filter(|_| args.any_subtype) {
-        let shadowed = revisions.iter().flatten().find(|revision| set.entries.contains_key(&revision.id));
+        let shadowed = revisions
+            .iter()
+            .flatten()
+            .find(|revision| set.entries.contains_key(&revision.id));
         if let Some((subtype, revision)) = set.subtype.as_ref().zip(shadowed) {
-            log::warn!("{subtype} has baselines of its own, such as `{}`, and keeps to them", revision.id);
+            log::warn!(
+                "{subtype} has baselines of its own, such as `{}`, and keeps to them",
+                revision.id
+            );
         }
     }
     if let Some((updated, run)) = updated.zip(run) {
         for revision in revisions.iter_mut().flatten() {
-            let entry =
-                updated.entries.get(&revision.id).filter(|_| !matches!(revision.action, Action::Refused(_)));
-            revision.reach =
-                entry.and_then(|entry| gate::reach(&policy, run, updated.entries.len(), &revision.id, entry));
+            let entry = updated
+                .entries
+                .get(&revision.id)
+                .filter(|_| !matches!(revision.action, Action::Refused(_)));
+            revision.reach = entry.and_then(|entry| {
+                gate::reach(&policy, run, updated.entries.len(), &revision.id, entry)
+            });
         }
         sets.retain(|set| set.subtype != updated.subtype);
         sets.push(updated);
     }
     for card in &args.drop_card {
-        let dropped =
-            sets.iter_mut().map(|set| store::drop_card(set, card)).collect::<Result<Vec<_>, _>>()?.concat();
+        let dropped = sets
+            .iter_mut()
+            .map(|set| store::drop_card(set, card))
+            .collect::<Result<Vec<_>, _>>()?
+            .concat();
         if dropped.is_empty() {
             return Err(Error::Usage(format!(
                 "no baseline has a card `{card}`; each file lists its own under `cards`"

@@ -14,26 +14,46 @@ const UNNAMED: &str = "default";
 
 /// Reads the files, each as one process run, or as the runs that a saved report holds.
 pub fn read(args: &Args) -> Result<Run, Error> {
-    let mut run = Run { subtype: args.rig.subtype.clone(), ..Run::default() };
+    let mut run = Run {
+        subtype: args.rig.subtype.clone(),
+        ..Run::default()
+    };
     let mut recorded: Option<Conditions> = None;
     let mut counts = Vec::new();
     for path in &args.results {
-        let Results { readings, subtype, conditions, unreadable, warnings } =
-            match read_one(path, &args.reader, args.rig.device.as_deref()) {
-                Ok(results) => results,
-                Err(problem) => {
-                    run.unreadable.push(problem);
-                    continue;
-                }
-            };
+        let Results {
+            readings,
+            subtype,
+            conditions,
+            unreadable,
+            warnings,
+        } = match read_one(path, &args.reader, args.rig.device.as_deref()) {
+            Ok(results) => results,
+            Err(problem) => {
+                run.unreadable.push(problem);
+                continue;
+            }
+        };
         run.unreadable.extend(unreadable);
         run.warnings.extend(warnings);
         let vague = |name| {
-            Error::Usage(format!("{} names {name}, which is no one subtype; give --subtype", path.display()))
+            Error::Usage(format!(
+                "{} names {name}, which is no one subtype; give --subtype",
+                path.display()
+            ))
         };
-        match (&run.subtype, subtype.filter(|_| args.rig.subtype.is_none()).transpose().map_err(vague)?) {
+        match (
+            &run.subtype,
+            subtype
+                .filter(|_| args.rig.subtype.is_none())
+                .transpose()
+                .map_err(vague)?,
+        ) {
             (Some(earlier), Some(this)) if *earlier != this => {
-                return Err(unlike(path, format!("is from {this}, and an earlier file from {earlier}")));
+                return Err(unlike(
+                    path,
+                    format!("is from {this}, and an earlier file from {earlier}"),
+                ));
             }
             (_, this) => run.subtype = run.subtype.or(this),
         }
@@ -47,7 +67,8 @@ pub fn read(args: &Args) -> Result<Run, Error> {
     if counts.iter().any(|count| *count != run.readings.len())
         && counts.iter().sum::<usize>() != run.readings.len()
     {
-        run.warnings.insert("some metrics are in only some of the result files".into());
+        run.warnings
+            .insert("some metrics are in only some of the result files".into());
     }
     run.readings.drop_tainted();
     if run.subtype.is_none() {
@@ -63,16 +84,25 @@ pub fn read_one(path: &Path, reader: &Reader, device: Option<&str>) -> Result<Re
     let placed = |text: String| format!("{}: {text}", path.display());
     let results = files::read(path, reader, device).map_err(placed)?;
     let warnings = results.warnings.into_iter().map(placed).collect();
-    Ok(Results { readings: results.readings.named(UNNAMED), warnings, ..results })
+    Ok(Results {
+        readings: results.readings.named(UNNAMED),
+        warnings,
+        ..results
+    })
 }
 
 fn unlike(path: &Path, how: String) -> Error {
-    Error::Usage(format!("{} {how}; they cannot be runs of one measurement", path.display()))
+    Error::Usage(format!(
+        "{} {how}; they cannot be runs of one measurement",
+        path.display()
+    ))
 }
 
 /// What holds for the runs of two files together.
 fn joined(earlier: Option<Conditions>, this: Conditions) -> Result<Conditions, String> {
-    let Some(mut all) = earlier else { return Ok(this) };
+    let Some(mut all) = earlier else {
+        return Ok(this);
+    };
     if !all.clocks.comparable(this.clocks) {
         return Err(format!(
             "has clocks {}, and an earlier file {}",

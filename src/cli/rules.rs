@@ -34,9 +34,15 @@ pub trait Tree {
         let baselines = self.folder(baselines)?.baselines();
         let dir = config.parent().unwrap_or(Path::new(""));
         if self.list(dir)?.iter().any(|path| path == config) {
-            return Ok(Some(Rules { plan: config::read(&self.read(config)?, config)?, baselines }));
+            return Ok(Some(Rules {
+                plan: config::read(&self.read(config)?, config)?,
+                baselines,
+            }));
         }
-        Ok((!baselines.sets().is_empty()).then(|| Rules { plan: Plan::empty(dir.into()), baselines }))
+        Ok((!baselines.sets().is_empty()).then(|| Rules {
+            plan: Plan::empty(dir.into()),
+            baselines,
+        }))
     }
 
     /// The same, but damage only warns, or no change could ever mend it.
@@ -72,23 +78,38 @@ impl Tree for Local {
 /// `path` as seen from `from`, if it lies within it. Its last parts need not exist.
 pub fn below(from: &Path, path: &Path) -> Option<PathBuf> {
     let path = std::path::absolute(path).ok()?;
-    let real = path
-        .ancestors()
-        .find_map(|part| Some(part.canonicalize().ok()?.join(path.strip_prefix(part).ok()?)))?;
+    let real = path.ancestors().find_map(|part| {
+        Some(
+            part.canonicalize()
+                .ok()?
+                .join(path.strip_prefix(part).ok()?),
+        )
+    })?;
     Some(real.strip_prefix(from.canonicalize().ok()?).ok()?.into())
 }
 
 impl Args {
     /// The rules that the project has in that commit, if one was named.
     pub fn load(&self, project: &Project) -> Result<Option<Rules>, Error> {
-        let Some(revision) = &self.thresholds_from else { return Ok(None) };
+        let Some(revision) = &self.thresholds_from else {
+            return Ok(None);
+        };
         let top = git::top(&project.plan.dir)?;
         let outside = |path: &Path| {
-            Error::Usage(format!("--thresholds-from: {} is outside the repository", path.display()))
+            Error::Usage(format!(
+                "--thresholds-from: {} is outside the repository",
+                path.display()
+            ))
         };
         let inner = |path: &Path| below(&top, path).ok_or_else(|| outside(path));
-        let (config, baselines) =
-            (inner(&project.plan.dir)?.join(project.config_name()), inner(&project.baselines_dir)?);
-        Local { commit: git::resolve(&top, revision)?, top }.rules_if_sound(&config, &baselines)
+        let (config, baselines) = (
+            inner(&project.plan.dir)?.join(project.config_name()),
+            inner(&project.baselines_dir)?,
+        );
+        Local {
+            commit: git::resolve(&top, revision)?,
+            top,
+        }
+        .rules_if_sound(&config, &baselines)
     }
 }

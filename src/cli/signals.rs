@@ -18,8 +18,14 @@ pub fn divert(cancel: &Cancel) {
 
 fn register(cancel: &Cancel) {
     // SAFETY: ignoring a signal runs no code. The old handler tells whether we run under `nohup`.
-    let under_nohup = matches!(unsafe { signal(Signal::SIGHUP, SigHandler::SigIgn) }, Ok(SigHandler::SigIgn));
-    for number in [SIGINT, SIGTERM, SIGQUIT].into_iter().chain((!under_nohup).then_some(SIGHUP)) {
+    let under_nohup = matches!(
+        unsafe { signal(Signal::SIGHUP, SigHandler::SigIgn) },
+        Ok(SigHandler::SigIgn)
+    );
+    for number in [SIGINT, SIGTERM, SIGQUIT]
+        .into_iter()
+        .chain((!under_nohup).then_some(SIGHUP))
+    {
         flag::register_usize(number, Arc::clone(&cancel.0), number as usize)
             .expect("these signals can be caught");
     }

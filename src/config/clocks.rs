@@ -34,14 +34,23 @@ impl TryFrom<Value> for RawSm {
             Value::String(word) if word.eq_ignore_ascii_case("base") => Ok(Self(SmClock::Base)),
             // Past this range it is GHz or kHz by mistake.
             Value::Integer(mhz @ 100..10_000) => Ok(Self(SmClock::Mhz(mhz as u32))),
-            other => Err(format!("`sm` is \"base\", or MHz as an integer such as 1410, not {other}")),
+            other => Err(format!(
+                "`sm` is \"base\", or MHz as an integer such as 1410, not {other}"
+            )),
         }
     }
 }
 
 impl From<RawClocks> for ClockPlan {
     fn from(raw: RawClocks) -> Self {
-        let exceptions = raw.subtype.into_iter().map(|(key, it)| (key, it.mode, it.sm.map(|sm| sm.0)));
-        Self { mode: raw.mode, sm: raw.sm.map(|sm| sm.0).unwrap_or_default(), subtypes: exceptions.collect() }
+        let exceptions = raw
+            .subtype
+            .into_iter()
+            .map(|(key, it)| (key, it.mode, it.sm.map(|sm| sm.0)));
+        Self {
+            mode: raw.mode,
+            sm: raw.sm.map(|sm| sm.0).unwrap_or_default(),
+            subtypes: exceptions.collect(),
+        }
     }
 }

@@ -21,7 +21,11 @@ struct Arithmetic;
 
 impl MakeOperators<f64> for Arithmetic {
     fn make<'a>() -> Vec<Operator<'a, f64>> {
-        let op = |apply, prio| BinOp { apply, prio, is_commutative: false };
+        let op = |apply, prio| BinOp {
+            apply,
+            prio,
+            is_commutative: false,
+        };
         vec![
             Operator::make_bin("^", op(f64::powf, 3)),
             Operator::make_bin("*", op(|a, b| a * b, 2)),
@@ -49,24 +53,39 @@ pub fn evaluate(value: &Value, point: &Point) -> Result<f64, String> {
     let number = match value {
         Value::Integer(integer) => *integer as f64,
         Value::Float(float) => *float,
-        Value::String(text) => calculate(text, point).map_err(|cause| format!("in {value}: {cause}"))?,
+        Value::String(text) => {
+            calculate(text, point).map_err(|cause| format!("in {value}: {cause}"))?
+        }
         other => return Err(format!("{other} is neither a number nor an expression")),
     };
-    if number.is_finite() { Ok(number) } else { Err(format!("{value} is {number}")) }
+    if number.is_finite() {
+        Ok(number)
+    } else {
+        Err(format!("{value} is {number}"))
+    }
 }
 
 fn calculate(text: &str, point: &Point) -> Result<f64, String> {
-    static WORD: LazyLock<Regex> = LazyLock::new(|| Regex::new(r"\b[A-Za-z_]\w*").expect("a valid regex"));
+    static WORD: LazyLock<Regex> =
+        LazyLock::new(|| Regex::new(r"\b[A-Za-z_]\w*").expect("a valid regex"));
     // In braces, an axis such as `max_len` is not taken for `max` and something after it.
     let braced = WORD.replace_all(text, |word: &Captures| match &word[0] {
         function if FUNCTIONS.contains(&function) => function.into(),
         axis => format!("{{{axis}}}"),
     });
-    let expression = FlatEx::<f64, Arithmetic>::parse(&braced).map_err(|error| error.to_string())?;
+    let expression =
+        FlatEx::<f64, Arithmetic>::parse(&braced).map_err(|error| error.to_string())?;
     let value = |name: &String| {
-        point.get(name.as_str()).copied().ok_or_else(|| unknown("axis", name, point.keys().copied()))
+        point
+            .get(name.as_str())
+            .copied()
+            .ok_or_else(|| unknown("axis", name, point.keys().copied()))
     };
-    let values = expression.var_names().iter().map(value).collect::<Result<Vec<_>, _>>()?;
+    let values = expression
+        .var_names()
+        .iter()
+        .map(value)
+        .collect::<Result<Vec<_>, _>>()?;
     expression.eval(&values).map_err(|error| error.to_string())
 }
 
@@ -75,7 +94,10 @@ mod tests {
     use super::*;
 
     fn at(text: &str) -> Result<f64, String> {
-        evaluate(&Value::String(text.into()), &Point::from([("n", 1000.0), ("e", 2.0), ("max_len", 8.0)]))
+        evaluate(
+            &Value::String(text.into()),
+            &Point::from([("n", 1000.0), ("e", 2.0), ("max_len", 8.0)]),
+        )
     }
 
     #[test]
@@ -95,7 +117,11 @@ mod tests {
 
     #[test]
     fn mistakes_are_named() {
-        assert!(at("maxlen * 2").unwrap_err().contains("did you mean `max_len`"));
+        assert!(
+            at("maxlen * 2")
+                .unwrap_err()
+                .contains("did you mean `max_len`")
+        );
         assert!(at("n / 0").unwrap_err().contains("inf"));
         assert!(at("ceil(n").is_err());
         assert!(at("").is_err());

@@ -66,14 +66,20 @@ pub fn expand(raw: Spanned<RawKernel>, gpus: Option<Gpus>) -> Result<Kernel, Mis
             let source = match file.extension().and_then(|extension| extension.to_str()) {
                 Some("cu") => KernelSource::Cuda(file),
                 Some("ptx" | "cubin") => KernelSource::Module(file),
-                _ => return Err(mistake(format!("{} is not a .cu, .ptx or .cubin file", file.display()))),
+                _ => {
+                    return Err(mistake(format!(
+                        "{} is not a .cu, .ptx or .cubin file",
+                        file.display()
+                    )));
+                }
             };
             kernel(source, raw, gpus, &mistake)
         }
         (None, Some(name)) => {
             let raw = builtin(&name, raw).map_err(mistake)?;
             // Most of its spans point into the table of built-ins, not into the user's file.
-            kernel(KernelSource::Builtin, raw, gpus, &mistake).map_err(|Mistake(_, cause)| mistake(cause))
+            kernel(KernelSource::Builtin, raw, gpus, &mistake)
+                .map_err(|Mistake(_, cause)| mistake(cause))
         }
         _ => Err(mistake("a kernel needs either `file` or `builtin`".into())),
     }
@@ -82,12 +88,15 @@ pub fn expand(raw: Spanned<RawKernel>, gpus: Option<Gpus>) -> Result<Kernel, Mis
 /// A built-in's own settings under the user's. Its arguments stay fixed, since its code trusts them.
 fn builtin(name: &str, user: RawKernel) -> Result<RawKernel, String> {
     let mut all: BTreeMap<String, RawKernel> =
-        toml::from_str(include_str!("../../kernels/builtins.toml")).expect("a test expands every built-in");
+        toml::from_str(include_str!("../../kernels/builtins.toml"))
+            .expect("a test expands every built-in");
     let Some(own) = all.remove(name) else {
         return Err(unknown("built-in", name, all.keys().map(String::as_str)));
     };
     if user.entry.as_ref().is_some_and(|entry| entry != name) || user.args.is_some() {
-        return Err(format!("the built-in `{name}` has its own `entry` and `args`"));
+        return Err(format!(
+            "the built-in `{name}` has its own `entry` and `args`"
+        ));
     }
     Ok(RawKernel {
         entry: Some(name.into()),
@@ -113,8 +122,10 @@ fn kernel(
     mistake: &dyn Fn(String) -> Mistake,
 ) -> Result<Kernel, Mistake> {
     let needs = |key: &str| mistake(format!("the kernel needs `{key}`"));
-    let shape =
-        (raw.grid.as_ref().ok_or_else(|| needs("grid"))?, raw.block.as_ref().ok_or_else(|| needs("block"))?);
+    let shape = (
+        raw.grid.as_ref().ok_or_else(|| needs("grid"))?,
+        raw.block.as_ref().ok_or_else(|| needs("block"))?,
+    );
     let entry = raw
         .entry
         .clone()
@@ -123,27 +134,40 @@ fn kernel(
     if !matches!(source, KernelSource::Cuda(_)) && raw.defines.len() + raw.include.len() > 0 {
         return Err(mistake("`defines` and `include` are for a .cu file".into()));
     } else if raw.graph && raw.cache == Some(Cache::Cold) {
-        return Err(mistake("the launches of a `graph` follow each other, so its cache is hot".into()));
+        return Err(mistake(
+            "the launches of a `graph` follow each other, so its cache is hot".into(),
+        ));
     }
     let points = match &raw.axes {
         Some(axes) => points(axes.get_ref()).map_err(|cause| Mistake::at(axes, cause))?,
         None => vec![Point::new()],
     };
-    let launches =
-        points.iter().map(|point| launch(&raw, shape, &label(point), point)).collect::<Result<_, _>>()?;
+    let launches = points
+        .iter()
+        .map(|point| launch(&raw, shape, &label(point), point))
+        .collect::<Result<_, _>>()?;
 
     let part = |axis: &str, cards: usize, point: &Point| {
         let (mut share, label) = (point.clone(), label(point));
-        match share.get_mut(axis).filter(|value| **value % cards as f64 == 0.0) {
+        match share
+            .get_mut(axis)
+            .filter(|value| **value % cards as f64 == 0.0)
+        {
             Some(value) => *value /= cards as f64,
             None => {
-                return Err(format!("`{axis}` cannot be split evenly between {cards} cards (at {label})"));
+                return Err(format!(
+                    "`{axis}` cannot be split evenly between {cards} cards (at {label})"
+                ));
             }
         }
         launch(&raw, shape, &label, &share).map_err(|Mistake(_, cause)| cause)
     };
-    let parts =
-        |axis, cards| points.iter().map(|point| part(axis, cards, point)).collect::<Result<Vec<_>, _>>();
+    let parts = |axis, cards| {
+        points
+            .iter()
+            .map(|point| part(axis, cards, point))
+            .collect::<Result<Vec<_>, _>>()
+    };
     let parts = match (raw.split.as_deref(), gpus) {
         (None, _) => BTreeMap::new(),
         (Some(axis), _) if !points[0].contains_key(axis) => {
@@ -153,9 +177,13 @@ fn kernel(
         (Some(axis), Some(Gpus::Exactly(cards))) => {
             [(cards, Ok(parts(axis, cards).map_err(mistake)?))].into()
         }
-        (Some(axis), Some(Gpus::All)) => (1..=MAX_PARTS).map(|cards| (cards, parts(axis, cards))).collect(),
+        (Some(axis), Some(Gpus::All)) => (1..=MAX_PARTS)
+            .map(|cards| (cards, parts(axis, cards)))
+            .collect(),
     };
-    let cache = raw.cache.unwrap_or(if raw.graph { Cache::Hot } else { Cache::Cold });
+    let cache = raw
+        .cache
+        .unwrap_or(if raw.graph { Cache::Hot } else { Cache::Cold });
     Ok(Kernel {
         source,
         entry,
@@ -169,7 +197,11 @@ fn kernel(
 }
 
 fn label(point: &Point) -> String {
-    point.iter().map(|(axis, value)| format!("{axis}={value}")).collect::<Vec<_>>().join(",")
+    point
+        .iter()
+        .map(|(axis, value)| format!("{axis}={value}"))
+        .collect::<Vec<_>>()
+        .join(",")
 }
 
 fn launch(
@@ -179,7 +211,10 @@ fn launch(
     point: &Point,
 ) -> Result<Launch, Mistake> {
     let count = |value: &Option<Spanned<Value>>, least, most| {
-        value.as_ref().map(|value| placed(value, label, |value| whole(value, point, least, most))).transpose()
+        value
+            .as_ref()
+            .map(|value| placed(value, label, |value| whole(value, point, least, most)))
+            .transpose()
     };
     // What is no expression over the axes, such as a type's name, goes to the compiler as it is.
     let define = |(name, value): (&String, &Value)| match (value, evaluate(value, point)) {
@@ -207,9 +242,20 @@ fn launch(
 }
 
 /// Evaluates a setting, placing any mistake in the file and on the axes.
-fn placed<T, U>(value: &Spanned<T>, label: &str, f: impl Fn(&T) -> Result<U, String>) -> Result<U, Mistake> {
+fn placed<T, U>(
+    value: &Spanned<T>,
+    label: &str,
+    f: impl Fn(&T) -> Result<U, String>,
+) -> Result<U, Mistake> {
     f(value.get_ref()).map_err(|cause| {
-        Mistake::at(value, if label.is_empty() { cause } else { format!("{cause} (at {label})") })
+        Mistake::at(
+            value,
+            if label.is_empty() {
+                cause
+            } else {
+                format!("{cause} (at {label})")
+            },
+        )
     })
 }
 
@@ -217,19 +263,26 @@ fn points(axes: &Axes) -> Result<Vec<Point<'_>>, String> {
     let mut points = vec![Point::new()];
     for (name, values) in axes {
         if !is_axis_name(name) {
-            return Err(format!("`{name}` cannot name an axis; use letters, digits and `_`"));
+            return Err(format!(
+                "`{name}` cannot name an axis; use letters, digits and `_`"
+            ));
         }
         if points.len().saturating_mul(values.len()) > MAX_LAUNCHES {
             return Err(format!("the axes make more than {MAX_LAUNCHES} launches"));
         }
-        let values =
-            values.iter().map(|value| evaluate(value, &Point::new())).collect::<Result<Vec<_>, _>>()?;
+        let values = values
+            .iter()
+            .map(|value| evaluate(value, &Point::new()))
+            .collect::<Result<Vec<_>, _>>()?;
         if values.is_empty() || (1..values.len()).any(|i| values[..i].contains(&values[i])) {
             return Err(format!("axis `{name}` needs one or more values, each once"));
         }
-        let pairs = points.iter().flat_map(|point| values.iter().map(move |value| (point.clone(), *value)));
-        points =
-            pairs.map(|(point, value)| point.into_iter().chain([(name.as_str(), value)]).collect()).collect();
+        let pairs = points
+            .iter()
+            .flat_map(|point| values.iter().map(move |value| (point.clone(), *value)));
+        points = pairs
+            .map(|(point, value)| point.into_iter().chain([(name.as_str(), value)]).collect())
+            .collect();
     }
     Ok(points)
 }
@@ -237,9 +290,9 @@ fn points(axes: &Axes) -> Result<Vec<Point<'_>>, String> {
 /// A whole number within bounds. A fraction is refused: rounding a grid down would drop work.
 fn whole(value: &Value, point: &Point, least: f64, most: f64) -> Result<f64, String> {
     match evaluate(value, point)? {
-        number if number.fract() != 0.0 => {
-            Err(format!("{value} is {number}, not a whole number; try ceil()"))
-        }
+        number if number.fract() != 0.0 => Err(format!(
+            "{value} is {number}, not a whole number; try ceil()"
+        )),
         number if !(least..=most).contains(&number) => {
             Err(format!("{value} is {number}, outside {least}..{most}"))
         }
@@ -248,7 +301,9 @@ fn whole(value: &Value, point: &Point, least: f64, most: f64) -> Result<f64, Str
 }
 
 fn dimensions(value: &Value, point: &Point) -> Result<[u32; 3], String> {
-    let given = value.as_array().map_or(std::slice::from_ref(value), Vec::as_slice);
+    let given = value
+        .as_array()
+        .map_or(std::slice::from_ref(value), Vec::as_slice);
     if !(1..=3).contains(&given.len()) {
         return Err("a grid or block has one to three dimensions".into());
     }
@@ -262,21 +317,36 @@ fn dimensions(value: &Value, point: &Point) -> Result<[u32; 3], String> {
 fn argument(raw: &RawArgument, point: &Point) -> Result<Argument, String> {
     /// Past 2^53 an `f64` skips integers.
     const EXACT: f64 = 9_007_199_254_740_992.0;
-    let integer = |value, least: f64, most: f64| whole(value, point, least, most).map(|number| number as i64);
+    let integer =
+        |value, least: f64, most: f64| whole(value, point, least, most).map(|number| number as i64);
     let buffer = |element| {
         let len = integer(raw.len.as_ref().ok_or("a buffer needs `len`")?, 1.0, EXACT)? as u64;
-        Ok(Argument::Buffer { element, len, fill: raw.fill.unwrap_or_default() })
+        Ok(Argument::Buffer {
+            element,
+            len,
+            fill: raw.fill.unwrap_or_default(),
+        })
     };
     let given = [
         raw.buffer.map(buffer),
-        raw.i32
+        raw.i32.as_ref().map(|v| {
+            integer(v, i32::MIN.into(), i32::MAX.into()).map(|n| Argument::Bits32(n as u32))
+        }),
+        raw.u32
             .as_ref()
-            .map(|v| integer(v, i32::MIN.into(), i32::MAX.into()).map(|n| Argument::Bits32(n as u32))),
-        raw.u32.as_ref().map(|v| integer(v, 0.0, u32::MAX.into()).map(|n| Argument::Bits32(n as u32))),
-        raw.i64.as_ref().map(|v| integer(v, -EXACT, EXACT).map(|n| Argument::Bits64(n as u64))),
-        raw.u64.as_ref().map(|v| integer(v, 0.0, EXACT).map(|n| Argument::Bits64(n as u64))),
-        raw.f32.as_ref().map(|v| evaluate(v, point).map(|x| Argument::Bits32((x as f32).to_bits()))),
-        raw.f64.as_ref().map(|v| evaluate(v, point).map(|x| Argument::Bits64(x.to_bits()))),
+            .map(|v| integer(v, 0.0, u32::MAX.into()).map(|n| Argument::Bits32(n as u32))),
+        raw.i64
+            .as_ref()
+            .map(|v| integer(v, -EXACT, EXACT).map(|n| Argument::Bits64(n as u64))),
+        raw.u64
+            .as_ref()
+            .map(|v| integer(v, 0.0, EXACT).map(|n| Argument::Bits64(n as u64))),
+        raw.f32
+            .as_ref()
+            .map(|v| evaluate(v, point).map(|x| Argument::Bits32((x as f32).to_bits()))),
+        raw.f64
+            .as_ref()
+            .map(|v| evaluate(v, point).map(|x| Argument::Bits64(x.to_bits()))),
     ];
     let mut given = given.into_iter().flatten();
     match (given.next(), given.next()) {

@@ -63,12 +63,12 @@ impl Mistake {
 /// Reads and validates a config file.
 pub fn load(path: &Path) -> Result<Plan, Error> {
     let mut bytes = Vec::new();
-    File::open(path).and_then(|file| file.take(MAX_BYTES + 1).read_to_end(&mut bytes)).map_err(|error| {
-        match error.kind() {
+    File::open(path)
+        .and_then(|file| file.take(MAX_BYTES + 1).read_to_end(&mut bytes))
+        .map_err(|error| match error.kind() {
             std::io::ErrorKind::NotFound => Error::Absent(path.into()),
             _ => Error::Unreadable(path.into(), error.to_string()),
-        }
-    })?;
+        })?;
     read(&bytes, path)
 }
 
@@ -80,14 +80,25 @@ pub fn read(bytes: &[u8], path: &Path) -> Result<Plan, Error> {
             format!("it is over the limit of {} MiB", MAX_BYTES >> 20),
         ));
     }
-    parse(&text::decode(bytes).map_err(|invalid| Error::Unreadable(path.into(), invalid.0))?, path)
+    parse(
+        &text::decode(bytes).map_err(|invalid| Error::Unreadable(path.into(), invalid.0))?,
+        path,
+    )
 }
 
 /// Validates the text of the config at `path`.
 pub fn parse(source: &str, path: &Path) -> Result<Plan, Error> {
-    let dir = path.parent().filter(|dir| !dir.as_os_str().is_empty()).unwrap_or(Path::new("."));
+    let dir = path
+        .parent()
+        .filter(|dir| !dir.as_os_str().is_empty())
+        .unwrap_or(Path::new("."));
     toml::from_str(source)
-        .map_err(|error| Mistake(error.span().unwrap_or(0..0), text::with_suggestion(error.message())))
+        .map_err(|error| {
+            Mistake(
+                error.span().unwrap_or(0..0),
+                text::with_suggestion(error.message()),
+            )
+        })
         .and_then(|raw| plan(raw, dir))
         .map_err(|Mistake(span, cause)| Error::Invalid {
             path: path.into(),
@@ -108,24 +119,44 @@ fn plan(raw: RawConfig, dir: &Path) -> Result<Plan, Mistake> {
     }
     let threshold = raw.threshold.unwrap_or(Plan::DEFAULT_THRESHOLD);
     let stages = stage::validate(raw.stage, &benchmarks)?;
-    Ok(Plan { dir: dir.into(), threshold, clocks: raw.clocks.into(), benchmarks, stages })
+    Ok(Plan {
+        dir: dir.into(),
+        threshold,
+        clocks: raw.clocks.into(),
+        benchmarks,
+        stages,
+    })
 }
 
 /// A result's id must lead back to exactly one entry.
 fn check_name(name: &Spanned<String>, earlier: &[Benchmark]) -> Result<(), Mistake> {
     let text = name.get_ref();
-    if text.split('/').any(|part| matches!(part.trim(), "" | "." | "..")) || text.contains(char::is_control) {
-        return Err(Mistake::at(name, format!("{text:?} cannot name a benchmark")));
+    if text
+        .split('/')
+        .any(|part| matches!(part.trim(), "" | "." | ".."))
+        || text.contains(char::is_control)
+    {
+        return Err(Mistake::at(
+            name,
+            format!("{text:?} cannot name a benchmark"),
+        ));
     }
-    let within =
-        |a: &str, b: &str| a.strip_prefix(b).is_some_and(|rest| rest.is_empty() || rest.starts_with('/'));
-    match earlier.iter().find(|other| within(text, &other.name) || within(&other.name, text)) {
-        Some(other) if other.name == *text => {
-            Err(Mistake::at(name, format!("duplicate benchmark name `{text}`")))
-        }
-        Some(other) => {
-            Err(Mistake::at(name, format!("`{text}` and `{}` could share ids; rename one", other.name)))
-        }
+    let within = |a: &str, b: &str| {
+        a.strip_prefix(b)
+            .is_some_and(|rest| rest.is_empty() || rest.starts_with('/'))
+    };
+    match earlier
+        .iter()
+        .find(|other| within(text, &other.name) || within(&other.name, text))
+    {
+        Some(other) if other.name == *text => Err(Mistake::at(
+            name,
+            format!("duplicate benchmark name `{text}`"),
+        )),
+        Some(other) => Err(Mistake::at(
+            name,
+            format!("`{text}` and `{}` could share ids; rename one", other.name),
+        )),
         None => Ok(()),
     }
 }
@@ -136,12 +167,16 @@ fn benchmark(mut raw: RawBenchmark, inherited: Budget) -> Result<Benchmark, Mist
         return Err(raw.mistake("has `per_gpu`, which is for a `command` with `gpus`"));
     }
     let workload = match (raw.command.take(), raw.kernel.take()) {
-        (Some(_), Some(_)) => return Err(raw.mistake("has both a `command` and a `kernel`; keep one")),
+        (Some(_), Some(_)) => {
+            return Err(raw.mistake("has both a `command` and a `kernel`; keep one"));
+        }
         (None, None) => return Err(raw.mistake("needs a `command` or a [benchmark.kernel]")),
-        (None, Some(_)) if raw.format.is_some() || !raw.metric.is_empty() || raw.has_reading_options() => {
-            return Err(
-                raw.mistake("is a kernel, which takes no `format`, `metric` or other option of reading")
-            );
+        (None, Some(_))
+            if raw.format.is_some() || !raw.metric.is_empty() || raw.has_reading_options() =>
+        {
+            return Err(raw.mistake(
+                "is a kernel, which takes no `format`, `metric` or other option of reading",
+            ));
         }
         (None, Some(kernel)) => Workload::Kernel(kernel::expand(kernel, gpus)?),
         (Some(command), None) => Workload::Command(command.0, output::of(&mut raw)?),

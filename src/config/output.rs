@@ -10,7 +10,10 @@ use crate::model::{Declared, Output, Pattern, Reader};
 
 impl RawBenchmark {
     pub(super) fn mistake(&self, cause: &str) -> Mistake {
-        Mistake::at(&self.name, format!("benchmark `{}` {cause}", self.name.get_ref()))
+        Mistake::at(
+            &self.name,
+            format!("benchmark `{}` {cause}", self.name.get_ref()),
+        )
     }
 
     /// Whether it has a key that only a result format can use.
@@ -25,7 +28,9 @@ pub fn of(raw: &mut RawBenchmark) -> Result<Output, Mistake> {
     for (index, RawMetric { name, .. }) in raw.metric.iter().enumerate() {
         let text = name.get_ref();
         if matches!(text.as_str(), "" | "*")
-            || raw.metric[..index].iter().any(|earlier| earlier.name == *name)
+            || raw.metric[..index]
+                .iter()
+                .any(|earlier| earlier.name == *name)
         {
             return Err(Mistake::at(
                 name,
@@ -58,7 +63,11 @@ pub fn of(raw: &mut RawBenchmark) -> Result<Output, Mistake> {
         Some(FormatName::File(format)) => Some(format),
         _ => None,
     };
-    let declared = |it: RawMetric| Declared { name: it.name.into_inner(), unit: it.unit, better: it.better };
+    let declared = |it: RawMetric| Declared {
+        name: it.name.into_inner(),
+        unit: it.unit,
+        better: it.better,
+    };
     Ok(Output::Results(Box::new(Reader {
         format,
         unit: raw.unit.take(),
@@ -73,18 +82,42 @@ pub fn of(raw: &mut RawBenchmark) -> Result<Output, Mistake> {
     })))
 }
 
-fn pattern(RawMetric { name, regex, unit, better }: RawMetric) -> Result<Pattern, Mistake> {
-    let (regex, unit) = regex
-        .zip(unit)
-        .ok_or_else(|| Mistake::at(&name, "a metric that is picked out of text needs `regex` and `unit`"))?;
-    let compiled = RegexBuilder::new(regex.get_ref()).multi_line(true).crlf(true).build();
+fn pattern(
+    RawMetric {
+        name,
+        regex,
+        unit,
+        better,
+    }: RawMetric,
+) -> Result<Pattern, Mistake> {
+    let (regex, unit) = regex.zip(unit).ok_or_else(|| {
+        Mistake::at(
+            &name,
+            "a metric that is picked out of text needs `regex` and `unit`",
+        )
+    })?;
+    let compiled = RegexBuilder::new(regex.get_ref())
+        .multi_line(true)
+        .crlf(true)
+        .build();
     let compiled = compiled.map_err(|error| Mistake::at(&regex, error.to_string()))?;
     if compiled.captures_len() < 2 {
-        return Err(Mistake::at(&regex, r"the regex needs a group around the number, as in `time: (\S+)`"));
+        return Err(Mistake::at(
+            &regex,
+            r"the regex needs a group around the number, as in `time: (\S+)`",
+        ));
     }
     let undirected = || {
-        Mistake::at(&name, format!("`{unit}` implies no direction; set `better` to \"lower\" or \"higher\""))
+        Mistake::at(
+            &name,
+            format!("`{unit}` implies no direction; set `better` to \"lower\" or \"higher\""),
+        )
     };
     let better = better.or(unit.better()).ok_or_else(undirected)?;
-    Ok(Pattern { name: name.into_inner(), regex: compiled, unit, better })
+    Ok(Pattern {
+        name: name.into_inner(),
+        regex: compiled,
+        unit,
+        better,
+    })
 }

@@ -97,10 +97,13 @@ impl TryFrom<Value> for Span {
     type Error = String;
 
     fn try_from(value: Value) -> Result<Self, String> {
-        let parsed = value.as_str().and_then(|text| humantime::parse_duration(text).ok());
+        let parsed = value
+            .as_str()
+            .and_then(|text| humantime::parse_duration(text).ok());
         let span = parsed.filter(|span| !span.is_zero());
-        span.map(Self)
-            .ok_or_else(|| format!("{value} is not a duration above zero, such as \"90s\" or \"10m\""))
+        span.map(Self).ok_or_else(|| {
+            format!("{value} is not a duration above zero, such as \"90s\" or \"10m\"")
+        })
     }
 }
 
@@ -120,9 +123,15 @@ impl TryFrom<Value> for RawCommand {
     fn try_from(value: Value) -> Result<Self, Self::Error> {
         let command = match value {
             Value::String(line) => (!line.trim().is_empty()).then_some(Command::Shell(line)),
-            list => list.try_into().ok().filter(|words: &Vec<String>| !words.is_empty()).map(Command::Argv),
+            list => list
+                .try_into()
+                .ok()
+                .filter(|words: &Vec<String>| !words.is_empty())
+                .map(Command::Argv),
         };
-        command.map(Self).ok_or("a command is a string for `sh`, or a list of strings, and not empty")
+        command
+            .map(Self)
+            .ok_or("a command is a string for `sh`, or a list of strings, and not empty")
     }
 }
 
@@ -143,8 +152,15 @@ impl TryFrom<String> for FormatName {
             "wall" => Ok(Self::Wall),
             "regex" => Ok(Self::Regex),
             _ => name.parse().map(Self::File).map_err(|_| {
-                let files: Vec<_> = Format::value_variants().iter().map(Format::to_string).collect();
-                text::unknown("format", &name, files.iter().map(String::as_str).chain(["wall", "regex"]))
+                let files: Vec<_> = Format::value_variants()
+                    .iter()
+                    .map(Format::to_string)
+                    .collect();
+                text::unknown(
+                    "format",
+                    &name,
+                    files.iter().map(String::as_str).chain(["wall", "regex"]),
+                )
             }),
         }
     }

@@ -11,7 +11,10 @@ pub fn validate(raw: Vec<Spanned<Stage>>, benchmarks: &[Benchmark]) -> Result<Ve
     let mut stages = Vec::new();
     for stage in raw {
         if let Some(cause) = problem(stage.get_ref(), &stages, benchmarks) {
-            return Err(Mistake::at(&stage, format!("stage {:?}: {cause}", stage.get_ref().name)));
+            return Err(Mistake::at(
+                &stage,
+                format!("stage {:?}: {cause}", stage.get_ref().name),
+            ));
         }
         stages.push(stage.into_inner());
     }
@@ -23,21 +26,33 @@ fn problem(stage: &Stage, earlier: &[Stage], benchmarks: &[Benchmark]) -> Option
     let fits = stage.name.starts_with(char::is_alphanumeric)
         && stage.name.len() <= 100
         && !stage.name.ends_with(' ')
-        && stage.name.chars().all(|c| c.is_alphanumeric() || " _-.+=[]()".contains(c));
-    let tags = benchmarks.iter().flat_map(|entry| &entry.tags).map(String::as_str);
+        && stage
+            .name
+            .chars()
+            .all(|c| c.is_alphanumeric() || " _-.+=[]()".contains(c));
+    let tags = benchmarks
+        .iter()
+        .flat_map(|entry| &entry.tags)
+        .map(String::as_str);
     if !fits {
         Some(
             "a name has up to 100 letters, digits, spaces and `_-.+=[]()`, and starts with a letter or digit"
                 .into(),
         )
-    } else if earlier.iter().any(|other| other.name.eq_ignore_ascii_case(&stage.name)) {
+    } else if earlier
+        .iter()
+        .any(|other| other.name.eq_ignore_ascii_case(&stage.name))
+    {
         Some("an earlier stage has this name".into())
     } else if stage.runs_on.is_empty() {
         Some("`runs_on` needs a runner's label".into())
     } else {
         // A stage that runs nothing would drop out of the matrix unnoticed.
-        let stray =
-            stage.tags.first().filter(|_| !tags.clone().any(|tag| stage.tags.iter().any(|own| own == tag)));
+        let stray = stage.tags.first().filter(|_| {
+            !tags
+                .clone()
+                .any(|tag| stage.tags.iter().any(|own| own == tag))
+        });
         stray.map(|tag| format!("it selects no benchmark: {}", unknown("tag", tag, tags)))
     }
 }

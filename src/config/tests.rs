@@ -6,10 +6,12 @@ fn plan(source: &str) -> Plan {
 }
 
 fn kernel(settings: &str) -> Kernel {
-    match plan(&format!("[[benchmark]]\nname = 'k'\n[benchmark.kernel]\n{settings}"))
-        .benchmarks
-        .remove(0)
-        .workload
+    match plan(&format!(
+        "[[benchmark]]\nname = 'k'\n[benchmark.kernel]\n{settings}"
+    ))
+    .benchmarks
+    .remove(0)
+    .workload
     {
         Workload::Kernel(kernel) => kernel,
         other => panic!("{other:?}"),
@@ -24,9 +26,16 @@ fn the_starter_locks_and_the_default_does_not() {
 
 #[test]
 fn a_subtype_overrides_the_clocks() {
-    let clocks = plan("[clocks]\nmode = 'lock'\nsm = 1200\n[clocks.subtype.H200]\nsm = 'base'").clocks;
-    assert_eq!(clocks.resolve(Some(&"H200".parse().unwrap())), (ClockMode::Lock, SmClock::Base));
-    assert_eq!(clocks.resolve(Some(&"H200_NVL".parse().unwrap())), (ClockMode::Lock, SmClock::Mhz(1200)));
+    let clocks =
+        plan("[clocks]\nmode = 'lock'\nsm = 1200\n[clocks.subtype.H200]\nsm = 'base'").clocks;
+    assert_eq!(
+        clocks.resolve(Some(&"H200".parse().unwrap())),
+        (ClockMode::Lock, SmClock::Base)
+    );
+    assert_eq!(
+        clocks.resolve(Some(&"H200_NVL".parse().unwrap())),
+        (ClockMode::Lock, SmClock::Mhz(1200))
+    );
 }
 
 #[test]
@@ -35,13 +44,21 @@ fn axes_multiply_and_ids_ignore_their_order() {
         "file = 'a.cu'\nentry = 'f'\naxes = { n = [1000, '2^20'], m = [2] }\ngrid = ['ceil(n / 256)', 'm']\n\
          block = 256\nargs = [{ buffer = 'f32', len = 'n * m' }, { i32 = '-m' }, { f32 = 0.5 }]",
     );
-    let labels: Vec<_> = kernel.launches.iter().map(|launch| launch.label.as_str()).collect();
+    let labels: Vec<_> = kernel
+        .launches
+        .iter()
+        .map(|launch| launch.label.as_str())
+        .collect();
     assert_eq!(labels, ["m=2,n=1000", "m=2,n=1048576"]);
     let first = &kernel.launches[0];
     assert_eq!((first.grid, first.block), ([4, 2, 1], [256, 1, 1]));
     assert!(matches!(
         first.args[..],
-        [Argument::Buffer { len: 2000, .. }, Argument::Bits32(0xFFFF_FFFE), Argument::Bits32(0x3F00_0000)]
+        [
+            Argument::Buffer { len: 2000, .. },
+            Argument::Bits32(0xFFFF_FFFE),
+            Argument::Bits32(0x3F00_0000)
+        ]
     ));
 }
 
@@ -51,9 +68,14 @@ fn every_builtin_expands_and_is_in_the_ptx() {
     assert!(table.contains_key("triad"));
     for name in table.keys() {
         let entry = kernel(&format!("builtin = '{name}'")).entry;
-        let ptx =
-            concat!(include_str!("../../kernels/builtins.ptx"), include_str!("../../kernels/tensor.ptx"));
-        assert!(ptx.contains(&format!(".entry {entry}(")) || ["h2d", "d2h"].contains(&&*entry), "{name}");
+        let ptx = concat!(
+            include_str!("../../kernels/builtins.ptx"),
+            include_str!("../../kernels/tensor.ptx")
+        );
+        assert!(
+            ptx.contains(&format!(".entry {entry}(")) || ["h2d", "d2h"].contains(&&*entry),
+            "{name}"
+        );
     }
 }
 
@@ -64,27 +86,71 @@ fn mistakes_get_their_line_and_cause() {
     let kernel = "[[benchmark]]\nname = 'a'\n[benchmark.kernel]\n";
     let file = format!("{kernel}file = 'a.cu'\nentry = 'f'\nblock = 1\n");
     for (source, line, cause) in [
-        ("\ntreshold = '5%'".to_owned(), 2, "did you mean `threshold`"),
+        (
+            "\ntreshold = '5%'".to_owned(),
+            2,
+            "did you mean `threshold`",
+        ),
         ("threshold = 5".into(), 1, "a percentage"),
         ("max_runs = 0".into(), 1, "nonzero"),
         ("[clocks]\nmode = 'locked'".into(), 2, "did you mean `lock`"),
         ("[clocks]\nsm = 1.4".into(), 2, "MHz as an integer"),
         ("[[benchmark]\n".into(), 1, "]"),
         ("[[benchmark]]\nname = 'a'".into(), 2, "needs a `command`"),
-        ("[[benchmark]]\nname = '../a'\ncommand = 'x'".into(), 2, "cannot name"),
-        ("[[benchmark]]\nname = 'a'\ncommand = []".into(), 3, "not empty"),
+        (
+            "[[benchmark]]\nname = '../a'\ncommand = 'x'".into(),
+            2,
+            "cannot name",
+        ),
+        (
+            "[[benchmark]]\nname = 'a'\ncommand = []".into(),
+            3,
+            "not empty",
+        ),
         (format!("{bench}timeout = 10"), 4, "not a duration"),
         (format!("{bench}format = 'jsno'"), 4, "did you mean `json`"),
         (format!("{bench}{bench}"), 5, "duplicate"),
-        (format!("{bench}{}", bench.replace("'a'", "'a/b'")), 5, "could share ids"),
-        (format!("{metric}regex = 'x'\nunit = 's'"), 6, "needs a group"),
+        (
+            format!("{bench}{}", bench.replace("'a'", "'a/b'")),
+            5,
+            "could share ids",
+        ),
+        (
+            format!("{metric}regex = 'x'\nunit = 's'"),
+            6,
+            "needs a group",
+        ),
         (format!("{metric}regex = '(x'\nunit = 's'"), 6, "unclosed"),
-        (format!("{metric}regex = '(x)'\nunit = 'ratio'"), 5, "set `better`"),
-        (format!("{kernel}builtin = 'traid'"), 3, "did you mean `triad`"),
-        (format!("{kernel}builtin = 'triad'\naxes = {{ m = [1] }}"), 3, "unknown axis `n`"),
-        (format!("{file}axes = {{ n = [9] }}\ngrid = 'n / 2'"), 8, "not a whole number; try ceil() (at n=9)"),
-        (format!("{file}grid = 1\nargs = [{{ i32 = '2^31' }}]"), 8, "outside"),
-        (format!("{file}grid = 1\nargs = [{{ i32 = 1, f32 = 1 }}]"), 8, "one scalar"),
+        (
+            format!("{metric}regex = '(x)'\nunit = 'ratio'"),
+            5,
+            "set `better`",
+        ),
+        (
+            format!("{kernel}builtin = 'traid'"),
+            3,
+            "did you mean `triad`",
+        ),
+        (
+            format!("{kernel}builtin = 'triad'\naxes = {{ m = [1] }}"),
+            3,
+            "unknown axis `n`",
+        ),
+        (
+            format!("{file}axes = {{ n = [9] }}\ngrid = 'n / 2'"),
+            8,
+            "not a whole number; try ceil() (at n=9)",
+        ),
+        (
+            format!("{file}grid = 1\nargs = [{{ i32 = '2^31' }}]"),
+            8,
+            "outside",
+        ),
+        (
+            format!("{file}grid = 1\nargs = [{{ i32 = 1, f32 = 1 }}]"),
+            8,
+            "one scalar",
+        ),
         (file, 3, "needs `grid`"),
     ] {
         let message = parse(&source, Path::new("c.toml")).unwrap_err().to_string();
@@ -103,15 +169,24 @@ fn a_filter_runs_only_entries_that_may_match() {
     );
     let entries = |filter: &str| {
         let selection = Selection::new(vec![filter.into()], Vec::new()).unwrap();
-        selection.entries(&plan).iter().map(|entry| entry.name.as_str()).collect::<Vec<_>>().join(" ")
+        selection
+            .entries(&plan)
+            .iter()
+            .map(|entry| entry.name.as_str())
+            .collect::<Vec<_>>()
+            .join(" ")
     };
-    for (filter, expected) in
-        [("l*", "llm lz4"), ("llm/decode", "llm"), ("*n=8", "llm triad"), ("triad/n=9", ""), ("ll", "")]
-    {
+    for (filter, expected) in [
+        ("l*", "llm lz4"),
+        ("llm/decode", "llm"),
+        ("*n=8", "llm triad"),
+        ("triad/n=9", ""),
+        ("ll", ""),
+    ] {
         assert_eq!(entries(filter), expected, "{filter}");
     }
     let tagged = Selection::new(Vec::new(), vec!["fast".into()]).unwrap();
-    let included =
-        ["llm/decode", "lz4", "removed"].map(|name| tagged.includes(&MetricId::new(name, "time"), &plan));
+    let included = ["llm/decode", "lz4", "removed"]
+        .map(|name| tagged.includes(&MetricId::new(name, "time"), &plan));
     assert_eq!(included, [true, false, false]);
 }

@@ -48,20 +48,31 @@ impl Cards {
         // In one order for all, so that two jobs never each wait for the other's card.
         let mut order: Vec<_> = gpus.iter().enumerate().collect();
         order.sort_by_key(|(_, gpu)| gpu.uuid());
-        let taken =
-            order.into_iter().map(|(index, gpu)| Ok((index, Claim::take(&journal::lock_dir(), gpu, terms)?)));
+        let taken = order
+            .into_iter()
+            .map(|(index, gpu)| Ok((index, Claim::take(&journal::lock_dir(), gpu, terms)?)));
         let mut taken = taken.collect::<Result<Vec<_>, Error>>()?;
         taken.sort_by_key(|(index, _)| *index);
         let mut claims: Vec<Claim> = taken.into_iter().map(|(_, claim)| claim).collect();
-        claims.iter_mut().try_for_each(|claim| claim.lock_on(terms))?;
-        if let Some(odd) =
-            claims.iter().find(|claim| !claim.is_locked()).filter(|_| claims.iter().any(Claim::is_locked))
+        claims
+            .iter_mut()
+            .try_for_each(|claim| claim.lock_on(terms))?;
+        if let Some(odd) = claims
+            .iter()
+            .find(|claim| !claim.is_locked())
+            .filter(|_| claims.iter().any(Claim::is_locked))
         {
             return Err(odd.gpu.error(
-                "its clocks cannot be locked, though another card's can; use --clocks observe".into(),
+                "its clocks cannot be locked, though another card's can; use --clocks observe"
+                    .into(),
             ));
         }
-        Ok(Self { claims, patience: terms.patience, period: terms.period, cancel: terms.cancel.clone() })
+        Ok(Self {
+            claims,
+            patience: terms.patience,
+            period: terms.period,
+            cancel: terms.cancel.clone(),
+        })
     }
 
     /// Does `work` on the first `count` cards. With its result comes what spoiled it, if anything did.
@@ -80,8 +91,10 @@ impl Cards {
             await_solitude(&claim.gpu, self.patience, &self.cancel)?;
         }
         // Counters take milliseconds to read, so that is done outside the run.
-        let before: Vec<Counters> =
-            claims.iter().map(|claim| claim.gpu.counters()).collect::<Result<_, _>>()?;
+        let before: Vec<Counters> = claims
+            .iter()
+            .map(|claim| claim.gpu.counters())
+            .collect::<Result<_, _>>()?;
         let (result, watched) = std::thread::scope(|scope| {
             let look_after = |(claim, before)| {
                 let (working, done) = mpsc::channel::<()>();
@@ -95,15 +108,24 @@ impl Cards {
                     }),
                 )
             };
-            let (working, threads): (Vec<_>, Vec<_>) = claims.iter_mut().zip(before).map(look_after).unzip();
+            let (working, threads): (Vec<_>, Vec<_>) =
+                claims.iter_mut().zip(before).map(look_after).unzip();
             let result = work();
             drop(working);
-            let joined = threads
-                .into_iter()
-                .map(|thread| thread.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic)));
+            let joined = threads.into_iter().map(|thread| {
+                thread
+                    .join()
+                    .unwrap_or_else(|panic| std::panic::resume_unwind(panic))
+            });
             (result, joined.collect::<Result<Vec<_>, _>>())
         });
-        Ok((result, watched?.into_iter().flatten().min_by_key(|spoiled| spoiled.by_power_cap)))
+        Ok((
+            result,
+            watched?
+                .into_iter()
+                .flatten()
+                .min_by_key(|spoiled| spoiled.by_power_cap),
+        ))
     }
 
     /// The first card's clocks, as far as they are known.
@@ -113,7 +135,11 @@ impl Cards {
 
     /// Restores the clocks, and records what the first card's were. Gives the warnings for the report.
     pub fn release(self, conditions: &mut Conditions) -> Vec<String> {
-        self.claims.into_iter().rev().flat_map(|claim| claim.release(conditions)).collect()
+        self.claims
+            .into_iter()
+            .rev()
+            .flat_map(|claim| claim.release(conditions))
+            .collect()
     }
 }
 
@@ -137,10 +163,17 @@ fn observe(
             onlookers.note(&gpu.users()?.unwrap_or_default());
         }
     }
-    let strangers = if shared { None } else { onlookers.strangers(gpu)? };
+    let strangers = if shared {
+        None
+    } else {
+        onlookers.strangers(gpu)?
+    };
     let counters = gpu.counters()?;
     let cause = strangers
         .map(|cause| (cause, false))
         .or_else(|| claim.monitor.review(&pulses, counters.risen_since(before)));
-    Ok(cause.map(|(cause, by_power_cap)| Spoiled { error: gpu.error(cause), by_power_cap }))
+    Ok(cause.map(|(cause, by_power_cap)| Spoiled {
+        error: gpu.error(cause),
+        by_power_cap,
+    }))
 }

@@ -37,9 +37,15 @@ pub fn recover_if_free(gpu: &Gpu, permission: Permission) -> Result<Recovery, Er
 
 /// For the watchdog: undoes the locks of the perf-gate that had this id, and has just died.
 pub fn recover_after(pid: u32) {
-    let (left, Ok(permission)) = (|| journal::written_by(&lock_dir(), pid), permission()) else { return };
+    let (left, Ok(permission)) = (|| journal::written_by(&lock_dir(), pid), permission()) else {
+        return;
+    };
     // NVML is loaded only where there is something to undo.
-    let gpus = if left().is_empty() { Vec::new() } else { super::all_gpus().unwrap_or_default() };
+    let gpus = if left().is_empty() {
+        Vec::new()
+    } else {
+        super::all_gpus().unwrap_or_default()
+    };
     for gpu in &gpus {
         // A dying process lets go of its files one by one.
         for _ in 0..100 {
@@ -64,7 +70,9 @@ fn recover(gpu: &Gpu, mutex: &Mutex, permission: Permission) -> Result<Recovery,
             "a killed perf-gate left its clocks locked, and they cannot be reset: {why}; {CURE}"
         ))
     };
-    permission.obstacle().map_or(Ok(()), |obstacle| Err(stuck(obstacle)))?;
+    permission
+        .obstacle()
+        .map_or(Ok(()), |obstacle| Err(stuck(obstacle)))?;
     set_sm_clock(gpu, None).map_err(|error| stuck(&explain(&error)))?;
     mutex.clear_journal()?;
     Ok(Recovery::Reset)
@@ -86,36 +94,51 @@ impl Claim {
     /// Waits for the GPU, and cleans up after a killed job.
     pub fn take(dir: &Path, gpu: &Gpu, terms: Terms) -> Result<Self, Error> {
         let monitor = Monitor::new(gpu.max_sm_mhz()?);
-        let mut claim = Self { gpu: gpu.clone(), mutex: None, locked: false, monitor, warnings: Vec::new() };
+        let mut claim = Self {
+            gpu: gpu.clone(),
+            mutex: None,
+            locked: false,
+            monitor,
+            warnings: Vec::new(),
+        };
         match wait_for(dir, gpu, terms) {
             Ok(mutex) => {
                 if recover(gpu, &mutex, terms.permission)? == Recovery::Reset {
-                    claim
-                        .warnings
-                        .push(format!("{}: reset the clock lock of a killed perf-gate", gpu.uuid()));
+                    claim.warnings.push(format!(
+                        "{}: reset the clock lock of a killed perf-gate",
+                        gpu.uuid()
+                    ));
                 }
                 claim.mutex = Some(mutex);
             }
-            Err(unusable @ Error::LockDir { .. }) => {
-                claim.warnings.push(format!("jobs cannot take turns on this card: {unusable}"))
-            }
+            Err(unusable @ Error::LockDir { .. }) => claim
+                .warnings
+                .push(format!("jobs cannot take turns on this card: {unusable}")),
             Err(error) => return Err(error),
         }
         Ok(claim)
     }
 
     /// Sets the clocks as the terms ask.
-    pub fn lock_on(&mut self, Terms { clocks: (mode, sm), permission, .. }: Terms) -> Result<(), Error> {
+    pub fn lock_on(
+        &mut self,
+        Terms {
+            clocks: (mode, sm),
+            permission,
+            ..
+        }: Terms,
+    ) -> Result<(), Error> {
         if mode != ClockMode::Observe
             && let Some(obstacle) = self.lock(sm, permission)?
         {
             // The veto outranks `require`: the runner's owner has decided how this card is measured.
             if mode == ClockMode::Require && permission != Permission::Vetoed {
-                return Err(self
-                    .gpu
-                    .error(format!("locked clocks are required, but cannot be had: {obstacle}")));
+                return Err(self.gpu.error(format!(
+                    "locked clocks are required, but cannot be had: {obstacle}"
+                )));
             }
-            self.warnings.push(format!("the clocks are not locked: {obstacle}"));
+            self.warnings
+                .push(format!("the clocks are not locked: {obstacle}"));
         }
         Ok(())
     }
@@ -130,18 +153,30 @@ impl Claim {
         let mutex = match (permission.obstacle(), self.gpu.mig_profile(), &self.mutex) {
             (Some(obstacle), ..) => return Ok(Some(obstacle.into())),
             (_, Some(_), _) => {
-                return Ok(Some("a MIG slice shares its clock with the card's other slices".into()));
+                return Ok(Some(
+                    "a MIG slice shares its clock with the card's other slices".into(),
+                ));
             }
-            (.., None) => return Ok(Some(format!("no journal can be kept in {}", lock_dir().display()))),
+            (.., None) => {
+                return Ok(Some(format!(
+                    "no journal can be kept in {}",
+                    lock_dir().display()
+                )));
+            }
             (.., Some(mutex)) => mutex,
         };
         let mut clock = wanted;
         if let SmClock::Mhz(mhz) = wanted
-            && let Some(nearest) =
-                self.gpu.supported_sm_mhz()?.into_iter().min_by_key(|c| (c.abs_diff(mhz), *c))
+            && let Some(nearest) = self
+                .gpu
+                .supported_sm_mhz()?
+                .into_iter()
+                .min_by_key(|c| (c.abs_diff(mhz), *c))
             && nearest != mhz
         {
-            self.warnings.push(format!("this card cannot run at {mhz} MHz; the nearest is {nearest} MHz"));
+            self.warnings.push(format!(
+                "this card cannot run at {mhz} MHz; the nearest is {nearest} MHz"
+            ));
             clock = SmClock::Mhz(nearest);
         }
         if let Err(unwritable) = mutex.write_journal() {
@@ -166,13 +201,17 @@ impl Claim {
                 | NvmlError::FunctionNotFound
                 | NvmlError::FailedToLoadSymbol(_)),
             ) => Ok(Some(explain(&refusal))),
-            Err(error) => Err(self.gpu.error(format!("locking its clocks failed: {}", explain(&error)))),
+            Err(error) => Err(self
+                .gpu
+                .error(format!("locking its clocks failed: {}", explain(&error)))),
         }
     }
 
     /// Restores the clocks, and records what they were. Gives the warnings for the report.
     pub fn release(mut self, conditions: &mut Conditions) -> Vec<String> {
-        conditions.faults.extend(self.restore().err().map(|error| error.to_string()));
+        conditions
+            .faults
+            .extend(self.restore().err().map(|error| error.to_string()));
         self.warnings.extend(self.monitor.record(conditions));
         std::mem::take(&mut self.warnings)
     }
@@ -182,7 +221,10 @@ impl Claim {
             return Ok(());
         }
         set_sm_clock(&self.gpu, None).map_err(|error| {
-            self.gpu.error(format!("its clocks are still locked: {}; then {CURE}", explain(&error)))
+            self.gpu.error(format!(
+                "its clocks are still locked: {}; then {CURE}",
+                explain(&error)
+            ))
         })?;
         self.mutex.as_ref().map_or(Ok(()), Mutex::clear_journal)
     }
@@ -196,7 +238,15 @@ impl Drop for Claim {
     }
 }
 
-fn wait_for(dir: &Path, gpu: &Gpu, Terms { patience: limit, cancel, .. }: Terms) -> Result<Mutex, Error> {
+fn wait_for(
+    dir: &Path,
+    gpu: &Gpu,
+    Terms {
+        patience: limit,
+        cancel,
+        ..
+    }: Terms,
+) -> Result<Mutex, Error> {
     let (start, patience) = (Instant::now(), humantime::format_duration(limit));
     for attempt in 0.. {
         if let Some(mutex) = Mutex::try_take(dir, gpu.uuid())? {
@@ -206,11 +256,16 @@ fn wait_for(dir: &Path, gpu: &Gpu, Terms { patience: limit, cancel, .. }: Terms)
         } else if start.elapsed() >= limit {
             break;
         } else if attempt == 0 {
-            log::info!("waiting up to {patience} for another perf-gate to finish with {}", gpu.uuid());
+            log::info!(
+                "waiting up to {patience} for another perf-gate to finish with {}",
+                gpu.uuid()
+            );
         }
         sleep(Duration::from_millis(50));
     }
-    Err(gpu.error(format!("another perf-gate still has it after {patience}; --gpu-wait allows longer")))
+    Err(gpu.error(format!(
+        "another perf-gate still has it after {patience}; --gpu-wait allows longer"
+    )))
 }
 
 #[cfg(all(test, feature = "clock-control"))]
@@ -224,17 +279,35 @@ mod tests {
     fn a_panic_restores_the_clocks() {
         let dir = tempfile::tempdir().unwrap();
         let fake = Fake::install(&fake_nvidia::beside_tests(), dir.path(), &State::one_h100());
-        let gpu = Driver::load_from(fake.nvml()).unwrap().unwrap().gpus().unwrap().remove(0).unwrap();
-        assert_eq!(gpu.identity().unwrap().facts.driver.unwrap(), fake_nvidia::DRIVER, "not the fake");
+        let gpu = Driver::load_from(fake.nvml())
+            .unwrap()
+            .unwrap()
+            .gpus()
+            .unwrap()
+            .remove(0)
+            .unwrap();
+        assert_eq!(
+            gpu.identity().unwrap().facts.driver.unwrap(),
+            fake_nvidia::DRIVER,
+            "not the fake"
+        );
 
         let permission = crate::device::permission().unwrap();
         let clocks = (ClockMode::Lock, SmClock::Mhz(1200));
-        let terms =
-            Terms { clocks, permission, patience: SETTLE, period: SETTLE, cancel: &Default::default() };
+        let terms = Terms {
+            clocks,
+            permission,
+            patience: SETTLE,
+            period: SETTLE,
+            cancel: &Default::default(),
+        };
         let mut claim = Claim::take(dir.path(), &gpu, terms).unwrap();
         claim.lock_on(terms).unwrap();
         // Under the owner's veto even the fake is not locked.
-        assert_eq!(fake.locked(gpu.uuid()), (permission == Permission::Granted).then_some(1200));
+        assert_eq!(
+            fake.locked(gpu.uuid()),
+            (permission == Permission::Granted).then_some(1200)
+        );
         let holder = std::thread::spawn(move || {
             let _claim = claim;
             panic!("on purpose");

@@ -33,7 +33,9 @@ impl Permission {
 pub fn permission() -> Result<Permission, Invalid> {
     match std::env::var_os(VETO).filter(|value| !value.is_empty()) {
         Some(value) if value.eq_ignore_ascii_case("observe") => Ok(Permission::Vetoed),
-        Some(value) => Err(Invalid(format!("{VETO} is {value:?}, but its only value is `observe`"))),
+        Some(value) => Err(Invalid(format!(
+            "{VETO} is {value:?}, but its only value is `observe`"
+        ))),
         None if cfg!(feature = "clock-control") => Ok(Permission::Granted),
         None => Ok(Permission::NotBuilt),
     }
@@ -54,10 +56,14 @@ fn apply(gpu: &Gpu, clock: Option<SmClock>) -> Result<(), NvmlError> {
     use nvml_wrapper::enums::device::GpuLockedClocksSetting::{Numeric, Symbolic};
 
     gpu.call(move |mut card| match clock {
-        Some(SmClock::Base) => card.set_gpu_locked_clocks(Symbolic { lower_bound: Tdp, upper_bound: Tdp }),
-        Some(SmClock::Mhz(mhz)) => {
-            card.set_gpu_locked_clocks(Numeric { min_clock_mhz: mhz, max_clock_mhz: mhz })
-        }
+        Some(SmClock::Base) => card.set_gpu_locked_clocks(Symbolic {
+            lower_bound: Tdp,
+            upper_bound: Tdp,
+        }),
+        Some(SmClock::Mhz(mhz)) => card.set_gpu_locked_clocks(Numeric {
+            min_clock_mhz: mhz,
+            max_clock_mhz: mhz,
+        }),
         None => card.reset_gpu_locked_clocks(),
     })
 }

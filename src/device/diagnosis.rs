@@ -23,26 +23,43 @@ pub struct Obstacle {
 }
 
 fn obstacle(blocks: bool, problem: impl Into<String>, cure: impl Into<String>) -> Obstacle {
-    Obstacle { blocks, problem: problem.into(), cure: cure.into() }
+    Obstacle {
+        blocks,
+        problem: problem.into(),
+        cure: cure.into(),
+    }
 }
 
 /// Those of one card, the worst first.
 pub fn obstacles(gpu: &Gpu, permission: Permission) -> Result<Vec<Obstacle>, Error> {
-    let (pulse, settings, (in_use, has_journal)) =
-        (gpu.pulse()?, gpu.settings()?, journal::peek(&journal::lock_dir(), gpu.uuid()));
-    let heat =
-        pulse.celsius.zip(settings.slowdown_celsius).filter(|(now, limit)| now + HEADROOM_CELSIUS > *limit);
+    let (pulse, settings, (in_use, has_journal)) = (
+        gpu.pulse()?,
+        gpu.settings()?,
+        journal::peek(&journal::lock_dir(), gpu.uuid()),
+    );
+    let heat = pulse
+        .celsius
+        .zip(settings.slowdown_celsius)
+        .filter(|(now, limit)| now + HEADROOM_CELSIUS > *limit);
     let occupant = users::occupant(gpu, true)?.filter(|_| !in_use);
     let found = [
         settings.prohibited.then(|| {
-            obstacle(true, "its compute mode forbids all work", "as root, run `nvidia-smi -c DEFAULT`")
+            obstacle(
+                true,
+                "its compute mode forbids all work",
+                "as root, run `nvidia-smi -c DEFAULT`",
+            )
         }),
         occupant
             .as_deref()
             .and_then(|text| text.split_once("; "))
             .map(|(problem, cure)| obstacle(true, problem, cure)),
         pulse.reasons.and_then(watch::slowdown).map(|name| {
-            obstacle(true, format!("it is throttled by {name}"), "check its cooling and power supply")
+            obstacle(
+                true,
+                format!("it is throttled by {name}"),
+                "check its cooling and power supply",
+            )
         }),
         (has_journal && !in_use).then(|| {
             obstacle(
@@ -51,17 +68,30 @@ pub fn obstacles(gpu: &Gpu, permission: Permission) -> Result<Vec<Obstacle>, Err
                 "as root, run `perf-gate unlock`",
             )
         }),
-        in_use.then(|| obstacle(false, "another perf-gate has it", "nothing; a check waits for its turn")),
-        heat.map(|(now, limit)| {
-            obstacle(false, format!("it is at {now} C, and slows down at {limit} C"), "check its cooling")
-        }),
-        settings.power_limits_w.filter(|(now, usual)| now < usual).map(|(now, usual)| {
+        in_use.then(|| {
             obstacle(
                 false,
-                format!("its power limit is {now} W, not the usual {usual} W"),
-                "give every card of the pool one limit",
+                "another perf-gate has it",
+                "nothing; a check waits for its turn",
             )
         }),
+        heat.map(|(now, limit)| {
+            obstacle(
+                false,
+                format!("it is at {now} C, and slows down at {limit} C"),
+                "check its cooling",
+            )
+        }),
+        settings
+            .power_limits_w
+            .filter(|(now, usual)| now < usual)
+            .map(|(now, usual)| {
+                obstacle(
+                    false,
+                    format!("its power limit is {now} W, not the usual {usual} W"),
+                    "give every card of the pool one limit",
+                )
+            }),
         locking(gpu, permission),
         (settings.persistent == Some(false)).then(|| {
             obstacle(
@@ -77,8 +107,9 @@ pub fn obstacles(gpu: &Gpu, permission: Permission) -> Result<Vec<Obstacle>, Err
 
 fn is_privileged() -> bool {
     let status = std::fs::read_to_string("/proc/self/status").unwrap_or_default();
-    let capabilities =
-        status.lines().find_map(|line| u64::from_str_radix(line.strip_prefix("CapEff:")?.trim(), 16).ok());
+    let capabilities = status
+        .lines()
+        .find_map(|line| u64::from_str_radix(line.strip_prefix("CapEff:")?.trim(), 16).ok());
     capabilities.map_or(geteuid().is_root(), |all| all >> CAP_SYS_ADMIN & 1 == 1)
 }
 
@@ -86,15 +117,21 @@ fn is_privileged() -> bool {
 fn locking(gpu: &Gpu, permission: Permission) -> Option<Obstacle> {
     let (why, cure) = match permission.obstacle() {
         Some(why) => (why, "pair with --against, which needs no lock"),
-        None if gpu.mig_profile().is_some() => {
-            ("a MIG slice shares its clock", "pair with --against, and keep the other slices idle")
-        }
-        None if !is_privileged() => {
-            ("that takes root with CAP_SYS_ADMIN", "run as root; in a container, add `--cap-add SYS_ADMIN`")
-        }
+        None if gpu.mig_profile().is_some() => (
+            "a MIG slice shares its clock",
+            "pair with --against, and keep the other slices idle",
+        ),
+        None if !is_privileged() => (
+            "that takes root with CAP_SYS_ADMIN",
+            "run as root; in a container, add `--cap-add SYS_ADMIN`",
+        ),
         None => return None,
     };
-    Some(obstacle(false, format!("its clocks cannot be locked: {why}"), cure))
+    Some(obstacle(
+        false,
+        format!("its clocks cannot be locked: {why}"),
+        cure,
+    ))
 }
 
 fn folder() -> Option<Obstacle> {
@@ -107,7 +144,10 @@ fn folder() -> Option<Obstacle> {
             "give it mode 1777, or set PERF_GATE_LOCK_DIR",
         )
     } else if existing == dir && data.mode() & 0o1002 == 0o0002 {
-        (format!("anyone can remove the journals in {shown}"), "give it mode 1777")
+        (
+            format!("anyone can remove the journals in {shown}"),
+            "give it mode 1777",
+        )
     } else if !processes::on_host() && std::env::var_os("PERF_GATE_LOCK_DIR").is_none() {
         (
             format!("this is a container, whose {shown} other jobs may not see"),

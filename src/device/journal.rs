@@ -43,13 +43,23 @@ pub struct Mutex {
 }
 
 fn failure(path: &Path) -> impl Fn(io::Error) -> Error {
-    move |error| Error::LockDir { path: path.into(), cause: error.to_string() }
+    move |error| Error::LockDir {
+        path: path.into(),
+        cause: error.to_string(),
+    }
 }
 
 /// Opens a plain file. Not blocking, in case someone has put a FIFO in its place.
 fn open_plain(path: &Path) -> io::Result<File> {
-    let file = OpenOptions::new().read(true).custom_flags(O_NOFOLLOW | O_NONBLOCK).open(path)?;
-    if file.metadata()?.is_file() { Ok(file) } else { Err(io::Error::other("it is not a plain file")) }
+    let file = OpenOptions::new()
+        .read(true)
+        .custom_flags(O_NOFOLLOW | O_NONBLOCK)
+        .open(path)?;
+    if file.metadata()?.is_file() {
+        Ok(file)
+    } else {
+        Err(io::Error::other("it is not a plain file"))
+    }
 }
 
 /// Makes the folder like /tmp: all may add files, and none may remove another's.
@@ -60,9 +70,15 @@ fn make_shared(dir: &Path) -> io::Result<()> {
         }
         // Whoever owns the folder can remove root's journals. The usual one is ours to take over.
         Ok(found)
-            if dir == Path::new(DEFAULT_DIR) && found.is_dir() && found.uid() != 0 && geteuid().is_root() =>
+            if dir == Path::new(DEFAULT_DIR)
+                && found.is_dir()
+                && found.uid() != 0
+                && geteuid().is_root() =>
         {
-            let folder = OpenOptions::new().read(true).custom_flags(O_NOFOLLOW | O_DIRECTORY).open(dir)?;
+            let folder = OpenOptions::new()
+                .read(true)
+                .custom_flags(O_NOFOLLOW | O_DIRECTORY)
+                .open(dir)?;
             std::os::unix::fs::fchown(&folder, Some(0), None)?;
             folder.set_permissions(Permissions::from_mode(0o1777))
         }
@@ -71,7 +87,9 @@ fn make_shared(dir: &Path) -> io::Result<()> {
             dir.parent().map_or(Ok(()), fs::create_dir_all)?;
             match fs::create_dir(dir) {
                 Err(race) if race.kind() == ErrorKind::AlreadyExists => Ok(()),
-                made => made.and_then(|()| fs::set_permissions(dir, Permissions::from_mode(0o1777))),
+                made => {
+                    made.and_then(|()| fs::set_permissions(dir, Permissions::from_mode(0o1777)))
+                }
             }
         }
     }
@@ -84,8 +102,9 @@ fn is_trusted(uid: u32) -> bool {
 /// A reboot ends every lock. And only root could have set one, so another user's journal must not
 /// make us undo what an administrator did.
 fn live_record(journal: &Path) -> Option<Record> {
-    let file =
-        open_plain(journal).ok().filter(|file| file.metadata().is_ok_and(|data| is_trusted(data.uid())))?;
+    let file = open_plain(journal)
+        .ok()
+        .filter(|file| file.metadata().is_ok_and(|data| is_trusted(data.uid())))?;
     serde_json::from_reader::<_, Record>(file.take(4096))
         .ok()
         .filter(|record| record.boot_id == host::boot_id())
@@ -93,22 +112,32 @@ fn live_record(journal: &Path) -> Option<Record> {
 
 /// The GPUs whose journals a process wrote.
 pub fn written_by(dir: &Path, pid: u32) -> Vec<String> {
-    let files = fs::read_dir(dir).into_iter().flatten().flatten().map(|entry| entry.path());
+    let files = fs::read_dir(dir)
+        .into_iter()
+        .flatten()
+        .flatten()
+        .map(|entry| entry.path());
     let records = files
         .filter(|path| path.extension().is_some_and(|ending| ending == "journal"))
         .filter_map(|path| live_record(&path));
-    records.filter(|record| record.pid == pid).map(|record| record.uuid).collect()
+    records
+        .filter(|record| record.pid == pid)
+        .map(|record| record.uuid)
+        .collect()
 }
 
 fn lock_path(dir: &Path, uuid: &str) -> PathBuf {
-    dir.join(format!("{}.lock", uuid.replace(|c: char| !c.is_ascii_alphanumeric() && c != '-', "_")))
+    dir.join(format!(
+        "{}.lock",
+        uuid.replace(|c: char| !c.is_ascii_alphanumeric() && c != '-', "_")
+    ))
 }
 
 /// Whether a GPU's mutex is held, and whether it has a journal. Makes no file.
 pub fn peek(dir: &Path, uuid: &str) -> (bool, bool) {
     let path = lock_path(dir, uuid);
-    let held =
-        open_plain(&path).is_ok_and(|file| matches!(file.try_lock_shared(), Err(TryLockError::WouldBlock)));
+    let held = open_plain(&path)
+        .is_ok_and(|file| matches!(file.try_lock_shared(), Err(TryLockError::WouldBlock)));
     (held, live_record(&path.with_extension("journal")).is_some())
 }
 
@@ -118,15 +147,19 @@ impl Mutex {
         make_shared(dir).map_err(failure(dir))?;
         let path = lock_path(dir, uuid);
         let file = match File::create_new(&path) {
-            Ok(new) => new.set_permissions(Permissions::from_mode(0o644)).map(|()| new),
+            Ok(new) => new
+                .set_permissions(Permissions::from_mode(0o644))
+                .map(|()| new),
             Err(known) if known.kind() == ErrorKind::AlreadyExists => open_plain(&path),
             Err(error) => Err(error),
         };
         let file = file.map_err(failure(&path))?;
         match file.try_lock() {
-            Ok(()) => {
-                Ok(Some(Self { _file: file, journal: path.with_extension("journal"), uuid: uuid.into() }))
-            }
+            Ok(()) => Ok(Some(Self {
+                _file: file,
+                journal: path.with_extension("journal"),
+                uuid: uuid.into(),
+            })),
             Err(TryLockError::WouldBlock) => Ok(None),
             Err(TryLockError::Error(error)) => Err(failure(&path)(error)),
         }
@@ -139,12 +172,20 @@ impl Mutex {
 
     /// Records that a lock is about to be set.
     pub fn write_journal(&self) -> Result<(), Error> {
-        let record = Record { uuid: self.uuid.clone(), boot_id: host::boot_id(), pid: std::process::id() };
+        let record = Record {
+            uuid: self.uuid.clone(),
+            boot_id: host::boot_id(),
+            pid: std::process::id(),
+        };
         let write = || {
-            let mut file = tempfile::NamedTempFile::new_in(self.journal.parent().unwrap_or(Path::new(".")))?;
+            let mut file =
+                tempfile::NamedTempFile::new_in(self.journal.parent().unwrap_or(Path::new(".")))?;
             file.write_all(&serde_json::to_vec(&record)?)?;
-            file.as_file().set_permissions(Permissions::from_mode(0o644))?;
-            file.persist(&self.journal).map(drop).map_err(|failure| failure.error)
+            file.as_file()
+                .set_permissions(Permissions::from_mode(0o644))?;
+            file.persist(&self.journal)
+                .map(drop)
+                .map_err(|failure| failure.error)
         };
         write().map_err(failure(&self.journal))
     }

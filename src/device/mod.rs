@@ -72,44 +72,73 @@ impl Device {
     fn cpu() -> Self {
         let model = host::cpu_model();
         let card = Some(CardId::of(&host::name()));
-        let facts = Card { host_cpu: Some(model.clone()), ..Card::default() };
+        let facts = Card {
+            host_cpu: Some(model.clone()),
+            ..Card::default()
+        };
         Self {
             subtype: Some((Subtype::cpu(&model), Route::CpuModel)),
-            conditions: Conditions { card, facts, ..Conditions::default() },
+            conditions: Conditions {
+                card,
+                facts,
+                ..Conditions::default()
+            },
             gpu: None,
         }
     }
 
     fn of(gpu: Gpu) -> Result<Self, Error> {
-        let Identity { pci, is_vgpu, mut facts } = gpu.identity()?;
+        let Identity {
+            pci,
+            is_vgpu,
+            mut facts,
+        } = gpu.identity()?;
         let (table, name) = (PciTable::builtin(), facts.name.as_deref());
         // A vGPU shows the ID of the card that it is a share of.
-        let mut subtype = if is_vgpu { table.identify_vgpu(name) } else { table.identify(pci, name) };
+        let mut subtype = if is_vgpu {
+            table.identify_vgpu(name)
+        } else {
+            table.identify(pci, name)
+        };
         if let (Some((key, _)), Some(profile)) = (&mut subtype, gpu.mig_profile()) {
             *key = key.with_suffix(&format!("MIG {profile}"));
         }
         facts.host_cpu = Some(host::cpu_model());
-        let conditions = Conditions { card: Some(CardId::of(gpu.uuid())), facts, ..Conditions::default() };
-        Ok(Self { subtype, conditions, gpu: Some(gpu) })
+        let conditions = Conditions {
+            card: Some(CardId::of(gpu.uuid())),
+            facts,
+            ..Conditions::default()
+        };
+        Ok(Self {
+            subtype,
+            conditions,
+            gpu: Some(gpu),
+        })
     }
 }
 
 /// The devices that `CUDA_VISIBLE_DEVICES` leaves, in its order. Never empty.
 pub fn visible() -> Result<Vec<Result<Device, Error>>, Error> {
-    let Some(driver) = Driver::load()? else { return Ok(vec![Ok(Device::cpu())]) };
-    Ok(visible_gpus(driver)?.into_iter().map(|gpu| Device::of(gpu?)).collect())
+    let Some(driver) = Driver::load()? else {
+        return Ok(vec![Ok(Device::cpu())]);
+    };
+    Ok(visible_gpus(driver)?
+        .into_iter()
+        .map(|gpu| Device::of(gpu?))
+        .collect())
 }
 
 /// The device to measure on: `choice` (an index among the visible ones, or a UUID), else the first.
 pub fn select(choice: Option<&str>) -> Result<Device, Error> {
     match (Driver::load()?, choice) {
         (None, None) => Ok(Device::cpu()),
-        (None, Some(choice)) => {
-            Err(Error::Choice(format!("--device {choice}: there is no NVIDIA driver here")))
-        }
+        (None, Some(choice)) => Err(Error::Choice(format!(
+            "--device {choice}: there is no NVIDIA driver here"
+        ))),
         (Some(driver), _) => {
             let mut gpus = visible_gpus(driver)?;
-            let index = visible::choose(&names(&gpus), choice.unwrap_or("0")).map_err(Error::Choice)?;
+            let index =
+                visible::choose(&names(&gpus), choice.unwrap_or("0")).map_err(Error::Choice)?;
             Device::of(gpus.swap_remove(index)?)
         }
     }
@@ -124,7 +153,13 @@ pub fn beside(chosen: &Device) -> Result<Vec<Device>, Error> {
 
 /// Every card that answers, whatever `CUDA_VISIBLE_DEVICES` says.
 pub fn all_gpus() -> Result<Vec<Gpu>, Error> {
-    Ok(Driver::load()?.map(Driver::gpus).transpose()?.into_iter().flatten().flatten().collect())
+    Ok(Driver::load()?
+        .map(Driver::gpus)
+        .transpose()?
+        .into_iter()
+        .flatten()
+        .flatten()
+        .collect())
 }
 
 fn visible_gpus(driver: Driver) -> Result<Vec<Result<Gpu, Error>>, Error> {
@@ -132,11 +167,18 @@ fn visible_gpus(driver: Driver) -> Result<Vec<Result<Gpu, Error>>, Error> {
     if gpus.is_empty() {
         return Err(Error::NoGpu);
     }
-    let Some(list) = std::env::var_os("CUDA_VISIBLE_DEVICES") else { return Ok(gpus) };
+    let Some(list) = std::env::var_os("CUDA_VISIBLE_DEVICES") else {
+        return Ok(gpus);
+    };
     let chosen = visible::resolve(&names(&gpus), &list.to_string_lossy()).map_err(Error::Choice)?;
-    Ok(chosen.into_iter().map(|index| gpus[index].clone()).collect())
+    Ok(chosen
+        .into_iter()
+        .map(|index| gpus[index].clone())
+        .collect())
 }
 
 fn names(gpus: &[Result<Gpu, Error>]) -> Vec<visible::Names> {
-    gpus.iter().map(|gpu| gpu.as_ref().map(Gpu::names).unwrap_or_default()).collect()
+    gpus.iter()
+        .map(|gpu| gpu.as_ref().map(Gpu::names).unwrap_or_default())
+        .collect()
 }

@@ -4,7 +4,8 @@ use std::sync::mpsc;
 use std::time::Duration;
 
 use nvml_wrapper::enum_wrappers::device::{
-    Clock, ComputeMode, GpuVirtualizationMode, PerformancePolicy, TemperatureSensor, TemperatureThreshold,
+    Clock, ComputeMode, GpuVirtualizationMode, PerformancePolicy, TemperatureSensor,
+    TemperatureThreshold,
 };
 use nvml_wrapper::enums::device::SampleValue;
 use nvml_wrapper::error::{NvmlError, nvml_sym, nvml_try};
@@ -28,19 +29,29 @@ fn within<T: Send + 'static>(
 ) -> Result<T, NvmlError> {
     let (sender, receiver) = mpsc::channel();
     std::thread::spawn(move || sender.send(calls()));
-    receiver.recv_timeout(deadline).unwrap_or(Err(NvmlError::Timeout))
+    receiver
+        .recv_timeout(deadline)
+        .unwrap_or(Err(NvmlError::Timeout))
 }
 
 /// What went wrong, and what to do about it.
 pub fn explain(error: &NvmlError) -> String {
     match error {
-        NvmlError::LibRmVersionMismatch => "its library and kernel module differ in version; reboot".into(),
-        NvmlError::DriverNotLoaded => "its kernel module is not loaded; see what `nvidia-smi` says".into(),
-        NvmlError::FailedToLoadSymbol(detail) => format!("it lacks a function ({detail}); update it"),
+        NvmlError::LibRmVersionMismatch => {
+            "its library and kernel module differ in version; reboot".into()
+        }
+        NvmlError::DriverNotLoaded => {
+            "its kernel module is not loaded; see what `nvidia-smi` says".into()
+        }
+        NvmlError::FailedToLoadSymbol(detail) => {
+            format!("it lacks a function ({detail}); update it")
+        }
         NvmlError::GpuLost => "the GPU has fallen off the bus; reboot the machine".into(),
         NvmlError::ResetRequired => "the GPU needs a reset by the machine's administrator".into(),
         NvmlError::Timeout => "NVML did not answer in time; see what `nvidia-smi` says".into(),
-        NvmlError::NoPermission => "not permitted (it takes root; in a container, CAP_SYS_ADMIN)".into(),
+        NvmlError::NoPermission => {
+            "not permitted (it takes root; in a container, CAP_SYS_ADMIN)".into()
+        }
         NvmlError::NotSupported | NvmlError::FunctionNotFound => {
             "not supported by this card or driver".into()
         }
@@ -68,10 +79,17 @@ impl Driver {
     }
 
     pub(super) fn load_from(library: std::path::PathBuf) -> Result<Option<Self>, Error> {
-        let absent = format!("{}: cannot open shared object file: No such file", library.display());
-        match within(START_DEADLINE, move || Nvml::builder().lib_path(library.as_os_str()).init()) {
+        let absent = format!(
+            "{}: cannot open shared object file: No such file",
+            library.display()
+        );
+        match within(START_DEADLINE, move || {
+            Nvml::builder().lib_path(library.as_os_str()).init()
+        }) {
             Ok(nvml) => Ok(Some(Self(Box::leak(Box::new(nvml))))),
-            Err(NvmlError::LibloadingError(cause)) if cause.to_string().starts_with(&absent) => Ok(None),
+            Err(NvmlError::LibloadingError(cause)) if cause.to_string().starts_with(&absent) => {
+                Ok(None)
+            }
             Err(error) => Err(Error::Driver(explain(&error))),
         }
     }
@@ -85,9 +103,10 @@ impl Driver {
                     Ok(slices) => all.extend(slices.into_iter().map(Ok)),
                     // Another job's card: CUDA does not count it either.
                     Err(NvmlError::NoPermission | NvmlError::OperatingSystem) => {}
-                    Err(error) => {
-                        all.push(Err(Error::Gpu { gpu: format!("GPU {index}"), cause: explain(&error) }))
-                    }
+                    Err(error) => all.push(Err(Error::Gpu {
+                        gpu: format!("GPU {index}"),
+                        cause: explain(&error),
+                    })),
                 }
             }
             if all.iter().all(Result::is_ok) {
@@ -102,17 +121,37 @@ impl Driver {
         let card = self.0.device_by_index(index)?;
         let uuid = card.uuid()?;
         let bus = known(card.pci_info())?.map(|pci| (pci.domain, pci.bus, pci.device));
-        let names = Names { uuid: uuid.clone(), parent: uuid, instance: None };
-        let whole = Gpu { driver: self, index, bus, names, profile: None };
+        let names = Names {
+            uuid: uuid.clone(),
+            parent: uuid,
+            instance: None,
+        };
+        let whole = Gpu {
+            driver: self,
+            index,
+            bus,
+            names,
+            profile: None,
+        };
         if known(card.mig_mode())?.is_none_or(|mode| mode.current == 0) {
             return Ok(vec![whole]);
         }
         let slice = |slice: Handle| {
             let name = slice.name()?;
-            let profile = name.rsplit_once("MIG ").map_or(name.as_str(), |(_, profile)| profile);
+            let profile = name
+                .rsplit_once("MIG ")
+                .map_or(name.as_str(), |(_, profile)| profile);
             let instance = Some(self.instance(&slice).unwrap_or((u32::MAX, u32::MAX)));
-            let names = Names { uuid: slice.uuid()?, instance, ..whole.names() };
-            Ok(Gpu { names, profile: Some(profile.into()), ..whole.clone() })
+            let names = Names {
+                uuid: slice.uuid()?,
+                instance,
+                ..whole.names()
+            };
+            Ok(Gpu {
+                names,
+                profile: Some(profile.into()),
+                ..whole.clone()
+            })
         };
         (0..card.mig_device_count()?)
             .filter_map(|slot| card.mig_device_by_index(slot).ok())
@@ -124,8 +163,14 @@ impl Driver {
         let (lib, mut gpu, mut compute) = (self.0.lib(), 0, 0);
         // SAFETY: the handle is live, and each call writes one integer.
         unsafe {
-            nvml_try(nvml_sym(lib.nvmlDeviceGetGpuInstanceId.as_ref())?(slice.handle(), &mut gpu))?;
-            nvml_try(nvml_sym(lib.nvmlDeviceGetComputeInstanceId.as_ref())?(slice.handle(), &mut compute))?;
+            nvml_try(nvml_sym(lib.nvmlDeviceGetGpuInstanceId.as_ref())?(
+                slice.handle(),
+                &mut gpu,
+            ))?;
+            nvml_try(nvml_sym(lib.nvmlDeviceGetComputeInstanceId.as_ref())?(
+                slice.handle(),
+                &mut compute,
+            ))?;
         }
         Ok((gpu, compute))
     }
@@ -170,7 +215,10 @@ impl Counters {
     /// The mask of the reasons that have held it down since.
     pub fn risen_since(self, before: Self) -> u64 {
         let counts = COUNTERS.iter().zip(before.0.into_iter().zip(self.0));
-        counts.filter(|(_, (then, now))| then.is_some() && now > then).map(|((_, reason), _)| reason).sum()
+        counts
+            .filter(|(_, (then, now))| then.is_some() && now > then)
+            .map(|((_, reason), _)| reason)
+            .sum()
     }
 }
 
@@ -200,7 +248,10 @@ impl Gpu {
     }
 
     pub(super) fn error(&self, cause: String) -> Error {
-        Error::Gpu { gpu: self.uuid().into(), cause }
+        Error::Gpu {
+            gpu: self.uuid().into(),
+            cause,
+        }
     }
 
     /// Makes calls on the whole card, under the deadline.
@@ -216,7 +267,8 @@ impl Gpu {
         &self,
         calls: impl FnOnce(Handle<'static>) -> Result<T, NvmlError> + Send + 'static,
     ) -> Result<T, Error> {
-        self.call(calls).map_err(|error| self.error(explain(&error)))
+        self.call(calls)
+            .map_err(|error| self.error(explain(&error)))
     }
 
     pub(super) fn identity(&self) -> Result<Identity, Error> {
@@ -236,11 +288,16 @@ impl Gpu {
                 memory_mib: known(card.memory_info())?.map(|memory| memory.total >> 20),
                 // The current memory clock drops on an idle card, and would differ by chance.
                 memory_mhz: known(card.max_clock_info(Clock::Memory))?,
-                power_limit_w: known(card.enforced_power_limit())?.map(|milliwatts| milliwatts / 1000),
+                power_limit_w: known(card.enforced_power_limit())?
+                    .map(|milliwatts| milliwatts / 1000),
                 ..Card::default()
             };
             let is_vgpu = matches!(card.virtualization_mode(), Ok(GpuVirtualizationMode::Vgpu));
-            Ok(Identity { pci, is_vgpu, facts })
+            Ok(Identity {
+                pci,
+                is_vgpu,
+                facts,
+            })
         })
     }
 
@@ -266,7 +323,8 @@ impl Gpu {
         self.ask(move |card| {
             // The list can outgrow its buffer between the call that sizes it and the one that fills it.
             let mut tries = (0..5).map(|_| card.running_compute_processes());
-            let answer = tries.find(|answer| !matches!(answer, Err(NvmlError::InsufficientSize(_))));
+            let answer =
+                tries.find(|answer| !matches!(answer, Err(NvmlError::InsufficientSize(_))));
             let all = answer.map(known).transpose()?.flatten();
             Ok(all.map(|all| {
                 all.iter()
@@ -288,14 +346,15 @@ impl Gpu {
     pub(super) fn counters(&self) -> Result<Counters, Error> {
         self.ask(|card| {
             let mut counts = Counters::default().0;
-            let fields =
-                known(card.field_values_for(&COUNTERS.map(|(field, _)| FieldId(field))))?.unwrap_or_default();
+            let fields = known(card.field_values_for(&COUNTERS.map(|(field, _)| FieldId(field))))?
+                .unwrap_or_default();
             for (count, field) in counts.iter_mut().zip(fields) {
-                *count = if let Ok(Ok(SampleValue::U64(nanoseconds))) = field.map(|field| field.value) {
-                    Some(nanoseconds)
-                } else {
-                    None
-                };
+                *count =
+                    if let Ok(Ok(SampleValue::U64(nanoseconds))) = field.map(|field| field.value) {
+                        Some(nanoseconds)
+                    } else {
+                        None
+                    };
             }
             // Older drivers count heat only here.
             if counts[1].is_none() {
@@ -308,13 +367,15 @@ impl Gpu {
 
     pub(super) fn settings(&self) -> Result<Settings, Error> {
         self.ask(|card| {
-            let limits =
-                known(card.enforced_power_limit())?.zip(known(card.power_management_limit_default())?);
+            let limits = known(card.enforced_power_limit())?
+                .zip(known(card.power_management_limit_default())?);
             Ok(Settings {
                 persistent: known(card.is_in_persistent_mode())?,
                 prohibited: matches!(card.compute_mode(), Ok(ComputeMode::Prohibited)),
                 power_limits_w: limits.map(|(now, usual)| (now / 1000, usual / 1000)),
-                slowdown_celsius: known(card.temperature_threshold(TemperatureThreshold::Slowdown))?,
+                slowdown_celsius: known(
+                    card.temperature_threshold(TemperatureThreshold::Slowdown),
+                )?,
             })
         })
     }
@@ -339,8 +400,17 @@ fn reasons(card: &Handle) -> Result<u64, NvmlError> {
 
 /// The wrapper answers with zeros for a card that has more than 128 clocks.
 fn supported_clocks(card: &Handle) -> Result<Vec<u32>, NvmlError> {
-    let memory = card.supported_memory_clocks()?.into_iter().max().ok_or(NvmlError::NotSupported)?;
-    let list = nvml_sym(card.nvml().lib().nvmlDeviceGetSupportedGraphicsClocks.as_ref())?;
+    let memory = card
+        .supported_memory_clocks()?
+        .into_iter()
+        .max()
+        .ok_or(NvmlError::NotSupported)?;
+    let list = nvml_sym(
+        card.nvml()
+            .lib()
+            .nvmlDeviceGetSupportedGraphicsClocks
+            .as_ref(),
+    )?;
     let mut clocks = vec![0; 4096];
     let mut count = clocks.len() as u32;
     // SAFETY: the handle is live, and `count` is the buffer's length.

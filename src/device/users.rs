@@ -22,7 +22,10 @@ const CURE: &str = "stop it, or set `shared_gpu = true` if it is part of the ben
 
 fn named(pids: &[u32]) -> String {
     let shown: Vec<_> = pids.iter().take(5).map(u32::to_string).collect();
-    format!("another process is using it (PID {}); {CURE}", shown.join(", "))
+    format!(
+        "another process is using it (PID {}); {CURE}",
+        shown.join(", ")
+    )
 }
 
 /// What shows that a card is in use, if anything does. Its load tells only while we have not used it lately.
@@ -31,9 +34,9 @@ pub fn occupant(gpu: &Gpu, by_load: bool) -> Result<Option<String>, Error> {
         return Ok(Some(named(&pids)));
     }
     let load = if by_load { gpu.load()? } else { None };
-    Ok(load
-        .filter(|load| *load >= BUSY_PERCENT)
-        .map(|load| format!("it is {load}% busy with a process that cannot be seen from here; {CURE}")))
+    Ok(load.filter(|load| *load >= BUSY_PERCENT).map(|load| {
+        format!("it is {load}% busy with a process that cannot be seen from here; {CURE}")
+    }))
 }
 
 fn occupant_after(
@@ -82,7 +85,12 @@ impl Onlookers {
             .filter_map(|pid| Process::find(*pid))
             .collect::<Vec<_>>()
         {
-            if process.is_ours() { &mut self.ours } else { &mut self.others }.insert(process.pid);
+            if process.is_ours() {
+                &mut self.ours
+            } else {
+                &mut self.others
+            }
+            .insert(process.pid);
         }
     }
 
@@ -91,8 +99,11 @@ impl Onlookers {
         // With none of ours listed, the benchmark may have had a daemon such as Docker's start its processes;
         // but none that is older than we are.
         let started = |pid: u32| Process::find(pid).map(|process| process.started);
-        let is_older =
-            |pid: &u32| started(*pid).zip(started(std::process::id())).is_some_and(|(it, we)| it < we);
+        let is_older = |pid: &u32| {
+            started(*pid)
+                .zip(started(std::process::id()))
+                .is_some_and(|(it, we)| it < we)
+        };
         if !self.others.is_empty()
             && (!self.ours.is_empty() || (on_host() && self.others.iter().any(is_older)))
         {

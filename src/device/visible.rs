@@ -18,17 +18,24 @@ pub struct Names {
 pub fn resolve(all: &[Names], list: &str) -> Result<Vec<usize>, String> {
     let wrong = |cause: String| format!("CUDA_VISIBLE_DEVICES={list:?}: {cause}");
     // An index names a card, and of a card under MIG, CUDA takes the first slice.
-    let starts_card = |&i: &usize| i == 0 || all[i].instance.is_none() || all[i].parent != all[i - 1].parent;
+    let starts_card =
+        |&i: &usize| i == 0 || all[i].instance.is_none() || all[i].parent != all[i - 1].parent;
     let cards: Vec<usize> = (0..all.len()).filter(starts_card).collect();
     let mut chosen = Vec::new();
     for item in list.split(',') {
         let found = match item.parse::<i64>() {
-            Ok(index) => usize::try_from(index).ok().and_then(|index| cards.get(index).copied()),
-            Err(_) if item.contains(char::is_whitespace) => return Err(wrong("remove its spaces".into())),
+            Ok(index) => usize::try_from(index)
+                .ok()
+                .and_then(|index| cards.get(index).copied()),
+            Err(_) if item.contains(char::is_whitespace) => {
+                return Err(wrong("remove its spaces".into()));
+            }
             Err(_) => by_uuid(all, item).map_err(wrong)?,
         };
         match found {
-            Some(index) if chosen.contains(&index) => return Err(wrong(format!("`{item}` is in it twice"))),
+            Some(index) if chosen.contains(&index) => {
+                return Err(wrong(format!("`{item}` is in it twice")));
+            }
             Some(index) => chosen.push(index),
             // As in CUDA, an invalid item ends the list.
             None => break,
@@ -48,7 +55,9 @@ pub fn choose(visible: &[Names], choice: &str) -> Result<usize, String> {
         Ok(index) => Some(index).filter(|&index| index < visible.len()),
         Err(_) => by_uuid(visible, choice).map_err(|cause| format!("--device: {cause}"))?,
     };
-    found.ok_or_else(|| format!("--device {choice} is not a visible GPU; `perf-gate device` lists them"))
+    found.ok_or_else(|| {
+        format!("--device {choice} is not a visible GPU; `perf-gate device` lists them")
+    })
 }
 
 fn by_uuid(all: &[Names], text: &str) -> Result<Option<usize>, String> {
@@ -60,13 +69,18 @@ fn by_uuid(all: &[Names], text: &str) -> Result<Option<usize>, String> {
     };
     let named = |names: &Names| match old_style() {
         Some((card, instance)) => starts(&names.parent, card) && names.instance == Some(instance),
-        None => text.len() > "GPU-".len() && (starts(&names.uuid, text) || starts(&names.parent, text)),
+        None => {
+            text.len() > "GPU-".len() && (starts(&names.uuid, text) || starts(&names.parent, text))
+        }
     };
     let found: Vec<usize> = (0..all.len()).filter(|&index| named(&all[index])).collect();
     match *found {
         [] => Ok(None),
         [only] => Ok(Some(only)),
-        _ => Err(format!("`{text}` matches {} devices; give one's whole UUID", found.len())),
+        _ => Err(format!(
+            "`{text}` matches {} devices; give one's whole UUID",
+            found.len()
+        )),
     }
 }
 
@@ -75,9 +89,23 @@ mod tests {
     use super::*;
 
     fn machine() -> Vec<Names> {
-        let card = |uuid: &str| Names { uuid: uuid.into(), parent: uuid.into(), instance: None };
-        let slice = |uuid: &str, gi| Names { uuid: uuid.into(), instance: Some((gi, 0)), ..card("GPU-cc") };
-        vec![card("GPU-aa1"), card("GPU-aa2"), slice("MIG-x", 7), slice("MIG-y", 8), card("GPU-dd")]
+        let card = |uuid: &str| Names {
+            uuid: uuid.into(),
+            parent: uuid.into(),
+            instance: None,
+        };
+        let slice = |uuid: &str, gi| Names {
+            uuid: uuid.into(),
+            instance: Some((gi, 0)),
+            ..card("GPU-cc")
+        };
+        vec![
+            card("GPU-aa1"),
+            card("GPU-aa2"),
+            slice("MIG-x", 7),
+            slice("MIG-y", 8),
+            card("GPU-dd"),
+        ]
     }
 
     #[test]
@@ -107,7 +135,10 @@ mod tests {
             ("0,GPU-aa1", "twice"),
             ("0, 1", "spaces"),
         ] {
-            assert!(resolve(&machine(), list).unwrap_err().contains(cause), "{list}");
+            assert!(
+                resolve(&machine(), list).unwrap_err().contains(cause),
+                "{list}"
+            );
         }
     }
 

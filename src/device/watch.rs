@@ -15,7 +15,10 @@ const SLOWDOWNS: [(u64, &str); 4] = [
 
 /// The slowdown in a mask of reasons, if there is one.
 pub fn slowdown(mask: u64) -> Option<&'static str> {
-    SLOWDOWNS.iter().find(|(bit, _)| mask & bit != 0).map(|(_, name)| *name)
+    SLOWDOWNS
+        .iter()
+        .find(|(bit, _)| mask & bit != 0)
+        .map(|(_, name)| *name)
 }
 
 impl Pulse {
@@ -40,7 +43,10 @@ pub struct Monitor {
 impl Monitor {
     /// For an unlocked card with this highest clock.
     pub fn new(ceiling: Option<u32>) -> Self {
-        Self { ceiling, ..Self::default() }
+        Self {
+            ceiling,
+            ..Self::default()
+        }
     }
 
     /// From now on the card is meant to be locked.
@@ -53,28 +59,42 @@ impl Monitor {
     pub fn review(&mut self, pulses: &[Pulse], counted: u64) -> Option<(String, bool)> {
         let hottest = pulses.iter().filter_map(|pulse| pulse.celsius).max();
         self.hottest = self.hottest.max(hottest);
-        if let Some(name) =
-            slowdown(pulses.iter().filter_map(|pulse| pulse.reasons).fold(counted, |all, mask| all | mask))
-        {
-            let at = hottest.map(|celsius| format!(" (at {celsius} C)")).unwrap_or_default();
+        if let Some(name) = slowdown(
+            pulses
+                .iter()
+                .filter_map(|pulse| pulse.reasons)
+                .fold(counted, |all, mask| all | mask),
+        ) {
+            let at = hottest
+                .map(|celsius| format!(" (at {celsius} C)"))
+                .unwrap_or_default();
             return Some((
                 format!("it was throttled by {name}{at}; check its cooling and power supply"),
                 false,
             ));
         }
-        let clocks =
-            |idle| pulses.iter().filter(move |pulse| pulse.shows(IDLE) == idle).filter_map(|p| p.sm_mhz);
+        let clocks = |idle| {
+            pulses
+                .iter()
+                .filter(move |pulse| pulse.shows(IDLE) == idle)
+                .filter_map(|p| p.sm_mhz)
+        };
         let capped = counted & POWER_CAP != 0 || pulses.iter().any(|pulse| pulse.shows(POWER_CAP));
         // No call tells what "base" is in MHz; the first run under load does.
         let wanted = match self.lock {
             Some(SmClock::Mhz(mhz)) => Some(mhz),
-            Some(SmClock::Base) => self.loaded.map(|(_, highest)| highest).or(clocks(false).max()),
+            Some(SmClock::Base) => self
+                .loaded
+                .map(|(_, highest)| highest)
+                .or(clocks(false).max()),
             None => None,
         };
         if let Some(wanted) = wanted {
             if self.lock == Some(SmClock::Base) && Some(wanted) == self.ceiling {
                 return Some((
-                    format!("it is locked at base, yet ran at its ceiling of {wanted} MHz; set `sm` in MHz"),
+                    format!(
+                        "it is locked at base, yet ran at its ceiling of {wanted} MHz; set `sm` in MHz"
+                    ),
                     false,
                 ));
             }
@@ -94,7 +114,10 @@ impl Monitor {
             }
         }
         for mhz in clocks(false) {
-            self.loaded = Some(self.loaded.map_or((mhz, mhz), |(low, high)| (low.min(mhz), high.max(mhz))));
+            self.loaded = Some(
+                self.loaded
+                    .map_or((mhz, mhz), |(low, high)| (low.min(mhz), high.max(mhz))),
+            );
         }
         let parked = |mhz: &u32| self.ceiling.is_none_or(|ceiling| *mhz < ceiling / 2);
         self.idle = self.idle.max(clocks(true).filter(|mhz| !parked(mhz)).max());
@@ -107,7 +130,9 @@ impl Monitor {
         match self.lock {
             None => Clocks::Unlocked,
             Some(SmClock::Mhz(mhz)) => Clocks::Locked(Some(mhz)),
-            Some(SmClock::Base) => Clocks::Locked(self.loaded.map(|(_, highest)| highest).or(self.idle)),
+            Some(SmClock::Base) => {
+                Clocks::Locked(self.loaded.map(|(_, highest)| highest).or(self.idle))
+            }
         }
     }
 
@@ -135,13 +160,22 @@ mod tests {
 
     /// Reviews each run in turn, and gives the first complaint or else the recorded clocks.
     fn review(lock: Option<SmClock>, runs: &[&[(u32, u64)]]) -> Result<Clocks, String> {
-        let mut monitor = Monitor { lock, ..Monitor::new(Some(1980)) };
+        let mut monitor = Monitor {
+            lock,
+            ..Monitor::new(Some(1980))
+        };
         for run in runs {
             let pulses: Vec<_> = run
                 .iter()
-                .map(|&(mhz, bits)| Pulse { sm_mhz: Some(mhz), reasons: Some(bits), celsius: None })
+                .map(|&(mhz, bits)| Pulse {
+                    sm_mhz: Some(mhz),
+                    reasons: Some(bits),
+                    celsius: None,
+                })
                 .collect();
-            monitor.review(&pulses, 0).map_or(Ok(()), |(cause, _)| Err(cause))?;
+            monitor
+                .review(&pulses, 0)
+                .map_or(Ok(()), |(cause, _)| Err(cause))?;
         }
         let mut conditions = Conditions::default();
         monitor.record(&mut conditions);
@@ -150,26 +184,53 @@ mod tests {
 
     #[test]
     fn an_unlocked_card_may_move_but_not_overheat() {
-        assert_eq!(review(None, &[&[(345, IDLE), (1980, 0x2), (1500, POWER_CAP)]]), Ok(Clocks::Unlocked));
-        assert!(review(None, &[&[(1980, 0x20)]]).unwrap_err().contains("thermal"));
+        assert_eq!(
+            review(None, &[&[(345, IDLE), (1980, 0x2), (1500, POWER_CAP)]]),
+            Ok(Clocks::Unlocked)
+        );
+        assert!(
+            review(None, &[&[(1980, 0x20)]])
+                .unwrap_err()
+                .contains("thermal")
+        );
     }
 
     #[test]
     fn a_lock_must_hold_under_load() {
         let lock = Some(SmClock::Mhz(1200));
-        assert_eq!(review(lock, &[&[(345, IDLE), (1203, 0x2)]]), Ok(Clocks::Locked(Some(1200))));
-        assert!(review(lock, &[&[(1200, 0), (1095, POWER_CAP)]]).unwrap_err().contains("lock it lower"));
-        assert!(review(lock, &[&[(1980, IDLE)]]).unwrap_err().contains("1200 MHz, yet ran at 1980"));
+        assert_eq!(
+            review(lock, &[&[(345, IDLE), (1203, 0x2)]]),
+            Ok(Clocks::Locked(Some(1200)))
+        );
+        assert!(
+            review(lock, &[&[(1200, 0), (1095, POWER_CAP)]])
+                .unwrap_err()
+                .contains("lock it lower")
+        );
+        assert!(
+            review(lock, &[&[(1980, IDLE)]])
+                .unwrap_err()
+                .contains("1200 MHz, yet ran at 1980")
+        );
     }
 
     #[test]
     fn base_is_learnt_and_then_held_to() {
         let base = Some(SmClock::Base);
-        assert_eq!(review(base, &[&[(345, IDLE)], &[(1590, 0)]]), Ok(Clocks::Locked(Some(1590))));
+        assert_eq!(
+            review(base, &[&[(345, IDLE)], &[(1590, 0)]]),
+            Ok(Clocks::Locked(Some(1590)))
+        );
         assert_eq!(review(base, &[&[(345, IDLE)]]), Ok(Clocks::Locked(None)));
         assert!(
-            review(base, &[&[(1590, 0)], &[(1755, 0)]]).unwrap_err().contains("1590 MHz, yet ran at 1755")
+            review(base, &[&[(1590, 0)], &[(1755, 0)]])
+                .unwrap_err()
+                .contains("1590 MHz, yet ran at 1755")
         );
-        assert!(review(base, &[&[(1980, 0)]]).unwrap_err().contains("ceiling"));
+        assert!(
+            review(base, &[&[(1980, 0)]])
+                .unwrap_err()
+                .contains("ceiling")
+        );
     }
 }

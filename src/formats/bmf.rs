@@ -22,7 +22,13 @@ pub fn read(file: File, sheet: &mut Sheet) -> Result<(), Error> {
         for (name, measure) in &measures.0 {
             let usual = match &*name.to_lowercase() {
                 // A convention only, so what the config says of this very metric comes first.
-                _ if sheet.reader.declaration(name).is_some_and(|it| it.unit.is_some()) => None,
+                _ if sheet
+                    .reader
+                    .declaration(name)
+                    .is_some_and(|it| it.unit.is_some()) =>
+                {
+                    None
+                }
                 "latency" => Some("ns"),
                 "throughput" => Some("ops/s"),
                 "file-size" => Some("B"),
@@ -32,7 +38,11 @@ pub fn read(file: File, sheet: &mut Sheet) -> Result<(), Error> {
             // So does a unit of the same kind that the user gives.
             let overruled = |usual: &&str| {
                 usual.parse().is_ok_and(|usual| {
-                    sheet.reader.unit.as_ref().is_some_and(|given| given.same_kind(&usual))
+                    sheet
+                        .reader
+                        .unit
+                        .as_ref()
+                        .is_some_and(|given| given.same_kind(&usual))
                 })
             };
             sheet.put(

@@ -58,7 +58,12 @@ pub fn read_folder(
 
 fn put(batches: Batches, path: &Path, sheet: &mut Sheet) -> Result<(), Error> {
     let (iters, times, id, unit) = match batches {
-        Batches::Named { iters, times, id, unit } => (iters, times, id, unit),
+        Batches::Named {
+            iters,
+            times,
+            id,
+            unit,
+        } => (iters, times, id, unit),
         Batches::Listed(iters, times) => (iters, times, None, None),
     };
     let about = || {
@@ -67,7 +72,12 @@ fn put(batches: Batches, path: &Path, sheet: &mut Sheet) -> Result<(), Error> {
         )?))
         .ok()
     };
-    let folder = || path.ancestors().nth(2).map(|folder| folder.to_string_lossy().into()).unwrap_or_default();
+    let folder = || {
+        path.ancestors()
+            .nth(2)
+            .map(|folder| folder.to_string_lossy().into())
+            .unwrap_or_default()
+    };
     let name = id.or_else(|| Some(about()?.full_id)).unwrap_or_else(folder);
     if iters.len() != times.len() {
         return Err(Error::Malformed(format!(
@@ -76,6 +86,14 @@ fn put(batches: Batches, path: &Path, sheet: &mut Sheet) -> Result<(), Error> {
             times.len()
         )));
     }
-    let samples: Vec<f64> = times.iter().zip(iters).map(|(time, iters)| time / iters).collect();
-    sheet.put(&name, Metric::main("time", unit.as_deref().unwrap_or("ns")), Data::Samples(&samples))
+    let samples: Vec<f64> = times
+        .iter()
+        .zip(iters)
+        .map(|(time, iters)| time / iters)
+        .collect();
+    sheet.put(
+        &name,
+        Metric::main("time", unit.as_deref().unwrap_or("ns")),
+        Data::Samples(&samples),
+    )
 }

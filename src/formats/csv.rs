@@ -20,7 +20,9 @@ enum Kind {
 
 /// A title's name and unit: `time (ms)`, `time [ms]`, `time in ms` or `time_ms`.
 fn name_and_unit(title: &str) -> (&str, Option<&str>) {
-    let bracketed = title.strip_suffix([')', ']']).and_then(|rest| rest.rsplit_once(['(', '[']));
+    let bracketed = title
+        .strip_suffix([')', ']'])
+        .and_then(|rest| rest.rsplit_once(['(', '[']));
     // `time_min` is the least time, and `n_b` no size.
     let suffixed = title
         .rsplit_once(['_', ' '])
@@ -47,7 +49,10 @@ fn kind(table: &Table, column: usize) -> Kind {
         // A few words among numbers are mistakes, which must not turn a metric into a name.
         numbers if 2 * numbers < cells.len() && !(has_unit && numbers > 0) => Kind::Text,
         1.. if !has_unit
-            && cells.iter().flatten().all(|(number, unit)| number.fract() == 0.0 && unit.is_none()) =>
+            && cells
+                .iter()
+                .flatten()
+                .all(|(number, unit)| number.fract() == 0.0 && unit.is_none()) =>
         {
             Kind::Whole
         }
@@ -57,12 +62,19 @@ fn kind(table: &Table, column: usize) -> Kind {
 
 /// The columns that name a row, where the user has not said: those of text, and whole numbers before the first figures.
 fn usual_keys(table: &Table, columns: &[(usize, Kind)], sheet: &mut Sheet) -> Vec<usize> {
-    let figures = columns.iter().position(|(_, kind)| *kind == Kind::Figures).unwrap_or(0);
+    let figures = columns
+        .iter()
+        .position(|(_, kind)| *kind == Kind::Figures)
+        .unwrap_or(0);
     let is_key = |(at, (_, kind)): &(usize, &(usize, Kind))| {
         *kind == Kind::Text || (*at < figures && *kind == Kind::Whole)
     };
-    let keys: Vec<usize> =
-        columns.iter().enumerate().filter(is_key).map(|(_, (column, _))| *column).collect();
+    let keys: Vec<usize> = columns
+        .iter()
+        .enumerate()
+        .filter(is_key)
+        .map(|(_, (column, _))| *column)
+        .collect();
     let numbers: Vec<_> = columns
         .iter()
         .skip(1)
@@ -76,7 +88,9 @@ fn usual_keys(table: &Table, columns: &[(usize, Kind)], sheet: &mut Sheet) -> Ve
         ));
     }
     match columns {
-        [(first, _), _, ..] if keys.is_empty() && name_and_unit(&table.header[*first]).1.is_none() => {
+        [(first, _), _, ..]
+            if keys.is_empty() && name_and_unit(&table.header[*first]).1.is_none() =>
+        {
             vec![*first]
         }
         _ => keys,
@@ -92,10 +106,11 @@ pub fn read(table: &Table, sheet: &mut Sheet) -> Result<(), Error> {
         .map(|at| (at, kind(table, at)))
         .filter(|(at, kind)| !table.header[*at].is_empty() || *kind == Kind::Text)
         .collect();
-    let named =
-        sheet.reader.keys.iter().map(|key| {
-            table.column(key).ok_or_else(|| Error::Malformed(unknown("column", key, &table.header)))
-        });
+    let named = sheet.reader.keys.iter().map(|key| {
+        table
+            .column(key)
+            .ok_or_else(|| Error::Malformed(unknown("column", key, &table.header)))
+    });
     let keys = if sheet.reader.keys.is_empty() {
         usual_keys(table, &columns, sheet)
     } else {
@@ -114,17 +129,24 @@ pub fn read(table: &Table, sheet: &mut Sheet) -> Result<(), Error> {
     let title = if let [only] = texts[..] {
         Some(only)
     } else {
-        ["benchmark", "name"].iter().find_map(|name| table.column(name)).filter(|at| keys.contains(at))
+        ["benchmark", "name"]
+            .iter()
+            .find_map(|name| table.column(name))
+            .filter(|at| keys.contains(at))
     };
 
     let mut found: IndexMap<_, Vec<f64>> = IndexMap::new();
     for row in &table.rows {
-        for &key in keys.iter().filter(|key| !texts.contains(key) && sheet.reader.keys.is_empty()) {
+        for &key in keys
+            .iter()
+            .filter(|key| !texts.contains(key) && sheet.reader.keys.is_empty())
+        {
             // A slip in a parameter would otherwise make a benchmark of its own.
             table.figure(row, key)?;
         }
         let benchmark = name(table, row, title, &keys);
-        let cell = |column: Option<usize>| column.map(|at| &row[at]).filter(|cell| !cell.is_empty());
+        let cell =
+            |column: Option<usize>| column.map(|at| &row[at]).filter(|cell| !cell.is_empty());
         let better = cell(better)
             .map(str::parse::<Better>)
             .transpose()
@@ -136,9 +158,19 @@ pub fn read(table: &Table, sheet: &mut Sheet) -> Result<(), Error> {
                 Some(metric) => format!("{metric} {name}"),
                 None => name.into(),
             };
-            let unit = table.quantity(&row[column]).and_then(|(_, unit)| unit).or(in_title).or(cell(unit));
-            let samples = found.entry((benchmark.clone(), name, column, unit, better)).or_default();
-            if !samples.is_empty() && values.len() > 1 && !keys.is_empty() && sheet.reader.keys.is_empty() {
+            let unit = table
+                .quantity(&row[column])
+                .and_then(|(_, unit)| unit)
+                .or(in_title)
+                .or(cell(unit));
+            let samples = found
+                .entry((benchmark.clone(), name, column, unit, better))
+                .or_default();
+            if !samples.is_empty()
+                && values.len() > 1
+                && !keys.is_empty()
+                && sheet.reader.keys.is_empty()
+            {
                 let cure = "name the columns that tell rows apart with `keys` or --key";
                 return Err(Error::Malformed(format!(
                     "line {}: an earlier row is also `{benchmark}`; {cure}",
@@ -166,7 +198,9 @@ fn name(table: &Table, row: &StringRecord, title: Option<usize>, keys: &[usize])
             .filter(|(_, unit)| unit.is_none())
             .map_or(cell.into(), |(number, _)| number.to_string())
     };
-    let parameters =
-        keys.iter().filter(|at| Some(**at) != title).map(|&at| (&table.header[at], shown(&row[at])));
+    let parameters = keys
+        .iter()
+        .filter(|at| Some(**at) != title)
+        .map(|&at| (&table.header[at], shown(&row[at])));
     with_parameters(title.map_or("", |at| &row[at]), parameters.collect())
 }

@@ -39,8 +39,14 @@ const WEAK_MARKS: &[(Format, &[&str])] = &[
 /// An error of a document that starts on `first_line`.
 pub fn placed(error: &serde_json::Error, first_line: usize) -> Error {
     let message = error.to_string();
-    let cause = message.rsplit_once(" at line ").map_or(message.as_str(), |(cause, _)| cause);
-    let hint = if error.is_eof() { "; is the file cut short?" } else { "" };
+    let cause = message
+        .rsplit_once(" at line ")
+        .map_or(message.as_str(), |(cause, _)| cause);
+    let hint = if error.is_eof() {
+        "; is the file cut short?"
+    } else {
+        ""
+    };
     Error::Malformed(format!(
         "line {}: {}{hint}",
         first_line + error.line().saturating_sub(1),
@@ -71,7 +77,11 @@ fn starts_document(rest: &str) -> bool {
 impl<'a> Documents<'a> {
     /// Its start.
     pub fn new(text: &'a str) -> Self {
-        Self { text, at: 0, start: 0 }
+        Self {
+            text,
+            at: 0,
+            start: 0,
+        }
     }
 
     /// Moves to the next document, which starts a line or follows another. Says whether there is one.
@@ -106,14 +116,18 @@ impl<'a> Documents<'a> {
     /// Reads the document here, and moves past it.
     pub fn take<T: Deserialize<'a>>(&mut self) -> Result<T, Error> {
         let mut stream = serde_json::Deserializer::from_str(self.rest()).into_iter();
-        let document = stream.next().ok_or(Error::Empty)?.map_err(|error| placed(&error, self.line()))?;
+        let document = stream
+            .next()
+            .ok_or(Error::Empty)?
+            .map_err(|error| placed(&error, self.line()))?;
         self.at += stream.byte_offset();
         Ok(document)
     }
 
     /// The same, as text.
     pub fn take_text(&mut self) -> Result<&'a str, Error> {
-        self.take::<IgnoredAny>().map(|_| &self.text[self.start..self.at])
+        self.take::<IgnoredAny>()
+            .map(|_| &self.text[self.start..self.at])
     }
 
     fn line(&self) -> usize {
@@ -137,13 +151,16 @@ impl<'a> Documents<'a> {
             bmf::File::deserialize(&mut serde_json::Deserializer::from_str(self.rest()))
                 .is_ok_and(|file| file.values().any(|measures| !measures.is_empty()))
         };
-        let old_criterion = self.rest().starts_with("[[") && keys.names.is_empty() && self.is_alone();
+        let old_criterion =
+            self.rest().starts_with("[[") && keys.names.is_empty() && self.is_alone();
         // cargo-criterion's other messages list names under `benchmarks`.
         if keys.names == ["reason", "benchmarks"] {
             return Ok(None);
         }
-        let format =
-            keys.marked(MARKS).or_else(|| is_bmf().then_some(Format::Bmf)).or(keys.marked(WEAK_MARKS));
+        let format = keys
+            .marked(MARKS)
+            .or_else(|| is_bmf().then_some(Format::Bmf))
+            .or(keys.marked(WEAK_MARKS));
         Ok(format.or(old_criterion.then_some(Format::Criterion)))
     }
 }
@@ -159,7 +176,10 @@ impl Keys {
     fn marked(&self, marks: &[(Format, &[&str])]) -> Option<Format> {
         marks
             .iter()
-            .find(|(_, keys)| keys.iter().all(|key| self.names.iter().any(|name| name == key)))
+            .find(|(_, keys)| {
+                keys.iter()
+                    .all(|key| self.names.iter().any(|name| name == key))
+            })
             .map(|mark| mark.0)
     }
 
@@ -188,7 +208,10 @@ impl<'de> Visitor<'de> for &mut Keys {
     fn visit_map<A: MapAccess<'de>>(self, mut map: A) -> Result<(), A::Error> {
         while let Some(key) = map.next_key::<String>()? {
             let key = key.trim().to_lowercase();
-            if MARKS.iter().chain(WEAK_MARKS).any(|(_, keys)| keys.contains(&&*key))
+            if MARKS
+                .iter()
+                .chain(WEAK_MARKS)
+                .any(|(_, keys)| keys.contains(&&*key))
                 && !self.names.contains(&key)
             {
                 self.names.push(key);

@@ -18,7 +18,11 @@ pub struct Item {
 pub fn read(items: Vec<Item>, sheet: &mut Sheet) -> Result<(), Error> {
     for Item { name, unit, value } in &items {
         let unit = unit.as_deref().filter(|unit| !unit.trim().is_empty());
-        sheet.put(name, Metric::main("value", unit).way(Way::Withheld), Data::Value(value.0))?;
+        sheet.put(
+            name,
+            Metric::main("value", unit).way(Way::Withheld),
+            Data::Value(value.0),
+        )?;
     }
     Ok(())
 }

@@ -12,8 +12,14 @@ use super::{Error, Sheet};
 use crate::model::Reading;
 
 /// The numbers on a row that are no counters.
-const BOOKKEEPING: [&str; 6] =
-    ["family_index", "per_family_instance_index", "repetitions", "repetition_index", "threads", "iterations"];
+const BOOKKEEPING: [&str; 6] = [
+    "family_index",
+    "per_family_instance_index",
+    "repetitions",
+    "repetition_index",
+    "threads",
+    "iterations",
+];
 
 /// A whole file.
 #[derive(Deserialize)]
@@ -43,17 +49,25 @@ impl Row {
     fn aggregate<'a>(&'a self, names: &HashSet<&str>) -> Option<(&'a str, &'a str)> {
         let by_name = self.name.rsplit_once('_');
         match self.run_type.as_deref() {
-            Some("aggregate") => self.run_name.as_deref().zip(self.aggregate_name.as_deref()).or(by_name),
+            Some("aggregate") => self
+                .run_name
+                .as_deref()
+                .zip(self.aggregate_name.as_deref())
+                .or(by_name),
             Some(_) => None,
             None => by_name.filter(|(run, how)| {
                 matches!(*how, "BigO" | "RMS")
-                    || ["mean", "stddev"].iter().all(|usual| names.contains(&*format!("{run}_{usual}")))
+                    || ["mean", "stddev"]
+                        .iter()
+                        .all(|usual| names.contains(&*format!("{run}_{usual}")))
             }),
         }
     }
 
     fn number(&self, key: &str) -> Option<f64> {
-        self.numbers.get(key).map(|value| of_value(value).unwrap_or(f64::NAN))
+        self.numbers
+            .get(key)
+            .map(|value| of_value(value).unwrap_or(f64::NAN))
     }
 }
 
@@ -69,32 +83,69 @@ pub fn read(file: File, sheet: &mut Sheet) -> Result<(), Error> {
     let mut benchmarks: IndexMap<&str, Rows> = IndexMap::new();
     for row in &file.benchmarks {
         match row.aggregate(&names) {
-            Some((name, how @ ("median" | "mean" | "stddev"))) => {
-                benchmarks.entry(name).or_default().aggregates.push((how, row))
-            }
+            Some((name, how @ ("median" | "mean" | "stddev"))) => benchmarks
+                .entry(name)
+                .or_default()
+                .aggregates
+                .push((how, row)),
             Some(_) => {}
-            None => benchmarks.entry(&row.name).or_default().repetitions.push(row),
+            None => benchmarks
+                .entry(&row.name)
+                .or_default()
+                .repetitions
+                .push(row),
         }
     }
-    benchmarks.iter().try_for_each(|(name, rows)| put(name, rows, sheet))
+    benchmarks
+        .iter()
+        .try_for_each(|(name, rows)| put(name, rows, sheet))
 }
 
-fn put(name: &str, Rows { repetitions, aggregates }: &Rows, sheet: &mut Sheet) -> Result<(), Error> {
+fn put(
+    name: &str,
+    Rows {
+        repetitions,
+        aggregates,
+    }: &Rows,
+    sheet: &mut Sheet,
+) -> Result<(), Error> {
     // Both kinds of row carry a time of zero.
     if let Some(row) = repetitions.iter().find(|row| row.error_occurred) {
         return sheet.mark(
             name,
             Some("time"),
-            Reading::Failed(row.error_message.clone().unwrap_or("it reported an error".into())),
+            Reading::Failed(
+                row.error_message
+                    .clone()
+                    .unwrap_or("it reported an error".into()),
+            ),
         );
     } else if let Some(row) = repetitions.iter().find(|row| row.skipped) {
-        return sheet.mark(name, None, Reading::Skipped(row.skip_message.clone().unwrap_or_default()));
+        return sheet.mark(
+            name,
+            None,
+            Reading::Skipped(row.skip_message.clone().unwrap_or_default()),
+        );
     }
-    let aggregate = |wanted| aggregates.iter().find(|(how, _)| *how == wanted).map(|(_, row)| *row);
-    let Some(first) = repetitions.first().copied().or(aggregate("median")).or(aggregate("mean")) else {
+    let aggregate = |wanted| {
+        aggregates
+            .iter()
+            .find(|(how, _)| *how == wanted)
+            .map(|(_, row)| *row)
+    };
+    let Some(first) = repetitions
+        .first()
+        .copied()
+        .or(aggregate("median"))
+        .or(aggregate("mean"))
+    else {
         return Ok(());
     };
-    if first.number("real_time").is_none() || repetitions.iter().any(|row| row.time_unit != first.time_unit) {
+    if first.number("real_time").is_none()
+        || repetitions
+            .iter()
+            .any(|row| row.time_unit != first.time_unit)
+    {
         return sheet.mark(
             name,
             Some("time"),
@@ -121,7 +172,15 @@ fn put(name: &str, Rows { repetitions, aggregates }: &Rows, sheet: &mut Sheet) -
             aggregate("stddev").map(of),
             first.number("repetitions"),
         );
-        sheet.put(name, metric, if samples.is_empty() { summary } else { Data::Samples(&samples) })?;
+        sheet.put(
+            name,
+            metric,
+            if samples.is_empty() {
+                summary
+            } else {
+                Data::Samples(&samples)
+            },
+        )?;
     }
     Ok(())
 }

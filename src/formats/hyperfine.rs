@@ -35,9 +35,18 @@ struct Benchmark {
 /// Wall time gates. Under `--ignore-failure` a run that failed is timed like any other, and must not count.
 pub fn read(file: File, sheet: &mut Sheet) -> Result<(), Error> {
     for benchmark in file.results {
-        let name = benchmark.name.clone().unwrap_or_else(|| benchmark.command.clone());
-        let codes = benchmark.measurements.iter().filter_map(|run| run.get("exit_code"));
-        match codes.chain(&benchmark.exit_codes).find(|code| of_value(code) != Some(0.0)) {
+        let name = benchmark
+            .name
+            .clone()
+            .unwrap_or_else(|| benchmark.command.clone());
+        let codes = benchmark
+            .measurements
+            .iter()
+            .filter_map(|run| run.get("exit_code"));
+        match codes
+            .chain(&benchmark.exit_codes)
+            .find(|code| of_value(code) != Some(0.0))
+        {
             Some(code) => sheet.mark(
                 &name,
                 Some("time"),
@@ -53,12 +62,25 @@ pub fn read(file: File, sheet: &mut Sheet) -> Result<(), Error> {
 fn first_layout(name: &str, it: Benchmark, sheet: &mut Sheet) -> Result<(), Error> {
     let one = |number: Option<Number>| number.map(|number| vec![number]);
     for (metric, samples) in [
-        (Metric::main("time", "s"), Some(it.times.or(one(it.median)).or(one(it.mean)).unwrap_or_default())),
+        (
+            Metric::main("time", "s"),
+            Some(
+                it.times
+                    .or(one(it.median))
+                    .or(one(it.mean))
+                    .unwrap_or_default(),
+            ),
+        ),
         (Metric::extra("time_user", "s"), one(it.user)),
         (Metric::extra("time_system", "s"), one(it.system)),
-        (Metric::extra("memory_peak_resident", "B"), it.memory_usage_byte),
+        (
+            Metric::extra("memory_peak_resident", "B"),
+            it.memory_usage_byte,
+        ),
     ] {
-        samples.map_or(Ok(()), |samples| sheet.put(name, metric, Data::Samples(&Number::all(samples))))?;
+        samples.map_or(Ok(()), |samples| {
+            sheet.put(name, metric, Data::Samples(&Number::all(samples)))
+        })?;
     }
     Ok(())
 }
@@ -73,7 +95,11 @@ fn second_layout(name: &str, runs: &[Map<String, Value>], sheet: &mut Sheet) -> 
         };
         let samples: Vec<f64> = runs
             .iter()
-            .map(|run| run.get(key).and_then(|it| of_value(&it["value"])).unwrap_or(f64::NAN))
+            .map(|run| {
+                run.get(key)
+                    .and_then(|it| of_value(&it["value"]))
+                    .unwrap_or(f64::NAN)
+            })
             .collect();
         sheet.put(name, metric, Data::Samples(&samples))?;
     }

@@ -63,7 +63,11 @@ pub struct Surroundings<'a> {
 
 impl Surroundings<'_> {
     /// Those of a stream.
-    pub const NONE: Self = Self { name: "", beside: &|_| None, device: None };
+    pub const NONE: Self = Self {
+        name: "",
+        beside: &|_| None,
+        device: None,
+    };
 }
 
 /// Why a result file cannot be read.
@@ -73,7 +77,9 @@ pub enum Error {
     #[error("it holds no results")]
     Empty,
     /// It is in no format that perf-gate knows.
-    #[error("its format is not recognised; name one, or pick figures out of it with [[benchmark.metric]]")]
+    #[error(
+        "its format is not recognised; name one, or pick figures out of it with [[benchmark.metric]]"
+    )]
     Unrecognised,
     /// It breaks its format's rules, or leaves something unsaid. The text says where, and what to do.
     #[error("{0}")]
@@ -89,7 +95,9 @@ impl From<serde_json::Error> for Error {
 /// Reads a result file, detecting its format unless one is given.
 pub fn read(bytes: &[u8], reader: &Reader, around: Surroundings) -> Result<Results, Error> {
     let decoded = text::decode(bytes);
-    let text = decoded.as_deref().map_or_else(|_| text::decode_log(bytes), Into::into);
+    let text = decoded
+        .as_deref()
+        .map_or_else(|_| text::decode_log(bytes), Into::into);
     if matches!(text.trim(), "" | "[]") {
         return Err(Error::Empty);
     }
@@ -114,7 +122,9 @@ pub fn read(bytes: &[u8], reader: &Reader, around: Surroundings) -> Result<Resul
         Found::Report(results) => whole(*results),
         Found::Results => sheet.finish().and_then(whole),
         Found::Nothing => {
-            let text = decoded.as_ref().map_err(|invalid| Error::Malformed(invalid.0.clone()))?;
+            let text = decoded
+                .as_ref()
+                .map_err(|invalid| Error::Malformed(invalid.0.clone()))?;
             read_table(text, &mut sheet).and_then(|()| sheet.finish())
         }
     }
@@ -123,18 +133,35 @@ pub fn read(bytes: &[u8], reader: &Reader, around: Surroundings) -> Result<Resul
 impl Results {
     fn is_garbled(&self) -> bool {
         let garbled = |text: &str| text.contains(char::REPLACEMENT_CHARACTER);
-        self.readings.iter().any(|(id, _)| garbled(&id.benchmark) || garbled(&id.metric))
-            || self.readings.measured().any(|(_, series)| garbled(&series.unit.to_string()))
+        self.readings
+            .iter()
+            .any(|(id, _)| garbled(&id.benchmark) || garbled(&id.metric))
+            || self
+                .readings
+                .measured()
+                .any(|(_, series)| garbled(&series.unit.to_string()))
     }
 }
 
-type Log = (Format, fn(&str) -> bool, fn(&str, &mut Sheet) -> Result<(), Error>);
+type Log = (
+    Format,
+    fn(&str) -> bool,
+    fn(&str, &mut Sheet) -> Result<(), Error>,
+);
 
 /// Each kind of log: how it is known, and how it is read.
 const LOGS: [Log; 4] = [
-    (Format::TrtllmBench, trtllm_bench::is_log, trtllm_bench::read_log),
+    (
+        Format::TrtllmBench,
+        trtllm_bench::is_log,
+        trtllm_bench::read_log,
+    ),
     (Format::NcclTests, nccl::is_log, nccl::read_log),
-    (Format::Nvbandwidth, nvbandwidth::is_log, nvbandwidth::read_log),
+    (
+        Format::Nvbandwidth,
+        nvbandwidth::is_log,
+        nvbandwidth::read_log,
+    ),
     (Format::Nvcomp, nvcomp::is_log, nvcomp::read_log),
 ];
 
@@ -147,19 +174,26 @@ enum Found {
 /// Reads every JSON document that is a result. Others are taken for log lines.
 fn read_documents(text: &str, sheet: &mut Sheet) -> Result<Found, Error> {
     let named = sheet.reader.format;
-    if matches!(named, Some(Format::Csv | Format::TrtllmCsv | Format::Nvcomp | Format::NcclTests)) {
+    if matches!(
+        named,
+        Some(Format::Csv | Format::TrtllmCsv | Format::Nvcomp | Format::NcclTests)
+    ) {
         return Ok(Found::Nothing);
     }
     let (mut documents, mut kind, mut report) = (Documents::new(text), None, None);
     while documents.seek() {
         let detected = documents.detect()?;
         // A document that fills the file can be no log line, so the format that was named gets its say.
-        let Some(format) = named.filter(|_| detected.is_some() || documents.is_alone()).or(detected) else {
+        let Some(format) = named
+            .filter(|_| detected.is_some() || documents.is_alone())
+            .or(detected)
+        else {
             documents.take::<serde::de::IgnoredAny>()?;
             continue;
         };
-        if let Some(earlier) =
-            kind.replace(format).filter(|earlier| *earlier != format || format == Format::Report)
+        if let Some(earlier) = kind
+            .replace(format)
+            .filter(|earlier| *earlier != format || format == Format::Report)
         {
             return Err(documents.mistake(&format!(
                 "a second document, of {format} after one of {earlier}; give each a file"
@@ -181,20 +215,30 @@ fn read_documents(text: &str, sheet: &mut Sheet) -> Result<Found, Error> {
             _ => native::read(documents, sheet)?,
         }
     }
-    Ok(report.map(Box::new).map(Found::Report).or(kind.map(|_| Found::Results)).unwrap_or(Found::Nothing))
+    Ok(report
+        .map(Box::new)
+        .map(Found::Report)
+        .or(kind.map(|_| Found::Results))
+        .unwrap_or(Found::Nothing))
 }
 
 fn read_table(text: &str, sheet: &mut Sheet) -> Result<(), Error> {
     let named = sheet.reader.format;
     let absent = || match named {
-        None if text.contains("Serving Benchmark Result") => Error::Malformed(vllm::NOT_SAVED.into()),
+        None if text.contains("Serving Benchmark Result") => {
+            Error::Malformed(vllm::NOT_SAVED.into())
+        }
         None => Error::Unrecognised,
         Some(format) => Error::Malformed(format!("it holds nothing in the format `{format}`")),
     };
     let table = Table::find(text, sheet.reader.decimal)?.ok_or_else(absent)?;
     match named {
-        None | Some(Format::TrtllmCsv) if trtllm_csv::is_one(&table) => trtllm_csv::read(&table, sheet),
-        None | Some(Format::Nvcomp) if nvcomp::is_table(&table) => nvcomp::read_table(&table, sheet),
+        None | Some(Format::TrtllmCsv) if trtllm_csv::is_one(&table) => {
+            trtllm_csv::read(&table, sheet)
+        }
+        None | Some(Format::Nvcomp) if nvcomp::is_table(&table) => {
+            nvcomp::read_table(&table, sheet)
+        }
         None | Some(Format::Csv) => csv::read(&table, sheet),
         Some(_) => Err(absent()),
     }

@@ -21,7 +21,12 @@ struct Record {
     better: Option<Better>,
     #[serde(alias = "Samples", alias = "SAMPLES")]
     samples: Option<Vec<Number>>,
-    #[serde(default, deserialize_with = "present", alias = "Value", alias = "VALUE")]
+    #[serde(
+        default,
+        deserialize_with = "present",
+        alias = "Value",
+        alias = "VALUE"
+    )]
     value: Option<Number>,
     #[serde(alias = "Skipped", alias = "SKIPPED")]
     skipped: Option<String>,
@@ -37,22 +42,43 @@ pub fn read(documents: &mut Documents, sheet: &mut Sheet) -> Result<(), Error> {
     }
     let records: Vec<Record> = documents.take()?;
     let placed = |(index, record)| {
-        put(record, sheet).map_err(|error| Error::Malformed(format!("record {}: {error}", index + 1_usize)))
+        put(record, sheet)
+            .map_err(|error| Error::Malformed(format!("record {}: {error}", index + 1_usize)))
     };
     records.into_iter().enumerate().try_for_each(placed)
 }
 
 fn put(record: Record, sheet: &mut Sheet) -> Result<(), Error> {
-    let Record { benchmark, metric, unit, better, samples, value, skipped, failed } = record;
+    let Record {
+        benchmark,
+        metric,
+        unit,
+        better,
+        samples,
+        value,
+        skipped,
+        failed,
+    } = record;
     let (benchmark, metric) = (&benchmark, metric.as_deref());
     let given = |reason: Option<String>| reason.filter(|reason| !reason.is_empty());
-    if let Some(reading) = given(failed).map(Reading::Failed).or(given(skipped).map(Reading::Skipped)) {
+    if let Some(reading) = given(failed)
+        .map(Reading::Failed)
+        .or(given(skipped).map(Reading::Skipped))
+    {
         return sheet.mark(benchmark, metric, reading);
     }
     let name = metric.unwrap_or("time");
-    let lack =
-        || Error::Malformed(format!("`{}` needs `samples` or `value`", format!("{benchmark} {name}").trim()));
-    let samples = Number::all(samples.or(value.map(|value| vec![value])).ok_or_else(lack)?);
+    let lack = || {
+        Error::Malformed(format!(
+            "`{}` needs `samples` or `value`",
+            format!("{benchmark} {name}").trim()
+        ))
+    };
+    let samples = Number::all(
+        samples
+            .or(value.map(|value| vec![value]))
+            .ok_or_else(lack)?,
+    );
     sheet.put(
         benchmark,
         Metric::main(name, unit.as_deref()).way(better.map_or(Way::Known, Way::Stated)),

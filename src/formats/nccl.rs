@@ -21,8 +21,9 @@ const COLUMNS: [Option<(&str, &str)>; 8] = [
     None,
 ];
 
-static HEADER: LazyLock<Regex> =
-    LazyLock::new(|| Regex::new(r"(?im)^#\s+size\s+count\s+type\b.*\bbusbw\b").expect("a valid regex"));
+static HEADER: LazyLock<Regex> = LazyLock::new(|| {
+    Regex::new(r"(?im)^#\s+size\s+count\s+type\b.*\bbusbw\b").expect("a valid regex")
+});
 
 /// Whether a text is its log.
 pub fn is_log(text: &str) -> bool {
@@ -55,7 +56,9 @@ impl Table<'_> {
             {
                 sheet.put(
                     &name,
-                    Metric::main(metric, unit).gating(unit == "us").method(self.method()),
+                    Metric::main(metric, unit)
+                        .gating(unit == "us")
+                        .method(self.method()),
                     Data::Samples(&samples),
                 )?;
             }
@@ -84,17 +87,27 @@ impl Table<'_> {
             self.collective,
             [("size", head[0].into()), ("type", head[2].into())]
                 .into_iter()
-                .chain(head[3..].iter().filter_map(|word| match word.parse::<i64>() {
-                    Ok(root) => (root >= 0).then(|| ("root", root.to_string())),
-                    Err(_) => (*word != "none").then(|| ("redop", word.to_string())),
-                }))
+                .chain(
+                    head[3..]
+                        .iter()
+                        .filter_map(|word| match word.parse::<i64>() {
+                            Ok(root) => (root >= 0).then(|| ("root", root.to_string())),
+                            Err(_) => (*word != "none").then(|| ("redop", word.to_string())),
+                        }),
+                )
                 .collect(),
         );
-        for (column, figure) in
-            figures.iter().enumerate().filter(|(_, figure)| !figure.eq_ignore_ascii_case("N/A"))
+        for (column, figure) in figures
+            .iter()
+            .enumerate()
+            .filter(|(_, figure)| !figure.eq_ignore_ascii_case("N/A"))
         {
             match (COLUMNS[column], on_line(index, figure)?) {
-                (Some(_), value) => self.samples.entry((name.clone(), column)).or_default().push(value),
+                (Some(_), value) => self
+                    .samples
+                    .entry((name.clone(), column))
+                    .or_default()
+                    .push(value),
                 (None, wrong) if self.counts_wrong && wrong > 0.0 => {
                     sheet.fail(&name, format!("{wrong} of its values were wrong"))?
                 }
@@ -118,11 +131,16 @@ pub fn read_log(text: &str, sheet: &mut Sheet) -> Result<(), Error> {
             ["#", "nThread", ..] => table.flush(sheet).map(|()| table.ranks = 0)?,
             ["#", "Rank", ..] => {
                 table.ranks += 1;
-                line.rsplit_once("] ").inspect(|(_, name)| sheet.device(name));
+                line.rsplit_once("] ")
+                    .inspect(|(_, name)| sheet.device(name));
             }
             ["#", "Avg", "bus", "bandwidth", ":", value] => {
                 let metric = Metric::extra("average_busbw", "GB/s").method(table.method());
-                sheet.put(table.collective, metric, Data::Value(on_line(index, value)?))?;
+                sheet.put(
+                    table.collective,
+                    metric,
+                    Data::Value(on_line(index, value)?),
+                )?;
             }
             _ if line.contains("Test NCCL failure")
                 || line.contains("Test CUDA failure")

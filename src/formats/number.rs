@@ -31,7 +31,9 @@ pub fn present<'de, D: Deserializer<'de>>(deserializer: D) -> Result<Option<Numb
 
 /// The number that a JSON value is or spells.
 pub fn of_value(value: &serde_json::Value) -> Option<f64> {
-    value.as_f64().or_else(|| value.as_str()?.trim().parse().ok())
+    value
+        .as_f64()
+        .or_else(|| value.as_str()?.trim().parse().ok())
 }
 
 /// A number on a line of a log, which is counted from 0.
@@ -70,16 +72,22 @@ impl Visitor<'_> for Number {
         Ok(Self(f64::NAN))
     }
     fn visit_str<E: de::Error>(self, text: &str) -> Result<Self, E> {
-        text.trim().parse().map(Self).map_err(|_| E::invalid_value(de::Unexpected::Str(text), &self))
+        text.trim()
+            .parse()
+            .map(Self)
+            .map_err(|_| E::invalid_value(de::Unexpected::Str(text), &self))
     }
 }
 
 /// Quotes the bare `NaN` and `Infinity` of Python and C++, so that they fail one metric and not the file.
 pub fn quote_non_finite(json: &str) -> Cow<'_, str> {
     // Strings are matched as well, only to step over them.
-    static TOKEN: LazyLock<Regex> =
-        LazyLock::new(|| Regex::new(r#""(?:[^"\\\n]|\\.)*"|(-?(?:NaN|Infinity))"#).expect("a valid regex"));
-    if ["NaN", "Infinity"].iter().all(|word| memchr::memmem::find(json.as_bytes(), word.as_bytes()).is_none())
+    static TOKEN: LazyLock<Regex> = LazyLock::new(|| {
+        Regex::new(r#""(?:[^"\\\n]|\\.)*"|(-?(?:NaN|Infinity))"#).expect("a valid regex")
+    });
+    if ["NaN", "Infinity"]
+        .iter()
+        .all(|word| memchr::memmem::find(json.as_bytes(), word.as_bytes()).is_none())
     {
         return json.into();
     }

@@ -13,7 +13,8 @@ use crate::model::Reading;
 /// Whether a text is its log.
 pub fn is_log(text: &str) -> bool {
     static SUM: LazyLock<Regex> = LazyLock::new(|| {
-        Regex::new(r"(?m)^(?:nvbandwidth Version|SUM \w+_(?:ce|sm)\w* \S+\s*$)").expect("a valid regex")
+        Regex::new(r"(?m)^(?:nvbandwidth Version|SUM \w+_(?:ce|sm)\w* \S+\s*$)")
+            .expect("a valid regex")
     });
     SUM.is_match(text) && text.contains("SUM ")
 }
@@ -28,7 +29,13 @@ fn unit_in(description: &str) -> Option<&str> {
         .filter(|unit| unit.contains('/') || *unit == "ns")
 }
 
-fn put(name: &str, sum: f64, unit: Option<&str>, links: usize, sheet: &mut Sheet) -> Result<(), Error> {
+fn put(
+    name: &str,
+    sum: f64,
+    unit: Option<&str>,
+    links: usize,
+    sheet: &mut Sheet,
+) -> Result<(), Error> {
     let latency = unit.map_or(name.contains("latency"), |unit| unit == "ns");
     let metric = if latency {
         Metric::main("latency", "ns")
@@ -36,12 +43,19 @@ fn put(name: &str, sum: f64, unit: Option<&str>, links: usize, sheet: &mut Sheet
         Metric::main("bandwidth", unit.unwrap_or("GB/s"))
     };
     // The sum grows with the number of GPUs.
-    sheet.put(name, metric.method((links > 0).then(|| format!("a sum over {links} links"))), Data::Value(sum))
+    sheet.put(
+        name,
+        metric.method((links > 0).then(|| format!("a sum over {links} links"))),
+        Data::Value(sum),
+    )
 }
 
 /// From `0: NVIDIA H200 (00000000:1A:00)` and what may follow it.
 fn device(line: &str, sheet: &mut Sheet) {
-    if let Some((name, _)) = line.split_once(": ").and_then(|(_, rest)| rest.split_once(" (")) {
+    if let Some((name, _)) = line
+        .split_once(": ")
+        .and_then(|(_, rest)| rest.split_once(" ("))
+    {
         sheet.device(name);
     }
 }
@@ -53,9 +67,13 @@ pub fn read_log(text: &str, sheet: &mut Sheet) -> Result<(), Error> {
         match line.split_whitespace().collect::<Vec<_>>()[..] {
             ["Device", ..] => device(line, sheet),
             ["Running", name] => (unit, links, running) = (None, 0, name.trim_end_matches('.')),
-            ["SUM", name, sum] => {
-                put(name, on_line(index, sum)?, unit.take(), std::mem::take(&mut links), sheet)?
-            }
+            ["SUM", name, sum] => put(
+                name,
+                on_line(index, sum)?,
+                unit.take(),
+                std::mem::take(&mut links),
+                sheet,
+            )?,
             [first, ..] if first.starts_with("ERROR") || first.starts_with("[CUDA_ERROR") => {
                 sheet.fail(running, line.trim().into())?
             }
@@ -64,7 +82,9 @@ pub fn read_log(text: &str, sheet: &mut Sheet) -> Result<(), Error> {
             ref cells => {
                 links += cells
                     .iter()
-                    .filter(|cell| unit.is_some() && cell.contains('.') && cell.parse::<f64>().is_ok())
+                    .filter(|cell| {
+                        unit.is_some() && cell.contains('.') && cell.parse::<f64>().is_ok()
+                    })
                     .count()
             }
         }
@@ -101,18 +121,30 @@ struct Test {
 
 /// Reads each test's sum.
 pub fn read(File { nvbandwidth: body }: File, sheet: &mut Sheet) -> Result<(), Error> {
-    body.error.map_or(Ok(()), |error| Err(Error::Malformed(format!("nvbandwidth failed: {error}"))))?;
+    body.error.map_or(Ok(()), |error| {
+        Err(Error::Malformed(format!("nvbandwidth failed: {error}")))
+    })?;
     body.devices.iter().for_each(|line| device(line, sheet));
     for test in body.testcases {
-        let links = test.bandwidth_matrix.iter().flatten().filter(|cell| *cell != "N/A").count();
+        let links = test
+            .bandwidth_matrix
+            .iter()
+            .flatten()
+            .filter(|cell| *cell != "N/A")
+            .count();
         match (&*test.status.to_lowercase(), test.sum, test.error) {
-            ("passed", Some(sum), None) => {
-                put(&test.name, sum.0, unit_in(&test.bandwidth_description), links, sheet)?
-            }
+            ("passed", Some(sum), None) => put(
+                &test.name,
+                sum.0,
+                unit_in(&test.bandwidth_description),
+                links,
+                sheet,
+            )?,
             ("waived", ..) => sheet.mark(&test.name, None, Reading::Skipped("waived".into()))?,
-            (.., error) => {
-                sheet.fail(&test.name, error.unwrap_or(format!("its status is {}", test.status)))?
-            }
+            (.., error) => sheet.fail(
+                &test.name,
+                error.unwrap_or(format!("its status is {}", test.status)),
+            )?,
         }
     }
     Ok(())

@@ -31,20 +31,33 @@ const RATES: [(&str, &str, &str); 5] = [
     ("nv/cold/bw/item_rate", "item_rate", "items/s"),
     ("nv/cpu_only/bw/global/bytes_per_second", "bandwidth", "B/s"),
     ("nv/cpu_only/bw/item_rate", "item_rate", "items/s"),
-    ("nv/element_count/bytes_per_second", "bytes_per_second", "B/s"),
+    (
+        "nv/element_count/bytes_per_second",
+        "bytes_per_second",
+        "B/s",
+    ),
 ];
 
 /// The old layout's titles, and the tags that took their place.
 const TITLES: [(&str, &str); 9] = [
     ("Average GPU Time (Cold)", "nv/cold/time/gpu/mean"),
-    ("GPU Relative Standard Deviation (Cold)", "nv/cold/time/gpu/stdev/relative"),
+    (
+        "GPU Relative Standard Deviation (Cold)",
+        "nv/cold/time/gpu/stdev/relative",
+    ),
     ("Average CPU Time (Cold)", "nv/cold/time/cpu/mean"),
-    ("CPU Relative Standard Deviation (Cold)", "nv/cold/time/cpu/stdev/relative"),
+    (
+        "CPU Relative Standard Deviation (Cold)",
+        "nv/cold/time/cpu/stdev/relative",
+    ),
     ("Number of Samples (Cold)", "nv/cold/sample_size"),
     ("Average GPU Time (Batch)", "nv/batch/time/gpu/mean"),
     ("Number of Samples (Batch)", "nv/batch/sample_size"),
     ("Element Throughput", "nv/cold/bw/item_rate"),
-    ("Average Global Memory Throughput", "nv/cold/bw/global/bytes_per_second"),
+    (
+        "Average Global Memory Throughput",
+        "nv/cold/bw/global/bytes_per_second",
+    ),
 ];
 
 /// A whole file. It borrows its text, most of which is descriptions that are never copied.
@@ -107,10 +120,30 @@ struct Written<'a> {
 }
 
 impl<'a> From<Written<'a>> for Summary<'a> {
-    fn from(Written { tag, hint, data, value }: Written<'a>) -> Self {
-        let field = |name| data.values().find(|field| field.name.0 == name).map(|field| &*field.value.0);
-        let number = field("value").or(field("size")).unwrap_or(&value.0).parse().unwrap_or(f64::NAN);
-        Self { tag: tag.0, hint: hint.0, number, filename: field("filename").map(Box::from) }
+    fn from(
+        Written {
+            tag,
+            hint,
+            data,
+            value,
+        }: Written<'a>,
+    ) -> Self {
+        let field = |name| {
+            data.values()
+                .find(|field| field.name.0 == name)
+                .map(|field| &*field.value.0)
+        };
+        let number = field("value")
+            .or(field("size"))
+            .unwrap_or(&value.0)
+            .parse()
+            .unwrap_or(f64::NAN);
+        Self {
+            tag: tag.0,
+            hint: hint.0,
+            number,
+            filename: field("filename").map(Box::from),
+        }
     }
 }
 
@@ -179,19 +212,36 @@ struct Tags<'a>(Vec<(&'a str, &'a Summary<'a>)>);
 
 impl<'a> Tags<'a> {
     fn of(state: &'a State) -> Self {
-        let tag = |title: &'a str| TITLES.iter().find(|(old, _)| *old == title).map_or(title, |(_, tag)| tag);
+        let tag = |title: &'a str| {
+            TITLES
+                .iter()
+                .find(|(old, _)| *old == title)
+                .map_or(title, |(_, tag)| tag)
+        };
         Self(
             state
                 .summaries
                 .0
                 .iter()
-                .map(|(title, it)| (if title.0.is_empty() { &*it.tag } else { tag(&title.0) }, it))
+                .map(|(title, it)| {
+                    (
+                        if title.0.is_empty() {
+                            &*it.tag
+                        } else {
+                            tag(&title.0)
+                        },
+                        it,
+                    )
+                })
                 .collect(),
         )
     }
 
     fn get(&self, start: &str, end: &str) -> Option<&'a Summary<'a>> {
-        self.0.iter().find(|(tag, _)| tag.strip_prefix(start) == Some(end)).map(|(_, summary)| *summary)
+        self.0
+            .iter()
+            .find(|(tag, _)| tag.strip_prefix(start) == Some(end))
+            .map(|(_, summary)| *summary)
     }
 
     fn number(&self, start: &str, end: &str) -> Option<f64> {
@@ -200,20 +250,43 @@ impl<'a> Tags<'a> {
 
     /// How many samples the pass took that a tag belongs to.
     fn count(&self, tag: &str) -> Option<f64> {
-        self.number(tag.match_indices('/').nth(1).map_or(tag, |(at, _)| &tag[..at]), "/sample_size")
+        self.number(
+            tag.match_indices('/')
+                .nth(1)
+                .map_or(tag, |(at, _)| &tag[..at]),
+            "/sample_size",
+        )
     }
 }
 
 /// Reads the states of one device.
 pub fn read(file: File, sheet: &mut Sheet) -> Result<(), Error> {
-    let states = || file.benchmarks.values().flat_map(|benchmark| benchmark.states.values());
-    let name_of =
-        |id| file.devices.iter().flatten().find(|device| device.id == id).map_or("", |device| &device.name);
+    let states = || {
+        file.benchmarks
+            .values()
+            .flat_map(|benchmark| benchmark.states.values())
+    };
+    let name_of = |id| {
+        file.devices
+            .iter()
+            .flatten()
+            .find(|device| device.id == id)
+            .map_or("", |device| &device.name)
+    };
     // `devices` also lists those that were not used. A benchmark of the CPU alone has none.
-    let used: indexmap::IndexSet<i64> =
-        states().filter_map(|state| state.device).filter(|id| *id >= 0).collect();
-    let listed: Vec<_> = used.iter().map(|id| (id.to_string(), name_of(*id))).collect();
-    let chosen = if used.is_empty() { None } else { Some(used[sheet.choose_device(&listed)?]) };
+    let used: indexmap::IndexSet<i64> = states()
+        .filter_map(|state| state.device)
+        .filter(|id| *id >= 0)
+        .collect();
+    let listed: Vec<_> = used
+        .iter()
+        .map(|id| (id.to_string(), name_of(*id)))
+        .collect();
+    let chosen = if used.is_empty() {
+        None
+    } else {
+        Some(used[sheet.choose_device(&listed)?])
+    };
     if let Some(name) = chosen.map(name_of).filter(|name| !name.is_empty()) {
         sheet.device(name);
     }
@@ -225,10 +298,17 @@ pub fn read(file: File, sheet: &mut Sheet) -> Result<(), Error> {
             .values()
             .filter(|state| state.device.is_none_or(|id| id < 0 || Some(id) == chosen))
         {
-            let id = with_parameters(&benchmark.name, state.axis_values.0.iter().map(axis).collect());
+            let id = with_parameters(
+                &benchmark.name,
+                state.axis_values.0.iter().map(axis).collect(),
+            );
             match state.skip_reason.clone().unwrap_or_default() {
-                _ if !state.is_skipped => measured(&id, &Tags::of(state), !seen.insert(id.clone()), sheet)?,
-                exception if exception.starts_with("Unexpected error") => sheet.fail(&id, exception)?,
+                _ if !state.is_skipped => {
+                    measured(&id, &Tags::of(state), !seen.insert(id.clone()), sheet)?
+                }
+                exception if exception.starts_with("Unexpected error") => {
+                    sheet.fail(&id, exception)?
+                }
                 reason => sheet.mark(&id, None, Reading::Skipped(reason))?,
             }
         }
@@ -238,9 +318,24 @@ pub fn read(file: File, sheet: &mut Sheet) -> Result<(), Error> {
 
 fn axis<'a>((key, field): &'a (Scalar, Field)) -> (&'a str, String) {
     // A range of floats is written with its rounding errors.
-    let float = field.value.0.parse().ok().filter(|_| field.kind.0 == "float64");
-    let value = float.map_or_else(|| field.value.0.to_string(), |float| round_to(float, 12).to_string());
-    (if key.0.is_empty() { &field.name.0 } else { &key.0 }, value)
+    let float = field
+        .value
+        .0
+        .parse()
+        .ok()
+        .filter(|_| field.kind.0 == "float64");
+    let value = float.map_or_else(
+        || field.value.0.to_string(),
+        |float| round_to(float, 12).to_string(),
+    );
+    (
+        if key.0.is_empty() {
+            &field.name.0
+        } else {
+            &key.0
+        },
+        value,
+    )
 }
 
 /// `again` says that an axis had a value twice.
@@ -251,17 +346,27 @@ fn measured(id: &str, tags: &Tags, again: bool, sheet: &mut Sheet) -> Result<(),
         .enumerate()
         .peekable();
     if timers.peek().is_none() {
-        return sheet.fail(id, "nvbench has no time for it; was it run with --profile?".into());
+        return sheet.fail(
+            id,
+            "nvbench has no time for it; was it run with --profile?".into(),
+        );
     }
     for (rank, (name, tag, mean)) in timers {
         let samples = (rank == 0).then(|| sidecar(tags, mean, sheet)).flatten();
-        let sd = tags
-            .number(tag, "/stdev/absolute")
-            .or(tags.number(tag, "/stdev/relative").map(|share| share * mean));
-        let middle = samples.as_deref().map(median).or(tags.number(tag, "/median"));
+        let sd = tags.number(tag, "/stdev/absolute").or(tags
+            .number(tag, "/stdev/relative")
+            .map(|share| share * mean));
+        let middle = samples
+            .as_deref()
+            .map(median)
+            .or(tags.number(tag, "/median"));
         let summary = Data::summary(middle.unwrap_or(mean), Some(mean), sd, tags.count(tag));
         let summary = summary.spread_like(samples.as_deref().unwrap_or_default());
-        sheet.put(id, Metric::main(name, "s").gating(rank == 0).repeating(again), summary)?;
+        sheet.put(
+            id,
+            Metric::main(name, "s").gating(rank == 0).repeating(again),
+            summary,
+        )?;
     }
     for (tag, summary) in &tags.0 {
         let (name, unit) = match RATES.iter().find(|rate| rate.0 == *tag) {
@@ -293,17 +398,27 @@ fn unit_of(hint: &str) -> Option<&'static str> {
 
 /// The samples that `--jsonbin` wrote, if they are beside the file and are this run's.
 fn sidecar(tags: &Tags, mean: f64, sheet: &mut Sheet) -> Option<Vec<f64>> {
-    let (_, summary) =
-        tags.0.iter().find(|(tag, _)| tag.starts_with("nv/json/bin:") && tag.ends_with("/sample_times"))?;
+    let (_, summary) = tags
+        .0
+        .iter()
+        .find(|(tag, _)| tag.starts_with("nv/json/bin:") && tag.ends_with("/sample_times"))?;
     // The path may be from a working folder that is long gone, and the file may have been renamed with its folder.
     let recorded = Path::new(summary.filename.as_deref()?);
-    let folders = [format!("{}-bin", sheet.around.name).into(), recorded.parent()?.file_name()?.to_owned()];
+    let folders = [
+        format!("{}-bin", sheet.around.name).into(),
+        recorded.parent()?.file_name()?.to_owned(),
+    ];
     let samples = |folder: &std::ffi::OsString| {
         let bytes = (sheet.around.beside)(&Path::new(folder).join(recorded.file_name()?))?;
-        let samples: Vec<f64> =
-            bytes.as_chunks().0.iter().map(|word| f32::from_le_bytes(*word).into()).collect();
+        let samples: Vec<f64> = bytes
+            .as_chunks()
+            .0
+            .iter()
+            .map(|word| f32::from_le_bytes(*word).into())
+            .collect();
         // Each run writes over the last one's sidecars.
-        let same_mean = (samples.iter().sum::<f64>() / samples.len() as f64 / mean - 1.0).abs() < 1e-5;
+        let same_mean =
+            (samples.iter().sum::<f64>() / samples.len() as f64 / mean - 1.0).abs() < 1e-5;
         (same_mean && summary.number == samples.len() as f64).then_some(samples)
     };
     let found = folders.iter().find_map(samples);

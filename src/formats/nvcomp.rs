@@ -25,16 +25,28 @@ const METRICS: [(&str, &str, &str, &str); 5] = [
         "Decompression throughput (uncompressed) in GB/s",
     ),
     ("ratio", "ratio", "compressed ratio:", "Compression ratio"),
-    ("compression_time", "ms", "compression time (ms):", "Compression time (ms)"),
-    ("decompression_time", "ms", "decompression time (ms):", "Decompression time (ms)"),
+    (
+        "compression_time",
+        "ms",
+        "compression time (ms):",
+        "Compression time (ms)",
+    ),
+    (
+        "decompression_time",
+        "ms",
+        "decompression time (ms):",
+        "Decompression time (ms)",
+    ),
 ];
 
 fn metric(name: &'static str, unit: &'static str) -> Metric<'static> {
-    Metric::main(name, unit).gating(unit != "ms").way(if unit == "ratio" {
-        Way::Stated(Better::Higher)
-    } else {
-        Way::Known
-    })
+    Metric::main(name, unit)
+        .gating(unit != "ms")
+        .way(if unit == "ratio" {
+            Way::Stated(Better::Higher)
+        } else {
+            Way::Known
+        })
 }
 
 /// Whether a text is its log.
@@ -62,16 +74,23 @@ pub fn read_log(text: &str, sheet: &mut Sheet) -> Result<(), Error> {
 
 /// Whether a table is its.
 pub fn is_table(table: &Table) -> bool {
-    METRICS[..2].iter().any(|(.., column)| table.column(column).is_some())
+    METRICS[..2]
+        .iter()
+        .any(|(.., column)| table.column(column).is_some())
 }
 
 /// Columns go by name, since ports of nvCOMP add their own.
 pub fn read_table(table: &Table, sheet: &mut Sheet) -> Result<(), Error> {
-    for (name, unit, column) in
-        METRICS.iter().filter_map(|(name, unit, _, column)| Some((name, unit, table.column(column)?)))
+    for (name, unit, column) in METRICS
+        .iter()
+        .filter_map(|(name, unit, _, column)| Some((name, unit, table.column(column)?)))
     {
         for row in &table.rows {
-            sheet.put("", metric(name, unit), Data::Value(table.figure(row, column)?))?;
+            sheet.put(
+                "",
+                metric(name, unit),
+                Data::Value(table.figure(row, column)?),
+            )?;
         }
     }
     Ok(())

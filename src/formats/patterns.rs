@@ -5,12 +5,19 @@ use crate::model::{MetricId, Pattern, Reading, Readings};
 
 /// One reading per pattern. Every match is a sample.
 pub fn read(text: &str, patterns: &[Pattern]) -> Readings {
-    patterns.iter().map(|pattern| (MetricId::new("", &pattern.name), search(text, pattern))).collect()
+    patterns
+        .iter()
+        .map(|pattern| (MetricId::new("", &pattern.name), search(text, pattern)))
+        .collect()
 }
 
 fn search(text: &str, pattern: &Pattern) -> Reading {
     let mut samples = Vec::new();
-    for found in pattern.regex.captures_iter(text).filter_map(|groups| groups.get(1)) {
+    for found in pattern
+        .regex
+        .captures_iter(text)
+        .filter_map(|groups| groups.get(1))
+    {
         match found.as_str().trim().parse() {
             Ok(sample) => samples.push(sample),
             Err(_) => {

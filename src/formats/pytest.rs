@@ -40,7 +40,11 @@ pub fn read(file: File, sheet: &mut Sheet) -> Result<(), Error> {
         )?;
         for (name, value) in [("min", stats.min), ("max", stats.max)] {
             value.map_or(Ok(()), |value| {
-                sheet.put(&fullname, Metric::extra(name, "s"), Data::summary(value, None, None, stats.rounds))
+                sheet.put(
+                    &fullname,
+                    Metric::extra(name, "s"),
+                    Data::summary(value, None, None, stats.rounds),
+                )
             })?;
         }
     }

@@ -20,11 +20,13 @@ struct Envelope {
 /// Whether the text is a merged report. Any report of a later version is an error.
 fn is_merged(text: &str) -> Result<bool, Error> {
     match serde_json::from_str(text) {
-        Ok(Envelope { version, .. }) if version > Report::VERSION => {
-            Err(Error::Malformed(format!("it is a version {version} report; upgrade perf-gate to read it")))
-        }
+        Ok(Envelope { version, .. }) if version > Report::VERSION => Err(Error::Malformed(
+            format!("it is a version {version} report; upgrade perf-gate to read it"),
+        )),
         Ok(Envelope { reports, .. }) => Ok(reports.is_some()),
-        Err(error) if error.is_data() => Err(Error::Malformed("it is not a report of `check --json`".into())),
+        Err(error) if error.is_data() => Err(Error::Malformed(
+            "it is not a report of `check --json`".into(),
+        )),
         Err(error) => Err(error.into()),
     }
 }
@@ -33,7 +35,9 @@ fn is_merged(text: &str) -> Result<bool, Error> {
 pub fn saved(bytes: &[u8]) -> Result<(Vec<Report>, Vec<String>), Error> {
     let text = text::decode(bytes).map_err(|invalid| Error::Malformed(invalid.0))?;
     if is_merged(&text)? {
-        let Fleet { reports, problems, .. } = serde_json::from_str(&text)?;
+        let Fleet {
+            reports, problems, ..
+        } = serde_json::from_str(&text)?;
         return Ok((reports, problems));
     }
     Ok((vec![serde_json::from_str(&text)?], Vec::new()))
@@ -42,7 +46,9 @@ pub fn saved(bytes: &[u8]) -> Result<(Vec<Report>, Vec<String>), Error> {
 /// Reads a report. Its verdicts are dropped: the runs are judged anew.
 pub fn read(text: &str) -> Result<Results, Error> {
     if is_merged(text)? {
-        return Err(Error::Malformed("it merges several reports; give those of one subtype instead".into()));
+        return Err(Error::Malformed(
+            "it merges several reports; give those of one subtype instead".into(),
+        ));
     }
     let mut report: Report = serde_json::from_str(text)?;
     report
@@ -52,8 +58,10 @@ pub fn read(text: &str) -> Result<Results, Error> {
     if report.results.is_empty() && report.conditions.faults.is_empty() {
         return Err(Error::Empty);
     }
-    let readings =
-        report.results.into_iter().filter_map(|finding| Some((finding.id.clone(), reading(finding)?)));
+    let readings = report
+        .results
+        .into_iter()
+        .filter_map(|finding| Some((finding.id.clone(), reading(finding)?)));
     Ok(Results {
         readings: readings.collect(),
         subtype: report.subtype.map(Ok),
@@ -68,8 +76,8 @@ fn reading(finding: Finding) -> Option<Reading> {
         (Some(_), Verdict::Skipped, _) | (None, Verdict::Missing, _) => None,
         (Some(series), ..) => Some(checked(series)),
         (_, Verdict::Skipped, note) => Some(Reading::Skipped(note.unwrap_or_default())),
-        (.., note) => Some(Reading::Failed(
-            note.unwrap_or_else(|| "the report holds no figure in base units for it".into()),
-        )),
+        (.., note) => Some(Reading::Failed(note.unwrap_or_else(|| {
+            "the report holds no figure in base units for it".into()
+        }))),
     }
 }

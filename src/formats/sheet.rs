@@ -35,7 +35,14 @@ pub enum Way {
 impl<'a> Metric<'a> {
     /// One that gates unless it is excluded.
     pub fn main(name: &'a str, unit: impl Into<Option<&'a str>>) -> Self {
-        Self { name, unit: unit.into(), way: Way::Known, gates: true, repeats: false, method: None }
+        Self {
+            name,
+            unit: unit.into(),
+            way: Way::Known,
+            gates: true,
+            repeats: false,
+            method: None,
+        }
     }
 
     /// One that gates only if it is included.
@@ -79,8 +86,10 @@ impl Data<'_> {
     /// From what a harness tells of its samples.
     pub fn summary(median: f64, mean: Option<f64>, sd: Option<f64>, samples: Option<f64>) -> Self {
         let usable = |x: &f64| x.is_finite() && *x >= 0.0;
-        let (mean, samples) =
-            (mean.filter(usable).unwrap_or(median), samples.map_or(1, |count| (count as u64).max(1)));
+        let (mean, samples) = (
+            mean.filter(usable).unwrap_or(median),
+            samples.map_or(1, |count| (count as u64).max(1)),
+        );
         Self::Summary(Figure {
             median,
             mean,
@@ -94,7 +103,10 @@ impl Data<'_> {
     /// A summary, with the distribution of the samples behind it.
     pub fn spread_like(self, samples: &[f64]) -> Self {
         match self {
-            Self::Summary(figure) => Self::Summary(Figure { percentiles: distribution(samples), ..figure }),
+            Self::Summary(figure) => Self::Summary(Figure {
+                percentiles: distribution(samples),
+                ..figure
+            }),
             other => other,
         }
     }
@@ -116,7 +128,13 @@ pub struct Sheet<'a> {
 impl<'a> Sheet<'a> {
     /// An empty one.
     pub fn new(reader: &'a Reader, around: Surroundings<'a>) -> Self {
-        Self { reader, around, memo: HashMap::new(), results: Results::default(), units: HashMap::new() }
+        Self {
+            reader,
+            around,
+            memo: HashMap::new(),
+            results: Results::default(),
+            units: HashMap::new(),
+        }
     }
 
     /// Whether a metric that does not gate by default is worth reading.
@@ -130,17 +148,24 @@ impl<'a> Sheet<'a> {
         if !gates && !self.reader.all_metrics {
             return Ok(());
         }
-        let id = MetricId::new(self.reader.renamed(benchmark), self.reader.renamed(metric.name));
+        let id = MetricId::new(
+            self.reader.renamed(benchmark),
+            self.reader.renamed(metric.name),
+        );
         if id.is_whole() || id.metric.is_empty() {
-            return Err(Error::Malformed(format!("`{}` cannot name a metric", id.metric)));
+            return Err(Error::Malformed(format!(
+                "`{}` cannot name a metric",
+                id.metric
+            )));
         }
         let (unit, better) = self
             .quantity(&metric, gates)
             .map_err(|lack| Error::Malformed(format!("`{}` {lack}", id.to_string().trim())))?;
         let reading = match (summarised(data, &unit, better), gates) {
-            (Reading::Measured(series), true) => {
-                Reading::Measured(Series { method: metric.method, ..series })
-            }
+            (Reading::Measured(series), true) => Reading::Measured(Series {
+                method: metric.method,
+                ..series
+            }),
             (Reading::Measured(series), false) => Reading::Shown(series),
             (invalid, true) => invalid,
             (_, false) => return Ok(()),
@@ -150,19 +175,24 @@ impl<'a> Sheet<'a> {
 
     fn quantity(&mut self, metric: &Metric, gates: bool) -> Result<(Unit, Better), String> {
         let declared = self.reader.declaration(metric.name);
-        let given =
-            declared.and_then(|it| it.unit.clone()).or_else(|| self.reader.unit.clone().filter(|_| gates));
+        let given = declared
+            .and_then(|it| it.unit.clone())
+            .or_else(|| self.reader.unit.clone().filter(|_| gates));
         let unit = match (metric.unit, given) {
             (None, Some(given)) => given,
             (None, None) if gates => {
-                return Err("needs a `unit`, which the file does not give; set it, or give --unit".into());
+                return Err(
+                    "needs a `unit`, which the file does not give; set it, or give --unit".into(),
+                );
             }
             (text, _) => self.unit(text.unwrap_or("(no unit)"))?,
         };
         let better = declared.and_then(|it| it.better).or(match metric.way {
-            Way::Known => {
-                unit.better().filter(|_| metric.unit.is_some()).or(self.reader.better).or(unit.better())
-            }
+            Way::Known => unit
+                .better()
+                .filter(|_| metric.unit.is_some())
+                .or(self.reader.better)
+                .or(unit.better()),
             Way::Stated(better) => Some(better),
             Way::Unsaid => self.reader.better.or(unit.better()),
             Way::Withheld => self.reader.better,
@@ -179,18 +209,30 @@ impl<'a> Sheet<'a> {
 
     fn unit(&mut self, text: &str) -> Result<Unit, String> {
         if !self.units.contains_key(text) {
-            self.units
-                .insert(text.into(), text.parse().map_err(|invalid| format!("has a bad unit: {invalid}"))?);
+            self.units.insert(
+                text.into(),
+                text.parse()
+                    .map_err(|invalid| format!("has a bad unit: {invalid}"))?,
+            );
         }
         Ok(self.units[text].clone())
     }
 
     /// Takes a failure or a skip: of one metric, or else of a whole benchmark.
-    pub fn mark(&mut self, benchmark: &str, metric: Option<&str>, reading: Reading) -> Result<(), Error> {
+    pub fn mark(
+        &mut self,
+        benchmark: &str,
+        metric: Option<&str>,
+        reading: Reading,
+    ) -> Result<(), Error> {
         let benchmark = self.reader.renamed(benchmark);
         match metric {
             Some(name) if !self.reader.gates(name, true) => Ok(()),
-            Some(name) => self.record(MetricId::new(benchmark, self.reader.renamed(name)), reading, true),
+            Some(name) => self.record(
+                MetricId::new(benchmark, self.reader.renamed(name)),
+                reading,
+                true,
+            ),
             None => self.record(MetricId::whole(benchmark), reading, true),
         }
     }
@@ -208,7 +250,9 @@ impl<'a> Sheet<'a> {
             readings.insert(id, reading)
         }
         if readings.len() > MAX_METRICS {
-            return Err(Error::Malformed(format!("it is over the limit of {MAX_METRICS} metrics")));
+            return Err(Error::Malformed(format!(
+                "it is over the limit of {MAX_METRICS} metrics"
+            )));
         }
         Ok(())
     }
@@ -233,7 +277,12 @@ impl<'a> Sheet<'a> {
 
     /// Of the devices that a file has results of, each as its id and name, the position of the one to take.
     pub fn choose_device(&mut self, used: &[(String, &str)]) -> Result<usize, Error> {
-        let list = || used.iter().map(|(id, name)| format!("{id} ({name})")).collect::<Vec<_>>().join(", ");
+        let list = || {
+            used.iter()
+                .map(|(id, name)| format!("{id} ({name})"))
+                .collect::<Vec<_>>()
+                .join(", ")
+        };
         let Some(choice) = self.around.device else {
             if used.len() > 1 {
                 self.warn(format!(
@@ -243,10 +292,18 @@ impl<'a> Sheet<'a> {
             }
             return Ok(0);
         };
-        let is_named = |name: &str| name.parse::<Subtype>().is_ok_and(|name| Ok(name) == choice.parse());
-        let found = used.iter().position(|(id, name)| id == choice || is_named(name));
+        let is_named = |name: &str| {
+            name.parse::<Subtype>()
+                .is_ok_and(|name| Ok(name) == choice.parse())
+        };
+        let found = used
+            .iter()
+            .position(|(id, name)| id == choice || is_named(name));
         found.ok_or_else(|| {
-            Error::Malformed(format!("it has no results of device {choice}, only of {}", list()))
+            Error::Malformed(format!(
+                "it has no results of device {choice}, only of {}",
+                list()
+            ))
         })
     }
 
@@ -268,11 +325,22 @@ impl<'a> Sheet<'a> {
             .chain(self.reader.declared.iter().map(|it| it.name.clone()));
         for choice in choices.filter(|choice| !choice.contains(['*', '?', '[', '{'])) {
             let name = self.reader.renamed(&choice);
-            if !self.results.readings.iter().any(|(id, _)| id.metric.eq_ignore_ascii_case(name)) {
-                self.warn(format!("it has no metric `{choice}`; --all-metrics shows those that it has"));
+            if !self
+                .results
+                .readings
+                .iter()
+                .any(|(id, _)| id.metric.eq_ignore_ascii_case(name))
+            {
+                self.warn(format!(
+                    "it has no metric `{choice}`; --all-metrics shows those that it has"
+                ));
             }
         }
-        if self.results.readings.is_empty() { Err(Error::Empty) } else { Ok(self.results) }
+        if self.results.readings.is_empty() {
+            Err(Error::Empty)
+        } else {
+            Ok(self.results)
+        }
     }
 }
 
@@ -290,7 +358,10 @@ fn summarised(data: Data, unit: &Unit, better: Better) -> Reading {
         Data::Value(value) => Figure::single(value),
         Data::Summary(figure) => figure,
         Data::Samples(samples) => {
-            match samples.iter().find(|sample| !(sample.is_finite() && **sample >= 0.0)) {
+            match samples
+                .iter()
+                .find(|sample| !(sample.is_finite() && **sample >= 0.0))
+            {
                 Some(bad) => Figure::single(*bad),
                 None => {
                     let moments = Moments::of(samples);
@@ -316,10 +387,12 @@ fn summarised(data: Data, unit: &Unit, better: Better) -> Reading {
         ));
     }
     let base = |value| unit.to_base(value);
-    let [sd, error] =
-        [figure.sd, figure.error].map(|spread| spread.map(base).filter(|spread| spread.is_finite()));
-    let percentiles =
-        figure.percentiles.map(|all| all.map(base)).filter(|all| all.iter().all(|it| it.is_finite()));
+    let [sd, error] = [figure.sd, figure.error]
+        .map(|spread| spread.map(base).filter(|spread| spread.is_finite()));
+    let percentiles = figure
+        .percentiles
+        .map(|all| all.map(base))
+        .filter(|all| all.iter().all(|it| it.is_finite()));
     checked(Series::new(
         unit,
         better,
@@ -342,12 +415,14 @@ pub fn checked(series: Series) -> Reading {
         .find(|figure| !Figure::USABLE.contains(&figure.median) || !figure.mean.is_finite())
     {
         Some(figure) if figure.samples == 0 => Reading::Failed("it reported no samples".into()),
-        Some(Figure { median, .. }) if *median == 0.0 => {
-            Reading::Failed(format!("it reported zero {}, with which nothing can be compared", series.unit))
-        }
-        Some(Figure { median, .. }) => {
-            Reading::Failed(format!("it reported {median:e} {}, which is no measurement", series.unit))
-        }
+        Some(Figure { median, .. }) if *median == 0.0 => Reading::Failed(format!(
+            "it reported zero {}, with which nothing can be compared",
+            series.unit
+        )),
+        Some(Figure { median, .. }) => Reading::Failed(format!(
+            "it reported {median:e} {}, which is no measurement",
+            series.unit
+        )),
         None => Reading::Measured(series),
     }
 }
@@ -355,8 +430,16 @@ pub fn checked(series: Series) -> Reading {
 /// `name/a=1,b=2`: the parameters in the order of their names, so that an id does not depend on the file's.
 pub fn with_parameters(name: &str, mut parameters: Vec<(&str, String)>) -> String {
     parameters.sort();
-    let listed = parameters.iter().map(|(key, value)| format!("{key}={value}")).collect::<Vec<_>>().join(",");
-    if name.is_empty() || listed.is_empty() { format!("{name}{listed}") } else { format!("{name}/{listed}") }
+    let listed = parameters
+        .iter()
+        .map(|(key, value)| format!("{key}={value}"))
+        .collect::<Vec<_>>()
+        .join(",");
+    if name.is_empty() || listed.is_empty() {
+        format!("{name}{listed}")
+    } else {
+        format!("{name}/{listed}")
+    }
 }
 
 /// A label as a metric's name: `Total Latency` is `total_latency`.

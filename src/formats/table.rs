@@ -36,7 +36,10 @@ fn records(text: &str, delimiter: u8) -> impl Iterator<Item = StringRecord> {
         .trim(Trim::All)
         .from_reader(text.as_bytes());
     // Reading from a string, nothing can fail.
-    reader.into_records().flatten().filter(|row| row.iter().any(|cell| !cell.is_empty()))
+    reader
+        .into_records()
+        .flatten()
+        .filter(|row| row.iter().any(|cell| !cell.is_empty()))
 }
 
 fn filled(row: &StringRecord) -> usize {
@@ -46,16 +49,24 @@ fn filled(row: &StringRecord) -> usize {
 /// Reads a number whose digits may be grouped, with this decimal mark.
 fn spelt(cell: &str, decimal: Decimal) -> Option<f64> {
     static GROUPED: LazyLock<Regex> = LazyLock::new(|| {
-        Regex::new(r"^[+-]?[1-9][0-9]{0,2}(?:[,\s'’][0-9]{3})+(?:\.[0-9]*)?$").expect("a valid regex")
+        Regex::new(r"^[+-]?[1-9][0-9]{0,2}(?:[,\s'’][0-9]{3})+(?:\.[0-9]*)?$")
+            .expect("a valid regex")
     });
     let swap = |c| match c {
         '.' => ',',
         ',' => '.',
         _ => c,
     };
-    let cell: std::borrow::Cow<str> =
-        if decimal == Decimal::Comma { cell.chars().map(swap).collect() } else { cell.into() };
-    let ungrouped = || cell.replace(|c: char| !c.is_ascii_digit() && !"+-.".contains(c), "").parse().ok();
+    let cell: std::borrow::Cow<str> = if decimal == Decimal::Comma {
+        cell.chars().map(swap).collect()
+    } else {
+        cell.into()
+    };
+    let ungrouped = || {
+        cell.replace(|c: char| !c.is_ascii_digit() && !"+-.".contains(c), "")
+            .parse()
+            .ok()
+    };
     cell.parse()
         .ok()
         .or_else(|| GROUPED.is_match(&cell).then(ungrouped).flatten())
@@ -64,7 +75,10 @@ fn spelt(cell: &str, decimal: Decimal) -> Option<f64> {
 
 /// A cell's number and the unit after it, as in `12.5 ms`.
 fn split_unit(cell: &str) -> (&str, Option<&str>) {
-    let (number, unit) = cell.split_at(cell.rfind(|c: char| c.is_ascii_digit()).map_or(0, |last| last + 1));
+    let (number, unit) = cell.split_at(
+        cell.rfind(|c: char| c.is_ascii_digit())
+            .map_or(0, |last| last + 1),
+    );
     Some(unit.trim())
         .filter(|unit| !unit.is_empty() && is_unit(unit))
         .map_or((cell, None), |unit| (number, Some(unit)))
@@ -92,24 +106,41 @@ fn header(text: &str, delimiter: u8) -> Option<(usize, usize)> {
         .find(|&at| fits(&rows[at]) && has_number(&rows[at]) && rows[..at].iter().any(fits))?;
     // A header has no number, unless the series are named by one. Of several such rows, a title is the emptier.
     let above = (0..first_data).filter(|&at| fits(&rows[at]));
-    let at = above.max_by_key(|&at| (!has_number(&rows[at]), filled(&rows[at]), std::cmp::Reverse(at)))?;
-    rows[at].iter().any(|cell| !cell.is_empty() && both_ways(cell) == [None; 2]).then_some((at, count))
+    let at = above.max_by_key(|&at| {
+        (
+            !has_number(&rows[at]),
+            filled(&rows[at]),
+            std::cmp::Reverse(at),
+        )
+    })?;
+    rows[at]
+        .iter()
+        .any(|cell| !cell.is_empty() && both_ways(cell) == [None; 2])
+        .then_some((at, count))
 }
 
 impl Table {
     /// The table in a text, if there is one.
     pub fn find(text: &str, decimal: Option<Decimal>) -> Result<Option<Self>, Error> {
-        let candidates =
-            DELIMITERS.iter().rev().filter_map(|&delimiter| Some((delimiter, header(text, delimiter)?)));
+        let candidates = DELIMITERS
+            .iter()
+            .rev()
+            .filter_map(|&delimiter| Some((delimiter, header(text, delimiter)?)));
         let Some((delimiter, (at, _))) = candidates.max_by_key(|(_, (_, count))| *count) else {
             return Ok(None);
         };
         let mut rest = records(text, delimiter).skip(at);
-        let Some(header) = rest.next() else { return Ok(None) };
+        let Some(header) = rest.next() else {
+            return Ok(None);
+        };
         let mut rows = Vec::new();
         // Appending to a file repeats its header, and a line with no delimiter is a log's.
-        for row in rest.filter(|row| !row.iter().eq(&header) && row.len() > 1 && !row[0].starts_with("# ")) {
-            if row.len() < header.len() || row.iter().skip(header.len()).any(|cell| !cell.is_empty()) {
+        for row in
+            rest.filter(|row| !row.iter().eq(&header) && row.len() > 1 && !row[0].starts_with("# "))
+        {
+            if row.len() < header.len()
+                || row.iter().skip(header.len()).any(|cell| !cell.is_empty())
+            {
                 let (found, wanted) = (row.len(), header.len());
                 return Err(Error::Malformed(format!(
                     "line {}: it has {found} cells, but the header on line {} has {wanted}",
@@ -127,7 +158,11 @@ impl Table {
             None => header,
         };
         let decimal = decimal.map_or_else(|| decimal_mark(&rows, delimiter), Ok)?;
-        Ok((!rows.is_empty()).then_some(Self { header, rows, decimal }))
+        Ok((!rows.is_empty()).then_some(Self {
+            header,
+            rows,
+            decimal,
+        }))
     }
 
     /// The position of a column, in any letter case.
@@ -136,7 +171,11 @@ impl Table {
         self.header
             .iter()
             .position(|title| title == name)
-            .or_else(|| self.header.iter().position(|title| plain(title) == plain(name)))
+            .or_else(|| {
+                self.header
+                    .iter()
+                    .position(|title| plain(title) == plain(name))
+            })
     }
 
     /// A cell's number, and its unit if it has one.
@@ -148,40 +187,60 @@ impl Table {
     /// A cell that must be a figure. One that stands for none is a NaN, which fails its metric.
     pub fn figure(&self, row: &StringRecord, column: usize) -> Result<f64, Error> {
         let cell = &row[column];
-        self.quantity(cell).map(|(number, _)| number).or(is_blank(cell).then_some(f64::NAN)).ok_or_else(
-            || {
+        self.quantity(cell)
+            .map(|(number, _)| number)
+            .or(is_blank(cell).then_some(f64::NAN))
+            .ok_or_else(|| {
                 Error::Malformed(format!(
                     "line {}: {cell:.40?} under `{}` is not a number",
                     line(row),
                     &self.header[column]
                 ))
-            },
-        )
+            })
     }
 }
 
 /// The header with each unit in its title, if `row` is a row of units.
 fn with_units(header: &StringRecord, row: &StringRecord) -> Option<StringRecord> {
-    let units: Vec<&str> = row.iter().map(|cell| cell.trim_matches(['(', ')', '[', ']'])).collect();
+    let units: Vec<&str> = row
+        .iter()
+        .map(|cell| cell.trim_matches(['(', ')', '[', ']']))
+        .collect();
     let joined = |(title, unit): (&str, &&str)| {
-        if is_blank(unit) { title.into() } else { format!("{title} ({unit})") }
+        if is_blank(unit) {
+            title.into()
+        } else {
+            format!("{title} ({unit})")
+        }
     };
     units
         .iter()
         .all(|unit| is_blank(unit) || is_unit(unit))
-        .then(|| header.iter().zip(&units).map(joined).collect::<Vec<String>>().into())
+        .then(|| {
+            header
+                .iter()
+                .zip(&units)
+                .map(joined)
+                .collect::<Vec<String>>()
+                .into()
+        })
 }
 
 /// Whether a word is surely a unit, and not any word.
 pub fn is_unit(word: &str) -> bool {
-    word == "%" || word.parse::<Unit>().is_ok_and(|unit| unit.better().is_some())
+    word == "%"
+        || word
+            .parse::<Unit>()
+            .is_ok_and(|unit| unit.better().is_some())
 }
 
 /// Whether a cell says that there is no figure.
 pub fn is_blank(cell: &str) -> bool {
-    ["", "-", "nan", "-nan", "inf", "-inf", "infinity", "na", "n/a", "#n/a", "null", "none"]
-        .iter()
-        .any(|word| cell.eq_ignore_ascii_case(word))
+    [
+        "", "-", "nan", "-nan", "inf", "-inf", "infinity", "na", "n/a", "#n/a", "null", "none",
+    ]
+    .iter()
+    .any(|word| cell.eq_ignore_ascii_case(word))
 }
 
 /// One number that reads only one way settles it for the table.
@@ -203,12 +262,14 @@ fn decimal_mark(rows: &[StringRecord], delimiter: u8) -> Result<Decimal, Error> 
         }
     }
     let (row, problem) = match (point, comma, doubtful) {
-        (Some((_, other)), Some((row, cell)), _) => {
-            (row, format!("{cell} has a decimal comma, but {other} a point"))
-        }
-        (None, None, Some((row, cell))) => {
-            (row, format!("{cell} can be read with a decimal point or a decimal comma"))
-        }
+        (Some((_, other)), Some((row, cell)), _) => (
+            row,
+            format!("{cell} has a decimal comma, but {other} a point"),
+        ),
+        (None, None, Some((row, cell))) => (
+            row,
+            format!("{cell} can be read with a decimal point or a decimal comma"),
+        ),
         (_, Some(_), _) => return Ok(Decimal::Comma),
         _ => return Ok(Decimal::Point),
     };

@@ -6,10 +6,17 @@ use crate::model::{Better, Decimal, Reading};
 
 fn fixtures() -> Vec<(String, String)> {
     let dir = PathBuf::from(env!("CARGO_MANIFEST_DIR")).join("tests/fixtures");
-    let files = dir.read_dir().unwrap().map(|entry| entry.unwrap().path()).filter(|path| path.is_file());
+    let files = dir
+        .read_dir()
+        .unwrap()
+        .map(|entry| entry.unwrap().path())
+        .filter(|path| path.is_file());
     let mut all: Vec<_> = files
         .map(|path| {
-            (path.file_name().unwrap().to_string_lossy().into(), std::fs::read_to_string(path).unwrap())
+            (
+                path.file_name().unwrap().to_string_lossy().into(),
+                std::fs::read_to_string(path).unwrap(),
+            )
         })
         .collect();
     all.sort();
@@ -18,21 +25,35 @@ fn fixtures() -> Vec<(String, String)> {
 
 /// A line for each reading.
 fn listed(bytes: impl AsRef<[u8]>, reader: &Reader) -> Result<String, String> {
-    let results = read(bytes.as_ref(), reader, Surroundings::NONE).map_err(|error| error.to_string())?;
+    let results =
+        read(bytes.as_ref(), reader, Surroundings::NONE).map_err(|error| error.to_string())?;
     let line = |(id, reading): (_, &Reading)| match reading {
         Reading::Measured(series) | Reading::Shown(series) => {
             let runs = series
                 .figures
                 .iter()
                 .map(|run| format!("{} of {}", series.unit.show(run.median), run.samples));
-            let role =
-                if matches!(reading, Reading::Shown(_)) { "shown".into() } else { series.better.to_string() };
-            format!("{id}: {}, {role}\n", runs.chain(series.method.clone()).collect::<Vec<_>>().join(", "))
+            let role = if matches!(reading, Reading::Shown(_)) {
+                "shown".into()
+            } else {
+                series.better.to_string()
+            };
+            format!(
+                "{id}: {}, {role}\n",
+                runs.chain(series.method.clone())
+                    .collect::<Vec<_>>()
+                    .join(", ")
+            )
         }
         other => format!("{id}: {other:?}\n"),
     };
-    let device = results.subtype.map(|subtype| format!("on {}\n", subtype.unwrap()));
-    Ok(device.into_iter().chain(results.readings.iter().map(line)).collect())
+    let device = results
+        .subtype
+        .map(|subtype| format!("on {}\n", subtype.unwrap()));
+    Ok(device
+        .into_iter()
+        .chain(results.readings.iter().map(line))
+        .collect())
 }
 
 fn plain(text: &str) -> Result<String, String> {
@@ -40,35 +61,52 @@ fn plain(text: &str) -> Result<String, String> {
 }
 
 fn everything() -> Reader {
-    Reader { all_metrics: true, better: Some(Better::Higher), ..Reader::default() }
+    Reader {
+        all_metrics: true,
+        better: Some(Better::Higher),
+        ..Reader::default()
+    }
 }
 
 #[test]
 fn every_format_is_detected_and_read() {
-    let section =
-        |(name, text): &(String, String)| format!("== {name}\n{}\n", listed(text, &everything()).unwrap());
+    let section = |(name, text): &(String, String)| {
+        format!("== {name}\n{}\n", listed(text, &everything()).unwrap())
+    };
     insta::assert_snapshot!(fixtures().iter().map(section).collect::<String>());
 }
 
 #[test]
 fn files_read_alike_however_they_were_saved() {
     for (name, text) in fixtures() {
-        let utf16 =
-            |text: &str, word: fn(u16) -> [u8; 2]| text.encode_utf16().flat_map(word).collect::<Vec<_>>();
-        let coloured: String = text.lines().map(|line| format!("\x1b[1;32m{line}\x1b[0m\n")).collect();
-        let logged =
-            format!("[INFO] starting\n{{\"level\": \"info\"}}\n{{'a': 1}}\n\n{text}\n[12:00] done in 3 s\n");
+        let utf16 = |text: &str, word: fn(u16) -> [u8; 2]| {
+            text.encode_utf16().flat_map(word).collect::<Vec<_>>()
+        };
+        let coloured: String = text
+            .lines()
+            .map(|line| format!("\x1b[1;32m{line}\x1b[0m\n"))
+            .collect();
+        let logged = format!(
+            "[INFO] starting\n{{\"level\": \"info\"}}\n{{'a': 1}}\n\n{text}\n[12:00] done in 3 s\n"
+        );
         for (variant, bytes) in [
             ("BOM", format!("\u{FEFF}{text}").into_bytes()),
             ("CRLF", text.replace('\n', "\r\n").into()),
-            ("UTF-16LE", utf16(&format!("\u{FEFF}{text}"), u16::to_le_bytes)),
+            (
+                "UTF-16LE",
+                utf16(&format!("\u{FEFF}{text}"), u16::to_le_bytes),
+            ),
             ("UTF-16BE without a mark", utf16(&text, u16::to_be_bytes)),
             ("colour", coloured.into()),
             ("log lines", logged.into()),
             ("empty rows", text.replace('\n', "\n\n").into()),
             ("us", text.replace("µs", "US").into()),
         ] {
-            assert_eq!(listed(bytes, &everything()), listed(&text, &everything()), "{name}: {variant}");
+            assert_eq!(
+                listed(bytes, &everything()),
+                listed(&text, &everything()),
+                "{name}: {variant}"
+            );
         }
     }
 }
@@ -76,7 +114,10 @@ fn files_read_alike_however_they_were_saved() {
 #[test]
 fn tables_read_alike_however_they_were_saved() {
     let clean = "name,time (ms)\na,1234.5\nb,0.25\n";
-    assert_eq!(plain(clean).unwrap(), "a time: 1.234 s of 1, lower\nb time: 250 us of 1, lower\n");
+    assert_eq!(
+        plain(clean).unwrap(),
+        "a time: 1.234 s of 1, lower\nb time: 250 us of 1, lower\n"
+    );
     for table in [
         "name;time (ms)\na;1234,5\nb;0,25\n",
         "sep=;\nname;time (ms)\na;1.234,5\nb;0,25\n",
@@ -95,34 +136,77 @@ fn tables_read_alike_however_they_were_saved() {
 fn doubt_gets_a_message_and_never_a_guess() {
     let good = r#"{"benchmark": "a", "unit": "s", "value": 1}"#;
     for (text, cause) in [
-        ("name;time (ms)\na;1.234\n", "line 2: 1.234 can be read with a decimal point or a decimal comma"),
+        (
+            "name;time (ms)\na;1.234\n",
+            "line 2: 1.234 can be read with a decimal point or a decimal comma",
+        ),
         ("name,time (ms)\na,\"1,234\"\n", "--decimal"),
-        ("name;time (ms)\na;1,5\nb;2.5\n", "decimal comma, but 2.5 a point"),
-        ("name,time (ms)\na,1.5\nb,2.5\nc,fast\n", "line 4: \"fast\" under `time (ms)` is not a number"),
-        ("name,time (ms)\na,1.5\nb,2.5\nc,3,5\n", "line 4: it has 3 cells"),
+        (
+            "name;time (ms)\na;1,5\nb;2.5\n",
+            "decimal comma, but 2.5 a point",
+        ),
+        (
+            "name,time (ms)\na,1.5\nb,2.5\nc,fast\n",
+            "line 4: \"fast\" under `time (ms)` is not a number",
+        ),
+        (
+            "name,time (ms)\na,1.5\nb,2.5\nc,3,5\n",
+            "line 4: it has 3 cells",
+        ),
         ("N,Triton\n256,1.5\n", "needs a `unit`"),
         ("x,y (ms),z (ms)\n0.5,1.5,1\n0.5,2.5,1\n", "--key"),
         (r#"[{"name": "a", "unit": "MB", "value": 1}]"#, "--better"),
         (r#"{"a": {"instructions": {"value": 1}}}"#, "--unit"),
-        (&format!("{good}\n{{\"value\": 1}}"), "line 2: `time` needs a `unit`"),
-        (&format!("[{good},\n{{\"unit\": \"s\"}}]"), "record 2: `time` needs `samples` or `value`"),
-        (&format!("log\n{good}\n{{\"unit\": \"s\", \"value\": \"fast\"}}"), "line 3: invalid value"),
+        (
+            &format!("{good}\n{{\"value\": 1}}"),
+            "line 2: `time` needs a `unit`",
+        ),
+        (
+            &format!("[{good},\n{{\"unit\": \"s\"}}]"),
+            "record 2: `time` needs `samples` or `value`",
+        ),
+        (
+            &format!("log\n{good}\n{{\"unit\": \"s\", \"value\": \"fast\"}}"),
+            "line 3: invalid value",
+        ),
         (&format!("{good}\n{}", &good[..30]), "cut short"),
-        (&format!("{good}\n{{\"results\": []}}"), "line 2: a second document"),
+        (
+            &format!("{good}\n{{\"results\": []}}"),
+            "line 2: a second document",
+        ),
         (r#"{"unit": "points", "value": 1}"#, "set `better`"),
-        ("compression throughput (GB/s): 1,5", "line 1: \"1,5\" is not a number"),
-        ("#  size count type time algbw busbw\n 8 2 float sum 1.0 2.0 NCCL INFO\n", "line 2"),
+        (
+            "compression throughput (GB/s): 1,5",
+            "line 1: \"1,5\" is not a number",
+        ),
+        (
+            "#  size count type time algbw busbw\n 8 2 float sum 1.0 2.0 NCCL INFO\n",
+            "line 2",
+        ),
         ("==== Serving Benchmark Result ====\n", "--save-result"),
         ("hello, world\n", "not recognised"),
     ] {
-        assert!(plain(text).is_err_and(|message| message.contains(cause)), "{text}\n{:?}", plain(text));
+        assert!(
+            plain(text).is_err_and(|message| message.contains(cause)),
+            "{text}\n{:?}",
+            plain(text)
+        );
     }
-    let comma = Reader { decimal: Some(Decimal::Comma), ..Reader::default() };
-    assert_eq!(listed("name;time (ms)\na;1.234\n", &comma).unwrap(), "a time: 1.234 s of 1, lower\n");
+    let comma = Reader {
+        decimal: Some(Decimal::Comma),
+        ..Reader::default()
+    };
+    assert_eq!(
+        listed("name;time (ms)\na;1.234\n", &comma).unwrap(),
+        "a time: 1.234 s of 1, lower\n"
+    );
     assert!(
-        listed(b"{\"benchmark\": \"\xB5\", \"unit\": \"s\", \"value\": 1}", &comma)
-            .unwrap_err()
-            .contains("UTF-8")
+        listed(
+            b"{\"benchmark\": \"\xB5\", \"unit\": \"s\", \"value\": 1}",
+            &comma
+        )
+        .unwrap_err()
+        .contains("UTF-8")
     );
 }
 
@@ -145,16 +229,31 @@ fn an_invalid_figure_fails_its_metric() {
 
 #[test]
 fn nesting_and_size_are_bounded() {
-    let deep = format!(r#"{{"benchmarks": [{{"name": "a", "real_time": {}"#, "[".repeat(100_000));
+    let deep = format!(
+        r#"{{"benchmarks": [{{"name": "a", "real_time": {}"#,
+        "[".repeat(100_000)
+    );
     assert!(
-        listed(&deep, &Reader { format: Some(Format::GoogleBenchmark), ..Reader::default() }).is_err()
+        listed(
+            &deep,
+            &Reader {
+                format: Some(Format::GoogleBenchmark),
+                ..Reader::default()
+            }
+        )
+        .is_err()
             && plain(&deep).is_err()
     );
 
     let reader = Reader::default();
     let mut sheet = Sheet::new(&reader, Surroundings::NONE);
     let refused = (0..).find_map(|n: usize| {
-        Some((n, sheet.mark(&n.to_string(), None, Reading::Skipped(String::new())).err()?))
+        Some((
+            n,
+            sheet
+                .mark(&n.to_string(), None, Reading::Skipped(String::new()))
+                .err()?,
+        ))
     });
     assert_eq!(
         refused.map(|(n, error)| (n, error.to_string())),
@@ -187,8 +286,11 @@ fn no_damage_makes_a_parser_panic() {
         include_str!("../../baselines/H200.yaml"),
         include_str!("../../examples/h100/slower.json"),
     ];
-    let seeds: Vec<String> =
-        fixtures().into_iter().map(|(_, text)| text).chain(own.map(String::from)).collect();
+    let seeds: Vec<String> = fixtures()
+        .into_iter()
+        .map(|(_, text)| text)
+        .chain(own.map(String::from))
+        .collect();
     let mut rng = fastrand::Rng::with_seed(5);
     for seed in seeds.iter().cycle().take(4000) {
         let mut bytes = seed.clone().into_bytes();
@@ -202,6 +304,10 @@ fn no_damage_makes_a_parser_panic() {
                 _ => drop(bytes.splice(start..end, rng.choice(PIECES).unwrap().bytes())),
             }
         }
-        assert!(std::panic::catch_unwind(|| exercise(&bytes)).is_ok(), "{}", String::from_utf8_lossy(&bytes));
+        assert!(
+            std::panic::catch_unwind(|| exercise(&bytes)).is_ok(),
+            "{}",
+            String::from_utf8_lossy(&bytes)
+        );
     }
 }

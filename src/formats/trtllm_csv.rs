@@ -58,7 +58,10 @@ pub fn rows(bytes: &[u8], reader: &Reader) -> Result<Vec<Row>, Error> {
 
 fn rows_of(table: &Table) -> Result<Vec<Row>, Error> {
     let [Some(network), Some(kind), Some(value)] = REQUIRED.map(|name| table.column(name)) else {
-        return Err(Error::Malformed(format!("it lacks one of the columns {}", REQUIRED.join(", "))));
+        return Err(Error::Malformed(format!(
+            "it lacks one of the columns {}",
+            REQUIRED.join(", ")
+        )));
     };
     let [subtype, threshold, absolute] =
         ["device_subtype", "threshold", "absolute_threshold"].map(|name| table.column(name));
@@ -66,13 +69,25 @@ fn rows_of(table: &Table) -> Result<Vec<Row>, Error> {
         let given = |column: Option<usize>| column.filter(|at| !is_blank(&cells[*at]));
         let wrong = |cause: String| Error::Malformed(format!("line {}: {cause}", line(cells)));
         let number = |at| {
-            table
-                .figure(cells, at)
-                .map(|number| if cells[at].ends_with('%') { number / 100.0 } else { number })
+            table.figure(cells, at).map(|number| {
+                if cells[at].ends_with('%') {
+                    number / 100.0
+                } else {
+                    number
+                }
+            })
         };
-        let (kind, threshold) = (cells[kind].to_uppercase(), given(threshold).map(number).transpose()?);
-        let by_sign =
-            threshold.filter(|it| *it != 0.0).map(|it| if it < 0.0 { Better::Higher } else { Better::Lower });
+        let (kind, threshold) = (
+            cells[kind].to_uppercase(),
+            given(threshold).map(number).transpose()?,
+        );
+        let by_sign = threshold.filter(|it| *it != 0.0).map(|it| {
+            if it < 0.0 {
+                Better::Higher
+            } else {
+                Better::Lower
+            }
+        });
         if kind.is_empty() || cells[network].is_empty() {
             return Err(wrong("it names no network or no metric".into()));
         }
@@ -97,17 +112,34 @@ fn rows_of(table: &Table) -> Result<Vec<Row>, Error> {
 /// As results: the rows of one subtype, and the null rows that those leave.
 pub(super) fn read(table: &Table, sheet: &mut Sheet) -> Result<(), Error> {
     let rows = rows_of(table)?;
-    let used: IndexSet<&str> = rows.iter().filter_map(|row| Some(row.subtype.as_ref()?.as_str())).collect();
-    let listed: Vec<_> = used.iter().enumerate().map(|(index, name)| (index.to_string(), *name)).collect();
-    let chosen =
-        if used.is_empty() { None } else { used[sheet.choose_device(&listed)?].parse::<Subtype>().ok() };
-    let own: IndexSet<&MetricId> =
-        rows.iter().filter(|row| row.subtype.is_some() && row.subtype == chosen).map(|row| &row.id).collect();
-    for row in rows
+    let used: IndexSet<&str> = rows
         .iter()
-        .filter(|row| if row.subtype.is_some() { row.subtype == chosen } else { !own.contains(&row.id) })
-    {
-        let metric = Metric::main(&row.id.metric, row.unit).way(row.better.map_or(Way::Unsaid, Way::Stated));
+        .filter_map(|row| Some(row.subtype.as_ref()?.as_str()))
+        .collect();
+    let listed: Vec<_> = used
+        .iter()
+        .enumerate()
+        .map(|(index, name)| (index.to_string(), *name))
+        .collect();
+    let chosen = if used.is_empty() {
+        None
+    } else {
+        used[sheet.choose_device(&listed)?].parse::<Subtype>().ok()
+    };
+    let own: IndexSet<&MetricId> = rows
+        .iter()
+        .filter(|row| row.subtype.is_some() && row.subtype == chosen)
+        .map(|row| &row.id)
+        .collect();
+    for row in rows.iter().filter(|row| {
+        if row.subtype.is_some() {
+            row.subtype == chosen
+        } else {
+            !own.contains(&row.id)
+        }
+    }) {
+        let metric =
+            Metric::main(&row.id.metric, row.unit).way(row.better.map_or(Way::Unsaid, Way::Stated));
         sheet.put(&row.id.benchmark, metric, Data::Value(row.value))?;
     }
     chosen.inspect(|subtype| sheet.subtype(Ok(subtype.clone())));

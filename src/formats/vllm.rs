@@ -8,36 +8,52 @@ use super::sheet::{Data, Metric, with_parameters};
 use super::{Error, Sheet};
 
 /// What to say of the table that it prints.
-pub const NOT_SAVED: &str =
-    "vLLM's printed table does not say what was run; give it `--save-result --result-filename {output}`";
+pub const NOT_SAVED: &str = "vLLM's printed table does not say what was run; give it `--save-result --result-filename {output}`";
 
 /// The settings that tell one configuration from another, each with the value that goes without saying.
-const SETTINGS: [(&str, Option<f64>); 4] =
-    [("request_rate", None), ("max_concurrency", None), ("num_prompts", None), ("burstiness", Some(1.0))];
+const SETTINGS: [(&str, Option<f64>); 4] = [
+    ("request_rate", None),
+    ("max_concurrency", None),
+    ("num_prompts", None),
+    ("burstiness", Some(1.0)),
+];
 const GATED: [&str; 3] = ["output_throughput", "median_ttft", "median_tpot"];
 /// Two runs of one dataset sample their prompts alike. Past this, their lengths were set differently.
 const SAME_PROMPTS: f64 = 0.1;
 
 /// Reads one run. Another of the same configuration is a repeat.
 pub fn read(documents: &mut Documents, sheet: &mut Sheet) -> Result<(), Error> {
-    let runs: Vec<Map<String, Value>> =
-        if documents.is_array() { documents.take()? } else { vec![documents.take()?] };
+    let runs: Vec<Map<String, Value>> = if documents.is_array() {
+        documents.take()?
+    } else {
+        vec![documents.take()?]
+    };
     runs.iter().try_for_each(|run| put(run, sheet))
 }
 
 fn put(run: &Map<String, Value>, sheet: &mut Sheet) -> Result<(), Error> {
     let number = |key: &str| run.get(key).and_then(of_value);
     let setting = |(key, usual): &(&'static str, _)| {
-        number(key).filter(|value| Some(*value) != *usual).map(|value| (*key, value.to_string()))
+        number(key)
+            .filter(|value| Some(*value) != *usual)
+            .map(|value| (*key, value.to_string()))
     };
-    let model = run.get("model_id").and_then(Value::as_str).unwrap_or_default();
+    let model = run
+        .get("model_id")
+        .and_then(Value::as_str)
+        .unwrap_or_default();
     let name = with_parameters(model, SETTINGS.iter().filter_map(setting).collect());
 
     // A server that drops requests answers the rest sooner.
     let completed = number("completed").unwrap_or(0.0);
-    let lost = number("failed").unwrap_or(0.0).max(number("num_prompts").unwrap_or(0.0) - completed);
+    let lost = number("failed")
+        .unwrap_or(0.0)
+        .max(number("num_prompts").unwrap_or(0.0) - completed);
     if lost > 0.0 || completed == 0.0 {
-        return sheet.fail(&name, format!("{lost} of its requests failed, and {completed} completed"));
+        return sheet.fail(
+            &name,
+            format!("{lost} of its requests failed, and {completed} completed"),
+        );
     }
     if let Some(tokens) = number("total_input_tokens")
         && (tokens / *sheet.memo.entry(name.clone()).or_insert(tokens) - 1.0).abs() > SAME_PROMPTS
@@ -58,14 +74,20 @@ fn put(run: &Map<String, Value>, sheet: &mut Sheet) -> Result<(), Error> {
             _ => continue,
         };
         let gates = GATED.contains(&metric);
-        let Some(value) = of_value(value).or(gates.then_some(f64::NAN)) else { continue };
+        let Some(value) = of_value(value).or(gates.then_some(f64::NAN)) else {
+            continue;
+        };
         // With one token a request, there is no time between tokens.
         if value == 0.0 && (metric.ends_with("_tpot") || metric.ends_with("_itl")) {
             continue;
         }
         let beside = |how: &str| number(&format!("{how}_{}", key.strip_prefix("median_")?));
         let data = Data::summary(value, beside("mean"), beside("std"), Some(completed));
-        sheet.put(&name, Metric::main(metric, unit).gating(gates).repeating(true), data)?;
+        sheet.put(
+            &name,
+            Metric::main(metric, unit).gating(gates).repeating(true),
+            data,
+        )?;
     }
     Ok(())
 }

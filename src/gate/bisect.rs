@@ -15,7 +15,10 @@ pub struct Search {
 impl Search {
     /// Among so many commits, of which the first is good and the last is bad.
     pub fn new(commits: usize) -> Self {
-        Self { bounds: vec![(0, commits - 1)], skipped: BTreeSet::new() }
+        Self {
+            bounds: vec![(0, commits - 1)],
+            skipped: BTreeSet::new(),
+        }
     }
 
     /// The last good commit, and the first bad one.
@@ -28,8 +31,11 @@ impl Search {
     /// Broken commits come in stretches, so it is the one farthest from all that have been tried.
     pub fn next(&self) -> Option<usize> {
         let (good, bad) = self.narrowest();
-        let tried: Vec<_> =
-            [good].into_iter().chain(self.skipped.range(good..bad).copied()).chain([bad]).collect();
+        let tried: Vec<_> = [good]
+            .into_iter()
+            .chain(self.skipped.range(good..bad).copied())
+            .chain([bad])
+            .collect();
         let widest = tried.windows(2).max_by_key(|gap| gap[1] - gap[0])?;
         (widest[1] - widest[0] > 1).then(|| widest[0].midpoint(widest[1]))
     }
@@ -54,11 +60,26 @@ impl Search {
 mod tests {
     use super::*;
 
-    fn searched(commits: usize, culprit: usize, broken: std::ops::Range<usize>) -> ((usize, usize), usize) {
+    fn searched(
+        commits: usize,
+        culprit: usize,
+        broken: std::ops::Range<usize>,
+    ) -> ((usize, usize), usize) {
         let (mut search, mut trials) = (Search::new(commits), 0);
         while let Some(next) = search.next() {
-            let sound = if next >= culprit { Verdict::Regressed } else { Verdict::Pass };
-            search.learn(next, if broken.contains(&next) { Verdict::Failed } else { sound });
+            let sound = if next >= culprit {
+                Verdict::Regressed
+            } else {
+                Verdict::Pass
+            };
+            search.learn(
+                next,
+                if broken.contains(&next) {
+                    Verdict::Failed
+                } else {
+                    sound
+                },
+            );
             trials += 1;
         }
         (search.narrowest(), trials)

@@ -5,22 +5,37 @@ use std::collections::BTreeSet;
 use rayon::iter::Either;
 use rayon::prelude::*;
 
-use crate::model::{Basis, Contrast, Difference, Figure, MetricId, Reading, Readings, Series, Summary};
+use crate::model::{
+    Basis, Contrast, Difference, Figure, MetricId, Reading, Readings, Series, Summary,
+};
 use crate::stats::{Estimate, Moments, Sample, Spread, median};
 
 /// Sets each metric of `b` against that of `a`.
 pub fn contrast(names: [String; 2], a: &Readings, b: &Readings) -> Contrast {
-    let mut contrast = Contrast { version: 1, names, results: Vec::new(), warnings: Vec::new() };
+    let mut contrast = Contrast {
+        version: 1,
+        names,
+        results: Vec::new(),
+        warnings: Vec::new(),
+    };
     let sole_benchmark = |readings: &Readings| {
-        let mut names = readings.iter().map(|(id, _)| id.benchmark.clone()).collect::<BTreeSet<_>>();
+        let mut names = readings
+            .iter()
+            .map(|(id, _)| id.benchmark.clone())
+            .collect::<BTreeSet<_>>();
         names.pop_first().filter(|_| names.is_empty())
     };
     // Two ways of doing one thing, such as two data loaders, seldom have one name.
-    let rivals = sole_benchmark(a).zip(sole_benchmark(b)).filter(|(a, b)| a != b);
+    let rivals = sole_benchmark(a)
+        .zip(sole_benchmark(b))
+        .filter(|(a, b)| a != b);
     let (mut matched, mut pairs) = (BTreeSet::new(), Vec::new());
     for (id, ours) in a.measured() {
         let (theirs, shown) = match &rivals {
-            Some((a, b)) => (MetricId::new(b, &id.metric), MetricId::new(format!("{a} vs {b}"), &id.metric)),
+            Some((a, b)) => (
+                MetricId::new(b, &id.metric),
+                MetricId::new(format!("{a} vs {b}"), &id.metric),
+            ),
             None => (id.clone(), id.clone()),
         };
         match b.covering(&theirs) {
@@ -31,42 +46,57 @@ pub fn contrast(names: [String; 2], a: &Readings, b: &Readings) -> Contrast {
             _ => contrast.warnings.push(format!("{id}: only A has a figure")),
         }
     }
-    let (results, refusals): (Vec<_>, Vec<_>) = pairs.into_par_iter().partition_map(|(id, shown, a, b)| {
-        difference(shown, a, b).map_or_else(|why| Either::Right(format!("{id}: {why}")), Either::Left)
-    });
+    let (results, refusals): (Vec<_>, Vec<_>) =
+        pairs.into_par_iter().partition_map(|(id, shown, a, b)| {
+            difference(shown, a, b)
+                .map_or_else(|why| Either::Right(format!("{id}: {why}")), Either::Left)
+        });
     contrast.results = results;
     contrast.warnings.extend(refusals);
     let only_b = b.measured().filter(|(id, _)| !matched.contains(id));
-    contrast.warnings.extend(only_b.map(|(id, _)| format!("{id}: only B has a figure")));
+    contrast
+        .warnings
+        .extend(only_b.map(|(id, _)| format!("{id}: only B has a figure")));
     for (side, readings) in [("A", a), ("B", b)] {
-        contrast.warnings.extend(readings.iter().filter_map(|(id, reading)| match reading {
-            Reading::Failed(cause) => Some(format!("{id}: failed in {side}: {cause}")),
-            _ => None,
-        }));
+        contrast
+            .warnings
+            .extend(readings.iter().filter_map(|(id, reading)| match reading {
+                Reading::Failed(cause) => Some(format!("{id}: failed in {side}: {cause}")),
+                _ => None,
+            }));
     }
     let worsening = |difference: &Difference| difference.change * difference.better.sign();
-    contrast.results.sort_by(|a, b| worsening(b).total_cmp(&worsening(a)));
+    contrast
+        .results
+        .sort_by(|a, b| worsening(b).total_cmp(&worsening(a)));
     contrast
 }
 
 fn difference(id: MetricId, a: &Series, b: &Series) -> Result<Difference, String> {
     if !a.unit.same_kind(&b.unit) {
         return Err(format!("A is in {} and B in {}", a.unit, b.unit));
-    } else if let Some((ours, theirs)) = a.method.as_ref().zip(b.method.as_ref()).filter(|(a, b)| a != b) {
+    } else if let Some((ours, theirs)) = a
+        .method
+        .as_ref()
+        .zip(b.method.as_ref())
+        .filter(|(a, b)| a != b)
+    {
         return Err(format!("A was timed by {ours} and B by {theirs}"));
     }
-    let runs = |series: &Series| Sample::of(&series.medians().iter().map(|x| x.ln()).collect::<Vec<_>>());
+    let runs =
+        |series: &Series| Sample::of(&series.medians().iter().map(|x| x.ln()).collect::<Vec<_>>());
     let (ours, theirs) = (runs(a), runs(b));
     let of_mean = |spread: Spread, sample: Sample| spread.times(1.0 / sample.count as f64);
     let error = match (ours.spread, theirs.spread) {
         (Some(x), Some(y)) => Some((Basis::Runs, of_mean(x, ours) + of_mean(y, theirs))),
         // The side with one run is taken to be as noisy as the other.
-        (Some(only), None) | (None, Some(only)) => {
-            Some((Basis::Runs, only.times(1.0 / ours.count as f64 + 1.0 / theirs.count as f64)))
-        }
-        (None, None) => {
-            within_run(&a.figures[0]).zip(within_run(&b.figures[0])).map(|(x, y)| (Basis::Samples, x + y))
-        }
+        (Some(only), None) | (None, Some(only)) => Some((
+            Basis::Runs,
+            only.times(1.0 / ours.count as f64 + 1.0 / theirs.count as f64),
+        )),
+        (None, None) => within_run(&a.figures[0])
+            .zip(within_run(&b.figures[0]))
+            .map(|(x, y)| (Basis::Samples, x + y)),
     };
     let figures = [a, b].map(|side| side.figures.clone());
     let (unit, better, a, b) = (a.unit.clone(), a.better, summary(a), summary(b));
@@ -87,14 +117,25 @@ fn difference(id: MetricId, a: &Series, b: &Series) -> Result<Difference, String
 
 /// The error of one run's log median, as far as its own samples tell.
 fn within_run(figure: &Figure) -> Option<Spread> {
-    let df = (figure.samples - figure.samples / 5 * 2).checked_sub(1).filter(|df| *df > 0)? as f64;
-    let error = figure.error.or(figure.sd.map(|sd| sd / (figure.samples as f64).sqrt()))?;
-    Some(Spread { variance: (error / figure.median).powi(2), df })
+    let df = (figure.samples - figure.samples / 5 * 2)
+        .checked_sub(1)
+        .filter(|df| *df > 0)? as f64;
+    let error = figure
+        .error
+        .or(figure.sd.map(|sd| sd / (figure.samples as f64).sqrt()))?;
+    Some(Spread {
+        variance: (error / figure.median).powi(2),
+        df,
+    })
 }
 
 /// All of a metric's runs together.
 pub fn summary(series: &Series) -> Summary {
-    let samples: Moments = series.figures.iter().map(|run| Moments::new(run.samples, run.mean, run.sd)).sum();
+    let samples: Moments = series
+        .figures
+        .iter()
+        .map(|run| Moments::new(run.samples, run.mean, run.sd))
+        .sum();
     Summary {
         median: median(&series.medians()),
         mean: samples.mean,

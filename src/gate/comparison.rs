@@ -2,7 +2,9 @@
 
 use super::noise::{self, Error, Expectation, Whose};
 use crate::model::text::count;
-use crate::model::{Better, Clocks, Conditions, Entry, Finding, Percent, Reference, Series, Unit, Verdict};
+use crate::model::{
+    Better, Clocks, Conditions, Entry, Finding, Percent, Reference, Series, Unit, Verdict,
+};
 use crate::stats::{Answer, Evidence, Look, Rule, Sample, median};
 
 /// Sizes and counts that repeat exactly this often are taken at their word.
@@ -56,7 +58,10 @@ impl Bar {
 
     /// Logarithms, signed so that worse is more.
     fn badness(&self, values: &[f64]) -> Vec<f64> {
-        values.iter().map(|value| self.better.sign() * value.ln()).collect()
+        values
+            .iter()
+            .map(|value| self.better.sign() * value.ln())
+            .collect()
     }
 }
 
@@ -77,14 +82,20 @@ pub struct Comparison {
     timed: bool,
 }
 
-fn same_quantity(series: &Series, unit: &Unit, method: Option<&String>, other: &str) -> Result<(), Refusal> {
+fn same_quantity(
+    series: &Series,
+    unit: &Unit,
+    method: Option<&String>,
+    other: &str,
+) -> Result<(), Refusal> {
     match series.method.as_ref().zip(method) {
-        _ if !series.unit.same_kind(unit) => {
-            Err(Refusal::Mismatch(format!("the result is in {}, but {other} is in {unit}", series.unit)))
-        }
-        Some((ours, theirs)) if ours != theirs => {
-            Err(Refusal::Mismatch(format!("it was timed by {ours}, but {other} by {theirs}")))
-        }
+        _ if !series.unit.same_kind(unit) => Err(Refusal::Mismatch(format!(
+            "the result is in {}, but {other} is in {unit}",
+            series.unit
+        ))),
+        Some((ours, theirs)) if ours != theirs => Err(Refusal::Mismatch(format!(
+            "it was timed by {ours}, but {other} by {theirs}"
+        ))),
         _ => Ok(()),
     }
 }
@@ -104,21 +115,42 @@ impl Comparison {
         let medians = series.medians();
         let sample = Sample::of(&bar.badness(&medians));
         let whose = conditions.card.as_ref().map_or(Whose::Unknown, Whose::Card);
-        let Expectation { value: reference, centre, error } = noise::against_baseline(&sample, entry, whose);
+        let Expectation {
+            value: reference,
+            centre,
+            error,
+        } = noise::against_baseline(&sample, entry, whose);
         let change = error.map(|error| (sample.centre - bar.better.sign() * centre.ln(), error));
-        Ok(Self::new(&medians, &series.unit, (Reference::Baseline, reference), change, bar))
+        Ok(Self::new(
+            &medians,
+            &series.unit,
+            (Reference::Baseline, reference),
+            change,
+            bar,
+        ))
     }
 
     /// Against the base commit's runs on the same card.
     pub fn with_base(series: &Series, base: &Series, bar: Bar) -> Result<Self, Refusal> {
-        same_quantity(series, &base.unit, base.method.as_ref(), "the base commit's")?;
+        same_quantity(
+            series,
+            &base.unit,
+            base.method.as_ref(),
+            "the base commit's",
+        )?;
         let (head, base) = (series.medians(), base.medians());
         // A check that was cut short may have half a pair.
         let pairs = head.len().min(base.len());
         let (head, base) = (&head[..pairs], &base[..pairs]);
         let found = noise::between_sides(&bar.badness(head), &bar.badness(base));
         let change = found.map(|(change, error, _)| (change, error));
-        let mut comparison = Self::new(head, &series.unit, (Reference::Base, median(base)), change, bar);
+        let mut comparison = Self::new(
+            head,
+            &series.unit,
+            (Reference::Base, median(base)),
+            change,
+            bar,
+        );
         comparison.evidence.ranks = found.map(|(.., ranks)| ranks).filter(|_| comparison.timed);
         Ok(comparison)
     }
@@ -139,8 +171,22 @@ impl Comparison {
             // A rate cannot fall by 100% or more, and the limit is then infinite.
             limit: sign * (sign * threshold).max(-1.0).ln_1p(),
         };
-        let (error, runs, timed) = (change.map(|(_, error)| error), medians.len(), unit.is_timed());
-        Self { evidence, against, reference, error, value, better, threshold, runs, timed }
+        let (error, runs, timed) = (
+            change.map(|(_, error)| error),
+            medians.len(),
+            unit.is_timed(),
+        );
+        Self {
+            evidence,
+            against,
+            reference,
+            error,
+            value,
+            better,
+            threshold,
+            runs,
+            timed,
+        }
     }
 
     /// Whether a slowdown of the threshold's size is ruled out, whatever this card's luck.
@@ -148,19 +194,33 @@ impl Comparison {
     /// A figure far below the baseline does not qualify: the baseline is then stale or the card is
     /// unlike the pool, and either could hide a slowdown.
     pub fn leaves_no_room(&self) -> bool {
-        let Evidence { observed, estimate, limit, .. } = self.evidence;
-        estimate.is_some_and(|estimate| observed.abs() + estimate.margin(DOUBT_TO_SKIP_PAIR) <= limit)
+        let Evidence {
+            observed,
+            estimate,
+            limit,
+            ..
+        } = self.evidence;
+        estimate
+            .is_some_and(|estimate| observed.abs() + estimate.margin(DOUBT_TO_SKIP_PAIR) <= limit)
     }
 
     /// The answer so far, or `None` where another run is worth its cost.
     pub fn early_answer(&self, rule: &Rule, max_runs: usize) -> Option<Answer> {
-        let enough = if self.timed { rule.runs_to_convict() } else { RUNS_TO_CONVICT_UNTIMED };
+        let enough = if self.timed {
+            rule.runs_to_convict()
+        } else {
+            RUNS_TO_CONVICT_UNTIMED
+        };
         match rule.answer(&self.evidence, Look::Early) {
             _ if self.timed && self.against == Reference::Base && self.runs < PAIRS_TO_PASS => None,
             answer @ (Answer::Within | Answer::Better) => Some(answer),
             _ if self.runs < enough => None,
             Answer::Open if self.error.is_none_or(|error| !error.is_mostly_fixed()) => None,
-            Answer::Open if !self.settled_by(self.runs, rule) && self.settled_by(max_runs, rule) => None,
+            Answer::Open
+                if !self.settled_by(self.runs, rule) && self.settled_by(max_runs, rule) =>
+            {
+                None
+            }
             answer => Some(answer),
         }
     }
@@ -180,30 +240,49 @@ impl Comparison {
         finding.baseline = Some(self.reference);
         finding.change = Some(self.value / self.reference - 1.0);
         finding.threshold = Some(self.threshold);
-        finding.interval =
-            self.evidence.estimate.map(|estimate| estimate.interval(self.value / self.reference));
+        finding.interval = self
+            .evidence
+            .estimate
+            .map(|estimate| estimate.interval(self.value / self.reference));
         finding.note = (answer == Answer::Open).then(|| self.remedy(rule));
     }
 
     /// Whether so many runs would settle it, were the change and its noise to stay as they are.
     fn settled_by(&self, runs: usize, rule: &Rule) -> bool {
-        let estimate = self.error.map(|error| error.with_runs(runs).around(self.evidence.observed));
-        rule.answer(&Evidence { estimate, ranks: None, ..self.evidence }, Look::Last) != Answer::Open
+        let estimate = self
+            .error
+            .map(|error| error.with_runs(runs).around(self.evidence.observed));
+        rule.answer(
+            &Evidence {
+                estimate,
+                ranks: None,
+                ..self.evidence
+            },
+            Look::Last,
+        ) != Answer::Open
     }
 
     /// What would settle an open question.
     fn remedy(&self, rule: &Rule) -> String {
-        let candidates = std::iter::successors(Some(self.runs + 1), |runs| Some(runs + runs.div_ceil(4)));
+        let candidates =
+            std::iter::successors(Some(self.runs + 1), |runs| Some(runs + runs.div_ceil(4)));
         let too_noisy = format!("too noisy for {}", count(self.runs, "run"));
-        match candidates.take_while(|runs| *runs <= self.runs + 500).find(|runs| self.settled_by(*runs, rule))
+        match candidates
+            .take_while(|runs| *runs <= self.runs + 500)
+            .find(|runs| self.settled_by(*runs, rule))
         {
             Some(runs) => format!("{too_noisy}; about {runs} would settle it (max_runs, max_time)"),
-            None if self.error.is_some_and(|error| error.with_runs(self.runs + 500).is_mostly_fixed()) => {
+            None if self
+                .error
+                .is_some_and(|error| error.with_runs(self.runs + 500).is_mostly_fixed()) =>
+            {
                 "the baseline is too uncertain on this card; --against would settle it, or else \
                  `rebaseline --add --runs 20` here"
                     .into()
             }
-            None => format!("{too_noisy}, or for any number; only a wider threshold would settle it"),
+            None => {
+                format!("{too_noisy}, or for any number; only a wider threshold would settle it")
+            }
         }
     }
 }

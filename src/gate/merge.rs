@@ -9,25 +9,39 @@ use crate::model::{Fleet, Job, Outcome, Report, Shard, Subtype, Verdict};
 
 /// Joins reports. `required` jobs must be among them; `problems` are those met in gathering them.
 pub fn merge(reports: Vec<Report>, required: &[Job], mut problems: Vec<String>) -> Fleet {
-    let stages: BTreeSet<&str> = reports.iter().filter_map(|report| report.stage.as_deref()).collect();
+    let stages: BTreeSet<&str> = reports
+        .iter()
+        .filter_map(|report| report.stage.as_deref())
+        .collect();
     // A stage that has reported at all is held to the shards that its reports name.
-    let absent = required.iter().filter(|job| job.shard.index == 1 && !stages.contains(job.stage.as_str()));
+    let absent = required
+        .iter()
+        .filter(|job| job.shard.index == 1 && !stages.contains(job.stage.as_str()));
     problems.extend(absent.map(|job| format!("stage {} has no report", job.stage)));
     let filtered = reports
         .iter()
         .filter(|report| report.was_given("--filter"))
         .filter_map(|report| report.stage.as_ref());
     let filtered = filtered.filter(|stage| required.iter().any(|job| job.stage == **stage));
-    problems.extend(filtered.map(|stage| format!("stage {stage} ran only in part, under --filter")));
+    problems
+        .extend(filtered.map(|stage| format!("stage {stage} ran only in part, under --filter")));
     problems.extend(absent_shards(&reports));
-    let commits: BTreeSet<_> =
-        reports.iter().filter_map(|report| report.conditions.facts.commit.as_deref()).collect();
+    let commits: BTreeSet<_> = reports
+        .iter()
+        .filter_map(|report| report.conditions.facts.commit.as_deref())
+        .collect();
     if commits.len() > 1 {
         let commits: Vec<_> = commits.into_iter().map(short_commit).collect();
-        problems.push(format!("the reports are of different commits: {}", commits.join(", ")));
+        problems.push(format!(
+            "the reports are of different commits: {}",
+            commits.join(", ")
+        ));
     }
 
-    let outcomes: Vec<_> = reports.iter().map(|report| counted(report, &reports)).collect();
+    let outcomes: Vec<_> = reports
+        .iter()
+        .map(|report| counted(report, &reports))
+        .collect();
     let mut outcome = outcomes.iter().copied().max().unwrap_or(Outcome::Broken);
     if outcome == Outcome::Pass && !reports.iter().any(Report::is_settled) {
         problems.push("nothing was compared".into());
@@ -41,7 +55,10 @@ pub fn merge(reports: Vec<Report>, required: &[Job], mut problems: Vec<String>) 
         (b, &x.subtype, &x.stage, x.shard).cmp(&(a, &y.subtype, &y.stage, y.shard))
     });
     let reports: Vec<Report> = order.into_iter().map(|(_, report)| report).collect();
-    let changes = reports.iter().map(|report| &report.changes).max_by_key(|changes| changes.len());
+    let changes = reports
+        .iter()
+        .map(|report| &report.changes)
+        .max_by_key(|changes| changes.len());
     Fleet {
         version: Report::VERSION,
         outcome,
@@ -56,7 +73,9 @@ fn counted(report: &Report, fleet: &[Report]) -> Outcome {
     let split = report.shard.is_some_and(|shard| shard != Shard::WHOLE);
     let idle = report.count(Verdict::Skipped) == report.results.len();
     let vouches = |other: &Report| {
-        other.stage == report.stage && (idle || other.subtype == report.subtype) && other.is_settled()
+        other.stage == report.stage
+            && (idle || other.subtype == report.subtype)
+            && other.is_settled()
     };
     match report.outcome {
         _ if report.count(Verdict::Regressed) > 0 => Outcome::Regression,
@@ -64,7 +83,8 @@ fn counted(report: &Report, fleet: &[Report]) -> Outcome {
         // The suite would have passed undivided.
         _ if report.inconclusive && split && fleet.iter().any(vouches) => Outcome::Pass,
         Outcome::Pass
-            if !report.is_settled() || report.count(Verdict::Failed) + report.count(Verdict::Missing) > 0 =>
+            if !report.is_settled()
+                || report.count(Verdict::Failed) + report.count(Verdict::Missing) > 0 =>
         {
             Outcome::Broken
         }
@@ -77,19 +97,38 @@ fn counted(report: &Report, fleet: &[Report]) -> Outcome {
 fn absent_shards(reports: &[Report]) -> Vec<String> {
     type Seen<'a> = BTreeMap<Shard, BTreeSet<Option<&'a Subtype>>>;
     let mut suites: BTreeMap<(Option<&str>, u32), Seen> = BTreeMap::new();
-    for (report, shard) in reports.iter().filter_map(|report| Some((report, report.shard?))) {
-        let suite = suites.entry((report.stage.as_deref(), shard.count)).or_default();
-        suite.entry(shard).or_default().insert(report.subtype.as_ref());
+    for (report, shard) in reports
+        .iter()
+        .filter_map(|report| Some((report, report.shard?)))
+    {
+        let suite = suites
+            .entry((report.stage.as_deref(), shard.count))
+            .or_default();
+        suite
+            .entry(shard)
+            .or_default()
+            .insert(report.subtype.as_ref());
     }
     let (mut absent, none) = (Vec::new(), BTreeSet::new());
     for ((stage, count), seen) in &suites {
-        let fullest = seen.values().max_by_key(|subtypes| subtypes.len()).unwrap_or(&none);
+        let fullest = seen
+            .values()
+            .max_by_key(|subtypes| subtypes.len())
+            .unwrap_or(&none);
         for shard in Shard::all(*count) {
             let subtypes = seen.get(&shard).unwrap_or(&none);
             if subtypes.len() < fullest.len() {
-                let of = stage.map(|name| format!(" of stage {name}")).unwrap_or_default();
-                let lacking = fullest.difference(subtypes).flatten().next().filter(|_| fullest.len() > 1);
-                let on = lacking.map(|subtype| format!(" on {subtype}")).unwrap_or_default();
+                let of = stage
+                    .map(|name| format!(" of stage {name}"))
+                    .unwrap_or_default();
+                let lacking = fullest
+                    .difference(subtypes)
+                    .flatten()
+                    .next()
+                    .filter(|_| fullest.len() > 1);
+                let on = lacking
+                    .map(|subtype| format!(" on {subtype}"))
+                    .unwrap_or_default();
                 absent.push(format!("shard {shard}{of} has no report{on}"));
             }
         }

@@ -18,8 +18,8 @@ mod trends;
 use std::collections::{BTreeSet, HashSet};
 
 use crate::model::{
-    Baselines, Entry, Finding, Gpus, MetricId, Percent, Plan, Reading, Reference, Report, Rules, Run,
-    Selection, Series, Verdict,
+    Baselines, Entry, Finding, Gpus, MetricId, Percent, Plan, Reading, Reference, Report, Rules,
+    Run, Selection, Series, Verdict,
 };
 use crate::stats::{Answer, Rule};
 pub use bisect::Search;
@@ -67,7 +67,11 @@ impl<'a> Policy<'a> {
 
     /// The flag's, else the baseline entry's, else the benchmark's, else the config's.
     pub fn threshold(&self, id: &MetricId, entry: Option<&Entry>) -> Percent {
-        let of_benchmark = || self.plan.owner(id).and_then(|benchmark| benchmark.threshold);
+        let of_benchmark = || {
+            self.plan
+                .owner(id)
+                .and_then(|benchmark| benchmark.threshold)
+        };
         self.threshold
             .or(entry.and_then(|entry| entry.threshold))
             .or_else(of_benchmark)
@@ -75,7 +79,10 @@ impl<'a> Policy<'a> {
     }
 
     fn max_runs(&self, id: &MetricId) -> u32 {
-        self.plan.owner(id).filter(|_| !self.fixed_runs).map_or(1, |entry| entry.budget.max_runs)
+        self.plan
+            .owner(id)
+            .filter(|_| !self.fixed_runs)
+            .map_or(1, |entry| entry.budget.max_runs)
     }
 }
 
@@ -92,7 +99,11 @@ pub struct Gate<'a> {
 impl<'a> Gate<'a> {
     /// A judge that has seen nothing yet.
     pub fn new(baselines: &'a Baselines, policy: Policy<'a>) -> Self {
-        Self { baselines, policy, cleared: HashSet::new() }
+        Self {
+            baselines,
+            policy,
+            cleared: HashSet::new(),
+        }
     }
 
     /// The config entries that another process run, or pair of runs, could help to settle.
@@ -100,14 +111,19 @@ impl<'a> Gate<'a> {
         let metrics = run.readings.measured().count();
         let mut suspects = BTreeSet::new();
         for (id, series) in run.readings.measured() {
-            let Some(entry) = self.policy.plan.owner(id) else { continue };
+            let Some(entry) = self.policy.plan.owner(id) else {
+                continue;
+            };
             let wanted = match self.judge(run, id, series).comparison {
                 Err(refusal) => refusal == Refusal::Unpaired,
                 Ok(_) if series.figures.len() >= entry.budget.max_runs as usize => false,
-                Ok(comparison) if !comparison.evidence.is_over() && self.cleared.contains(id) => false,
+                Ok(comparison) if !comparison.evidence.is_over() && self.cleared.contains(id) => {
+                    false
+                }
                 Ok(comparison) => {
                     let max_runs = entry.budget.max_runs;
-                    let answer = comparison.early_answer(&Rule::new(metrics, max_runs), max_runs as usize);
+                    let answer =
+                        comparison.early_answer(&Rule::new(metrics, max_runs), max_runs as usize);
                     // A pass by the baseline says nothing of a pair that may yet follow.
                     let stands = run.base.is_none() || comparison.against == Reference::Base;
                     if stands && matches!(answer, Some(Answer::Within | Answer::Better)) {
@@ -125,11 +141,17 @@ impl<'a> Gate<'a> {
     pub fn report(&self, run: &Run) -> Report {
         let metrics = run.readings.measured().count();
         let mut notes = Notes::of(run);
-        let findings =
-            run.readings.measured().map(|(id, series)| self.finding(run, id, series, metrics, &mut notes));
+        let findings = run
+            .readings
+            .measured()
+            .map(|(id, series)| self.finding(run, id, series, metrics, &mut notes));
         let mut results: Vec<_> = findings.collect();
         results.extend(self.unmeasured(run));
-        for filter in self.policy.selection.idle_filters(results.iter().map(|finding| &finding.id)) {
+        for filter in self
+            .policy
+            .selection
+            .idle_filters(results.iter().map(|finding| &finding.id))
+        {
             notes.warn(format!("--filter {filter} matches nothing"));
         }
         notes.into_report(results, self.baselines, self.policy.strict)
@@ -146,14 +168,21 @@ impl<'a> Gate<'a> {
     where
         'a: 'r,
     {
-        let Judged { comparison, stored, beside, accepted } = self.judge(run, id, series);
+        let Judged {
+            comparison,
+            stored,
+            beside,
+            accepted,
+        } = self.judge(run, id, series);
         let mut finding = described(id, series);
         finding.baseline_subtype = stored.and_then(|found| found.set.subtype.clone());
         if let Some(Accepted { from, reason }) = accepted {
             (finding.accepted_from, finding.accepted) = (from, reason.map(String::from));
         }
-        if let Some((_, Reading::Measured(base))) =
-            run.base.as_ref().and_then(|base| base.readings.covering(id))
+        if let Some((_, Reading::Measured(base))) = run
+            .base
+            .as_ref()
+            .and_then(|base| base.readings.covering(id))
         {
             let summary = compare::summary(base);
             (finding.base, finding.base_sd) = (Some(summary.median), summary.sd);
@@ -169,15 +198,22 @@ impl<'a> Gate<'a> {
                 match (finding.verdict, beside) {
                     // Whatever stopped the runner may have slowed its last good runs too.
                     (Verdict::Regressed, _)
-                        if had_runs_left && comparison.early_answer(&rule, max_runs as usize).is_none() =>
+                        if had_runs_left
+                            && comparison.early_answer(&rule, max_runs as usize).is_none() =>
                     {
-                        (finding.verdict, finding.note) =
-                            (Verdict::Unclear, Some("the check ended before it was confirmed".into()));
+                        (finding.verdict, finding.note) = (
+                            Verdict::Unclear,
+                            Some("the check ended before it was confirmed".into()),
+                        );
                     }
-                    (Verdict::Pass | Verdict::Improved, Some(beside)) if beside.evidence.is_over() => {
+                    (Verdict::Pass | Verdict::Improved, Some(beside))
+                        if beside.evidence.is_over() =>
+                    {
                         beside.conclude(&mut finding, &rule);
-                        (finding.verdict, finding.note) =
-                            (Verdict::Inherited, Some("the base commit is as slow here".into()));
+                        (finding.verdict, finding.note) = (
+                            Verdict::Inherited,
+                            Some("the base commit is as slow here".into()),
+                        );
                     }
                     _ => {}
                 }
@@ -191,9 +227,14 @@ impl<'a> Gate<'a> {
 
     /// Whether a baseline is of an entry for all GPUs, which ran on another number of them here.
     fn is_of_another_count(&self, run: &Run, id: &MetricId) -> bool {
-        let entry = self.policy.plan.owner(id).filter(|entry| entry.gpus == Some(Gpus::All));
+        let entry = self
+            .policy
+            .plan
+            .owner(id)
+            .filter(|entry| entry.gpus == Some(Gpus::All));
         entry.zip(run.gpus).is_some_and(|(entry, cards)| {
-            id.benchmark.starts_with(&format!("{}{}", entry.name, Gpus::IN_ID))
+            id.benchmark
+                .starts_with(&format!("{}{}", entry.name, Gpus::IN_ID))
                 && id.owners().all(|owner| owner != entry.prefix(cards))
         })
     }
@@ -203,19 +244,32 @@ impl<'a> Gate<'a> {
         let finding = |id: &MetricId, reading: Option<&Reading>| {
             let (verdict, note) = match reading {
                 Some(Reading::Measured(_)) => return None,
-                Some(Reading::Shown(series)) if self.baselines.lookup(run.subtype.as_ref(), id).is_none() => {
+                Some(Reading::Shown(series))
+                    if self.baselines.lookup(run.subtype.as_ref(), id).is_none() =>
+                {
                     let note = Some("shown only; `include` would gate it".into());
-                    return Some(Finding { verdict: Verdict::Skipped, note, ..described(id, series) });
+                    return Some(Finding {
+                        verdict: Verdict::Skipped,
+                        note,
+                        ..described(id, series)
+                    });
                 }
-                Some(Reading::Shown(_)) => (Verdict::Missing, "it has a baseline, but no longer gates"),
+                Some(Reading::Shown(_)) => {
+                    (Verdict::Missing, "it has a baseline, but no longer gates")
+                }
                 Some(Reading::Skipped(reason)) => (Verdict::Skipped, reason.as_str()),
-                Some(Reading::Failed(cause)) => (Verdict::Failed, cause.lines().next().unwrap_or_default()),
+                Some(Reading::Failed(cause)) => {
+                    (Verdict::Failed, cause.lines().next().unwrap_or_default())
+                }
                 None if run.conditions.faults.is_empty() => {
                     (Verdict::Missing, "it has a baseline, but no result")
                 }
                 None => (Verdict::Missing, "it was not measured"),
             };
-            let mut finding = Finding { note: Some(note.into()), ..Finding::new(id.clone(), verdict) };
+            let mut finding = Finding {
+                note: Some(note.into()),
+                ..Finding::new(id.clone(), verdict)
+            };
             if let Some(found) = self.baselines.lookup(run.subtype.as_ref(), id) {
                 finding.unit = Some(found.entry.unit.base());
                 finding.baseline = Some(found.entry.base_value());
@@ -226,7 +280,9 @@ impl<'a> Gate<'a> {
         let mut findings = Vec::new();
         let mut listed = HashSet::new();
         for id in self.baselines.ids(run.subtype.as_ref()) {
-            if self.policy.selection.includes(id, self.policy.plan) && !self.is_of_another_count(run, id) {
+            if self.policy.selection.includes(id, self.policy.plan)
+                && !self.is_of_another_count(run, id)
+            {
                 let covering = run.readings.covering(id);
                 listed.extend(covering.map(|(id, _)| id));
                 findings.extend(finding(id, covering.map(|(_, reading)| reading)));

@@ -43,12 +43,18 @@ pub struct Error {
 impl Error {
     /// A change with this error.
     pub fn around(&self, value: f64) -> Estimate {
-        let within =
-            Spread { variance: self.noise.variance / self.runs as f64 + self.baseline, ..self.noise };
+        let within = Spread {
+            variance: self.noise.variance / self.runs as f64 + self.baseline,
+            ..self.noise
+        };
         let error = self.card.map_or(within, |card| within + card);
-        let worst =
-            WORST_RUN_SD.powi(2) / self.runs as f64 + self.card.map_or(0.0, |_| WORST_CARD_SD.powi(2));
-        Estimate { value, error, ceiling: worst.max(MOST_HIDDEN.powi(2) * error.variance) }
+        let worst = WORST_RUN_SD.powi(2) / self.runs as f64
+            + self.card.map_or(0.0, |_| WORST_CARD_SD.powi(2));
+        Estimate {
+            value,
+            error,
+            ceiling: worst.max(MOST_HIDDEN.powi(2) * error.variance),
+        }
     }
 
     /// Whether more runs would shrink the error by a tenth at most.
@@ -60,7 +66,11 @@ impl Error {
     pub fn with_runs(&self, runs: usize) -> Self {
         // Trimming leaves three runs of five to estimate the noise from.
         let df = self.noise.df + 0.6 * runs.saturating_sub(self.runs) as f64;
-        Self { noise: Spread { df, ..self.noise }, runs, ..*self }
+        Self {
+            noise: Spread { df, ..self.noise },
+            runs,
+            ..*self
+        }
     }
 }
 
@@ -88,36 +98,64 @@ pub struct Expectation {
 /// What `entry` expects of the card that gave `sample`.
 pub fn against_baseline(sample: &Sample, entry: &Entry, whose: Whose) -> Expectation {
     let figures: Vec<f64> = entry.cards.values().copied().collect();
-    let own = if let Whose::Card(card) = whose { entry.cards.get(card) } else { None };
+    let own = if let Whose::Card(card) = whose {
+        entry.cards.get(card)
+    } else {
+        None
+    };
     // Scaled, so that a `value` edited by hand moves every card along with it.
     let scaled = |figure: f64| entry.base_value() * (figure / median(&figures));
     let value = own.map_or(entry.base_value(), |own| scaled(*own));
     let pool_mean = || scaled(Moments::of(&logs(&figures)).mean.exp());
-    let centre = if own.is_none() && figures.len() > 2 { pool_mean() } else { value };
+    let centre = if own.is_none() && figures.len() > 2 {
+        pool_mean()
+    } else {
+        value
+    };
 
     let runs = f64::from(entry.runs.unwrap_or(USUAL_RUNS));
     let df = (runs - 1.0).max(1.0) * figures.len().max(1) as f64;
-    let stored = entry.noise.map(|noise| Spread { variance: noise.fraction().powi(2), df });
+    let stored = entry.noise.map(|noise| Spread {
+        variance: noise.fraction().powi(2),
+        df,
+    });
     let noise = match (sample.spread, stored) {
         // A quiet baseline must not vouch for a runner that is noisier now.
-        (Some(now), Some(then)) if now.variance > NOISIER * then.variance && now.df > 1.0 => Some(now),
+        (Some(now), Some(then)) if now.variance > NOISIER * then.variance && now.df > 1.0 => {
+            Some(now)
+        }
         (Some(now), Some(then)) => Some(now.pooled(then)),
         (now, then) => now.or(then),
     };
-    let elsewhere = own.is_none() && (figures.len() > 1 || (whose != Whose::Unknown && stored.is_some()));
-    let (then, now) = (stored.map_or(0.0, |it| it.variance), noise.map_or(0.0, |it| it.variance));
+    let elsewhere =
+        own.is_none() && (figures.len() > 1 || (whose != Whose::Unknown && stored.is_some()));
+    let (then, now) = (
+        stored.map_or(0.0, |it| it.variance),
+        noise.map_or(0.0, |it| it.variance),
+    );
     // What the cards' figures would show if the cards were all alike.
     let by_chance = then * MEDIAN_COST / runs;
-    let card =
-        elsewhere.then(|| between_cards(&figures, by_chance, then.max(now), entry.unit.is_timed())).flatten();
-    let baseline = if stored.is_some() && card.is_none() { then.max(now) * MEDIAN_COST / runs } else { 0.0 };
-    let error = noise.or(card.map(|card| card.times(0.0))).map(|noise| Error {
-        noise,
-        runs: sample.count,
-        baseline,
-        card,
-    });
-    Expectation { value, centre, error }
+    let card = elsewhere
+        .then(|| between_cards(&figures, by_chance, then.max(now), entry.unit.is_timed()))
+        .flatten();
+    let baseline = if stored.is_some() && card.is_none() {
+        then.max(now) * MEDIAN_COST / runs
+    } else {
+        0.0
+    };
+    let error = noise
+        .or(card.map(|card| card.times(0.0)))
+        .map(|noise| Error {
+            noise,
+            runs: sample.count,
+            baseline,
+            card,
+        });
+    Expectation {
+        value,
+        centre,
+        error,
+    }
 }
 
 fn logs(figures: &[f64]) -> Vec<f64> {
@@ -137,12 +175,21 @@ fn between_cards(figures: &[f64], by_chance: f64, noise: f64, timed: bool) -> Op
             // A difference between cards that is small beside that luck would not have shown.
             let of_cards = beyond_chance.max(CARD_SD.powi(2)).max(by_chance / 2.0);
             let if_gpu_bound = of_cards * with_middle + by_chance / figures.len() as f64;
-            let variance = gpu_bound * if_gpu_bound + (1.0 - gpu_bound) * seen.variance * with_middle;
-            Some(Spread { variance, df: seen.df + CARD_DF * gpu_bound })
+            let variance =
+                gpu_bound * if_gpu_bound + (1.0 - gpu_bound) * seen.variance * with_middle;
+            Some(Spread {
+                variance,
+                df: seen.df + CARD_DF * gpu_bound,
+            })
         }
         None => {
-            let sd = CARD_SD.max(CARD_PER_RUN_SD * noise.sqrt()).min(WORST_CARD_SD);
-            Some(Spread { variance: sd * sd * with_middle, df: CARD_DF })
+            let sd = CARD_SD
+                .max(CARD_PER_RUN_SD * noise.sqrt())
+                .min(WORST_CARD_SD);
+            Some(Spread {
+                variance: sd * sd * with_middle,
+                df: CARD_DF,
+            })
         }
     }
 }
@@ -152,7 +199,11 @@ fn between_cards(figures: &[f64], by_chance: f64, noise: f64, timed: bool) -> Op
 /// Drift that both sides share cancels in each pair's difference. Without drift, pairing only
 /// wastes degrees of freedom, so it is used where the differences vary clearly less than the runs.
 pub fn between_sides(head: &[f64], base: &[f64]) -> Option<(f64, Error, Ranks)> {
-    let differences: Vec<f64> = head.iter().zip(base).map(|(head, base)| head - base).collect();
+    let differences: Vec<f64> = head
+        .iter()
+        .zip(base)
+        .map(|(head, base)| head - base)
+        .collect();
     let (ours, theirs, pairs) = (Sample::of(head), Sample::of(base), Sample::of(&differences));
     let (apart, paired) = (ours.spread? + theirs.spread?, pairs.spread?);
     let (change, noise, ranks) = if pairs.count >= 4 && paired.variance < apart.variance / 4.0 {
@@ -160,5 +211,14 @@ pub fn between_sides(head: &[f64], base: &[f64]) -> Option<(f64, Error, Ranks)> 
     } else {
         (ours.centre - theirs.centre, apart, Ranks::apart(head, base))
     };
-    Some((change, Error { noise, runs: pairs.count, baseline: 0.0, card: None }, ranks))
+    Some((
+        change,
+        Error {
+            noise,
+            runs: pairs.count,
+            baseline: 0.0,
+            card: None,
+        },
+        ranks,
+    ))
 }

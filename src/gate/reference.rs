@@ -36,23 +36,43 @@ impl<'a> Gate<'a> {
     pub(super) fn judge(&self, run: &Run, id: &MetricId, series: &Series) -> Judged<'a> {
         let stored = self.baselines.lookup(run.subtype.as_ref(), id);
         let entry = stored.map(|found| found.entry);
-        let governing =
-            self.policy.trusted.map_or(entry, |rules| rules.governing(run.subtype.as_ref(), id, entry));
-        let bar = Bar::new(&series.unit, series.better, governing, self.policy.threshold(id, governing));
+        let governing = self.policy.trusted.map_or(entry, |rules| {
+            rules.governing(run.subtype.as_ref(), id, entry)
+        });
+        let bar = Bar::new(
+            &series.unit,
+            series.better,
+            governing,
+            self.policy.threshold(id, governing),
+        );
         let by_baseline = entry
             .ok_or(Refusal::NoBaseline)
             .and_then(|entry| Comparison::with_baseline(series, &run.conditions, entry, bar));
         let accepted = self.accepted(run, id);
-        let by = |comparison, beside| Judged { comparison, stored, beside, accepted };
+        let by = |comparison, beside| Judged {
+            comparison,
+            stored,
+            beside,
+            accepted,
+        };
 
-        let Some(base) = &run.base else { return by(by_baseline, None) };
+        let Some(base) = &run.base else {
+            return by(by_baseline, None);
+        };
         if accepted.is_some() && !matches!(by_baseline, Err(Refusal::Clocks(_))) {
             return by(by_baseline, None);
         }
         if !id.owners().any(|owner| base.tried.contains(owner)) {
             let passes = entry.is_some_and(knows_its_spread)
                 && by_baseline.as_ref().is_ok_and(Comparison::leaves_no_room);
-            return by(if passes { by_baseline } else { Err(Refusal::Unpaired) }, None);
+            return by(
+                if passes {
+                    by_baseline
+                } else {
+                    Err(Refusal::Unpaired)
+                },
+                None,
+            );
         }
         let theirs = match base.readings.covering(id) {
             Some((_, Reading::Measured(theirs))) => theirs,
@@ -71,26 +91,44 @@ impl<'a> Gate<'a> {
     pub fn screened(&self, run: &Run) -> BTreeSet<&'a str> {
         let subtype = run.subtype.as_ref();
         let (mut able, mut unable) = (BTreeSet::new(), BTreeSet::new());
-        for id in
-            self.baselines.ids(subtype).filter(|id| self.policy.selection.includes(id, self.policy.plan))
+        for id in self
+            .baselines
+            .ids(subtype)
+            .filter(|id| self.policy.selection.includes(id, self.policy.plan))
         {
-            let pooled =
-                self.baselines.lookup(subtype, id).is_some_and(|found| knows_its_spread(found.entry));
-            let names = if pooled || self.accepted(run, id).is_some() { &mut able } else { &mut unable };
+            let pooled = self
+                .baselines
+                .lookup(subtype, id)
+                .is_some_and(|found| knows_its_spread(found.entry));
+            let names = if pooled || self.accepted(run, id).is_some() {
+                &mut able
+            } else {
+                &mut unable
+            };
             names.extend(self.policy.plan.owner(id).map(|entry| entry.name.as_str()));
         }
         &able - &unable
     }
 
     fn accepted(&self, run: &Run, id: &MetricId) -> Option<Accepted<'a>> {
-        let before = self.policy.base_baselines?.lookup(run.subtype.as_ref(), id).map(|found| found.entry);
+        let before = self
+            .policy
+            .base_baselines?
+            .lookup(run.subtype.as_ref(), id)
+            .map(|found| found.entry);
         let now = self.baselines.lookup(run.subtype.as_ref(), id)?.entry;
         let moved = before.is_some_and(|before| {
-            !now.unit.same_kind(&before.unit) || (now.base_value() / before.base_value() - 1.0).abs() > 1e-9
+            !now.unit.same_kind(&before.unit)
+                || (now.base_value() / before.base_value() - 1.0).abs() > 1e-9
         });
-        let reason =
-            now.accepted.as_deref().filter(|_| before.is_none_or(|before| before.accepted != now.accepted));
-        (moved || reason.is_some()).then(|| Accepted { from: before.map(Entry::base_value), reason })
+        let reason = now
+            .accepted
+            .as_deref()
+            .filter(|_| before.is_none_or(|before| before.accepted != now.accepted));
+        (moved || reason.is_some()).then(|| Accepted {
+            from: before.map(Entry::base_value),
+            reason,
+        })
     }
 }
 

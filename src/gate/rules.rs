@@ -6,7 +6,8 @@ use super::Policy;
 use super::comparison::Bar;
 use crate::model::text::round_to;
 use crate::model::{
-    Baselines, Benchmark, Change, Entry, Finding, Outcome, Plan, Report, Rules, Selection, SmClock, Verdict,
+    Baselines, Benchmark, Change, Entry, Finding, Outcome, Plan, Report, Rules, Selection, SmClock,
+    Verdict,
 };
 
 type Settings = BTreeMap<String, String>;
@@ -23,15 +24,33 @@ pub fn changes(before: &Rules, plan: &Plan, baselines: &Baselines) -> Vec<Change
 
 fn differences(mut before: Settings, mut after: Settings) -> Vec<Change> {
     let settings: BTreeSet<String> = before.keys().chain(after.keys()).cloned().collect();
-    let change =
-        |setting: String| Change { from: before.remove(&setting), to: after.remove(&setting), setting };
-    settings.into_iter().map(change).filter(|change| change.from != change.to).collect()
+    let change = |setting: String| Change {
+        from: before.remove(&setting),
+        to: after.remove(&setting),
+        setting,
+    };
+    settings
+        .into_iter()
+        .map(change)
+        .filter(|change| change.from != change.to)
+        .collect()
 }
 
 fn of_config(plan: &Plan) -> Settings {
-    let mut settings = Settings::from([("the default threshold".into(), plan.threshold.to_string())]);
-    for entry @ Benchmark { name, threshold, budget, .. } in &plan.benchmarks {
-        let limits = format!("{} runs in {}", budget.max_runs, humantime::format_duration(budget.max_time));
+    let mut settings =
+        Settings::from([("the default threshold".into(), plan.threshold.to_string())]);
+    for entry @ Benchmark {
+        name,
+        threshold,
+        budget,
+        ..
+    } in &plan.benchmarks
+    {
+        let limits = format!(
+            "{} runs in {}",
+            budget.max_runs,
+            humantime::format_duration(budget.max_time)
+        );
         let notes = entry
             .optional
             .then(|| "optional".into())
@@ -39,7 +58,11 @@ fn of_config(plan: &Plan) -> Settings {
             .chain(entry.tags.iter().map(|tag| format!("tag {tag}")));
         settings.insert(
             format!("benchmark {name}"),
-            [limits].into_iter().chain(notes).collect::<Vec<_>>().join(", "),
+            [limits]
+                .into_iter()
+                .chain(notes)
+                .collect::<Vec<_>>()
+                .join(", "),
         );
         settings.extend(threshold.map(|own| (format!("threshold of {name}"), own.to_string())));
     }
@@ -49,19 +72,34 @@ fn of_config(plan: &Plan) -> Settings {
             (stage.multi_gpu, "multi-GPU"),
             (stage.paired == Some(false), "not paired"),
         ];
-        let notes = stage
-            .tags
-            .iter()
-            .map(|tag| format!(", tag {tag}"))
-            .chain(flags.iter().filter(|flag| flag.0).map(|flag| format!(", {}", flag.1)));
+        let notes = stage.tags.iter().map(|tag| format!(", tag {tag}")).chain(
+            flags
+                .iter()
+                .filter(|flag| flag.0)
+                .map(|flag| format!(", {}", flag.1)),
+        );
         settings.insert(
             format!("stage {}", stage.name),
-            format!("on {}{}", stage.runs_on.join(" "), notes.collect::<String>()),
+            format!(
+                "on {}{}",
+                stage.runs_on.join(" "),
+                notes.collect::<String>()
+            ),
         );
     }
-    for subtype in plan.clocks.subtypes.iter().map(|(subtype, ..)| Some(subtype)).chain([None]) {
+    for subtype in plan
+        .clocks
+        .subtypes
+        .iter()
+        .map(|(subtype, ..)| Some(subtype))
+        .chain([None])
+    {
         let (mode, sm) = plan.clocks.resolve(subtype);
-        let at = if let SmClock::Mhz(mhz) = sm { format!("{mhz} MHz") } else { "base".into() };
+        let at = if let SmClock::Mhz(mhz) = sm {
+            format!("{mhz} MHz")
+        } else {
+            "base".into()
+        };
         settings.insert(
             subtype.map_or("clocks".into(), |key| format!("clocks of {key}")),
             format!("{mode} at {at}"),
@@ -75,22 +113,33 @@ fn of_baselines(baselines: &Baselines, other: &Baselines) -> Settings {
     let mut settings = Settings::new();
     for set in baselines.sets() {
         let twin = other.set(set.subtype.as_ref());
-        let subtype = set.subtype.as_ref().map_or("any device", |subtype| subtype.as_str());
-        for (id, entry) in
-            set.entries.iter().filter(|(id, entry)| twin.and_then(|set| set.entries.get(id)) != Some(entry))
+        let subtype = set
+            .subtype
+            .as_ref()
+            .map_or("any device", |subtype| subtype.as_str());
+        for (id, entry) in set
+            .entries
+            .iter()
+            .filter(|(id, entry)| twin.and_then(|set| set.entries.get(id)) != Some(entry))
         {
             let amount = |value: f64| format!("{} {}", round_to(value, 6), entry.unit);
             let facts = [
                 ("baseline", Some(amount(entry.value))),
-                ("threshold", entry.threshold.map(|threshold| threshold.to_string())),
+                (
+                    "threshold",
+                    entry.threshold.map(|threshold| threshold.to_string()),
+                ),
                 ("absolute threshold", entry.absolute_threshold.map(amount)),
-                ("direction", entry.better.map(|better| format!("{better} is better"))),
+                (
+                    "direction",
+                    entry.better.map(|better| format!("{better} is better")),
+                ),
                 ("noise", entry.noise.map(|noise| noise.to_string())),
             ];
             settings.extend(
-                facts
-                    .into_iter()
-                    .filter_map(|(what, value)| Some((format!("{id} on {subtype}: {what}"), value?))),
+                facts.into_iter().filter_map(|(what, value)| {
+                    Some((format!("{id} on {subtype}: {what}"), value?))
+                }),
             );
         }
     }
@@ -113,9 +162,9 @@ pub fn enforce(report: &mut Report, rules: &Rules) {
         }
     }
     if loosened {
-        report
-            .warnings
-            .push("the runner used looser thresholds than the base branch sets; those apply".into());
+        report.warnings.push(
+            "the runner used looser thresholds than the base branch sets; those apply".into(),
+        );
         report.sort();
     }
     if report.count(Verdict::Regressed) > 0 {
@@ -126,12 +175,19 @@ pub fn enforce(report: &mut Report, rules: &Rules) {
 /// Gives `None` where the finding's own threshold stands.
 fn tighten(finding: &mut Finding, entry: Option<&Entry>, policy: &Policy) -> Option<()> {
     let (unit, better, reference) = (finding.unit.as_ref()?, finding.better?, finding.baseline?);
-    let threshold = Bar::new(unit, better, entry, policy.threshold(&finding.id, entry)).threshold(reference);
+    let threshold =
+        Bar::new(unit, better, entry, policy.threshold(&finding.id, entry)).threshold(reference);
     finding.threshold.filter(|used| *used > threshold + 1e-9)?;
     finding.threshold = Some(threshold);
     if finding.worsening() > threshold + 1e-9 {
-        let by_chance = finding.interval.is_some_and(|(low, high)| low <= 0.0 && high >= 0.0);
-        finding.verdict = if by_chance { Verdict::Unclear } else { Verdict::Regressed };
+        let by_chance = finding
+            .interval
+            .is_some_and(|(low, high)| low <= 0.0 && high >= 0.0);
+        finding.verdict = if by_chance {
+            Verdict::Unclear
+        } else {
+            Verdict::Regressed
+        };
         finding.note = Some("it is past the base branch's threshold".into());
     }
     Some(())

@@ -17,22 +17,43 @@ fn baselines(sets: &[(Option<&str>, Entry)]) -> Baselines {
     let mut all = Baselines::default();
     for (subtype, entry) in sets {
         let subtype = subtype.map(|key| key.parse().unwrap());
-        all.add(BaselineSet { subtype, entries: [(id(), entry.clone())].into(), ..BaselineSet::default() });
+        all.add(BaselineSet {
+            subtype,
+            entries: [(id(), entry.clone())].into(),
+            ..BaselineSet::default()
+        });
     }
     all
 }
 
 fn run(values: &[f64], unit: &str) -> Run {
     let unit: crate::model::Unit = unit.parse().unwrap();
-    let figures = values.iter().map(|value| Figure::single(unit.to_base(*value))).collect();
+    let figures = values
+        .iter()
+        .map(|value| Figure::single(unit.to_base(*value)))
+        .collect();
     let series = Series::new(&unit, unit.better().unwrap(), figures);
     let readings = [(id(), Reading::Measured(series))].into_iter().collect();
-    Run { subtype: Some("H100_PCIe".parse().unwrap()), readings, ..Run::default() }
+    Run {
+        subtype: Some("H100_PCIe".parse().unwrap()),
+        readings,
+        ..Run::default()
+    }
 }
 
-fn judge_with(run: &Run, baselines: &Baselines, threshold: Option<Percent>, strict: bool) -> Report {
+fn judge_with(
+    run: &Run,
+    baselines: &Baselines,
+    threshold: Option<Percent>,
+    strict: bool,
+) -> Report {
     let (plan, selection) = (Plan::empty(".".into()), Selection::default());
-    let policy = Policy { threshold, strict, fixed_runs: true, ..Policy::new(&plan, &selection) };
+    let policy = Policy {
+        threshold,
+        strict,
+        fixed_runs: true,
+        ..Policy::new(&plan, &selection)
+    };
     Gate::new(baselines, policy).report(run)
 }
 
@@ -54,7 +75,11 @@ fn without_noise_the_threshold_decides_in_both_directions() {
         (94.9, "GB/s", Verdict::Regressed),
         (110.0, "GB/s", Verdict::Improved),
     ] {
-        assert_eq!(verdict(&run(&[value], unit), entry(100.0, unit)), expected, "{value} {unit}");
+        assert_eq!(
+            verdict(&run(&[value], unit), entry(100.0, unit)),
+            expected,
+            "{value} {unit}"
+        );
     }
 }
 
@@ -65,9 +90,18 @@ fn the_exact_subtype_wins_then_null_and_never_another() {
         let sets: Vec<_> = keys.iter().map(|key| (*key, entry(1.0, "s"))).collect();
         let report = judge_with(&run(&[1.0], "s"), &baselines(&sets), None, false);
         assert_eq!(report.results.len(), 1);
-        (report.outcome, report.results[0].baseline_subtype.as_ref().map(|key| key.to_string()))
+        (
+            report.outcome,
+            report.results[0]
+                .baseline_subtype
+                .as_ref()
+                .map(|key| key.to_string()),
+        )
     };
-    assert_eq!(used(&[null, other, exact]), (Outcome::Pass, Some("H100_PCIe".into())));
+    assert_eq!(
+        used(&[null, other, exact]),
+        (Outcome::Pass, Some("H100_PCIe".into()))
+    );
     assert_eq!(used(&[other, null]), (Outcome::Pass, None));
     assert_eq!(used(&[other]), (Outcome::Broken, None));
 }
@@ -77,54 +111,111 @@ fn units_convert_but_kinds_do_not() {
     let report = judge(&run(&[1.1], "us"), entry(990.0, "ns"));
     assert!((report.results[0].change.unwrap() - 1.0 / 9.0).abs() < 1e-12);
     let report = judge(&run(&[1.0], "s"), entry(1.0, "B"));
-    assert_eq!((report.outcome, report.results[0].verdict), (Outcome::Broken, Verdict::Failed));
+    assert_eq!(
+        (report.outcome, report.results[0].verdict),
+        (Outcome::Broken, Verdict::Failed)
+    );
 }
 
 #[test]
 fn a_change_must_exceed_the_absolute_threshold_too() {
-    let floor = Entry { absolute_threshold: Some(20.0), ..entry(100.0, "ms") };
+    let floor = Entry {
+        absolute_threshold: Some(20.0),
+        ..entry(100.0, "ms")
+    };
     assert_eq!(verdict(&run(&[0.119], "s"), floor.clone()), Verdict::Pass);
     assert_eq!(verdict(&run(&[0.121], "s"), floor), Verdict::Regressed);
-    let unreachable = Entry { absolute_threshold: Some(500.0), ..entry(100.0, "GB/s") };
-    assert_eq!(verdict(&run(&[1.0, 1.1], "GB/s"), unreachable), Verdict::Pass);
+    let unreachable = Entry {
+        absolute_threshold: Some(500.0),
+        ..entry(100.0, "GB/s")
+    };
+    assert_eq!(
+        verdict(&run(&[1.0, 1.1], "GB/s"), unreachable),
+        Verdict::Pass
+    );
 }
 
 #[test]
 fn the_flag_outranks_the_entrys_threshold() {
-    let stored = baselines(&[(None, Entry { threshold: percent("20%"), ..entry(1.0, "s") })]);
-    assert_eq!(judge_with(&run(&[1.1], "s"), &stored, None, false).outcome, Outcome::Pass);
-    assert_eq!(judge_with(&run(&[1.1], "s"), &stored, percent("3%"), false).outcome, Outcome::Regression);
+    let stored = baselines(&[(
+        None,
+        Entry {
+            threshold: percent("20%"),
+            ..entry(1.0, "s")
+        },
+    )]);
+    assert_eq!(
+        judge_with(&run(&[1.1], "s"), &stored, None, false).outcome,
+        Outcome::Pass
+    );
+    assert_eq!(
+        judge_with(&run(&[1.1], "s"), &stored, percent("3%"), false).outcome,
+        Outcome::Regression
+    );
 }
 
 #[test]
 fn a_direction_set_in_the_baseline_holds() {
-    let cache = Entry { better: Some(Better::Higher), ..entry(50.0, "GB") };
+    let cache = Entry {
+        better: Some(Better::Higher),
+        ..entry(50.0, "GB")
+    };
     assert_eq!(verdict(&run(&[40.0], "GB"), cache), Verdict::Regressed);
 }
 
 #[test]
 fn noise_that_can_explain_a_change_leaves_it_unclear() {
-    let noisy = |noise| Entry { noise: percent(noise), runs: Some(5), ..entry(1.0, "s") };
-    assert_eq!(verdict(&run(&[1.1], "s"), noisy("0.2%")), Verdict::Regressed);
-    assert_eq!(judge(&run(&[1.1], "s"), noisy("8%")).outcome, Outcome::Unfit);
+    let noisy = |noise| Entry {
+        noise: percent(noise),
+        runs: Some(5),
+        ..entry(1.0, "s")
+    };
+    assert_eq!(
+        verdict(&run(&[1.1], "s"), noisy("0.2%")),
+        Verdict::Regressed
+    );
+    assert_eq!(
+        judge(&run(&[1.1], "s"), noisy("8%")).outcome,
+        Outcome::Unfit
+    );
     let report = judge(&run(&[0.9, 1.1, 1.4], "s"), entry(1.0, "s"));
-    assert!(report.results[0].note.as_ref().unwrap().contains("would settle it"));
+    assert!(
+        report.results[0]
+            .note
+            .as_ref()
+            .unwrap()
+            .contains("would settle it")
+    );
 }
 
 #[test]
 fn unlike_clocks_are_unfit_whatever_the_figure() {
     let mut unlocked = run(&[2.0], "s");
     unlocked.conditions.clocks = Clocks::Unlocked;
-    let locked = Entry { clocks: Clocks::Locked(Some(1590)), ..entry(1.0, "s") };
+    let locked = Entry {
+        clocks: Clocks::Locked(Some(1590)),
+        ..entry(1.0, "s")
+    };
     let report = judge(&unlocked, locked.clone());
-    assert_eq!((report.outcome, report.results[0].change), (Outcome::Unfit, None));
-    assert_eq!(judge(&run(&[2.0], "s"), locked).outcome, Outcome::Regression);
+    assert_eq!(
+        (report.outcome, report.results[0].change),
+        (Outcome::Unfit, None)
+    );
+    assert_eq!(
+        judge(&run(&[2.0], "s"), locked).outcome,
+        Outcome::Regression
+    );
 }
 
 #[test]
 fn a_pooled_card_is_held_to_its_own_figure() {
-    let cards = [("fast", 100.0), ("middle", 110.0), ("slow", 120.0)].map(|(id, x)| (CardId::of(id), x));
-    let pool = Entry { cards: cards.into(), noise: percent("0.1%"), ..entry(110.0, "ms") };
+    let cards =
+        [("fast", 100.0), ("middle", 110.0), ("slow", 120.0)].map(|(id, x)| (CardId::of(id), x));
+    let pool = Entry {
+        cards: cards.into(),
+        noise: percent("0.1%"),
+        ..entry(110.0, "ms")
+    };
     let on = |card, value, pool: &Entry| {
         let mut run = run(&[value], "ms");
         run.conditions.card = Some(CardId::of(card));
@@ -133,15 +224,30 @@ fn a_pooled_card_is_held_to_its_own_figure() {
     assert_eq!(on("slow", 120.0, &pool), Verdict::Pass);
     assert_eq!(on("fast", 110.0, &pool), Verdict::Regressed);
     assert_eq!(on("unseen", 120.0, &pool), Verdict::Unclear);
-    assert_eq!(on("fast", 200.0, &Entry { value: 220.0, ..pool }), Verdict::Pass);
+    assert_eq!(
+        on(
+            "fast",
+            200.0,
+            &Entry {
+                value: 220.0,
+                ..pool
+            }
+        ),
+        Verdict::Pass
+    );
 }
 
 #[test]
 fn outcomes_rank_regression_over_unfit_over_broken() {
     let outcome = |value, unfit: bool| {
         let mut run = run(&[value], "s");
-        run.readings.absorb(Readings::whole("other", Reading::Failed("exit code 1".into())));
-        run.conditions.faults.extend(unfit.then(|| "too hot".into()));
+        run.readings.absorb(Readings::whole(
+            "other",
+            Reading::Failed("exit code 1".into()),
+        ));
+        run.conditions
+            .faults
+            .extend(unfit.then(|| "too hot".into()));
         judge(&run, entry(1.0, "s")).outcome
     };
     assert_eq!(outcome(2.0, true), Outcome::Regression);
@@ -152,21 +258,44 @@ fn outcomes_rank_regression_over_unfit_over_broken() {
 #[test]
 fn a_baseline_without_a_result_is_missing_unless_its_benchmark_says_why() {
     let verdicts = |readings| {
-        let report = judge(&Run { readings, ..Run::default() }, entry(1.0, "s"));
+        let report = judge(
+            &Run {
+                readings,
+                ..Run::default()
+            },
+            entry(1.0, "s"),
+        );
         assert_eq!(report.outcome, Outcome::Broken);
-        report.results.iter().map(|finding| finding.verdict).collect::<Vec<_>>()
+        report
+            .results
+            .iter()
+            .map(|finding| finding.verdict)
+            .collect::<Vec<_>>()
     };
     assert_eq!(verdicts(Readings::default()), [Verdict::Missing]);
-    assert_eq!(verdicts(Readings::whole("llm", Reading::Skipped("no GPU".into()))), [Verdict::Skipped]);
-    assert_eq!(verdicts(Readings::whole("llm", Reading::Failed("signal".into()))), [Verdict::Failed]);
+    assert_eq!(
+        verdicts(Readings::whole("llm", Reading::Skipped("no GPU".into()))),
+        [Verdict::Skipped]
+    );
+    assert_eq!(
+        verdicts(Readings::whole("llm", Reading::Failed("signal".into()))),
+        [Verdict::Failed]
+    );
 }
 
 #[test]
 fn a_huge_change_is_caught_however_few_the_runs_or_cards() {
-    assert_eq!(verdict(&run(&[200.0, 206.0], "ms"), entry(100.0, "ms")), Verdict::Regressed);
+    assert_eq!(
+        verdict(&run(&[200.0, 206.0], "ms"), entry(100.0, "ms")),
+        Verdict::Regressed
+    );
     for (second, slow) in [(103.0, 125.0), (115.0, 500.0)] {
         let cards = [(CardId::of("a"), 100.0), (CardId::of("b"), second)].into();
-        let pool = Entry { cards, noise: percent("0.1%"), ..entry(f64::midpoint(100.0, second), "ms") };
+        let pool = Entry {
+            cards,
+            noise: percent("0.1%"),
+            ..entry(f64::midpoint(100.0, second), "ms")
+        };
         assert_eq!(verdict(&run(&[slow], "ms"), pool), Verdict::Regressed);
     }
 }

@@ -42,16 +42,30 @@ impl Timeline {
         let mut order: IndexMap<&str, ((&str, usize), &str)> = IndexMap::new();
         for run in runs {
             let dated = (run.committed.as_deref().unwrap_or(&run.time), 0);
-            let key = (known.get(name(run)).copied().unwrap_or(dated), run.time.as_str());
-            order.entry(name(run)).and_modify(|first| *first = key.min(*first)).or_insert(key);
+            let key = (
+                known.get(name(run)).copied().unwrap_or(dated),
+                run.time.as_str(),
+            );
+            order
+                .entry(name(run))
+                .and_modify(|first| *first = key.min(*first))
+                .or_insert(key);
         }
         order.sort_by(|a, a_key, b, b_key| (a_key, a).cmp(&(b_key, b)));
 
         let mut setups = Setups::default();
         let place = |run: &Origin| Place {
-            commit: order.get_index_of(name(run)).expect("every run is in the order") as u32,
+            commit: order
+                .get_index_of(name(run))
+                .expect("every run is in the order") as u32,
             setup: setups.number(run.runner.clone(), run.clocks),
-            setup_of_any_card: setups.number(Runner { card: None, ..run.runner.clone() }, run.clocks),
+            setup_of_any_card: setups.number(
+                Runner {
+                    card: None,
+                    ..run.runner.clone()
+                },
+                run.clocks,
+            ),
         };
         Self {
             runs: runs.iter().map(place).collect(),
@@ -103,10 +117,23 @@ mod tests {
             run("parent", "2", "8"),
             run("child", "1", "7"),
         ];
-        assert_eq!(Timeline::new(&runs, &[]).commits, ["unknown", "child", "parent"]);
-        let commit =
-            |id: &str, time: &str| Commit { id: id.into(), time: time.into(), subject: String::new() };
+        assert_eq!(
+            Timeline::new(&runs, &[]).commits,
+            ["unknown", "child", "parent"]
+        );
+        let commit = |id: &str, time: &str| Commit {
+            id: id.into(),
+            time: time.into(),
+            subject: String::new(),
+        };
         let timeline = Timeline::new(&runs, &[commit("parent", "2"), commit("child", "1")]);
-        assert_eq!(timeline.runs.iter().map(|place| place.commit).collect::<Vec<_>>(), [2, 0, 1, 2]);
+        assert_eq!(
+            timeline
+                .runs
+                .iter()
+                .map(|place| place.commit)
+                .collect::<Vec<_>>(),
+            [2, 0, 1, 2]
+        );
     }
 }

@@ -31,45 +31,66 @@ impl Figures {
     pub fn of(mut records: Vec<Record>, places: &[Place]) -> Self {
         let place = |record: &Record| places[record.run as usize];
         records.sort_unstable_by_key(|record| (place(record).commit, place(record).setup));
-        let visits =
-            records.chunk_by(|a, b| (place(a).commit, place(a).setup) == (place(b).commit, place(b).setup));
+        let visits = records.chunk_by(|a, b| {
+            (place(a).commit, place(a).setup) == (place(b).commit, place(b).setup)
+        });
         let visitors: Vec<u32> = visits.map(|visit| place(&visit[0]).setup).collect();
         let known = visitors.iter().collect::<BTreeSet<_>>().len();
         // Where most cards see only one commit, as in a cloud, none has a level to be known. They are then just noise.
         let is_fleeting = 2 * known > visitors.len() && known > 3;
         let setup_of = |record: &Record| {
-            (if is_fleeting { place(record).setup_of_any_card } else { place(record).setup }, record.method)
+            (
+                if is_fleeting {
+                    place(record).setup_of_any_card
+                } else {
+                    place(record).setup
+                },
+                record.method,
+            )
         };
         records.sort_by_key(|record| (place(record).commit, setup_of(record), record.run));
 
         let mut figures = Self::default();
         // Each setup's last baseline, since the cards of a pool have one each.
         let mut setups: IndexMap<_, Option<f32>> = IndexMap::new();
-        for alike in records.chunk_by(|a, b| (place(a).commit, setup_of(a)) == (place(b).commit, setup_of(b)))
+        for alike in records
+            .chunk_by(|a, b| (place(a).commit, setup_of(a)) == (place(b).commit, setup_of(b)))
         {
             let (first, commit) = (alike[0], place(&alike[0]).commit);
             if figures.commits.last() != Some(&commit) {
                 figures.commits.push(commit);
             }
-            let (at, slot) = (figures.commits.len() as u32 - 1, setups.entry(setup_of(&first)));
+            let (at, slot) = (
+                figures.commits.len() as u32 - 1,
+                setups.entry(setup_of(&first)),
+            );
             let setup = slot.index();
             if setup == figures.debuts.len() {
                 figures.debuts.push((figures.observations.len(), first));
             }
             let last = slot.or_default();
-            figures.rebaselines.extend(alike.iter().filter_map(|record| match record.baseline {
-                Stored::Unknown => None,
-                Stored::At(now) => {
-                    last.replace(now).filter(|then| *then != now).map(|then| (at, Some((now - then).into())))
-                }
-                Stored::Moved(by) => Some((at, Some(by.into()))),
-                Stored::Vouched => Some((at, None)),
-            }));
+            figures
+                .rebaselines
+                .extend(alike.iter().filter_map(|record| {
+                    match record.baseline {
+                        Stored::Unknown => None,
+                        Stored::At(now) => last
+                            .replace(now)
+                            .filter(|then| *then != now)
+                            .map(|then| (at, Some((now - then).into()))),
+                        Stored::Moved(by) => Some((at, Some(by.into()))),
+                        Stored::Vouched => Some((at, None)),
+                    }
+                }));
             let value = match alike {
                 [only] => only.value,
                 _ => median(&alike.iter().map(|record| record.value).collect::<Vec<_>>()),
             };
-            figures.observations.push(Observation { at, setup: setup as u32, value: value.ln() });
+            figures.observations.push(Observation {
+                at,
+                setup: setup as u32,
+                value: value.ln(),
+            });
         }
         figures
     }
@@ -88,7 +109,13 @@ impl Figures {
     }
 
     /// A change of `size` between two places.
-    pub fn shift(&self, kind: Kind, (from, to): (u32, u32), size: f64, cause: Option<Cause>) -> Shift {
+    pub fn shift(
+        &self,
+        kind: Kind,
+        (from, to): (u32, u32),
+        size: f64,
+        cause: Option<Cause>,
+    ) -> Shift {
         Shift {
             kind,
             from: self.commits[from as usize],
@@ -99,12 +126,19 @@ impl Figures {
     }
 
     /// The jumps that came with a new setup.
-    pub fn changes_of_setup(&self, course: &Course, history: &History) -> impl Iterator<Item = Shift> {
+    pub fn changes_of_setup(
+        &self,
+        course: &Course,
+        history: &History,
+    ) -> impl Iterator<Item = Shift> {
         self.debuts.iter().skip(1).filter_map(move |&(index, new)| {
             let (then, now) = (self.observations[index - 1], self.observations[index]);
             let size = course.offsets[now.setup as usize] - course.offsets[then.setup as usize];
             let old = self.debuts[then.setup as usize].1;
-            let (a, b) = (&history.runs[old.run as usize], &history.runs[new.run as usize]);
+            let (a, b) = (
+                &history.runs[old.run as usize],
+                &history.runs[new.run as usize],
+            );
             let cause = match () {
                 () if old.method != new.method => Cause::Method,
                 () if !a.clocks.comparable(b.clocks) => Cause::Clocks,

@@ -5,7 +5,9 @@ use rayon::prelude::*;
 use super::timeline::{Place, Timeline};
 use super::track::Figures;
 use crate::model::text::{count, round_to};
-use crate::model::{Better, Cause, Commit, History, Kind, Percent, Point, Shift, Track, Trend, Trends};
+use crate::model::{
+    Better, Cause, Commit, History, Kind, Percent, Point, Shift, Track, Trend, Trends,
+};
 use crate::stats::{Course, Observation};
 
 /// A change of so many deviations is worth a warning, even before it is a finding.
@@ -15,26 +17,55 @@ const FIGURES_FOR_NOISE: usize = 5;
 
 /// Analyses every metric. `lineage` is what git knows of the commits, parents first.
 pub fn trends(mut history: History, lineage: &[Commit], budget: Option<Percent>) -> Trends {
-    let (timeline, budget) = (Timeline::new(&history.runs, lineage), budget.map(Percent::fraction));
+    let (timeline, budget) = (
+        Timeline::new(&history.runs, lineage),
+        budget.map(Percent::fraction),
+    );
     let tracks = std::mem::take(&mut history.tracks);
-    let mut trends: Vec<_> =
-        tracks.into_par_iter().map(|track| trend(track, &history, &timeline.runs, budget)).collect();
+    let mut trends: Vec<_> = tracks
+        .into_par_iter()
+        .map(|track| trend(track, &history, &timeline.runs, budget))
+        .collect();
 
-    let urgency =
-        |trend: &Trend| (trend.findings().next().is_some(), trend.change * trend.better.sign() + 0.0);
+    let urgency = |trend: &Trend| {
+        (
+            trend.findings().next().is_some(),
+            trend.change * trend.better.sign() + 0.0,
+        )
+    };
     trends.sort_by(|a, b| {
         let by_name = (&a.id, &a.subtype).cmp(&(&b.id, &b.subtype));
-        urgency(b).partial_cmp(&urgency(a)).map_or(by_name, |order| order.then(by_name))
+        urgency(b)
+            .partial_cmp(&urgency(a))
+            .map_or(by_name, |order| order.then(by_name))
     });
-    let unfit = (history.unfit > 0)
-        .then(|| format!("left out {} whose runner was at fault", count(history.unfit, "run")));
-    let doubts = trends.iter().filter_map(|trend| unconfirmed(trend, budget?));
+    let unfit = (history.unfit > 0).then(|| {
+        format!(
+            "left out {} whose runner was at fault",
+            count(history.unfit, "run")
+        )
+    });
+    let doubts = trends
+        .iter()
+        .filter_map(|trend| unconfirmed(trend, budget?));
     let warnings = unfit.into_iter().chain(doubts).collect();
-    Trends { commits: timeline.commits, trends, budget, problems: Vec::new(), warnings }
+    Trends {
+        commits: timeline.commits,
+        trends,
+        budget,
+        problems: Vec::new(),
+        warnings,
+    }
 }
 
 fn trend(
-    Track { subtype, id, unit, better, records }: Track,
+    Track {
+        subtype,
+        id,
+        unit,
+        better,
+        records,
+    }: Track,
     history: &History,
     places: &[Place],
     budget: Option<f64>,
@@ -51,8 +82,13 @@ fn trend(
             figures.accepts(step).then_some(Cause::Accepted),
         )
     });
-    let drift = course.drift.map(|size| figures.shift(Kind::Drift, (0, last.at), size, None));
-    let shifts: Vec<_> = steps.chain(drift).chain(figures.changes_of_setup(&course, history)).collect();
+    let drift = course
+        .drift
+        .map(|size| figures.shift(Kind::Drift, (0, last.at), size, None));
+    let shifts: Vec<_> = steps
+        .chain(drift)
+        .chain(figures.changes_of_setup(&course, history))
+        .collect();
     let change = unaccepted(&shifts, better);
 
     let offset = |observation: &Observation| course.offsets[observation.setup as usize];
@@ -93,7 +129,11 @@ fn unaccepted(shifts: &[Shift], better: Better) -> f64 {
             None | Some(Cause::Accepted) => {
                 let repaid = owed.clamp(0.0, -worsening);
                 let undone = allowed.min(-worsening - repaid);
-                owed -= if shift.cause.is_none() { -worsening - undone } else { repaid };
+                owed -= if shift.cause.is_none() {
+                    -worsening - undone
+                } else {
+                    repaid
+                };
                 allowed -= undone;
             }
             Some(_) => {}
@@ -104,7 +144,10 @@ fn unaccepted(shifts: &[Shift], better: Better) -> f64 {
 
 /// A trend's ends can differ by more than the budget with no finding, since one figure proves nothing.
 fn unconfirmed(trend: &Trend, budget: f64) -> Option<String> {
-    let of_code = trend.shifts.iter().filter(|shift| matches!(shift.cause, None | Some(Cause::Accepted)));
+    let of_code = trend
+        .shifts
+        .iter()
+        .filter(|shift| matches!(shift.cause, None | Some(Cause::Accepted)));
     let found: f64 = of_code.map(|shift| shift.change.ln_1p()).sum();
     let rest = (trend.points.last()?.levelled / trend.points.first()?.levelled).ln() - found;
     let worsening = rest.exp_m1() * trend.better.sign();

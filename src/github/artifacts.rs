@@ -38,10 +38,14 @@ impl Repository {
         if artifact.expired {
             return Err(Error::Unusable("it has expired".into()));
         } else if artifact.size_in_bytes > MAX_BYTES as u64 {
-            return Err(Error::Unusable(format!("it is over the limit of {} MiB", MAX_BYTES >> 20)));
+            return Err(Error::Unusable(format!(
+                "it is over the limit of {} MiB",
+                MAX_BYTES >> 20
+            )));
         }
         let path = self.path(format!("actions/artifacts/{}/zip", artifact.id));
-        unpack(self.http.send(&Call::new(Method::GET, &path, None))?.body()).map_err(Error::Unusable)
+        unpack(self.http.send(&Call::new(Method::GET, &path, None))?.body())
+            .map_err(Error::Unusable)
     }
 }
 
@@ -50,17 +54,32 @@ fn unpack(bytes: &[u8]) -> Result<Vec<u8>, String> {
     let mut archive = zip::ZipArchive::new(Cursor::new(bytes)).map_err(|error| damaged(&error))?;
     let mut reports = Vec::new();
     for index in 0..archive.len() {
-        let path = archive.by_index_raw(index).map_err(|error| damaged(&error))?.enclosed_name();
+        let path = archive
+            .by_index_raw(index)
+            .map_err(|error| damaged(&error))?
+            .enclosed_name();
         let path = path.ok_or("it holds a path that leads out of it")?;
-        reports.extend(path.extension().is_some_and(|ending| ending == "json").then_some(index));
+        reports.extend(
+            path.extension()
+                .is_some_and(|ending| ending == "json")
+                .then_some(index),
+        );
     }
-    let [index] = reports[..] else { return Err(format!("it holds {} JSON files, not one", reports.len())) };
+    let [index] = reports[..] else {
+        return Err(format!("it holds {} JSON files, not one", reports.len()));
+    };
     let mut report = Vec::new();
     let file = archive.by_index(index).map_err(|error| damaged(&error))?;
-    if file.take(MAX_UNPACKED + 1).read_to_end(&mut report).map_err(|error| damaged(&error))? as u64
+    if file
+        .take(MAX_UNPACKED + 1)
+        .read_to_end(&mut report)
+        .map_err(|error| damaged(&error))? as u64
         > MAX_UNPACKED
     {
-        return Err(format!("unpacked, it is over the limit of {} MiB", MAX_UNPACKED >> 20));
+        return Err(format!(
+            "unpacked, it is over the limit of {} MiB",
+            MAX_UNPACKED >> 20
+        ));
     }
     Ok(report)
 }

@@ -8,7 +8,12 @@ use crate::model::{Pipeline, Subtype};
 
 /// A performance gate for this pull request. Commands need write permission, and start a comment.
 #[derive(Debug, PartialEq, clap::Parser)]
-#[command(no_binary_name = true, flatten_help = true, disable_help_subcommand = true, term_width = 110)]
+#[command(
+    no_binary_name = true,
+    flatten_help = true,
+    disable_help_subcommand = true,
+    term_width = 110
+)]
 pub enum Command {
     /// Measure the head commit. Cancels earlier runs, and reuses the stages that passed on it
     Run(Run),
@@ -32,7 +37,9 @@ pub struct Pin {
 
 fn full_commit(text: &str) -> Result<String, &'static str> {
     // A short id can be forged.
-    is_commit(text).then(|| text.to_lowercase()).ok_or("give the commit's whole id")
+    is_commit(text)
+        .then(|| text.to_lowercase())
+        .ok_or("give the commit's whole id")
 }
 
 /// The options of `run`.
@@ -68,7 +75,12 @@ impl Run {
     /// Whether it may leave out something that the required status stands for.
     pub fn is_narrowed(&self) -> bool {
         let Pipeline {
-            stage_list, gpu_type, test_backend, only_multi_gpu_test, disable_multi_gpu_test, ..
+            stage_list,
+            gpu_type,
+            test_backend,
+            only_multi_gpu_test,
+            disable_multi_gpu_test,
+            ..
         } = &self.pipeline;
         let listed = !(stage_list.is_empty() && gpu_type.is_empty() && test_backend.is_empty());
         listed || *only_multi_gpu_test || *disable_multi_gpu_test || self.skip_test
@@ -87,7 +99,9 @@ pub struct Waiver {
 }
 
 fn not_blank(text: &str) -> Result<String, &'static str> {
-    (!text.trim().is_empty()).then(|| text.trim().into()).ok_or("give a reason")
+    (!text.trim().is_empty())
+        .then(|| text.trim().into())
+        .ok_or("give a reason")
 }
 
 impl Waiver {
@@ -123,29 +137,59 @@ pub enum Request {
 /// Only a comment's first line can be a command, so one that is quoted, fenced or indented as code is none.
 pub fn parse(comment: &str, prefix: &str) -> Option<Request> {
     let line = comment.lines().find(|line| !line.trim().is_empty())?;
-    let rest = line.trim_start_matches(' ').strip_prefix(prefix).filter(|_| !line.starts_with("    "))?;
+    let rest = line
+        .trim_start_matches(' ')
+        .strip_prefix(prefix)
+        .filter(|_| !line.starts_with("    "))?;
     if rest.starts_with(|c: char| !c.is_whitespace()) {
         return None;
     }
-    let Some(words) = words(rest) else { return Some(Request::Say("error: a quote is not closed".into())) };
-    let mut grammar = Command::command().bin_name(prefix).color(clap::ColorChoice::Never);
-    let words = if words.first().is_none_or(|word| word == "help") { vec!["--help".into()] } else { words };
-    let known = || grammar.get_subcommands().map(clap::Command::get_name).chain(["help"]);
+    let Some(words) = words(rest) else {
+        return Some(Request::Say("error: a quote is not closed".into()));
+    };
+    let mut grammar = Command::command()
+        .bin_name(prefix)
+        .color(clap::ColorChoice::Never);
+    let words = if words.first().is_none_or(|word| word == "help") {
+        vec!["--help".into()]
+    } else {
+        words
+    };
+    let known = || {
+        grammar
+            .get_subcommands()
+            .map(clap::Command::get_name)
+            .chain(["help"])
+    };
     if !words[0].starts_with('-') && !known().any(|name| name == words[0]) {
-        return Some(Request::Say(format!("error: {}", unknown("command", &words[0], known()))));
+        return Some(Request::Say(format!(
+            "error: {}",
+            unknown("command", &words[0], known())
+        )));
     }
     Some(
-        match grammar.try_get_matches_from_mut(words).and_then(|matches| Command::from_arg_matches(&matches))
+        match grammar
+            .try_get_matches_from_mut(words)
+            .and_then(|matches| Command::from_arg_matches(&matches))
         {
             Ok(command) => Request::Do(command.into()),
             Err(help) if help.kind() == ErrorKind::DisplayHelp => {
                 Request::Say(grammar.render_help().to_string())
             }
             Err(mistake) => {
-                let in_reason = mistake.kind() == ErrorKind::UnknownArgument && rest.contains("--comment");
-                let tip =
-                    if in_reason { "A reason with a word that starts with `-` needs quotes.\n" } else { "" };
-                Request::Say(mistake.to_string().replace("'--help'", &format!("'{prefix} help'")) + tip)
+                let in_reason =
+                    mistake.kind() == ErrorKind::UnknownArgument && rest.contains("--comment");
+                let tip = if in_reason {
+                    "A reason with a word that starts with `-` needs quotes.\n"
+                } else {
+                    ""
+                };
+                Request::Say(
+                    mistake
+                        .to_string()
+                        .replace("'--help'", &format!("'{prefix} help'"))
+                        + tip,
+                )
             }
         },
     )
@@ -157,7 +201,9 @@ fn words(line: &str) -> Option<Vec<String>> {
     let (mut words, mut word, mut quote) = (Vec::new(), None::<String>, None);
     for c in line.chars() {
         match (quote, c) {
-            (None, '"' | '\'') if word.as_ref().is_none_or(|word| word.ends_with('=')) => quote = Some(c),
+            (None, '"' | '\'') if word.as_ref().is_none_or(|word| word.ends_with('=')) => {
+                quote = Some(c)
+            }
             (None, _) if c.is_whitespace() => words.extend(word.take()),
             (Some(open), _) if open == c => (quote, word) = (None, word.or(Some(String::new()))),
             _ => word.get_or_insert_default().push(c),
@@ -166,10 +212,9 @@ fn words(line: &str) -> Option<Vec<String>> {
     words.extend(word);
     // They also join two hyphens into a dash.
     for word in &mut words {
-        if let Some(option) = word
-            .strip_prefix('—')
-            .filter(|rest| !rest.is_empty() && rest.chars().all(|c| c.is_ascii_lowercase() || c == '-'))
-        {
+        if let Some(option) = word.strip_prefix('—').filter(|rest| {
+            !rest.is_empty() && rest.chars().all(|c| c.is_ascii_lowercase() || c == '-')
+        }) {
             *word = format!("--{option}");
         }
     }
@@ -214,17 +259,24 @@ mod tests {
 
     #[test]
     fn lists_and_reasons_read_as_people_type_them() {
-        let Command::Run(run) =
-            command("/bot run --stage-list “A10-1, H100[x]” --gpu-type='A30, h100-pcie' --reuse-test")
-        else {
+        let Command::Run(run) = command(
+            "/bot run --stage-list “A10-1, H100[x]” --gpu-type='A30, h100-pcie' --reuse-test",
+        ) else {
             panic!()
         };
         assert_eq!(run.pipeline.stage_list, ["A10-1", "H100[x]"]);
-        assert_eq!(run.pipeline.gpu_type, ["A30", "H100_PCIe"].map(|key| key.parse().unwrap()));
+        assert_eq!(
+            run.pipeline.gpu_type,
+            ["A30", "H100_PCIe"].map(|key| key.parse().unwrap())
+        );
         assert_eq!(run.reuse_test, Some(None));
-        for comment in ["/bot skip —comment it's — only #12", "/bot skip --comment \"it's — only #12\""]
-        {
-            let Command::Skip(waiver) = command(comment) else { panic!() };
+        for comment in [
+            "/bot skip —comment it's — only #12",
+            "/bot skip --comment \"it's — only #12\"",
+        ] {
+            let Command::Skip(waiver) = command(comment) else {
+                panic!()
+            };
             assert_eq!(waiver.reason(), "it's — only #12");
         }
     }
@@ -251,7 +303,9 @@ mod tests {
     fn help_and_mistakes() {
         let help = said("/bot help");
         assert!(
-            ["/bot", "/bot -h", "/bot --help", "/bot run --help"].iter().all(|comment| said(comment) == help)
+            ["/bot", "/bot -h", "/bot --help", "/bot run --help"]
+                .iter()
+                .all(|comment| said(comment) == help)
         );
         let mistakes = [
             "/bot rnu",
@@ -261,8 +315,9 @@ mod tests {
             "/bot run --sha abc123",
             "/bot run \"a",
         ];
-        insta::assert_snapshot!(
-            mistakes.iter().fold(help, |all, comment| format!("{all}\n> {comment}\n{}", said(comment)))
-        );
+        insta::assert_snapshot!(mistakes.iter().fold(help, |all, comment| format!(
+            "{all}\n> {comment}\n{}",
+            said(comment)
+        )));
     }
 }

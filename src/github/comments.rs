@@ -36,15 +36,21 @@ impl Repository {
         }
         // Only a person's token may ask who it is.
         let user = unless(&[401, 403, 404], self.http.get::<User>("/user"))?;
-        Ok(self.login.get_or_init(|| user.map_or(ACTIONS.into(), |user| user.login)))
+        Ok(self
+            .login
+            .get_or_init(|| user.map_or(ACTIONS.into(), |user| user.login)))
     }
 
     /// The id of our first comment that starts with `marker`, and its text after that.
     fn find(&self, pr: u64, marker: &str) -> Result<Option<(u64, String)>, Error> {
         let comments: Vec<Comment> =
-            self.http.list(&self.path(format!("issues/{pr}/comments")), None, PAGES)?;
+            self.http
+                .list(&self.path(format!("issues/{pr}/comments")), None, PAGES)?;
         for Comment { id, body, user } in comments {
-            if let Some((rest, user)) = body.as_deref().and_then(|body| body.strip_prefix(marker)).zip(user)
+            if let Some((rest, user)) = body
+                .as_deref()
+                .and_then(|body| body.strip_prefix(marker))
+                .zip(user)
                 && user.login.eq_ignore_ascii_case(self.login()?)
             {
                 return Ok(Some((id, rest.into())));
@@ -54,9 +60,14 @@ impl Repository {
     }
 
     fn post(&self, pr: u64, marker: &str, text: &str) -> Result<(), Error> {
-        let (path, body) = (self.path(format!("issues/{pr}/comments")), json!({ "body": text }));
+        let (path, body) = (
+            self.path(format!("issues/{pr}/comments")),
+            json!({ "body": text }),
+        );
         let landed = || Ok(self.find(pr, marker)?.is_some());
-        self.http.send(&Call::new(Method::POST, &path, Some(&body)).once(&landed)).map(drop)
+        self.http
+            .send(&Call::new(Method::POST, &path, Some(&body)).once(&landed))
+            .map(drop)
     }
 
     /// Writes the pull request's one report, unless a later run than `run` has. Says whether it did.
@@ -65,7 +76,10 @@ impl Repository {
         let Some((id, rest)) = self.find(pr, REPORT)? else {
             return self.post(pr, REPORT, &text).map(|()| true);
         };
-        let theirs = rest.split_whitespace().next().and_then(|run| run.parse::<u64>().ok());
+        let theirs = rest
+            .split_whitespace()
+            .next()
+            .and_then(|run| run.parse::<u64>().ok());
         if run.is_some() && theirs > run {
             return Ok(false);
         }

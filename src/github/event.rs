@@ -24,9 +24,19 @@ pub struct Context {
 #[allow(missing_docs, reason = "the fields are GitHub's own")]
 pub enum Event {
     /// A person wrote a new comment on a pull request.
-    Comment { pr: u64, id: u64, author: String, body: String },
+    Comment {
+        pr: u64,
+        id: u64,
+        author: String,
+        body: String,
+    },
     /// A pull request has a new head, or is ready to be checked.
-    Pull { pr: u64, sha: String, sender: String, retargeted: bool },
+    Pull {
+        pr: u64,
+        sha: String,
+        sender: String,
+        retargeted: bool,
+    },
     /// The default branch moved.
     Push { sha: String, before: Option<String> },
     /// A merge queue has a candidate.
@@ -45,22 +55,32 @@ impl Context {
     pub fn read() -> Result<Self, Error> {
         let payload: Value = match env::var_os("GITHUB_EVENT_PATH") {
             None => Value::Null,
-            Some(path) => std::fs::read(path).and_then(|bytes| Ok(serde_json::from_slice(&bytes)?)).map_err(
-                |error| Error::Setup(format!("cannot read the file in GITHUB_EVENT_PATH: {error}")),
-            )?,
+            Some(path) => std::fs::read(path)
+                .and_then(|bytes| Ok(serde_json::from_slice(&bytes)?))
+                .map_err(|error| {
+                    Error::Setup(format!(
+                        "cannot read the file in GITHUB_EVENT_PATH: {error}"
+                    ))
+                })?,
         };
         let name = env::var("GITHUB_EVENT_NAME").unwrap_or_default();
-        let event = match payload["inputs"]["order"].as_str().filter(|_| name == "workflow_dispatch") {
-            Some(order) => Event::Ordered(
-                serde_json::from_str(order)
-                    .map_err(|error| Error::Setup(format!("the input `order` is not the bot's: {error}")))?,
-            ),
+        let event = match payload["inputs"]["order"]
+            .as_str()
+            .filter(|_| name == "workflow_dispatch")
+        {
+            Some(order) => Event::Ordered(serde_json::from_str(order).map_err(|error| {
+                Error::Setup(format!("the input `order` is not the bot's: {error}"))
+            })?),
             None => event(&name, &payload).unwrap_or_default(),
         };
         Ok(Self {
             event,
-            run: env::var("GITHUB_RUN_ID").ok().and_then(|id| id.parse().ok()),
-            default_branch: payload["repository"]["default_branch"].as_str().map(String::from),
+            run: env::var("GITHUB_RUN_ID")
+                .ok()
+                .and_then(|id| id.parse().ok()),
+            default_branch: payload["repository"]["default_branch"]
+                .as_str()
+                .map(String::from),
             server: env::var("GITHUB_SERVER_URL").unwrap_or_else(|_| "https://github.com".into()),
         })
     }
@@ -90,16 +110,20 @@ fn event(name: &str, payload: &Value) -> Option<Event> {
             sender: text("/sender/login").unwrap_or_default(),
             retargeted: payload["changes"]["base"].is_object(),
         },
-        "push" if text("/ref")? == format!("refs/heads/{}", text("/repository/default_branch")?) => {
+        "push"
+            if text("/ref")? == format!("refs/heads/{}", text("/repository/default_branch")?) =>
+        {
             Event::Push {
                 sha: text("/after")?,
-                before: text("/before")
-                    .filter(|sha| sha.bytes().any(|digit| digit != b'0') && payload["forced"] != true),
+                before: text("/before").filter(|sha| {
+                    sha.bytes().any(|digit| digit != b'0') && payload["forced"] != true
+                }),
             }
         }
-        "merge_group" => {
-            Event::Queued { sha: text("/merge_group/head_sha")?, base: text("/merge_group/base_sha")? }
-        }
+        "merge_group" => Event::Queued {
+            sha: text("/merge_group/head_sha")?,
+            base: text("/merge_group/base_sha")?,
+        },
         "workflow_run" if payload["workflow_run"]["event"] == "pull_request" => Event::RunEnded {
             run: number("/workflow_run/id")?,
             sha: text("/workflow_run/head_sha")?,

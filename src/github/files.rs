@@ -25,11 +25,22 @@ impl Repository {
     /// The files in one folder of a commit, each with the id of its contents.
     pub fn files(&self, sha: &str, dir: &Path) -> Result<Vec<(PathBuf, String)>, Error> {
         let path = self.path(format!("contents/{}", segments(&dir.to_string_lossy())));
-        let listing =
-            unless(&[404], self.http.get::<Value>(&format!("{}?ref={sha}", path.trim_end_matches('/'))))?;
-        let file = |entry: &Value| Some((entry["path"].as_str()?.into(), entry["sha"].as_str()?.into()));
+        let listing = unless(
+            &[404],
+            self.http
+                .get::<Value>(&format!("{}?ref={sha}", path.trim_end_matches('/'))),
+        )?;
+        let file = |entry: &Value| {
+            Some((
+                entry["path"].as_str()?.into(),
+                entry["sha"].as_str()?.into(),
+            ))
+        };
         let entries = listing.iter().filter_map(Value::as_array).flatten();
-        Ok(entries.filter(|entry| entry["type"] == "file").filter_map(file).collect())
+        Ok(entries
+            .filter(|entry| entry["type"] == "file")
+            .filter_map(file)
+            .collect())
     }
 
     /// A file's contents, by their id.
@@ -38,7 +49,10 @@ impl Repository {
             return Ok(known.clone());
         }
         let path = self.path(format!("git/blobs/{id}"));
-        let bytes = self.http.send(&Call::new(Method::GET, &path, None).raw())?.into_body();
+        let bytes = self
+            .http
+            .send(&Call::new(Method::GET, &path, None).raw())?
+            .into_body();
         self.blobs.borrow_mut().insert(id.into(), bytes.clone());
         Ok(bytes)
     }
@@ -47,26 +61,45 @@ impl Repository {
     pub fn tip(&self, branch: &str) -> Result<Option<String>, Error> {
         let answer = unless(
             &[404],
-            self.http.get::<Value>(&self.path(format!("git/ref/heads/{}", segments(branch)))),
+            self.http
+                .get::<Value>(&self.path(format!("git/ref/heads/{}", segments(branch)))),
         )?;
         Ok(answer.and_then(|answer| answer["object"]["sha"].as_str().map(String::from)))
     }
 
     /// Whether `commit` merges `head` into something, as the commit does that a `pull_request` job checks out.
     pub fn merges(&self, commit: &str, head: &str) -> Result<bool, Error> {
-        let found =
-            unless(&[404, 422], self.http.get::<Commit>(&self.path(format!("git/commits/{commit}"))))?;
-        Ok(found.is_some_and(|commit| commit.parents.get(1).is_some_and(|parent| parent.sha == head)))
+        let found = unless(
+            &[404, 422],
+            self.http
+                .get::<Commit>(&self.path(format!("git/commits/{commit}"))),
+        )?;
+        Ok(found.is_some_and(|commit| {
+            commit
+                .parents
+                .get(1)
+                .is_some_and(|parent| parent.sha == head)
+        }))
     }
 
     /// Makes a commit on top of `parent` that changes these files and no others. No branch moves.
-    pub fn commit(&self, parent: &str, message: &str, files: &[(&Path, &str)]) -> Result<String, Error> {
+    pub fn commit(
+        &self,
+        parent: &str,
+        message: &str,
+        files: &[(&Path, &str)],
+    ) -> Result<String, Error> {
         let base: Commit = self.http.get(&self.path(format!("git/commits/{parent}")))?;
         let entry = |(path, text): &(&Path, &str)| json!({ "path": path, "mode": "100644", "type": "blob", "content": text });
         let tree = json!({ "base_tree": base.tree.sha, "tree": files.iter().map(entry).collect::<Vec<_>>() });
-        let tree: Object = self.http.write(Method::POST, &self.path("git/trees"), &tree)?;
+        let tree: Object = self
+            .http
+            .write(Method::POST, &self.path("git/trees"), &tree)?;
         let commit = json!({ "message": message, "tree": tree.sha, "parents": [parent] });
-        Ok(self.http.write::<Object>(Method::POST, &self.path("git/commits"), &commit)?.sha)
+        Ok(self
+            .http
+            .write::<Object>(Method::POST, &self.path("git/commits"), &commit)?
+            .sha)
     }
 
     /// Moves a branch from `from` to its child `to`. Says no if the branch is elsewhere.
@@ -76,7 +109,10 @@ impl Repository {
             return Ok(false);
         }
         let path = self.path(format!("git/refs/heads/{}", segments(branch)));
-        match self.http.write::<Value>(Method::PATCH, &path, &json!({ "sha": to, "force": false })) {
+        match self
+            .http
+            .write::<Value>(Method::PATCH, &path, &json!({ "sha": to, "force": false }))
+        {
             Err(Error::Refused { .. }) if self.tip(branch)?.as_deref() != Some(from) => Ok(false),
             other => other.map(|_| true),
         }

@@ -49,21 +49,37 @@ pub struct Call<'a> {
 impl<'a> Call<'a> {
     /// A request that may be repeated.
     pub fn new(method: Method, path: &'a str, body: Option<&'a Value>) -> Self {
-        Self { method, path, body, accept: JSON, landed: None }
+        Self {
+            method,
+            path,
+            body,
+            accept: JSON,
+            landed: None,
+        }
     }
 
     /// Asks for a file's own bytes.
     pub fn raw(self) -> Self {
-        Self { accept: "application/vnd.github.raw+json", ..self }
+        Self {
+            accept: "application/vnd.github.raw+json",
+            ..self
+        }
     }
 
     /// Repeats it only after `landed` has denied that it was done. If it was, the answer is empty.
     pub fn once(self, landed: &'a dyn Fn() -> Result<bool, Error>) -> Self {
-        Self { landed: Some(landed), ..self }
+        Self {
+            landed: Some(landed),
+            ..self
+        }
     }
 
     fn name(&self) -> String {
-        format!("{} {}", self.method, self.path.split('?').next().unwrap_or_default())
+        format!(
+            "{} {}",
+            self.method,
+            self.path.split('?').next().unwrap_or_default()
+        )
     }
 }
 
@@ -84,28 +100,57 @@ fn origin(uri: &Uri) -> Option<String> {
 
 /// octocrab's errors say little until their sources are added.
 fn causes(error: &dyn std::error::Error) -> String {
-    let deepest = std::iter::successors(Some(error), |error| error.source()).last().unwrap_or(error);
-    deepest.to_string().lines().next().unwrap_or_default().into()
+    let deepest = std::iter::successors(Some(error), |error| error.source())
+        .last()
+        .unwrap_or(error);
+    deepest
+        .to_string()
+        .lines()
+        .next()
+        .unwrap_or_default()
+        .into()
 }
 
 fn client(origin: &str, token: Option<&str>) -> Result<Octocrab, String> {
-    let builder = Octocrab::builder().base_uri(origin).map_err(|error| causes(&error))?;
-    let builder = if let Some(token) = token { builder.personal_token(token.to_owned()) } else { builder };
+    let builder = Octocrab::builder()
+        .base_uri(origin)
+        .map_err(|error| causes(&error))?;
+    let builder = if let Some(token) = token {
+        builder.personal_token(token.to_owned())
+    } else {
+        builder
+    };
     builder.build().map_err(|error| causes(&error))
 }
 
 impl Http {
     /// `patience` bounds the waits of all requests together.
-    pub fn new(url: &str, token: &str, timeout: Duration, patience: Duration) -> Result<Self, Error> {
+    pub fn new(
+        url: &str,
+        token: &str,
+        timeout: Duration,
+        patience: Duration,
+    ) -> Result<Self, Error> {
         let uri = url.parse::<Uri>().unwrap_or_default();
-        let origin =
-            origin(&uri).ok_or_else(|| Error::Setup(format!("`{url}` is not the address of an API")))?;
+        let origin = origin(&uri)
+            .ok_or_else(|| Error::Setup(format!("`{url}` is not the address of an API")))?;
         let failed = |cause: String| Error::Setup(format!("cannot set up HTTP: {cause}"));
-        let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build();
+        let runtime = tokio::runtime::Builder::new_current_thread()
+            .enable_all()
+            .build();
         let runtime = runtime.map_err(|error| failed(error.to_string()))?;
-        let client = runtime.block_on(async { client(&origin, Some(token)) }).map_err(failed)?;
+        let client = runtime
+            .block_on(async { client(&origin, Some(token)) })
+            .map_err(failed)?;
         let prefix = uri.path().trim_end_matches('/').into();
-        Ok(Self { runtime, client, origin, prefix, timeout, patience: patience.into() })
+        Ok(Self {
+            runtime,
+            client,
+            origin,
+            prefix,
+            timeout,
+            patience: patience.into(),
+        })
     }
 
     /// Reads one object.
@@ -114,8 +159,16 @@ impl Http {
     }
 
     /// Makes a write that does no harm if it is done twice.
-    pub fn write<T: DeserializeOwned>(&self, method: Method, path: &str, body: &Value) -> Result<T, Error> {
-        parse(path, self.send(&Call::new(method, path, Some(body)))?.body())
+    pub fn write<T: DeserializeOwned>(
+        &self,
+        method: Method,
+        path: &str,
+        body: &Value,
+    ) -> Result<T, Error> {
+        parse(
+            path,
+            self.send(&Call::new(method, path, Some(body)))?.body(),
+        )
     }
 
     /// Reads a list, up to so many pages. `key` names it within a page that is an object.
@@ -127,8 +180,10 @@ impl Http {
     ) -> Result<Vec<T>, Error> {
         let mut all = Vec::new();
         for page in 1..=pages {
-            let paged =
-                format!("{path}{}per_page=100&page={page}", if path.contains('?') { '&' } else { '?' });
+            let paged = format!(
+                "{path}{}per_page=100&page={page}",
+                if path.contains('?') { '&' } else { '?' }
+            );
             let reply = self.send(&Call::new(Method::GET, &paged, None))?;
             let json: Value = parse(path, reply.body())?;
             let items: Result<Vec<T>, _> =
@@ -151,9 +206,15 @@ impl Http {
         let mut tries = 0;
         loop {
             // The timer needs the runtime, so it is made inside it.
-            let answer =
-                self.runtime.block_on(async { tokio::time::timeout(self.timeout, self.follow(call)).await });
-            let late = |_| Err(format!("no whole answer in {}", humantime::format_duration(self.timeout)));
+            let answer = self
+                .runtime
+                .block_on(async { tokio::time::timeout(self.timeout, self.follow(call)).await });
+            let late = |_| {
+                Err(format!(
+                    "no whole answer in {}",
+                    humantime::format_duration(self.timeout)
+                ))
+            };
             let (cause, limited) = match answer.unwrap_or_else(late) {
                 Ok(reply) if reply.body().len() > MAX_BYTES => {
                     return Err(Error::Unusable(format!(
@@ -164,13 +225,21 @@ impl Http {
                 }
                 Ok(reply) if reply.status().is_success() => return Ok(reply),
                 Ok(reply) if reply.status().is_server_error() => (reply.status().to_string(), None),
-                Ok(reply) => ("a rate limit".into(), Some(rate_limit(call, &reply, tries)?)),
+                Ok(reply) => (
+                    "a rate limit".into(),
+                    Some(rate_limit(call, &reply, tries)?),
+                ),
                 Err(cause) => (cause, None),
             };
             let wait = limited.unwrap_or_else(|| retry::growing(self.timeout / 10, tries));
             let shown = humantime::format_duration(wait);
             tries += 1;
-            let Some(left) = self.patience.get().checked_sub(wait).filter(|_| tries < TRIES) else {
+            let Some(left) = self
+                .patience
+                .get()
+                .checked_sub(wait)
+                .filter(|_| tries < TRIES)
+            else {
                 return Err(Error::Unanswered(
                     call.name(),
                     format!("{cause}; gave up rather than wait {shown}"),
@@ -191,25 +260,44 @@ impl Http {
     async fn follow(&self, call: &Call<'_>) -> Result<Response<Vec<u8>>, String> {
         let (mut host, mut target) = (self.origin.clone(), format!("{}{}", self.prefix, call.path));
         for _ in 0..REDIRECTS {
-            let client = if host == self.origin { self.client.clone() } else { client(&host, None)? };
+            let client = if host == self.origin {
+                self.client.clone()
+            } else {
+                client(&host, None)?
+            };
             let reply = exchange(&client, call, &target).await?;
-            let location = reply.headers().get(LOCATION).and_then(|to| to.to_str().ok()?.parse::<Uri>().ok());
+            let location = reply
+                .headers()
+                .get(LOCATION)
+                .and_then(|to| to.to_str().ok()?.parse::<Uri>().ok());
             let Some(location) = location.filter(|_| reply.status().is_redirection()) else {
                 return Ok(reply);
             };
             host = origin(&location).unwrap_or(host);
-            target = location.path_and_query().map_or("/".into(), ToString::to_string);
+            target = location
+                .path_and_query()
+                .map_or("/".into(), ToString::to_string);
         }
         Err("too many redirects".into())
     }
 }
 
 /// Stops reading just past the limit on size.
-async fn exchange(client: &Octocrab, call: &Call<'_>, target: &str) -> Result<Response<Vec<u8>>, String> {
+async fn exchange(
+    client: &Octocrab,
+    call: &Call<'_>,
+    target: &str,
+) -> Result<Response<Vec<u8>>, String> {
     let failed = |error: octocrab::Error| causes(&error);
-    let request = Request::builder().method(&call.method).uri(target).header(ACCEPT, call.accept);
+    let request = Request::builder()
+        .method(&call.method)
+        .uri(target)
+        .header(ACCEPT, call.accept);
     let request = client
-        .build_request(request.header("x-github-api-version", API_VERSION), call.body)
+        .build_request(
+            request.header("x-github-api-version", API_VERSION),
+            call.body,
+        )
         .map_err(failed)?;
     let (head, mut body) = client.execute(request).await.map_err(failed)?.into_parts();
     let mut bytes = Vec::new();
@@ -224,12 +312,17 @@ async fn exchange(client: &Octocrab, call: &Call<'_>, target: &str) -> Result<Re
 /// How long to wait, or else the refusal that the reply is.
 fn rate_limit(call: &Call, reply: &Response<Vec<u8>>, tries: u32) -> Result<Duration, Error> {
     let json: Value = serde_json::from_slice(reply.body()).unwrap_or_default();
-    let message = json["message"].as_str().or(reply.status().canonical_reason()).unwrap_or_default();
+    let message = json["message"]
+        .as_str()
+        .or(reply.status().canonical_reason())
+        .unwrap_or_default();
     let now = SystemTime::UNIX_EPOCH.elapsed().unwrap_or_default();
-    retry::rate_limit(reply.status(), reply.headers(), message, now, tries).ok_or_else(|| Error::Refused {
-        request: call.name(),
-        status: reply.status().as_u16(),
-        message: clipped(message, 300).into(),
+    retry::rate_limit(reply.status(), reply.headers(), message, now, tries).ok_or_else(|| {
+        Error::Refused {
+            request: call.name(),
+            status: reply.status().as_u16(),
+            message: clipped(message, 300).into(),
+        }
     })
 }
 
@@ -239,5 +332,7 @@ fn parse<T: DeserializeOwned>(path: &str, body: &[u8]) -> Result<T, Error> {
 }
 
 fn unexpected(path: &str, error: &serde_json::Error) -> Error {
-    Error::Unusable(format!("GitHub's answer for {path} is not as its API describes: {error}"))
+    Error::Unusable(format!(
+        "GitHub's answer for {path} is not as its API describes: {error}"
+    ))
 }

@@ -71,13 +71,23 @@ pub struct Settings {
     #[arg(long, value_name = "OWNER/NAME", env = "GITHUB_REPOSITORY")]
     repository: String,
     /// The REST API's address
-    #[arg(long, value_name = "URL", env = "GITHUB_API_URL", default_value = "https://api.github.com")]
+    #[arg(
+        long,
+        value_name = "URL",
+        env = "GITHUB_API_URL",
+        default_value = "https://api.github.com"
+    )]
     api_url: String,
     /// Whose comments are perf-gate's own [default: the token's user, else github-actions[bot]]
     #[arg(long, value_name = "NAME", env = "PERF_GATE_LOGIN")]
     login: Option<String>,
     /// The file name of the workflow that measures
-    #[arg(long, value_name = "FILE", env = "PERF_GATE_WORKFLOW", default_value = "perf-gate.yml")]
+    #[arg(
+        long,
+        value_name = "FILE",
+        env = "PERF_GATE_WORKFLOW",
+        default_value = "perf-gate.yml"
+    )]
     workflow: String,
     /// The limit for one request
     #[arg(long, value_name = "TIME", env = "PERF_GATE_TIMEOUT", default_value = "30s", value_parser = humantime::parse_duration)]
@@ -102,18 +112,36 @@ pub struct Repository {
 impl Repository {
     /// Reads the environment. Nothing is sent yet.
     pub fn connect(settings: &Settings) -> Result<Self, Error> {
-        let token =
-            ["GITHUB_TOKEN", "GH_TOKEN"].iter().flat_map(std::env::var).find(|token| !token.is_empty());
+        let token = ["GITHUB_TOKEN", "GH_TOKEN"]
+            .iter()
+            .flat_map(std::env::var)
+            .find(|token| !token.is_empty());
         let token = token.filter(|token| token.trim().bytes().all(|byte| byte.is_ascii_graphic()));
         let token = token.ok_or_else(|| Error::Setup("GITHUB_TOKEN holds no token".into()))?;
-        if settings.repository.split('/').map(str::is_empty).ne([false; 2]) {
-            return Err(Error::Setup(format!("`{}` is not OWNER/NAME", settings.repository)));
+        if settings
+            .repository
+            .split('/')
+            .map(str::is_empty)
+            .ne([false; 2])
+        {
+            return Err(Error::Setup(format!(
+                "`{}` is not OWNER/NAME",
+                settings.repository
+            )));
         }
         Ok(Self {
-            http: http::Http::new(&settings.api_url, token.trim(), settings.timeout, settings.patience)?,
+            http: http::Http::new(
+                &settings.api_url,
+                token.trim(),
+                settings.timeout,
+                settings.patience,
+            )?,
             name: settings.repository.clone(),
             workflow: settings.workflow.clone(),
-            login: settings.login.clone().map_or_else(OnceCell::new, OnceCell::from),
+            login: settings
+                .login
+                .clone()
+                .map_or_else(OnceCell::new, OnceCell::from),
             blobs: RefCell::default(),
             context: Context::read()?,
         })

@@ -39,7 +39,11 @@ pub struct Order {
 impl Order {
     /// The name of the commit status that its run sets.
     pub fn status(&self) -> &'static str {
-        if self.partial { super::PARTIAL } else { super::REQUIRED }
+        if self.partial {
+            super::PARTIAL
+        } else {
+            super::REQUIRED
+        }
     }
 }
 

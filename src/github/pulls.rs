@@ -59,13 +59,21 @@ impl Repository {
 
     /// The open pull request from `owner:branch`.
     pub fn pull_from(&self, head: &str) -> Result<Option<Pull>, Error> {
-        Ok(self.http.list(&self.path(format!("pulls?state=open&head={}", encoded(head))), None, 1)?.pop())
+        Ok(self
+            .http
+            .list(
+                &self.path(format!("pulls?state=open&head={}", encoded(head))),
+                None,
+                1,
+            )?
+            .pop())
     }
 
     /// Whether a user may push. Being a member or having triage is not enough.
     pub fn may_write(&self, login: &str) -> Result<bool, Error> {
-        let answer =
-            self.http.get::<Value>(&self.path(format!("collaborators/{}/permission", encoded(login))));
+        let answer = self
+            .http
+            .get::<Value>(&self.path(format!("collaborators/{}/permission", encoded(login))));
         Ok(unless(&[404], answer)?
             .is_some_and(|answer| matches!(answer["permission"].as_str(), Some("write" | "admin"))))
     }
@@ -77,8 +85,13 @@ impl Repository {
             merge_base_commit: super::files::Object,
         }
         // By id, since a tag can have a branch's name.
-        let tip = self.tip(branch)?.ok_or_else(|| Error::Unusable(format!("there is no branch {branch}")))?;
+        let tip = self
+            .tip(branch)?
+            .ok_or_else(|| Error::Unusable(format!("there is no branch {branch}")))?;
         let path = self.path(format!("compare/{tip}...{}?per_page=1", segments(sha)));
-        Ok((self.http.get::<Comparison>(&path)?.merge_base_commit.sha, tip))
+        Ok((
+            self.http.get::<Comparison>(&path)?.merge_base_commit.sha,
+            tip,
+        ))
     }
 }

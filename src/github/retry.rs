@@ -19,13 +19,16 @@ pub fn rate_limit(
 ) -> Option<Duration> {
     let number = |name| headers.get(name)?.to_str().ok()?.trim().parse::<u64>().ok();
     let until_reset = || {
-        let reset = number("x-ratelimit-reset").filter(|_| number("x-ratelimit-remaining") == Some(0))?;
+        let reset =
+            number("x-ratelimit-reset").filter(|_| number("x-ratelimit-remaining") == Some(0))?;
         Some(reset.saturating_sub(now.as_secs()))
     };
     match (status.as_u16(), number("retry-after").or_else(until_reset)) {
         (403 | 429, Some(seconds)) => Some(Duration::from_secs(seconds.max(1))),
         (429, None) => Some(growing(UNTOLD, tries)),
-        (403, None) if message.to_lowercase().contains("rate limit") => Some(growing(UNTOLD, tries)),
+        (403, None) if message.to_lowercase().contains("rate limit") => {
+            Some(growing(UNTOLD, tries))
+        }
         _ => None,
     }
 }
@@ -41,21 +44,50 @@ mod tests {
 
     #[test]
     fn waits_as_told_and_never_for_a_permission() {
-        let spent = [("x-ratelimit-remaining", "0"), ("x-ratelimit-reset", "1030")];
+        let spent = [
+            ("x-ratelimit-remaining", "0"),
+            ("x-ratelimit-reset", "1030"),
+        ];
         for (status, headers, message, expected) in [
             (429, &[("retry-after", "7")][..], "", Some(7)),
-            (403, &[("retry-after", "7"), spent[0], spent[1]], "", Some(7)),
+            (
+                403,
+                &[("retry-after", "7"), spent[0], spent[1]],
+                "",
+                Some(7),
+            ),
             (403, &spent, "", Some(30)),
             (429, &[], "", Some(120)),
-            (403, &[], "You have exceeded a secondary rate limit", Some(120)),
-            (403, &[("x-ratelimit-remaining", "9"), spent[1]], "Resource not accessible", None),
+            (
+                403,
+                &[],
+                "You have exceeded a secondary rate limit",
+                Some(120),
+            ),
+            (
+                403,
+                &[("x-ratelimit-remaining", "9"), spent[1]],
+                "Resource not accessible",
+                None,
+            ),
             (404, &spent, "", None),
         ] {
-            let headers =
-                headers.iter().map(|(name, value)| (name.parse().unwrap(), value.parse().unwrap())).collect();
-            let wait =
-                rate_limit(status.try_into().unwrap(), &headers, message, Duration::from_secs(1000), 1);
-            assert_eq!(wait.map(|wait| wait.as_secs()), expected, "{status} {headers:?}");
+            let headers = headers
+                .iter()
+                .map(|(name, value)| (name.parse().unwrap(), value.parse().unwrap()))
+                .collect();
+            let wait = rate_limit(
+                status.try_into().unwrap(),
+                &headers,
+                message,
+                Duration::from_secs(1000),
+                1,
+            );
+            assert_eq!(
+                wait.map(|wait| wait.as_secs()),
+                expected,
+                "{status} {headers:?}"
+            );
         }
     }
 }

@@ -25,7 +25,10 @@ pub struct WorkflowRun {
 impl WorkflowRun {
     /// The commit that it measures.
     pub fn sha(&self) -> &str {
-        self.display_title.split_once(" at ").and_then(|(_, rest)| rest.split(' ').next()).unwrap_or_default()
+        self.display_title
+            .split_once(" at ")
+            .and_then(|(_, rest)| rest.split(' ').next())
+            .unwrap_or_default()
     }
 
     /// Whether it was stopped, so that its verdict says nothing of the code.
@@ -40,7 +43,10 @@ impl WorkflowRun {
 }
 
 fn title_start(pr: Option<u64>) -> String {
-    format!("perf-gate{} at ", pr.map(|number| format!(" #{number}")).unwrap_or_default())
+    format!(
+        "perf-gate{} at ",
+        pr.map(|number| format!(" #{number}")).unwrap_or_default()
+    )
 }
 
 impl Repository {
@@ -52,17 +58,26 @@ impl Repository {
     }
 
     fn dispatched(&self, since: Option<&str>, pages: usize) -> Result<Vec<WorkflowRun>, Error> {
-        let since =
-            since.map(|time| format!("&created={}", encoded(&format!(">={time}")))).unwrap_or_default();
-        let query = format!("event=workflow_dispatch&branch={}{since}", encoded(self.default_branch()?));
-        let path = self.path(format!("actions/workflows/{}/runs?{query}", encoded(&self.workflow)));
+        let since = since
+            .map(|time| format!("&created={}", encoded(&format!(">={time}"))))
+            .unwrap_or_default();
+        let query = format!(
+            "event=workflow_dispatch&branch={}{since}",
+            encoded(self.default_branch()?)
+        );
+        let path = self.path(format!(
+            "actions/workflows/{}/runs?{query}",
+            encoded(&self.workflow)
+        ));
         self.http.list(&path, Some("workflow_runs"), pages)
     }
 
     /// A pull request's runs, newest first.
     pub fn runs(&self, pull: &Pull) -> Result<Vec<WorkflowRun>, Error> {
-        let (mut runs, start) =
-            (self.dispatched(pull.created_at.as_deref(), PAGES)?, title_start(Some(pull.number)));
+        let (mut runs, start) = (
+            self.dispatched(pull.created_at.as_deref(), PAGES)?,
+            title_start(Some(pull.number)),
+        );
         runs.retain(|run| run.display_title.starts_with(&start));
         runs.sort_by_key(|run| std::cmp::Reverse(run.id));
         Ok(runs)
@@ -72,26 +87,44 @@ impl Repository {
     pub fn dispatch(&self, order: &Order, cause: &str) -> Result<Option<u64>, Error> {
         let title = format!("{}{} for {cause}", title_start(order.pr), order.sha);
         let find = || {
-            Ok(self.dispatched(None, 1)?.into_iter().find(|run| run.display_title == title).map(|run| run.id))
+            Ok(self
+                .dispatched(None, 1)?
+                .into_iter()
+                .find(|run| run.display_title == title)
+                .map(|run| run.id))
         };
         if let Some(earlier) = find()? {
             return Ok(Some(earlier));
         }
-        let path = self.path(format!("actions/workflows/{}/dispatches", encoded(&self.workflow)));
+        let path = self.path(format!(
+            "actions/workflows/{}/dispatches",
+            encoded(&self.workflow)
+        ));
         let inputs = json!({ "title": title, "order": json!(order).to_string() });
-        let mut body = json!({ "ref": self.default_branch()?, "inputs": inputs, "return_run_details": true });
+        let mut body =
+            json!({ "ref": self.default_branch()?, "inputs": inputs, "return_run_details": true });
         let landed = || find().map(|found| found.is_some());
-        let send = |body: &Value| self.http.send(&Call::new(Method::POST, &path, Some(body)).once(&landed));
+        let send = |body: &Value| {
+            self.http
+                .send(&Call::new(Method::POST, &path, Some(body)).once(&landed))
+        };
         let reply = match send(&body) {
             // An older Enterprise Server does not know the flag.
-            Err(Error::Refused { status: 422, message, .. }) if message.contains("return_run_details") => {
-                body.as_object_mut().map(|fields| fields.remove("return_run_details"));
+            Err(Error::Refused {
+                status: 422,
+                message,
+                ..
+            }) if message.contains("return_run_details") => {
+                body.as_object_mut()
+                    .map(|fields| fields.remove("return_run_details"));
                 send(&body)
             }
             other => other,
         };
         let details: Value = serde_json::from_slice(reply?.body()).unwrap_or_default();
-        details["workflow_run_id"].as_u64().map_or_else(find, |id| Ok(Some(id)))
+        details["workflow_run_id"]
+            .as_u64()
+            .map_or_else(find, |id| Ok(Some(id)))
     }
 
     /// Asks those of `runs` that are live to stop, and gives how many were.
@@ -100,7 +133,12 @@ impl Repository {
         for run in runs.iter().filter(|run| run.is_live()) {
             let path = self.path(format!("actions/runs/{}/cancel", run.id));
             // 409: it has just ended by itself.
-            cancelled += unless(&[409], self.http.send(&Call::new(Method::POST, &path, None)))?.iter().len();
+            cancelled += unless(
+                &[409],
+                self.http.send(&Call::new(Method::POST, &path, None)),
+            )?
+            .iter()
+            .len();
         }
         Ok(cancelled)
     }

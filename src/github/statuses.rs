@@ -71,7 +71,9 @@ impl Repository {
 
     /// A commit's statuses of one name, newest first.
     pub fn statuses(&self, sha: &str, name: &str) -> Result<Vec<Status>, Error> {
-        let mut all: Vec<Status> = self.http.list(&self.path(format!("commits/{sha}/statuses")), None, 10)?;
+        let mut all: Vec<Status> =
+            self.http
+                .list(&self.path(format!("commits/{sha}/statuses")), None, 10)?;
         all.retain(|status| status.context.eq_ignore_ascii_case(name));
         Ok(all)
     }
@@ -94,7 +96,8 @@ impl Repository {
         if run.is_some() && self.statuses(sha, name)?.iter().any(outranks) {
             return Ok(false);
         }
-        self.post_status(sha, name, state, text, run.map(|run| self.run_url(run))).map(|()| true)
+        self.post_status(sha, name, state, text, run.map(|run| self.run_url(run)))
+            .map(|()| true)
     }
 
     /// Sets a status by command, which neither `runs` nor any run before this one can replace.
@@ -107,15 +110,33 @@ impl Repository {
         runs: &[WorkflowRun],
     ) -> Result<(), Error> {
         let link = self.context.run.map(|own| {
-            format!("{}{OVER}{}", self.run_url(own), runs.iter().map(|run| run.id).fold(own, u64::max))
+            format!(
+                "{}{OVER}{}",
+                self.run_url(own),
+                runs.iter().map(|run| run.id).fold(own, u64::max)
+            )
         });
         self.post_status(sha, name, state, text, link)
     }
 
     /// Ends a status that waits for cancelled `runs`, which may never report. Says whether there was one.
-    pub fn abandon(&self, sha: &str, name: &str, text: &str, runs: &[WorkflowRun]) -> Result<bool, Error> {
-        let waits = self.statuses(sha, name)?.first().is_some_and(|status| status.state == State::Pending);
-        if waits { self.overrule(sha, name, State::Error, text, runs).map(|()| true) } else { Ok(false) }
+    pub fn abandon(
+        &self,
+        sha: &str,
+        name: &str,
+        text: &str,
+        runs: &[WorkflowRun],
+    ) -> Result<bool, Error> {
+        let waits = self
+            .statuses(sha, name)?
+            .first()
+            .is_some_and(|status| status.state == State::Pending);
+        if waits {
+            self.overrule(sha, name, State::Error, text, runs)
+                .map(|()| true)
+        } else {
+            Ok(false)
+        }
     }
 
     fn post_status(
@@ -128,10 +149,13 @@ impl Repository {
     ) -> Result<(), Error> {
         // GitHub refuses more than 140 characters, and any that takes four bytes.
         let text = printable(text).replace(|c: char| c.len_utf8() > 3, "?");
-        let mut body = json!({ "state": state, "context": name, "description": clipped(&text, 140) });
+        let mut body =
+            json!({ "state": state, "context": name, "description": clipped(&text, 140) });
         if let Some(link) = link {
             body["target_url"] = link.into();
         }
-        self.http.write::<Value>(Method::POST, &self.path(format!("statuses/{sha}")), &body).map(drop)
+        self.http
+            .write::<Value>(Method::POST, &self.path(format!("statuses/{sha}")), &body)
+            .map(drop)
     }
 }

@@ -32,12 +32,22 @@ pub struct Builds {
 impl Builds {
     /// For a checkout in which nothing has run yet in this check.
     pub fn new(building: Building, subtype: String) -> Self {
-        Self { building, subtype, done: Vec::new() }
+        Self {
+            building,
+            subtype,
+            done: Vec::new(),
+        }
     }
 
     /// Runs an entry's build step, unless the same step has run. Gives what went wrong with it, if anything did.
-    pub(super) fn ensure(&mut self, entry: &Benchmark, place: &Place) -> Result<Option<String>, Failure> {
-        let Some(build) = &entry.build else { return Ok(None) };
+    pub(super) fn ensure(
+        &mut self,
+        entry: &Benchmark,
+        place: &Place,
+    ) -> Result<Option<String>, Failure> {
+        let Some(build) = &entry.build else {
+            return Ok(None);
+        };
         if let Some((_, failure)) = self.done.iter().find(|(done, _)| done == build) {
             return Ok(failure.clone());
         }
@@ -59,8 +69,14 @@ impl Builds {
             spooled: false,
             log: format!("{}.build", place.log),
         };
-        let failure = place.launcher.run(child, entry.build_timeout)?.success("its build").err();
-        stamp.filter(|_| failure.is_none()).map_or(Ok(()), |stamp| std::fs::write(stamp, ""))?;
+        let failure = place
+            .launcher
+            .run(child, entry.build_timeout)?
+            .success("its build")
+            .err();
+        stamp
+            .filter(|_| failure.is_none())
+            .map_or(Ok(()), |stamp| std::fs::write(stamp, ""))?;
         self.done.push((build.clone(), failure.clone()));
         Ok(failure)
     }
@@ -73,12 +89,22 @@ pub fn build(
     logs: Option<&Path>,
     cancel: &Cancel,
 ) -> Result<Vec<String>, String> {
-    let (mut builds, launcher) =
-        (Builds::default(), Launcher::new(cancel, logs).map_err(|failure| failure.to_string())?);
+    let (mut builds, launcher) = (
+        Builds::default(),
+        Launcher::new(cancel, logs).map_err(|failure| failure.to_string())?,
+    );
     let mut failures = Vec::new();
     for entry in entries {
-        let place = Place { launcher: &launcher, dir, gpus: &[], cache: dir, log: entry.name.clone() };
-        let failure = builds.ensure(entry, &place).map_err(|failure| failure.to_string())?;
+        let place = Place {
+            launcher: &launcher,
+            dir,
+            gpus: &[],
+            cache: dir,
+            log: entry.name.clone(),
+        };
+        let failure = builds
+            .ensure(entry, &place)
+            .map_err(|failure| failure.to_string())?;
         failures.extend(failure.map(|cause| format!("{}: {cause}", entry.name)));
     }
     Ok(failures)

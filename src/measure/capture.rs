@@ -17,9 +17,14 @@ const TAIL_LINES: usize = 20;
 /// Where temporary files go: a folder whose path needs no quoting, since `{output}` is pasted into shell lines.
 pub fn temp_dir() -> PathBuf {
     let plain = |path: &str| {
-        path.starts_with('/') && path.chars().all(|c| c.is_ascii_alphanumeric() || "/._-".contains(c))
+        path.starts_with('/')
+            && path
+                .chars()
+                .all(|c| c.is_ascii_alphanumeric() || "/._-".contains(c))
     };
-    Some(std::env::temp_dir()).filter(|dir| dir.to_str().is_some_and(plain)).unwrap_or_else(|| "/tmp".into())
+    Some(std::env::temp_dir())
+        .filter(|dir| dir.to_str().is_some_and(plain))
+        .unwrap_or_else(|| "/tmp".into())
 }
 
 /// Starts the name of each temporary folder of this process.
@@ -29,7 +34,9 @@ pub fn scratch_prefix(owner: &Owner) -> String {
 
 /// A fresh folder for one process run.
 pub fn scratch_folder() -> io::Result<TempDir> {
-    tempfile::Builder::new().prefix(&scratch_prefix(Owner::this())).tempdir_in(temp_dir())
+    tempfile::Builder::new()
+        .prefix(&scratch_prefix(Owner::this()))
+        .tempdir_in(temp_dir())
 }
 
 /// The end of a stream.
@@ -49,12 +56,16 @@ impl Default for Tail {
 impl Tail {
     /// Of up to so many bytes.
     pub fn new(most: usize) -> Self {
-        Self { kept: VecDeque::new(), most }
+        Self {
+            kept: VecDeque::new(),
+            most,
+        }
     }
 
     /// Takes in more of the stream.
     pub fn push(&mut self, bytes: &[u8]) {
-        self.kept.extend(&bytes[bytes.len().saturating_sub(self.most)..]);
+        self.kept
+            .extend(&bytes[bytes.len().saturating_sub(self.most)..]);
         self.kept.drain(..self.kept.len().saturating_sub(self.most));
     }
 
@@ -82,13 +93,20 @@ pub struct Spool {
 impl Spool {
     /// An empty one.
     pub fn new() -> io::Result<Self> {
-        Ok(Self { file: tempfile::tempfile_in(temp_dir())?, length: 0 })
+        Ok(Self {
+            file: tempfile::tempfile_in(temp_dir())?,
+            length: 0,
+        })
     }
 
     /// Takes in more of the stream. What is past the limit is only counted.
     pub fn push(&mut self, bytes: &[u8]) -> io::Result<()> {
         self.length += bytes.len() as u64;
-        if self.is_over() { Ok(()) } else { self.file.write_all(bytes) }
+        if self.is_over() {
+            Ok(())
+        } else {
+            self.file.write_all(bytes)
+        }
     }
 
     /// Whether it is past the limit.
@@ -123,7 +141,11 @@ fn read_within_limit(file: File, length: u64) -> io::Result<Vec<u8>> {
     } else {
         input.read_to_end(&mut bytes).map(drop)?
     }
-    if input.get_ref().limit() == 0 { Err(too_large()) } else { Ok(bytes) }
+    if input.get_ref().limit() == 0 {
+        Err(too_large())
+    } else {
+        Ok(bytes)
+    }
 }
 
 /// Over half of nvbench's JSON is indentation, which is quicker to drop here than to store and parse.
@@ -132,7 +154,11 @@ fn read_unindented(input: &mut impl BufRead, bytes: &mut Vec<u8>) -> io::Result<
         let mut start = 0;
         for newline in memchr::memchr_iter(b'\n', chunk) {
             bytes.extend_from_slice(&chunk[start..=newline]);
-            let words = chunk[newline + 1..].as_chunks().0.iter().take_while(|word| *word == b"    ");
+            let words = chunk[newline + 1..]
+                .as_chunks()
+                .0
+                .iter()
+                .take_while(|word| *word == b"    ");
             start = newline + 1 + 4 * words.count();
         }
         bytes.extend_from_slice(&chunk[start..]);

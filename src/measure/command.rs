@@ -20,17 +20,30 @@ pub fn measure(
     // A fresh folder each time, so that an old result can never be taken for a new one.
     let scratch = scratch_folder()?;
     let file = |copy: usize| {
-        scratch
-            .path()
-            .join(format!("results{}.json", if copy == 0 { String::new() } else { copy.to_string() }))
+        scratch.path().join(format!(
+            "results{}.json",
+            if copy == 0 {
+                String::new()
+            } else {
+                copy.to_string()
+            }
+        ))
     };
     let child = |(copy, gpus)| {
         let mut child = prepared(command, place.dir, &file(copy).to_string_lossy());
         if matches!(output, Output::Results(reader) if reader.format == Some(Format::Criterion)) {
             child.env("CRITERION_HOME", file(copy));
         }
-        let log = if entry.per_gpu { format!("{}.{copy}", place.log) } else { place.log.clone() };
-        child.envs(entry.per_gpu.then(|| ("PERF_GATE_GPU_INDEX", copy.to_string())));
+        let log = if entry.per_gpu {
+            format!("{}.{copy}", place.log)
+        } else {
+            place.log.clone()
+        };
+        child.envs(
+            entry
+                .per_gpu
+                .then(|| ("PERF_GATE_GPU_INDEX", copy.to_string())),
+        );
         Child {
             command: child,
             gpus,
@@ -38,20 +51,32 @@ pub fn measure(
             log,
         }
     };
-    let cards: Vec<&[String]> = if entry.per_gpu { place.gpus.chunks(1).collect() } else { vec![place.gpus] };
-    let finished =
-        place.launcher.run_all(cards.into_iter().enumerate().map(child).collect(), entry.timeout)?;
+    let cards: Vec<&[String]> = if entry.per_gpu {
+        place.gpus.chunks(1).collect()
+    } else {
+        vec![place.gpus]
+    };
+    let finished = place.launcher.run_all(
+        cards.into_iter().enumerate().map(child).collect(),
+        entry.timeout,
+    )?;
     let all = finished
         .into_iter()
         .enumerate()
         .map(|(copy, finished)| read(finished.success("it")?, &file(copy), output));
-    Ok(all.collect::<Result<Vec<_>, _>>().map(|mut all| match &all[..] {
-        [_] => all.remove(0),
-        _ => Results {
-            readings: copies::combine(all.iter_mut().map(|it| std::mem::take(&mut it.readings)).collect()),
-            ..all.remove(0)
-        },
-    }))
+    Ok(all
+        .collect::<Result<Vec<_>, _>>()
+        .map(|mut all| match &all[..] {
+            [_] => all.remove(0),
+            _ => Results {
+                readings: copies::combine(
+                    all.iter_mut()
+                        .map(|it| std::mem::take(&mut it.readings))
+                        .collect(),
+                ),
+                ..all.remove(0)
+            },
+        }))
 }
 
 fn read(mut finished: Finished, file: &Path, output: &Output) -> Measured {
@@ -62,10 +87,15 @@ fn read(mut finished: Finished, file: &Path, output: &Output) -> Measured {
     } else if file.exists() && !file.is_file() && !file.is_dir() {
         return Err(finished.failure("its {output} is neither a plain file nor a folder"));
     }
-    let unreadable = |cause: &dyn Display| finished.failure(&format!("its output cannot be read: {cause}"));
+    let unreadable =
+        |cause: &dyn Display| finished.failure(&format!("its output cannot be read: {cause}"));
     let readings = match (output, spool) {
         (Output::Wall, _) => {
-            let reading = formats::reading(&[finished.took.as_secs_f64()], &Unit::seconds(), Better::Lower);
+            let reading = formats::reading(
+                &[finished.took.as_secs_f64()],
+                &Unit::seconds(),
+                Better::Lower,
+            );
             [(MetricId::new("", "time"), reading)].into_iter().collect()
         }
         (Output::Patterns(patterns), spool) => {
@@ -79,10 +109,14 @@ fn read(mut finished: Finished, file: &Path, output: &Output) -> Measured {
         }
         (Output::Results(reader), Some(spool)) => {
             let bytes = spool.into_bytes().map_err(|error| unreadable(&error))?;
-            return formats::read(&bytes, reader, Surroundings::NONE).map_err(|error| unreadable(&error));
+            return formats::read(&bytes, reader, Surroundings::NONE)
+                .map_err(|error| unreadable(&error));
         }
     };
-    Ok(Results { readings, ..Results::default() })
+    Ok(Results {
+        readings,
+        ..Results::default()
+    })
 }
 
 /// A command ready to start in `dir`, with `output` in place of `{output}`.
@@ -91,10 +125,15 @@ pub fn prepared(command: &Command, dir: &Path, output: &str) -> process::Command
         Command::Shell(line) => vec!["sh", "-c", line],
         Command::Argv(words) => words.iter().map(String::as_str).collect(),
     };
-    let mut words = words.into_iter().map(|word| word.replace(Command::OUTPUT, output));
+    let mut words = words
+        .into_iter()
+        .map(|word| word.replace(Command::OUTPUT, output));
     let program = words.next().unwrap_or_default();
     // Whether a relative program is found from the old folder or the new one is otherwise unspecified.
-    let in_dir = program.contains('/').then(|| std::path::absolute(dir.join(&program)).ok()).flatten();
+    let in_dir = program
+        .contains('/')
+        .then(|| std::path::absolute(dir.join(&program)).ok())
+        .flatten();
     let mut child = process::Command::new(in_dir.unwrap_or_else(|| program.into()));
     child.args(words).current_dir(dir);
     child

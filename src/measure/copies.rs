@@ -5,7 +5,11 @@ use crate::model::{Better, Figure, Reading, Readings, Series};
 /// Each rate's share of their sum. One card has none worth telling.
 pub fn shares(rates: &[f64]) -> Vec<f64> {
     let total: f64 = rates.iter().sum();
-    rates.iter().map(|rate| rate / total).filter(|share| rates.len() > 1 && share.is_finite()).collect()
+    rates
+        .iter()
+        .map(|rate| rate / total)
+        .filter(|share| rates.len() > 1 && share.is_finite())
+        .collect()
 }
 
 /// Rates add up, and of anything else the worst card's figure counts.
@@ -31,12 +35,23 @@ fn of_cards(mut series: Series) -> Series {
     let (medians, sign) = (series.medians(), series.better.sign());
     if series.unit.is_timed() {
         series.details.shares = shares(
-            &medians.iter().map(|x| if series.unit.is_time() { x.recip() } else { *x }).collect::<Vec<_>>(),
+            &medians
+                .iter()
+                .map(|x| if series.unit.is_time() { x.recip() } else { *x })
+                .collect::<Vec<_>>(),
         );
     }
-    let worst = series.figures.iter().copied().max_by(|a, b| (sign * a.median).total_cmp(&(sign * b.median)));
-    let adds_up = series.unit.is_timed() && !series.unit.is_time() && series.better == Better::Higher;
-    series.figures =
-        if adds_up { vec![Figure::single(medians.iter().sum())] } else { worst.into_iter().collect() };
+    let worst = series
+        .figures
+        .iter()
+        .copied()
+        .max_by(|a, b| (sign * a.median).total_cmp(&(sign * b.median)));
+    let adds_up =
+        series.unit.is_timed() && !series.unit.is_time() && series.better == Better::Higher;
+    series.figures = if adds_up {
+        vec![Figure::single(medians.iter().sum())]
+    } else {
+        worst.into_iter().collect()
+    };
     series
 }

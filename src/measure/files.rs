@@ -12,13 +12,23 @@ const MAX_DEPTH: usize = 8;
 
 /// Reads a result file with its sidecars, or a folder of Criterion's. `device` picks among a file's devices.
 pub fn read(path: &Path, reader: &Reader, device: Option<&str>) -> Result<Results, String> {
-    let dir = if path.is_dir() { path } else { path.parent().unwrap_or(path) };
+    let dir = if path.is_dir() {
+        path
+    } else {
+        path.parent().unwrap_or(path)
+    };
     // A name that a file gives must not lead to a pipe, on which reading would wait for ever.
     let beside = |relative: &Path| {
-        Some(dir.join(relative)).filter(|file| file.is_file()).and_then(|file| read_result(&file).ok())
+        Some(dir.join(relative))
+            .filter(|file| file.is_file())
+            .and_then(|file| read_result(&file).ok())
     };
     let name = path.file_name().unwrap_or_default().to_string_lossy();
-    let around = Surroundings { name: &name, beside: &beside, device };
+    let around = Surroundings {
+        name: &name,
+        beside: &beside,
+        device,
+    };
     let results = if path.is_dir() {
         match samples(dir, Path::new("")) {
             none if none.is_empty() => {
@@ -27,7 +37,11 @@ pub fn read(path: &Path, reader: &Reader, device: Option<&str>) -> Result<Result
             found => formats::criterion::read_folder(&found, reader, around),
         }
     } else {
-        formats::read(&read_result(path).map_err(|error| error.to_string())?, reader, around)
+        formats::read(
+            &read_result(path).map_err(|error| error.to_string())?,
+            reader,
+            around,
+        )
     };
     results.map_err(|error| error.to_string())
 }
@@ -38,8 +52,13 @@ fn samples(root: &Path, below: &Path) -> Vec<PathBuf> {
     if (below.ends_with("new") || below.as_os_str().is_empty()) && root.join(&sample).is_file() {
         return vec![sample];
     }
-    let entries =
-        fs::read_dir(here).into_iter().flatten().flatten().filter(|_| below.iter().count() < MAX_DEPTH);
+    let entries = fs::read_dir(here)
+        .into_iter()
+        .flatten()
+        .flatten()
+        .filter(|_| below.iter().count() < MAX_DEPTH);
     let folders = entries.filter(|entry| entry.file_type().is_ok_and(|kind| kind.is_dir()));
-    folders.flat_map(|entry| samples(root, &below.join(entry.file_name()))).collect()
+    folders
+        .flat_map(|entry| samples(root, &below.join(entry.file_name())))
+        .collect()
 }

@@ -22,7 +22,13 @@ impl LogFile {
     pub fn create(dir: &Path, name: &str) -> io::Result<Self> {
         let plain: String = name
             .chars()
-            .map(|c| if c.is_ascii_alphanumeric() || "-_.=".contains(c) { c } else { '_' })
+            .map(|c| {
+                if c.is_ascii_alphanumeric() || "-_.=".contains(c) {
+                    c
+                } else {
+                    '_'
+                }
+            })
             .take(200)
             .collect();
         let path = dir.join(if plain == name {
@@ -32,13 +38,20 @@ impl LogFile {
         });
         // Not written through, in case it is a link.
         fs::remove_file(&path).ok();
-        Ok(Self { file: File::create_new(path)?, length: 0, tail: Tail::new(PART) })
+        Ok(Self {
+            file: File::create_new(path)?,
+            length: 0,
+            tail: Tail::new(PART),
+        })
     }
 
     /// Takes in more output. A log that cannot be written fails no benchmark.
     pub fn push(&mut self, bytes: &[u8]) {
-        let (head, rest) =
-            bytes.split_at((PART as u64).saturating_sub(self.length).min(bytes.len() as u64) as usize);
+        let (head, rest) = bytes.split_at(
+            (PART as u64)
+                .saturating_sub(self.length)
+                .min(bytes.len() as u64) as usize,
+        );
         self.file.write_all(head).ok();
         self.tail.push(rest);
         self.length += bytes.len() as u64;

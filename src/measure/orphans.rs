@@ -66,7 +66,12 @@ impl Owner {
         let environment = std::fs::read(format!("/proc/{}/environ", process.pid)).ok()?;
         let mut variables = environment.split(|byte| *byte == 0);
         variables.find_map(|variable| {
-            Self::parse(str::from_utf8(variable).ok()?.strip_prefix(MARK)?.strip_prefix('=')?)
+            Self::parse(
+                str::from_utf8(variable)
+                    .ok()?
+                    .strip_prefix(MARK)?
+                    .strip_prefix('=')?,
+            )
         })
     }
 }
@@ -89,8 +94,10 @@ pub(super) fn is_marked(process: &Process) -> bool {
 
 /// Ends what any dead perf-gate left running.
 pub fn stop_abandoned() {
-    let owners: HashSet<Owner> =
-        Process::all().filter_map(|process| Owner::of(&process)).filter(Owner::is_dead).collect();
+    let owners: HashSet<Owner> = Process::all()
+        .filter_map(|process| Owner::of(&process))
+        .filter(Owner::is_dead)
+        .collect();
     let stopped: usize = owners.iter().map(|owner| stop(owner, &[])).sum();
     if stopped > 0 {
         log::warn!("ended {stopped} of the processes of a killed perf-gate");
@@ -102,10 +109,13 @@ pub fn stop_abandoned() {
 pub(super) fn stop(owner: &Owner, groups: &[u32]) -> usize {
     let (start, mut doomed) = (Instant::now(), HashSet::new());
     while start.elapsed() < PATIENCE {
-        let mut rest: Vec<_> =
-            Process::all().filter(|it| !it.is_zombie && it.pid != std::process::id()).collect();
+        let mut rest: Vec<_> = Process::all()
+            .filter(|it| !it.is_zombie && it.pid != std::process::id())
+            .collect();
         let mut found: Vec<_> = rest
-            .extract_if(.., |it| groups.contains(&it.group) || Owner::of(it).as_ref() == Some(owner))
+            .extract_if(.., |it| {
+                groups.contains(&it.group) || Owner::of(it).as_ref() == Some(owner)
+            })
             .collect();
         let mut next = 0;
         while let Some(parent) = found.get(next).map(|it| it.pid) {
@@ -121,10 +131,16 @@ pub(super) fn stop(owner: &Owner, groups: &[u32]) -> usize {
         }
         std::thread::sleep(Duration::from_millis(10));
     }
-    let folders = std::fs::read_dir(temp_dir()).into_iter().flatten().flatten();
-    for folder in
-        folders.filter(|entry| entry.file_name().to_string_lossy().starts_with(&scratch_prefix(owner)))
-    {
+    let folders = std::fs::read_dir(temp_dir())
+        .into_iter()
+        .flatten()
+        .flatten();
+    for folder in folders.filter(|entry| {
+        entry
+            .file_name()
+            .to_string_lossy()
+            .starts_with(&scratch_prefix(owner))
+    }) {
         std::fs::remove_dir_all(folder.path()).ok();
     }
     doomed.len()

@@ -98,7 +98,12 @@ impl Launcher {
         orphans::stop_abandoned();
         let watchdog = Watchdog::start()
             .map_err(|error| Failure::Runner(format!("cannot start the watchdog: {error}")))?;
-        Ok(Self { cancel: cancel.clone(), alarm: Cancel::default(), watchdog, logs: logs.map(PathBuf::from) })
+        Ok(Self {
+            cancel: cancel.clone(),
+            alarm: Cancel::default(),
+            watchdog,
+            logs: logs.map(PathBuf::from),
+        })
     }
 
     /// Runs one child.
@@ -107,14 +112,24 @@ impl Launcher {
     }
 
     /// Runs children at once, each in a process group of its own, and leaves none of their descendants alive.
-    pub fn run_all(&self, children: Vec<Child>, timeout: Duration) -> Result<Vec<Finished>, Failure> {
+    pub fn run_all(
+        &self,
+        children: Vec<Child>,
+        timeout: Duration,
+    ) -> Result<Vec<Finished>, Failure> {
         let reaper = Reaper::new(self.watchdog.pid());
         let ended: Vec<_> = std::thread::scope(|scope| {
-            let threads: Vec<_> =
-                children.into_iter().map(|child| scope.spawn(|| self.supervise(child, timeout))).collect();
+            let threads: Vec<_> = children
+                .into_iter()
+                .map(|child| scope.spawn(|| self.supervise(child, timeout)))
+                .collect();
             threads
                 .into_iter()
-                .map(|thread| thread.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic)))
+                .map(|thread| {
+                    thread
+                        .join()
+                        .unwrap_or_else(|panic| std::panic::resume_unwind(panic))
+                })
                 .collect()
         });
         let survivors: Vec<_> = reaper.sweep().iter().map(Pid::to_string).collect();
@@ -138,7 +153,12 @@ impl Launcher {
     /// Starts a child, and reads its output until it exits or must be ended.
     fn supervise(
         &self,
-        Child { mut command, gpus, spooled, log }: Child,
+        Child {
+            mut command,
+            gpus,
+            spooled,
+            log,
+        }: Child,
         timeout: Duration,
     ) -> Result<(Finished, Output), Failure> {
         if self.is_stopping() {
@@ -147,19 +167,37 @@ impl Launcher {
         set_environment(&mut command, gpus);
         let ((stdout, child_stdout), (stderr, child_stderr), (exited, running)) =
             (io::pipe()?, io::pipe()?, io::pipe()?);
-        command.stdin(Stdio::null()).stdout(child_stdout).stderr(child_stderr).process_group(0);
-        let log = self.logs.as_ref().and_then(|dir| LogFile::create(dir, &log).ok());
+        command
+            .stdin(Stdio::null())
+            .stdout(child_stdout)
+            .stderr(child_stderr)
+            .process_group(0);
+        let log = self
+            .logs
+            .as_ref()
+            .and_then(|dir| LogFile::create(dir, &log).ok());
         let spool = spooled.then(Spool::new).transpose()?;
-        let mut output =
-            Output { pipes: [Some(stdout), Some(stderr)], exited, tails: Default::default(), spool, log };
-        let trouble = |how: String| Finished { trouble: Some(how), ..Finished::default() };
+        let mut output = Output {
+            pipes: [Some(stdout), Some(stderr)],
+            exited,
+            tails: Default::default(),
+            spool,
+            log,
+        };
+        let trouble = |how: String| Finished {
+            trouble: Some(how),
+            ..Finished::default()
+        };
 
         let start = Instant::now();
         let pid = match command.spawn() {
             Ok(child) => Pid::from_raw(child.id() as i32),
             Err(error) => {
                 return Ok((
-                    trouble(format!("cannot start `{}`: {error}", command.get_program().display())),
+                    trouble(format!(
+                        "cannot start `{}`: {error}",
+                        command.get_program().display()
+                    )),
                     output,
                 ));
             }
@@ -182,16 +220,22 @@ impl Launcher {
                     Ok(trouble("printed results past the limit of 1 GiB".into()))
                 }
                 Ok(Pumped { exited: true, .. }) => Ok(match waiter.join() {
-                    Ok((Ok(WaitStatus::Exited(_, 0)), took)) => Finished { took, ..Finished::default() },
-                    Ok((Ok(WaitStatus::Exited(_, code)), _)) => trouble(format!("exited with code {code}")),
+                    Ok((Ok(WaitStatus::Exited(_, 0)), took)) => Finished {
+                        took,
+                        ..Finished::default()
+                    },
+                    Ok((Ok(WaitStatus::Exited(_, code)), _)) => {
+                        trouble(format!("exited with code {code}"))
+                    }
                     Ok((Ok(WaitStatus::Signaled(_, signal, _)), _)) => {
                         trouble(format!("was killed by signal {} ({signal})", signal as i32))
                     }
                     _ => trouble("ended in an unknown way".into()),
                 }),
-                Ok(_) if start.elapsed() >= timeout => {
-                    Ok(trouble(format!("timed out after {}", humantime::format_duration(timeout))))
-                }
+                Ok(_) if start.elapsed() >= timeout => Ok(trouble(format!(
+                    "timed out after {}",
+                    humantime::format_duration(timeout)
+                ))),
                 Ok(_) => continue,
             };
         };
@@ -234,16 +278,25 @@ impl Output {
     /// Waits for output or the exit, and takes one chunk from each stream that has one.
     fn pump(&mut self, wait_ms: u8) -> io::Result<Pumped> {
         let watched = self.pipes.iter().flatten().chain([&self.exited]);
-        let mut polled: Vec<_> = watched.map(|pipe| PollFd::new(pipe.as_fd(), PollFlags::POLLIN)).collect();
+        let mut polled: Vec<_> = watched
+            .map(|pipe| PollFd::new(pipe.as_fd(), PollFlags::POLLIN))
+            .collect();
         match poll(&mut polled, wait_ms) {
-            Err(nix::Error::EINTR) => return Ok(Pumped { read: true, exited: false }),
+            Err(nix::Error::EINTR) => {
+                return Ok(Pumped {
+                    read: true,
+                    exited: false,
+                });
+            }
             other => other?,
         };
         let ready: Vec<bool> = polled.iter().map(|fd| fd.any().unwrap_or(true)).collect();
         let mut ready = ready.into_iter();
         let (mut buffer, mut read) = ([0; 1 << 16], false);
         for (stream, slot) in self.pipes.iter_mut().enumerate() {
-            let Some(pipe) = slot.as_mut().filter(|_| ready.next() == Some(true)) else { continue };
+            let Some(pipe) = slot.as_mut().filter(|_| ready.next() == Some(true)) else {
+                continue;
+            };
             let length = pipe.read(&mut buffer)?;
             let chunk = &buffer[..length];
             if chunk.is_empty() {
@@ -253,13 +306,18 @@ impl Output {
             self.tails[stream].push(chunk);
             self.log.iter_mut().for_each(|log| log.push(chunk));
             if log::log_enabled!(log::Level::Debug) {
-                String::from_utf8_lossy(chunk).lines().for_each(|line| log::debug!("{line}"));
+                String::from_utf8_lossy(chunk)
+                    .lines()
+                    .for_each(|line| log::debug!("{line}"));
             }
             if let (0, Some(spool)) = (stream, &mut self.spool) {
                 spool.push(chunk)?;
             }
         }
-        Ok(Pumped { read, exited: ready.next() == Some(true) })
+        Ok(Pumped {
+            read,
+            exited: ready.next() == Some(true),
+        })
     }
 
     /// Takes only what is in the pipes already: waiting for their end could be waiting for a stranger.
@@ -270,8 +328,17 @@ impl Output {
                 break;
             }
         }
-        let last_words =
-            self.tails.iter().rev().map(Tail::text).find(|text| !text.is_empty()).unwrap_or_default();
-        Ok(Finished { spool: self.spool, last_words, ..finished })
+        let last_words = self
+            .tails
+            .iter()
+            .rev()
+            .map(Tail::text)
+            .find(|text| !text.is_empty())
+            .unwrap_or_default();
+        Ok(Finished {
+            spool: self.spool,
+            last_words,
+            ..finished
+        })
     }
 }

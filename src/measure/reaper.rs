@@ -58,8 +58,9 @@ impl Reaper {
         let mut family = family();
         let mut found = family.remove(&Pid::this()).unwrap_or_default();
         // A spared process's orphans come to us too. Then only the mark tells ours from them.
-        let is_ours =
-            |pid: &Pid| Process::find(pid.as_raw() as u32).is_some_and(|it| it.is_zombie || is_marked(&it));
+        let is_ours = |pid: &Pid| {
+            Process::find(pid.as_raw() as u32).is_some_and(|it| it.is_zombie || is_marked(&it))
+        };
         found.retain(|pid| *pid != self.watchdog);
         found.retain(|pid| self.spared.is_empty() || (!self.spared.contains(pid) && is_ours(pid)));
         let mut next = 0;
@@ -74,11 +75,19 @@ impl Reaper {
 /// Each process's children; nothing at all if we have none, which spares reading /proc.
 fn family() -> HashMap<Pid, Vec<Pid>> {
     let mut family: HashMap<Pid, Vec<Pid>> = HashMap::new();
-    if waitid(Id::All, WaitPidFlag::WEXITED | WaitPidFlag::WNOHANG | WaitPidFlag::WNOWAIT).is_err() {
+    if waitid(
+        Id::All,
+        WaitPidFlag::WEXITED | WaitPidFlag::WNOHANG | WaitPidFlag::WNOWAIT,
+    )
+    .is_err()
+    {
         return family;
     }
     for Process { pid, parent, .. } in Process::all() {
-        family.entry(Pid::from_raw(parent as i32)).or_default().push(Pid::from_raw(pid as i32));
+        family
+            .entry(Pid::from_raw(parent as i32))
+            .or_default()
+            .push(Pid::from_raw(pid as i32));
     }
     family
 }

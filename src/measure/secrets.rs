@@ -17,19 +17,34 @@ const TOKENS: [&str; 8] = [
 ];
 
 /// What is written to these files sets a step's outputs, or the environment of later steps.
-const CONTROL_FILES: [&str; 5] =
-    ["GITHUB_OUTPUT", "GITHUB_ENV", "GITHUB_PATH", "GITHUB_STATE", "GITHUB_STEP_SUMMARY"];
+const CONTROL_FILES: [&str; 5] = [
+    "GITHUB_OUTPUT",
+    "GITHUB_ENV",
+    "GITHUB_PATH",
+    "GITHUB_STATE",
+    "GITHUB_STEP_SUMMARY",
+];
 
 /// A shorter value is a placeholder, and may be part of innocent variables.
 const SHORTEST_TOKEN: usize = 16;
 
 /// Takes them out of a child's environment, with any other variable that holds one of the tokens.
 pub fn withhold(child: &mut Command) {
-    let tokens: Vec<_> =
-        TOKENS.iter().flat_map(env::var).filter(|token| token.len() >= SHORTEST_TOKEN).collect();
+    let tokens: Vec<_> = TOKENS
+        .iter()
+        .flat_map(env::var)
+        .filter(|token| token.len() >= SHORTEST_TOKEN)
+        .collect();
     for (name, value) in env::vars_os() {
-        let named = TOKENS.iter().chain(&CONTROL_FILES).any(|known| name == *known);
-        if named || tokens.iter().any(|token| value.to_string_lossy().contains(token)) {
+        let named = TOKENS
+            .iter()
+            .chain(&CONTROL_FILES)
+            .any(|known| name == *known);
+        if named
+            || tokens
+                .iter()
+                .any(|token| value.to_string_lossy().contains(token))
+        {
             child.env_remove(name);
         }
     }

@@ -59,25 +59,34 @@ pub struct Station<'a> {
 impl Setup<'_> {
     /// How many cards an entry runs on here, or why it cannot run.
     pub fn cards_for(&self, entry: &Benchmark) -> Result<usize, String> {
-        let visible = self.devices.iter().filter(|device| device.gpu.is_some()).count();
+        let visible = self
+            .devices
+            .iter()
+            .filter(|device| device.gpu.is_some())
+            .count();
         let wanted = match entry.gpus {
-            None if visible == 0 && !entry.optional && matches!(entry.workload, Workload::Command(..)) => {
+            None if visible == 0
+                && !entry.optional
+                && matches!(entry.workload, Workload::Command(..)) =>
+            {
                 return Ok(0);
             }
             Some(Gpus::Exactly(count)) => count,
             Some(Gpus::All) => visible.max(1),
             None => 1,
         };
-        let subtypes = self
-            .devices
-            .iter()
-            .take(wanted)
-            .map(|device| device.subtype.as_ref().map_or("an unknown one", |(key, _)| key.as_str()));
+        let subtypes = self.devices.iter().take(wanted).map(|device| {
+            device
+                .subtype
+                .as_ref()
+                .map_or("an unknown one", |(key, _)| key.as_str())
+        });
         match Vec::from_iter(BTreeSet::from_iter(subtypes)) {
             _ if visible == 0 => Err("needs a GPU, and there is no NVIDIA driver here".into()),
-            _ if visible < wanted => {
-                Err(format!("needs {}, and only {visible} can be seen", count(wanted, "GPU")))
-            }
+            _ if visible < wanted => Err(format!(
+                "needs {}, and only {visible} can be seen",
+                count(wanted, "GPU")
+            )),
             mixed if mixed.len() > 1 => Err(format!(
                 "would run on cards of mixed subtypes ({}); leave one kind in CUDA_VISIBLE_DEVICES",
                 mixed.join(", ")
@@ -90,8 +99,11 @@ impl Setup<'_> {
 impl<'a> Station<'a> {
     /// With no card claimed yet.
     pub fn new(setup: Setup<'a>) -> Result<Self, Failure> {
-        let uuids =
-            setup.devices.iter().filter_map(|device| Some(device.gpu.as_ref()?.uuid().into())).collect();
+        let uuids = setup
+            .devices
+            .iter()
+            .filter_map(|device| Some(device.gpu.as_ref()?.uuid().into()))
+            .collect();
         Ok(Self {
             cards: None,
             launcher: Launcher::new(setup.terms.cancel, setup.logs)?,
@@ -103,9 +115,16 @@ impl<'a> Station<'a> {
 
     /// Takes the first so many cards.
     pub fn claim(&mut self, cards: usize) -> Result<(), Failure> {
-        let gpus: Vec<_> =
-            self.setup.devices.iter().take(cards).filter_map(|device| device.gpu.clone()).collect();
-        self.cards = (!gpus.is_empty()).then(|| Cards::take(&gpus, self.setup.terms)).transpose()?;
+        let gpus: Vec<_> = self
+            .setup
+            .devices
+            .iter()
+            .take(cards)
+            .filter_map(|device| device.gpu.clone())
+            .collect();
+        self.cards = (!gpus.is_empty())
+            .then(|| Cards::take(&gpus, self.setup.terms))
+            .transpose()?;
         // The job that we waited for may have been killed.
         super::orphans::stop_abandoned();
         Ok(())
@@ -113,34 +132,61 @@ impl<'a> Station<'a> {
 
     /// For something of this name.
     pub fn place<'p>(&'p self, side: Side, name: &str, dir: &'p Path, cards: usize) -> Place<'p> {
-        let log = if side == Side::Base { format!("{name}.base") } else { name.into() };
-        Place { launcher: &self.launcher, dir, gpus: &self.uuids[..cards], cache: self.setup.cache, log }
+        let log = if side == Side::Base {
+            format!("{name}.base")
+        } else {
+            name.into()
+        };
+        Place {
+            launcher: &self.launcher,
+            dir,
+            gpus: &self.uuids[..cards],
+            cache: self.setup.cache,
+            log,
+        }
     }
 
     /// Repeats a run that the card spoiled. The figures play no part in that, so it biases nothing.
     pub fn valid_run(&mut self, turn: &Turn) -> Result<Vec<Measured>, Failure> {
-        let Some(mut cards) = self.cards.take() else { return self.once(turn) };
+        let Some(mut cards) = self.cards.take() else {
+            return self.once(turn);
+        };
         let result = self.watched(&mut cards, turn);
         self.cards = Some(cards);
         result
     }
 
     fn watched(&mut self, cards: &mut Cards, turn: &Turn) -> Result<Vec<Measured>, Failure> {
-        let (first, mut attempts, mut always_capped) =
-            (turn.entries[0], 0, turn.side == Side::Head && turn.is_paired);
+        let (first, mut attempts, mut always_capped) = (
+            turn.entries[0],
+            0,
+            turn.side == Side::Head && turn.is_paired,
+        );
         loop {
             let (result, spoiled) =
-                cards.watch(turn.cards, first.shared_gpu, &self.launcher.alarm, || self.once(turn))?;
+                cards.watch(turn.cards, first.shared_gpu, &self.launcher.alarm, || {
+                    self.once(turn)
+                })?;
             let measured = result?;
-            let Some(Spoiled { error, by_power_cap }) = spoiled else { return Ok(measured) };
+            let Some(Spoiled {
+                error,
+                by_power_cap,
+            }) = spoiled
+            else {
+                return Ok(measured);
+            };
             attempts += 1;
             always_capped &= by_power_cap;
             // Drawing more power is the change's own doing, unless the base commit turns out to hit the cap too.
             if always_capped
                 && (attempts == ATTEMPTS
-                    || turn.entries.iter().any(|entry| self.capped.contains(&entry.name)))
+                    || turn
+                        .entries
+                        .iter()
+                        .any(|entry| self.capped.contains(&entry.name)))
             {
-                self.capped.extend(turn.entries.iter().map(|entry| entry.name.clone()));
+                self.capped
+                    .extend(turn.entries.iter().map(|entry| entry.name.clone()));
                 return Ok(measured);
             } else if attempts == ATTEMPTS {
                 return Err(error.into());
@@ -149,7 +195,16 @@ impl<'a> Station<'a> {
         }
     }
 
-    fn once(&self, Turn { side, dir, entries, cards, .. }: &Turn) -> Result<Vec<Measured>, Failure> {
+    fn once(
+        &self,
+        Turn {
+            side,
+            dir,
+            entries,
+            cards,
+            ..
+        }: &Turn,
+    ) -> Result<Vec<Measured>, Failure> {
         if let [entry] = entries[..]
             && let Workload::Command(command, output) = &entry.workload
         {

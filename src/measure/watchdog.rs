@@ -26,8 +26,14 @@ impl Watchdog {
     pub fn start() -> io::Result<Self> {
         let mut command = this_program(SUBCOMMAND);
         // GitHub's runner kills whatever has its id at a job's end, and waits for whatever holds a step's output.
-        command.arg(Owner::this().to_string()).env_remove("RUNNER_TRACKING_ID").env_remove(orphans::MARK);
-        command.stdin(Stdio::piped()).stdout(Stdio::null()).stderr(Stdio::null());
+        command
+            .arg(Owner::this().to_string())
+            .env_remove("RUNNER_TRACKING_ID")
+            .env_remove(orphans::MARK);
+        command
+            .stdin(Stdio::piped())
+            .stdout(Stdio::null())
+            .stderr(Stdio::null());
         let detach = || {
             for polite in [Signal::SIGINT, Signal::SIGTERM, Signal::SIGHUP] {
                 // SAFETY: ignoring a signal runs no code.
@@ -55,7 +61,10 @@ impl Watchdog {
 
     /// Were it dead, the journal would still stand.
     fn say(&self, line: &str) {
-        self.0.stdin.as_ref().map(|mut pipe| pipe.write_all(format!("{line}\n").as_bytes()));
+        self.0
+            .stdin
+            .as_ref()
+            .map(|mut pipe| pipe.write_all(format!("{line}\n").as_bytes()));
     }
 }
 
@@ -70,7 +79,9 @@ impl Drop for Watchdog {
 
 /// The watchdog's own life. `owner` names the perf-gate that started it.
 pub fn serve(owner: &str) {
-    let Some(owner) = Owner::parse(owner) else { return };
+    let Some(owner) = Owner::parse(owner) else {
+        return;
+    };
     let mut groups = Vec::new();
     for line in io::stdin().lock().lines().map_while(Result::ok) {
         match &*line {

@@ -113,15 +113,29 @@ impl Baselines {
 
     /// The exact subtype's entry, else the null set's. Another subtype's never applies.
     pub fn lookup(&self, subtype: Option<&Subtype>, id: &MetricId) -> Option<Match<'_>> {
-        let within = |key| self.set(key).and_then(|set| Some(Match { set, entry: set.entries.get(id)? }));
+        let within = |key| {
+            self.set(key).and_then(|set| {
+                Some(Match {
+                    set,
+                    entry: set.entries.get(id)?,
+                })
+            })
+        };
         within(subtype).or_else(|| within(None))
     }
 
     /// Every metric that has a baseline for this subtype, once.
     pub fn ids(&self, subtype: Option<&Subtype>) -> impl Iterator<Item = &MetricId> {
         let exact = subtype.and_then(|_| self.set(subtype));
-        let null = self.set(None).into_iter().flat_map(|set| set.entries.keys());
-        let unshadowed = null.filter(move |id| !exact.is_some_and(|set| set.entries.contains_key(id)));
-        exact.into_iter().flat_map(|set| set.entries.keys()).chain(unshadowed)
+        let null = self
+            .set(None)
+            .into_iter()
+            .flat_map(|set| set.entries.keys());
+        let unshadowed =
+            null.filter(move |id| !exact.is_some_and(|set| set.entries.contains_key(id)));
+        exact
+            .into_iter()
+            .flat_map(|set| set.entries.keys())
+            .chain(unshadowed)
     }
 }

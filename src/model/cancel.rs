@@ -10,7 +10,9 @@ pub struct Cancel(pub Arc<AtomicUsize>);
 impl Cancel {
     /// The signal that asked perf-gate to stop, if one has.
     pub fn signal(&self) -> Option<u8> {
-        u8::try_from(self.0.load(Ordering::SeqCst)).ok().filter(|&signal| signal != 0)
+        u8::try_from(self.0.load(Ordering::SeqCst))
+            .ok()
+            .filter(|&signal| signal != 0)
     }
 
     /// Asks to stop, for a cause other than a signal.

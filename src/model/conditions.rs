@@ -85,11 +85,14 @@ impl FromStr for Clocks {
             "unknown" => Ok(Self::Unknown),
             "unlocked" => Ok(Self::Unlocked),
             "locked" => Ok(Self::Locked(None)),
-            other => match other.strip_suffix("mhz").map(|number| number.trim().parse()) {
+            other => match other
+                .strip_suffix("mhz")
+                .map(|number| number.trim().parse())
+            {
                 Some(Ok(mhz)) => Ok(Self::Locked(Some(mhz))),
-                _ => {
-                    Err(Invalid(format!("`{text}` is not `unlocked`, `unknown` or a clock like `1590 MHz`")))
-                }
+                _ => Err(Invalid(format!(
+                    "`{text}` is not `unlocked`, `unknown` or a clock like `1590 MHz`"
+                ))),
             },
         }
     }
@@ -106,7 +109,10 @@ impl CardId {
     /// Shortens a UUID or a host name, which would make each line of a baseline unreadable.
     pub fn of(identity: &str) -> Self {
         let hash = stable_hash(identity);
-        Self(format!("card-{:06x}", (hash ^ (hash >> 24) ^ (hash >> 48)) & 0xFF_FFFF))
+        Self(format!(
+            "card-{:06x}",
+            (hash ^ (hash >> 24) ^ (hash >> 48)) & 0xFF_FFFF
+        ))
     }
 
     /// Stands for the card behind a figure that names none.
@@ -165,15 +171,23 @@ impl Card {
             [
                 ("driver", card.driver.clone()),
                 ("host CPU", card.host_cpu.clone()),
-                ("power limit", card.power_limit_w.map(|watts| format!("{watts} W"))),
+                (
+                    "power limit",
+                    card.power_limit_w.map(|watts| format!("{watts} W")),
+                ),
                 ("memory", card.memory_mib.map(|mib| format!("{mib} MiB"))),
-                ("memory clock", card.memory_mhz.map(|mhz| format!("{mhz} MHz"))),
+                (
+                    "memory clock",
+                    card.memory_mhz.map(|mhz| format!("{mhz} MHz")),
+                ),
             ]
         };
         let pairs = facts(self).into_iter().zip(facts(here));
         pairs
             .filter_map(|((what, then), (_, now))| match (then, now) {
-                (Some(then), Some(now)) if then != now => Some(format!("{what} {then} (here {now})")),
+                (Some(then), Some(now)) if then != now => {
+                    Some(format!("{what} {then} (here {now})"))
+                }
                 _ => None,
             })
             .collect()
@@ -217,7 +231,11 @@ mod tests {
             ("unknown", "unlocked", true),
         ] {
             let (a, b): (Clocks, Clocks) = (a.parse().unwrap(), b.parse().unwrap());
-            assert_eq!((a.comparable(b), b.comparable(a)), (expected, expected), "{a} and {b}");
+            assert_eq!(
+                (a.comparable(b), b.comparable(a)),
+                (expected, expected),
+                "{a} and {b}"
+            );
         }
     }
 

@@ -32,9 +32,11 @@ impl History {
             self.runs.extend(is_kept.then_some(run));
         }
         self.tracks.retain_mut(|track| {
-            track
-                .records
-                .retain_mut(|record| places[record.run as usize].map(|run| record.run = run).is_some());
+            track.records.retain_mut(|record| {
+                places[record.run as usize]
+                    .map(|run| record.run = run)
+                    .is_some()
+            });
             !track.records.is_empty()
         });
         places.len() - self.runs.len()

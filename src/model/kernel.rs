@@ -32,11 +32,18 @@ impl Kernel {
     pub fn on(&self, cards: usize) -> Result<Self, String> {
         let launches = match self.parts.get(&cards) {
             None if !self.parts.is_empty() => {
-                return Err(format!("an axis is split between at most {} cards", self.parts.len()));
+                return Err(format!(
+                    "an axis is split between at most {} cards",
+                    self.parts.len()
+                ));
             }
             part => part.cloned().unwrap_or_else(|| Ok(self.launches.clone()))?,
         };
-        Ok(Self { launches, parts: BTreeMap::new(), ..self.clone() })
+        Ok(Self {
+            launches,
+            parts: BTreeMap::new(),
+            ..self.clone()
+        })
     }
 }
 
@@ -95,7 +102,11 @@ pub struct Launch {
 impl Launch {
     /// Its benchmark id below a config name.
     pub fn id_under(&self, name: &str) -> String {
-        if self.label.is_empty() { name.into() } else { format!("{name}/{}", self.label) }
+        if self.label.is_empty() {
+            name.into()
+        } else {
+            format!("{name}/{}", self.label)
+        }
     }
 }
 

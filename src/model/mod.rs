@@ -85,7 +85,8 @@ macro_rules! serde_as_choice {
     ($type:ty, $what:literal) => {
         impl std::fmt::Display for $type {
             fn fmt(&self, f: &mut std::fmt::Formatter) -> std::fmt::Result {
-                clap::ValueEnum::to_possible_value(self).map_or(Ok(()), |value| f.write_str(value.get_name()))
+                clap::ValueEnum::to_possible_value(self)
+                    .map_or(Ok(()), |value| f.write_str(value.get_name()))
             }
         }
 
@@ -94,8 +95,10 @@ macro_rules! serde_as_choice {
 
             fn from_str(text: &str) -> Result<Self, Self::Err> {
                 clap::ValueEnum::from_str(text.trim(), true).map_err(|_| {
-                    let known: Vec<_> =
-                        <Self as clap::ValueEnum>::value_variants().iter().map(Self::to_string).collect();
+                    let known: Vec<_> = <Self as clap::ValueEnum>::value_variants()
+                        .iter()
+                        .map(Self::to_string)
+                        .collect();
                     $crate::model::Invalid($crate::model::text::unknown(
                         $what,
                         text,

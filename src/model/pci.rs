@@ -19,7 +19,8 @@ pub struct PciId {
 impl fmt::Display for PciId {
     fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
         write!(f, "0x{:04X}", self.device)?;
-        self.subsystem.map_or(Ok(()), |word| write!(f, "/0x{word:08X}"))
+        self.subsystem
+            .map_or(Ok(()), |word| write!(f, "/0x{word:08X}"))
     }
 }
 
@@ -56,23 +57,47 @@ impl PciTable {
     /// Reads lines of `DEVICE SUBSYSTEM KEY`, with `*` for any subsystem.
     pub fn parse(text: &str) -> Option<Self> {
         let row = |line: &str| {
-            let [device, subsystem, key] = *line.split_whitespace().collect::<Vec<_>>() else { return None };
-            let subsystem =
-                if subsystem == "*" { None } else { Some(u32::from_str_radix(subsystem, 16).ok()?) };
+            let [device, subsystem, key] = *line.split_whitespace().collect::<Vec<_>>() else {
+                return None;
+            };
+            let subsystem = if subsystem == "*" {
+                None
+            } else {
+                Some(u32::from_str_radix(subsystem, 16).ok()?)
+            };
             let name = key.strip_suffix(&format!("_{device}")).unwrap_or(key);
-            let id = PciId { device: u16::from_str_radix(device, 16).ok()?, subsystem };
-            Some(Row { id, name: name.parse().ok()?, key: key.parse().ok()? })
+            let id = PciId {
+                device: u16::from_str_radix(device, 16).ok()?,
+                subsystem,
+            };
+            Some(Row {
+                id,
+                name: name.parse().ok()?,
+                key: key.parse().ok()?,
+            })
         };
-        text.lines().filter(|line| !line.starts_with('#')).map(row).collect::<Option<_>>().map(Self)
+        text.lines()
+            .filter(|line| !line.starts_with('#'))
+            .map(row)
+            .collect::<Option<_>>()
+            .map(Self)
     }
 
     /// The subtype of a card, or `None` where neither its IDs nor its name identify the hardware.
     pub fn identify(&self, id: Option<PciId>, name: Option<&str>) -> Option<(Subtype, Route)> {
         let listed = |id: PciId| self.0.iter().find(|row| row.id == id);
-        if let Some(row) = id.and_then(|id| listed(id).or_else(|| listed(PciId { subsystem: None, ..id }))) {
+        if let Some(row) = id.and_then(|id| {
+            listed(id).or_else(|| {
+                listed(PciId {
+                    subsystem: None,
+                    ..id
+                })
+            })
+        }) {
             return Some((row.key.clone(), Route::PciId));
         }
-        let name = Subtype::from_name(name.unwrap_or("")).or_else(|| Subtype::from_name("Unknown"))?;
+        let name =
+            Subtype::from_name(name.unwrap_or("")).or_else(|| Subtype::from_name("Unknown"))?;
         let namesakes: Vec<_> = self.0.iter().filter(|row| row.name == name).collect();
         let key = match (id, namesakes.as_slice()) {
             (_, []) if !is_generic(&name) => name,
@@ -91,7 +116,14 @@ impl PciTable {
     pub fn identify_vgpu(&self, name: Option<&str>) -> Option<(Subtype, Route)> {
         let name = Subtype::from_name(name?).filter(|name| !is_generic(name))?;
         let taken = self.0.iter().any(|row| row.name == name);
-        Some((if taken { name.with_suffix("vGPU") } else { name }, Route::ProductName))
+        Some((
+            if taken {
+                name.with_suffix("vGPU")
+            } else {
+                name
+            },
+            Route::ProductName,
+        ))
     }
 }
 
@@ -107,8 +139,13 @@ mod tests {
     use crate::model::text::stable_hash;
 
     fn identify(id: Option<(u16, u32)>, name: &str) -> Option<(String, Route)> {
-        let id = id.map(|(device, word)| PciId { device, subsystem: Some(word) });
-        PciTable::builtin().identify(id, Some(name)).map(|(key, route)| (key.to_string(), route))
+        let id = id.map(|(device, word)| PciId {
+            device,
+            subsystem: Some(word),
+        });
+        PciTable::builtin()
+            .identify(id, Some(name))
+            .map(|(key, route)| (key.to_string(), route))
     }
 
     #[test]
@@ -131,7 +168,10 @@ mod tests {
             (0x26B9, 0x1851_10DE, "L40S"),
             (0x220A, 0, "GeForce_RTX_3080_220A"),
         ] {
-            assert_eq!(identify(Some((device, subsystem)), "Other"), Some((key.into(), Route::PciId)));
+            assert_eq!(
+                identify(Some((device, subsystem)), "Other"),
+                Some((key.into(), Route::PciId))
+            );
         }
     }
 
@@ -139,9 +179,17 @@ mod tests {
     fn the_name_serves_where_the_id_does_not() {
         for (id, name, key) in [
             (Some((0x3FFF, 0)), "NVIDIA X900-SXM7", "X900_SXM7"),
-            (Some((0x2342, 0x9999_10DE)), "NVIDIA GH200 480GB", "GH200_480GB"),
+            (
+                Some((0x2342, 0x9999_10DE)),
+                "NVIDIA GH200 480GB",
+                "GH200_480GB",
+            ),
             (Some((0x3FFF, 0)), "NVIDIA H100 PCIe", "H100_PCIe_3FFF"),
-            (Some((0x3FFF, 0)), "NVIDIA Graphics Device", "Graphics_Device_3FFF"),
+            (
+                Some((0x3FFF, 0)),
+                "NVIDIA Graphics Device",
+                "Graphics_Device_3FFF",
+            ),
             (Some((0x3FFF, 0)), "", "Unknown_3FFF"),
             (None, "NVIDIA H100 PCIe", "H100_PCIe"),
             (None, "Tesla V100-PCIE-16GB", "Tesla_V100_PCIe_16GB"),
@@ -161,7 +209,9 @@ mod tests {
     /// Users' baseline files are named by these keys. New rows go below them.
     #[test]
     fn released_rows_never_change() {
-        let rows = include_str!("pci_table.txt").lines().filter(|line| !line.starts_with('#'));
+        let rows = include_str!("pci_table.txt")
+            .lines()
+            .filter(|line| !line.starts_with('#'));
         let released: Vec<_> = rows.take(734).collect();
         assert_eq!(stable_hash(released.join("\n")), 0x9cd5_a911_ca03_4147);
     }

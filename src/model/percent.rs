@@ -32,11 +32,17 @@ impl FromStr for Percent {
 
     /// The sign is required: a bare `0.5` could mean half a percent or a half.
     fn from_str(text: &str) -> Result<Self, Invalid> {
-        match text.trim().strip_suffix('%').map(|number| number.trim_end().parse::<f64>()) {
+        match text
+            .trim()
+            .strip_suffix('%')
+            .map(|number| number.trim_end().parse::<f64>())
+        {
             Some(Ok(percent)) if percent.is_finite() && percent >= 0.0 => {
                 Ok(Self(percent / 100.0).rounded(12))
             }
-            _ => Err(Invalid(format!("`{text}` is not a percentage of zero or more; write it like `2.5%`"))),
+            _ => Err(Invalid(format!(
+                "`{text}` is not a percentage of zero or more; write it like `2.5%`"
+            ))),
         }
     }
 }

@@ -6,7 +6,9 @@ use std::time::Duration;
 use regex::Regex;
 
 use super::text::unknown;
-use super::{Better, ClockMode, Invalid, Kernel, MetricId, Percent, Reader, SmClock, Stage, Subtype, Unit};
+use super::{
+    Better, ClockMode, Invalid, Kernel, MetricId, Percent, Reader, SmClock, Stage, Subtype, Unit,
+};
 
 /// A whole config.
 #[derive(Debug, Clone)]
@@ -45,7 +47,9 @@ impl Plan {
 
     /// The config entry of this name.
     pub fn benchmark(&self, name: &str) -> Option<&Benchmark> {
-        self.benchmarks.iter().find(|benchmark| benchmark.name == name)
+        self.benchmarks
+            .iter()
+            .find(|benchmark| benchmark.name == name)
     }
 
     /// The stage of this name.
@@ -105,7 +109,10 @@ pub struct Budget {
 
 impl Default for Budget {
     fn default() -> Self {
-        Self { max_runs: 24, max_time: Duration::from_secs(30 * 60) }
+        Self {
+            max_runs: 24,
+            max_time: Duration::from_secs(30 * 60),
+        }
     }
 }
 
@@ -155,17 +162,27 @@ impl Gpus {
 impl Benchmark {
     /// The start of its ids when it runs on so many cards.
     pub fn prefix(&self, cards: usize) -> String {
-        if self.gpus.is_some() { format!("{}{}{cards}", self.name, Gpus::IN_ID) } else { self.name.clone() }
+        if self.gpus.is_some() {
+            format!("{}{}{cards}", self.name, Gpus::IN_ID)
+        } else {
+            self.name.clone()
+        }
     }
 
     /// The benchmark ids that it will report, where the config alone tells.
     pub fn known_ids(&self) -> Option<Vec<String>> {
         match &self.workload {
             _ if self.gpus.is_some() => None,
-            Workload::Kernel(kernel) => {
-                Some(kernel.launches.iter().map(|launch| launch.id_under(&self.name)).collect())
+            Workload::Kernel(kernel) => Some(
+                kernel
+                    .launches
+                    .iter()
+                    .map(|launch| launch.id_under(&self.name))
+                    .collect(),
+            ),
+            Workload::Command(_, Output::Wall | Output::Patterns(_)) => {
+                Some(vec![self.name.clone()])
             }
-            Workload::Command(_, Output::Wall | Output::Patterns(_)) => Some(vec![self.name.clone()]),
             Workload::Command(_, Output::Results(_)) => None,
         }
     }

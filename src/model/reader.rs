@@ -141,25 +141,37 @@ pub struct Reader {
 }
 
 fn renaming(text: &str) -> Result<(String, String), &'static str> {
-    let names = text.rsplit_once('=').filter(|(old, new)| !old.is_empty() && !new.is_empty());
-    names.map(|(old, new)| (old.into(), new.into())).ok_or("write it as OLD=NEW")
+    let names = text
+        .rsplit_once('=')
+        .filter(|(old, new)| !old.is_empty() && !new.is_empty());
+    names
+        .map(|(old, new)| (old.into(), new.into()))
+        .ok_or("write it as OLD=NEW")
 }
 
 impl Reader {
     /// The name that a metric or benchmark goes by.
     pub fn renamed<'a>(&'a self, name: &'a str) -> &'a str {
-        self.rename.iter().find(|(old, _)| old == name).map_or(name, |(_, new)| new)
+        self.rename
+            .iter()
+            .find(|(old, _)| old == name)
+            .map_or(name, |(_, new)| new)
     }
 
     /// What the config says of a metric, by either of its names.
     pub fn declaration(&self, name: &str) -> Option<&Declared> {
-        self.declared.iter().find(|it| it.name.eq_ignore_ascii_case(name) || it.name == self.renamed(name))
+        self.declared
+            .iter()
+            .find(|it| it.name.eq_ignore_ascii_case(name) || it.name == self.renamed(name))
     }
 
     /// Whether a metric gates. Between `include` and `exclude`, the longer glob wins.
     pub fn gates(&self, name: &str, by_default: bool) -> bool {
         let weight = |globs: &[Wildcard]| {
-            globs.iter().flat_map(|glob| glob.weight(name).or(glob.weight(self.renamed(name)))).max()
+            globs
+                .iter()
+                .flat_map(|glob| glob.weight(name).or(glob.weight(self.renamed(name))))
+                .max()
         };
         match (weight(&self.include), weight(&self.exclude)) {
             _ if self.declaration(name).is_some() => true,

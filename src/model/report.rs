@@ -33,7 +33,10 @@ pub enum Verdict {
 impl Verdict {
     /// Whether a valid comparison stands behind it.
     pub fn is_settled(self) -> bool {
-        matches!(self, Self::Regressed | Self::Inherited | Self::Improved | Self::Pass)
+        matches!(
+            self,
+            Self::Regressed | Self::Inherited | Self::Improved | Self::Pass
+        )
     }
 }
 
@@ -168,8 +171,11 @@ impl Finding {
     /// Its runs, if it has a figure in base units.
     pub fn series(&self) -> Option<Series> {
         let unit = self.unit.clone().filter(|unit| *unit == unit.base())?;
-        let figures =
-            if self.figures.is_empty() { vec![Figure::single(self.value?)] } else { self.figures.clone() };
+        let figures = if self.figures.is_empty() {
+            vec![Figure::single(self.value?)]
+        } else {
+            self.figures.clone()
+        };
         Some(Series {
             unit,
             better: self.better?,
@@ -187,12 +193,16 @@ impl Finding {
     /// Orders accepted changes first, and then the worst.
     pub fn cmp_urgency(&self, other: &Self) -> std::cmp::Ordering {
         let rank = |finding: &Self| (!finding.is_accepted(), finding.verdict);
-        rank(self).cmp(&rank(other)).then(other.worsening().total_cmp(&self.worsening()))
+        rank(self)
+            .cmp(&rank(other))
+            .then(other.worsening().total_cmp(&self.worsening()))
     }
 
     /// The change, signed so that worse is positive.
     pub fn worsening(&self) -> f64 {
-        self.change.zip(self.better).map_or(0.0, |(change, better)| change * better.sign())
+        self.change
+            .zip(self.better)
+            .map_or(0.0, |(change, better)| change * better.sign())
     }
 }
 
@@ -267,11 +277,16 @@ impl Report {
 
     /// Whether a valid comparison stands behind any of its results.
     pub fn is_settled(&self) -> bool {
-        self.results.iter().any(|finding| finding.verdict.is_settled())
+        self.results
+            .iter()
+            .any(|finding| finding.verdict.is_settled())
     }
 
     /// How many results have a verdict.
     pub fn count(&self, verdict: Verdict) -> usize {
-        self.results.iter().filter(|finding| finding.verdict == verdict).count()
+        self.results
+            .iter()
+            .filter(|finding| finding.verdict == verdict)
+            .count()
     }
 }

@@ -23,7 +23,10 @@ impl MetricId {
 
     /// Names a metric.
     pub fn new(benchmark: impl Into<String>, metric: impl Into<String>) -> Self {
-        Self { benchmark: benchmark.into(), metric: metric.into() }
+        Self {
+            benchmark: benchmark.into(),
+            metric: metric.into(),
+        }
     }
 
     /// Stands for every metric of a benchmark, and of those named below it.
@@ -38,7 +41,9 @@ impl MetricId {
 
     /// The benchmark's name and each of its prefixes that ends before a `/`, longest first.
     pub fn owners(&self) -> impl Iterator<Item = &str> {
-        std::iter::successors(Some(self.benchmark.as_str()), |name| Some(name.rsplit_once('/')?.0))
+        std::iter::successors(Some(self.benchmark.as_str()), |name| {
+            Some(name.rsplit_once('/')?.0)
+        })
     }
 }
 
@@ -79,7 +84,14 @@ impl Figure {
 
     /// A run that gave one value.
     pub fn single(value: f64) -> Self {
-        Self { median: value, mean: value, sd: None, error: None, samples: 1, percentiles: None }
+        Self {
+            median: value,
+            mean: value,
+            sd: None,
+            error: None,
+            samples: 1,
+            percentiles: None,
+        }
     }
 }
 
@@ -127,7 +139,13 @@ pub struct Series {
 impl Series {
     /// Figures in the base unit of `unit`.
     pub fn new(unit: &Unit, better: Better, figures: Vec<Figure>) -> Self {
-        Self { unit: unit.base(), better, method: None, details: Details::default(), figures }
+        Self {
+            unit: unit.base(),
+            better,
+            method: None,
+            details: Details::default(),
+            figures,
+        }
     }
 
     /// Each run's median.
@@ -155,10 +173,13 @@ impl Reading {
         match (&mut *self, later) {
             (Self::Failed(_), _) | (Self::Skipped(_), Self::Skipped(_)) => {}
             (_, failed @ Self::Failed(_)) => *self = failed,
-            (Self::Measured(series), Self::Measured(more)) | (Self::Shown(series), Self::Shown(more)) => {
+            (Self::Measured(series), Self::Measured(more))
+            | (Self::Shown(series), Self::Shown(more)) => {
                 if !series.unit.same_kind(&more.unit) {
-                    *self =
-                        Self::Failed(format!("one run is in {} and another in {}", series.unit, more.unit));
+                    *self = Self::Failed(format!(
+                        "one run is in {} and another in {}",
+                        series.unit, more.unit
+                    ));
                 } else if series.better != more.better || series.method != more.method {
                     *self = Self::Failed("its runs differ in direction or in timing method".into());
                 } else {
@@ -182,7 +203,8 @@ impl Readings {
 
     /// Adds a metric of one process run. One that comes twice fails: neither figure can be preferred.
     pub fn insert(&mut self, id: MetricId, reading: Reading) {
-        let twice = || Reading::Failed("it appears twice in one run; give each result its own name".into());
+        let twice =
+            || Reading::Failed("it appears twice in one run; give each result its own name".into());
         self.0
             .entry(id)
             .and_modify(|known| {
@@ -203,7 +225,10 @@ impl Readings {
 
     /// Adds the readings of other process runs.
     pub fn absorb(&mut self, later: Self) {
-        later.0.into_iter().for_each(|(id, reading)| self.repeat(id, reading));
+        later
+            .0
+            .into_iter()
+            .for_each(|(id, reading)| self.repeat(id, reading));
     }
 
     /// Treats what is only shown as measured, for a reader who judges nothing.
@@ -234,8 +259,9 @@ impl Readings {
 
     /// Drops the figures of each benchmark that failed as a whole.
     pub fn drop_tainted(&mut self) {
-        let failed =
-            self.iter().filter(|(id, reading)| id.is_whole() && matches!(reading, Reading::Failed(_)));
+        let failed = self
+            .iter()
+            .filter(|(id, reading)| id.is_whole() && matches!(reading, Reading::Failed(_)));
         let failed: BTreeSet<String> = failed.map(|(id, _)| id.benchmark.clone()).collect();
         if !failed.is_empty() {
             self.retain(|id| id.is_whole() || !id.owners().any(|owner| failed.contains(owner)));
@@ -249,7 +275,10 @@ impl Readings {
 
     /// The reading that speaks for a metric: its own, or that of a whole benchmark above it.
     pub fn covering(&self, id: &MetricId) -> Option<(&MetricId, &Reading)> {
-        let whole = || id.owners().find_map(|owner| self.0.get_key_value(&MetricId::whole(owner)));
+        let whole = || {
+            id.owners()
+                .find_map(|owner| self.0.get_key_value(&MetricId::whole(owner)))
+        };
         self.0.get_key_value(id).or_else(whole)
     }
 
@@ -273,8 +302,17 @@ impl Readings {
 
     /// Gives a name to the results that have none.
     pub fn named(self, name: &str) -> Self {
-        let rename = |id: MetricId| if id.benchmark.is_empty() { MetricId::new(name, id.metric) } else { id };
-        self.0.into_iter().map(|(id, reading)| (rename(id), reading)).collect()
+        let rename = |id: MetricId| {
+            if id.benchmark.is_empty() {
+                MetricId::new(name, id.metric)
+            } else {
+                id
+            }
+        };
+        self.0
+            .into_iter()
+            .map(|(id, reading)| (rename(id), reading))
+            .collect()
     }
 
     /// Puts a config name before each id.
@@ -283,14 +321,19 @@ impl Readings {
             "" => MetricId::new(name, id.metric),
             inner => MetricId::new(format!("{name}/{inner}"), id.metric),
         };
-        self.0.into_iter().map(|(id, reading)| (rename(id), reading)).collect()
+        self.0
+            .into_iter()
+            .map(|(id, reading)| (rename(id), reading))
+            .collect()
     }
 }
 
 impl FromIterator<(MetricId, Reading)> for Readings {
     fn from_iter<I: IntoIterator<Item = (MetricId, Reading)>>(items: I) -> Self {
         let mut readings = Self::default();
-        items.into_iter().for_each(|(id, reading)| readings.insert(id, reading));
+        items
+            .into_iter()
+            .for_each(|(id, reading)| readings.insert(id, reading));
         readings.drop_tainted();
         readings
     }
@@ -361,8 +404,14 @@ mod tests {
     use super::*;
 
     fn run(unit: &str, value: f64) -> Readings {
-        let series = Series::new(&unit.parse().unwrap(), Better::Lower, vec![Figure::single(value)]);
-        [(MetricId::new("a/b", "time"), Reading::Measured(series))].into_iter().collect()
+        let series = Series::new(
+            &unit.parse().unwrap(),
+            Better::Lower,
+            vec![Figure::single(value)],
+        );
+        [(MetricId::new("a/b", "time"), Reading::Measured(series))]
+            .into_iter()
+            .collect()
     }
 
     #[test]
@@ -380,7 +429,9 @@ mod tests {
         let readings = Readings::whole("a", Reading::Skipped("no GPU".into()));
         for (benchmark, covered) in [("a", true), ("a/b/c", true), ("ab", false), ("b/a", false)] {
             assert_eq!(
-                readings.covering(&MetricId::new(benchmark, "time")).is_some(),
+                readings
+                    .covering(&MetricId::new(benchmark, "time"))
+                    .is_some(),
                 covered,
                 "{benchmark}"
             );

@@ -29,13 +29,21 @@ impl Selection {
         for filter in &filters {
             globs.add(Glob::new(filter).map_err(invalid)?);
         }
-        Ok(Self { filters, globs: globs.build().map_err(invalid)?, ..Self::default() }.tagged(tags))
+        Ok(Self {
+            filters,
+            globs: globs.build().map_err(invalid)?,
+            ..Self::default()
+        }
+        .tagged(tags))
     }
 
     /// One metric of one benchmark.
     pub fn only(id: &MetricId) -> Result<Self, Invalid> {
         let literal = globset::escape(&id.benchmark).replace('\\', r"\\");
-        Ok(Self { metric: Some(id.metric.clone()), ..Self::new(vec![literal], Vec::new())? })
+        Ok(Self {
+            metric: Some(id.metric.clone()),
+            ..Self::new(vec![literal], Vec::new())?
+        })
     }
 
     fn tagged(mut self, tags: Vec<String>) -> Self {
@@ -50,9 +58,15 @@ impl Selection {
 
     /// The part of this that falls to a shard when the entries are dealt out in turn.
     pub fn dealt_to(self, shard: Shard, plan: &Plan) -> Self {
-        let hand =
-            self.entries(plan).into_iter().skip(shard.index as usize - 1).step_by(shard.count as usize);
-        Self { dealt: Some((shard, hand.map(|entry| entry.name.clone()).collect())), ..self }
+        let hand = self
+            .entries(plan)
+            .into_iter()
+            .skip(shard.index as usize - 1)
+            .step_by(shard.count as usize);
+        Self {
+            dealt: Some((shard, hand.map(|entry| entry.name.clone()).collect())),
+            ..self
+        }
     }
 
     /// Also takes in the baselines of what `earlier` would have run, so that removing an entry is noticed.
@@ -67,27 +81,41 @@ impl Selection {
 
     /// The config entries to run: those that may yield a selected result.
     pub fn entries<'a>(&self, plan: &'a Plan) -> Vec<&'a Benchmark> {
-        plan.benchmarks.iter().filter(|entry| self.admits(entry) && self.may_match(entry)).collect()
+        plan.benchmarks
+            .iter()
+            .filter(|entry| self.admits(entry) && self.may_match(entry))
+            .collect()
     }
 
     /// Whether a result or a baseline is within the selection.
     pub fn includes(&self, id: &MetricId, plan: &Plan) -> bool {
         let owner = plan.owner(id);
         // A benchmark that failed as a whole may have held what a filter was after.
-        let by_name = self.matches(&id.benchmark) || (id.is_whole() && self.may_match_below(&id.benchmark));
+        let by_name =
+            self.matches(&id.benchmark) || (id.is_whole() && self.may_match_below(&id.benchmark));
         // What belongs to no entry falls to the first shard, so that it is reported once.
         let takes_strays = || {
             (self.tags.is_empty() || id.owners().any(|name| self.former.contains(name)))
-                && self.dealt.as_ref().is_none_or(|(shard, _)| shard.index == 1)
+                && self
+                    .dealt
+                    .as_ref()
+                    .is_none_or(|(shard, _)| shard.index == 1)
         };
-        (id.is_whole() || self.metric.as_ref().is_none_or(|metric| *metric == id.metric))
+        (id.is_whole()
+            || self
+                .metric
+                .as_ref()
+                .is_none_or(|metric| *metric == id.metric))
             && owner.map_or_else(takes_strays, |entry| self.admits(entry))
             && (by_name || owner.is_some_and(|entry| self.matches(&entry.name)))
     }
 
     /// Whether a filter matches a benchmark or a name above it, for where no config says which that is.
     pub fn names(&self, benchmark: &str) -> bool {
-        self.filters.is_empty() || MetricId::whole(benchmark).owners().any(|name| self.matches(name))
+        self.filters.is_empty()
+            || MetricId::whole(benchmark)
+                .owners()
+                .any(|name| self.matches(name))
     }
 
     /// The filters that match none of these ids, nor the config names that they fall under.
@@ -96,7 +124,12 @@ impl Selection {
         if self.filters.len() < 2 || self.dealt.is_some() {
             return Vec::new();
         }
-        let mut idle: Vec<_> = self.filters.iter().map(String::as_str).enumerate().collect();
+        let mut idle: Vec<_> = self
+            .filters
+            .iter()
+            .map(String::as_str)
+            .enumerate()
+            .collect();
         for name in ids.flat_map(MetricId::owners) {
             let hits = self.globs.matches(name);
             idle.retain(|(index, text)| *text != name && !hits.contains(index));
@@ -105,16 +138,24 @@ impl Selection {
     }
 
     fn has_tags(&self, entry: &Benchmark) -> bool {
-        self.tags.iter().all(|wanted| entry.tags.iter().any(|tag| wanted.contains(tag)))
+        self.tags
+            .iter()
+            .all(|wanted| entry.tags.iter().any(|tag| wanted.contains(tag)))
     }
 
     fn admits(&self, entry: &Benchmark) -> bool {
-        self.has_tags(entry) && self.dealt.as_ref().is_none_or(|(_, hand)| hand.contains(&entry.name))
+        self.has_tags(entry)
+            && self
+                .dealt
+                .as_ref()
+                .is_none_or(|(_, hand)| hand.contains(&entry.name))
     }
 
     /// An id matches itself too, though it hold `[` or `{`, as pytest's do.
     fn matches(&self, name: &str) -> bool {
-        self.filters.is_empty() || self.globs.is_match(name) || self.filters.iter().any(|text| text == name)
+        self.filters.is_empty()
+            || self.globs.is_match(name)
+            || self.filters.iter().any(|text| text == name)
     }
 
     fn may_match(&self, entry: &Benchmark) -> bool {
@@ -129,8 +170,12 @@ impl Selection {
     fn may_match_below(&self, name: &str) -> bool {
         let below = format!("{name}/");
         self.filters.iter().any(|filter| {
-            let literal = filter.split(['*', '?', '[', '{', '\\']).next().unwrap_or_default();
-            literal.starts_with(&below) || (literal.len() < filter.len() && below.starts_with(literal))
+            let literal = filter
+                .split(['*', '?', '[', '{', '\\'])
+                .next()
+                .unwrap_or_default();
+            literal.starts_with(&below)
+                || (literal.len() < filter.len() && below.starts_with(literal))
         })
     }
 }

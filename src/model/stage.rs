@@ -58,8 +58,13 @@ impl FromStr for Shard {
     type Err = Invalid;
 
     fn from_str(text: &str) -> Result<Self, Invalid> {
-        match text.split_once('/').map(|(index, count)| (index.trim().parse(), count.trim().parse())) {
-            Some((Ok(index @ 1..), Ok(count @ ..=Self::MOST))) if index <= count => Ok(Self { index, count }),
+        match text
+            .split_once('/')
+            .map(|(index, count)| (index.trim().parse(), count.trim().parse()))
+        {
+            Some((Ok(index @ 1..), Ok(count @ ..=Self::MOST))) if index <= count => {
+                Ok(Self { index, count })
+            }
             _ => Err(Invalid(format!(
                 "`{text}` is no shard; write I/N, from 1/N to N/N, with N up to {}",
                 Self::MOST
@@ -116,7 +121,9 @@ impl fmt::Display for Job {
 }
 
 fn trimmed(text: &str) -> Result<String, Invalid> {
-    Some(text.trim().into()).filter(|text: &String| !text.is_empty()).ok_or(Invalid("a name is empty".into()))
+    Some(text.trim().into())
+        .filter(|text: &String| !text.is_empty())
+        .ok_or(Invalid("a name is empty".into()))
 }
 
 /// Which stages to run. With no flag: all but the post-merge ones.
@@ -156,20 +163,33 @@ impl Pipeline {
         for stage in plan.stages.iter().filter(|stage| self.includes(stage)) {
             let selection = Selection::new(Vec::new(), self.test_backend.clone())?.within(stage);
             // A shard with nothing to run would only wait for a runner.
-            let count = stage.shards.map_or(1, u32::from).min(selection.entries(plan).len() as u32);
+            let count = stage
+                .shards
+                .map_or(1, u32::from)
+                .min(selection.entries(plan).len() as u32);
             jobs.extend(Shard::all(count).map(|shard| Job {
                 stage: stage.name.clone(),
                 shard,
                 runs_on: stage.runs_on.clone(),
                 gpu_type: stage.gpu_type.clone(),
                 paired: stage.paired.unwrap_or(true),
-                artifact: format!("{}{}-{}-of-{count}", Job::ARTIFACT_PREFIX, stage.name, shard.index),
+                artifact: format!(
+                    "{}{}-{}-of-{count}",
+                    Job::ARTIFACT_PREFIX,
+                    stage.name,
+                    shard.index
+                ),
             }));
         }
         match jobs.len() {
-            0 => Err(Invalid("that choice leaves no stage with a benchmark to run".into())),
+            0 => Err(Invalid(
+                "that choice leaves no stage with a benchmark to run".into(),
+            )),
             1..=Job::MOST => Ok(jobs),
-            many => Err(Invalid(format!("that is {many} jobs, and a matrix holds {}", Job::MOST))),
+            many => Err(Invalid(format!(
+                "that is {many} jobs, and a matrix holds {}",
+                Job::MOST
+            ))),
         }
     }
 
@@ -180,22 +200,53 @@ impl Pipeline {
             names => names.contains(&stage.name),
         };
         let of_type = self.gpu_type.is_empty()
-            || stage.gpu_type.as_ref().is_some_and(|own| self.gpu_type.contains(own));
-        let barred = if stage.multi_gpu { self.disable_multi_gpu_test } else { self.only_multi_gpu_test };
+            || stage
+                .gpu_type
+                .as_ref()
+                .is_some_and(|own| self.gpu_type.contains(own));
+        let barred = if stage.multi_gpu {
+            self.disable_multi_gpu_test
+        } else {
+            self.only_multi_gpu_test
+        };
         (wanted && of_type && !barred) || self.extra_stage.contains(&stage.name)
     }
 
     fn check_names(&self, plan: &Plan) -> Result<(), Invalid> {
         if plan.stages.is_empty() {
-            return Err(Invalid("the config has no [[stage]]; add one for each pool of runners".into()));
+            return Err(Invalid(
+                "the config has no [[stage]]; add one for each pool of runners".into(),
+            ));
         }
-        self.stage_list.iter().chain(&self.extra_stage).try_for_each(|name| plan.stage(name).map(drop))?;
-        let types = plan.stages.iter().filter_map(|stage| stage.gpu_type.as_ref());
-        if let Some(stray) = self.gpu_type.iter().find(|typed| !types.clone().any(|known| known == *typed)) {
-            return Err(Invalid(unknown("GPU type", stray.as_str(), types.map(Subtype::as_str))));
+        self.stage_list
+            .iter()
+            .chain(&self.extra_stage)
+            .try_for_each(|name| plan.stage(name).map(drop))?;
+        let types = plan
+            .stages
+            .iter()
+            .filter_map(|stage| stage.gpu_type.as_ref());
+        if let Some(stray) = self
+            .gpu_type
+            .iter()
+            .find(|typed| !types.clone().any(|known| known == *typed))
+        {
+            return Err(Invalid(unknown(
+                "GPU type",
+                stray.as_str(),
+                types.map(Subtype::as_str),
+            )));
         }
-        let tags = plan.benchmarks.iter().flat_map(|entry| &entry.tags).map(String::as_str);
-        match self.test_backend.iter().find(|typed| !tags.clone().any(|known| known == *typed)) {
+        let tags = plan
+            .benchmarks
+            .iter()
+            .flat_map(|entry| &entry.tags)
+            .map(String::as_str);
+        match self
+            .test_backend
+            .iter()
+            .find(|typed| !tags.clone().any(|known| known == *typed))
+        {
             Some(stray) => Err(Invalid(unknown("tag", stray, tags))),
             None => Ok(()),
         }

@@ -22,8 +22,12 @@ fn is_key_char(c: char) -> bool {
 impl Subtype {
     /// Spells a product name as a key: without `NVIDIA`, and with its words joined by `_`.
     pub fn from_name(name: &str) -> Option<Self> {
-        let words = name.split(|c| !is_key_char(c)).map(|word| word.trim_matches('.'));
-        let words: Vec<_> = words.filter(|w| !w.is_empty() && !w.eq_ignore_ascii_case("NVIDIA")).collect();
+        let words = name
+            .split(|c| !is_key_char(c))
+            .map(|word| word.trim_matches('.'));
+        let words: Vec<_> = words
+            .filter(|w| !w.is_empty() && !w.eq_ignore_ascii_case("NVIDIA"))
+            .collect();
         let mut key = words.join("_");
         key.truncate(MAX_LENGTH);
         (!key.is_empty()).then_some(Self(key))
@@ -32,7 +36,10 @@ impl Subtype {
     /// The subtype of a machine without an NVIDIA driver.
     pub fn cpu(model: &str) -> Self {
         let model = model.replace("(R)", "").replace("(TM)", "");
-        Self(format!("cpu_{}", Self::from_name(&model).map_or("unknown".into(), |key| key.0)))
+        Self(format!(
+            "cpu_{}",
+            Self::from_name(&model).map_or("unknown".into(), |key| key.0)
+        ))
     }
 
     /// This key with more detail appended: a device ID or a MIG profile.
@@ -48,7 +55,13 @@ impl Subtype {
 
 impl Ord for Subtype {
     fn cmp(&self, other: &Self) -> Ordering {
-        let fold = |byte: u8| if byte == b'-' { b'_' } else { byte.to_ascii_lowercase() };
+        let fold = |byte: u8| {
+            if byte == b'-' {
+                b'_'
+            } else {
+                byte.to_ascii_lowercase()
+            }
+        };
         self.0.bytes().map(fold).cmp(other.0.bytes().map(fold))
     }
 }
@@ -75,10 +88,18 @@ impl FromStr for Subtype {
         let text = text.trim();
         let safe = text.len() <= MAX_LENGTH
             && text.starts_with(|c: char| c.is_ascii_alphanumeric())
-            && text.chars().all(|c| is_key_char(c) || matches!(c, '_' | '-' | ' '));
-        let key = if text.contains(' ') { Self::from_name(text) } else { Some(Self(text.into())) };
+            && text
+                .chars()
+                .all(|c| is_key_char(c) || matches!(c, '_' | '-' | ' '));
+        let key = if text.contains(' ') {
+            Self::from_name(text)
+        } else {
+            Some(Self(text.into()))
+        };
         key.filter(|_| safe).ok_or_else(|| {
-            Invalid(format!("{text:?} is not a subtype: use letters, digits and `_-.+`, as in `H100_PCIe`"))
+            Invalid(format!(
+                "{text:?} is not a subtype: use letters, digits and `_-.+`, as in `H100_PCIe`"
+            ))
         })
     }
 }
@@ -105,12 +126,23 @@ mod tests {
             assert_eq!(Subtype::from_name(name).unwrap().as_str(), key);
         }
         assert_eq!(Subtype::from_name("NVIDIA"), None);
-        assert_eq!(Subtype::cpu("Intel(R) Xeon(R) CPU @ 2.20GHz").as_str(), "cpu_Intel_Xeon_CPU_2.20GHz");
+        assert_eq!(
+            Subtype::cpu("Intel(R) Xeon(R) CPU @ 2.20GHz").as_str(),
+            "cpu_Intel_Xeon_CPU_2.20GHz"
+        );
     }
 
     #[test]
     fn a_typed_key_cannot_name_a_path() {
-        for text in ["", "../H100", "a/b", ".hidden", "-rf", "a\nb", &"x".repeat(200)] {
+        for text in [
+            "",
+            "../H100",
+            "a/b",
+            ".hidden",
+            "-rf",
+            "a\nb",
+            &"x".repeat(200),
+        ] {
             assert!(text.parse::<Subtype>().is_err(), "{text}");
         }
     }

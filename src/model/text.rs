@@ -32,7 +32,8 @@ fn without_colour(text: Cow<'_, str>) -> Cow<'_, str> {
 fn unicode(bytes: &[u8]) -> Result<Cow<'_, str>, Invalid> {
     let utf16 = |rest: &[u8], word: fn([u8; 2]) -> u16| {
         let (pairs, odd) = rest.as_chunks::<2>();
-        let text = char::decode_utf16(pairs.iter().copied().map(word)).collect::<Result<String, _>>();
+        let text =
+            char::decode_utf16(pairs.iter().copied().map(word)).collect::<Result<String, _>>();
         match text {
             Ok(text) if odd.is_empty() => Ok(Cow::Owned(text)),
             _ => Err(Invalid("damaged UTF-16; save the file as UTF-8".into())),
@@ -43,16 +44,25 @@ fn unicode(bytes: &[u8]) -> Result<Cow<'_, str>, Invalid> {
         [0xFE, 0xFF, rest @ ..] => utf16(rest, u16::from_be_bytes),
         [1..=255, 0, 1..=255, 0, ..] => utf16(bytes, u16::from_le_bytes),
         [0, 1..=255, 0, 1..=255, ..] => utf16(bytes, u16::from_be_bytes),
-        [0xEF, 0xBB, 0xBF, rest @ ..] | rest => str::from_utf8(rest).map(Cow::Borrowed).map_err(|error| {
-            let line = line_at(rest, error.valid_up_to());
-            Invalid(format!("line {line} is not valid UTF-8; save the file as UTF-8"))
-        }),
+        [0xEF, 0xBB, 0xBF, rest @ ..] | rest => {
+            str::from_utf8(rest).map(Cow::Borrowed).map_err(|error| {
+                let line = line_at(rest, error.valid_up_to());
+                Invalid(format!(
+                    "line {line} is not valid UTF-8; save the file as UTF-8"
+                ))
+            })
+        }
     }
 }
 
 /// The line, counted from 1, that holds a byte offset.
 pub fn line_at(text: impl AsRef<[u8]>, offset: usize) -> usize {
-    1 + text.as_ref().iter().take(offset).filter(|&&byte| byte == b'\n').count()
+    1 + text
+        .as_ref()
+        .iter()
+        .take(offset)
+        .filter(|&&byte| byte == b'\n')
+        .count()
 }
 
 /// Spells out control characters, so that a user's text cannot steer a terminal or start a line.
@@ -60,17 +70,36 @@ pub fn printable(text: &str) -> Cow<'_, str> {
     if !text.contains(char::is_control) {
         return text.into();
     }
-    text.chars().map(|c| if c.is_control() { c.escape_default().to_string() } else { c.into() }).collect()
+    text.chars()
+        .map(|c| {
+            if c.is_control() {
+                c.escape_default().to_string()
+            } else {
+                c.into()
+            }
+        })
+        .collect()
 }
 
 /// The known word that `typed` most resembles, if any is close.
 pub fn nearest<'a>(typed: &str, known: impl IntoIterator<Item = &'a str>) -> Option<&'a str> {
     let typed = typed.to_lowercase();
     // Jaro's measure is blind to one slip in a word of three letters.
-    let slip = |word: &str| if word.len() > 2 && strsim::osa_distance(&typed, word) == 1 { 0.8 } else { 0.0 };
+    let slip = |word: &str| {
+        if word.len() > 2 && strsim::osa_distance(&typed, word) == 1 {
+            0.8
+        } else {
+            0.0
+        }
+    };
     let score = |word: String| strsim::jaro_winkler(&typed, &word).max(slip(&word));
-    let scored = known.into_iter().map(|word| (score(word.to_lowercase()), word));
-    scored.filter(|(score, _)| *score > 0.75).max_by(|a, b| a.0.total_cmp(&b.0)).map(|(_, word)| word)
+    let scored = known
+        .into_iter()
+        .map(|word| (score(word.to_lowercase()), word));
+    scored
+        .filter(|(score, _)| *score > 0.75)
+        .max_by(|a, b| a.0.total_cmp(&b.0))
+        .map(|(_, word)| word)
 }
 
 /// A message for a word that is not among the known ones.
@@ -79,7 +108,10 @@ pub fn unknown<'a>(what: &str, typed: &str, known: impl IntoIterator<Item = &'a 
     match nearest(typed, known.iter().copied()) {
         Some(word) => format!("unknown {what} `{typed}`; did you mean `{word}`?"),
         None if known.is_empty() => format!("unknown {what} `{typed}`; there are none"),
-        None => format!("unknown {what} `{typed}`; known: {}", Vec::from_iter(known).join(", ")),
+        None => format!(
+            "unknown {what} `{typed}`; known: {}",
+            Vec::from_iter(known).join(", ")
+        ),
     }
 }
 
@@ -89,7 +121,10 @@ pub fn clipped(text: &str, most: usize) -> Cow<'_, str> {
     if length <= most {
         return text.into();
     }
-    let (head, tail) = (text.chars().take(most / 2), text.chars().skip(length - (most - 1) / 2));
+    let (head, tail) = (
+        text.chars().take(most / 2),
+        text.chars().skip(length - (most - 1) / 2),
+    );
     head.chain(['…']).chain(tail).collect()
 }
 
@@ -106,11 +141,17 @@ pub fn is_commit(text: &str) -> bool {
 /// Turns serde's list of expected keys or variants into a suggestion, where one is close.
 pub fn with_suggestion(message: &str) -> String {
     let message = message.replacen("unknown field `", "unknown key `", 1);
-    let Some(start) = message.find("unknown key `").or_else(|| message.find("unknown variant `")) else {
+    let Some(start) = message
+        .find("unknown key `")
+        .or_else(|| message.find("unknown variant `"))
+    else {
         return message;
     };
     let mut quoted = message[start..].split('`').skip(1).step_by(2);
-    match (quoted.next().and_then(|typed| nearest(typed, quoted)), message.split_once(", expected")) {
+    match (
+        quoted.next().and_then(|typed| nearest(typed, quoted)),
+        message.split_once(", expected"),
+    ) {
         (Some(word), Some((problem, _))) => format!("{problem}; did you mean `{word}`?"),
         _ => message,
     }
@@ -131,7 +172,9 @@ pub fn round_to(value: f64, digits: usize) -> f64 {
 }
 
 fn round_as_text(value: f64, digits: usize) -> f64 {
-    format!("{value:.*e}", digits.saturating_sub(1)).parse().unwrap_or(value)
+    format!("{value:.*e}", digits.saturating_sub(1))
+        .parse()
+        .unwrap_or(value)
 }
 
 /// "1 run", "2 runs".
@@ -153,9 +196,14 @@ mod tests {
     fn both_ways_of_rounding_agree() {
         let mut rng = fastrand::Rng::with_seed(1);
         for _ in 0..100_000 {
-            let mantissa = [rng.f64() - 0.5, f64::from(rng.u16(..)), 1.0 - f64::EPSILON][rng.usize(..3)];
+            let mantissa =
+                [rng.f64() - 0.5, f64::from(rng.u16(..)), 1.0 - f64::EPSILON][rng.usize(..3)];
             let (value, digits) = (mantissa * 10_f64.powi(rng.i32(-25..10)), rng.usize(1..15));
-            assert_eq!(round_to(value, digits), round_as_text(value, digits), "{value} to {digits}");
+            assert_eq!(
+                round_to(value, digits),
+                round_as_text(value, digits),
+                "{value} to {digits}"
+            );
         }
     }
 
@@ -170,7 +218,8 @@ mod tests {
 
     #[test]
     fn suggests_only_what_is_close() {
-        let message = |key| format!("unknown field `{key}`, expected one of `threshold`, `max_runs`");
+        let message =
+            |key| format!("unknown field `{key}`, expected one of `threshold`, `max_runs`");
         assert_eq!(
             with_suggestion(&message("treshold")),
             "unknown key `treshold`; did you mean `threshold`?"

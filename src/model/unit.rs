@@ -38,7 +38,19 @@ pub struct Unit {
 const TIMES: &[(&[&str], f64)] = &[
     (&["ps"], 1e-12),
     (&["ns", "nsec", "nanosecond", "nanoseconds"], 1e-9),
-    (&["us", "µs", "μs", "µsec", "μsec", "usec", "microsecond", "microseconds"], 1e-6),
+    (
+        &[
+            "us",
+            "µs",
+            "μs",
+            "µsec",
+            "μsec",
+            "usec",
+            "microsecond",
+            "microseconds",
+        ],
+        1e-6,
+    ),
     (&["ms", "msec", "millisecond", "milliseconds"], 1e-3),
     (&["s", "sec", "secs", "second", "seconds"], 1.0),
     (&["min", "minute", "minutes"], 60.0),
@@ -64,7 +76,10 @@ const PREFIX_WORDS: [&str; 6] = ["", "kilo", "mega", "giga", "tera", "peta"];
 /// The base and scale of one side of a `/`. An unknown word is its own base.
 fn simple(word: &str) -> (&str, f64) {
     let lower = word.to_lowercase();
-    if let Some((_, scale)) = TIMES.iter().find(|(names, _)| names.contains(&lower.as_str())) {
+    if let Some((_, scale)) = TIMES
+        .iter()
+        .find(|(names, _)| names.contains(&lower.as_str()))
+    {
         return ("s", *scale);
     }
     if matches!(&*lower, "%" | "percent") {
@@ -78,7 +93,9 @@ fn simple(word: &str) -> (&str, f64) {
     };
     for (power, prefix) in (0..).zip(PREFIXES) {
         let spelt_out = lower.strip_prefix(PREFIX_WORDS[power as usize]);
-        let Some(rest) = spelt_out.or(lower.strip_prefix(&prefix.to_lowercase())) else { continue };
+        let Some(rest) = spelt_out.or(lower.strip_prefix(&prefix.to_lowercase())) else {
+            continue;
+        };
         if power > 0 && rest == "ib" {
             return ("B", 1024_f64.powi(power));
         }
@@ -91,7 +108,11 @@ fn simple(word: &str) -> (&str, f64) {
 
 impl Unit {
     fn new(symbol: &str, base: &str, scale: f64) -> Self {
-        Self { symbol: symbol.into(), base: base.into(), scale }
+        Self {
+            symbol: symbol.into(),
+            base: base.into(),
+            scale,
+        }
     }
 
     /// The base unit of time.
@@ -113,7 +134,11 @@ impl Unit {
     pub fn to_base(&self, value: f64) -> f64 {
         // 1e3 is exact where 1e-3 is not, so dividing keeps 12.5 ms at exactly 0.0125.
         let inverse = self.scale.recip().round();
-        if (inverse * self.scale - 1.0).abs() < 1e-12 { value / inverse } else { value * self.scale }
+        if (inverse * self.scale - 1.0).abs() < 1e-12 {
+            value / inverse
+        } else {
+            value * self.scale
+        }
     }
 
     /// Converts a value in the base unit to this unit.
@@ -150,10 +175,18 @@ impl Unit {
     pub fn fitting(&self, base_value: f64) -> Self {
         let size = round_to(base_value.abs(), 4);
         let (prefix, scale) = if self.is_time() {
-            [("", 1.0), ("m", 1e-3), ("u", 1e-6)].into_iter().find(|(_, s)| size >= *s).unwrap_or(("n", 1e-9))
+            [("", 1.0), ("m", 1e-3), ("u", 1e-6)]
+                .into_iter()
+                .find(|(_, s)| size >= *s)
+                .unwrap_or(("n", 1e-9))
         } else if matches!(&*self.base, "B" | "B/s" | "FLOP" | "FLOP/s" | "Hz") {
-            let steps = (0..).zip(PREFIXES).map(|(power, prefix)| (prefix, 1000_f64.powi(power)));
-            steps.filter(|(_, scale)| size >= *scale).last().unwrap_or(("", 1.0))
+            let steps = (0..)
+                .zip(PREFIXES)
+                .map(|(power, prefix)| (prefix, 1000_f64.powi(power)));
+            steps
+                .filter(|(_, scale)| size >= *scale)
+                .last()
+                .unwrap_or(("", 1.0))
         } else {
             ("", 1.0)
         };
@@ -163,7 +196,11 @@ impl Unit {
     /// A value in the base unit as a bare number in this one, to four digits or a whole number.
     pub fn number(&self, base_value: f64) -> String {
         let value = self.express(base_value);
-        if value.abs() >= 1000.0 { format!("{value:.0}") } else { round_to(value, 4).to_string() }
+        if value.abs() >= 1000.0 {
+            format!("{value:.0}")
+        } else {
+            round_to(value, 4).to_string()
+        }
     }
 
     /// A value in the base unit as people read it: `184.4 us`.
@@ -179,7 +216,9 @@ impl FromStr for Unit {
     fn from_str(text: &str) -> Result<Self, Invalid> {
         let symbol = text.trim();
         if symbol.is_empty() || symbol.contains(char::is_control) {
-            return Err(Invalid(format!("{text:?} is not a unit; write one such as `ms` or `GB/s`")));
+            return Err(Invalid(format!(
+                "{text:?} is not a unit; write one such as `ms` or `GB/s`"
+            )));
         }
         let Some((top, bottom)) = symbol.split_once('/') else {
             let (base, scale) = simple(symbol);
@@ -187,7 +226,11 @@ impl FromStr for Unit {
         };
         let ((top, times), (bottom, per)) = (simple(top.trim()), simple(bottom.trim()));
         // `GFLOPS/s` is a common way to write `GFLOP/s`.
-        let top = if bottom == "s" { top.trim_end_matches("/s") } else { top };
+        let top = if bottom == "s" {
+            top.trim_end_matches("/s")
+        } else {
+            top
+        };
         Ok(Self::new(symbol, &format!("{top}/{bottom}"), times / per))
     }
 }
@@ -233,8 +276,16 @@ mod tests {
             ("Megabytes", "B", 1e6, Some(Lower)),
         ] {
             let unit = unit(text);
-            assert_eq!((&*unit.base, unit.to_base(1.0), unit.better()), (base, scale, better), "{text}");
-            assert_eq!(unit.base(), base.parse().unwrap(), "{base} must read back as itself");
+            assert_eq!(
+                (&*unit.base, unit.to_base(1.0), unit.better()),
+                (base, scale, better),
+                "{text}"
+            );
+            assert_eq!(
+                unit.base(),
+                base.parse().unwrap(),
+                "{base} must read back as itself"
+            );
         }
     }
 

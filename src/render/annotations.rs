@@ -13,11 +13,25 @@ const LENGTH: usize = 4000;
 /// Errors and warnings, worst first.
 pub fn render(report: &Report) -> String {
     let with = |verdicts: &'static [Verdict]| {
-        report.results.iter().filter(move |finding| verdicts.contains(&finding.verdict)).map(describe)
+        report
+            .results
+            .iter()
+            .filter(move |finding| verdicts.contains(&finding.verdict))
+            .map(describe)
     };
-    let messages = report.unfit.iter().chain(&report.unreadable).chain(&report.errors).cloned();
-    let errors = with(&[Verdict::Regressed]).chain(messages).chain(with(&[Verdict::Missing]));
-    let edits = report.changes.iter().map(|change| format!("this change edits {change}"));
+    let messages = report
+        .unfit
+        .iter()
+        .chain(&report.unreadable)
+        .chain(&report.errors)
+        .cloned();
+    let errors = with(&[Verdict::Regressed])
+        .chain(messages)
+        .chain(with(&[Verdict::Missing]));
+    let edits = report
+        .changes
+        .iter()
+        .map(|change| format!("this change edits {change}"));
     let warnings = edits.chain(with(&[Verdict::Unclear, Verdict::Inherited, Verdict::New]));
     let title = format!("perf-gate on {}", subtype(report));
     commands("error", &title, errors.collect()) + &commands("warning", &title, warnings.collect())
@@ -28,9 +42,17 @@ fn commands(severity: &str, title: &str, mut messages: Vec<String>) -> String {
         let more = messages.split_off(MOST - 1).len();
         messages.push(format!("... and {more} more; see the job's summary"));
     }
-    let data = |text: &str| text.replace('%', "%25").replace('\r', "%0D").replace('\n', "%0A");
+    let data = |text: &str| {
+        text.replace('%', "%25")
+            .replace('\r', "%0D")
+            .replace('\n', "%0A")
+    };
     let title = data(title).replace(':', "%3A").replace(',', "%2C");
-    let lines =
-        messages.iter().map(|text| format!("::{severity} title={title}::{}\n", data(&clipped(text, LENGTH))));
+    let lines = messages.iter().map(|text| {
+        format!(
+            "::{severity} title={title}::{}\n",
+            data(&clipped(text, LENGTH))
+        )
+    });
     hiding_commands(lines.collect(), " [")
 }

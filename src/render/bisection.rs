@@ -15,16 +15,34 @@ pub fn render(found: &Bisection) -> String {
             trial.change.map(signed_percent).unwrap_or_default(),
             trial.interval.map(span).unwrap_or_default(),
             trial.threshold.map(percent).unwrap_or_default(),
-            if trial.runs > 0 { trial.runs.to_string() } else { String::new() },
+            if trial.runs > 0 {
+                trial.runs.to_string()
+            } else {
+                String::new()
+            },
             trial.note.clone().unwrap_or_default(),
         ];
         (style_of(trial.verdict), cells)
     };
-    let header = ["verdict", "commit", "against", ">change", ">95% interval", ">threshold", ">pairs", "note"];
-    let subject =
-        found.id.as_ref().zip(found.subtype.as_ref()).map(|(id, subtype)| format!("{id} on {subtype}"));
+    let header = [
+        "verdict",
+        "commit",
+        "against",
+        ">change",
+        ">95% interval",
+        ">threshold",
+        ">pairs",
+        "note",
+    ];
+    let subject = found
+        .id
+        .as_ref()
+        .zip(found.subtype.as_ref())
+        .map(|(id, subtype)| format!("{id} on {subtype}"));
     let parts = [
-        subject.map(|subject| format!("perf-gate bisect of {}\n", printable(&subject))).unwrap_or_default(),
+        subject
+            .map(|subject| format!("perf-gate bisect of {}\n", printable(&subject)))
+            .unwrap_or_default(),
         table(header, &found.trials.iter().map(row).collect::<Vec<_>>()),
         remarks(DOUBTFUL, "warning", &found.warnings) + &remarks(BAD, "error", &found.errors),
         ending(found),
@@ -36,7 +54,10 @@ fn ending(found: &Bisection) -> String {
     let range = format!("{}..{}", short_commit(&found.from), short_commit(&found.to));
     let [change, total] =
         [found.change, found.total].map(|change| change.map(signed_percent).unwrap_or_default());
-    let stopped = format!("it stopped with {} left, in {range}", count(found.suspects.len(), "suspect"));
+    let stopped = format!(
+        "it stopped with {} left, in {range}",
+        count(found.suspects.len(), "suspect")
+    );
     match found.answer {
         Answer::Culprit => {
             let subject = found.suspects.first().map_or("", |commit| &commit.subject);
@@ -44,8 +65,11 @@ fn ending(found: &Bisection) -> String {
                 + &format!("It is {change} against its parent; the two ends are {total} apart.\n")
         }
         Answer::Range => {
-            let suspects: Vec<_> =
-                found.suspects.iter().map(|it| format!("{} {}", short_commit(&it.id), it.subject)).collect();
+            let suspects: Vec<_> = found
+                .suspects
+                .iter()
+                .map(|it| format!("{} {}", short_commit(&it.id), it.subject))
+                .collect();
             remarks(QUIET, "suspect", &suspects)
                 + &remark(
                     DOUBTFUL.bold(),
@@ -55,12 +79,17 @@ fn ending(found: &Bisection) -> String {
                 + "No one commit could be blamed: those between gave no verdict, or the change came little by little.\n"
         }
         Answer::NotReproduced => {
-            remark(GOOD.bold(), "NOT REPRODUCED", &format!("on this card, {range} is {total} at worst"))
-                + "To look for a slowdown below the threshold, give a lower --threshold.\n"
+            remark(
+                GOOD.bold(),
+                "NOT REPRODUCED",
+                &format!("on this card, {range} is {total} at worst"),
+            ) + "To look for a slowdown below the threshold, give a lower --threshold.\n"
         }
-        Answer::Unclear => {
-            remark(DOUBTFUL.bold(), "UNCLEAR", "the runs allowed could not settle whether the ends differ")
-        }
+        Answer::Unclear => remark(
+            DOUBTFUL.bold(),
+            "UNCLEAR",
+            "the runs allowed could not settle whether the ends differ",
+        ),
         Answer::Broken if found.total.is_none() => {
             remark(BAD, "BROKEN", "the two ends could not be compared")
         }

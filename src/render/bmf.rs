@@ -18,13 +18,24 @@ struct Measure {
 /// Every figure of a check. Times are in nanoseconds and `time` is `latency`, as Bencher has them.
 pub fn render(report: &Report) -> String {
     let mut benchmarks: BTreeMap<&str, BTreeMap<&str, Measure>> = BTreeMap::new();
-    for (finding, measure) in report.results.iter().filter_map(|finding| Some((finding, measure(finding)?))) {
-        benchmarks.entry(&finding.id.benchmark).or_default().insert(&finding.id.metric, measure);
+    for (finding, measure) in report
+        .results
+        .iter()
+        .filter_map(|finding| Some((finding, measure(finding)?)))
+    {
+        benchmarks
+            .entry(&finding.id.benchmark)
+            .or_default()
+            .insert(&finding.id.metric, measure);
     }
-    let times = report.results.iter().filter(|it| it.id.metric == "time" && it.unit == Some(Unit::seconds()));
+    let times = report
+        .results
+        .iter()
+        .filter(|it| it.id.metric == "time" && it.unit == Some(Unit::seconds()));
     for finding in times {
-        if let Some(measures) =
-            benchmarks.get_mut(&*finding.id.benchmark).filter(|all| !all.contains_key("latency"))
+        if let Some(measures) = benchmarks
+            .get_mut(&*finding.id.benchmark)
+            .filter(|all| !all.contains_key("latency"))
         {
             let time = measures.remove("time");
             measures.extend(time.map(|time| ("latency", time)));
@@ -35,9 +46,19 @@ pub fn render(report: &Report) -> String {
 
 /// Its bounds are those of the process runs, given several.
 fn measure(finding: &Finding) -> Option<Measure> {
-    let scale = if finding.unit.as_ref()?.is_time() { 1e9 } else { 1.0 };
+    let scale = if finding.unit.as_ref()?.is_time() {
+        1e9
+    } else {
+        1.0
+    };
     let scaled = |value: f64| crate::model::text::round_to(value * scale, 15);
-    let runs = || finding.figures.iter().map(|figure| scaled(figure.median)).filter(|_| finding.runs > 1);
+    let runs = || {
+        finding
+            .figures
+            .iter()
+            .map(|figure| scaled(figure.median))
+            .filter(|_| finding.runs > 1)
+    };
     Some(Measure {
         value: scaled(finding.value?),
         lower_value: runs().reduce(f64::min),

@@ -14,17 +14,36 @@ pub fn render(contrast: &Contrast) -> String {
             difference.id.benchmark.clone(),
             difference.id.metric.clone(),
             format!("{} {unit}", unit.number(summary.median)),
-            summary.sd.map(|sd| mean_and_sd(&unit, summary.mean, sd)).unwrap_or_default(),
-            summary.total.filter(|_| summary.samples > 1).map(|total| unit.show(total)).unwrap_or_default(),
+            summary
+                .sd
+                .map(|sd| mean_and_sd(&unit, summary.mean, sd))
+                .unwrap_or_default(),
+            summary
+                .total
+                .filter(|_| summary.samples > 1)
+                .map(|total| unit.show(total))
+                .unwrap_or_default(),
             summary.samples.to_string(),
             summary.runs.to_string(),
         ];
         (QUIET, cells)
     };
     let figures = || {
-        let rows = contrast.results.iter().flat_map(|it| [side(it, "A", &it.a), side(it, "B", &it.b)]);
+        let rows = contrast
+            .results
+            .iter()
+            .flat_map(|it| [side(it, "A", &it.a), side(it, "B", &it.b)]);
         table(
-            ["", "benchmark", "metric", ">median", ">mean ± SD", ">total", ">samples", ">runs"],
+            [
+                "",
+                "benchmark",
+                "metric",
+                ">median",
+                ">mean ± SD",
+                ">total",
+                ">samples",
+                ">runs",
+            ],
             &rows.collect::<Vec<_>>(),
         )
     };
@@ -34,7 +53,11 @@ pub fn render(contrast: &Contrast) -> String {
             () if difference.change * difference.better.sign() > 0.0 => BAD,
             () => GOOD,
         };
-        remark(style, &printable(&difference.id.to_string()), &sentence(difference))
+        remark(
+            style,
+            &printable(&difference.id.to_string()),
+            &sentence(difference),
+        )
     });
     let (figures, changes) = rayon::join(figures, || changes.collect());
     let [a, b] = &contrast.names;
@@ -42,29 +65,51 @@ pub fn render(contrast: &Contrast) -> String {
         format!("A: {}\nB: {}\n", printable(a), printable(b)),
         figures,
         changes,
-        warnings(contrast).map(|warning| remark(DOUBTFUL, "warning", warning)).collect(),
+        warnings(contrast)
+            .map(|warning| remark(DOUBTFUL, "warning", warning))
+            .collect(),
     ];
     paragraphs(parts)
 }
 
 /// Its warnings, and a caveat where the intervals need one.
 pub fn warnings(contrast: &Contrast) -> impl Iterator<Item = &str> {
-    let by_samples = contrast.results.iter().any(|difference| difference.basis == Some(Basis::Samples));
-    let caveat =
-        "with one process run a side, an interval covers only the noise within it; runs often differ by more";
-    contrast.warnings.iter().map(String::as_str).chain(by_samples.then_some(caveat))
+    let by_samples = contrast
+        .results
+        .iter()
+        .any(|difference| difference.basis == Some(Basis::Samples));
+    let caveat = "with one process run a side, an interval covers only the noise within it; runs often differ by more";
+    contrast
+        .warnings
+        .iter()
+        .map(String::as_str)
+        .chain(by_samples.then_some(caveat))
 }
 
 /// Whether the interval, if there is one, rules out no change.
 pub fn is_clear(difference: &Difference) -> bool {
-    difference.change != 0.0 && difference.interval.is_none_or(|(low, high)| low > 0.0 || high < 0.0)
+    difference.change != 0.0
+        && difference
+            .interval
+            .is_none_or(|(low, high)| low > 0.0 || high < 0.0)
 }
 
 /// Names the quantity, since "26% faster" can mean two things.
 pub fn sentence(difference: &Difference) -> String {
-    let Difference { unit, change, better, interval, .. } = difference;
+    let Difference {
+        unit,
+        change,
+        better,
+        interval,
+        ..
+    } = difference;
     let (size, up) = (amount(*change), *change > 0.0);
-    let times = |ratio: f64| format!("{}x", round_to(ratio, if (ratio - 1.0).abs() < 0.05 { 4 } else { 3 }));
+    let times = |ratio: f64| {
+        format!(
+            "{}x",
+            round_to(ratio, if (ratio - 1.0).abs() < 0.05 { 4 } else { 3 })
+        )
+    };
     let mut fact = if *change == 0.0 {
         "B and A are the same".into()
     } else if unit.is_time() {
@@ -74,14 +119,27 @@ pub fn sentence(difference: &Difference) -> String {
             times(1.0 / (1.0 + change))
         )
     } else {
-        let (quantity, way) =
-            (if unit.is_timed() { "B's rate" } else { "B" }, if up { "higher" } else { "lower" });
-        let judgement = if change * better.sign() > 0.0 { "worse" } else { "better" };
-        format!("{quantity} is {size} {way} than A ({} as much, which is {judgement})", times(1.0 + change))
+        let (quantity, way) = (
+            if unit.is_timed() { "B's rate" } else { "B" },
+            if up { "higher" } else { "lower" },
+        );
+        let judgement = if change * better.sign() > 0.0 {
+            "worse"
+        } else {
+            "better"
+        };
+        format!(
+            "{quantity} is {size} {way} than A ({} as much, which is {judgement})",
+            times(1.0 + change)
+        )
     };
     match interval {
         Some(interval) => fact += &format!("; 95% interval {}", span(*interval)),
         None => fact += "; too few samples for an interval",
     }
-    if is_clear(difference) || *change == 0.0 { fact } else { format!("no clear difference: {fact}") }
+    if is_clear(difference) || *change == 0.0 {
+        fact
+    } else {
+        format!("no clear difference: {fact}")
+    }
 }

@@ -24,8 +24,13 @@ pub fn hiding_commands(document: String, bracket: &str) -> String {
 
 /// Lines for a job's log in which the runner finds no command.
 pub fn inert(text: &str) -> String {
-    let line =
-        |line: &str| if line.trim_start().starts_with("::") { format!("| {line}") } else { line.into() };
+    let line = |line: &str| {
+        if line.trim_start().starts_with("::") {
+            format!("| {line}")
+        } else {
+            line.into()
+        }
+    };
     hiding_commands(text.split_inclusive(['\n', '\r']).map(line).collect(), " [")
 }
 
@@ -37,7 +42,12 @@ pub fn code(name: &str) -> String {
 fn span(text: &str) -> String {
     match text {
         "" => String::new(),
-        _ if text.chars().all(|c| c.is_alphanumeric() || " _-./=,:%+*'\"".contains(c)) => format!("`{text}`"),
+        _ if text
+            .chars()
+            .all(|c| c.is_alphanumeric() || " _-./=,:%+*'\"".contains(c)) =>
+        {
+            format!("`{text}`")
+        }
         _ => format!("<code>{}</code>", entities(text)),
     }
 }
@@ -50,7 +60,13 @@ pub fn prose(message: &str) -> String {
     }
     line.split('`')
         .enumerate()
-        .map(|(i, part)| if i % 2 == 1 { span(part) } else { entities(part) })
+        .map(|(i, part)| {
+            if i % 2 == 1 {
+                span(part)
+            } else {
+                entities(part)
+            }
+        })
         .collect()
 }
 
@@ -80,7 +96,10 @@ fn entities(text: &str) -> String {
 pub fn fenced(language: &str, text: &str) -> String {
     let longest = text.split(|c| c != '`').map(str::len).max().unwrap_or(0);
     let fence = "`".repeat(3.max(longest + 1));
-    format!("{fence}{language}\n{}\n{fence}\n", text.strip_suffix('\n').unwrap_or(text))
+    format!(
+        "{fence}{language}\n{}\n{fence}\n",
+        text.strip_suffix('\n').unwrap_or(text)
+    )
 }
 
 /// Output of a program, or a command, for people to read.
@@ -101,8 +120,14 @@ mod tests {
 
     #[test]
     fn prose_links_and_mentions_nothing() {
-        assert_eq!(prose("try `--add`: @x #1"), "try `--add`: &#64;&#8203;x &#35;&#8203;1");
-        assert_eq!(prose("[a](http://b) `"), "&#91;a&#93;(http:&#8203;//b) &#96;");
+        assert_eq!(
+            prose("try `--add`: @x #1"),
+            "try `--add`: &#64;&#8203;x &#35;&#8203;1"
+        );
+        assert_eq!(
+            prose("[a](http://b) `"),
+            "&#91;a&#93;(http:&#8203;//b) &#96;"
+        );
     }
 
     #[test]
@@ -112,6 +137,9 @@ mod tests {
 
     #[test]
     fn a_log_line_starts_no_command() {
-        assert_eq!(inert("a::b\n ::error::x\r::y ##[error]"), "a::b\n|  ::error::x\r| ::y ## [error]");
+        assert_eq!(
+            inert("a::b\n ::error::x\r::y ##[error]"),
+            "a::b\n|  ::error::x\r| ::y ## [error]"
+        );
     }
 }

@@ -9,8 +9,17 @@ use crate::model::{Better, Fleet, MetricId, Subtype, Unit, Verdict};
 
 /// Each report, then the fleet's outcome.
 pub fn render(fleet: &Fleet) -> String {
-    let mut text: String = fleet.reports.iter().map(|report| terminal::render(report) + "\n").collect();
-    text.extend(fleet.problems.iter().map(|problem| remark(BAD, "error", problem)));
+    let mut text: String = fleet
+        .reports
+        .iter()
+        .map(|report| terminal::render(report) + "\n")
+        .collect();
+    text.extend(
+        fleet
+            .problems
+            .iter()
+            .map(|problem| remark(BAD, "error", problem)),
+    );
     let results = fleet.reports.iter().flat_map(|report| &report.results);
     text + &terminal::ending(fleet.outcome, &format!("in all, {}", tally(results)))
 }

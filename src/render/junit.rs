@@ -24,8 +24,14 @@ fn document(reports: &[Report], problems: &[String], outcome: Outcome) -> String
         let mut suite = TestSuite::new(text(&name));
         suite.add_test_cases(report.results.iter().map(|finding| case(finding, &name)));
         // Whatever fails the check must show, also where it is no one metric's verdict.
-        let cancelled = (report.outcome == Outcome::Cancelled).then(|| "the check was cancelled".into());
-        let messages = report.unfit.iter().chain(&report.unreadable).chain(&report.errors).chain(&cancelled);
+        let cancelled =
+            (report.outcome == Outcome::Cancelled).then(|| "the check was cancelled".into());
+        let messages = report
+            .unfit
+            .iter()
+            .chain(&report.unreadable)
+            .chain(&report.errors)
+            .chain(&cancelled);
         suite.add_test_cases(errors(messages, &name).filter(|_| outcome != Outcome::Pass));
         document.add_test_suite(suite);
     }
@@ -57,9 +63,14 @@ fn case(finding: &Finding, suite: &str) -> TestCase {
 }
 
 fn errors<'a>(messages: impl Iterator<Item = &'a String>, suite: &str) -> Option<TestCase> {
-    let lines: Vec<_> = messages.flat_map(|message| message.lines()).map(text).collect();
+    let lines: Vec<_> = messages
+        .flat_map(|message| message.lines())
+        .map(text)
+        .collect();
     let mut status = TestCaseStatus::non_success(NonSuccessKind::Error);
-    status.set_message(lines.first()?).set_description(lines.join("\n"));
+    status
+        .set_message(lines.first()?)
+        .set_description(lines.join("\n"));
     let mut case = TestCase::new("the check as a whole", status);
     case.set_classname(text(suite));
     Some(case)

@@ -4,7 +4,8 @@ use indexmap::{IndexMap, IndexSet};
 
 use super::escape::{block, code, prose};
 use super::words::{
-    acceptance, amounts, command_line, next_steps, percent, setting, signed_percent, source, subtype, tally,
+    acceptance, amounts, command_line, next_steps, percent, setting, signed_percent, source,
+    subtype, tally,
 };
 use crate::model::{Change, Finding, Fleet, Outcome, Report, Verdict};
 
@@ -13,24 +14,41 @@ const LIMIT: usize = 62_000;
 
 /// Of one check.
 pub fn report(report: &Report) -> String {
-    Page::new(report.outcome, std::slice::from_ref(report), &[], &report.changes).fitted()
+    Page::new(
+        report.outcome,
+        std::slice::from_ref(report),
+        &[],
+        &report.changes,
+    )
+    .fitted()
 }
 
 /// Of a fleet.
 pub fn fleet(fleet: &Fleet) -> String {
-    Page::new(fleet.outcome, &fleet.reports, &fleet.problems, &fleet.changes).fitted()
+    Page::new(
+        fleet.outcome,
+        &fleet.reports,
+        &fleet.problems,
+        &fleet.changes,
+    )
+    .fitted()
 }
 
 /// The outcome, the verdicts, and the subtypes at fault, on one line.
 pub fn headline(outcome: Outcome, reports: &[Report]) -> String {
-    let at_fault = reports.iter().filter(|report| outcome != Outcome::Pass && report.outcome == outcome);
+    let at_fault = reports
+        .iter()
+        .filter(|report| outcome != Outcome::Pass && report.outcome == outcome);
     let subtypes = Vec::from_iter(at_fault.map(subtype).collect::<IndexSet<_>>());
     let place = match subtypes.len() {
         0 => String::new(),
         1..=3 => format!(" on {}", subtypes.join(", ")),
         many => format!(" on {many} subtypes"),
     };
-    format!("{outcome}{place}: {}", tally(reports.iter().flat_map(|report| &report.results)))
+    format!(
+        "{outcome}{place}: {}",
+        tally(reports.iter().flat_map(|report| &report.results))
+    )
 }
 
 /// How much of a page is shown.
@@ -59,7 +77,12 @@ struct Section<'a> {
 }
 
 impl<'a> Page<'a> {
-    fn new(outcome: Outcome, reports: &'a [Report], problems: &'a [String], changes: &'a [Change]) -> Self {
+    fn new(
+        outcome: Outcome,
+        reports: &'a [Report],
+        problems: &'a [String],
+        changes: &'a [Change],
+    ) -> Self {
         let mut sections: IndexMap<&str, Section> = IndexMap::new();
         let mut accepted = Vec::new();
         for report in reports {
@@ -67,26 +90,55 @@ impl<'a> Page<'a> {
             section.reports.push(report);
             for finding in &report.results {
                 let quiet = matches!(finding.verdict, Verdict::Pass | Verdict::Skipped);
-                if quiet { &mut section.passes } else { &mut section.notable }.push(finding);
-                accepted.extend(acceptance(finding).map(|how| format!("On {}, {how}", subtype(report))));
+                if quiet {
+                    &mut section.passes
+                } else {
+                    &mut section.notable
+                }
+                .push(finding);
+                accepted.extend(
+                    acceptance(finding).map(|how| format!("On {}, {how}", subtype(report))),
+                );
             }
         }
-        for rows in sections.values_mut().flat_map(|section| [&mut section.notable, &mut section.passes]) {
-            rows.sort_by(|a, b| a.verdict.cmp(&b.verdict).then(b.worsening().total_cmp(&a.worsening())));
+        for rows in sections
+            .values_mut()
+            .flat_map(|section| [&mut section.notable, &mut section.passes])
+        {
+            rows.sort_by(|a, b| {
+                a.verdict
+                    .cmp(&b.verdict)
+                    .then(b.worsening().total_cmp(&a.worsening()))
+            });
         }
         let sections = sections.into_values().collect();
-        Self { headline: headline(outcome, reports), problems, changes, accepted, sections }
+        Self {
+            headline: headline(outcome, reports),
+            problems,
+            changes,
+            accepted,
+            sections,
+        }
     }
 
     /// Gives up passes first, then rows, then the sections that are least bad.
     fn fitted(&self) -> String {
-        let mut room = Room { sections: self.sections.len(), rows: 1000, passes: 1000 };
+        let mut room = Room {
+            sections: self.sections.len(),
+            rows: 1000,
+            passes: 1000,
+        };
         loop {
             let page = self.within(room);
             match room {
                 _ if page.len() <= LIMIT => return page,
                 Room { passes: 1.., .. } => room.passes = room.passes * 3 / 4,
-                Room { rows: 6.., .. } | Room { sections: 1, rows: 1.., .. } => room.rows = room.rows * 3 / 4,
+                Room { rows: 6.., .. }
+                | Room {
+                    sections: 1,
+                    rows: 1..,
+                    ..
+                } => room.rows = room.rows * 3 / 4,
                 Room { sections: 1.., .. } => room.sections = room.sections * 3 / 4,
                 _ => return page,
             }
@@ -95,23 +147,32 @@ impl<'a> Page<'a> {
 
     fn within(&self, room: Room) -> String {
         let edit = |change: &Change| {
-            let [from, to] =
-                [&change.from, &change.to].map(|value| value.as_deref().map_or("none".into(), code));
+            let [from, to] = [&change.from, &change.to]
+                .map(|value| value.as_deref().map_or("none".into(), code));
             format!("- {}: {from} → {to}\n", code(&change.setting))
         };
         let mut parts = vec![
             format!("## perf-gate: {}\n", prose(&self.headline)),
-            some(self.problems, room.rows, |problem| format!("- **Error:** {}\n", prose(problem))),
+            some(self.problems, room.rows, |problem| {
+                format!("- **Error:** {}\n", prose(problem))
+            }),
             titled(
                 "Accepted by this change",
-                some(&self.accepted, room.rows, |how| format!("- {}\n", prose(how))),
+                some(&self.accepted, room.rows, |how| {
+                    format!("- {}\n", prose(how))
+                }),
             ),
             titled(
                 "This change edits its own gate. The base branch's thresholds apply until it is merged",
                 some(self.changes, room.rows, edit),
             ),
         ];
-        parts.extend(self.sections.iter().take(room.sections).flat_map(|section| section.parts(room)));
+        parts.extend(
+            self.sections
+                .iter()
+                .take(room.sections)
+                .flat_map(|section| section.parts(room)),
+        );
         parts.push(left_out(self.sections.len() - room.sections, "subtypes"));
         parts.retain(|part| !part.is_empty());
         parts.join("\n")
@@ -121,16 +182,35 @@ impl<'a> Page<'a> {
 impl Section<'_> {
     fn parts(&self, room: Room) -> Vec<String> {
         let distinct = |of: &dyn Fn(&Report) -> Vec<String>| {
-            Vec::from_iter(self.reports.iter().flat_map(|report| of(report)).collect::<IndexSet<_>>())
+            Vec::from_iter(
+                self.reports
+                    .iter()
+                    .flat_map(|report| of(report))
+                    .collect::<IndexSet<_>>(),
+            )
         };
-        let errors = distinct(&|report| [&report.unfit[..], &report.unreadable, &report.errors].concat());
-        let failing = self.reports.iter().any(|report| report.outcome != Outcome::Pass);
+        let errors =
+            distinct(&|report| [&report.unfit[..], &report.unreadable, &report.errors].concat());
+        let failing = self
+            .reports
+            .iter()
+            .any(|report| report.outcome != Outcome::Pass);
         let steps = distinct(&|report| {
-            next_steps(report).into_iter().filter(|_| failing || !self.notable.is_empty()).collect()
+            next_steps(report)
+                .into_iter()
+                .filter(|_| failing || !self.notable.is_empty())
+                .collect()
         });
         let commands = distinct(&|report| {
-            let flags = report.invocation.project.iter().chain(&report.invocation.check).map(String::as_str);
-            vec![command_line(["perf-gate", "check"].into_iter().chain(flags))]
+            let flags = report
+                .invocation
+                .project
+                .iter()
+                .chain(&report.invocation.check)
+                .map(String::as_str);
+            vec![command_line(
+                ["perf-gate", "check"].into_iter().chain(flags),
+            )]
         });
         let few = room.rows.div_ceil(5).min(20);
         let passes = format!(
@@ -152,14 +232,19 @@ impl Section<'_> {
             } else {
                 folded(&tally(self.passes.iter().copied()), &passes)
             },
-            folded("Reproduce", &some(&commands, few, |command| block("sh", command))),
+            folded(
+                "Reproduce",
+                &some(&commands, few, |command| block("sh", command)),
+            ),
         ]
     }
 }
 
 fn some<T>(items: &[T], most: usize, show: impl Fn(&T) -> String) -> String {
     let more = left_out(items.len().saturating_sub(most), "items");
-    items.iter().take(most).map(show).collect::<String>() + if more.is_empty() { "" } else { "\n" } + &more
+    items.iter().take(most).map(show).collect::<String>()
+        + if more.is_empty() { "" } else { "\n" }
+        + &more
 }
 
 fn left_out(count: usize, what: &str) -> String {
@@ -171,25 +256,51 @@ fn left_out(count: usize, what: &str) -> String {
 }
 
 fn titled(title: &str, body: String) -> String {
-    if body.is_empty() { body } else { format!("**{title}:**\n\n{body}") }
+    if body.is_empty() {
+        body
+    } else {
+        format!("**{title}:**\n\n{body}")
+    }
 }
 
 fn folded(summary: &str, body: &str) -> String {
-    format!("<details><summary>{summary}</summary>\n\n{}\n\n</details>\n", body.trim())
+    format!(
+        "<details><summary>{summary}</summary>\n\n{}\n\n</details>\n",
+        body.trim()
+    )
 }
 
 fn table(findings: &[&Finding], most: usize) -> String {
     const HEADER: &str = "| Verdict | Benchmark | Metric | Value | Baseline | Change | Threshold | Runs | Against |\n\
                           | --- | --- | --- | ---: | ---: | ---: | ---: | ---: | --- |\n";
-    let rows: String = findings.iter().take(most).map(|finding| row(finding)).collect();
-    if rows.is_empty() { rows } else { format!("{HEADER}{rows}") }
+    let rows: String = findings
+        .iter()
+        .take(most)
+        .map(|finding| row(finding))
+        .collect();
+    if rows.is_empty() {
+        rows
+    } else {
+        format!("{HEADER}{rows}")
+    }
 }
 
 fn row(finding: &Finding) -> String {
     let [value, baseline] = amounts(finding).map(|amount| amount.as_deref().map(prose));
-    let loud = matches!(finding.verdict, Verdict::Regressed | Verdict::Failed | Verdict::Missing);
-    let verdict = if loud { format!("**{}**", finding.verdict) } else { finding.verdict.to_string() };
-    let note = finding.note.as_deref().map(|note| format!("<br>{}", prose(note))).unwrap_or_default();
+    let loud = matches!(
+        finding.verdict,
+        Verdict::Regressed | Verdict::Failed | Verdict::Missing
+    );
+    let verdict = if loud {
+        format!("**{}**", finding.verdict)
+    } else {
+        finding.verdict.to_string()
+    };
+    let note = finding
+        .note
+        .as_deref()
+        .map(|note| format!("<br>{}", prose(note)))
+        .unwrap_or_default();
     let cells = [
         Some(verdict),
         Some(code(&finding.id.benchmark) + &note),

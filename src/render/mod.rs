@@ -17,6 +17,7 @@ pub mod words;
 
 /// Any of the JSON documents.
 pub fn json<T: serde::Serialize>(document: &T) -> String {
-    let text = serde_json::to_string_pretty(document).expect("documents have only text keys") + "\n";
+    let text =
+        serde_json::to_string_pretty(document).expect("documents have only text keys") + "\n";
     escape::hiding_commands(text, r"\u005b")
 }

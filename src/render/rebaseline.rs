@@ -16,7 +16,8 @@ pub fn render(revisions: &[Revision]) -> String {
             Action::Skipped(_) => (QUIET, "skipped"),
             Action::Refused(_) => (BAD, "failed"),
         };
-        let shown = |figure: &Option<(f64, Unit)>| figure.as_ref().map(|(value, unit)| unit.show(*value));
+        let shown =
+            |figure: &Option<(f64, Unit)>| figure.as_ref().map(|(value, unit)| unit.show(*value));
         let both = revision.old.as_ref().zip(revision.new.as_ref());
         let change = both.filter(|(old, new)| old.1 == new.1 && revision.action == Action::Updated);
         let cells = [
@@ -55,16 +56,28 @@ pub fn render(revisions: &[Revision]) -> String {
     ];
     let mut text = table(header, &rows);
     for revision in revisions {
-        if let Some(reach) = revision.reach.filter(|reach| reach.threshold < reach.slowdown) {
+        if let Some(reach) = revision
+            .reach
+            .filter(|reach| reach.threshold < reach.slowdown)
+        {
             let (threshold, slowdown) = (percent(reach.threshold), rough(reach.slowdown));
-            let problem =
-                format!("its threshold of {threshold} is below the {slowdown} that a check can catch");
+            let problem = format!(
+                "its threshold of {threshold} is below the {slowdown} that a check can catch"
+            );
             let cure = "raise it, rebaseline with more --runs, or check with --against";
-            text += &remark(DOUBTFUL, "warning", &format!("{}: {problem}; {cure}", revision.id));
+            text += &remark(
+                DOUBTFUL,
+                "warning",
+                &format!("{}: {problem}; {cure}", revision.id),
+            );
         }
         match &revision.action {
-            Action::Skipped(reason) => text += &remark(QUIET, "note", &format!("{}: {reason}", revision.id)),
-            Action::Refused(cause) => text += &remark(BAD, "error", &format!("{}: {cause}", revision.id)),
+            Action::Skipped(reason) => {
+                text += &remark(QUIET, "note", &format!("{}: {reason}", revision.id))
+            }
+            Action::Refused(cause) => {
+                text += &remark(BAD, "error", &format!("{}: {cause}", revision.id))
+            }
             _ => {}
         }
     }
@@ -73,5 +86,9 @@ pub fn render(revisions: &[Revision]) -> String {
 
 /// An estimate from a few runs deserves two digits.
 fn rough(fraction: f64) -> String {
-    if fraction > 10.0 { "over 1000%".into() } else { percent(round_to(fraction, 2)) }
+    if fraction > 10.0 {
+        "over 1000%".into()
+    } else {
+        percent(round_to(fraction, 2))
+    }
 }

@@ -39,8 +39,11 @@ pub fn table<const N: usize>(header: [&str; N], rows: &[(Style, [String; N])]) -
     }
     let titles = header.map(|title| title.trim_start_matches('>'));
     let column = |i: usize| {
-        let widest =
-            rows.iter().map(|(_, cells)| printable(&cells[i]).width()).max().filter(|width| *width > 0)?;
+        let widest = rows
+            .iter()
+            .map(|(_, cells)| printable(&cells[i]).width())
+            .max()
+            .filter(|width| *width > 0)?;
         Some((i, widest.max(titles[i].width())))
     };
     let columns: Vec<_> = (0..N).filter_map(column).collect();
@@ -69,18 +72,29 @@ pub fn table<const N: usize>(header: [&str; N], rows: &[(Style, [String; N])]) -
 
 /// `label: text`, with any further lines of the text set off below it.
 pub fn remark(style: Style, label: &str, text: &str) -> String {
-    let lines: Vec<_> =
-        text.lines().map(|line| printable(&line.replace('\t', "    ")).into_owned()).collect();
+    let lines: Vec<_> = text
+        .lines()
+        .map(|line| printable(&line.replace('\t', "    ")).into_owned())
+        .collect();
     format!("{style}{label}:{style:#} {}\n", lines.join("\n  | "))
 }
 
 /// A remark for each of the first texts, and how many more there are.
 pub fn remarks(style: Style, label: &str, texts: &[String]) -> String {
     let more = (texts.len() > SHOWN).then(|| format!("... and {} more", texts.len() - SHOWN));
-    texts.iter().take(SHOWN).chain(&more).map(|text| remark(style, label, text)).collect()
+    texts
+        .iter()
+        .take(SHOWN)
+        .chain(&more)
+        .map(|text| remark(style, label, text))
+        .collect()
 }
 
 /// The parts that are not empty, with a blank line between them.
 pub fn paragraphs<const N: usize>(parts: [String; N]) -> String {
-    parts.into_iter().filter(|part| !part.is_empty()).collect::<Vec<_>>().join("\n")
+    parts
+        .into_iter()
+        .filter(|part| !part.is_empty())
+        .collect::<Vec<_>>()
+        .join("\n")
 }

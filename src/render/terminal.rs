@@ -2,10 +2,12 @@
 
 use anstyle::Style;
 
-use super::table::{BAD, DOUBTFUL, GOOD, QUIET, SHOWN, paragraphs, remark, remarks, style_of, table};
+use super::table::{
+    BAD, DOUBTFUL, GOOD, QUIET, SHOWN, paragraphs, remark, remarks, style_of, table,
+};
 use super::words::{
-    acceptance, amounts, mean_and_sd, next_steps, percent, scale, setting, signed_percent, source, tally,
-    throughput,
+    acceptance, amounts, mean_and_sd, next_steps, percent, scale, setting, signed_percent, source,
+    tally, throughput,
 };
 use crate::model::text::printable;
 use crate::model::{Finding, Outcome, Report, Verdict};
@@ -13,7 +15,9 @@ use crate::model::{Finding, Outcome, Report, Verdict};
 /// The whole report.
 pub fn render(report: &Report) -> String {
     let groups = || report.results.chunk_by(|a, b| a.verdict == b.verdict);
-    let shown: Vec<&Finding> = groups().flat_map(|group| group.iter().take(SHOWN)).collect();
+    let shown: Vec<&Finding> = groups()
+        .flat_map(|group| group.iter().take(SHOWN))
+        .collect();
     let header = [
         "verdict",
         "benchmark",
@@ -27,25 +31,50 @@ pub fn render(report: &Report) -> String {
         ">throughput",
         "baseline of",
     ];
-    let mut body = table(header, &shown.iter().map(|finding| row(finding)).collect::<Vec<_>>());
+    let mut body = table(
+        header,
+        &shown.iter().map(|finding| row(finding)).collect::<Vec<_>>(),
+    );
     for group in groups().filter(|group| group.len() > SHOWN) {
-        body += &format!("... and {} more: {}\n", group.len() - SHOWN, group[0].verdict);
+        body += &format!(
+            "... and {} more: {}\n",
+            group.len() - SHOWN,
+            group[0].verdict
+        );
     }
 
     // A failure's note is the first line of its error, which is given in full.
-    let noted = shown.iter().filter(|finding| finding.verdict != Verdict::Failed);
-    let noted: Vec<_> = noted.filter_map(|finding| Some((finding, finding.note.as_deref()?))).collect();
+    let noted = shown
+        .iter()
+        .filter(|finding| finding.verdict != Verdict::Failed);
+    let noted: Vec<_> = noted
+        .filter_map(|finding| Some((finding, finding.note.as_deref()?)))
+        .collect();
     let notes = noted.chunk_by(|a, b| a.1 == b.1).map(|alike| match alike {
         [(only, note)] => format!("{}: {note}", only.id),
-        _ => format!("{} and {} more: {}", alike[0].0.id, alike.len() - 1, alike[0].1),
+        _ => format!(
+            "{} and {} more: {}",
+            alike[0].0.id,
+            alike.len() - 1,
+            alike[0].1
+        ),
     });
-    let shares = shown.iter().filter(|finding| !finding.details.shares.is_empty()).map(|finding| {
-        format!(
-            "{}: its cards' shares are {}",
-            finding.id,
-            finding.details.shares.iter().map(|share| percent(*share)).collect::<Vec<_>>().join(", ")
-        )
-    });
+    let shares = shown
+        .iter()
+        .filter(|finding| !finding.details.shares.is_empty())
+        .map(|finding| {
+            format!(
+                "{}: its cards' shares are {}",
+                finding.id,
+                finding
+                    .details
+                    .shares
+                    .iter()
+                    .map(|share| percent(*share))
+                    .collect::<Vec<_>>()
+                    .join(", ")
+            )
+        });
     let after = [
         remarks(QUIET, "note", &shares.collect::<Vec<_>>()),
         remarks(QUIET, "note", &notes.collect::<Vec<_>>()),
@@ -56,24 +85,47 @@ pub fn render(report: &Report) -> String {
     ];
 
     let mut ending = ending(report.outcome, &tally(&report.results));
-    ending.extend(next_steps(report).iter().map(|step| format!("{}\n", printable(step))));
+    ending.extend(
+        next_steps(report)
+            .iter()
+            .map(|step| format!("{}\n", printable(step))),
+    );
 
-    let accepted =
-        remarks(DOUBTFUL, "accepted", &report.results.iter().filter_map(acceptance).collect::<Vec<_>>())
-            + &remarks(
-                DOUBTFUL,
-                "edited",
-                &report.changes.iter().map(ToString::to_string).collect::<Vec<_>>(),
-            );
-    let parts =
-        [format!("perf-gate on {}\n", printable(&setting(report))), accepted, body, after.concat(), ending];
+    let accepted = remarks(
+        DOUBTFUL,
+        "accepted",
+        &report
+            .results
+            .iter()
+            .filter_map(acceptance)
+            .collect::<Vec<_>>(),
+    ) + &remarks(
+        DOUBTFUL,
+        "edited",
+        &report
+            .changes
+            .iter()
+            .map(ToString::to_string)
+            .collect::<Vec<_>>(),
+    );
+    let parts = [
+        format!("perf-gate on {}\n", printable(&setting(report))),
+        accepted,
+        body,
+        after.concat(),
+        ending,
+    ];
     paragraphs(parts)
 }
 
 /// The outcome, in capitals and colour.
 pub fn ending(outcome: Outcome, summary: &str) -> String {
     remark(
-        if outcome == Outcome::Pass { GOOD.bold() } else { BAD },
+        if outcome == Outcome::Pass {
+            GOOD.bold()
+        } else {
+            BAD
+        },
         &outcome.to_string().to_uppercase(),
         summary,
     )
@@ -81,8 +133,10 @@ pub fn ending(outcome: Outcome, summary: &str) -> String {
 
 fn row(finding: &Finding) -> (Style, [String; 11]) {
     let (unit, [value, baseline]) = (scale(finding), amounts(finding));
-    let spread =
-        unit.as_ref().zip(finding.mean.zip(finding.sd)).map(|(unit, (mean, sd))| mean_and_sd(unit, mean, sd));
+    let spread = unit
+        .as_ref()
+        .zip(finding.mean.zip(finding.sd))
+        .map(|(unit, (mean, sd))| mean_and_sd(unit, mean, sd));
     let cells = [
         Some(finding.verdict.to_string()),
         Some(finding.id.benchmark.clone()),
@@ -96,5 +150,8 @@ fn row(finding: &Finding) -> (Style, [String; 11]) {
         throughput(finding),
         source(finding),
     ];
-    (style_of(finding.verdict), cells.map(Option::unwrap_or_default))
+    (
+        style_of(finding.verdict),
+        cells.map(Option::unwrap_or_default),
+    )
 }

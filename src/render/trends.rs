@@ -16,16 +16,38 @@ const SPARKLINE_WIDTH: usize = 30;
 
 /// A table of trends, the findings, and what to do next.
 pub fn render(all: &Trends) -> String {
-    let header =
-        ["subtype", "benchmark", "metric", ">commits", "trend", ">first", ">latest", ">noise", ">change"];
-    let mut body = table(header, &all.trends.iter().take(ROWS).map(row).collect::<Vec<_>>());
+    let header = [
+        "subtype",
+        "benchmark",
+        "metric",
+        ">commits",
+        "trend",
+        ">first",
+        ">latest",
+        ">noise",
+        ">change",
+    ];
+    let mut body = table(
+        header,
+        &all.trends.iter().take(ROWS).map(row).collect::<Vec<_>>(),
+    );
     if all.trends.len() > ROWS {
-        body += &format!("... and {} more; --filter and --subtype choose others\n", all.trends.len() - ROWS);
+        body += &format!(
+            "... and {} more; --filter and --subtype choose others\n",
+            all.trends.len() - ROWS
+        );
     }
     let findings = |worse: bool| -> Vec<String> {
         let chosen = findings(all).filter(|(trend, shift)| trend.is_worse(shift.change) == worse);
         chosen
-            .map(|(trend, shift)| format!("{} on {}: {}", trend.id, trend.subtype, sentence(all, shift)))
+            .map(|(trend, shift)| {
+                format!(
+                    "{} on {}: {}",
+                    trend.id,
+                    trend.subtype,
+                    sentence(all, shift)
+                )
+            })
             .collect()
     };
     let notes = [
@@ -40,7 +62,9 @@ pub fn render(all: &Trends) -> String {
         true => remark(BAD, "OVER BUDGET", &summary(all)),
         false => remark(QUIET, "In all", &summary(all)),
     };
-    let advice = next_step(all).map(|step| format!("{}\n", printable(&step))).unwrap_or_default();
+    let advice = next_step(all)
+        .map(|step| format!("{}\n", printable(&step)))
+        .unwrap_or_default();
     paragraphs([body, notes.concat(), ending + &advice])
 }
 
@@ -56,15 +80,27 @@ fn row(trend: &Trend) -> (anstyle::Style, [String; 9]) {
         format!("{} {unit}", unit.number(trend.first)),
         format!("{} {unit}", unit.number(trend.latest)),
         trend.noise.map(noise).unwrap_or_default(),
-        if has_findings { signed_percent(trend.change) } else { String::new() },
+        if has_findings {
+            signed_percent(trend.change)
+        } else {
+            String::new()
+        },
     ];
-    let style = if trend.is_worse(trend.change) { BAD } else { GOOD };
+    let style = if trend.is_worse(trend.change) {
+        BAD
+    } else {
+        GOOD
+    };
     (if has_findings { style } else { QUIET }, cells)
 }
 
 /// A noise, to the digits that it can have.
 pub fn noise(fraction: f64) -> String {
-    if fraction < 1e-5 { "0%".into() } else { percent(round_to(fraction, 2)) }
+    if fraction < 1e-5 {
+        "0%".into()
+    } else {
+        percent(round_to(fraction, 2))
+    }
 }
 
 /// At most `most` points: of each stretch, the one in the middle by value.
@@ -73,21 +109,26 @@ pub fn thinned(points: &[Point], most: usize) -> impl Iterator<Item = Point> {
     (0..count).map(move |n| {
         let mut stretch = points[n * points.len() / count..(n + 1) * points.len() / count].to_vec();
         let middle = stretch.len() / 2;
-        *stretch.select_nth_unstable_by(middle, |a, b| a.levelled.total_cmp(&b.levelled)).1
+        *stretch
+            .select_nth_unstable_by(middle, |a, b| a.levelled.total_cmp(&b.levelled))
+            .1
     })
 }
 
 /// The range in which to draw some values: wide enough that noise looks flat.
 pub fn scale(values: impl Iterator<Item = f64>, noise: Option<f64>) -> (f64, f64) {
-    let (low, high) =
-        values.fold((f64::INFINITY, 0.0_f64), |(low, high), value| (low.min(value), high.max(value)));
+    let (low, high) = values.fold((f64::INFINITY, 0.0_f64), |(low, high), value| {
+        (low.min(value), high.max(value))
+    });
     let least = low * (12.0 * noise.unwrap_or(0.0)).clamp(0.02, 1.0);
     let room = (least - (high - low)).max(0.0) / 2.0;
     (low - room, high + room)
 }
 
 fn sparkline(trend: &Trend) -> String {
-    let values: Vec<_> = thinned(&trend.points, SPARKLINE_WIDTH).map(|point| point.levelled).collect();
+    let values: Vec<_> = thinned(&trend.points, SPARKLINE_WIDTH)
+        .map(|point| point.levelled)
+        .collect();
     let (low, high) = scale(values.iter().copied(), trend.noise);
     let top = BARS.len() - 1;
     // Seven steps between eight bars would put a flat line on the edge between two.
@@ -99,7 +140,9 @@ fn sparkline(trend: &Trend) -> String {
 
 /// Every finding, with its trend.
 fn findings(all: &Trends) -> impl Iterator<Item = (&Trend, &Shift)> {
-    all.trends.iter().flat_map(|trend| trend.findings().map(move |shift| (trend, shift)))
+    all.trends
+        .iter()
+        .flat_map(|trend| trend.findings().map(move |shift| (trend, shift)))
 }
 
 /// The commits of a shift, as git takes them.
@@ -110,9 +153,21 @@ pub fn range(all: &Trends, shift: &Shift) -> String {
 
 /// "a step of +3.1% in abc..def".
 pub fn sentence(all: &Trends, shift: &Shift) -> String {
-    let how = if shift.kind == Kind::Step { "in" } else { "over" };
-    let cause = shift.cause.map(|cause| format!(", with {cause}")).unwrap_or_default();
-    format!("a {} of {} {how} {}{cause}", shift.kind, signed_percent(shift.change), range(all, shift))
+    let how = if shift.kind == Kind::Step {
+        "in"
+    } else {
+        "over"
+    };
+    let cause = shift
+        .cause
+        .map(|cause| format!(", with {cause}"))
+        .unwrap_or_default();
+    format!(
+        "a {} of {} {how} {}{cause}",
+        shift.kind,
+        signed_percent(shift.change),
+        range(all, shift)
+    )
 }
 
 /// The changes that have a cause. A new card moves every metric, so those of one commit are told together.
@@ -127,36 +182,59 @@ fn explained(all: &Trends) -> Vec<String> {
         }
     }
     let told = groups.into_values().filter_map(|group| {
-        let (trend, largest) = group.iter().max_by(|a, b| a.1.change.abs().total_cmp(&b.1.change.abs()))?;
+        let (trend, largest) = group
+            .iter()
+            .max_by(|a, b| a.1.change.abs().total_cmp(&b.1.change.abs()))?;
         let others = if group.len() > 1 {
             format!("; it also moved {}", count(group.len() - 1, "other metric"))
         } else {
             String::new()
         };
-        Some(format!("{} on {}: {}{others}", trend.id, trend.subtype, sentence(all, largest)))
+        Some(format!(
+            "{} on {}: {}{others}",
+            trend.id,
+            trend.subtype,
+            sentence(all, largest)
+        ))
     });
     told.collect()
 }
 
 /// "2 steps and 1 drift in 14 trends over 60 commits".
 pub fn summary(all: &Trends) -> String {
-    let of =
-        |kind: Kind| count(findings(all).filter(|(_, shift)| shift.kind == kind).count(), &kind.to_string());
+    let of = |kind: Kind| {
+        count(
+            findings(all)
+                .filter(|(_, shift)| shift.kind == kind)
+                .count(),
+            &kind.to_string(),
+        )
+    };
     let over = all.trends.iter().filter(|trend| trend.over_budget).count();
     let budget = all
         .budget
         .map(|budget| format!("; {over} past the budget of {}", percent(budget)))
         .unwrap_or_default();
-    let (trends, commits) = (count(all.trends.len(), "trend"), count(all.commits.len(), "commit"));
-    format!("{} and {} in {trends} over {commits}{budget}", of(Kind::Step), of(Kind::Drift))
+    let (trends, commits) = (
+        count(all.trends.len(), "trend"),
+        count(all.commits.len(), "commit"),
+    );
+    format!(
+        "{} and {} in {trends} over {commits}{budget}",
+        of(Kind::Step),
+        of(Kind::Drift)
+    )
 }
 
 /// The command that looks into the first step for the worse that has not been undone.
 pub fn next_step(all: &Trends) -> Option<String> {
-    let commit =
-        |place: u32| Some(all.commits[place as usize].as_str()).filter(|id| is_commit(id)).map(short_commit);
-    let mut standing =
-        findings(all).filter(|(trend, _)| trend.is_worse(trend.change) && trend.change.abs() >= 0.01);
+    let commit = |place: u32| {
+        Some(all.commits[place as usize].as_str())
+            .filter(|id| is_commit(id))
+            .map(short_commit)
+    };
+    let mut standing = findings(all)
+        .filter(|(trend, _)| trend.is_worse(trend.change) && trend.change.abs() >= 0.01);
     let (trend, step) =
         standing.find(|(trend, shift)| shift.kind == Kind::Step && trend.is_worse(shift.change))?;
     let threshold = percent(round_to(step.change.abs() / 2.0, 2));
@@ -173,7 +251,10 @@ pub fn next_step(all: &Trends) -> Option<String> {
         "--threshold",
         &threshold,
     ];
-    Some(format!("Confirm a step and find its commit with `{}`.", command_line(words)))
+    Some(format!(
+        "Confirm a step and find its commit with `{}`.",
+        command_line(words)
+    ))
 }
 
 /// The findings, the changes that have a cause, and every trend.
@@ -204,21 +285,43 @@ pub fn json(all: &Trends) -> String {
     }
 
     let rows = all.trends.iter().flat_map(|trend| {
-        trend.shifts.iter().map(move |&Shift { kind, from, to, change, cause }| {
-            let [from, to] = [from, to].map(|place| all.commits[place as usize].as_str());
-            Row {
-                subtype: &trend.subtype,
-                id: &trend.id,
-                kind,
-                from,
-                to,
-                change,
-                worse: trend.is_worse(change),
-                cause,
-            }
-        })
+        trend.shifts.iter().map(
+            move |&Shift {
+                      kind,
+                      from,
+                      to,
+                      change,
+                      cause,
+                  }| {
+                let [from, to] = [from, to].map(|place| all.commits[place as usize].as_str());
+                Row {
+                    subtype: &trend.subtype,
+                    id: &trend.id,
+                    kind,
+                    from,
+                    to,
+                    change,
+                    worse: trend.is_worse(change),
+                    cause,
+                }
+            },
+        )
     });
     let (findings, explained) = rows.partition(|row| row.cause.is_none());
-    let Trends { trends, budget, problems, warnings, .. } = all;
-    super::json(&Document { version: 1, findings, explained, trends, budget: *budget, problems, warnings })
+    let Trends {
+        trends,
+        budget,
+        problems,
+        warnings,
+        ..
+    } = all;
+    super::json(&Document {
+        version: 1,
+        findings,
+        explained,
+        trends,
+        budget: *budget,
+        problems,
+        warnings,
+    })
 }

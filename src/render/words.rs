@@ -41,42 +41,73 @@ pub fn setting(report: &Report) -> String {
         (Clocks::Unlocked, Some((low, high))) if low == high => {
             format!("{subtype}, clocks unlocked ({low} MHz)")
         }
-        (Clocks::Unlocked, Some((low, high))) => format!("{subtype}, clocks unlocked ({low}-{high} MHz)"),
+        (Clocks::Unlocked, Some((low, high))) => {
+            format!("{subtype}, clocks unlocked ({low}-{high} MHz)")
+        }
         (clocks, _) => format!("{subtype}, clocks {}", clocks.describe()),
     };
-    report.base.as_ref().map_or(device.clone(), |base| format!("{device}, against {}", short_commit(base)))
+    report.base.as_ref().map_or(device.clone(), |base| {
+        format!("{device}, against {}", short_commit(base))
+    })
 }
 
 /// The subtype that a report is of.
 pub fn subtype(report: &Report) -> &str {
-    report.subtype.as_ref().map_or("unknown device", |subtype| subtype.as_str())
+    report
+        .subtype
+        .as_ref()
+        .map_or("unknown device", |subtype| subtype.as_str())
 }
 
 /// What tells a report from the others of its fleet.
 pub fn label(report: &Report) -> String {
-    let parts =
-        [Some(subtype(report).into()), report.stage.clone(), report.shard.map(|shard| shard.to_string())];
-    parts.into_iter().flatten().collect::<Vec<String>>().join(" ")
+    let parts = [
+        Some(subtype(report).into()),
+        report.stage.clone(),
+        report.shard.map(|shard| shard.to_string()),
+    ];
+    parts
+        .into_iter()
+        .flatten()
+        .collect::<Vec<String>>()
+        .join(" ")
 }
 
 /// "1 regressed, 3 pass".
 pub fn tally<'a>(findings: impl IntoIterator<Item = &'a Finding>) -> String {
     let mut counts = BTreeMap::new();
-    findings.into_iter().for_each(|finding| *counts.entry(finding.verdict).or_insert(0) += 1);
-    let parts: Vec<_> = counts.iter().map(|(verdict, count)| format!("{count} {verdict}")).collect();
-    if parts.is_empty() { "no results".into() } else { parts.join(", ") }
+    findings
+        .into_iter()
+        .for_each(|finding| *counts.entry(finding.verdict).or_insert(0) += 1);
+    let parts: Vec<_> = counts
+        .iter()
+        .map(|(verdict, count)| format!("{count} {verdict}"))
+        .collect();
+    if parts.is_empty() {
+        "no results".into()
+    } else {
+        parts.join(", ")
+    }
 }
 
 /// One scale for all of a finding's figures, so that they compare at a glance.
 pub fn scale(finding: &Finding) -> Option<Unit> {
-    Some(finding.unit.as_ref()?.fitting(finding.baseline.or(finding.value)?))
+    Some(
+        finding
+            .unit
+            .as_ref()?
+            .fitting(finding.baseline.or(finding.value)?),
+    )
 }
 
 /// A finding's value and baseline, with their unit.
 pub fn amounts(finding: &Finding) -> [Option<String>; 2] {
     let unit = scale(finding);
-    [finding.value, finding.baseline]
-        .map(|value| unit.as_ref().zip(value).map(|(unit, x)| format!("{} {unit}", unit.number(x))))
+    [finding.value, finding.baseline].map(|value| {
+        unit.as_ref()
+            .zip(value)
+            .map(|(unit, x)| format!("{} {unit}", unit.number(x)))
+    })
 }
 
 /// "2.958 TB/s (88%)": a kernel's rates, with their shares of the card's peak.
@@ -84,14 +115,19 @@ pub fn throughput(finding: &Finding) -> Option<String> {
     let (details, seconds) = (&finding.details, finding.value?);
     let rate = |amount: Option<f64>, peak: Option<f64>, unit: &str| {
         let rate = amount? / seconds;
-        let share = peak.map(|peak| format!(" ({:.0}%)", 100.0 * rate / peak)).unwrap_or_default();
+        let share = peak
+            .map(|peak| format!(" ({:.0}%)", 100.0 * rate / peak))
+            .unwrap_or_default();
         Some(unit.parse::<Unit>().ok()?.show(rate) + &share)
     };
     let rates = [
         rate(details.bytes, details.peak_bytes_per_second, "B/s"),
         rate(details.flops, details.peak_flops_per_second, "FLOP/s"),
     ];
-    rates.into_iter().flatten().reduce(|first, second| format!("{first}, {second}"))
+    rates
+        .into_iter()
+        .flatten()
+        .reduce(|first, second| format!("{first}, {second}"))
 }
 
 /// A finding as one sentence.
@@ -107,7 +143,11 @@ pub fn describe(finding: &Finding) -> String {
         ([Some(value), _], _) => format!(", {value}"),
         _ => String::new(),
     };
-    let note = finding.note.as_ref().map(|note| format!("; {note}")).unwrap_or_default();
+    let note = finding
+        .note
+        .as_ref()
+        .map(|note| format!("; {note}"))
+        .unwrap_or_default();
     format!("{}: {}{figures}{note}", finding.id, finding.verdict)
 }
 
@@ -118,10 +158,12 @@ pub fn mean_and_sd(unit: &Unit, mean: f64, sd: f64) -> String {
 
 /// What a finding was compared with: the base commit, or the subtype of a baseline.
 pub fn source(finding: &Finding) -> Option<String> {
-    finding.baseline.map(|_| match (finding.against, &finding.baseline_subtype) {
-        (Some(Reference::Base), _) => "base commit".into(),
-        (_, subtype) => subtype.as_ref().map_or(ANY.into(), ToString::to_string),
-    })
+    finding
+        .baseline
+        .map(|_| match (finding.against, &finding.baseline_subtype) {
+            (Some(Reference::Base), _) => "base commit".into(),
+            (_, subtype) => subtype.as_ref().map_or(ANY.into(), ToString::to_string),
+        })
 }
 
 /// How a change moves a baseline, if it does.
@@ -139,17 +181,29 @@ pub fn acceptance(finding: &Finding) -> Option<String> {
         (Some(from), None) => format!("moves its baseline from {}", unit.show(from)),
         (None, _) => "sets its baseline".into(),
     };
-    let why = finding.accepted.as_ref().map(|reason| format!(", because: {reason}")).unwrap_or_default();
+    let why = finding
+        .accepted
+        .as_ref()
+        .map(|reason| format!(", because: {reason}"))
+        .unwrap_or_default();
     Some(format!("{}: this change {how}{why}", finding.id))
 }
 
 /// Words as a line for a POSIX shell.
 pub fn command_line<'a>(words: impl IntoIterator<Item = &'a str>) -> String {
-    words.into_iter().map(shell_word).collect::<Vec<_>>().join(" ")
+    words
+        .into_iter()
+        .map(shell_word)
+        .collect::<Vec<_>>()
+        .join(" ")
 }
 
 fn shell_word(word: &str) -> String {
-    if !word.is_empty() && word.chars().all(|c| c.is_ascii_alphanumeric() || "_-./=,:%".contains(c)) {
+    if !word.is_empty()
+        && word
+            .chars()
+            .all(|c| c.is_ascii_alphanumeric() || "_-./=,:%".contains(c))
+    {
         return word.into();
     }
     format!("'{}'", word.replace('\'', r"'\''"))
@@ -161,11 +215,17 @@ pub fn next_steps(report: &Report) -> Vec<String> {
         return vec!["The check was stopped before its end; run it again.".into()];
     }
     let rebaseline = |verdict| {
-        let findings: Vec<_> = report.results.iter().filter(|finding| finding.verdict == verdict).collect();
+        let findings: Vec<_> = report
+            .results
+            .iter()
+            .filter(|finding| finding.verdict == verdict)
+            .collect();
         let mut words = vec!["perf-gate", "rebaseline"];
         words.extend(report.invocation.project.iter().map(String::as_str));
         if let Some(first) = findings.first()
-            && findings.iter().all(|finding| finding.id.benchmark == first.id.benchmark)
+            && findings
+                .iter()
+                .all(|finding| finding.id.benchmark == first.id.benchmark)
         {
             words.extend(["--filter", &first.id.benchmark]);
         }
@@ -173,13 +233,18 @@ pub fn next_steps(report: &Report) -> Vec<String> {
         words.extend(findings.iter().all(of_any).then_some("--any-subtype"));
         words.extend((verdict == Verdict::Missing).then_some("--prune"));
         // Without a reason, a baseline that is new or has not moved would leave the pair to decide.
-        if verdict == Verdict::Regressed && findings.iter().any(|it| it.against == Some(Reference::Base)) {
+        if verdict == Verdict::Regressed
+            && findings
+                .iter()
+                .any(|it| it.against == Some(Reference::Base))
+        {
             words.extend(["--comment", "REASON"]);
         }
         format!("`{}`", command_line(words))
     };
-    let step =
-        |verdict, text: &dyn Fn(usize) -> String| Some(report.count(verdict)).filter(|n| *n > 0).map(text);
+    let step = |verdict, text: &dyn Fn(usize) -> String| {
+        Some(report.count(verdict)).filter(|n| *n > 0).map(text)
+    };
     let faulty = !report.conditions.faults.is_empty();
     let steps = [
         step(Verdict::Regressed, &|_| {
@@ -188,9 +253,14 @@ pub fn next_steps(report: &Report) -> Vec<String> {
                 rebaseline(Verdict::Regressed)
             )
         }),
-        faulty.then(|| "Mend this runner, or use another; `perf-gate device` shows its state.".into()),
-        (!report.unreadable.is_empty()).then(|| "Mend the result files that could not be read.".into()),
-        step(Verdict::Failed, &|_| "Fix what failed; the errors above give the cause.".into()),
+        faulty.then(|| {
+            "Mend this runner, or use another; `perf-gate device` shows its state.".into()
+        }),
+        (!report.unreadable.is_empty())
+            .then(|| "Mend the result files that could not be read.".into()),
+        step(Verdict::Failed, &|_| {
+            "Fix what failed; the errors above give the cause.".into()
+        }),
         step(Verdict::Missing, &|n| {
             format!(
                 "Bring back {}, or drop the baselines with {}.",
@@ -199,20 +269,34 @@ pub fn next_steps(report: &Report) -> Vec<String> {
             )
         })
         .filter(|_| !faulty && report.unreadable.is_empty()),
-        step(Verdict::Unclear, &|n| format!("Settle {} as the notes say.", count(n, "unclear result"))),
+        step(Verdict::Unclear, &|n| {
+            format!("Settle {} as the notes say.", count(n, "unclear result"))
+        }),
         step(Verdict::Inherited, &|_| {
-            "What is inherited predates this change: fix or rebaseline it on the base branch.".into()
+            "What is inherited predates this change: fix or rebaseline it on the base branch."
+                .into()
         }),
         step(Verdict::New, &|n| {
-            format!("Record {} with {}.", count(n, "new baseline"), rebaseline(Verdict::New))
+            format!(
+                "Record {} with {}.",
+                count(n, "new baseline"),
+                rebaseline(Verdict::New)
+            )
         }),
-        step(Verdict::Improved, &|_| format!("Keep the gain with {}.", rebaseline(Verdict::Improved))),
+        step(Verdict::Improved, &|_| {
+            format!("Keep the gain with {}.", rebaseline(Verdict::Improved))
+        }),
     ];
     let mut steps: Vec<String> = steps.into_iter().flatten().collect();
     if steps.is_empty() {
         let passed = report.outcome == Outcome::Pass;
         steps.push(
-            if passed { "Nothing to do." } else { "Deal with the errors above, and check again." }.into(),
+            if passed {
+                "Nothing to do."
+            } else {
+                "Deal with the errors above, and check again."
+            }
+            .into(),
         );
     }
     steps

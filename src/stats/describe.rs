@@ -11,7 +11,15 @@ pub fn median(values: &[f64]) -> f64 {
     let mut values = values.to_vec();
     let (middle, odd) = (values.len() / 2, values.len() % 2 == 1);
     let (below, &mut upper, _) = values.select_nth_unstable_by(middle, f64::total_cmp);
-    if odd { upper } else { below.iter().copied().fold(f64::MIN, f64::max).midpoint(upper) }
+    if odd {
+        upper
+    } else {
+        below
+            .iter()
+            .copied()
+            .fold(f64::MIN, f64::max)
+            .midpoint(upper)
+    }
 }
 
 /// The values below which these shares lie, by linear interpolation. There must be a value.
@@ -43,7 +51,11 @@ impl Moments {
 
     /// From a summary.
     pub fn new(count: u64, mean: f64, sd: Option<f64>) -> Self {
-        Self { count, mean, squares: sd.map_or(0.0, |sd| sd * sd * count.saturating_sub(1) as f64) }
+        Self {
+            count,
+            mean,
+            squares: sd.map_or(0.0, |sd| sd * sd * count.saturating_sub(1) as f64),
+        }
     }
 
     /// The sample variance, given two values or more.
@@ -60,12 +72,18 @@ impl Moments {
 impl std::iter::Sum for Moments {
     /// Chan's pairwise update, which keeps its precision where the spread is tiny beside the mean.
     fn sum<I: Iterator<Item = Self>>(parts: I) -> Self {
-        parts.filter(|part| part.count > 0).fold(Self::default(), |all, part| {
-            let count = all.count.saturating_add(part.count);
-            let (gap, share) = (part.mean - all.mean, part.count as f64 / count as f64);
-            let between = gap * (gap * (all.count as f64 * share));
-            Self { count, mean: all.mean + gap * share, squares: all.squares + part.squares + between }
-        })
+        parts
+            .filter(|part| part.count > 0)
+            .fold(Self::default(), |all, part| {
+                let count = all.count.saturating_add(part.count);
+                let (gap, share) = (part.mean - all.mean, part.count as f64 / count as f64);
+                let between = gap * (gap * (all.count as f64 * share));
+                Self {
+                    count,
+                    mean: all.mean + gap * share,
+                    squares: all.squares + part.squares + between,
+                }
+            })
     }
 }
 
@@ -82,7 +100,10 @@ mod tests {
 
     #[test]
     fn percentiles_interpolate() {
-        assert_eq!(percentiles(&[40.0, 10.0, 20.0], [0.0, 0.25, 0.75, 1.0]), [10.0, 15.0, 30.0, 40.0]);
+        assert_eq!(
+            percentiles(&[40.0, 10.0, 20.0], [0.0, 0.25, 0.75, 1.0]),
+            [10.0, 15.0, 30.0, 40.0]
+        );
     }
 
     #[test]
@@ -98,7 +119,9 @@ mod tests {
         for _ in 0..100 {
             let values: Vec<_> = (0..rng.usize(3..50)).map(|_| 1e6 + rng.f64()).collect();
             let parts = values.chunks(rng.usize(1..9)).map(Moments::of);
-            let joined: Moments = parts.map(|part| Moments::new(part.count, part.mean, part.sd())).sum();
+            let joined: Moments = parts
+                .map(|part| Moments::new(part.count, part.mean, part.sd()))
+                .sum();
             let whole = Moments::of(&values);
             assert!((joined.mean - whole.mean).abs() < 1e-8);
             assert!((joined.sd().unwrap() - whole.sd().unwrap()).abs() < 1e-8);

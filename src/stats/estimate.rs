@@ -18,18 +18,27 @@ pub struct Spread {
 impl Spread {
     /// Of some values, given two or more.
     pub fn of(values: &[f64]) -> Option<Self> {
-        Some(Self { variance: Moments::of(values).variance()?, df: (values.len() - 1) as f64 })
+        Some(Self {
+            variance: Moments::of(values).variance()?,
+            df: (values.len() - 1) as f64,
+        })
     }
 
     /// Joins two estimates of one variance.
     pub fn pooled(self, other: Self) -> Self {
         let df = self.df + other.df;
-        Self { variance: (self.variance * self.df + other.variance * other.df) / df, df }
+        Self {
+            variance: (self.variance * self.df + other.variance * other.df) / df,
+            df,
+        }
     }
 
     /// The variance of a multiple or a mean.
     pub fn times(self, factor: f64) -> Self {
-        Self { variance: self.variance * factor, ..self }
+        Self {
+            variance: self.variance * factor,
+            ..self
+        }
     }
 }
 
@@ -40,7 +49,11 @@ impl Add for Spread {
     fn add(self, other: Self) -> Self {
         let variance = self.variance + other.variance;
         let doubt = |part: Self| (part.variance / variance).powi(2) / part.df;
-        let df = if variance > 0.0 { (doubt(self) + doubt(other)).recip() } else { self.df + other.df };
+        let df = if variance > 0.0 {
+            (doubt(self) + doubt(other)).recip()
+        } else {
+            self.df + other.df
+        };
         Self { variance, df }
     }
 }
@@ -64,12 +77,22 @@ impl Sample {
         let count = sorted.len();
         let kept = &sorted[count / 5..count - count / 5];
         let spread = (kept.len() > 1).then(|| {
-            let clamped: Vec<_> = sorted.iter().map(|x| x.max(kept[0]).min(kept[kept.len() - 1])).collect();
+            let clamped: Vec<_> = sorted
+                .iter()
+                .map(|x| x.max(kept[0]).min(kept[kept.len() - 1]))
+                .collect();
             let (all, inner) = (count as f64, kept.len() as f64);
             let squares = Moments::of(&clamped).variance().unwrap_or(0.0) * (all - 1.0);
-            Spread { variance: all * squares / (inner * (inner - 1.0)), df: inner - 1.0 }
+            Spread {
+                variance: all * squares / (inner * (inner - 1.0)),
+                df: inner - 1.0,
+            }
         });
-        Self { count, centre: Moments::of(kept).mean, spread }
+        Self {
+            count,
+            centre: Moments::of(kept).mean,
+            spread,
+        }
     }
 }
 
@@ -88,26 +111,43 @@ pub struct Estimate {
 impl Estimate {
     /// With nothing known of the error beyond its estimate.
     pub fn new(value: f64, error: Spread) -> Self {
-        Self { value, error, ceiling: f64::INFINITY }
+        Self {
+            value,
+            error,
+            ceiling: f64::INFINITY,
+        }
     }
 
     fn student(&self) -> StudentsT {
         // statrs loses accuracy at huge degrees of freedom, where t is normal anyway.
-        StudentsT::new(0.0, 1.0, self.error.df.clamp(0.5, 1e4)).expect("the parameters are in range")
+        StudentsT::new(0.0, 1.0, self.error.df.clamp(0.5, 1e4))
+            .expect("the parameters are in range")
     }
 
     /// The one-sided p-value against "the truth is `level` or less".
     pub fn doubt_above(&self, level: f64) -> f64 {
         let t = (self.value - level) / self.error.variance.sqrt();
         // Not a number: no error and no distance, which shows nothing.
-        let doubt = if t.is_nan() { 0.5 } else { self.student().sf(t) };
+        let doubt = if t.is_nan() {
+            0.5
+        } else {
+            self.student().sf(t)
+        };
         let z = (self.value - level) / self.ceiling.sqrt();
-        if z > 0.0 { doubt.min(Normal::standard().sf(z)) } else { doubt }
+        if z > 0.0 {
+            doubt.min(Normal::standard().sf(z))
+        } else {
+            doubt
+        }
     }
 
     /// The one-sided p-value against "the truth is `level` or more".
     pub fn doubt_below(&self, level: f64) -> f64 {
-        Self { value: -self.value, ..*self }.doubt_above(-level)
+        Self {
+            value: -self.value,
+            ..*self
+        }
+        .doubt_above(-level)
     }
 
     /// For the log of `ratio`: the 95% interval of `ratio - 1`.
@@ -136,7 +176,13 @@ mod tests {
 
     #[test]
     fn tails_agree_with_the_t_table() {
-        let estimate = Estimate::new(2.0 * 2.776, Spread { variance: 4.0, df: 4.0 });
+        let estimate = Estimate::new(
+            2.0 * 2.776,
+            Spread {
+                variance: 4.0,
+                df: 4.0,
+            },
+        );
         assert!(close(estimate.doubt_above(0.0), 0.025));
         assert!(close(estimate.doubt_below(0.0), 0.975));
         assert!(close(estimate.margin(0.005), 2.0 * 4.604));
@@ -144,21 +190,56 @@ mod tests {
 
     #[test]
     fn an_exact_estimate_has_no_doubt() {
-        let exact = Estimate::new(1.0, Spread { variance: 0.0, df: 2.0 });
-        assert_eq!((exact.doubt_above(0.9), exact.doubt_above(1.1), exact.margin(0.01)), (0.0, 1.0, 0.0));
+        let exact = Estimate::new(
+            1.0,
+            Spread {
+                variance: 0.0,
+                df: 2.0,
+            },
+        );
+        assert_eq!(
+            (
+                exact.doubt_above(0.9),
+                exact.doubt_above(1.1),
+                exact.margin(0.01)
+            ),
+            (0.0, 1.0, 0.0)
+        );
     }
 
     #[test]
     fn a_sum_is_known_no_better_than_its_main_part() {
-        let sum = Spread { variance: 100.0, df: 2.0 } + Spread { variance: 0.01, df: 50.0 };
+        let sum = Spread {
+            variance: 100.0,
+            df: 2.0,
+        } + Spread {
+            variance: 0.01,
+            df: 50.0,
+        };
         assert!(close(sum.df, 2.0));
-        assert!(close((Spread { variance: 1.0, df: 3.0 } + Spread { variance: 1.0, df: 3.0 }).df, 6.0));
+        assert!(close(
+            (Spread {
+                variance: 1.0,
+                df: 3.0
+            } + Spread {
+                variance: 1.0,
+                df: 3.0
+            })
+            .df,
+            6.0
+        ));
     }
 
     #[test]
     fn one_wild_run_moves_neither_centre_nor_spread() {
-        assert_eq!(Sample::of(&[1.0, 2.0, 3.0, 4.0, 500.0]), Sample::of(&[1.0, 2.0, 3.0, 4.0, 5.0]));
-        assert_eq!(Sample::of(&[1.0, 2.0, 6.0]).spread, Spread::of(&[1.0, 2.0, 6.0]));
+        assert_eq!(
+            Sample::of(&[1.0, 2.0, 3.0, 4.0, 500.0]),
+            Sample::of(&[1.0, 2.0, 3.0, 4.0, 5.0])
+        );
+        assert_eq!(
+            Sample::of(&[1.0, 2.0, 6.0]).spread,
+            Spread::of(&[1.0, 2.0, 6.0])
+        );
         assert_eq!(Sample::of(&[1.0]).spread, None);
     }
 }

@@ -31,13 +31,22 @@ fn score(ours: f64, theirs: f64) -> f64 {
 impl Ranks {
     /// Of two equally long lists.
     pub fn apart(ours: &[f64], theirs: &[f64]) -> Self {
-        let above = ours.iter().flat_map(|a| theirs.iter().map(move |b| score(*a, *b))).sum();
-        Self::Apart { runs: ours.len(), above }
+        let above = ours
+            .iter()
+            .flat_map(|a| theirs.iter().map(move |b| score(*a, *b)))
+            .sum();
+        Self::Apart {
+            runs: ours.len(),
+            above,
+        }
     }
 
     /// Of two lists whose nth values belong together.
     pub fn paired(ours: &[f64], theirs: &[f64]) -> Self {
-        Self::Paired { runs: ours.len(), above: ours.iter().zip(theirs).map(|(a, b)| score(*a, *b)).sum() }
+        Self::Paired {
+            runs: ours.len(),
+            above: ours.iter().zip(theirs).map(|(a, b)| score(*a, *b)).sum(),
+        }
     }
 
     /// Whether ours is above every time, which is all that order can ever show.
@@ -57,7 +66,8 @@ impl Ranks {
             }
             Self::Apart { runs, above } if runs > EXACT_UP_TO => {
                 let n = runs as f64;
-                Normal::standard().sf((above - 0.5 - n * n / 2.0) / (n * n * (2.0 * n + 1.0) / 12.0).sqrt())
+                Normal::standard()
+                    .sf((above - 0.5 - n * n / 2.0) / (n * n * (2.0 * n + 1.0) / 12.0).sqrt())
             }
             Self::Apart { runs, above } => {
                 // The orderings with each U are the coefficients of the Gaussian binomial (2n choose n).
@@ -69,7 +79,8 @@ impl Ranks {
                         .for_each(|u| orderings[u] -= orderings[u - runs - step]);
                     (step..orderings.len()).for_each(|u| orderings[u] += orderings[u - step]);
                 }
-                orderings[above as usize..].iter().sum::<i64>() as f64 / orderings.iter().sum::<i64>() as f64
+                orderings[above as usize..].iter().sum::<i64>() as f64
+                    / orderings.iter().sum::<i64>() as f64
             }
         }
     }
@@ -83,14 +94,22 @@ mod tests {
     fn doubts_agree_with_counting() {
         let (low, high) = ([1.0, 2.0, 4.0], [3.0, 5.0, 6.0]);
         assert_eq!(Ranks::apart(&high, &low).doubt(), 2.0 / 20.0);
-        assert!(!Ranks::apart(&high, &low).is_unanimous() && Ranks::paired(&high, &low).is_unanimous());
+        assert!(
+            !Ranks::apart(&high, &low).is_unanimous() && Ranks::paired(&high, &low).is_unanimous()
+        );
         assert!((Ranks::paired(&high, &low).doubt() - 1.0 / 8.0).abs() < 1e-12);
         assert!(Ranks::apart(&low, &low).doubt() > 0.5);
     }
 
     #[test]
     fn the_approximation_takes_over_smoothly() {
-        let at = |runs: usize| Ranks::Apart { runs, above: (0.7 * (runs * runs) as f64).round() }.doubt();
+        let at = |runs: usize| {
+            Ranks::Apart {
+                runs,
+                above: (0.7 * (runs * runs) as f64).round(),
+            }
+            .doubt()
+        };
         assert!((at(EXACT_UP_TO) / at(EXACT_UP_TO + 1) - 1.0).abs() < 0.15);
     }
 }

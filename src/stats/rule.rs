@@ -67,10 +67,14 @@ impl Rule {
     pub fn new(metrics: usize, looks: u32) -> Self {
         let share = FALSE_ALARMS / metrics.max(1) as f64;
         match looks {
-            0 | 1 => Self { early: 0.0, last: share },
-            _ => {
-                Self { early: share * EARLY_SHARE / f64::from(looks - 1), last: share * (1.0 - EARLY_SHARE) }
-            }
+            0 | 1 => Self {
+                early: 0.0,
+                last: share,
+            },
+            _ => Self {
+                early: share * EARLY_SHARE / f64::from(looks - 1),
+                last: share * (1.0 - EARLY_SHARE),
+            },
         }
     }
 
@@ -89,12 +93,19 @@ impl Rule {
             *count *= f64::from(4 * n - 2) / f64::from(n);
             Some(*count)
         });
-        1 + orderings.take_while(|count| count * self.last < 1.0).count()
+        1 + orderings
+            .take_while(|count| count * self.last < 1.0)
+            .count()
     }
 
     /// Judges one change.
     pub fn answer(&self, evidence: &Evidence, look: Look) -> Answer {
-        let Evidence { observed, estimate, ranks, limit } = *evidence;
+        let Evidence {
+            observed,
+            estimate,
+            ranks,
+            limit,
+        } = *evidence;
         let (over, under) = (evidence.is_over(), observed < -limit - ROUNDING);
         let Some(estimate) = estimate else {
             return match look {
@@ -111,7 +122,9 @@ impl Rule {
                     && estimate.doubt_above(limit) <= DOUBT_AT_LIMIT
                     && ranks.is_none_or(|ranks| ranks.doubt() <= self.last)
             }
-            (Look::Early, false) => below(limit, DOUBT_AT_LIMIT) && below(2.0 * limit, DOUBT_AT_DOUBLE.0),
+            (Look::Early, false) => {
+                below(limit, DOUBT_AT_LIMIT) && below(2.0 * limit, DOUBT_AT_DOUBLE.0)
+            }
             (Look::Last, true) => {
                 estimate.doubt_above(0.0) <= self.last
                     && ranks.is_none_or(|ranks| ranks.is_unanimous() || ranks.doubt() <= self.last)
@@ -136,9 +149,28 @@ mod tests {
 
     /// The early and the last answer at a limit of 5, among ten metrics.
     fn answers(observed: f64, error: Option<f64>) -> (Answer, Answer) {
-        let estimate = error.map(|e| Estimate::new(observed, Spread { variance: e * e, df: 20.0 }));
-        let (rule, evidence) = (Rule::new(10, 24), Evidence { observed, estimate, ranks: None, limit: 5.0 });
-        (rule.answer(&evidence, Look::Early), rule.answer(&evidence, Look::Last))
+        let estimate = error.map(|e| {
+            Estimate::new(
+                observed,
+                Spread {
+                    variance: e * e,
+                    df: 20.0,
+                },
+            )
+        });
+        let (rule, evidence) = (
+            Rule::new(10, 24),
+            Evidence {
+                observed,
+                estimate,
+                ranks: None,
+                limit: 5.0,
+            },
+        );
+        (
+            rule.answer(&evidence, Look::Early),
+            rule.answer(&evidence, Look::Last),
+        )
     }
 
     #[test]
@@ -169,6 +201,9 @@ mod tests {
 
     #[test]
     fn more_metrics_need_more_runs_to_convict() {
-        assert_eq!([1, 14, 2000].map(|metrics| Rule::new(metrics, 24).runs_to_convict()), [5, 7, 11]);
+        assert_eq!(
+            [1, 14, 2000].map(|metrics| Rule::new(metrics, 24).runs_to_convict()),
+            [5, 7, 11]
+        );
     }
 }

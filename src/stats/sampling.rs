@@ -24,7 +24,9 @@ pub struct Sampler {
 }
 
 fn squared_error(sample: Sample) -> f64 {
-    sample.spread.map_or(f64::INFINITY, |spread| spread.variance / sample.count as f64)
+    sample.spread.map_or(f64::INFINITY, |spread| {
+        spread.variance / sample.count as f64
+    })
 }
 
 impl Sampler {
@@ -82,11 +84,20 @@ mod tests {
     fn noise_buys_samples_and_the_median_is_as_precise_either_way() {
         let mut rng = fastrand::Rng::with_seed(1);
         for (sd, samples) in [(0.001, 12..14), (0.007, 30..80)] {
-            let runs: Vec<_> = (0..200).map(|_| sampled(|_| 1e-4 * (1.0 + sd * noise(&mut rng)))).collect();
-            let error =
-                (runs.iter().map(|(middle, _)| (middle / 1e-4 - 1.0).powi(2)).sum::<f64>() / 200.0).sqrt();
+            let runs: Vec<_> = (0..200)
+                .map(|_| sampled(|_| 1e-4 * (1.0 + sd * noise(&mut rng))))
+                .collect();
+            let error = (runs
+                .iter()
+                .map(|(middle, _)| (middle / 1e-4 - 1.0).powi(2))
+                .sum::<f64>()
+                / 200.0)
+                .sqrt();
             let mean = runs.iter().map(|(_, taken)| taken).sum::<usize>() / 200;
-            assert!(error < 0.0017 && samples.contains(&mean), "{sd}: {error}, {mean}");
+            assert!(
+                error < 0.0017 && samples.contains(&mean),
+                "{sd}: {error}, {mean}"
+            );
         }
     }
 

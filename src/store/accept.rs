@@ -19,12 +19,14 @@ pub fn accept(
     reason: &str,
 ) -> Vec<BaselineSet> {
     let mut peers: HashMap<&MetricId, Vec<&Finding>> = HashMap::new();
-    all.iter().for_each(|(_, finding)| peers.entry(&finding.id).or_default().push(finding));
+    all.iter()
+        .for_each(|(_, finding)| peers.entry(&finding.id).or_default().push(finding));
     let mut sets = baselines.sets().to_vec();
     for &(report, finding) in wanted {
         let found = baselines.lookup(report.subtype.as_ref(), &finding.id);
         let of_any = found.is_some_and(|found| found.set.subtype.is_none());
-        let shared = of_any && is_shared(finding, peers.get(&finding.id).map_or(&[], Vec::as_slice));
+        let shared =
+            of_any && is_shared(finding, peers.get(&finding.id).map_or(&[], Vec::as_slice));
         let set = set_of(&mut sets, report.subtype.as_ref().filter(|_| !shared));
         let Some(series) = finding.series() else {
             set.entries.remove(&finding.id);
@@ -40,10 +42,17 @@ pub fn accept(
             .filter(|_| !of_any)
             .and_then(|old| shifted(old, &series, report, finding))
             .unwrap_or_else(|| {
-                set.cards.extend(card.map(|card| (card.clone(), report.conditions.facts.clone())));
+                set.cards
+                    .extend(card.map(|card| (card.clone(), report.conditions.facts.clone())));
                 measured(&series, old, card, clocks)
             });
-        set.entries.insert(finding.id.clone(), Entry { accepted: Some(reason.into()), ..entry });
+        set.entries.insert(
+            finding.id.clone(),
+            Entry {
+                accepted: Some(reason.into()),
+                ..entry
+            },
+        );
     }
     sets.iter_mut()
         .filter(|set| baselines.set(set.subtype.as_ref()) != Some(set))
@@ -52,21 +61,29 @@ pub fn accept(
 }
 
 fn set_of<'a>(sets: &'a mut Vec<BaselineSet>, subtype: Option<&Subtype>) -> &'a mut BaselineSet {
-    let index = sets.iter().position(|set| set.subtype.as_ref() == subtype).unwrap_or_else(|| {
-        sets.push(BaselineSet { subtype: subtype.cloned(), ..BaselineSet::default() });
-        sets.len() - 1
-    });
+    let index = sets
+        .iter()
+        .position(|set| set.subtype.as_ref() == subtype)
+        .unwrap_or_else(|| {
+            sets.push(BaselineSet {
+                subtype: subtype.cloned(),
+                ..BaselineSet::default()
+            });
+            sets.len() - 1
+        });
     &mut sets[index]
 }
 
 /// Whether a baseline for every device has moved on every device. One subtype's time cannot show that.
 fn is_shared(finding: &Finding, peers: &[&Finding]) -> bool {
     let agrees = |peer: &&Finding| match peer.value.zip(finding.value) {
-        Some((theirs, ours)) => (theirs / ours - 1.0).abs() <= finding.threshold.unwrap_or(0.0) / 2.0,
+        Some((theirs, ours)) => {
+            (theirs / ours - 1.0).abs() <= finding.threshold.unwrap_or(0.0) / 2.0
+        }
         None => peer.value == finding.value,
     };
-    let timed =
-        finding.verdict != Verdict::Missing && finding.unit.as_ref().is_some_and(|unit| unit.is_timed());
+    let timed = finding.verdict != Verdict::Missing
+        && finding.unit.as_ref().is_some_and(|unit| unit.is_timed());
     peers.iter().all(agrees) && (peers.len() > 1 || !timed)
 }
 
@@ -78,12 +95,29 @@ fn shifted(old: &Entry, series: &Series, report: &Report, finding: &Finding) -> 
     let cards = Some(pool(old)).filter(|cards| alike && cards.len() > 1)?;
     // A card outside the pool speaks for it only if the base commit ran there as the pool would.
     let threshold = finding.threshold?;
-    let near_pool = |base: &f64| cards.values().any(|figure| (base / figure - 1.0).abs() <= threshold);
-    let own = report.conditions.card.as_ref().and_then(|card| cards.get(card).copied());
-    let before = own.or(finding.base.map(|base| old.unit.express(base)).filter(near_pool))?;
+    let near_pool = |base: &f64| {
+        cards
+            .values()
+            .any(|figure| (base / figure - 1.0).abs() <= threshold)
+    };
+    let own = report
+        .conditions
+        .card
+        .as_ref()
+        .and_then(|card| cards.get(card).copied());
+    let before = own.or(finding
+        .base
+        .map(|base| old.unit.express(base))
+        .filter(near_pool))?;
     let factor = old.unit.express(finding.value?) / before;
-    let cards = cards.into_iter().map(|(card, figure)| (card, round_to(figure * factor, 5))).collect();
-    let mut entry = Entry { cards, ..old.clone() };
+    let cards = cards
+        .into_iter()
+        .map(|(card, figure)| (card, round_to(figure * factor, 5)))
+        .collect();
+    let mut entry = Entry {
+        cards,
+        ..old.clone()
+    };
     centre(&mut entry);
     Some(entry)
 }

@@ -24,30 +24,49 @@ impl Staged {
     }
 
     /// The same, for contents that come in pieces.
-    pub fn filled(target: &Path, fill: impl FnOnce(&mut dyn Write) -> io::Result<()>) -> io::Result<Self> {
-        let dir = target.parent().filter(|dir| !dir.as_os_str().is_empty()).unwrap_or(Path::new("."));
+    pub fn filled(
+        target: &Path,
+        fill: impl FnOnce(&mut dyn Write) -> io::Result<()>,
+    ) -> io::Result<Self> {
+        let dir = target
+            .parent()
+            .filter(|dir| !dir.as_os_str().is_empty())
+            .unwrap_or(Path::new("."));
         // As for any new file, the umask narrows this.
         let usual = Permissions::from_mode(0o666);
-        let mut file =
-            tempfile::Builder::new().prefix(PREFIX).suffix(SUFFIX).permissions(usual).tempfile_in(dir)?;
+        let mut file = tempfile::Builder::new()
+            .prefix(PREFIX)
+            .suffix(SUFFIX)
+            .permissions(usual)
+            .tempfile_in(dir)?;
         if let Ok(old) = fs::metadata(target) {
             file.as_file().set_permissions(old.permissions())?;
         }
         fill(file.as_file_mut())?;
         file.as_file().sync_all()?;
-        Ok(Self { file, target: target.into() })
+        Ok(Self {
+            file,
+            target: target.into(),
+        })
     }
 
     /// Puts the new contents in place, in one step.
     pub fn commit(self) -> io::Result<()> {
-        self.file.persist(self.target).map(drop).map_err(|failure| failure.error)
+        self.file
+            .persist(self.target)
+            .map(drop)
+            .map_err(|failure| failure.error)
     }
 }
 
 /// Removes what killed writers left in a folder. The caller must be its only writer.
 pub fn remove_leftovers(dir: &Path) {
     for entry in fs::read_dir(dir).into_iter().flatten().flatten() {
-        if entry.file_name().to_str().is_some_and(|name| name.starts_with(PREFIX) && name.ends_with(SUFFIX)) {
+        if entry
+            .file_name()
+            .to_str()
+            .is_some_and(|name| name.starts_with(PREFIX) && name.ends_with(SUFFIX))
+        {
             fs::remove_file(entry.path()).ok();
         }
     }

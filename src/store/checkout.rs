@@ -20,7 +20,11 @@ pub struct Checkout {
 
 /// Outside the repository, where build tools that look upwards would find the wrong project.
 pub fn cache_dir() -> PathBuf {
-    let named = |name| std::env::var_os(name).filter(|value| !value.is_empty()).map(PathBuf::from);
+    let named = |name| {
+        std::env::var_os(name)
+            .filter(|value| !value.is_empty())
+            .map(PathBuf::from)
+    };
     let usual = || named("XDG_CACHE_HOME").or_else(|| Some(std::env::home_dir()?.join(".cache")));
     named("PERF_GATE_CACHE_DIR")
         .unwrap_or_else(|| usual().unwrap_or_else(std::env::temp_dir).join("perf-gate"))
@@ -29,7 +33,10 @@ pub fn cache_dir() -> PathBuf {
 impl Checkout {
     /// Checks out a commit of `repository`, or finds it in the cache.
     pub fn of(repository: &Path, commit: &str) -> Result<Self, Error> {
-        let name = format!("checkouts/{:016x}", stable_hash(repository.as_os_str().as_encoded_bytes()));
+        let name = format!(
+            "checkouts/{:016x}",
+            stable_hash(repository.as_os_str().as_encoded_bytes())
+        );
         let home = cache_dir().join(name);
         let failed = |error: io::Error| {
             Error::Git(format!(
@@ -56,7 +63,11 @@ impl Checkout {
             let dir = std::path::absolute(home.join(format!("{commit:.12}-{slot}")))?;
             let lock = File::create(dir.with_extension("lock"))?;
             match lock.try_lock() {
-                Ok(()) => return lock.set_modified(SystemTime::now()).map(|()| Self { dir, _lock: lock }),
+                Ok(()) => {
+                    return lock
+                        .set_modified(SystemTime::now())
+                        .map(|()| Self { dir, _lock: lock });
+                }
                 Err(fs::TryLockError::WouldBlock) => slot += 1,
                 Err(fs::TryLockError::Error(error)) => return Err(error),
             }
@@ -84,14 +95,20 @@ fn evict(home: &Path) {
         .filter(|path| path.is_dir());
     let with_lock = |dir: PathBuf| {
         let lock = File::open(dir.with_extension("lock")).ok()?;
-        Some((lock.metadata().and_then(|data| data.modified()).ok()?, lock, dir))
+        Some((
+            lock.metadata().and_then(|data| data.modified()).ok()?,
+            lock,
+            dir,
+        ))
     };
     let mut all: Vec<_> = dirs.filter_map(with_lock).collect();
     all.sort_by_key(|(used, ..)| std::cmp::Reverse(*used));
     for (_, lock, dir) in all.into_iter().skip(KEPT) {
         if lock.try_lock().is_ok() {
             // First, so that a removal that is cut short leaves nothing that looks complete.
-            fs::remove_dir_all(dir.join(".git")).and_then(|()| fs::remove_dir_all(dir)).ok();
+            fs::remove_dir_all(dir.join(".git"))
+                .and_then(|()| fs::remove_dir_all(dir))
+                .ok();
         }
     }
 }
@@ -101,20 +118,32 @@ fn evict(home: &Path) {
 /// The source repository writes the files, so its LFS filters and partial-clone remotes work.
 /// Unlike `git worktree`, this leaves no trace in it, and outlives its being cloned anew.
 fn export(repository: &Path, commit: &str, dir: &Path) -> Result<(), Error> {
-    let failed =
-        |error: io::Error| Error::Git(format!("cannot check {commit} out in {}: {error}", dir.display()));
+    let failed = |error: io::Error| {
+        Error::Git(format!(
+            "cannot check {commit} out in {}: {error}",
+            dir.display()
+        ))
+    };
     let ask = |args: &[&str]| git::output(git::command(repository).args(args));
     fs::create_dir_all(dir).map_err(failed)?;
-    let format = format!("--object-format={}", ask(&["rev-parse", "--show-object-format"])?);
+    let format = format!(
+        "--object-format={}",
+        ask(&["rev-parse", "--show-object-format"])?
+    );
     git::output(git::command(dir).args(["init", "--quiet", &format]))?;
     let inner = |name| ask(&["rev-parse", "--git-path", name]).map(|path| repository.join(path));
-    fs::write(dir.join(".git/objects/info/alternates"), inner("objects")?.as_os_str().as_encoded_bytes())
-        .map_err(failed)?;
+    fs::write(
+        dir.join(".git/objects/info/alternates"),
+        inner("objects")?.as_os_str().as_encoded_bytes(),
+    )
+    .map_err(failed)?;
     fs::write(dir.join(".git/HEAD"), format!("{commit}\n")).map_err(failed)?;
     fs::copy(inner("shallow")?, dir.join(".git/shallow")).ok();
 
     let mut files = git::command(repository);
-    files.env("GIT_INDEX_FILE", dir.join(".git/index")).env("GIT_WORK_TREE", dir);
+    files
+        .env("GIT_INDEX_FILE", dir.join(".git/index"))
+        .env("GIT_WORK_TREE", dir);
     files.args([
         "-c",
         "core.sparseCheckout=false",
@@ -126,8 +155,9 @@ fn export(repository: &Path, commit: &str, dir: &Path) -> Result<(), Error> {
     git::output(files.args(["read-tree", "--reset", "-u", commit]))?;
 
     for entry in ask(&["ls-tree", "-r", "-z", "--full-tree", commit])?.split('\0') {
-        if let Some((pinned, path)) =
-            entry.strip_prefix("160000 commit ").and_then(|rest| rest.split_once('\t'))
+        if let Some((pinned, path)) = entry
+            .strip_prefix("160000 commit ")
+            .and_then(|rest| rest.split_once('\t'))
             && repository.join(path).join(".git").exists()
         {
             let submodule = repository.join(path);

@@ -35,7 +35,11 @@ pub struct Edit {
 
 /// Editors' swap files and our own temporary ones start with a dot.
 fn is_baseline_file(path: &Path) -> bool {
-    let name = path.file_name().unwrap_or_default().to_string_lossy().to_lowercase();
+    let name = path
+        .file_name()
+        .unwrap_or_default()
+        .to_string_lossy()
+        .to_lowercase();
     !name.starts_with('.') && (name.ends_with(".yaml") || name.ends_with(".yml"))
 }
 
@@ -53,13 +57,17 @@ fn read_within_limit(path: &Path) -> io::Result<Vec<u8>> {
 impl Folder {
     /// Reads a folder. One that does not exist holds no baselines; a damaged file is an error.
     pub fn load(dir: &Path) -> Result<Self, Error> {
-        let unreadable = |path: &Path, error: io::Error| Error::Read(path.into(), error.to_string());
-        let listing = fs::read_dir(dir).and_then(|entries| entries.map(|entry| Ok(entry?.path())).collect());
+        let unreadable =
+            |path: &Path, error: io::Error| Error::Read(path.into(), error.to_string());
+        let listing =
+            fs::read_dir(dir).and_then(|entries| entries.map(|entry| Ok(entry?.path())).collect());
         let paths: Vec<PathBuf> = match listing {
             Err(absent) if absent.kind() == ErrorKind::NotFound => Vec::new(),
             other => other.map_err(|error| unreadable(dir, error))?,
         };
-        Self::of(dir, paths, |path| read_within_limit(path).map_err(|error| unreadable(path, error)))
+        Self::of(dir, paths, |path| {
+            read_within_limit(path).map_err(|error| unreadable(path, error))
+        })
     }
 
     /// A folder that lies elsewhere, such as in a commit: the paths in it, and the way to read one.
@@ -70,7 +78,10 @@ impl Folder {
     ) -> Result<Self, E> {
         paths.retain(|path| is_baseline_file(path));
         paths.sort();
-        let mut folder = Self { dir: dir.into(), files: Vec::new() };
+        let mut folder = Self {
+            dir: dir.into(),
+            files: Vec::new(),
+        };
         for path in paths {
             let bytes = read(&path)?;
             folder.add(path, &bytes)?;
@@ -79,14 +90,29 @@ impl Folder {
     }
 
     fn add(&mut self, path: PathBuf, bytes: &[u8]) -> Result<(), Error> {
-        let source =
-            text::decode(bytes).map_err(|invalid| Error::Read(path.clone(), invalid.0))?.into_owned();
-        let invalid = |Mistake(line, cause)| Error::Invalid { path: path.clone(), line, cause };
+        let source = text::decode(bytes)
+            .map_err(|invalid| Error::Read(path.clone(), invalid.0))?
+            .into_owned();
+        let invalid = |Mistake(line, cause)| Error::Invalid {
+            path: path.clone(),
+            line,
+            cause,
+        };
         let set = file::parse(&source).map_err(invalid)?;
-        for other in self.files.iter().filter(|other| other.set.subtype == set.subtype) {
-            if let Some(id) = set.entries.keys().find(|id| other.set.entries.contains_key(id)) {
-                let cause =
-                    format!("duplicate baseline: {} has `{id}` for the same subtype", other.path.display());
+        for other in self
+            .files
+            .iter()
+            .filter(|other| other.set.subtype == set.subtype)
+        {
+            if let Some(id) = set
+                .entries
+                .keys()
+                .find(|id| other.set.entries.contains_key(id))
+            {
+                let cause = format!(
+                    "duplicate baseline: {} has `{id}` for the same subtype",
+                    other.path.display()
+                );
                 return Err(invalid(Mistake(file::line_of(&source, id), cause)));
             }
         }
@@ -103,7 +129,11 @@ impl Folder {
 
     /// The edits that make `set` its subtype's baselines. An entry stays in the file that has it.
     pub fn edits(&self, set: &BaselineSet) -> Result<Vec<Edit>, Error> {
-        let owners: Vec<_> = self.files.iter().filter(|file| file.set.subtype == set.subtype).collect();
+        let owners: Vec<_> = self
+            .files
+            .iter()
+            .filter(|file| file.set.subtype == set.subtype)
+            .collect();
         if owners.is_empty() && !set.entries.is_empty() {
             let path = self.fresh_path(set);
             let source = file::render(set).map_err(|cause| Error::Write(path.clone(), cause))?;
@@ -111,18 +141,32 @@ impl Folder {
         }
         let mut edits = Vec::new();
         for (index, owner) in owners.iter().enumerate() {
-            let home = |id| owners.iter().position(|file| file.set.entries.contains_key(id)).unwrap_or(0);
+            let home = |id| {
+                owners
+                    .iter()
+                    .position(|file| file.set.entries.contains_key(id))
+                    .unwrap_or(0)
+            };
             let own = set.entries.iter().filter(|(id, _)| home(*id) == index);
-            let entries: BTreeMap<_, _> = own.map(|(id, entry)| (id.clone(), entry.clone())).collect();
+            let entries: BTreeMap<_, _> =
+                own.map(|(id, entry)| (id.clone(), entry.clone())).collect();
             let mut cards = set.cards.clone();
             cards.retain(|id, _| {
-                owner.set.cards.contains_key(id) || entries.values().any(|e| e.cards.contains_key(id))
+                owner.set.cards.contains_key(id)
+                    || entries.values().any(|e| e.cards.contains_key(id))
             });
-            let new = BaselineSet { subtype: owner.set.subtype.clone(), cards, entries };
+            let new = BaselineSet {
+                subtype: owner.set.subtype.clone(),
+                cards,
+                entries,
+            };
             if new != owner.set {
                 let source = file::edit(&owner.source, &owner.set, &new);
                 let source = source.map_err(|cause| Error::Write(owner.path.clone(), cause))?;
-                edits.push(Edit { path: owner.path.clone(), source });
+                edits.push(Edit {
+                    path: owner.path.clone(),
+                    source,
+                });
             }
         }
         Ok(edits)
@@ -130,9 +174,16 @@ impl Folder {
 
     /// The subtype's own name, unless a file of another subtype has taken it.
     fn fresh_path(&self, set: &BaselineSet) -> PathBuf {
-        let mut stem = set.subtype.as_ref().map_or("any".into(), ToString::to_string);
+        let mut stem = set
+            .subtype
+            .as_ref()
+            .map_or("any".into(), ToString::to_string);
         let path = |stem: &str| self.dir.join(format!("{stem}.yaml"));
-        while self.files.iter().any(|file| file.path.as_os_str().eq_ignore_ascii_case(path(&stem))) {
+        while self
+            .files
+            .iter()
+            .any(|file| file.path.as_os_str().eq_ignore_ascii_case(path(&stem)))
+        {
             stem.push('_');
         }
         path(&stem)
@@ -154,28 +205,45 @@ impl Writer {
             let handle = File::open(dir)?;
             handle.lock()?;
             atomic::remove_leftovers(dir);
-            Ok(Self { dir: dir.canonicalize()?, handle })
+            Ok(Self {
+                dir: dir.canonicalize()?,
+                handle,
+            })
         };
         open().map_err(|error: io::Error| Error::Write(dir.into(), error.to_string()))
     }
 
     /// Finds out whether the folder can be written, before any time is spent on measuring.
     pub fn probe(dir: &Path) -> Result<(), Error> {
-        let existing = dir.ancestors().find(|dir| dir.exists()).unwrap_or(Path::new("."));
-        tempfile::tempfile_in(existing).map(drop).map_err(|error| Error::Write(dir.into(), error.to_string()))
+        let existing = dir
+            .ancestors()
+            .find(|dir| dir.exists())
+            .unwrap_or(Path::new("."));
+        tempfile::tempfile_in(existing)
+            .map(drop)
+            .map_err(|error| Error::Write(dir.into(), error.to_string()))
     }
 
     /// Writes every file aside first, so that a full disk changes none of them.
     pub fn save(&self, edits: &[Edit]) -> Result<(), Error> {
-        let failed = |edit: &Edit, error: io::Error| Error::Write(edit.path.clone(), error.to_string());
+        let failed =
+            |edit: &Edit, error: io::Error| Error::Write(edit.path.clone(), error.to_string());
         let stage = |edit: &Edit| {
-            let target = if edit.path.is_symlink() { edit.path.canonicalize()? } else { edit.path.clone() };
+            let target = if edit.path.is_symlink() {
+                edit.path.canonicalize()?
+            } else {
+                edit.path.clone()
+            };
             if edit.path.is_symlink() && !target.starts_with(&self.dir) {
-                return Err(io::Error::other("it links to a file outside the folder of baselines"));
+                return Err(io::Error::other(
+                    "it links to a file outside the folder of baselines",
+                ));
             }
             Staged::new(&target, edit.source.as_bytes())
         };
-        let staged = edits.iter().map(|edit| stage(edit).map_err(|error| failed(edit, error)));
+        let staged = edits
+            .iter()
+            .map(|edit| stage(edit).map_err(|error| failed(edit, error)));
         for (edit, staged) in edits.iter().zip(staged.collect::<Result<Vec<_>, _>>()?) {
             staged.commit().map_err(|error| failed(edit, error))?;
         }

@@ -30,20 +30,31 @@ pub(super) fn command(dir: &Path) -> Command {
 
 /// What a git command printed, less the last newline.
 pub(super) fn output(git: &mut Command) -> Result<String, Error> {
-    Ok(String::from_utf8_lossy(&bytes(git)?).trim_end_matches('\n').into())
+    Ok(String::from_utf8_lossy(&bytes(git)?)
+        .trim_end_matches('\n')
+        .into())
 }
 
 /// Gives git a text to read. It comes from a file, so neither side can wait for the other.
 pub(super) fn feeding<'a>(git: &'a mut Command, text: &str) -> Result<&'a mut Command, Error> {
-    let file = tempfile::tempfile()
-        .and_then(|mut file| file.write_all(text.as_bytes()).and(file.rewind()).map(|()| file));
-    Ok(git.stdin(file.map_err(|error| Error::Git(format!("cannot use a temporary file: {error}")))?))
+    let file = tempfile::tempfile().and_then(|mut file| {
+        file.write_all(text.as_bytes())
+            .and(file.rewind())
+            .map(|()| file)
+    });
+    Ok(git
+        .stdin(file.map_err(|error| Error::Git(format!("cannot use a temporary file: {error}")))?))
 }
 
 fn bytes(git: &mut Command) -> Result<Vec<u8>, Error> {
-    let output = git.output().map_err(|error| Error::Git(format!("cannot run git: {error}")))?;
+    let output = git
+        .output()
+        .map_err(|error| Error::Git(format!("cannot run git: {error}")))?;
     if !output.status.success() {
-        return Err(Error::Git(format!("git failed: {}", String::from_utf8_lossy(&output.stderr).trim())));
+        return Err(Error::Git(format!(
+            "git failed: {}",
+            String::from_utf8_lossy(&output.stderr).trim()
+        )));
     }
     Ok(output.stdout)
 }
@@ -52,7 +63,15 @@ fn bytes(git: &mut Command) -> Result<Vec<u8>, Error> {
 pub fn list(top: &Path, commit: &str, dir: &Path) -> Result<Vec<PathBuf>, Error> {
     let within = Path::new(".").join(dir).join("");
     let names = output(
-        command(top).args(["--literal-pathspecs", "ls-tree", "-z", "--name-only", commit]).arg(within),
+        command(top)
+            .args([
+                "--literal-pathspecs",
+                "ls-tree",
+                "-z",
+                "--name-only",
+                commit,
+            ])
+            .arg(within),
     )?;
     Ok(names.split_terminator('\0').map(PathBuf::from).collect())
 }
@@ -63,13 +82,20 @@ pub fn read(top: &Path, commit: &str, path: &Path) -> Result<Vec<u8>, Error> {
 }
 
 /// The contents of some blobs.
-pub(super) fn blobs<'a>(dir: &Path, ids: impl Iterator<Item = &'a str>) -> Result<Vec<Vec<u8>>, Error> {
+pub(super) fn blobs<'a>(
+    dir: &Path,
+    ids: impl Iterator<Item = &'a str>,
+) -> Result<Vec<Vec<u8>>, Error> {
     let asked: String = ids.flat_map(|id| [id, "\n"]).collect();
-    let answer = bytes(feeding(command(dir).args(["cat-file", "--batch=%(objectsize)"]), &asked)?)?;
+    let answer = bytes(feeding(
+        command(dir).args(["cat-file", "--batch=%(objectsize)"]),
+        &asked,
+    )?)?;
     let mut rest = &answer[..];
     let mut next = || {
         let (size, after) = rest.split_at(memchr::memchr(b'\n', rest)?);
-        let (blob, after) = after[1..].split_at_checked(str::from_utf8(size).ok()?.parse().ok()?)?;
+        let (blob, after) =
+            after[1..].split_at_checked(str::from_utf8(size).ok()?.parse().ok()?)?;
         rest = after.get(1..)?;
         Some(blob.to_vec())
     };
@@ -82,39 +108,58 @@ pub(super) fn blobs<'a>(dir: &Path, ids: impl Iterator<Item = &'a str>) -> Resul
 /// The commits that `git rev-list` gives for some options and revisions, each with its parents' ids.
 fn commits(dir: &Path, options: &[&str], revisions: &str) -> Result<Vec<Node>, Error> {
     let mut git = command(dir);
-    git.args(["rev-list", "--format=%H%x00%ct%x00%P%x00%s"]).args(options).arg("--stdin");
+    git.args(["rev-list", "--format=%H%x00%ct%x00%P%x00%s"])
+        .args(options)
+        .arg("--stdin");
     let parse = |line: &str| {
         let [id, seconds, parents, subject] = line.splitn(4, '\0').collect::<Vec<_>>()[..] else {
             return None;
         };
         // The year 9999 is the last that can be written.
-        let time =
-            SystemTime::UNIX_EPOCH + Duration::from_secs(seconds.parse().unwrap_or(0).min(253_402_300_799));
+        let time = SystemTime::UNIX_EPOCH
+            + Duration::from_secs(seconds.parse().unwrap_or(0).min(253_402_300_799));
         let commit = Commit {
             id: id.into(),
             time: humantime::format_rfc3339_seconds(time).to_string(),
             subject: subject.into(),
         };
-        Some((commit, parents.split_whitespace().map(String::from).collect()))
+        Some((
+            commit,
+            parents.split_whitespace().map(String::from).collect(),
+        ))
     };
-    Ok(output(feeding(&mut git, revisions)?)?.lines().filter_map(parse).collect())
+    Ok(output(feeding(&mut git, revisions)?)?
+        .lines()
+        .filter_map(parse)
+        .collect())
 }
 
 fn lines<'a>(ids: impl IntoIterator<Item = &'a str>) -> String {
-    ids.into_iter().filter(|id| is_commit(id)).flat_map(|id| [id, "\n"]).collect()
+    ids.into_iter()
+        .filter(|id| is_commit(id))
+        .flat_map(|id| [id, "\n"])
+        .collect()
 }
 
 /// Those of some commits that are here.
 pub fn describe<'a>(dir: &Path, ids: impl IntoIterator<Item = &'a str>) -> Vec<Commit> {
     let found = commits(dir, &["--no-walk", "--ignore-missing"], &lines(ids));
-    found.into_iter().flatten().map(|(commit, _)| commit).collect()
+    found
+        .into_iter()
+        .flatten()
+        .map(|(commit, _)| commit)
+        .collect()
 }
 
 /// Those of some commits that are here and the commits between them, parents first.
 pub fn lineage<'a>(dir: &Path, ids: impl IntoIterator<Item = &'a str>) -> Vec<Commit> {
     let known = describe(dir, ids);
     // Without a limit, git would walk to the project's first commit.
-    let Some(since) = known.iter().map(|commit| format!("--since={}", commit.time)).min() else {
+    let Some(since) = known
+        .iter()
+        .map(|commit| format!("--since={}", commit.time))
+        .min()
+    else {
         return known;
     };
     let ids = lines(known.iter().map(|commit| commit.id.as_str()));
@@ -128,31 +173,56 @@ pub fn lineage<'a>(dir: &Path, ids: impl IntoIterator<Item = &'a str>) -> Vec<Co
 /// The commits that a revision or a range such as `v1.0..main` stands for, and the one that the range starts from.
 pub fn range(dir: &Path, range: &str) -> Result<Vec<String>, Error> {
     if range.contains("...") {
-        return Err(Error::Refused(format!("`{range}` is no line of commits; write it with two dots")));
+        return Err(Error::Refused(format!(
+            "`{range}` is no line of commits; write it with two dots"
+        )));
     }
-    let (start, end) = range.split_once("..").map_or((None, range), |(start, end)| (Some(start), end));
+    let (start, end) = range
+        .split_once("..")
+        .map_or((None, range), |(start, end)| (Some(start), end));
     let commit = |name: &str| resolve(dir, if name.is_empty() { "HEAD" } else { name });
     let (start, end) = (start.map(commit).transpose()?, commit(end)?);
-    let revisions =
-        format!("{end}\n{}", start.as_ref().map(|start| format!("^{start}\n")).unwrap_or_default());
-    Ok(commits(dir, &[], &revisions)?.into_iter().map(|(commit, _)| commit.id).chain(start).collect())
+    let revisions = format!(
+        "{end}\n{}",
+        start
+            .as_ref()
+            .map(|start| format!("^{start}\n"))
+            .unwrap_or_default()
+    );
+    Ok(commits(dir, &[], &revisions)?
+        .into_iter()
+        .map(|(commit, _)| commit.id)
+        .chain(start)
+        .collect())
 }
 
 /// The commits from `first` to `last`, both included, along first parents wherever those lead there.
 /// Each has its other parents. `None` if `first` is no ancestor of `last`.
 pub fn path(dir: &Path, first: &str, last: &str) -> Result<Option<Vec<Node>>, Error> {
     let between = commits(dir, &["--ancestry-path"], &format!("{last}\n^{first}\n"))?;
-    let mut between: HashMap<_, _> = between.into_iter().map(|found| (found.0.id.clone(), found)).collect();
+    let mut between: HashMap<_, _> = between
+        .into_iter()
+        .map(|found| (found.0.id.clone(), found))
+        .collect();
     let (mut path, mut next) = (Vec::new(), last.to_owned());
     while next != first {
-        let Some((commit, mut parents)) = between.remove(&next) else { return Ok(None) };
-        let Some(way) = parents.iter().position(|id| id == first || between.contains_key(id)) else {
+        let Some((commit, mut parents)) = between.remove(&next) else {
+            return Ok(None);
+        };
+        let Some(way) = parents
+            .iter()
+            .position(|id| id == first || between.contains_key(id))
+        else {
             return Ok(None);
         };
         next = parents.remove(way);
         path.push((commit, parents));
     }
-    path.extend(describe(dir, [first]).into_iter().map(|commit| (commit, Vec::new())));
+    path.extend(
+        describe(dir, [first])
+            .into_iter()
+            .map(|commit| (commit, Vec::new())),
+    );
     path.reverse();
     Ok(Some(path))
 }
@@ -164,7 +234,12 @@ pub fn strays<'a>(dir: &Path, ids: impl IntoIterator<Item = &'a str>) -> HashSet
     if is_shallow(dir) || tips.iter().all(Option::is_none) {
         return HashSet::new();
     }
-    let revisions = lines(ids) + &tips.iter().flatten().map(|tip| format!("^{tip}\n")).collect::<String>();
+    let revisions = lines(ids)
+        + &tips
+            .iter()
+            .flatten()
+            .map(|tip| format!("^{tip}\n"))
+            .collect::<String>();
     commits(dir, &["--ignore-missing"], &revisions)
         .into_iter()
         .flatten()
@@ -174,7 +249,8 @@ pub fn strays<'a>(dir: &Path, ids: impl IntoIterator<Item = &'a str>) -> HashSet
 
 /// Whether a clone lacks its older commits.
 pub fn is_shallow(dir: &Path) -> bool {
-    output(command(dir).args(["rev-parse", "--is-shallow-repository"])).is_ok_and(|answer| answer == "true")
+    output(command(dir).args(["rev-parse", "--is-shallow-repository"]))
+        .is_ok_and(|answer| answer == "true")
 }
 
 /// The latest commit that two have in common.
@@ -184,8 +260,13 @@ pub fn fork_point(dir: &Path, a: &str, b: &str) -> Option<String> {
 
 /// Whether files that git tracks differ from the commit that is checked out.
 pub fn is_dirty(dir: &Path) -> bool {
-    output(command(dir).args(["--no-optional-locks", "status", "--porcelain", "--untracked-files=no"]))
-        .is_ok_and(|changes| !changes.is_empty())
+    output(command(dir).args([
+        "--no-optional-locks",
+        "status",
+        "--porcelain",
+        "--untracked-files=no",
+    ]))
+    .is_ok_and(|changes| !changes.is_empty())
 }
 
 /// The commit checked out at `dir`, if it is in a repository that has one.
@@ -201,13 +282,14 @@ pub fn top(dir: &Path) -> Result<PathBuf, Error> {
 /// The full id of the commit that `revision` names.
 pub fn resolve(repository: &Path, revision: &str) -> Result<String, Error> {
     let commit = format!("{revision}^{{commit}}");
-    output(command(repository).args(["rev-parse", "--verify", "--end-of-options", &commit])).map_err(|_| {
-        Error::Git(if is_shallow(repository) {
-            format!("`{revision}` is not in this shallow clone; {DEEPEN}")
-        } else {
-            format!("`{revision}` names no commit here; check its spelling, or `git fetch` it")
+    output(command(repository).args(["rev-parse", "--verify", "--end-of-options", &commit]))
+        .map_err(|_| {
+            Error::Git(if is_shallow(repository) {
+                format!("`{revision}` is not in this shallow clone; {DEEPEN}")
+            } else {
+                format!("`{revision}` names no commit here; check its spelling, or `git fetch` it")
+            })
         })
-    })
 }
 
 /// The remote's default branch, else the first of the usual names that is here, else the one checked out.

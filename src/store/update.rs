@@ -5,7 +5,8 @@ use std::collections::BTreeMap;
 use super::Error;
 use crate::model::text::{round_to, stable_hash};
 use crate::model::{
-    Action, BaselineSet, Baselines, CardId, Clocks, Entry, MetricId, Percent, Reading, Revision, Run, Series,
+    Action, BaselineSet, Baselines, CardId, Clocks, Entry, MetricId, Percent, Reading, Revision,
+    Run, Series,
 };
 use crate::stats::{MEDIAN_COST, Moments, median};
 
@@ -33,14 +34,20 @@ impl Update<'_> {
     pub fn apply(&self, baselines: &Baselines, run: &Run) -> (BaselineSet, Vec<Revision>) {
         let subtype = run.subtype.clone().filter(|_| !self.any_subtype);
         let old = baselines.set(subtype.as_ref());
-        let mut set =
-            old.cloned().unwrap_or(BaselineSet { subtype: subtype.clone(), ..BaselineSet::default() });
+        let mut set = old.cloned().unwrap_or(BaselineSet {
+            subtype: subtype.clone(),
+            ..BaselineSet::default()
+        });
         // A figure for every device belongs to no card and no clock.
         let card = subtype
             .as_ref()
             .and_then(|_| run.conditions.card.clone())
             .or_else(|| self.add.then(|| nameless(run)));
-        let clocks = if self.any_subtype { Clocks::Unknown } else { run.conditions.clocks };
+        let clocks = if self.any_subtype {
+            Clocks::Unknown
+        } else {
+            run.conditions.clocks
+        };
 
         let mut revisions = Vec::new();
         for (id, reading) in run.readings.iter() {
@@ -50,21 +57,26 @@ impl Update<'_> {
                 Reading::Skipped(reason) => Action::Skipped(reason.clone()),
                 Reading::Failed(cause) => Action::Refused(cause.clone()),
                 Reading::Measured(series) => {
-                    let inherited = baselines.lookup(subtype.as_ref(), id).map(|found| found.entry);
+                    let inherited = baselines
+                        .lookup(subtype.as_ref(), id)
+                        .map(|found| found.entry);
                     let fresh = measured(series, inherited, card.as_ref(), clocks);
                     let (mut action, mut entry) = self.merge(id, before.as_ref(), fresh);
                     if action == Action::Kept && self.reason.is_some() {
                         (action, entry) = (Action::Updated, before.clone());
                     }
                     let accepted = self.reason.map(String::from);
-                    set.entries.extend(entry.map(|entry| (id.clone(), Entry { accepted, ..entry })));
+                    set.entries
+                        .extend(entry.map(|entry| (id.clone(), Entry { accepted, ..entry })));
                     action
                 }
             };
             revisions.push(revision(id, action, before.as_ref(), set.entries.get(id)));
         }
         if let Some(card) = card
-            && revisions.iter().any(|revision| matches!(revision.action, Action::Added | Action::Updated))
+            && revisions
+                .iter()
+                .any(|revision| matches!(revision.action, Action::Added | Action::Updated))
         {
             set.cards.insert(card, run.conditions.facts.clone());
         }
@@ -78,12 +90,19 @@ impl Update<'_> {
     }
 
     /// What happens to an entry, and what takes its place if anything does.
-    fn merge(&self, id: &MetricId, old: Option<&Entry>, mut fresh: Entry) -> (Action, Option<Entry>) {
-        let Some(old) = old else { return (Action::Added, Some(fresh)) };
-        let same_quantity = old.unit == fresh.unit && (old.method.is_none() || old.method == fresh.method);
+    fn merge(
+        &self,
+        id: &MetricId,
+        old: Option<&Entry>,
+        mut fresh: Entry,
+    ) -> (Action, Option<Entry>) {
+        let Some(old) = old else {
+            return (Action::Added, Some(fresh));
+        };
+        let same_quantity =
+            old.unit == fresh.unit && (old.method.is_none() || old.method == fresh.method);
         if self.add && !(same_quantity && old.clocks.comparable(fresh.clocks)) {
-            let cause =
-                "its pool has other clocks, units or timing method; leave out --add to start the pool anew";
+            let cause = "its pool has other clocks, units or timing method; leave out --add to start the pool anew";
             return (Action::Refused(cause.into()), None);
         }
         let mut others = pool(old);
@@ -96,21 +115,35 @@ impl Update<'_> {
             && old.clocks.comparable(fresh.clocks)
             && (old.clocks == Clocks::Unknown) == (fresh.clocks == Clocks::Unknown);
         let same_pool = self.add || old.cards.len() <= 1;
-        let small = |own: &f64| (fresh.value / own - 1.0).abs() <= (self.threshold)(id, old).fraction();
-        if alike && same_pool && own.filter(small).is_some_and(|own| moved_only_by_noise(own, old, &fresh)) {
+        let small =
+            |own: &f64| (fresh.value / own - 1.0).abs() <= (self.threshold)(id, old).fraction();
+        if alike
+            && same_pool
+            && own
+                .filter(small)
+                .is_some_and(|own| moved_only_by_noise(own, old, &fresh))
+        {
             return (Action::Kept, None);
         }
         if self.add && !others.is_empty() {
-            let (weight, square) = (others.len() as f64, |noise: Percent| noise.fraction().powi(2));
+            let (weight, square) = (others.len() as f64, |noise: Percent| {
+                noise.fraction().powi(2)
+            });
             fresh.noise = match old.noise.zip(fresh.noise) {
                 Some((then, now)) => Some(
-                    Percent::from_fraction(((weight * square(then) + square(now)) / (weight + 1.0)).sqrt())
-                        .rounded(2),
+                    Percent::from_fraction(
+                        ((weight * square(then) + square(now)) / (weight + 1.0)).sqrt(),
+                    )
+                    .rounded(2),
                 ),
                 None => old.noise.or(fresh.noise),
             };
             fresh.runs = old.runs.into_iter().chain(fresh.runs).min();
-            fresh.clocks = if old.clocks == Clocks::Unknown { fresh.clocks } else { old.clocks };
+            fresh.clocks = if old.clocks == Clocks::Unknown {
+                fresh.clocks
+            } else {
+                old.clocks
+            };
             fresh.cards.extend(others);
             centre(&mut fresh);
         }
@@ -126,8 +159,13 @@ pub(super) fn measured(
     clocks: Clocks,
 ) -> Entry {
     let medians = series.medians();
-    let (value, logs) = (median(&medians), medians.iter().map(|figure| figure.ln()).collect::<Vec<_>>());
-    let noise = Moments::of(&logs).sd().map(|sd| Percent::from_fraction(sd).rounded(2));
+    let (value, logs) = (
+        median(&medians),
+        medians.iter().map(|figure| figure.ln()).collect::<Vec<_>>(),
+    );
+    let noise = Moments::of(&logs)
+        .sd()
+        .map(|sd| Percent::from_fraction(sd).rounded(2));
     let convertible = previous.filter(|entry| entry.unit.same_kind(&series.unit));
     let unit = match convertible {
         Some(entry) => entry.unit.clone(),
@@ -137,7 +175,11 @@ pub(super) fn measured(
     // A figure that may be exact is kept whole, so that a threshold of 0% can hold.
     let value = round_to(
         unit.express(value),
-        if noise.is_some_and(|noise| noise.fraction() > 1e-4) { 5 } else { 12 },
+        if noise.is_some_and(|noise| noise.fraction() > 1e-4) {
+            5
+        } else {
+            12
+        },
     );
     let stated = Some(series.better).filter(|better| unit.better() != Some(*better));
     Entry {
@@ -160,9 +202,13 @@ fn moved_only_by_noise(own: f64, old: &Entry, fresh: &Entry) -> bool {
     };
     let now = fresh.noise.map_or(then, Percent::fraction);
     let (old_runs, new_runs) = (old.runs.unwrap_or(1), fresh.runs.unwrap_or(1));
-    let error = (MEDIAN_COST * (then * then / f64::from(old_runs) + now * now / f64::from(new_runs))).sqrt();
+    let error = (MEDIAN_COST
+        * (then * then / f64::from(old_runs) + now * now / f64::from(new_runs)))
+    .sqrt();
     let better_known = new_runs > old_runs && old.cards.len() <= 1;
-    !better_known && now <= NOISE_FACTOR * then && (fresh.value / own).ln().abs() <= NOISE_MARGIN * error
+    !better_known
+        && now <= NOISE_FACTOR * then
+        && (fresh.value / own).ln().abs() <= NOISE_MARGIN * error
 }
 
 /// Each card's figure, moved along with a `value` that was edited by hand.
@@ -171,22 +217,33 @@ pub(super) fn pool(entry: &Entry) -> BTreeMap<CardId, f64> {
         return [(CardId::earlier(), entry.value)].into();
     }
     let factor = entry.value / median(&entry.cards.values().copied().collect::<Vec<_>>());
-    entry.cards.iter().map(|(card, figure)| (card.clone(), round_to(figure * factor, 12))).collect()
+    entry
+        .cards
+        .iter()
+        .map(|(card, figure)| (card.clone(), round_to(figure * factor, 12)))
+        .collect()
 }
 
 pub(super) fn centre(entry: &mut Entry) {
-    entry.value = round_to(median(&entry.cards.values().copied().collect::<Vec<_>>()), 13);
+    entry.value = round_to(
+        median(&entry.cards.values().copied().collect::<Vec<_>>()),
+        13,
+    );
 }
 
 /// Result files name no card. Named after their figures, the same files still count only once.
 fn nameless(run: &Run) -> CardId {
-    let figures = run.readings.measured().flat_map(|(_, series)| series.medians());
+    let figures = run
+        .readings
+        .measured()
+        .flat_map(|(_, series)| series.medians());
     CardId::of(&stable_hash(figures.flat_map(f64::to_le_bytes).collect::<Vec<_>>()).to_string())
 }
 
 pub(super) fn forget_unused_cards(set: &mut BaselineSet) {
     let entries = &set.entries;
-    set.cards.retain(|card, _| entries.values().any(|entry| entry.cards.contains_key(card)));
+    set.cards
+        .retain(|card, _| entries.values().any(|entry| entry.cards.contains_key(card)));
 }
 
 fn revision(id: &MetricId, action: Action, old: Option<&Entry>, new: Option<&Entry>) -> Revision {
@@ -205,9 +262,16 @@ fn revision(id: &MetricId, action: Action, old: Option<&Entry>, new: Option<&Ent
 pub fn drop_card(set: &mut BaselineSet, name: &str) -> Result<Vec<Revision>, Error> {
     let is_named = |card: &CardId| card.as_str() == name || *card == CardId::of(name);
     let mut revisions = Vec::new();
-    for (id, entry) in set.entries.iter_mut().filter(|(_, entry)| entry.cards.keys().any(is_named)) {
+    for (id, entry) in set
+        .entries
+        .iter_mut()
+        .filter(|(_, entry)| entry.cards.keys().any(is_named))
+    {
         let before = entry.clone();
-        entry.cards = pool(entry).into_iter().filter(|(card, _)| !is_named(card)).collect();
+        entry.cards = pool(entry)
+            .into_iter()
+            .filter(|(card, _)| !is_named(card))
+            .collect();
         if entry.cards.is_empty() {
             return Err(Error::Refused(format!(
                 "{name} is the only card of `{id}`; rebaseline on another instead"

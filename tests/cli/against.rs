@@ -8,34 +8,55 @@ use crate::sandbox::{H100, Sandbox};
 fn repository(script: &str) -> Sandbox {
     let sandbox = Sandbox::new();
     let log = sandbox.path("log").display().to_string();
-    sandbox.bench("", &format!("echo $(cat side) >>{log}\n{script}")).write("side", "base");
-    sandbox.config(&format!("{}build = 'echo built-$(cat side) >>{log}'", sandbox.read("perf-gate.toml")));
+    sandbox
+        .bench("", &format!("echo $(cat side) >>{log}\n{script}"))
+        .write("side", "base");
+    sandbox.config(&format!(
+        "{}build = 'echo built-$(cat side) >>{log}'",
+        sandbox.read("perf-gate.toml")
+    ));
     sandbox.commit();
     sandbox.write("side", "head");
     sandbox
 }
 
 fn logged(sandbox: &Sandbox, word: &str) -> usize {
-    sandbox.read("log").lines().filter(|line| *line == word).count()
+    sandbox
+        .read("log")
+        .lines()
+        .filter(|line| *line == word)
+        .count()
 }
 
 fn pool(sandbox: &Sandbox, cards: &str) {
     let entry = format!("{{value: 100, unit: ms, noise: 0.1%, runs: 5, cards: {{{cards}}}}}");
-    sandbox
-        .write("baselines/h100.yaml", format!("subtype: {H100}\nbenchmarks:\n  bench:\n    time: {entry}\n"));
+    sandbox.write(
+        "baselines/h100.yaml",
+        format!("subtype: {H100}\nbenchmarks:\n  bench:\n    time: {entry}\n"),
+    );
 }
 
 #[test]
 fn the_pair_decides_with_no_baseline() {
     let sandbox = repository("");
-    assert_eq!(sandbox.check("--against HEAD").exits(0).verdicts(), ["pass bench"]);
-    let slower =
-        sandbox.ms(102.0).check("--against HEAD --threshold 1%").exits(1).says("base commit").first();
+    assert_eq!(
+        sandbox.check("--against HEAD").exits(0).verdicts(),
+        ["pass bench"]
+    );
+    let slower = sandbox
+        .ms(102.0)
+        .check("--against HEAD --threshold 1%")
+        .exits(1)
+        .says("base commit")
+        .first();
     assert_eq!(
         (&slower["against"], &slower["base"], &slower["baseline"]),
         (&json!("base"), &json!(0.1), &json!(0.1))
     );
-    assert_eq!(sandbox.ms(50.0).check("--against HEAD").exits(0).verdicts(), ["improved bench"]);
+    assert_eq!(
+        sandbox.ms(50.0).check("--against HEAD").exits(0).verdicts(),
+        ["improved bench"]
+    );
 }
 
 #[test]
@@ -43,7 +64,10 @@ fn the_sides_take_balanced_turns() {
     let sandbox = repository("");
     sandbox.ms(120.0).check("--against HEAD").exits(1);
     let log = sandbox.read("log").replace('\n', " ");
-    assert!(log.starts_with("built-head built-base head base base head base head head base "), "{log}");
+    assert!(
+        log.starts_with("built-head built-base head base base head base head head base "),
+        "{log}"
+    );
     assert_eq!(logged(&sandbox, "head"), logged(&sandbox, "base"));
 }
 
@@ -62,11 +86,19 @@ fn a_warming_machine_favours_neither_side() {
 #[test]
 fn the_base_is_built_once_and_aside() {
     let sandbox = repository("");
-    let state = || sandbox.git("status --porcelain") + &sandbox.git("worktree list") + &sandbox.git("reflog");
+    let state = || {
+        sandbox.git("status --porcelain") + &sandbox.git("worktree list") + &sandbox.git("reflog")
+    };
     let before = state();
     sandbox.check("--against HEAD").exits(0);
     sandbox.check("--against HEAD").exits(0);
-    assert_eq!((logged(&sandbox, "built-base"), logged(&sandbox, "built-head")), (1, 2));
+    assert_eq!(
+        (
+            logged(&sandbox, "built-base"),
+            logged(&sandbox, "built-head")
+        ),
+        (1, 2)
+    );
     assert_eq!((state(), sandbox.read("side")), (before, "head".into()));
 }
 
@@ -76,36 +108,62 @@ fn a_built_folder_serves_as_the_base() {
     sandbox.git("clone --quiet . home/base");
     sandbox.ms(110.0).check("--against-dir home/base").exits(1);
     assert_eq!(logged(&sandbox, "built-base"), 0);
-    sandbox.check("--against-dir nowhere").exits(2).says("is no folder");
+    sandbox
+        .check("--against-dir nowhere")
+        .exits(2)
+        .says("is no folder");
 }
 
 #[test]
 fn a_commit_that_is_not_there_gets_its_cure() {
     let sandbox = repository("");
     sandbox.commit();
-    sandbox.check("--against mian").exits(2).says("check its spelling");
-    sandbox.git(&format!("clone --quiet --depth 1 file://{} home/shallow", sandbox.path("").display()));
-    sandbox.check("--config home/shallow/perf-gate.toml --against HEAD~1").exits(2).says("fetch-depth: 0");
+    sandbox
+        .check("--against mian")
+        .exits(2)
+        .says("check its spelling");
+    sandbox.git(&format!(
+        "clone --quiet --depth 1 file://{} home/shallow",
+        sandbox.path("").display()
+    ));
+    sandbox
+        .check("--config home/shallow/perf-gate.toml --against HEAD~1")
+        .exits(2)
+        .says("fetch-depth: 0");
 }
 
 #[test]
 fn the_base_has_its_own_submodules() {
     let sandbox = repository("cp lib/ms ms");
     sandbox.write("lib/ms", "100").git("-C lib init --quiet");
-    let commit_lib = || sandbox.git("-C lib add ms") + &sandbox.git("-C lib commit --quiet --message lib");
+    let commit_lib =
+        || sandbox.git("-C lib add ms") + &sandbox.git("-C lib commit --quiet --message lib");
     commit_lib();
     sandbox.commit();
     sandbox.write("lib/ms", "110");
     commit_lib();
-    assert_eq!(sandbox.check("--against HEAD").exits(1).first()["base"], 0.1);
+    assert_eq!(
+        sandbox.check("--against HEAD").exits(1).first()["base"],
+        0.1
+    );
 }
 
 #[test]
 fn a_slowdown_that_the_base_shares_is_inherited() {
     let sandbox = repository("");
     sandbox.baseline().ms(120.0).commit();
-    assert_eq!(sandbox.check("--against HEAD").exits(0).verdicts(), ["inherited bench"]);
-    assert_eq!(sandbox.ms(140.0).check("--against HEAD").exits(1).verdicts(), ["regressed bench"]);
+    assert_eq!(
+        sandbox.check("--against HEAD").exits(0).verdicts(),
+        ["inherited bench"]
+    );
+    assert_eq!(
+        sandbox
+            .ms(140.0)
+            .check("--against HEAD")
+            .exits(1)
+            .verdicts(),
+        ["regressed bench"]
+    );
 }
 
 #[test]
@@ -126,8 +184,14 @@ fn the_pair_is_skipped_only_where_the_pool_leaves_no_room() {
     ] {
         let sandbox = repository("");
         pool(&sandbox, cards);
-        sandbox.check(&format!("--against HEAD --threshold {threshold}")).exits(0);
-        assert_eq!(logged(&sandbox, "built-base") > 0, paired, "{cards} at {threshold}");
+        sandbox
+            .check(&format!("--against HEAD --threshold {threshold}"))
+            .exits(0);
+        assert_eq!(
+            logged(&sandbox, "built-base") > 0,
+            paired,
+            "{cards} at {threshold}"
+        );
     }
 }
 
@@ -136,7 +200,10 @@ fn an_accepted_change_is_held_to_its_new_baseline() {
     let sandbox = repository("");
     sandbox.baseline().commit();
     sandbox.ms(130.0).run("rebaseline --any-subtype").exits(0);
-    let accepted = sandbox.check("--against HEAD").exits(0).says("moves its baseline from 100 ms to 130 ms");
+    let accepted = sandbox
+        .check("--against HEAD")
+        .exits(0)
+        .says("moves its baseline from 100 ms to 130 ms");
     assert_eq!(accepted.first()["accepted_from"], 0.1);
     sandbox.ms(150.0).check("--against HEAD").exits(1);
 }
@@ -146,13 +213,19 @@ fn a_benchmark_that_the_base_lacks_is_new() {
     let sandbox = repository("");
     let added = "\n[[benchmark]]\nname = 'added'\ncommand = 'sh bench.sh'";
     sandbox.config(&(sandbox.read("perf-gate.toml") + added));
-    assert_eq!(sandbox.check("--against HEAD").exits(0).verdicts(), ["new added", "pass bench"]);
+    assert_eq!(
+        sandbox.check("--against HEAD").exits(0).verdicts(),
+        ["new added", "pass bench"]
+    );
 }
 
 #[test]
 fn a_base_that_fails_leaves_the_baseline_to_judge() {
     let sandbox = repository("[ $(cat side) = head ] || exit 9");
-    sandbox.check("--against HEAD").exits(4).says("on the base commit it exited with code 9");
+    sandbox
+        .check("--against HEAD")
+        .exits(4)
+        .says("on the base commit it exited with code 9");
     sandbox.baseline().check("--against HEAD").exits(0);
     sandbox.ms(120.0).check("--against HEAD").exits(1);
 }
@@ -160,8 +233,10 @@ fn a_base_that_fails_leaves_the_baseline_to_judge() {
 #[test]
 fn the_pair_judges_where_the_clocks_differ_from_the_baselines() {
     let sandbox = repository("");
-    sandbox
-        .write("baselines/a.yaml", "benchmarks: {bench: {time: {value: 130, unit: ms, clocks: 1590 MHz}}}");
+    sandbox.write(
+        "baselines/a.yaml",
+        "benchmarks: {bench: {time: {value: 130, unit: ms, clocks: 1590 MHz}}}",
+    );
     sandbox.check("").exits(4);
     sandbox.check("--against HEAD").exits(0);
     sandbox.ms(110.0).check("--against HEAD").exits(1);

@@ -14,14 +14,36 @@ fn outside(path: &str) -> String {
 /// The results that have figures, of one device of a file.
 fn measured(file: &str, format: &str, device: Option<&str>) -> Vec<Value> {
     let (sandbox, path) = (Sandbox::new(), outside(&format!("corpus/{file}")));
-    let mut args = vec!["check", "--json", "-", "--subtype", "X", "--all-metrics", "--results", &path];
+    let mut args = vec![
+        "check",
+        "--json",
+        "-",
+        "--subtype",
+        "X",
+        "--all-metrics",
+        "--results",
+        &path,
+    ];
     match format {
-        "triton" => args.extend(["--unit", if file.contains("attention") { "TFLOPS" } else { "GB/s" }]),
+        "triton" => args.extend([
+            "--unit",
+            if file.contains("attention") {
+                "TFLOPS"
+            } else {
+                "GB/s"
+            },
+        ]),
         "github-action-benchmark" => args.extend(["--better", "lower"]),
         _ => args.extend(device.iter().flat_map(|id| ["--device", id])),
     }
     let ran: Ran = sandbox.command(PROGRAM).args(args).output().unwrap().into();
-    ran.json()["results"].as_array().unwrap().iter().filter(|it| !it["value"].is_null()).cloned().collect()
+    ran.json()["results"]
+        .as_array()
+        .unwrap()
+        .iter()
+        .filter(|it| !it["value"].is_null())
+        .cloned()
+        .collect()
 }
 
 /// Our metric and field for one of the corpus's. `None` is a figure that perf-gate does not read.
@@ -34,19 +56,35 @@ fn ours(theirs: &str, benchmark: &str) -> Option<(String, &'static str)> {
         | "mean"
         | "summary.time_wall_clock.mean" => ("time", "mean"),
         "nv/cold/time/cpu/mean" => ("cpu_time", "mean"),
-        "nv/cold/bw/global/bytes_per_second" | "Average Global Memory Throughput" => ("bandwidth", "value"),
+        "nv/cold/bw/global/bytes_per_second" | "Average Global Memory Throughput" => {
+            ("bandwidth", "value")
+        }
         "nv/cold/bw/item_rate" => ("item_rate", "value"),
-        "real_time" | "stats.median" | "median" | "summary.time_wall_clock.median" => ("time", "value"),
+        "real_time" | "stats.median" | "median" | "summary.time_wall_clock.median" => {
+            ("time", "value")
+        }
         "time" if benchmark.ends_with("in-place") => ("in_place_time", "value"),
         "stats.min" => ("min", "value"),
         "Avg bus bandwidth" => ("average_busbw", "value"),
-        "SUM" => (if benchmark.contains("latency") { "latency" } else { "bandwidth" }, "value"),
+        "SUM" => (
+            if benchmark.contains("latency") {
+                "latency"
+            } else {
+                "bandwidth"
+            },
+            "value",
+        ),
         other if other.starts_with("median of") => ("time", "value"),
         other if other.starts_with("mean of") => ("time", "mean"),
         other if other.ends_with(" ratio") => ("ratio", "value"),
-        other if other.contains("GB/s") => return Some((other.split(' ').next()?.to_lowercase(), "value")),
+        other if other.contains("GB/s") => {
+            return Some((other.split(' ').next()?.to_lowercase(), "value"));
+        }
         other if other.ends_with(')') => {
-            return Some((other.split(" (").next()?.to_lowercase().replace(' ', "_"), "value"));
+            return Some((
+                other.split(" (").next()?.to_lowercase().replace(' ', "_"),
+                "value",
+            ));
         }
         other => (other.trim_end_matches("_ms"), "value"),
     };
@@ -56,16 +94,20 @@ fn ours(theirs: &str, benchmark: &str) -> Option<(String, &'static str)> {
 /// Whether our id has the corpus's name and each of its parameters.
 fn is_named(id: &str, name: &str) -> bool {
     let parts: Vec<_> = id.split(['/', ',']).collect();
-    let (parameters, words): (Vec<_>, Vec<_>) =
-        name.split([' ', '[', ']']).filter(|word| !word.is_empty()).partition(|word| word.contains('='));
+    let (parameters, words): (Vec<_>, Vec<_>) = name
+        .split([' ', '[', ']'])
+        .filter(|word| !word.is_empty())
+        .partition(|word| word.contains('='));
     let has = |word: &&str| {
         word.starts_with("Device=")
             || word.starts_with("date=")
             || parts.contains(&word.trim_end_matches(".000000"))
     };
     let title = words.join(" ");
-    let titled =
-        title.is_empty() || title.ends_with("-place") || id == title || id.starts_with(&format!("{title}/"));
+    let titled = title.is_empty()
+        || title.ends_with("-place")
+        || id == title
+        || id.starts_with(&format!("{title}/"));
     id == name
         || (id == "default" && name == "whole run")
         || (!parameters.is_empty() && titled && parameters.iter().all(has))
@@ -77,9 +119,19 @@ fn every_spot_check_agrees_and_no_benchmark_is_dropped() {
     let expected: Value =
         serde_json::from_slice(&std::fs::read(outside("corpus/expected.json")).unwrap()).unwrap();
     for entry in expected["files"].as_array().unwrap() {
-        let (file, format) = (entry["file"].as_str().unwrap(), entry["format"].as_str().unwrap());
-        let devices = if format == "nvbench" { vec![Some("0"), Some("1")] } else { vec![None] };
-        let results: Vec<_> = devices.iter().map(|device| measured(file, format, *device)).collect();
+        let (file, format) = (
+            entry["file"].as_str().unwrap(),
+            entry["format"].as_str().unwrap(),
+        );
+        let devices = if format == "nvbench" {
+            vec![Some("0"), Some("1")]
+        } else {
+            vec![None]
+        };
+        let results: Vec<_> = devices
+            .iter()
+            .map(|device| measured(file, format, *device))
+            .collect();
 
         let gated = results
             .iter()
@@ -88,22 +140,31 @@ fn every_spot_check_agrees_and_no_benchmark_is_dropped() {
             .filter(|(_, it)| it["verdict"] == "new");
         let names: BTreeSet<_> = gated
             .map(|(device, it)| {
-                (device, it["benchmark"].as_str(), it["metric"].as_str().filter(|_| format == "triton"))
+                (
+                    device,
+                    it["benchmark"].as_str(),
+                    it["metric"].as_str().filter(|_| format == "triton"),
+                )
             })
             .collect();
         assert_eq!(names.len(), entry["usable_benchmarks"], "{file}");
 
         for check in entry["checks"].as_array().unwrap() {
             let name = check["benchmark"].as_str().unwrap_or("default");
-            let Some((metric, field)) = ours(check["metric"].as_str().unwrap(), name) else { continue };
+            let Some((metric, field)) = ours(check["metric"].as_str().unwrap(), name) else {
+                continue;
+            };
             let mut found = results[usize::from(name.contains("Device=1"))].iter();
             let found = found
-                .find(|it| it["metric"] == metric && is_named(it["benchmark"].as_str().unwrap(), name))
+                .find(|it| {
+                    it["metric"] == metric && is_named(it["benchmark"].as_str().unwrap(), name)
+                })
                 .unwrap_or_else(|| panic!("{check}"));
             let error = found[field].as_f64().unwrap() / check["value"].as_f64().unwrap() - 1.0;
             assert!(error.abs() < 1e-9, "{check}\n{found}");
             assert!(
-                check["sample_count"].is_null() || check["sample_count"] == found["figures"][0]["samples"],
+                check["sample_count"].is_null()
+                    || check["sample_count"] == found["figures"][0]["samples"],
                 "{check}\n{found}"
             );
         }
@@ -113,12 +174,19 @@ fn every_spot_check_agrees_and_no_benchmark_is_dropped() {
 #[test]
 #[ignore = "needs OUTSIDE_DATA"]
 fn cudfs_change_is_told_from_its_noise() {
-    let (sandbox, file) =
-        (Sandbox::new(), |run: &str| outside(&format!("corpus/nvbench/cudf_gb10_quoting_{run}.json")));
+    let (sandbox, file) = (Sandbox::new(), |run: &str| {
+        outside(&format!("corpus/nvbench/cudf_gb10_quoting_{run}.json"))
+    });
     sandbox
-        .run(&format!("rebaseline --results {}", ["baseline1", "baseline2", "baseline3"].map(file).join(" ")))
+        .run(&format!(
+            "rebaseline --results {}",
+            ["baseline1", "baseline2", "baseline3"].map(file).join(" ")
+        ))
         .exits(0);
-    let verdicts = sandbox.check(&format!("--results {}", file("final"))).exits(0).verdicts();
+    let verdicts = sandbox
+        .check(&format!("--results {}", file("final")))
+        .exits(0)
+        .verdicts();
     let of = |quotes: &str| {
         verdicts
             .iter()
@@ -129,7 +197,11 @@ fn cudfs_change_is_told_from_its_noise() {
     // Unquoted input takes 38% and 44% less time. The other changes are within about twice the spread of the three runs.
     assert_eq!(of("=QUOTE_0_PCT"), ["improved"; 2]);
     assert_eq!(of("=QUOTE_100_PCT"), ["unclear"; 2]);
-    assert!(of("=QUOTE_25_PCT").iter().all(|verdict| ["pass", "improved"].contains(verdict)));
+    assert!(
+        of("=QUOTE_25_PCT")
+            .iter()
+            .all(|verdict| ["pass", "improved"].contains(verdict))
+    );
 }
 
 #[test]
@@ -139,7 +211,9 @@ fn one_h100s_figures_fail_as_anothers() {
     sandbox.run(&format!("import {file}")).exits(0);
     for (subtype, code) in [("H100_PCIe", 0), ("H100", 1)] {
         let report = sandbox
-            .check(&format!("--results {file} --device H100_PCIe --subtype {subtype}"))
+            .check(&format!(
+                "--results {file} --device H100_PCIe --subtype {subtype}"
+            ))
             .exits(code)
             .json();
         let null_rows = report["results"]

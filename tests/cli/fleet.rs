@@ -16,10 +16,14 @@ fn suite(settings: &str) -> Sandbox {
     let sandbox = Sandbox::new();
     let mut config = settings.to_owned();
     for (name, tags) in [("a", "'quick'"), ("b", "'quick', 'cpp'"), ("c", "")] {
-        config += &format!("[[benchmark]]\nname = '{name}'\ncommand = 'cat {name}'\ntags = [{tags}]\n");
+        config +=
+            &format!("[[benchmark]]\nname = '{name}'\ncommand = 'cat {name}'\ntags = [{tags}]\n");
         sandbox.results(name, &[("", 100.0)]);
     }
-    sandbox.config(&config).run("rebaseline --any-subtype").exits(0);
+    sandbox
+        .config(&config)
+        .run("rebaseline --any-subtype")
+        .exits(0);
     sandbox
 }
 
@@ -29,16 +33,33 @@ fn the_matrix_follows_the_options() {
     for (options, expected) in [
         ("--json -", "small 1/2, small 2/2, pair 1/1"),
         ("--post-merge --gpu-type h100-pcie", "pair 1/1, night 1/1"),
-        ("--add-multi-gpu-test --test-backend cpp", "small 1/1, pair 1/1, node 1/1"),
+        (
+            "--add-multi-gpu-test --test-backend cpp",
+            "small 1/1, pair 1/1, node 1/1",
+        ),
         ("--only-multi-gpu-test", "pair 1/1, node 1/1"),
-        ("--disable-multi-gpu-test --extra-stage night", "small 1/2, small 2/2, night 1/1"),
+        (
+            "--disable-multi-gpu-test --extra-stage night",
+            "small 1/2, small 2/2, night 1/1",
+        ),
         ("--stage-list node,pair", "pair 1/1, node 1/1"),
     ] {
         let matrix = sandbox.run(&format!("matrix {options}")).exits(0).json();
-        let job =
-            |job: &Value| format!("{} {}", job["stage"].as_str().unwrap(), job["shard"].as_str().unwrap());
+        let job = |job: &Value| {
+            format!(
+                "{} {}",
+                job["stage"].as_str().unwrap(),
+                job["shard"].as_str().unwrap()
+            )
+        };
         assert_eq!(
-            matrix["include"].as_array().unwrap().iter().map(job).collect::<Vec<_>>().join(", "),
+            matrix["include"]
+                .as_array()
+                .unwrap()
+                .iter()
+                .map(job)
+                .collect::<Vec<_>>()
+                .join(", "),
             expected
         );
     }
@@ -48,21 +69,43 @@ fn the_matrix_follows_the_options() {
         ("['quick']", "['quikc']", "did you mean `quick`"),
     ] {
         let config = sandbox.read("perf-gate.toml").replacen(from, to, 1);
-        sandbox.write("bad.toml", config).run("matrix --config bad.toml").exits(2).says(cause);
+        sandbox
+            .write("bad.toml", config)
+            .run("matrix --config bad.toml")
+            .exits(2)
+            .says(cause);
     }
 }
 
 #[test]
 fn shards_deal_entries_in_turn_and_miss_only_their_own() {
     let sandbox = suite(STAGES);
-    assert_eq!(sandbox.check("--shard 1/2").exits(0).verdicts(), ["pass a", "pass c"]);
-    assert_eq!(sandbox.check("--shard 2/2 --stage small").exits(0).verdicts(), ["pass b"]);
-    sandbox.check("--shard 4/4").exits(3).says("no benchmark was selected");
+    assert_eq!(
+        sandbox.check("--shard 1/2").exits(0).verdicts(),
+        ["pass a", "pass c"]
+    );
+    assert_eq!(
+        sandbox
+            .check("--shard 2/2 --stage small")
+            .exits(0)
+            .verdicts(),
+        ["pass b"]
+    );
+    sandbox
+        .check("--shard 4/4")
+        .exits(3)
+        .says("no benchmark was selected");
     ["0/2", "3/2", "1", "1/0"]
         .iter()
         .for_each(|shard| _ = sandbox.check(&format!("--shard {shard}")).exits(2));
-    sandbox.write("baselines/gone.yaml", "benchmarks: {gone: {time: {value: 1, unit: s}}}");
-    assert_eq!(sandbox.check("--shard 1/3").exits(3).verdicts(), ["missing gone", "pass a"]);
+    sandbox.write(
+        "baselines/gone.yaml",
+        "benchmarks: {gone: {time: {value: 1, unit: s}}}",
+    );
+    assert_eq!(
+        sandbox.check("--shard 1/3").exits(3).verdicts(),
+        ["missing gone", "pass a"]
+    );
     sandbox.check("--shard 2/3").exits(0);
 }
 
@@ -70,13 +113,24 @@ fn shards_deal_entries_in_turn_and_miss_only_their_own() {
 fn merge_gives_the_worst_outcome_and_needs_every_shard() {
     let sandbox = suite("");
     let check = |subtype: &str, shard: u32| {
-        sandbox.run(&format!("check --subtype {subtype} --shard {shard}/4 --json {subtype}{shard}"))
+        sandbox.run(&format!(
+            "check --subtype {subtype} --shard {shard}/4 --json {subtype}{shard}"
+        ))
     };
     (1..=4).for_each(|shard| _ = ["X", "Y"].map(|subtype| check(subtype, shard)));
-    sandbox.run("merge X1 X2 X3 X4").exits(0).says("PASS: in all, 3 pass");
+    sandbox
+        .run("merge X1 X2 X3 X4")
+        .exits(0)
+        .says("PASS: in all, 3 pass");
     sandbox.run("merge X1 Y2 X3 Y4").exits(0);
-    sandbox.run("merge X1 X1 X3 X4").exits(3).says("shard 2/4 has no report");
-    sandbox.run("merge X1 X2 X3 X4 Y1 Y2 Y4 --junit -").exits(3).says("shard 3/4 has no report on Y");
+    sandbox
+        .run("merge X1 X1 X3 X4")
+        .exits(3)
+        .says("shard 2/4 has no report");
+    sandbox
+        .run("merge X1 X2 X3 X4 Y1 Y2 Y4 --junit -")
+        .exits(3)
+        .says("shard 3/4 has no report on Y");
     sandbox
         .run("merge X1 X2 X3 X4 absent a")
         .exits(3)
@@ -87,13 +141,26 @@ fn merge_gives_the_worst_outcome_and_needs_every_shard() {
     check("Y", 2).exits(1);
     let merged = sandbox.run("merge X1 X2 X3 X4 Y1 Y2 --json -").exits(1);
     assert_eq!(
-        (&merged.json()["outcome"], &merged.first()["subtype"], &merged.first()["benchmark"]),
+        (
+            &merged.json()["outcome"],
+            &merged.first()["subtype"],
+            &merged.first()["benchmark"]
+        ),
         (&"regression".into(), &"Y".into(), &"b".into())
     );
-    sandbox.write("merged", &merged.stdout).run("merge merged").exits(1);
-    sandbox.check("--results merged").exits(3).says("merges several reports");
     sandbox
-        .write("lie", sandbox.read("Y2").replace("\"regression\"", "\"pass\""))
+        .write("merged", &merged.stdout)
+        .run("merge merged")
+        .exits(1);
+    sandbox
+        .check("--results merged")
+        .exits(3)
+        .says("merges several reports");
+    sandbox
+        .write(
+            "lie",
+            sandbox.read("Y2").replace("\"regression\"", "\"pass\""),
+        )
         .run("merge Y1 lie Y3 Y4")
         .exits(1);
 }
@@ -101,9 +168,14 @@ fn merge_gives_the_worst_outcome_and_needs_every_shard() {
 #[test]
 fn a_shard_that_compared_nothing_is_excused_only_by_its_own_subtype() {
     let sandbox = suite("");
-    sandbox.write("baselines/any.yaml", "subtype: X\nbenchmarks: {a: {time: {value: 100, unit: ms}}}");
+    sandbox.write(
+        "baselines/any.yaml",
+        "subtype: X\nbenchmarks: {a: {time: {value: 100, unit: ms}}}",
+    );
     for (subtype, shard) in [("X", 1), ("X", 2), ("Y", 2)] {
-        sandbox.run(&format!("check --subtype {subtype} --shard {shard}/2 --json {subtype}{shard}"));
+        sandbox.run(&format!(
+            "check --subtype {subtype} --shard {shard}/2 --json {subtype}{shard}"
+        ));
     }
     sandbox.run("merge X1 X2").exits(0);
     sandbox.run("merge X1 Y2").exits(3);
@@ -113,40 +185,63 @@ fn a_shard_that_compared_nothing_is_excused_only_by_its_own_subtype() {
 fn merge_needs_every_required_stage_and_one_commit() {
     let sandbox = suite(STAGES);
     sandbox.commit();
-    sandbox.run("check --stage small --json home/small").exits(0);
-    sandbox.run("merge home/small").exits(3).says("stage pair has no report");
+    sandbox
+        .run("check --stage small --json home/small")
+        .exits(0);
+    sandbox
+        .run("merge home/small")
+        .exits(3)
+        .says("stage pair has no report");
     sandbox.run("merge home/small --stage-list small").exits(0);
     sandbox.run("merge home/small --no-stages").exits(0);
     sandbox.run("check --stage pair --json home/pair").exits(0);
     sandbox.run("merge home/small home/pair").exits(0);
-    sandbox.run("merge home/small home/pair --post-merge").exits(3).says("stage night has no report");
-    sandbox.run("check --stage pair --filter a --json home/part").exits(0);
-    sandbox.run("merge home/small home/part").exits(3).says("only in part");
-    sandbox.run("check --stage small --shard 3/3 --json home/idle").exits(3);
+    sandbox
+        .run("merge home/small home/pair --post-merge")
+        .exits(3)
+        .says("stage night has no report");
+    sandbox
+        .run("check --stage pair --filter a --json home/part")
+        .exits(0);
+    sandbox
+        .run("merge home/small home/part")
+        .exits(3)
+        .says("only in part");
+    sandbox
+        .run("check --stage small --shard 3/3 --json home/idle")
+        .exits(3);
     sandbox
         .write("home/idle", sandbox.read("home/idle").replace("3/3", "1/2"))
         .write("home/too", sandbox.read("home/idle").replace("1/2", "2/2"));
     sandbox.run("merge home/idle home/too home/pair").exits(3);
     sandbox.commit();
     sandbox.run("check --stage pair --json home/pair").exits(0);
-    sandbox.run("merge home/small home/pair").exits(3).says("different commits");
+    sandbox
+        .run("merge home/small home/pair")
+        .exits(3)
+        .says("different commits");
 }
 
 #[test]
 fn thresholds_come_from_the_named_commit() {
     let sandbox = suite("");
     sandbox.commit();
-    sandbox
-        .results("a", &[("", 120.0)])
-        .config(&format!("threshold = '50%'\n{}", sandbox.read("perf-gate.toml")));
+    sandbox.results("a", &[("", 120.0)]).config(&format!(
+        "threshold = '50%'\n{}",
+        sandbox.read("perf-gate.toml")
+    ));
     sandbox.write(
         "baselines/any.yaml",
-        sandbox
-            .read("baselines/any.yaml")
-            .replace("unit: ms", "unit: ms, better: higher, absolute_threshold: 99"),
+        sandbox.read("baselines/any.yaml").replace(
+            "unit: ms",
+            "unit: ms, better: higher, absolute_threshold: 99",
+        ),
     );
     sandbox.check("").exits(0);
-    sandbox.check("--thresholds-from HEAD").exits(1).says("edited: the default threshold: 5% to 50%");
+    sandbox
+        .check("--thresholds-from HEAD")
+        .exits(1)
+        .says("edited: the default threshold: 5% to 50%");
 }
 
 #[test]
@@ -171,18 +266,33 @@ fn a_reason_accepts_what_only_the_pair_had_judged() {
     let sandbox = Sandbox::new();
     sandbox.bench("", "").commit();
     sandbox.ms(120.0).run("rebaseline").exits(0);
-    sandbox.check("--against HEAD").exits(1).says("--comment REASON");
+    sandbox
+        .check("--against HEAD")
+        .exits(1)
+        .says("--comment REASON");
     sandbox.run("rebaseline --comment intended").exits(0);
-    assert_eq!(sandbox.check("--against HEAD").exits(0).first()["accepted"], "intended");
+    assert_eq!(
+        sandbox.check("--against HEAD").exits(0).first()["accepted"],
+        "intended"
+    );
     sandbox.commit();
-    assert_eq!(sandbox.check("--against HEAD").exits(0).first()["against"], "base");
+    assert_eq!(
+        sandbox.check("--against HEAD").exits(0).first()["against"],
+        "base"
+    );
 }
 
 #[test]
 fn build_builds_and_measures_nothing() {
     let sandbox = Sandbox::new();
-    let config = |build: &str| format!("[[benchmark]]\nname = 'a'\nbuild = '{build}'\ncommand = 'touch ran'");
+    let config = |build: &str| {
+        format!("[[benchmark]]\nname = 'a'\nbuild = '{build}'\ncommand = 'touch ran'")
+    };
     sandbox.config(&config("touch built")).run("build").exits(0);
     assert!(sandbox.path("built").exists() && !sandbox.path("ran").exists());
-    sandbox.config(&config("echo broken; false")).run("build").exits(3).says("| broken");
+    sandbox
+        .config(&config("echo broken; false"))
+        .run("build")
+        .exits(3)
+        .says("| broken");
 }

@@ -6,7 +6,12 @@ use crate::sandbox::Sandbox;
 
 fn with_fixtures() -> Sandbox {
     let sandbox = Sandbox::new();
-    sandbox.shell(&format!("cp -r '{}/tests/fixtures/.' .", env!("CARGO_MANIFEST_DIR"))).exits(0);
+    sandbox
+        .shell(&format!(
+            "cp -r '{}/tests/fixtures/.' .",
+            env!("CARGO_MANIFEST_DIR")
+        ))
+        .exits(0);
     sandbox
 }
 
@@ -14,57 +19,111 @@ fn with_fixtures() -> Sandbox {
 fn figures(sandbox: &Sandbox, args: &str) -> Vec<String> {
     let report = sandbox.check(args).json();
     let line = |it: &Value| {
-        format!("{} {} {} {}", it["verdict"], it["benchmark"], it["metric"], it["value"]).replace('"', "")
+        format!(
+            "{} {} {} {}",
+            it["verdict"], it["benchmark"], it["metric"], it["value"]
+        )
+        .replace('"', "")
     };
-    report["results"].as_array().unwrap().iter().filter(|it| !it["value"].is_null()).map(line).collect()
+    report["results"]
+        .as_array()
+        .unwrap()
+        .iter()
+        .filter(|it| !it["value"].is_null())
+        .map(line)
+        .collect()
 }
 
 #[test]
 fn nvbench_takes_one_device_and_only_its_own_sidecars() {
     let sandbox = with_fixtures();
     let first = "new scan/Alpha=0.3,Elements=1024,T=F32 time";
-    let ran =
-        sandbox.check("--results nvbench.json").exits(3).says("bad_alloc").says("--device picks another");
+    let ran = sandbox
+        .check("--results nvbench.json")
+        .exits(3)
+        .says("bad_alloc")
+        .says("--device picks another");
     assert_eq!(ran.json()["subtype"], "H100_PCIe");
     assert!(figures(&sandbox, "--results nvbench.json").contains(&format!("{first} 0.25")));
-    sandbox.write("out.json-bin/0.bin", [1_f32; 4].map(f32::to_le_bytes).concat());
+    sandbox.write(
+        "out.json-bin/0.bin",
+        [1_f32; 4].map(f32::to_le_bytes).concat(),
+    );
     assert!(figures(&sandbox, "--results nvbench.json").contains(&format!("{first} 0.5")));
-    sandbox.check("--results nvbench.json").says("means stand in for medians");
+    sandbox
+        .check("--results nvbench.json")
+        .says("means stand in for medians");
 
-    assert_eq!(sandbox.check("--results nvbench.json --device 2").json()["subtype"], "H200");
-    sandbox.check("--results nvbench.json --device 0").exits(3).says("only of 1 (NVIDIA H100 PCIe), 2");
-    sandbox.write("vague.json", sandbox.read("nvbench.json").replace("H100 PCIe", "GeForce RTX 3080"));
-    sandbox.check("--results vague.json").exits(2).says("give --subtype");
+    assert_eq!(
+        sandbox.check("--results nvbench.json --device 2").json()["subtype"],
+        "H200"
+    );
+    sandbox
+        .check("--results nvbench.json --device 0")
+        .exits(3)
+        .says("only of 1 (NVIDIA H100 PCIe), 2");
+    sandbox.write(
+        "vague.json",
+        sandbox
+            .read("nvbench.json")
+            .replace("H100 PCIe", "GeForce RTX 3080"),
+    );
+    sandbox
+        .check("--results vague.json")
+        .exits(2)
+        .says("give --subtype");
     sandbox.check("--results vague.json --subtype X").exits(3);
 }
 
 #[test]
 fn criterion_is_read_from_its_folder_or_run_with_a_fresh_one() {
     let sandbox = with_fixtures();
-    assert_eq!(figures(&sandbox, "--results criterion"), ["new hash/8:b time 1.1e-8", "new old time 5e-9"]);
+    assert_eq!(
+        figures(&sandbox, "--results criterion"),
+        ["new hash/8:b time 1.1e-8", "new old time 5e-9"]
+    );
     assert_eq!(
         figures(&sandbox, "--results criterion/hash/8_b/new/sample.json"),
         ["new hash/8:b time 1.1e-8"]
     );
     sandbox.config("[[benchmark]]\nname = 'rust'\nformat = 'criterion'\ncommand = 'cp -r criterion $CRITERION_HOME; echo done'");
-    assert_eq!(figures(&sandbox, "--filter */old"), ["new rust/old time 5e-9"]);
-    sandbox.check("--results out.json-bin").exits(3).says("holds no `new/sample.json`");
+    assert_eq!(
+        figures(&sandbox, "--filter */old"),
+        ["new rust/old time 5e-9"]
+    );
+    sandbox
+        .check("--results out.json-bin")
+        .exits(3)
+        .says("holds no `new/sample.json`");
 }
 
 #[test]
 fn the_config_includes_excludes_and_renames() {
     let sandbox = with_fixtures();
     let config = |settings: &str| {
-        sandbox.config(&format!("[[benchmark]]\nname = 'g'\ncommand = 'cat google.json'\n{settings}"))
+        sandbox.config(&format!(
+            "[[benchmark]]\nname = 'g'\ncommand = 'cat google.json'\n{settings}"
+        ))
     };
     let fill = |args: &str| figures(&sandbox, &format!("--filter g/fill/8{args}"));
     config("");
     assert_eq!(fill(""), ["new g/fill/8 time 4e-6"]);
-    assert_eq!(fill(" --all-metrics")[1..], ["skipped g/fill/8 cpu_time 2e-6", "skipped g/fill/8 lanes 4.0"]);
+    assert_eq!(
+        fill(" --all-metrics")[1..],
+        [
+            "skipped g/fill/8 cpu_time 2e-6",
+            "skipped g/fill/8 lanes 4.0"
+        ]
+    );
     config("exclude = ['*']\ninclude = ['CPU_*']\nrename = { cpu_time = 'host' }");
     assert_eq!(fill(""), ["new g/fill/8 host 2e-6"]);
-    config("include = ['lanes']").check("").exits(3).says("`fill/8 lanes` needs a `unit`");
-    config("include = ['lames']").check("").says("no metric `lames`");
+    config("include = ['lanes']")
+        .check("")
+        .exits(3)
+        .says("`fill/8 lanes` needs a `unit`");
+    config("include = ['lames']")
+        .check("")
+        .says("no metric `lames`");
     config("[[benchmark.metric]]\nname = 'lanes'\nunit = 'lanes'\nbetter = 'Higher'");
     assert_eq!(fill("")[0], "new g/fill/8 lanes 4.0");
     sandbox.check("--unit ms").exits(2).says("is for --results");
@@ -73,30 +132,61 @@ fn the_config_includes_excludes_and_renames() {
 #[test]
 fn what_is_only_shown_is_never_stored_or_judged() {
     let sandbox = with_fixtures();
-    sandbox.run("rebaseline --results pytest.json --all-metrics").exits(0);
-    sandbox.write("slower.json", sandbox.read("pytest.json").replace("\"min\": 0.1", "\"min\": 9"));
-    sandbox.run("check --results slower.json --all-metrics --json report").exits(0);
-    assert_eq!(sandbox.check("--results report").exits(0).verdicts().len(), 2);
-    sandbox.run("compare pytest.json slower.json --all-metrics").exits(0).says("min: B takes");
+    sandbox
+        .run("rebaseline --results pytest.json --all-metrics")
+        .exits(0);
+    sandbox.write(
+        "slower.json",
+        sandbox
+            .read("pytest.json")
+            .replace("\"min\": 0.1", "\"min\": 9"),
+    );
+    sandbox
+        .run("check --results slower.json --all-metrics --json report")
+        .exits(0);
+    assert_eq!(
+        sandbox.check("--results report").exits(0).verdicts().len(),
+        2
+    );
+    sandbox
+        .run("compare pytest.json slower.json --all-metrics")
+        .exits(0)
+        .says("min: B takes");
 }
 
 #[test]
 fn a_table_takes_its_unit_direction_and_keys_from_the_user() {
     let sandbox = Sandbox::new();
-    sandbox.write("old.csv", "M,K,Triton\n1,2,100.5\n").write("new.csv", "M,K,Triton\n1,2,50.5\n");
-    sandbox.run("rebaseline --results old.csv --unit TFLOPS").exits(0).says("K are taken for parameters");
+    sandbox
+        .write("old.csv", "M,K,Triton\n1,2,100.5\n")
+        .write("new.csv", "M,K,Triton\n1,2,50.5\n");
+    sandbox
+        .run("rebaseline --results old.csv --unit TFLOPS")
+        .exits(0)
+        .says("K are taken for parameters");
     assert_eq!(
-        sandbox.check("--results new.csv --unit TFLOPS --key k --key M").exits(1).verdicts(),
+        sandbox
+            .check("--results new.csv --unit TFLOPS --key k --key M")
+            .exits(1)
+            .verdicts(),
         ["regressed K=2,M=1"]
     );
-    sandbox.check("--results new.csv --unit TFLOPS --better lower").exits(0);
-    sandbox.check("--results new.csv --unit ms --key Q").exits(3).says("unknown column `Q`");
+    sandbox
+        .check("--results new.csv --unit TFLOPS --better lower")
+        .exits(0);
+    sandbox
+        .check("--results new.csv --unit ms --key Q")
+        .exits(3)
+        .says("unknown column `Q`");
 }
 
 #[test]
 fn imported_baselines_tell_subtypes_apart() {
     let sandbox = with_fixtures();
-    sandbox.run("import trtllm.csv --dry-run").exits(0).says("Would write baselines/any.yaml");
+    sandbox
+        .run("import trtllm.csv --dry-run")
+        .exits(0)
+        .says("Would write baselines/any.yaml");
     assert!(!sandbox.path("baselines").exists());
     sandbox
         .run("import trtllm.csv")
@@ -106,22 +196,34 @@ fn imported_baselines_tell_subtypes_apart() {
     assert!(sandbox.read("baselines/any.yaml").contains(
         "KV_CACHE_SIZE: {value: 40, unit: GiB, better: higher, threshold: 10%, absolute_threshold: 2}"
     ));
-    assert_eq!(sandbox.check("--results trtllm.csv").exits(0).json()["subtype"], "H100_PCIe");
     assert_eq!(
-        sandbox.check("--results trtllm.csv --subtype H100").exits(1).verdicts(),
+        sandbox.check("--results trtllm.csv").exits(0).json()["subtype"],
+        "H100_PCIe"
+    );
+    assert_eq!(
+        sandbox
+            .check("--results trtllm.csv --subtype H100")
+            .exits(1)
+            .verdicts(),
         ["regressed big", "pass tiny-len:8,8", "pass tiny-len:8,8"]
     );
     sandbox.check("--results trtllm.csv --device H100").exits(0);
 
     sandbox.run("import trtllm.csv").exits(0);
     sandbox
-        .write("other.csv", sandbox.read("trtllm.csv").replace("3000", "3100"))
+        .write(
+            "other.csv",
+            sandbox.read("trtllm.csv").replace("3000", "3100"),
+        )
         .run("import other.csv")
         .exits(2)
         .says("--force");
     sandbox.run("import other.csv --force").exits(0);
     sandbox
-        .write("other.csv", sandbox.read("trtllm.csv").replace("INFERENCE_TIME", "JOY"))
+        .write(
+            "other.csv",
+            sandbox.read("trtllm.csv").replace("INFERENCE_TIME", "JOY"),
+        )
         .run("import other.csv")
         .exits(2)
         .says("give --unit");
@@ -131,7 +233,9 @@ fn imported_baselines_tell_subtypes_apart() {
 #[test]
 fn bencher_gets_nanoseconds_under_its_own_name() {
     let sandbox = with_fixtures();
-    sandbox.results("a", &[("copy", 1.0)]).results("b", &[("copy", 3.0)]);
+    sandbox
+        .results("a", &[("copy", 1.0)])
+        .results("b", &[("copy", 3.0)]);
     let exported = sandbox.run("check --results a b --bmf -").json();
     assert_eq!(
         exported,
@@ -146,8 +250,20 @@ fn bencher_gets_nanoseconds_under_its_own_name() {
 #[test]
 fn files_past_the_limits_are_refused() {
     let sandbox = Sandbox::new();
-    sandbox.results("a", &[("a", 1.0)]).shell("mkdir b; truncate -s 1025M huge b/huge.yaml").exits(0);
-    sandbox.check("--results huge").exits(3).says("limit of 1 GiB");
-    sandbox.check("--results a --baselines b").exits(2).says("limit of 1 GiB");
-    sandbox.check("--config huge").exits(2).says("limit of 16 MiB");
+    sandbox
+        .results("a", &[("a", 1.0)])
+        .shell("mkdir b; truncate -s 1025M huge b/huge.yaml")
+        .exits(0);
+    sandbox
+        .check("--results huge")
+        .exits(3)
+        .says("limit of 1 GiB");
+    sandbox
+        .check("--results a --baselines b")
+        .exits(2)
+        .says("limit of 1 GiB");
+    sandbox
+        .check("--config huge")
+        .exits(2)
+        .says("limit of 16 MiB");
 }

@@ -30,9 +30,18 @@ fn reports(
     (0..commits).map(write).collect::<Vec<_>>().join(" ")
 }
 
-fn recorded(commits: usize, ms: impl Fn(usize) -> f64, edit: impl Fn(usize, &mut Value)) -> Sandbox {
+fn recorded(
+    commits: usize,
+    ms: impl Fn(usize) -> f64,
+    edit: impl Fn(usize, &mut Value),
+) -> Sandbox {
     let sandbox = Sandbox::new();
-    sandbox.run(&format!("history add {}", reports(&sandbox, commits, ms, edit))).exits(0);
+    sandbox
+        .run(&format!(
+            "history add {}",
+            reports(&sandbox, commits, ms, edit)
+        ))
+        .exits(0);
     sandbox
 }
 
@@ -43,36 +52,66 @@ fn stepping(commit: usize) -> f64 {
 /// The findings, or the changes that have a cause, as `kind from..to percent cause`.
 fn listed(sandbox: &Sandbox, list: &str) -> Vec<String> {
     let line = |it: &Value| {
-        let [from, to] = ["from", "to"].map(|end| it[end].as_str().unwrap().parse::<usize>().unwrap());
+        let [from, to] =
+            ["from", "to"].map(|end| it[end].as_str().unwrap().parse::<usize>().unwrap());
         let [kind, cause] = ["kind", "cause"].map(|key| it[key].as_str().unwrap_or_default());
-        format!("{kind} {from}..{to} {:+.0}% {cause}", 100.0 * it["change"].as_f64().unwrap())
-            .trim()
-            .to_owned()
+        format!(
+            "{kind} {from}..{to} {:+.0}% {cause}",
+            100.0 * it["change"].as_f64().unwrap()
+        )
+        .trim()
+        .to_owned()
     };
-    sandbox.run("history --json -").exits(0).json()[list].as_array().unwrap().iter().map(line).collect()
+    sandbox.run("history --json -").exits(0).json()[list]
+        .as_array()
+        .unwrap()
+        .iter()
+        .map(line)
+        .collect()
 }
 
 fn exported(sandbox: &Sandbox, column: &str) -> Vec<String> {
     let text = sandbox.run("history export").exits(0).stdout;
     let mut table = csv::Reader::from_reader(text.as_bytes());
-    let place = table.headers().unwrap().iter().position(|name| name == column).unwrap();
-    table.records().map(|row| row.unwrap()[place].to_owned()).collect()
+    let place = table
+        .headers()
+        .unwrap()
+        .iter()
+        .position(|name| name == column)
+        .unwrap();
+    table
+        .records()
+        .map(|row| row.unwrap()[place].to_owned())
+        .collect()
 }
 
 #[test]
 fn a_check_is_recorded_whatever_its_verdict() {
     let sandbox = Sandbox::new();
-    let commit = sandbox.bench("", "test ! -e home/crash || exit 1").baseline().commit();
+    let commit = sandbox
+        .bench("", "test ! -e home/crash || exit 1")
+        .baseline()
+        .commit();
     sandbox.check("--record").exits(0);
     assert_eq!(sandbox.git("status --porcelain"), "");
-    sandbox.ms(150.0).check("--record").exits(1).says("the working tree has changes");
+    sandbox
+        .ms(150.0)
+        .check("--record")
+        .exits(1)
+        .says("the working tree has changes");
     sandbox.write("home/crash", "").check("--record").exits(3);
     sandbox.check("").exits(3);
-    assert_eq!(exported(&sandbox, "verdict"), ["pass", "regressed", "failed"]);
+    assert_eq!(
+        exported(&sandbox, "verdict"),
+        ["pass", "regressed", "failed"]
+    );
     assert_eq!(exported(&sandbox, "value"), ["0.1", "0.15", ""]);
-    for (column, value) in
-        [("commit", &*commit), ("subtype", H100), ("driver", fake_nvidia::DRIVER), ("clocks", "unlocked")]
-    {
+    for (column, value) in [
+        ("commit", &*commit),
+        ("subtype", H100),
+        ("driver", fake_nvidia::DRIVER),
+        ("clocks", "unlocked"),
+    ] {
         assert_eq!(exported(&sandbox, column), [value; 3]);
     }
 }
@@ -93,10 +132,17 @@ fn a_folder_that_cannot_be_written_is_known_before_measuring() {
 fn concurrent_writers_lose_nothing_and_a_report_counts_once() {
     let sandbox = Sandbox::new();
     sandbox.baseline().results("result", &[("bench", 100.0)]);
-    let writers: Vec<_> =
-        (0..12).map(|n| sandbox.spawn(&format!("check --results result --record --json {n}"))).collect();
-    writers.into_iter().for_each(|writer| _ = writer.wait().exits(0));
-    sandbox.run("history add 0 1").exits(0).says("Recorded 0 runs").says("2 there already");
+    let writers: Vec<_> = (0..12)
+        .map(|n| sandbox.spawn(&format!("check --results result --record --json {n}")))
+        .collect();
+    writers
+        .into_iter()
+        .for_each(|writer| _ = writer.wait().exits(0));
+    sandbox
+        .run("history add 0 1")
+        .exits(0)
+        .says("Recorded 0 runs")
+        .says("2 there already");
     assert_eq!(exported(&sandbox, "run").len(), 12);
 }
 
@@ -113,11 +159,22 @@ fn commits_go_by_ancestry_whenever_they_were_measured() {
     }
     let step = sandbox.run("history --json -").exits(0).json()["findings"][0].take();
     assert_eq!(
-        [&step["benchmark"], &step["metric"], &step["from"], &step["to"]],
+        [
+            &step["benchmark"],
+            &step["metric"],
+            &step["from"],
+            &step["to"]
+        ],
         ["bench", "time", &commits[11], &commits[12]]
     );
-    let later = sandbox.run(&format!("history --json - --commits {}..main", commits[12])).exits(0).json();
-    assert_eq!((&later["findings"], &later["trends"][0]["commits"]), (&json!([]), &json!(8)));
+    let later = sandbox
+        .run(&format!("history --json - --commits {}..main", commits[12]))
+        .exits(0)
+        .json();
+    assert_eq!(
+        (&later["findings"], &later["trends"][0]["commits"]),
+        (&json!([]), &json!(8))
+    );
 }
 
 #[test]
@@ -135,11 +192,19 @@ fn rebaselines_do_not_hide_a_drift() {
         report["results"][0]["baseline"] = (creeping(commit / 10 * 10) / 1e3).into()
     });
     assert_eq!(listed(&sandbox, "findings"), ["drift 0..50 +16%"]);
-    sandbox.run("history --max-drift 10%").exits(1).says("OVER BUDGET");
+    sandbox
+        .run("history --max-drift 10%")
+        .exits(1)
+        .says("OVER BUDGET");
     sandbox.run("history --max-drift 20%").exits(0);
 
-    let rising = recorded(51, creeping, |_, report| report["results"][0]["better"] = "higher".into());
-    rising.run("history --max-drift 10%").exits(0).says("better: bench time");
+    let rising = recorded(51, creeping, |_, report| {
+        report["results"][0]["better"] = "higher".into()
+    });
+    rising
+        .run("history --max-drift 10%")
+        .exits(0)
+        .says("better: bench time");
 }
 
 #[test]
@@ -179,10 +244,14 @@ fn the_budget_counts_what_is_still_slower_and_was_never_accepted() {
     budget([100.0, 120.0, 100.0, 115.0], [100.0, 120.0, 120.0, 120.0]).exits(1);
     // A gain that was kept is no credit either.
     budget([100.0, 80.0, 80.0, 90.0], [100.0, 80.0, 80.0, 80.0]).exits(1);
-    recorded(13, |commit| 1.0 + 50.0 * (stepping(commit) - 99.0), |_, _| {})
-        .run("history --max-drift 5%")
-        .exits(0)
-        .says("too few commits");
+    recorded(
+        13,
+        |commit| 1.0 + 50.0 * (stepping(commit) - 99.0),
+        |_, _| {},
+    )
+    .run("history --max-drift 5%")
+    .exits(0)
+    .says("too few commits");
 }
 
 #[test]
@@ -191,7 +260,10 @@ fn cards_that_see_one_commit_each_hide_no_step() {
         report["conditions"]["commit"] = id(run / 2).into();
         report["conditions"]["card"] = format!("card-{}", run / 2).into();
     };
-    assert_eq!(listed(&recorded(48, |run| stepping(run / 2), edit), "findings"), ["step 11..12 +3%"]);
+    assert_eq!(
+        listed(&recorded(48, |run| stepping(run / 2), edit), "findings"),
+        ["step 11..12 +3%"]
+    );
 }
 
 #[test]
@@ -199,13 +271,23 @@ fn other_branches_stay_out_unless_they_are_asked_for() {
     let sandbox = Sandbox::new();
     for (ms, checkout) in [(100.0, "-b topic"), (130.0, "main")] {
         for n in 0..5 {
-            sandbox.baseline().results("result", &[("bench", ms + 0.01 * f64::from(n))]).commit();
-            sandbox.check("--results result --record --report-only").exits(0);
+            sandbox
+                .baseline()
+                .results("result", &[("bench", ms + 0.01 * f64::from(n))])
+                .commit();
+            sandbox
+                .check("--results result --record --report-only")
+                .exits(0);
         }
         sandbox.git(&format!("checkout --quiet {checkout}"));
     }
-    sandbox.run("history --max-drift 5%").exits(0).says("left out 5 runs of other branches");
-    sandbox.run("history --max-drift 5% --commits topic").exits(1);
+    sandbox
+        .run("history --max-drift 5%")
+        .exits(0)
+        .says("left out 5 runs of other branches");
+    sandbox
+        .run("history --max-drift 5% --commits topic")
+        .exits(1);
 }
 
 #[test]
@@ -213,39 +295,83 @@ fn subtypes_and_unfit_runs_stay_out_of_a_trend() {
     let other = recorded(24, stepping, |commit, report| {
         report["subtype"] = if commit < 12 { H100 } else { "H200" }.into()
     });
-    other.run("history").exits(0).says("0 steps and 0 drifts in 2 trends");
-    other.run("history --subtype H200").exits(0).says("in 1 trend over 12 commits");
+    other
+        .run("history")
+        .exits(0)
+        .says("0 steps and 0 drifts in 2 trends");
+    other
+        .run("history --subtype H200")
+        .exits(0)
+        .says("in 1 trend over 12 commits");
     let hot = recorded(24, stepping, |commit, report| {
-        report["conditions"]["faults"] = if commit < 12 { json!([]) } else { json!(["hot"]) }
+        report["conditions"]["faults"] = if commit < 12 {
+            json!([])
+        } else {
+            json!(["hot"])
+        }
     });
-    hot.run("history").exits(0).says("0 steps").says("left out 12 runs");
+    hot.run("history")
+        .exits(0)
+        .says("0 steps")
+        .says("left out 12 runs");
 }
 
 #[test]
 fn nothing_to_show_is_no_pass() {
-    Sandbox::new().run("history --max-drift 5%").exits(3).says("check --record");
+    Sandbox::new()
+        .run("history --max-drift 5%")
+        .exits(3)
+        .says("check --record");
     let sandbox = recorded(2, stepping, |_, _| {});
-    sandbox.run("history --filter other").exits(3).says("--filter");
-    sandbox.write("kept.csv", "kept").run("history export kept.csv --filter other").exits(3);
+    sandbox
+        .run("history --filter other")
+        .exits(3)
+        .says("--filter");
+    sandbox
+        .write("kept.csv", "kept")
+        .run("history export kept.csv --filter other")
+        .exits(3);
     assert_eq!(sandbox.read("kept.csv"), "kept");
-    sandbox.run("history add ms home/0.json").exits(3).says("ms: ").says("1 there already");
-    sandbox.write("local.json", sandbox.read("home/0.json").replace(":00Z", ":00+02:00"));
-    sandbox.run("history add local.json").exits(3).says("local.json: its time");
+    sandbox
+        .run("history add ms home/0.json")
+        .exits(3)
+        .says("ms: ")
+        .says("1 there already");
+    sandbox.write(
+        "local.json",
+        sandbox.read("home/0.json").replace(":00Z", ":00+02:00"),
+    );
+    sandbox
+        .run("history add local.json")
+        .exits(3)
+        .says("local.json: its time");
 }
 
 #[test]
 fn a_damaged_file_is_named_and_the_rest_are_read() {
     let sandbox = recorded(24, stepping, |_, _| {});
-    let whole = std::fs::read(sandbox.path(FOLDER).join(sandbox.list(FOLDER).pop().unwrap())).unwrap();
+    let whole = std::fs::read(
+        sandbox
+            .path(FOLDER)
+            .join(sandbox.list(FOLDER).pop().unwrap()),
+    )
+    .unwrap();
     let mut rng = fastrand::Rng::with_seed(1);
     for n in 0..300 {
         let mut bytes = whole.clone();
         (0..3).for_each(|_| bytes[rng.usize(..whole.len())] = rng.u8(..));
         sandbox.write(&format!("home/flipped/{n}.parquet"), bytes);
     }
-    sandbox.run("history --history home/flipped").exits(3).says("it is damaged");
+    sandbox
+        .run("history --history home/flipped")
+        .exits(3)
+        .says("it is damaged");
     sandbox.write(&format!("{FOLDER}/cut.parquet"), &whole[..whole.len() / 2]);
-    sandbox.run("history").exits(3).says("cut.parquet: it is damaged").says("a step of +3");
+    sandbox
+        .run("history")
+        .exits(3)
+        .says("cut.parquet: it is damaged")
+        .says("a step of +3");
     sandbox.run("history --max-drift 1%").exits(1);
 }
 
@@ -265,7 +391,10 @@ fn stored_files_open_whole_and_later_versions_are_refused() {
     let fixtures = concat!(env!("CARGO_MANIFEST_DIR"), "/tests/history");
     insta::assert_snapshot!(
         "version-1",
-        Sandbox::new().run(&format!("history export --history {fixtures}/version-1")).exits(0).stdout
+        Sandbox::new()
+            .run(&format!("history export --history {fixtures}/version-1"))
+            .exits(0)
+            .stdout
     );
     Sandbox::new()
         .run(&format!("history --history {fixtures}/version-999"))
@@ -276,8 +405,14 @@ fn stored_files_open_whole_and_later_versions_are_refused() {
 /// A clone of a bare repository, with one recorded run of its own.
 fn runner(origin: &Sandbox) -> Sandbox {
     let sandbox = Sandbox::new();
-    sandbox.baseline().results("result", &[("bench", 100.0)]).commit();
-    sandbox.git(&format!("remote add origin {}", origin.path("bare").display()));
+    sandbox
+        .baseline()
+        .results("result", &[("bench", 100.0)])
+        .commit();
+    sandbox.git(&format!(
+        "remote add origin {}",
+        origin.path("bare").display()
+    ));
     sandbox.check("--results result --record").exits(0);
     sandbox
 }
@@ -293,15 +428,26 @@ fn twelve_racing_pushers_all_get_through() {
     let origin = origin();
     let runners: Vec<_> = (0..12).map(|_| runner(&origin)).collect();
     runners[0].run("history pull").exits(0).says("no branch");
-    let pushes: Vec<Running> = runners.iter().map(|runner| runner.spawn("history push")).collect();
-    pushes.into_iter().for_each(|push| _ = push.wait().exits(0).says("Pushed 1 run"));
+    let pushes: Vec<Running> = runners
+        .iter()
+        .map(|runner| runner.spawn("history push"))
+        .collect();
+    pushes
+        .into_iter()
+        .for_each(|push| _ = push.wait().exits(0).says("Pushed 1 run"));
 
     let first = &runners[0];
     first.run("history pull").exits(0).says("Pulled 11 runs");
     first.run("history push").exits(0).says("Pushed 0 runs");
     assert_eq!(exported(first, "run").len(), 12);
-    assert_eq!(origin.git("-C bare rev-list --count perf-gate-history"), "12");
-    assert_eq!((first.git("status --porcelain"), first.git("branch")), (String::new(), "* main".into()));
+    assert_eq!(
+        origin.git("-C bare rev-list --count perf-gate-history"),
+        "12"
+    );
+    assert_eq!(
+        (first.git("status --porcelain"), first.git("branch")),
+        (String::new(), "* main".into())
+    );
 }
 
 #[test]
@@ -309,11 +455,23 @@ fn a_push_that_cannot_succeed_says_why_and_harms_nothing() {
     let origin = origin();
     let sandbox = runner(&origin);
     sandbox.git("push --quiet origin main");
-    sandbox.run("history push --branch main").exits(2).says("something other than a history");
-    assert_eq!(origin.git("-C bare rev-parse main"), sandbox.git("rev-parse main"));
-    sandbox.run("history push --remote nowhere").exits(3).says("nowhere");
+    sandbox
+        .run("history push --branch main")
+        .exits(2)
+        .says("something other than a history");
+    assert_eq!(
+        origin.git("-C bare rev-parse main"),
+        sandbox.git("rev-parse main")
+    );
+    sandbox
+        .run("history push --remote nowhere")
+        .exits(3)
+        .says("nowhere");
     origin
-        .write("bare/hooks/pre-receive", "#!/bin/sh\necho protected; exit 1")
+        .write(
+            "bare/hooks/pre-receive",
+            "#!/bin/sh\necho protected; exit 1",
+        )
         .shell("chmod +x bare/hooks/pre-receive");
     sandbox.run("history push").exits(3).says("protected");
     assert_eq!(exported(&sandbox, "run").len(), 1);

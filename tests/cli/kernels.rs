@@ -18,11 +18,27 @@ const ARGS: &str = "args = [{ buffer = 'f32', len = 'n', fill = 'random' }, { i3
 #[test]
 fn more_work_is_a_regression_and_the_flush_is_not_timed() {
     let sandbox = Sandbox::new();
-    with_kernel(&sandbox, "work", &format!("{ARGS}grid = 'n * 100'\nbytes = '4000 * n'"));
-    sandbox.run("rebaseline").exits(0).says("k/n=1000").says("100 us").says("200 us");
+    with_kernel(
+        &sandbox,
+        "work",
+        &format!("{ARGS}grid = 'n * 100'\nbytes = '4000 * n'"),
+    );
+    sandbox
+        .run("rebaseline")
+        .exits(0)
+        .says("k/n=1000")
+        .says("100 us")
+        .says("200 us");
     sandbox.run("check").exits(0).says("40 GB/s");
     with_kernel(&sandbox, "work", &format!("{ARGS}grid = 'n * 120'"));
-    assert!((sandbox.check("").exits(1).first()["change"].as_f64().unwrap() - 0.2).abs() < 1e-4);
+    assert!(
+        (sandbox.check("").exits(1).first()["change"]
+            .as_f64()
+            .unwrap()
+            - 0.2)
+            .abs()
+            < 1e-4
+    );
 }
 
 #[test]
@@ -42,53 +58,90 @@ fn a_faulty_kernel_fails_with_its_cause() {
         ("deadlock", ARGS, "unset CUDA_LAUNCH_BLOCKING"),
         ("crash", ARGS, "SIGABRT"),
         ("absent", ARGS, "no kernel `absent`"),
-        ("work", "args = [{ i64 = 1 }, { i64 = 1 }]\n", "take [8, 4] bytes, but `args` gives [8, 8]"),
+        (
+            "work",
+            "args = [{ i64 = 1 }, { i64 = 1 }]\n",
+            "take [8, 4] bytes, but `args` gives [8, 8]",
+        ),
     ] {
         let sandbox = Sandbox::new();
         with_kernel(&sandbox, entry, &format!("{args}grid = 1"));
-        assert_eq!(sandbox.check("").exits(3).says(cause).verdicts(), ["failed k"]);
+        assert_eq!(
+            sandbox.check("").exits(3).says(cause).verdicts(),
+            ["failed k"]
+        );
     }
 }
 
 #[test]
 fn the_kernel_runs_on_the_card_that_was_identified() {
     // CUDA's own first card would be the faster H200.
-    let sandbox = Sandbox::on(&State::with([Gpu::h100(0), Gpu::h200(1)])).env("CUDA_VISIBLE_DEVICES", "0");
-    sandbox.config("[[benchmark]]\nname = 'k'\nkernel.builtin = 'copy'").run("rebaseline --runs 1").exits(0);
-    assert_eq!(sandbox.fake.calls(), [format!("context {}", Gpu::h100(0).uuid)]);
+    let sandbox =
+        Sandbox::on(&State::with([Gpu::h100(0), Gpu::h200(1)])).env("CUDA_VISIBLE_DEVICES", "0");
+    sandbox
+        .config("[[benchmark]]\nname = 'k'\nkernel.builtin = 'copy'")
+        .run("rebaseline --runs 1")
+        .exits(0);
+    assert_eq!(
+        sandbox.fake.calls(),
+        [format!("context {}", Gpu::h100(0).uuid)]
+    );
     assert_eq!(sandbox.list("baselines"), ["H100_80GB_HBM3.yaml"]);
 }
 
 #[test]
 fn without_a_gpu_a_kernel_is_unfit_unless_optional() {
-    let Some(sandbox) = Sandbox::without_driver() else { return };
+    let Some(sandbox) = Sandbox::without_driver() else {
+        return;
+    };
     let kernel = "[[benchmark]]\nname = 'k'\nkernel.builtin = 'copy'\n";
-    let report = sandbox.bench(kernel, "").baseline().check("").exits(4).says("needs a GPU").json();
+    let report = sandbox
+        .bench(kernel, "")
+        .baseline()
+        .check("")
+        .exits(4)
+        .says("needs a GPU")
+        .json();
     assert!(report["subtype"].as_str().unwrap().starts_with("cpu_"));
-    let ran = sandbox.bench(&format!("{kernel}optional = true"), "").check("").exits(0);
+    let ran = sandbox
+        .bench(&format!("{kernel}optional = true"), "")
+        .check("")
+        .exits(0);
     assert_eq!(ran.verdicts(), ["pass bench", "skipped k"]);
 }
 
 #[test]
 fn one_worker_times_a_round_and_is_replaced_after_a_fault() {
-    for (middle, workers, verdict) in
-        [("work", 1, "new b"), ("bad_address", 2, "failed b"), ("crash", 2, "failed b")]
-    {
+    for (middle, workers, verdict) in [
+        ("work", 1, "new b"),
+        ("bad_address", 2, "failed b"),
+        ("crash", 2, "failed b"),
+    ] {
         let sandbox = Sandbox::new();
         let entry = |(name, entry)| {
             format!(
                 "[[benchmark]]\nname = '{name}'\nkernel = {{ file = 'k.ptx', entry = '{entry}', grid = 1000, block = 1 }}\n"
             )
         };
-        sandbox.write("k.ptx", format!(".entry work() {{}}\n.entry {middle}() {{}}"));
+        sandbox.write(
+            "k.ptx",
+            format!(".entry work() {{}}\n.entry {middle}() {{}}"),
+        );
         let mut verdicts = sandbox
-            .config(&[("a", "work"), ("b", middle), ("c", "work")].map(entry).concat())
+            .config(
+                &[("a", "work"), ("b", middle), ("c", "work")]
+                    .map(entry)
+                    .concat(),
+            )
             .check("")
             .verdicts();
         verdicts.sort_by_key(|line| line.chars().last());
         assert_eq!(
             (verdicts, sandbox.fake.calls().len()),
-            (["new a", verdict, "new c"].map(String::from).into(), workers)
+            (
+                ["new a", verdict, "new c"].map(String::from).into(),
+                workers
+            )
         );
     }
 }
@@ -96,17 +149,35 @@ fn one_worker_times_a_round_and_is_replaced_after_a_fault() {
 #[test]
 fn a_graph_gives_the_time_of_one_launch_and_the_report_has_the_clock_and_peaks() {
     let sandbox = Sandbox::new();
-    with_kernel(&sandbox, "work", &format!("{ARGS}grid = 'n'\ngraph = true\nflops = '33454 * n'"));
+    with_kernel(
+        &sandbox,
+        "work",
+        &format!("{ARGS}grid = 'n'\ngraph = true\nflops = '33454 * n'"),
+    );
     let result = sandbox.check("").says("33.45 TFLOP/s (50%)").first();
-    assert_eq!((&result["method"], &result["sm_mhz"]), (&"graph-hot".into(), &1980.into()));
+    assert_eq!(
+        (&result["method"], &result["sm_mhz"]),
+        (&"graph-hot".into(), &1980.into())
+    );
 }
 
 #[test]
 fn a_built_in_that_computes_wrongly_gives_no_figure() {
-    for name in ["copy", "triad", "reduce", "fp32", "tensor", "launch", "h2d", "d2h"] {
-        let axes = if name == "launch" { "" } else { "kernel.axes.n = [1024]" };
-        let sandbox = Sandbox::on(&State::with([Gpu { corrupt: true, ..Gpu::h100(0) }]));
-        sandbox.config(&format!("[[benchmark]]\nname = 'k'\nkernel.builtin = '{name}'\n{axes}"));
+    for name in [
+        "copy", "triad", "reduce", "fp32", "tensor", "launch", "h2d", "d2h",
+    ] {
+        let axes = if name == "launch" {
+            ""
+        } else {
+            "kernel.axes.n = [1024]"
+        };
+        let sandbox = Sandbox::on(&State::with([Gpu {
+            corrupt: true,
+            ..Gpu::h100(0)
+        }]));
+        sandbox.config(&format!(
+            "[[benchmark]]\nname = 'k'\nkernel.builtin = '{name}'\n{axes}"
+        ));
         sandbox.run("rebaseline --runs 1").exits(4).says("wrong");
         sandbox.fake.set(&State::one_h100());
         sandbox.run("rebaseline --runs 1").exits(0);

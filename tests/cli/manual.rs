@@ -9,15 +9,20 @@ const ROOT: &str = env!("CARGO_MANIFEST_DIR");
 
 /// The fenced blocks of one language, in the README and every page.
 fn blocks(language: &str) -> Vec<String> {
-    let pages = fs::read_dir(Path::new(ROOT).join("docs")).unwrap().map(|entry| entry.unwrap().path());
+    let pages = fs::read_dir(Path::new(ROOT).join("docs"))
+        .unwrap()
+        .map(|entry| entry.unwrap().path());
     let pages = pages.filter(|path| path.extension().is_some_and(|ending| ending == "md"));
     let text: String = pages
         .chain([Path::new(ROOT).join("README.md")])
         .map(|page| fs::read_to_string(page).unwrap())
         .collect();
     let fence = format!("```{language}\n");
-    let found: Vec<_> =
-        text.split(&fence).skip(1).map(|rest| rest.split("```").next().unwrap().into()).collect();
+    let found: Vec<_> = text
+        .split(&fence)
+        .skip(1)
+        .map(|rest| rest.split("```").next().unwrap().into())
+        .collect();
     assert!(!found.is_empty(), "no {language} block");
     found
 }
@@ -25,23 +30,46 @@ fn blocks(language: &str) -> Vec<String> {
 #[test]
 fn console_examples_print_what_they_show() {
     for block in blocks("console") {
-        let (line, shown) = block.strip_prefix("$ perf-gate ").unwrap().split_once('\n').unwrap();
-        let ran: Ran =
-            Sandbox::new().command(PROGRAM).args(line.split(' ')).current_dir(ROOT).output().unwrap().into();
-        assert_eq!(ran.exits(i32::from(shown.contains("REGRESSION"))).stdout, shown);
+        let (line, shown) = block
+            .strip_prefix("$ perf-gate ")
+            .unwrap()
+            .split_once('\n')
+            .unwrap();
+        let ran: Ran = Sandbox::new()
+            .command(PROGRAM)
+            .args(line.split(' '))
+            .current_dir(ROOT)
+            .output()
+            .unwrap()
+            .into();
+        assert_eq!(
+            ran.exits(i32::from(shown.contains("REGRESSION"))).stdout,
+            shown
+        );
     }
 }
 
 #[test]
 fn config_examples_are_valid() {
     for block in blocks("toml") {
-        Sandbox::new().config(&block).check("--tag none").exits(3).says("no benchmark was selected");
+        Sandbox::new()
+            .config(&block)
+            .check("--tag none")
+            .exits(3)
+            .says("no benchmark was selected");
     }
 }
 
 #[test]
 fn baseline_examples_are_valid() {
-    for block in blocks("yaml").iter().filter(|block| block.contains("benchmarks:")) {
-        Sandbox::new().config("").write("baselines/example.yaml", block).check("").exits(3);
+    for block in blocks("yaml")
+        .iter()
+        .filter(|block| block.contains("benchmarks:"))
+    {
+        Sandbox::new()
+            .config("")
+            .write("baselines/example.yaml", block)
+            .check("")
+            .exits(3);
     }
 }

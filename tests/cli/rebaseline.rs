@@ -8,19 +8,30 @@ const FILE: &str = "baselines/H100_80GB_HBM3.yaml";
 
 /// Rebaselines `a` from a result file for each time.
 fn from_times(sandbox: &Sandbox, times: &[f64], flags: &str) {
-    let files: Vec<_> = (0..times.len()).map(|index| format!("run{index}.json")).collect();
+    let files: Vec<_> = (0..times.len())
+        .map(|index| format!("run{index}.json"))
+        .collect();
     for (file, ms) in files.iter().zip(times) {
         sandbox.results(file, &[("a", *ms)]);
     }
-    sandbox.run(format!("rebaseline --results {} {flags}", files.join(" ")).trim()).exits(0);
+    sandbox
+        .run(format!("rebaseline --results {} {flags}", files.join(" ")).trim())
+        .exits(0);
 }
 
 #[test]
 fn a_new_file_records_noise_and_conditions() {
     let sandbox = Sandbox::new();
-    sandbox.bench("", "echo $(($(cat ms) + 1)) >next; mv next ms").run("rebaseline").exits(0);
+    sandbox
+        .bench("", "echo $(($(cat ms) + 1)) >next; mv next ms")
+        .run("rebaseline")
+        .exits(0);
     let host = |line: &str| {
-        if line.contains("host_cpu") { "    host_cpu: ...\n".into() } else { format!("{line}\n") }
+        if line.contains("host_cpu") {
+            "    host_cpu: ...\n".into()
+        } else {
+            format!("{line}\n")
+        }
     };
     insta::assert_snapshot!(sandbox.read(FILE).lines().map(host).collect::<String>());
 }
@@ -33,16 +44,33 @@ fn comments_thresholds_and_everything_unselected_stay() {
          b:\n    time: {{value: 1, unit: ms}}\n"
     );
     let other = "subtype: H200\nbenchmarks: {a: {time: {value: 7, unit: ms}}}";
-    sandbox.write("baselines/mine.yml", &typed).write("baselines/H200.yaml", other);
+    sandbox
+        .write("baselines/mine.yml", &typed)
+        .write("baselines/H200.yaml", other);
     sandbox.results("r.json", &[("a", 2.0), ("b", 2.0)]);
     sandbox
-        .run(&format!("rebaseline --results r.json --subtype {H100} --filter a --dry-run"))
+        .run(&format!(
+            "rebaseline --results r.json --subtype {H100} --filter a --dry-run"
+        ))
         .exits(0)
         .says("Would write");
     assert_eq!(sandbox.read("baselines/mine.yml"), typed);
-    sandbox.run(&format!("rebaseline --results r.json --subtype {H100} --filter a")).exits(0);
-    assert_eq!(sandbox.read("baselines/mine.yml"), typed.replace("0.001", "0.002"));
-    assert_eq!((sandbox.read("baselines/H200.yaml"), sandbox.list("baselines").len()), (other.into(), 2));
+    sandbox
+        .run(&format!(
+            "rebaseline --results r.json --subtype {H100} --filter a"
+        ))
+        .exits(0);
+    assert_eq!(
+        sandbox.read("baselines/mine.yml"),
+        typed.replace("0.001", "0.002")
+    );
+    assert_eq!(
+        (
+            sandbox.read("baselines/H200.yaml"),
+            sandbox.list("baselines").len()
+        ),
+        (other.into(), 2)
+    );
 }
 
 #[test]
@@ -59,17 +87,29 @@ fn an_entry_that_moved_only_by_noise_is_left() {
 #[test]
 fn any_subtype_matches_every_device_and_hands_down_its_threshold() {
     let sandbox = Sandbox::new();
-    sandbox.bench("", "").run("rebaseline --any-subtype").exits(0);
+    sandbox
+        .bench("", "")
+        .run("rebaseline --any-subtype")
+        .exits(0);
     let any = sandbox.read("baselines/any.yaml");
-    assert!(any.contains("subtype: null") && !any.contains("card") && !any.contains("clocks"), "{any}");
+    assert!(
+        any.contains("subtype: null") && !any.contains("card") && !any.contains("clocks"),
+        "{any}"
+    );
     sandbox.fake.set(&State::with([Gpu::h200(0)]));
     assert!(sandbox.check("").exits(0).first()["baseline_subtype"].is_null());
     sandbox
-        .write("baselines/any.yaml", any.replace("unit: ms", "unit: ms, threshold: 9%"))
+        .write(
+            "baselines/any.yaml",
+            any.replace("unit: ms", "unit: ms, threshold: 9%"),
+        )
         .run("rebaseline")
         .exits(0);
     let result = sandbox.check("").first();
-    assert_eq!((&result["baseline_subtype"], &result["threshold"]), (&"H200".into(), &0.09.into()));
+    assert_eq!(
+        (&result["baseline_subtype"], &result["threshold"]),
+        (&"H200".into(), &0.09.into())
+    );
 }
 
 #[test]
@@ -78,7 +118,10 @@ fn add_pools_cards_and_drop_card_takes_one_out() {
     sandbox.bench("", "");
     let record = |card, ms, flags: &str| {
         sandbox.fake.set(&State::with([Gpu::h100(card)]));
-        sandbox.ms(ms).run(format!("rebaseline {flags}").trim()).exits(0);
+        sandbox
+            .ms(ms)
+            .run(format!("rebaseline {flags}").trim())
+            .exits(0);
     };
     let pool = |value: &str, cards| {
         let text = sandbox.read(FILE);
@@ -93,12 +136,20 @@ fn add_pools_cards_and_drop_card_takes_one_out() {
     pool("104", 3);
     record(1, 102.0, "--add");
     pool("102", 3);
-    sandbox.run(&format!("rebaseline --drop-card {}", Gpu::h100(2).uuid)).exits(0);
+    sandbox
+        .run(&format!("rebaseline --drop-card {}", Gpu::h100(2).uuid))
+        .exits(0);
     pool("101", 2);
-    sandbox.run("rebaseline --drop-card card-none").exits(2).says("no baseline has a card");
+    sandbox
+        .run("rebaseline --drop-card card-none")
+        .exits(2)
+        .says("no baseline has a card");
     record(1, 102.0, "");
     pool("102", 1);
-    sandbox.run(&format!("rebaseline --drop-card {}", Gpu::h100(1).uuid)).exits(2).says("only card");
+    sandbox
+        .run(&format!("rebaseline --drop-card {}", Gpu::h100(1).uuid))
+        .exits(2)
+        .says("only card");
 }
 
 #[test]
@@ -112,7 +163,10 @@ fn prune_removes_only_what_is_selected_and_has_no_result() {
         .results("r.json", &[("a", 1.0), ("b", 0.0)])
         .run("rebaseline --results r.json --prune --filter [a-c]")
         .exits(3);
-    assert_eq!(sandbox.check("--results r.json").verdicts(), ["failed b", "missing z", "pass a"]);
+    assert_eq!(
+        sandbox.check("--results r.json").verdicts(),
+        ["failed b", "missing z", "pass a"]
+    );
 }
 
 #[test]
@@ -124,7 +178,10 @@ fn a_failed_case_is_reported_and_the_rest_are_written() {
         .exits(3)
         .says("code 9");
     assert!(sandbox.read(FILE).contains("bench") && !sandbox.read(FILE).contains("crash"));
-    sandbox.run("rebaseline --filter nothing").exits(3).says("nothing was measured");
+    sandbox
+        .run("rebaseline --filter nothing")
+        .exits(3)
+        .says("nothing was measured");
 }
 
 #[test]
@@ -137,7 +194,10 @@ fn a_full_disk_leaves_the_old_file_and_no_other() {
         .shell("ulimit -f 0; $0 rebaseline --results r.json")
         .exits(2)
         .says("left as it was");
-    assert_eq!((sandbox.read(FILE), sandbox.list("baselines").len()), (before, 1));
+    assert_eq!(
+        (sandbox.read(FILE), sandbox.list("baselines").len()),
+        (before, 1)
+    );
 }
 
 #[test]
@@ -154,22 +214,36 @@ fn an_unwritable_folder_is_found_before_measuring() {
 #[test]
 fn what_a_killed_writer_left_is_never_loaded_and_later_removed() {
     let sandbox = Sandbox::new();
-    sandbox.bench("", "").baseline().write("baselines/.perf-gate-abc123.tmp", "benchmarks: {bench: {ti");
+    sandbox
+        .bench("", "")
+        .baseline()
+        .write("baselines/.perf-gate-abc123.tmp", "benchmarks: {bench: {ti");
     sandbox.check("").exits(0);
     sandbox.run("rebaseline").exits(0);
-    assert_eq!(sandbox.list("baselines"), ["H100_80GB_HBM3.yaml", "any.yaml"]);
+    assert_eq!(
+        sandbox.list("baselines"),
+        ["H100_80GB_HBM3.yaml", "any.yaml"]
+    );
 }
 
 #[test]
 fn rebaselines_at_once_lose_no_update() {
     let sandbox = Sandbox::new();
     let names: Vec<_> = (0..8).map(|index| format!("b{index}")).collect();
-    sandbox.results("r.json", &names.iter().map(|name| (name.as_str(), 1.0)).collect::<Vec<_>>());
+    sandbox.results(
+        "r.json",
+        &names
+            .iter()
+            .map(|name| (name.as_str(), 1.0))
+            .collect::<Vec<_>>(),
+    );
     let running: Vec<_> = names
         .iter()
         .map(|name| sandbox.spawn(&format!("rebaseline --results r.json --filter {name}")))
         .collect();
-    running.into_iter().for_each(|one| drop(one.wait().exits(0)));
+    running
+        .into_iter()
+        .for_each(|one| drop(one.wait().exits(0)));
     assert_eq!(sandbox.read(FILE).matches("time:").count(), names.len());
 }
 
@@ -177,14 +251,26 @@ fn rebaselines_at_once_lose_no_update() {
 fn nothing_is_written_outside_the_folder() {
     let sandbox = Sandbox::new();
     sandbox.results("r.json", &[("../../x", 1.0)]);
-    sandbox.run("rebaseline --results r.json --subtype ../escape").exits(2).says("not a subtype");
+    sandbox
+        .run("rebaseline --results r.json --subtype ../escape")
+        .exits(2)
+        .says("not a subtype");
     sandbox
         .write("outside.yaml", "benchmarks: {}")
         .shell("mkdir baselines; ln -s ../outside.yaml baselines/")
         .exits(0);
-    sandbox.run("rebaseline --results r.json --any-subtype").exits(2).says("outside the folder");
+    sandbox
+        .run("rebaseline --results r.json --any-subtype")
+        .exits(2)
+        .says("outside the folder");
     sandbox.run("rebaseline --results r.json").exits(0);
-    assert_eq!((sandbox.read("outside.yaml"), sandbox.list("baselines").len()), ("benchmarks: {}".into(), 2));
+    assert_eq!(
+        (
+            sandbox.read("outside.yaml"),
+            sandbox.list("baselines").len()
+        ),
+        ("benchmarks: {}".into(), 2)
+    );
 }
 
 #[test]
@@ -201,14 +287,24 @@ fn a_file_named_for_one_subtype_that_holds_another_is_not_overwritten() {
 #[test]
 fn a_benchmark_that_declares_failure_is_neither_stored_nor_pruned() {
     let sandbox = Sandbox::new();
-    sandbox.results("r.json", &[("a/x", 1.0), ("a/y", 1.0)]).run("rebaseline --results r.json").exits(0);
+    sandbox
+        .results("r.json", &[("a/x", 1.0), ("a/y", 1.0)])
+        .run("rebaseline --results r.json")
+        .exits(0);
     let before = sandbox.read(FILE);
     sandbox.write(
         "r.json",
         r#"{"benchmark": "a/x", "unit": "ms", "value": 5} {"benchmark": "a", "failed": "OOM"}"#,
     );
-    sandbox.run("rebaseline --results r.json --filter a/* --prune").exits(3).says("OOM");
-    sandbox.config("").run("rebaseline --prune").exits(3).says("nothing was measured");
+    sandbox
+        .run("rebaseline --results r.json --filter a/* --prune")
+        .exits(3)
+        .says("OOM");
+    sandbox
+        .config("")
+        .run("rebaseline --prune")
+        .exits(3)
+        .says("nothing was measured");
     assert_eq!(sandbox.read(FILE), before);
 }
 
@@ -219,12 +315,18 @@ fn the_advised_command_clears_the_verdict() {
         .results("r.json", &[("a", 1.0), ("b", 1.0)])
         .run("rebaseline --results r.json --baselines b --any-subtype")
         .exits(0);
-    let report =
-        sandbox.results("r.json", &[("a", 2.0)]).run("check --results r.json --baselines b").exits(1);
+    let report = sandbox
+        .results("r.json", &[("a", 2.0)])
+        .run("check --results r.json --baselines b")
+        .exits(1);
     for advice in report.stdout.split('`').skip(1).step_by(2) {
-        sandbox.shell(&advice.replacen("perf-gate", "$0", 1)).exits(0);
+        sandbox
+            .shell(&advice.replacen("perf-gate", "$0", 1))
+            .exits(0);
     }
-    sandbox.run("check --results r.json --baselines b --subtype H200").exits(0);
+    sandbox
+        .run("check --results r.json --baselines b --subtype H200")
+        .exits(0);
 }
 
 #[test]
@@ -239,5 +341,9 @@ fn it_says_what_a_check_can_catch_and_warns_of_a_threshold_below_that() {
         .says("can catch")
         .says("5 runs, ");
     assert!(!quiet.stdout.contains("warning"), "{}", quiet.stdout);
-    sandbox.bench("", &wobble(5)).run("rebaseline").exits(0).says("its threshold of 5% is below the");
+    sandbox
+        .bench("", &wobble(5))
+        .run("rebaseline")
+        .exits(0)
+        .says("its threshold of 5% is below the");
 }

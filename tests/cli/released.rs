@@ -20,7 +20,9 @@ fn assert_keeps(stored: &Value, now: &Value, path: &str) {
     match (stored, now) {
         (Value::Object(stored), Value::Object(now)) => {
             for (key, value) in stored {
-                let kept = now.get(key).unwrap_or_else(|| panic!("{path}.{key} is lost"));
+                let kept = now
+                    .get(key)
+                    .unwrap_or_else(|| panic!("{path}.{key} is lost"));
                 assert_keeps(value, kept, &format!("{path}.{key}"));
             }
         }
@@ -41,35 +43,71 @@ fn stored(sandbox: &Sandbox, name: &str) -> Value {
 fn the_config_runs_and_each_card_is_held_to_its_pooled_figure() {
     let sandbox = project_on(Gpu::h200(1));
     assert_eq!(
-        sandbox.ms(101.0).check("").exits(0).verdicts().iter().filter(|it| it.starts_with("pass")).count(),
+        sandbox
+            .ms(101.0)
+            .check("")
+            .exits(0)
+            .verdicts()
+            .iter()
+            .filter(|it| it.starts_with("pass"))
+            .count(),
         5
     );
     assert_eq!(sandbox.read("built"), "${HOME} {root} {cases}\n");
     let slower = sandbox.ms(110.0).check("").exits(1).first();
-    assert_eq!((slower["baseline"].as_f64(), slower["threshold"].as_f64()), (Some(0.1012), Some(0.03)));
-    assert_eq!(sandbox.run("matrix --post-merge").exits(0).json()["include"].as_array().unwrap().len(), 3);
+    assert_eq!(
+        (slower["baseline"].as_f64(), slower["threshold"].as_f64()),
+        (Some(0.1012), Some(0.03))
+    );
+    assert_eq!(
+        sandbox.run("matrix --post-merge").exits(0).json()["include"]
+            .as_array()
+            .unwrap()
+            .len(),
+        3
+    );
 }
 
 #[test]
 fn locked_baselines_judge_only_a_locked_run() {
     let sandbox = project_on(Gpu::h100(0));
-    sandbox.ms(100.0).check("").exits(4).says("locked at 1590 MHz");
-    sandbox.check("--results filtered.json --filter decode").exits(0);
-    assert_eq!(sandbox.check("--results regression.json").exits(1).verdicts()[0], "regressed decode");
+    sandbox
+        .ms(100.0)
+        .check("")
+        .exits(4)
+        .says("locked at 1590 MHz");
+    sandbox
+        .check("--results filtered.json --filter decode")
+        .exits(0);
+    assert_eq!(
+        sandbox
+            .check("--results regression.json")
+            .exits(1)
+            .verdicts()[0],
+        "regressed decode"
+    );
 }
 
 #[test]
 fn reports_keep_every_field() {
     let sandbox = project_on(Gpu::h100(0));
     for name in ["regression.json", "filtered.json"] {
-        let merged = sandbox.run(&format!("merge --no-stages {name} --json -")).json();
+        let merged = sandbox
+            .run(&format!("merge --no-stages {name} --json -"))
+            .json();
         assert_keeps(&stored(&sandbox, name), &merged["reports"][0], name);
     }
-    let merged = sandbox.run("merge --no-stages merged.json --json -").exits(1).json();
+    let merged = sandbox
+        .run("merge --no-stages merged.json --json -")
+        .exits(1)
+        .json();
     assert_keeps(&stored(&sandbox, "merged.json"), &merged, "merged.json");
 }
 
 #[test]
 fn a_filtered_report_still_cannot_stand_for_its_stage() {
-    project_on(Gpu::h100(0)).run("merge filtered.json").exits(3).says("under --filter");
+    project_on(Gpu::h100(0))
+        .run("merge filtered.json")
+        .exits(3)
+        .says("under --filter");
 }

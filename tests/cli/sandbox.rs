@@ -28,8 +28,16 @@ impl Sandbox {
 
     pub fn on(state: &State) -> Self {
         let dir = tempfile::tempdir().unwrap();
-        let fake = Fake::install(&fake_nvidia::beside_tests(), &dir.path().join("fake"), state);
-        let sandbox = Self { env: Vec::new(), fake, dir };
+        let fake = Fake::install(
+            &fake_nvidia::beside_tests(),
+            &dir.path().join("fake"),
+            state,
+        );
+        let sandbox = Self {
+            env: Vec::new(),
+            fake,
+            dir,
+        };
         let [locks, fake, home] = ["locks", "fake", "home"].map(|name| sandbox.path(name));
         sandbox.write(
             "home/.gitconfig",
@@ -47,7 +55,10 @@ impl Sandbox {
     #[cfg(feature = "clock-control")]
     pub fn locking(state: &State) -> Self {
         let sandbox = Self::new();
-        assert_eq!(sandbox.run("device --json -").json()["devices"][0]["driver"], fake_nvidia::DRIVER);
+        assert_eq!(
+            sandbox.run("device --json -").json()["devices"][0]["driver"],
+            fake_nvidia::DRIVER
+        );
         sandbox.fake.set(state);
         sandbox.env("PERF_GATE_CLOCKS", "")
     }
@@ -55,8 +66,10 @@ impl Sandbox {
     /// A machine with no NVIDIA driver; `None` where a real one is installed, which cannot be hidden.
     pub fn without_driver() -> Option<Self> {
         // SAFETY: this only loads NVML, whose initialisers are harmless.
-        let real = unsafe { nix::libc::dlopen(c"libnvidia-ml.so.1".as_ptr(), nix::libc::RTLD_LAZY) };
-        real.is_null().then(|| Self::new().env("LD_LIBRARY_PATH", ""))
+        let real =
+            unsafe { nix::libc::dlopen(c"libnvidia-ml.so.1".as_ptr(), nix::libc::RTLD_LAZY) };
+        real.is_null()
+            .then(|| Self::new().env("LD_LIBRARY_PATH", ""))
     }
 
     pub fn env(mut self, name: &str, value: &str) -> Self {
@@ -80,8 +93,9 @@ impl Sandbox {
 
     pub fn list(&self, dir: &str) -> Vec<String> {
         let entries = fs::read_dir(self.path(dir)).into_iter().flatten();
-        let mut names: Vec<_> =
-            entries.map(|entry| entry.unwrap().file_name().into_string().unwrap()).collect();
+        let mut names: Vec<_> = entries
+            .map(|entry| entry.unwrap().file_name().into_string().unwrap())
+            .collect();
         names.sort();
         names
     }
@@ -92,9 +106,14 @@ impl Sandbox {
 
     /// A config whose one benchmark, `bench`, runs a shell script and then reports the file `ms`.
     pub fn bench(&self, settings: &str, script: &str) -> &Self {
-        self.write("bench.sh", format!("{script}\necho '{{\"unit\": \"ms\", \"value\": '$(cat ms)'}}'"))
-            .ms(100.0);
-        self.config(&format!("{settings}\n[[benchmark]]\nname = 'bench'\ncommand = ['sh', 'bench.sh']\n"))
+        self.write(
+            "bench.sh",
+            format!("{script}\necho '{{\"unit\": \"ms\", \"value\": '$(cat ms)'}}'"),
+        )
+        .ms(100.0);
+        self.config(&format!(
+            "{settings}\n[[benchmark]]\nname = 'bench'\ncommand = ['sh', 'bench.sh']\n"
+        ))
     }
 
     pub fn ms(&self, value: f64) -> &Self {
@@ -103,21 +122,29 @@ impl Sandbox {
 
     /// A hand-typed null-subtype baseline of 100 ms for `bench`.
     pub fn baseline(&self) -> &Self {
-        self.write("baselines/any.yaml", "benchmarks:\n  bench:\n    time: {value: 100, unit: ms}\n")
+        self.write(
+            "baselines/any.yaml",
+            "benchmarks:\n  bench:\n    time: {value: 100, unit: ms}\n",
+        )
     }
 
     /// A result file with a time in ms for each benchmark.
     pub fn results(&self, name: &str, times: &[(&str, f64)]) -> &Self {
-        let record =
-            |(name, ms): &(&str, f64)| serde_json::json!({"benchmark": name, "unit": "ms", "value": ms});
+        let record = |(name, ms): &(&str, f64)| serde_json::json!({"benchmark": name, "unit": "ms", "value": ms});
         self.write(name, Value::from_iter(times.iter().map(record)).to_string())
     }
 
     /// Any program, in the sandbox and with nothing else in its environment.
     pub fn command(&self, program: &str) -> Command {
         let mut command = Command::new(program);
-        command.current_dir(self.dir.path()).env_clear().envs(self.env.iter().cloned());
-        command.stdin(Stdio::null()).stdout(Stdio::piped()).stderr(Stdio::piped());
+        command
+            .current_dir(self.dir.path())
+            .env_clear()
+            .envs(self.env.iter().cloned());
+        command
+            .stdin(Stdio::null())
+            .stdout(Stdio::piped())
+            .stderr(Stdio::piped());
         command
     }
 
@@ -131,7 +158,11 @@ impl Sandbox {
 
     /// A shell line, in which `$0` is perf-gate.
     pub fn shell(&self, line: &str) -> Ran {
-        self.command("sh").args(["-c", line, PROGRAM]).output().unwrap().into()
+        self.command("sh")
+            .args(["-c", line, PROGRAM])
+            .output()
+            .unwrap()
+            .into()
     }
 
     /// `check`, with the JSON report on stdout.
@@ -141,7 +172,12 @@ impl Sandbox {
 
     #[track_caller]
     pub fn git(&self, args: &str) -> String {
-        let ran: Ran = self.command("git").args(args.split(' ')).output().unwrap().into();
+        let ran: Ran = self
+            .command("git")
+            .args(args.split(' '))
+            .output()
+            .unwrap()
+            .into();
         ran.exits(0).stdout.trim_end().into()
     }
 
@@ -168,7 +204,10 @@ impl Sandbox {
 pub fn eventually(what: &str, holds: impl Fn() -> bool) {
     let start = Instant::now();
     while !holds() {
-        assert!(start.elapsed() < Duration::from_secs(60), "gave up waiting for {what}");
+        assert!(
+            start.elapsed() < Duration::from_secs(60),
+            "gave up waiting for {what}"
+        );
         std::thread::sleep(Duration::from_millis(10));
     }
 }
@@ -194,8 +233,11 @@ pub struct Ran {
 impl From<Output> for Ran {
     fn from(output: Output) -> Self {
         let text = |bytes| String::from_utf8(bytes).unwrap();
-        let ran =
-            Self { code: output.status.code(), stdout: text(output.stdout), stderr: text(output.stderr) };
+        let ran = Self {
+            code: output.status.code(),
+            stdout: text(output.stdout),
+            stderr: text(output.stderr),
+        };
         assert!(!ran.stderr.contains("panicked"), "{}", ran.stderr);
         ran
     }
@@ -235,8 +277,17 @@ impl Ran {
     #[track_caller]
     pub fn verdicts(&self) -> Vec<String> {
         let line = |result: &Value| {
-            format!("{} {}", result["verdict"].as_str().unwrap(), result["benchmark"].as_str().unwrap())
+            format!(
+                "{} {}",
+                result["verdict"].as_str().unwrap(),
+                result["benchmark"].as_str().unwrap()
+            )
         };
-        self.json()["results"].as_array().unwrap().iter().map(line).collect()
+        self.json()["results"]
+            .as_array()
+            .unwrap()
+            .iter()
+            .map(line)
+            .collect()
     }
 }

@@ -7,7 +7,13 @@ use crate::sandbox::Sandbox;
 
 /// The second card takes three times as long as the first.
 fn uneven_pair() -> Sandbox {
-    Sandbox::on(&State::with([Gpu::h100(0), Gpu { ns_per_thread: 0.012, ..Gpu::h100(1) }]))
+    Sandbox::on(&State::with([
+        Gpu::h100(0),
+        Gpu {
+            ns_per_thread: 0.012,
+            ..Gpu::h100(1)
+        },
+    ]))
 }
 
 fn near(value: &Value, wanted: f64) -> bool {
@@ -23,13 +29,25 @@ fn kernel(gpus: &str, settings: &str) -> String {
 
 #[test]
 fn a_kernel_is_replicated_or_split_and_the_slowest_card_counts() {
-    for (gpus, settings, seconds, bytes) in [("2", "", 300e-6, 16e5), ("'all'", "split = 'n'", 150e-6, 8e5)] {
+    for (gpus, settings, seconds, bytes) in [
+        ("2", "", 300e-6, 16e5),
+        ("'all'", "split = 'n'", 150e-6, 8e5),
+    ] {
         let sandbox = uneven_pair();
-        let result =
-            sandbox.write("k.ptx", ".entry work() {}").config(&kernel(gpus, settings)).check("").first();
+        let result = sandbox
+            .write("k.ptx", ".entry work() {}")
+            .config(&kernel(gpus, settings))
+            .check("")
+            .first();
         assert_eq!(result["benchmark"], "k/gpus=2/n=100000");
-        assert!(near(&result["value"], seconds) && near(&result["bytes"], bytes), "{result}");
-        assert!(near(&result["shares"][0], 0.75) && near(&result["shares"][1], 0.25), "{result}");
+        assert!(
+            near(&result["value"], seconds) && near(&result["bytes"], bytes),
+            "{result}"
+        );
+        assert!(
+            near(&result["shares"][0], 0.75) && near(&result["shares"][1], 0.25),
+            "{result}"
+        );
     }
 }
 
@@ -38,7 +56,13 @@ fn too_few_mixed_or_indivisible_cards_are_refused() {
     let three = State::with((0..3).map(Gpu::h100));
     for (state, gpus, settings, code, cause) in [
         (&State::one_h100(), "2", "", 4, "needs 2 GPUs"),
-        (&State::with([Gpu::h100(0), Gpu::h200(1)]), "'all'", "", 4, "mixed subtypes (H100_80GB_HBM3, H200)"),
+        (
+            &State::with([Gpu::h100(0), Gpu::h200(1)]),
+            "'all'",
+            "",
+            4,
+            "mixed subtypes (H100_80GB_HBM3, H200)",
+        ),
         (&three, "3", "split = 'n'", 2, "cannot be split evenly"),
         (&three, "'all'", "split = 'n'", 3, "cannot be split evenly"),
     ] {
@@ -62,7 +86,10 @@ fn baselines_of_another_count_are_neither_compared_nor_missed() {
         .exits(0);
     sandbox.check("").exits(0);
     let sandbox = sandbox.env("CUDA_VISIBLE_DEVICES", "0");
-    assert_eq!(sandbox.check("").exits(3).verdicts(), ["new k/gpus=1/n=100000"]);
+    assert_eq!(
+        sandbox.check("").exits(3).verdicts(),
+        ["new k/gpus=1/n=100000"]
+    );
 }
 
 #[test]
@@ -81,8 +108,16 @@ fn a_command_sees_all_cards_or_runs_once_on_each_at_the_same_time() {
         .write("bench.sh", script)
         .config(&(sandbox.read("perf-gate.toml") + "\nper_gpu = true\ntimeout = '60s'"));
     let report = sandbox.check("").json();
-    for (result, value) in report["results"].as_array().unwrap().iter().zip([40.0, 3e-3]) {
-        assert!(near(&result["value"], value) && near(&result["shares"][0], 0.75), "{result}");
+    for (result, value) in report["results"]
+        .as_array()
+        .unwrap()
+        .iter()
+        .zip([40.0, 3e-3])
+    {
+        assert!(
+            near(&result["value"], value) && near(&result["shares"][0], 0.75),
+            "{result}"
+        );
     }
     assert_eq!(report["results"].as_array().unwrap().len(), 2);
 }

@@ -27,7 +27,10 @@ pub fn run() -> Result<()> {
     analysed(10_000, 100)?;
     growth("history", million[0], analysed(10_000, 1000)?)?;
     let fits = |cost: &Cost| cost.seconds < 2.0 && cost.mebibytes * 1.048_576 < 500.0;
-    ensure!(million.iter().all(fits), "a million rows must take under 2 s and 500 MB");
+    ensure!(
+        million.iter().all(fits),
+        "a million rows must take under 2 s and 500 MB"
+    );
     Ok(())
 }
 
@@ -36,9 +39,12 @@ fn record(program: &Path, dir: &Path, runs: usize, metrics: usize) -> Result<()>
     let mut rng = fastrand::Rng::with_seed(1);
     for batch in Vec::from_iter(0..runs).chunks(BATCH / metrics) {
         let mut add = Command::new(program);
-        add.args(["history", "add"]).current_dir(dir).stdout(Stdio::null());
+        add.args(["history", "add"])
+            .current_dir(dir)
+            .stdout(Stdio::null());
         for (slot, &run) in batch.iter().enumerate() {
-            let (card, progress, mut results) = (rng.u8(..4), run as f64 / runs as f64, String::new());
+            let (card, progress, mut results) =
+                (rng.u8(..4), run as f64 / runs as f64, String::new());
             for metric in 0..metrics {
                 let code = match metric % 10 {
                     0 if progress > 0.5 => 1.03,
@@ -46,15 +52,17 @@ fn record(program: &Path, dir: &Path, runs: usize, metrics: usize) -> Result<()>
                     _ => 1.0,
                 };
                 let baseline = (100 + metric) as f64 * 1e-6;
-                let value = baseline * code * (1.0 + 0.01 * f64::from(card)) * (1.0 + 0.01 * rng.f64());
+                let value =
+                    baseline * code * (1.0 + 0.01 * f64::from(card)) * (1.0 + 0.01 * rng.f64());
                 write!(
                     results,
                     r#",{{"benchmark": "gemm/n={metric}", "metric": "time", "verdict": "pass", "unit": "s", "better": "lower",
                     "value": {value}, "baseline": {baseline}, "against": "baseline", "runs": 1}}"#
                 )?;
             }
-            let time =
-                humantime::format_rfc3339(SystemTime::UNIX_EPOCH + Duration::from_secs(3600 * run as u64));
+            let time = humantime::format_rfc3339(
+                SystemTime::UNIX_EPOCH + Duration::from_secs(3600 * run as u64),
+            );
             let report = format!(
                 r#"{{"version": 1, "outcome": "pass", "subtype": "H100", "time": "{time}", "results": [{}],
                 "conditions": {{"clocks": "unlocked", "card": "card-{card}", "driver": "580", "commit": "{run:040x}"}}}}"#,

@@ -43,11 +43,17 @@ const CONTROL: &str = "device/control.rs";
 pub fn check() -> Result<()> {
     let src = root().join("src");
     let mut problems = Vec::new();
-    for file in files_below(&src)?.iter().filter(|file| file.extension().is_some_and(|ending| ending == "rs"))
+    for file in files_below(&src)?
+        .iter()
+        .filter(|file| file.extension().is_some_and(|ending| ending == "rs"))
     {
         let path = file.strip_prefix(&src)?.to_string_lossy();
         let found = violations(&path, &std::fs::read_to_string(file)?)?;
-        problems.extend(found.into_iter().map(|problem| format!("src/{path}: {problem}")));
+        problems.extend(
+            found
+                .into_iter()
+                .map(|problem| format!("src/{path}: {problem}")),
+        );
     }
     ensure!(problems.is_empty(), "{}", problems.join("\n"));
     println!("The layers hold.");
@@ -55,19 +61,33 @@ pub fn check() -> Result<()> {
 }
 
 fn violations(path: &str, source: &str) -> Result<Vec<String>> {
-    let Some((module, _)) = path.split_once('/') else { return Ok(Vec::new()) };
-    let allowed = IMPORTS.iter().find(|(name, _)| *name == module).map(|(_, allowed)| *allowed);
-    ensure!(allowed.is_some() || module == "cli", "src/{module} is not in xtask's table of layers");
+    let Some((module, _)) = path.split_once('/') else {
+        return Ok(Vec::new());
+    };
+    let allowed = IMPORTS
+        .iter()
+        .find(|(name, _)| *name == module)
+        .map(|(_, allowed)| *allowed);
+    ensure!(
+        allowed.is_some() || module == "cli",
+        "src/{module} is not in xtask's table of layers"
+    );
     let is_layer = |name: &str| name == "cli" || IMPORTS.iter().any(|(layer, _)| *layer == name);
     // How many `super`s lead from this file to the crate's root.
     let depth = path.split('/').count() - usize::from(path.ends_with("/mod.rs"));
 
     let mut problems = Vec::new();
-    for (prefix, name) in names(source.parse().map_err(|error| anyhow!("{path}: {error}"))?, &[]) {
+    for (prefix, name) in names(
+        source.parse().map_err(|error| anyhow!("{path}: {error}"))?,
+        &[],
+    ) {
         let name = name.as_str();
-        let from_root =
-            prefix == ["crate"] || (prefix.len() >= depth && prefix.iter().all(|part| part == "super"));
-        if from_root && is_layer(name) && name != module && allowed.is_some_and(|list| !list.contains(&name))
+        let from_root = prefix == ["crate"]
+            || (prefix.len() >= depth && prefix.iter().all(|part| part == "super"));
+        if from_root
+            && is_layer(name)
+            && name != module
+            && allowed.is_some_and(|list| !list.contains(&name))
         {
             problems.push(format!("`{module}` may not import `{name}`"));
         }
@@ -76,11 +96,16 @@ fn violations(path: &str, source: &str) -> Result<Vec<String>> {
         if PURE.contains(&module) && does_io && !path.ends_with("/tests.rs") {
             problems.push(format!("`{module}` does no I/O, but uses `{name}`"));
         }
-        if let Some((_, home)) = HOMES.iter().find(|(heavy, home)| prefix == [*heavy] && *home != module) {
+        if let Some((_, home)) = HOMES
+            .iter()
+            .find(|(heavy, home)| prefix == [*heavy] && *home != module)
+        {
             problems.push(format!("`{}` belongs in `{home}`", prefix[0]));
         }
         if module == "device" && path != CONTROL && is_setter(name) {
-            problems.push(format!("`{name}` may change a card, and belongs in {CONTROL}"));
+            problems.push(format!(
+                "`{name}` may change a card, and belongs in {CONTROL}"
+            ));
         }
     }
     problems.dedup();
@@ -88,7 +113,14 @@ fn violations(path: &str, source: &str) -> Result<Vec<String>> {
 }
 
 fn is_setter(name: &str) -> bool {
-    let starts = ["set_", "reset_", "clear_", "nvmlDeviceSet", "nvmlDeviceReset", "nvmlDeviceClear"];
+    let starts = [
+        "set_",
+        "reset_",
+        "clear_",
+        "nvmlDeviceSet",
+        "nvmlDeviceReset",
+        "nvmlDeviceClear",
+    ];
     let ours = ["set_sm_clock", "set_permissions", "clear_journal"];
     starts.iter().any(|start| name.starts_with(start)) && !ours.contains(&name)
 }
@@ -112,7 +144,11 @@ fn names(tokens: TokenStream, outer: &[String]) -> Vec<(Vec<String>, String)> {
             TokenTree::Group(group) => {
                 found.extend(names(
                     group.stream(),
-                    if group.delimiter() == Delimiter::Brace { &path } else { &[] },
+                    if group.delimiter() == Delimiter::Brace {
+                        &path
+                    } else {
+                        &[]
+                    },
                 ));
             }
             _ => {}
@@ -128,15 +164,34 @@ mod tests {
     #[test]
     fn each_rule_can_fail() {
         for (path, source, problem) in [
-            ("gate/mod.rs", "use crate::{model::Run, store::Folder};", "may not import `store`"),
-            ("gate/mod.rs", "fn f() { super::cli::main() }", "may not import `cli`"),
+            (
+                "gate/mod.rs",
+                "use crate::{model::Run, store::Folder};",
+                "may not import `store`",
+            ),
+            (
+                "gate/mod.rs",
+                "fn f() { super::cli::main() }",
+                "may not import `cli`",
+            ),
             ("render/json.rs", "use std::{fmt, fs};", "does no I/O"),
             ("stats/rule.rs", "fn f() { println!() }", "does no I/O"),
-            ("cli/check.rs", "use cudarc::driver;", "belongs in `measure`"),
-            ("device/nvml.rs", "fn f() { card.set_power_management_limit(1) }", "may change a card"),
+            (
+                "cli/check.rs",
+                "use cudarc::driver;",
+                "belongs in `measure`",
+            ),
+            (
+                "device/nvml.rs",
+                "fn f() { card.set_power_management_limit(1) }",
+                "may change a card",
+            ),
         ] {
             let found = violations(path, source).unwrap();
-            assert!(found.len() == 1 && found[0].contains(problem), "{source}: {found:?}");
+            assert!(
+                found.len() == 1 && found[0].contains(problem),
+                "{source}: {found:?}"
+            );
         }
     }
 

@@ -59,7 +59,9 @@ fn main() -> Result<()> {
 
 /// The repository's root.
 fn root() -> &'static Path {
-    Path::new(env!("CARGO_MANIFEST_DIR")).parent().expect("xtask is inside the repository")
+    Path::new(env!("CARGO_MANIFEST_DIR"))
+        .parent()
+        .expect("xtask is inside the repository")
 }
 
 /// Runs cargo at the root.
@@ -67,11 +69,18 @@ fn cargo(args: &[&str]) -> Result<()> {
     let mut cargo = Command::new(env!("CARGO"));
     // ring's build script watches these, which `cargo run` has set for us; it and all above it would be built anew.
     for (name, _) in std::env::vars_os() {
-        if ["CARGO_PKG_", "CARGO_MANIFEST_"].iter().any(|start| name.to_string_lossy().starts_with(start)) {
+        if ["CARGO_PKG_", "CARGO_MANIFEST_"]
+            .iter()
+            .any(|start| name.to_string_lossy().starts_with(start))
+        {
             cargo.env_remove(name);
         }
     }
-    let status = cargo.args(args).current_dir(root()).status().context("starting cargo")?;
+    let status = cargo
+        .args(args)
+        .current_dir(root())
+        .status()
+        .context("starting cargo")?;
     ensure!(status.success(), "cargo {} failed", args.join(" "));
     Ok(())
 }
@@ -80,7 +89,11 @@ fn cargo(args: &[&str]) -> Result<()> {
 fn again_optimised() -> Result<()> {
     let own: Vec<String> = std::env::args().skip(1).collect();
     let run = ["run", "--quiet", "--release", "--package=xtask", "--"];
-    cargo(&run.into_iter().chain(own.iter().map(String::as_str)).collect::<Vec<_>>())
+    cargo(
+        &run.into_iter()
+            .chain(own.iter().map(String::as_str))
+            .collect::<Vec<_>>(),
+    )
 }
 
 /// Every file below a folder, in order.
@@ -88,7 +101,11 @@ fn files_below(dir: &Path) -> Result<Vec<PathBuf>> {
     let mut files = Vec::new();
     for entry in std::fs::read_dir(dir).with_context(|| format!("reading {}", dir.display()))? {
         let path = entry?.path();
-        files.extend(if path.is_dir() { files_below(&path)? } else { vec![path] });
+        files.extend(if path.is_dir() {
+            files_below(&path)?
+        } else {
+            vec![path]
+        });
     }
     files.sort();
     Ok(files)

@@ -32,11 +32,21 @@ pub fn check(description: &Path, log: &Path) -> Result<()> {
         if let Some(Value::Object(head)) = exchange.reply.get_mut("head") {
             head.retain(|key, value| key != "repo" || !value.is_null());
         }
-        operations
-            .insert(api.check(&exchange).with_context(|| format!("{} {}", exchange.method, exchange.url))?);
+        operations.insert(
+            api.check(&exchange)
+                .with_context(|| format!("{} {}", exchange.method, exchange.url))?,
+        );
     }
-    ensure!(!files.is_empty(), "no request was recorded in {}", log.display());
-    println!("{} requests, of {} operations, are as GitHub describes them.", files.len(), operations.len());
+    ensure!(
+        !files.is_empty(),
+        "no request was recorded in {}",
+        log.display()
+    );
+    println!(
+        "{} requests, of {} operations, are as GitHub describes them.",
+        files.len(),
+        operations.len()
+    );
     Ok(())
 }
 
@@ -55,32 +65,57 @@ impl Api {
         for (name, partial) in [("request", false), ("reply", true)] {
             let mut document = description.clone();
             as_json_schema(&mut document, partial);
-            compiler.add_resource(&format!("mem:///{name}"), document).map_err(|error| anyhow!("{error}"))?;
+            compiler
+                .add_resource(&format!("mem:///{name}"), document)
+                .map_err(|error| anyhow!("{error}"))?;
         }
-        Ok(Self { description, compiler, schemas: Schemas::new(), compiled: HashMap::new() })
+        Ok(Self {
+            description,
+            compiler,
+            schemas: Schemas::new(),
+            compiled: HashMap::new(),
+        })
     }
 
     /// Gives the operation's place in the description.
-    fn check(&mut self, Exchange { method, url, body, status, reply }: &Exchange) -> Result<String> {
+    fn check(
+        &mut self,
+        Exchange {
+            method,
+            url,
+            body,
+            status,
+            reply,
+        }: &Exchange,
+    ) -> Result<String> {
         let (path, query) = url.split_once('?').unwrap_or((url, ""));
         let method = method.to_lowercase();
         let paths = self.description["paths"].as_object().context("no paths")?;
-        let templates =
-            paths.iter().filter(|(template, item)| item.get(&method).is_some() && fits(template, path));
-        let (template, item) =
-            templates.max_by_key(|(template, _)| template.split('/').count()).context("no such operation")?;
+        let templates = paths
+            .iter()
+            .filter(|(template, item)| item.get(&method).is_some() && fits(template, path));
+        let (template, item) = templates
+            .max_by_key(|(template, _)| template.split('/').count())
+            .context("no such operation")?;
         let operation = format!("/paths/{}/{method}", template.replace('/', "~1"));
 
         let parameters = item[&method]["parameters"].as_array().into_iter().flatten();
         let parameters: Vec<_> = parameters
-            .map(|it| it["$ref"].as_str().and_then(|to| self.description.pointer(&to[1..])).unwrap_or(it))
+            .map(|it| {
+                it["$ref"]
+                    .as_str()
+                    .and_then(|to| self.description.pointer(&to[1..]))
+                    .unwrap_or(it)
+            })
             .collect();
         for (name, value) in query.split('&').filter_map(|pair| pair.split_once('=')) {
             let schema = &parameters
                 .iter()
                 .find(|it| it["in"] == "query" && it["name"] == name)
                 .with_context(|| format!("no parameter `{name}`"))?["schema"];
-            let listed = schema["enum"].as_array().is_none_or(|values| values.contains(&value.into()));
+            let listed = schema["enum"]
+                .as_array()
+                .is_none_or(|values| values.contains(&value.into()));
             ensure!(
                 listed && (schema["type"] != "integer" || value.parse::<u64>().is_ok()),
                 "`{name}` cannot be {value}"
@@ -91,19 +126,32 @@ impl Api {
 
         const SCHEMA: &str = "content/application~1json/schema";
         if !body.is_null() || item[&method]["requestBody"]["required"] == true {
-            self.validate("request", &format!("{operation}/requestBody/{SCHEMA}"), body)?;
+            self.validate(
+                "request",
+                &format!("{operation}/requestBody/{SCHEMA}"),
+                body,
+            )?;
         }
         if *status < 300 && !reply.is_null() {
-            self.validate("reply", &format!("{operation}/responses/{status}/{SCHEMA}"), reply)?;
+            self.validate(
+                "reply",
+                &format!("{operation}/responses/{status}/{SCHEMA}"),
+                reply,
+            )?;
         }
         Ok(operation)
     }
 
     fn validate(&mut self, kind: &str, pointer: &str, value: &Value) -> Result<()> {
-        let place = format!("mem:///{kind}#{}", pointer.replace('{', "%7B").replace('}', "%7D"));
+        let place = format!(
+            "mem:///{kind}#{}",
+            pointer.replace('{', "%7B").replace('}', "%7D")
+        );
         if !self.compiled.contains_key(&place) {
-            let index =
-                self.compiler.compile(&place, &mut self.schemas).map_err(|error| anyhow!("{error:#}"))?;
+            let index = self
+                .compiler
+                .compile(&place, &mut self.schemas)
+                .map_err(|error| anyhow!("{error:#}"))?;
             self.compiled.insert(place.clone(), index);
         }
         if let Err(error) = self.schemas.validate(value, self.compiled[&place]) {
@@ -114,22 +162,33 @@ impl Api {
 }
 
 fn fits(template: &str, path: &str) -> bool {
-    let (wanted, given): (Vec<_>, Vec<_>) = (template.split('/').collect(), path.split('/').collect());
+    let (wanted, given): (Vec<_>, Vec<_>) =
+        (template.split('/').collect(), path.split('/').collect());
     let greedy = GREEDY.iter().any(|name| template.ends_with(name));
     // The root of a repository is the contents of no path.
     let lengths_fit = given.len() == wanted.len()
         || (greedy && given.len() > wanted.len())
         || (template.ends_with("{path}") && given.len() + 1 == wanted.len());
-    lengths_fit && wanted.iter().zip(given).all(|(wanted, given)| wanted.starts_with('{') || *wanted == given)
+    lengths_fit
+        && wanted
+            .iter()
+            .zip(given)
+            .all(|(wanted, given)| wanted.starts_with('{') || *wanted == given)
 }
 
 /// Spells OpenAPI's `nullable` as JSON Schema does, and refuses properties that are not described.
 fn as_json_schema(value: &mut Value, partial: bool) {
     match value {
-        Value::Array(items) => items.iter_mut().for_each(|item| as_json_schema(item, partial)),
+        Value::Array(items) => items
+            .iter_mut()
+            .for_each(|item| as_json_schema(item, partial)),
         Value::Object(fields) => {
-            fields.values_mut().for_each(|field| as_json_schema(field, partial));
-            if fields.get("type").is_some_and(|kind| kind == "object") && fields.contains_key("properties") {
+            fields
+                .values_mut()
+                .for_each(|field| as_json_schema(field, partial));
+            if fields.get("type").is_some_and(|kind| kind == "object")
+                && fields.contains_key("properties")
+            {
                 fields.entry("additionalProperties").or_insert(false.into());
             }
             if fields.get("nullable").is_some_and(|it| it == true)
@@ -162,19 +221,31 @@ mod tests {
         let schema = json!({"type": "object", "required": ["a"], "properties": {"a": {"type": "string", "nullable": true}}});
         let content = json!({"content": {"application/json": {"schema": schema}}});
         let page = json!({"name": "page", "in": "query", "schema": {"type": "integer"}});
-        let post = json!({"parameters": [page], "requestBody": content, "responses": {"201": content}});
+        let post =
+            json!({"parameters": [page], "requestBody": content, "responses": {"201": content}});
         let mut api = Api::new(json!({"paths": {"/x/{id}": {"post": post}}})).unwrap();
         let mut holds = |url: &str, body, reply| {
-            api.check(&Exchange { method: "POST".into(), url: url.into(), body, status: 201, reply }).is_ok()
+            api.check(&Exchange {
+                method: "POST".into(),
+                url: url.into(),
+                body,
+                status: 201,
+                reply,
+            })
+            .is_ok()
         };
         let good = || json!({"a": null});
         assert!(holds("/x/1?page=2", good(), json!({})));
-        assert!(["/x/1/y", "/x/1?page=two", "/x/1?size=2"].iter().all(|url| !holds(url, good(), good())));
-        assert!([json!({}), json!({"a": 1}), json!({"a": "", "b": 1})].into_iter().all(|body| !holds(
-            "/x/1",
-            body,
-            good()
-        )));
+        assert!(
+            ["/x/1/y", "/x/1?page=two", "/x/1?size=2"]
+                .iter()
+                .all(|url| !holds(url, good(), good()))
+        );
+        assert!(
+            [json!({}), json!({"a": 1}), json!({"a": "", "b": 1})]
+                .into_iter()
+                .all(|body| !holds("/x/1", body, good()))
+        );
         assert!(!holds("/x/1", good(), json!({"b": 1})));
     }
 }

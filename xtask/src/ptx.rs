@@ -23,16 +23,33 @@ fn read(name: &str) -> Result<(String, String)> {
 
 /// Writes the PTX beside each source.
 pub fn compile() -> Result<()> {
-    let how = "`pip install nvidia-cuda-nvrtc-cu12==12.0.140`, and put its lib folder on LD_LIBRARY_PATH";
+    let how =
+        "`pip install nvidia-cuda-nvrtc-cu12==12.0.140`, and put its lib folder on LD_LIBRARY_PATH";
     // SAFETY: this only loads NVRTC.
-    ensure!(unsafe { sys::is_culib_present() }, "NVRTC was not found; {how}");
+    ensure!(
+        unsafe { sys::is_culib_present() },
+        "NVRTC was not found; {how}"
+    );
     for (name, arch) in SOURCES {
-        let ((source, stamp), options) =
-            (read(name)?, CompileOptions { arch: Some(arch), ..CompileOptions::default() });
-        let ptx = compile_ptx_with_opts(&source, options).map_err(|error| anyhow!("{error}"))?.to_src();
+        let ((source, stamp), options) = (
+            read(name)?,
+            CompileOptions {
+                arch: Some(arch),
+                ..CompileOptions::default()
+            },
+        );
+        let ptx = compile_ptx_with_opts(&source, options)
+            .map_err(|error| anyhow!("{error}"))?
+            .to_src();
         // A driver refuses PTX that is newer than itself.
-        ensure!(ptx.contains(".version 8.0\n"), "this NVRTC is too new for old drivers; {how}");
-        fs::write(root().join(format!("kernels/{name}.ptx")), stamp + ptx.trim_end() + "\n")?;
+        ensure!(
+            ptx.contains(".version 8.0\n"),
+            "this NVRTC is too new for old drivers; {how}"
+        );
+        fs::write(
+            root().join(format!("kernels/{name}.ptx")),
+            stamp + ptx.trim_end() + "\n",
+        )?;
     }
     Ok(())
 }
@@ -45,7 +62,10 @@ mod tests {
     fn the_ptx_is_up_to_date() {
         for (name, _) in SOURCES {
             let ptx = fs::read_to_string(root().join(format!("kernels/{name}.ptx"))).unwrap();
-            assert!(ptx.starts_with(&read(name).unwrap().1), "run `cargo xtask ptx`");
+            assert!(
+                ptx.starts_with(&read(name).unwrap().1),
+                "run `cargo xtask ptx`"
+            );
         }
     }
 }

@@ -46,10 +46,17 @@ pub fn run(args: &Args) -> Result<()> {
     let (program, scratch) = (speed::release()?, tempfile::tempdir()?);
     cargo(&["build", "--locked", "--release", "--package=fake-nvidia"])?;
     let dir = scratch.path().canonicalize()?;
-    let fake =
-        Fake::install(&program.with_file_name("libfake_nvidia.so"), &dir.join("fake"), &State::one_h100());
+    let fake = Fake::install(
+        &program.with_file_name("libfake_nvidia.so"),
+        &dir.join("fake"),
+        &State::one_h100(),
+    );
     let project = Project { dir, program, fake };
-    let listing = project.command("device --json -").stdout(Stdio::piped()).output()?.stdout;
+    let listing = project
+        .command("device --json -")
+        .stdout(Stdio::piped())
+        .output()?
+        .stdout;
     ensure!(
         String::from_utf8_lossy(&listing).contains(fake_nvidia::DRIVER),
         "the fake NVML was not what it loaded"
@@ -57,38 +64,63 @@ pub fn run(args: &Args) -> Result<()> {
 
     fs::write(project.dir.join("perf-gate.toml"), CONFIG)?;
     let start = Instant::now();
-    ensure!(project.rebaseline(0)?.status()?.success(), "an undisturbed run fails");
+    ensure!(
+        project.rebaseline(0)?.status()?.success(),
+        "an undisturbed run fails"
+    );
     let (whole_run, mut rng) = (start.elapsed(), fastrand::Rng::with_seed(args.seed));
     let mut seen = BTreeMap::<&str, u32>::new();
     for run in 1..=args.runs {
         let (delay, how) = (whole_run.mul_f64(rng.f64()), rng.u8(..4));
-        for fact in
-            project.kill(run, delay, how).with_context(|| format!("run {run}, killed after {delay:?}"))?
+        for fact in project
+            .kill(run, delay, how)
+            .with_context(|| format!("run {run}, killed after {delay:?}"))?
         {
             *seen.entry(fact).or_default() += 1;
         }
     }
-    println!("{} runs left no lock, no process and no damaged baseline.", args.runs);
-    seen.iter().for_each(|(fact, count)| println!("{count:5} {fact}"));
-    ensure!(seen.contains_key("with the clocks locked"), "no kill met a lock");
+    println!(
+        "{} runs left no lock, no process and no damaged baseline.",
+        args.runs
+    );
+    seen.iter()
+        .for_each(|(fact, count)| println!("{count:5} {fact}"));
+    ensure!(
+        seen.contains_key("with the clocks locked"),
+        "no kill met a lock"
+    );
     Ok(())
 }
 
 impl Project {
     fn command(&self, args: &str) -> Command {
         let mut command = Command::new(&self.program);
-        command.args(args.split(' ')).current_dir(&self.dir).env("LD_LIBRARY_PATH", self.fake.dir());
-        command.env_remove("PERF_GATE_CLOCKS").env_remove("CUDA_VISIBLE_DEVICES");
-        command.env("PERF_GATE_LOCK_DIR", self.dir.join("locks")).env("TMPDIR", &self.dir);
+        command
+            .args(args.split(' '))
+            .current_dir(&self.dir)
+            .env("LD_LIBRARY_PATH", self.fake.dir());
+        command
+            .env_remove("PERF_GATE_CLOCKS")
+            .env_remove("CUDA_VISIBLE_DEVICES");
+        command
+            .env("PERF_GATE_LOCK_DIR", self.dir.join("locks"))
+            .env("TMPDIR", &self.dir);
         command.stdout(Stdio::null()).stderr(Stdio::null());
         command
     }
 
     /// All figures of a run are the same, and far from the last run's.
     fn rebaseline(&self, run: u32) -> Result<Command> {
-        let record =
-            |n| format!("{{\"benchmark\": \"{n}\", \"unit\": \"ms\", \"value\": {}}}\n", 100 * (1 + run % 7));
-        fs::write(self.dir.join("results.json"), (0..METRICS).map(record).collect::<String>())?;
+        let record = |n| {
+            format!(
+                "{{\"benchmark\": \"{n}\", \"unit\": \"ms\", \"value\": {}}}\n",
+                100 * (1 + run % 7)
+            )
+        };
+        fs::write(
+            self.dir.join("results.json"),
+            (0..METRICS).map(record).collect::<String>(),
+        )?;
         Ok(self.command("rebaseline --runs 2"))
     }
 
@@ -100,37 +132,59 @@ impl Project {
         let mut facts = Vec::from_iter(is_locked().then_some("with the clocks locked"));
         let (signal, fact) = match how {
             0 => (libc::SIGTERM, "by SIGTERM"),
-            1 => (libc::SIGKILL, "by SIGKILL, with the watchdog; then `unlock`"),
+            1 => (
+                libc::SIGKILL,
+                "by SIGKILL, with the watchdog; then `unlock`",
+            ),
             _ => (libc::SIGKILL, "by SIGKILL"),
         };
-        let watchdogs =
-            self.processes().into_iter().filter(|(_, line)| how == 1 && line.contains("watchdog"));
+        let watchdogs = self
+            .processes()
+            .into_iter()
+            .filter(|(_, line)| how == 1 && line.contains("watchdog"));
         for pid in watchdogs.map(|(pid, _)| pid).chain([child.id() as i32]) {
             // SAFETY: it is a process that this run started.
             unsafe { libc::kill(pid, signal) };
         }
-        facts.push(if child.wait()?.success() { "too late" } else { fact });
+        facts.push(if child.wait()?.success() {
+            "too late"
+        } else {
+            fact
+        });
 
         let start = Instant::now();
         loop {
-            ensure!(how != 1 || self.command("unlock").status()?.success(), "`unlock` fails");
-            let journal = self.dir.join(format!("locks/{}.journal", Gpu::h100(0).uuid));
+            ensure!(
+                how != 1 || self.command("unlock").status()?.success(),
+                "`unlock` fails"
+            );
+            let journal = self
+                .dir
+                .join(format!("locks/{}.journal", Gpu::h100(0).uuid));
             let left = (is_locked(), journal.exists(), self.processes());
             if left == (false, false, Vec::new()) {
                 break;
             }
-            ensure!(start.elapsed() < PATIENCE, "a lock, a journal or processes are left: {left:?}");
+            ensure!(
+                start.elapsed() < PATIENCE,
+                "a lock, a journal or processes are left: {left:?}"
+            );
             sleep(Duration::from_millis(10));
         }
         let text = fs::read_to_string(self.dir.join(BASELINES))?;
-        let mut entries: Vec<_> = text.lines().filter(|line| line.contains("unit: ms")).collect();
+        let mut entries: Vec<_> = text
+            .lines()
+            .filter(|line| line.contains("unit: ms"))
+            .collect();
         let count = entries.len();
         entries.dedup();
         ensure!(
             (count, entries.len()) == (METRICS, 1) && text.contains("kernel/"),
             "the baselines are not one run's"
         );
-        let verdict = self.command("check --results results.json --report-only").status()?;
+        let verdict = self
+            .command("check --results results.json --report-only")
+            .status()?;
         ensure!(verdict.success(), "the baselines do not load");
         Ok(facts)
     }
@@ -140,7 +194,12 @@ impl Project {
         let ours = |path: &Path| {
             let pid = path.file_name()?.to_str()?.parse().ok()?;
             let is_here = path.join("cwd").read_link().ok()? == self.dir;
-            is_here.then(|| (pid, fs::read_to_string(path.join("cmdline")).unwrap_or_default()))
+            is_here.then(|| {
+                (
+                    pid,
+                    fs::read_to_string(path.join("cmdline")).unwrap_or_default(),
+                )
+            })
         };
         fs::read_dir("/proc")
             .into_iter()

@@ -38,7 +38,13 @@ impl std::fmt::Display for Cost {
 
 /// Builds the release, and gives its path.
 pub fn release() -> Result<PathBuf> {
-    cargo(&["build", "--quiet", "--locked", "--release", "--package=perf-gate"])?;
+    cargo(&[
+        "build",
+        "--quiet",
+        "--locked",
+        "--release",
+        "--package=perf-gate",
+    ])?;
     Ok(root().join("target/release/perf-gate"))
 }
 
@@ -48,8 +54,11 @@ pub fn cost(program: &Path, args: &str, dir: &Path, prepare: impl Fn()) -> Resul
     for _ in 0..REPEATS {
         prepare();
         let start = Instant::now();
-        let child =
-            Command::new(program).args(args.split(' ')).current_dir(dir).stdout(Stdio::null()).spawn()?;
+        let child = Command::new(program)
+            .args(args.split(' '))
+            .current_dir(dir)
+            .stdout(Stdio::null())
+            .spawn()?;
         let (mut status, mut usage) = (0, std::mem::MaybeUninit::<libc::rusage>::zeroed());
         // SAFETY: the child is ours, and all zeros are a valid `rusage`. No other call tells one child's peak.
         let usage = unsafe {
@@ -60,14 +69,23 @@ pub fn cost(program: &Path, args: &str, dir: &Path, prepare: impl Fn()) -> Resul
         peaks.push(usage.ru_maxrss as f64 / 1024.0);
         ensure!(status == 0, "`{} {args}` failed", program.display());
     }
-    Ok(Cost { seconds: median(&times), mebibytes: median(&peaks) })
+    Ok(Cost {
+        seconds: median(&times),
+        mebibytes: median(&peaks),
+    })
 }
 
 /// Prints how the cost grew with ten times the input, and holds it to be linear.
 pub fn growth(what: &str, small: Cost, large: Cost) -> Result<()> {
-    let (time, memory) = (large.seconds / small.seconds, large.mebibytes / small.mebibytes);
+    let (time, memory) = (
+        large.seconds / small.seconds,
+        large.mebibytes / small.mebibytes,
+    );
     println!("{what:<11}{small}  {large}  {time:4.1}x the time, {memory:4.1}x the memory");
-    ensure!(time.max(memory) <= LINEAR, "`{what}` grows faster than its input");
+    ensure!(
+        time.max(memory) <= LINEAR,
+        "`{what}` grows faster than its input"
+    );
     Ok(())
 }
 
@@ -85,24 +103,34 @@ pub fn run(args: &Args) -> Result<()> {
     );
     if let Some(peer) = &args.peer {
         let theirs = cost(&std::path::absolute(peer)?, "a.json b.json", dir, || ())?;
-        let (speed, memory) = (theirs.seconds / ours.seconds, ours.mebibytes / theirs.mebibytes);
+        let (speed, memory) = (
+            theirs.seconds / ours.seconds,
+            ours.mebibytes / theirs.mebibytes,
+        );
         println!(
             "peer       {theirs}\nperf-gate is {speed:.1} times as fast, in {:.0}% of the memory.",
             100.0 * memory
         );
-        ensure!(speed >= 10.0 && memory < 0.5, "the targets are 10 times as fast, in under half the memory");
+        ensure!(
+            speed >= 10.0 && memory < 0.5,
+            "the targets are 10 times as fast, in under half the memory"
+        );
     }
 
     println!("\n10,000 and 100,000 metrics, in three result files:");
     for metrics in [10_000, 100_000] {
-        (0..3).try_for_each(|run| write_own(&dir.join(format!("{metrics}-{run}")), metrics, run))?;
+        (0..3)
+            .try_for_each(|run| write_own(&dir.join(format!("{metrics}-{run}")), metrics, run))?;
     }
     for command in ["rebaseline", "check", "compare"] {
         let at = |n: usize| match command {
             "compare" => cost(&program, &format!("compare {n}-0 {n}-1"), dir, || ()),
             _ => {
                 let fresh = || {
-                    drop((command == "rebaseline").then(|| std::fs::remove_dir_all(dir.join(n.to_string()))))
+                    drop(
+                        (command == "rebaseline")
+                            .then(|| std::fs::remove_dir_all(dir.join(n.to_string()))),
+                    )
                 };
                 cost(
                     &program,
@@ -118,10 +146,17 @@ pub fn run(args: &Args) -> Result<()> {
 }
 
 fn write_own(path: &Path, metrics: usize, seed: u64) -> Result<()> {
-    let (mut file, mut rng) = (BufWriter::new(File::create(path)?), fastrand::Rng::with_seed(seed));
+    let (mut file, mut rng) = (
+        BufWriter::new(File::create(path)?),
+        fastrand::Rng::with_seed(seed),
+    );
     for n in 0..metrics {
         let samples = [(); 3].map(|()| (100 + n) as f64 * (1.0 + 0.002 * rng.f64()));
-        writeln!(file, "{}", json!({"benchmark": format!("gemm/n={n}"), "unit": "us", "samples": samples}))?;
+        writeln!(
+            file,
+            "{}",
+            json!({"benchmark": format!("gemm/n={n}"), "unit": "us", "samples": samples})
+        )?;
     }
     Ok(file.flush()?)
 }
@@ -157,19 +192,28 @@ fn write_nvbench(path: &Path, states: usize, seed: u64) -> Result<()> {
         let text = serde_json::to_string_pretty(&state(n))?.replace('\n', "\n        ");
         write!(list, "{}{text}", if n == 0 { "[" } else { "," })?;
     }
-    let values: Vec<_> =
-        (0..states).map(|n| json!({"input_string": n.to_string(), "description": "", "value": n})).collect();
-    (benchmark["axes"], benchmark["states"]) =
-        (json!([{"name": "N", "type": "int64", "flags": "", "values": values}]), "STATES".into());
+    let values: Vec<_> = (0..states)
+        .map(|n| json!({"input_string": n.to_string(), "description": "", "value": n}))
+        .collect();
+    (benchmark["axes"], benchmark["states"]) = (
+        json!([{"name": "N", "type": "int64", "flags": "", "values": values}]),
+        "STATES".into(),
+    );
     // In nvbench's own order.
     let frame = format!(
         r#"{{"meta": {:#}, "devices": {:#}, "benchmarks": {:#}}}"#,
         file["meta"], file["devices"], file["benchmarks"]
     );
-    let (before, after) = frame.split_once("\"STATES\"").context("the place of the states")?;
+    let (before, after) = frame
+        .split_once("\"STATES\"")
+        .context("the place of the states")?;
     list.rewind()?;
     std::io::copy(
-        &mut before.as_bytes().chain(list).chain(&b"]"[..]).chain(after.as_bytes()),
+        &mut before
+            .as_bytes()
+            .chain(list)
+            .chain(&b"]"[..])
+            .chain(after.as_bytes()),
         &mut File::create(path)?,
     )?;
     Ok(())

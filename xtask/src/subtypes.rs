@@ -38,15 +38,26 @@ pub fn extend(csv: &Path) -> Result<()> {
 fn catalogue(csv: &str) -> Result<Catalogue> {
     let mut catalogue = Catalogue::new();
     for product in csv::Reader::from_reader(csv.as_bytes()).deserialize() {
-        let Product { device_id, subsystem_vendor_id, subsystem_id, product_name } = product?;
+        let Product {
+            device_id,
+            subsystem_vendor_id,
+            subsystem_id,
+            product_name,
+        } = product?;
         let word = Some(subsystem_id + &subsystem_vendor_id).filter(|word| !word.is_empty());
-        let subsystem = word.map(|word| u32::from_str_radix(&word, 16)).transpose()?;
+        let subsystem = word
+            .map(|word| u32::from_str_radix(&word, 16))
+            .transpose()?;
         let name = Subtype::from_name(&product_name).context("a product has no name")?;
-        catalogue.entry(u16::from_str_radix(&device_id, 16)?).or_default().insert(subsystem, name);
+        catalogue
+            .entry(u16::from_str_radix(&device_id, 16)?)
+            .or_default()
+            .insert(subsystem, name);
     }
     // The subsystem matters only where one device ID covers several products.
     for names in catalogue.values_mut() {
-        if let [only] = Vec::from_iter(names.values().cloned().collect::<BTreeSet<_>>()).as_slice() {
+        if let [only] = Vec::from_iter(names.values().cloned().collect::<BTreeSet<_>>()).as_slice()
+        {
             names.insert(None, only.clone());
         }
         let usual = names.get(&None).cloned();
@@ -60,13 +71,21 @@ fn extended(old: &str, catalogue: &Catalogue) -> Result<String> {
     let mut text = String::from(if old.is_empty() { HEADER } else { old });
     for (&device, names) in catalogue {
         for (&subsystem, name) in names {
-            let (key, route) =
-                released.identify(Some(PciId { device, subsystem }), Some(name.as_str())).context("a key")?;
+            let (key, route) = released
+                .identify(Some(PciId { device, subsystem }), Some(name.as_str()))
+                .context("a key")?;
             // A released perf-gate already gives this card a key by its name, and the row must agree.
             // Only the first table is free to set apart names that several devices share.
-            let shared =
-                catalogue.values().filter(|names| names.values().any(|other| other == name)).count() > 1;
-            let key = if old.is_empty() && shared { name.with_suffix(&format!("{device:04X}")) } else { key };
+            let shared = catalogue
+                .values()
+                .filter(|names| names.values().any(|other| other == name))
+                .count()
+                > 1;
+            let key = if old.is_empty() && shared {
+                name.with_suffix(&format!("{device:04X}"))
+            } else {
+                key
+            };
             if route != Route::PciId {
                 writeln!(
                     text,
@@ -85,7 +104,9 @@ mod tests {
 
     fn rows(old: &str, products: &str) -> String {
         let csv = format!("device_id,subsystem_vendor_id,subsystem_id,product_name\n{products}");
-        extended(old, &catalogue(&csv).unwrap()).unwrap().replace(HEADER, "")
+        extended(old, &catalogue(&csv).unwrap())
+            .unwrap()
+            .replace(HEADER, "")
     }
 
     #[test]
@@ -100,6 +121,9 @@ mod tests {
 
     #[test]
     fn a_new_namesake_renames_nothing() {
-        assert_eq!(rows("0001 * A\n", "0001,,,A\n0002,,,A\n"), "0001 * A\n0002 * A_0002\n");
+        assert_eq!(
+            rows("0001 * A\n", "0001,,,A\n0002,,,A\n"),
+            "0001 * A\n0002 * A_0002\n"
+        );
     }
 }

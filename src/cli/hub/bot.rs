@@ -33,17 +33,36 @@ pub(super) struct Bot<'a> {
 pub fn run(args: &Args) -> Result<Exit, Error> {
     let hub = Hub::connect(&args.hub)?;
     let github = &hub.github;
-    let bot = Bot { hub: &hub, args, cause: format!("run {}", github.context.run.unwrap_or(0)) };
+    let bot = Bot {
+        hub: &hub,
+        args,
+        cause: format!("run {}", github.context.run.unwrap_or(0)),
+    };
     // Nobody is waiting at the keyboard, and a rebaseline will want every subtype's figures.
-    let mut whole = Run { disable_fail_fast: true, ..Run::default() };
+    let mut whole = Run {
+        disable_fail_fast: true,
+        ..Run::default()
+    };
     let account = match &github.context.event {
-        Event::Comment { pr, id, author, body } => match command::parse(body, &args.prefix) {
-            Some(request) => {
-                Bot { cause: format!("comment {id}"), ..bot }.answer((*pr, *id), author, request)?
+        Event::Comment {
+            pr,
+            id,
+            author,
+            body,
+        } => match command::parse(body, &args.prefix) {
+            Some(request) => Bot {
+                cause: format!("comment {id}"),
+                ..bot
             }
+            .answer((*pr, *id), author, request)?,
             None => "The comment is no command.".into(),
         },
-        Event::Pull { pr, sha, sender, retargeted } => match github.pull(*pr)? {
+        Event::Pull {
+            pr,
+            sha,
+            sender,
+            retargeted,
+        } => match github.pull(*pr)? {
             pull if pull.draft || !pull.is_open() || pull.head.sha != *sha => {
                 "It is a draft, closed, or has moved on.".into()
             }
@@ -54,35 +73,63 @@ pub fn run(args: &Args) -> Result<Exit, Error> {
             launch::merged(&bot, sha, before.as_deref(), &whole)?
         }
         Event::Queued { sha, base } => launch::queued(&bot, sha, base, &whole)?,
-        Event::Ordered(_) | Event::RunEnded { .. } | Event::Other => "This event asks for nothing.".into(),
+        Event::Ordered(_) | Event::RunEnded { .. } | Event::Other => {
+            "This event asks for nothing.".into()
+        }
     };
-    console::print(&account.lines().map(|line| printable(line) + "\n").collect::<String>());
+    console::print(
+        &account
+            .lines()
+            .map(|line| printable(line) + "\n")
+            .collect::<String>(),
+    );
     Ok(Exit::Success)
 }
 
 impl Bot<'_> {
     /// Gives a command its one reply. A refusal is an answer; only a failure of GitHub's is an error.
-    fn answer(&self, (pr, id): (u64, u64), author: &str, request: Request) -> Result<String, Error> {
+    fn answer(
+        &self,
+        (pr, id): (u64, u64),
+        author: &str,
+        request: Request,
+    ) -> Result<String, Error> {
         let github = &self.hub.github;
         if github.has_replied(pr, id)? {
             return Ok("The comment has been answered already.".into());
         }
-        let result = github.may_write(author).map_err(Error::from).and_then(|allowed| match request {
-            _ if !allowed => Err(Error::Usage("commands need write permission on this repository".into())),
-            Request::Say(text) => Ok(fenced("text", &clipped(&text, 10_000))),
-            Request::Do(command) => self.obey(&github.pull(pr)?, author, &command),
-        });
+        let result =
+            github
+                .may_write(author)
+                .map_err(Error::from)
+                .and_then(|allowed| match request {
+                    _ if !allowed => Err(Error::Usage(
+                        "commands need write permission on this repository".into(),
+                    )),
+                    Request::Say(text) => Ok(fenced("text", &clipped(&text, 10_000))),
+                    Request::Do(command) => self.obey(&github.pull(pr)?, author, &command),
+                });
         let reply = match &result {
             Ok(reply) => reply.clone(),
             Err(failure @ Error::Github(_)) => {
-                format!("That failed, and may be tried again: {}.", prose(&failure.to_string()))
+                format!(
+                    "That failed, and may be tried again: {}.",
+                    prose(&failure.to_string())
+                )
             }
             Err(refusal) => {
-                format!("Nothing was done: {}.", prose(refusal.to_string().trim_end_matches(['.', '?'])))
+                format!(
+                    "Nothing was done: {}.",
+                    prose(refusal.to_string().trim_end_matches(['.', '?']))
+                )
             }
         };
         github.reply(pr, id, &reply)?;
-        if let Err(failure @ Error::Github(_)) = result { Err(failure) } else { Ok(reply) }
+        if let Err(failure @ Error::Github(_)) = result {
+            Err(failure)
+        } else {
+            Ok(reply)
+        }
     }
 
     fn obey(&self, pull: &Pull, author: &str, command: &Command) -> Result<String, Error> {
@@ -105,12 +152,20 @@ impl Bot<'_> {
 
     /// Passes the head, and cancels the runs, whose verdicts could no longer count.
     fn waive(&self, pull: &Pull, text: &str, runs: &[WorkflowRun]) -> Result<(), Error> {
-        self.hub.github.overrule(&pull.head.sha, REQUIRED, State::Success, text, runs)?;
+        self.hub
+            .github
+            .overrule(&pull.head.sha, REQUIRED, State::Success, text, runs)?;
         Ok(self.hub.github.cancel(runs).map(drop)?)
     }
 
     /// Measures a new head unasked, where that is safe and nobody has passed it yet.
-    fn follow(&self, pull: &Pull, sender: &str, retargeted: bool, options: &Run) -> Result<String, Error> {
+    fn follow(
+        &self,
+        pull: &Pull,
+        sender: &str,
+        retargeted: bool,
+        options: &Run,
+    ) -> Result<String, Error> {
         let github = &self.hub.github;
         if pull.is_fork() || !github.may_write(sender)? {
             let command = code(&format!("{} run --sha FULL_SHA", self.args.prefix));
@@ -154,7 +209,11 @@ impl Bot<'_> {
     }
 
     fn skip(&self, pull: &Pull, author: &str, waiver: &Waiver) -> Result<String, Error> {
-        self.waive(pull, &format!("skipped by {author}: {}", waiver.reason()), &self.hub.github.runs(pull)?)?;
+        self.waive(
+            pull,
+            &format!("skipped by {author}: {}", waiver.reason()),
+            &self.hub.github.runs(pull)?,
+        )?;
         Ok(format!(
             "Commit {} passes unmeasured, and no later one does. The reason: {}",
             pull.head.sha,
@@ -168,11 +227,19 @@ impl Bot<'_> {
         let runs = github.runs(pull)?;
         for run in &runs {
             let statuses = github.statuses(run.sha(), REQUIRED)?;
-            match statuses.iter().find(|status| status.run() == Some(run.id)).map(|status| status.state) {
+            match statuses
+                .iter()
+                .find(|status| status.run() == Some(run.id))
+                .map(|status| status.state)
+            {
                 Some(State::Success) => {
                     self.waive(
                         pull,
-                        &format!("reuses the pass of run {} on {}", run.id, short_commit(run.sha())),
+                        &format!(
+                            "reuses the pass of run {} on {}",
+                            run.id,
+                            short_commit(run.sha())
+                        ),
                         &runs,
                     )?;
                     return Ok(format!(
@@ -189,12 +256,17 @@ impl Bot<'_> {
                     )));
                 }
                 Some(State::Error) if !run.was_cancelled() => {
-                    return Err(Error::Usage(format!("the last run, {}, ended in an error", run.id)));
+                    return Err(Error::Usage(format!(
+                        "the last run, {}, ended in an error",
+                        run.id
+                    )));
                 }
                 _ => {}
             }
         }
-        Err(Error::Usage("no full run has passed on this pull request".into()))
+        Err(Error::Usage(
+            "no full run has passed on this pull request".into(),
+        ))
     }
 }
 

@@ -20,11 +20,14 @@ pub fn pull(bot: &Bot, pull: &Pull, options: &Run) -> Result<String, Error> {
 
     let mut earlier = github.runs(pull)?;
     let newest_before = earlier.first().map(|run| run.id);
-    earlier
-        .retain(|run| run.sha() == order.sha && options.reuse_test.flatten().is_none_or(|id| id == run.id));
+    earlier.retain(|run| {
+        run.sha() == order.sha && options.reuse_test.flatten().is_none_or(|id| id == run.id)
+    });
     let mut notes = Vec::new();
     if let Some(id) = options.reuse_test.flatten().filter(|_| earlier.is_empty()) {
-        notes.push(format!("Run {id} did not measure this commit, so nothing is reused."));
+        notes.push(format!(
+            "Run {id} did not measure this commit, so nothing is reused."
+        ));
     }
     if !options.disable_reuse_test && !options.skip_test {
         reuse(bot, &mut order, &earlier, &rules)?;
@@ -33,28 +36,38 @@ pub fn pull(bot: &Bot, pull: &Pull, options: &Run) -> Result<String, Error> {
 
     // Listed anew, so that of two commands at once only the later run lives on.
     let runs = github.runs(pull)?;
-    let ours_is_listed = runs
-        .first()
-        .is_some_and(|newest| run.map_or(Some(newest.id) > newest_before, |ours| newest.id >= ours));
+    let ours_is_listed = runs.first().is_some_and(|newest| {
+        run.map_or(Some(newest.id) > newest_before, |ours| newest.id >= ours)
+    });
     let older = &runs[usize::from(ours_is_listed)..];
     let cancelled = github.cancel(older)?;
     if order.partial
         && github.abandon(
             &order.sha,
             REQUIRED,
-            &format!("a narrowed run took its place; comment `{} run`", order.prefix),
+            &format!(
+                "a narrowed run took its place; comment `{} run`",
+                order.prefix
+            ),
             older,
         )?
     {
         notes.push("The full run that it replaces is needed again for the required status.".into());
     }
-    notes.extend((cancelled > 0).then(|| format!("Cancelled {}.", count(cancelled, "earlier run"))));
+    notes
+        .extend((cancelled > 0).then(|| format!("Cancelled {}.", count(cancelled, "earlier run"))));
     Ok(notes.join(" "))
 }
 
 /// Of a commit that is merged. Its reports go into the history.
 pub fn merged(bot: &Bot, sha: &str, before: Option<&str>, options: &Run) -> Result<String, Error> {
-    commit(bot, &Order { record: true, ..order(bot, sha, before, None, options)?.0 })
+    commit(
+        bot,
+        &Order {
+            record: true,
+            ..order(bot, sha, before, None, options)?.0
+        },
+    )
 }
 
 /// Of a commit that is about to be merged.
@@ -77,9 +90,11 @@ fn order(
     options: &Run,
 ) -> Result<(Order, Rules), Error> {
     let hub = bot.hub;
-    let rules = hub.tree(thresholds_from.unwrap_or(sha)).rules(&hub.config, &hub.baselines)?;
-    let rules =
-        rules.ok_or_else(|| Error::Usage(format!("the base branch has no {}", hub.config.display())))?;
+    let rules = hub
+        .tree(thresholds_from.unwrap_or(sha))
+        .rules(&hub.config, &hub.baselines)?;
+    let rules = rules
+        .ok_or_else(|| Error::Usage(format!("the base branch has no {}", hub.config.display())))?;
     let order = Order {
         sha: sha.into(),
         against: against.map(String::from),
@@ -103,21 +118,34 @@ fn reuse(bot: &Bot, order: &mut Order, runs: &[WorkflowRun], rules: &Rules) -> R
         let artifacts = bot.hub.github.artifacts(run.id)?;
         let mut passed = Vec::new();
         for jobs in order.jobs.chunk_by(|a, b| a.stage == b.stage) {
-            let reported = artifacts.iter().any(|artifact| jobs[0].shares_stage_with(&artifact.name));
+            let reported = artifacts
+                .iter()
+                .any(|artifact| jobs[0].shares_stage_with(&artifact.name));
             if !reported || !decided.insert(jobs[0].stage.clone()) {
                 continue;
             }
-            let reports = jobs.iter().map(|job| bot.hub.report_of(job, &artifacts, &order.sha, Some(rules)));
-            let Ok(reports) = reports.collect::<Result<Vec<_>, _>>() else { continue };
+            let reports = jobs
+                .iter()
+                .map(|job| bot.hub.report_of(job, &artifacts, &order.sha, Some(rules)));
+            let Ok(reports) = reports.collect::<Result<Vec<_>, _>>() else {
+                continue;
+            };
             // A pull request can be given another base branch.
             let against = order.against.as_ref().filter(|_| jobs[0].paired);
-            if reports.iter().all(|report| report.base.as_ref() == against && !report.was_given("--tag"))
+            if reports
+                .iter()
+                .all(|report| report.base.as_ref() == against && !report.was_given("--tag"))
                 && gate::merge(reports, jobs, Vec::new()).outcome == Outcome::Pass
             {
-                passed.extend(jobs.iter().map(|job| Reused { job: job.clone(), run: run.id }));
+                passed.extend(jobs.iter().map(|job| Reused {
+                    job: job.clone(),
+                    run: run.id,
+                }));
             }
         }
-        order.jobs.retain(|job| !passed.iter().any(|reused| reused.job == *job));
+        order
+            .jobs
+            .retain(|job| !passed.iter().any(|reused| reused.job == *job));
         order.reused.extend(passed);
     }
     Ok(())
@@ -128,16 +156,33 @@ fn start(bot: &Bot, order: &Order, notes: &mut Vec<String>) -> Result<Option<u64
     let run = github.dispatch(order, &bot.cause)?;
     let work = format!(
         "{} {}",
-        if order.build_only { "building in" } else { "measuring in" },
+        if order.build_only {
+            "building in"
+        } else {
+            "measuring in"
+        },
         count(order.jobs.len(), "job")
     );
-    github.set_status(&order.sha, order.status(), State::Pending, &work, run.or(github.context.run))?;
+    github.set_status(
+        &order.sha,
+        order.status(),
+        State::Pending,
+        &work,
+        run.or(github.context.run),
+    )?;
     let started = run.map_or("a run".into(), |run| bot.hub.link(run));
-    notes.insert(0, format!("Started {started} on commit {}, {work}.", order.sha));
+    notes.insert(
+        0,
+        format!("Started {started} on commit {}, {work}.", order.sha),
+    );
     notes.extend(
         (!order.reused.is_empty())
             .then(|| format!("Reusing {} that passed.", count(order.reused.len(), "job"))),
     );
-    notes.extend(order.partial.then(|| "It is narrowed, and will not set the required status.".into()));
+    notes.extend(
+        order
+            .partial
+            .then(|| "It is narrowed, and will not set the required status.".into()),
+    );
     Ok(run)
 }

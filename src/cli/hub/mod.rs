@@ -30,9 +30,15 @@ pub struct Args {
 }
 
 fn inner_path(text: &str) -> Result<PathBuf, &'static str> {
-    let parts = Path::new(text).components().filter(|part| *part != Component::CurDir);
-    let inner = parts.clone().all(|part| matches!(part, Component::Normal(_)));
-    inner.then(|| parts.collect()).ok_or("give a path within the repository")
+    let parts = Path::new(text)
+        .components()
+        .filter(|part| *part != Component::CurDir);
+    let inner = parts
+        .clone()
+        .all(|part| matches!(part, Component::Normal(_)));
+    inner
+        .then(|| parts.collect())
+        .ok_or("give a path within the repository")
 }
 
 /// The project on GitHub.
@@ -58,18 +64,35 @@ impl Tree for Remote<'_> {
 
     /// A file that was not listed is empty.
     fn read(&self, path: &Path) -> Result<Vec<u8>, Error> {
-        Ok(self.listed.borrow().get(path).map(|id| self.github.blob(id)).transpose()?.unwrap_or_default())
+        Ok(self
+            .listed
+            .borrow()
+            .get(path)
+            .map(|id| self.github.blob(id))
+            .transpose()?
+            .unwrap_or_default())
     }
 }
 
 impl Hub {
     fn connect(args: &Args) -> Result<Self, Error> {
-        let baselines = args.baselines.clone().unwrap_or_else(|| args.config.with_file_name("baselines"));
-        Ok(Self { github: Repository::connect(&args.settings)?, config: args.config.clone(), baselines })
+        let baselines = args
+            .baselines
+            .clone()
+            .unwrap_or_else(|| args.config.with_file_name("baselines"));
+        Ok(Self {
+            github: Repository::connect(&args.settings)?,
+            config: args.config.clone(),
+            baselines,
+        })
     }
 
     fn tree<'a>(&'a self, sha: &'a str) -> Remote<'a> {
-        Remote { github: &self.github, sha, listed: RefCell::default() }
+        Remote {
+            github: &self.github,
+            sha,
+            listed: RefCell::default(),
+        }
     }
 
     /// A commit's config and baselines, if it has sound ones.
@@ -79,10 +102,22 @@ impl Hub {
 
     /// The report in an artifact, which must name its commit.
     fn download(&self, artifact: &Artifact) -> Result<Report, String> {
-        let wrong = |cause: String| format!("the artifact {} cannot be used: {cause}", artifact.name);
-        let bytes = self.github.download(artifact).map_err(|error| wrong(error.to_string()))?;
-        let (mut reports, _) = formats::report::saved(&bytes).map_err(|error| wrong(error.to_string()))?;
-        let named = |report: &Report| report.conditions.facts.commit.as_deref().is_some_and(is_commit);
+        let wrong =
+            |cause: String| format!("the artifact {} cannot be used: {cause}", artifact.name);
+        let bytes = self
+            .github
+            .download(artifact)
+            .map_err(|error| wrong(error.to_string()))?;
+        let (mut reports, _) =
+            formats::report::saved(&bytes).map_err(|error| wrong(error.to_string()))?;
+        let named = |report: &Report| {
+            report
+                .conditions
+                .facts
+                .commit
+                .as_deref()
+                .is_some_and(is_commit)
+        };
         reports
             .pop()
             .filter(|report| reports.is_empty() && named(report))
@@ -97,10 +132,15 @@ impl Hub {
         sha: &str,
         rules: Option<&Rules>,
     ) -> Result<Report, String> {
-        let artifact = artifacts.iter().find(|artifact| artifact.name == job.artifact);
+        let artifact = artifacts
+            .iter()
+            .find(|artifact| artifact.name == job.artifact);
         let mut report = self.download(artifact.ok_or_else(|| format!("{job} has no report"))?)?;
         if report.conditions.facts.commit.as_deref() != Some(sha) {
-            return Err(format!("the report of {job} is of another commit than {}", short_commit(sha)));
+            return Err(format!(
+                "the report of {job} is of another commit than {}",
+                short_commit(sha)
+            ));
         } else if (report.stage.as_ref(), report.shard) != (Some(&job.stage), Some(job.shard)) {
             return Err(format!("the report of {job} is of another stage or shard"));
         }

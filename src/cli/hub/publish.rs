@@ -28,7 +28,12 @@ pub struct Args {
     #[arg(long)]
     no_stages: bool,
     /// How the jobs before this one ended; the verdict of a run that only builds
-    #[arg(long, value_name = "RESULT", env = "PERF_GATE_JOBS_RESULT", hide = true)]
+    #[arg(
+        long,
+        value_name = "RESULT",
+        env = "PERF_GATE_JOBS_RESULT",
+        hide = true
+    )]
     jobs_result: Option<String>,
     #[command(flatten)]
     documents: Documents,
@@ -47,7 +52,13 @@ struct Target<'a> {
 
 impl Target<'_> {
     fn set_status(&self, hub: &Hub, state: State, text: &str) -> Result<bool, github::Error> {
-        hub.github.set_status(&self.sha, self.order.map_or(REQUIRED, Order::status), state, text, self.run)
+        hub.github.set_status(
+            &self.sha,
+            self.order.map_or(REQUIRED, Order::status),
+            state,
+            text,
+            self.run,
+        )
     }
 }
 
@@ -70,14 +81,19 @@ pub fn run(args: &Args) -> Result<Exit, Error> {
             }
             Err(error) => {
                 // Or it would stay pending for ever.
-                target.set_status(&hub, State::Error, &format!("no verdict: {error}")).ok();
+                target
+                    .set_status(&hub, State::Error, &format!("no verdict: {error}"))
+                    .ok();
                 (at_hand(), Err(error))
             }
         },
     };
     actions::append("GITHUB_STEP_SUMMARY", &render::markdown::fleet(&fleet));
-    let exit =
-        outputs.finish(&fleet, &render::fleet::render(&fleet), Exit::of(fleet.outcome, &Cancel::default()));
+    let exit = outputs.finish(
+        &fleet,
+        &render::fleet::render(&fleet),
+        Exit::of(fleet.outcome, &Cancel::default()),
+    );
     let Err(error) = posted else { return Ok(exit) };
     log::error!("the verdict was not published: {error}");
     Ok(exit.after_loss())
@@ -92,7 +108,11 @@ fn built(args: &Args, hub: &Hub, target: &Target) -> Result<Exit, Error> {
         (State::Error, "a build failed, or was stopped")
     };
     target.set_status(hub, state, text)?;
-    if succeeded { Ok(Exit::Success) } else { Err(Error::Broken(text.into())) }
+    if succeeded {
+        Ok(Exit::Success)
+    } else {
+        Err(Error::Broken(text.into()))
+    }
 }
 
 fn target<'a>(args: &Args, hub: &'a Hub) -> Result<Target<'a>, Error> {
@@ -110,14 +130,26 @@ fn target<'a>(args: &Args, hub: &'a Hub) -> Result<Target<'a>, Error> {
         (None, Event::RunEnded { head, .. }) => hub.github.pull_from(head)?,
         _ => None,
     };
-    let sha =
-        args.sha.as_ref().or(sha).or(pull.as_ref().map(|pull| &pull.head.sha)).filter(|sha| is_commit(sha));
-    let sha = sha
-        .ok_or_else(|| Error::Usage("this event names no commit; give --pr, or a full id as --sha".into()))?;
+    let sha = args
+        .sha
+        .as_ref()
+        .or(sha)
+        .or(pull.as_ref().map(|pull| &pull.head.sha))
+        .filter(|sha| is_commit(sha));
+    let sha = sha.ok_or_else(|| {
+        Error::Usage("this event names no commit; give --pr, or a full id as --sha".into())
+    })?;
     if args.reports.is_empty() && run.is_none() {
-        return Err(Error::Usage("outside a workflow run there are no artifacts; name the reports".into()));
+        return Err(Error::Usage(
+            "outside a workflow run there are no artifacts; name the reports".into(),
+        ));
     }
-    Ok(Target { sha: sha.to_lowercase(), pull, run, order })
+    Ok(Target {
+        sha: sha.to_lowercase(),
+        pull,
+        run,
+        order,
+    })
 }
 
 /// The verdict by the base branch's rules. What the change edits is read from GitHub, not from the reports.
@@ -133,8 +165,12 @@ fn gather(
         (_, Some(pull)) => Some(hub.github.fork_point(&pull.base.branch, &target.sha)?).unzip(),
         _ => (None, None),
     };
-    let rules =
-        |sha: &Option<String>| sha.as_deref().map(|sha| hub.rules(sha)).transpose().map(Option::flatten);
+    let rules = |sha: &Option<String>| {
+        sha.as_deref()
+            .map(|sha| hub.rules(sha))
+            .transpose()
+            .map(Option::flatten)
+    };
     let trusted = rules(&tip)?;
 
     let mut required = Vec::new();
@@ -151,9 +187,14 @@ fn gather(
         }
         problems.extend(drop_strays(hub, &target.sha, &mut reports)?);
         if let Some(rules) = &trusted {
-            reports.iter_mut().for_each(|report| gate::enforce(report, rules));
-            required =
-                Pipeline::default().jobs(&rules.plan).ok().filter(|_| !args.no_stages).unwrap_or_default();
+            reports
+                .iter_mut()
+                .for_each(|report| gate::enforce(report, rules));
+            required = Pipeline::default()
+                .jobs(&rules.plan)
+                .ok()
+                .filter(|_| !args.no_stages)
+                .unwrap_or_default();
         }
     }
 
@@ -180,19 +221,27 @@ fn ordered_reports(
     rules: Option<&Rules>,
 ) -> Result<Vec<Result<Report, String>>, Error> {
     let mut by_run: BTreeMap<u64, Vec<_>> = BTreeMap::from([(run, order.jobs.iter().collect())]);
-    order.reused.iter().for_each(|reused| by_run.entry(reused.run).or_default().push(&reused.job));
+    order
+        .reused
+        .iter()
+        .for_each(|reused| by_run.entry(reused.run).or_default().push(&reused.job));
     let mut found = Vec::new();
     for (run, jobs) in by_run {
         let artifacts = hub.github.artifacts(run)?;
-        found.extend(jobs.into_iter().map(|job| hub.report_of(job, &artifacts, &order.sha, rules)));
+        found.extend(
+            jobs.into_iter()
+                .map(|job| hub.report_of(job, &artifacts, &order.sha, rules)),
+        );
     }
     Ok(found)
 }
 
 /// Takes out the reports that name neither `sha` nor a merge of it, and says so.
 fn drop_strays(hub: &Hub, sha: &str, reports: &mut Vec<Report>) -> Result<Vec<String>, Error> {
-    let named: BTreeSet<String> =
-        reports.iter().filter_map(|report| report.conditions.facts.commit.clone()).collect();
+    let named: BTreeSet<String> = reports
+        .iter()
+        .filter_map(|report| report.conditions.facts.commit.clone())
+        .collect();
     let mut problems = Vec::new();
     for commit in named.into_iter().filter(|commit| commit != sha) {
         if !(is_commit(&commit) && hub.github.merges(&commit, sha)?) {
@@ -210,7 +259,10 @@ fn drop_strays(hub: &Hub, sha: &str, reports: &mut Vec<Report>) -> Result<Vec<St
 /// Sets the status and writes the comment, each even if the other fails.
 fn post(hub: &Hub, target: &Target, fleet: &Fleet) -> Result<(), Error> {
     let headline = render::markdown::headline(fleet.outcome, &fleet.reports);
-    let text = fleet.problems.first().map_or(headline.clone(), |problem| format!("{headline}; {problem}"));
+    let text = fleet
+        .problems
+        .first()
+        .map_or(headline.clone(), |problem| format!("{headline}; {problem}"));
     let status = target.set_status(hub, fleet.outcome.into(), &text);
     let shown = match (&status, &target.pull) {
         (Ok(false), _) => false,
@@ -218,10 +270,14 @@ fn post(hub: &Hub, target: &Target, fleet: &Fleet) -> Result<(), Error> {
         // That says less than the comment that is there.
         _ if fleet.reports.is_empty() && target.order.is_some_and(|order| order.partial) => true,
         (_, Some(pull)) => {
-            let overtaken =
-                target.order.is_some() && hub.github.runs(pull)?.first().map(|newest| newest.id) > target.run;
-            let markdown = || render::markdown::fleet(fleet) + &footer(hub, target, pull, fleet.outcome);
-            !overtaken && hub.github.show_report(pull.number, target.run, &markdown())?
+            let overtaken = target.order.is_some()
+                && hub.github.runs(pull)?.first().map(|newest| newest.id) > target.run;
+            let markdown =
+                || render::markdown::fleet(fleet) + &footer(hub, target, pull, fleet.outcome);
+            !overtaken
+                && hub
+                    .github
+                    .show_report(pull.number, target.run, &markdown())?
         }
     };
     if !shown {
@@ -234,19 +290,26 @@ fn footer(hub: &Hub, target: &Target, pull: &Pull, outcome: Outcome) -> String {
     let mut sentences = vec![format!(
         "Of commit {}{}.",
         target.sha,
-        target.run.map(|run| format!(", in {}", hub.link(run))).unwrap_or_default()
+        target
+            .run
+            .map(|run| format!(", in {}", hub.link(run)))
+            .unwrap_or_default()
     )];
-    sentences
-        .extend((pull.head.sha != target.sha).then(|| "**The pull request has moved on since.**".into()));
+    sentences.extend(
+        (pull.head.sha != target.sha).then(|| "**The pull request has moved on since.**".into()),
+    );
     if let Some(order) = target.order {
         let reused: BTreeSet<_> = order.reused.iter().map(|reused| reused.run).collect();
         sentences.extend(
-            reused.into_iter().take(5).map(|run| format!("Some stages are reused from {}.", hub.link(run))),
+            reused
+                .into_iter()
+                .take(5)
+                .map(|run| format!("Some stages are reused from {}.", hub.link(run))),
         );
         sentences.extend(
-            order
-                .partial
-                .then(|| "**This run was narrowed, and leaves the required status as it is.**".into()),
+            order.partial.then(|| {
+                "**This run was narrowed, and leaves the required status as it is.**".into()
+            }),
         );
         let accept = code(&format!("{} rebaseline --comment REASON", order.prefix));
         sentences.extend(

@@ -26,15 +26,19 @@ pub fn accept(bot: &Bot, pull: &Pull, author: &str, options: &Rebaseline) -> Res
     let trusted = hub.rules(&hub.github.fork_point(&pull.base.branch, sha)?.1)?;
     let reports = measurements(bot, pull, trusted.as_ref())?;
     let mut known = BTreeSet::new();
-    let all = reports.iter().flat_map(|report| report.results.iter().map(move |finding| (report, finding)));
-    let all: Vec<Sighting> =
-        all.filter(|(report, finding)| known.insert((&report.subtype, &finding.id))).collect();
+    let all = reports
+        .iter()
+        .flat_map(|report| report.results.iter().map(move |finding| (report, finding)));
+    let all: Vec<Sighting> = all
+        .filter(|(report, finding)| known.insert((&report.subtype, &finding.id)))
+        .collect();
 
     let tree = hub.tree(sha);
     let folder = tree.folder(&hub.baselines)?;
-    let head = hub
-        .rules(sha)?
-        .unwrap_or_else(|| Rules { plan: Plan::empty(".".into()), baselines: folder.baselines() });
+    let head = hub.rules(sha)?.unwrap_or_else(|| Rules {
+        plan: Plan::empty(".".into()),
+        baselines: folder.baselines(),
+    });
     let wanted = wanted(&all, options, &head, trusted.as_ref())?;
     let mut edits = Vec::new();
     for set in accept::accept(&head.baselines, &wanted, &all, &reason) {
@@ -46,7 +50,10 @@ pub fn accept(bot: &Bot, pull: &Pull, author: &str, options: &Rebaseline) -> Res
             short_commit(sha)
         )));
     }
-    let files: Vec<(&Path, &str)> = edits.iter().map(|edit| (&*edit.path, &*edit.source)).collect();
+    let files: Vec<(&Path, &str)> = edits
+        .iter()
+        .map(|edit| (&*edit.path, &*edit.source))
+        .collect();
     let account = account(&wanted);
 
     let obstacle = if pull.is_fork() {
@@ -55,20 +62,32 @@ pub fn accept(bot: &Bot, pull: &Pull, author: &str, options: &Rebaseline) -> Res
         let message = format!(
             "Accept a change in performance\n\n{reason}\n\nMeasured at {sha}, and accepted by {author}.\n"
         );
-        let pushed = hub
-            .github
-            .commit(sha, &message, &files)
-            .and_then(|commit| Ok(hub.github.advance(&pull.head.branch, sha, &commit)?.then_some(commit)));
+        let pushed = hub.github.commit(sha, &message, &files).and_then(|commit| {
+            Ok(hub
+                .github
+                .advance(&pull.head.branch, sha, &commit)?
+                .then_some(commit))
+        });
         match pushed {
             Ok(Some(commit)) => {
                 // A push by a job's own token starts no workflow.
                 let mut moved = pull.clone();
                 moved.head.sha = commit;
-                let started = launch::pull(bot, &moved, &Run { disable_fail_fast: true, ..Run::default() });
+                let started = launch::pull(
+                    bot,
+                    &moved,
+                    &Run {
+                        disable_fail_fast: true,
+                        ..Run::default()
+                    },
+                );
                 let started = started.unwrap_or_else(|error| {
                     format!("No run was started for it: {}.", prose(&error.to_string()))
                 });
-                return Ok(format!("Pushed {}, which accepts:\n\n{account}\n{started}", moved.head.sha));
+                return Ok(format!(
+                    "Pushed {}, which accepts:\n\n{account}\n{started}",
+                    moved.head.sha
+                ));
             }
             Ok(None) => {
                 return Err(Error::Usage(format!(
@@ -90,17 +109,34 @@ pub fn accept(bot: &Bot, pull: &Pull, author: &str, options: &Rebaseline) -> Res
 /// The valid reports on the head commit, newest first.
 fn measurements(bot: &Bot, pull: &Pull, trusted: Option<&Rules>) -> Result<Vec<Report>, Error> {
     let (hub, mut reports) = (bot.hub, Vec::new());
-    for run in hub.github.runs(pull)?.iter().filter(|run| run.sha() == pull.head.sha) {
-        let found = hub.github.artifacts(run.id)?.into_iter().map(|artifact| hub.download(&artifact));
-        reports.extend(found.filter_map(|report| report.map_err(|problem| log::warn!("{problem}")).ok()));
+    for run in hub
+        .github
+        .runs(pull)?
+        .iter()
+        .filter(|run| run.sha() == pull.head.sha)
+    {
+        let found = hub
+            .github
+            .artifacts(run.id)?
+            .into_iter()
+            .map(|artifact| hub.download(&artifact));
+        reports.extend(
+            found.filter_map(|report| report.map_err(|problem| log::warn!("{problem}")).ok()),
+        );
     }
     reports.retain(|report| {
         let sound = report.conditions.faults.is_empty()
             && report.unreadable.is_empty()
             && report.outcome != Outcome::Cancelled;
-        sound && report.subtype.is_some() && report.conditions.facts.commit.as_ref() == Some(&pull.head.sha)
+        sound
+            && report.subtype.is_some()
+            && report.conditions.facts.commit.as_ref() == Some(&pull.head.sha)
     });
-    trusted.inspect(|rules| reports.iter_mut().for_each(|report| gate::enforce(report, rules)));
+    trusted.inspect(|rules| {
+        reports
+            .iter_mut()
+            .for_each(|report| gate::enforce(report, rules))
+    });
     if reports.is_empty() {
         let (sha, prefix) = (short_commit(&pull.head.sha), &bot.args.prefix);
         return Err(Error::Usage(format!(
@@ -119,9 +155,16 @@ fn wanted<'a>(
 ) -> Result<Vec<Sighting<'a>>, Error> {
     let selection = Selection::new(options.filter.clone(), Vec::new())?;
     let is_wanted = |(report, finding): &Sighting| {
-        let pool = report.stage.as_deref().and_then(|name| trusted?.plan.stage(name).ok()?.gpu_type.as_ref());
+        let pool = report
+            .stage
+            .as_deref()
+            .and_then(|name| trusted?.plan.stage(name).ok()?.gpu_type.as_ref());
         let of_type = options.gpu_type.is_empty()
-            || report.subtype.iter().chain(pool).any(|key| options.gpu_type.contains(key));
+            || report
+                .subtype
+                .iter()
+                .chain(pool)
+                .any(|key| options.gpu_type.contains(key));
         let usable = finding
             .series()
             .is_some_and(|series| series.medians().iter().all(|x| Figure::USABLE.contains(x)));
@@ -130,7 +173,11 @@ fn wanted<'a>(
             // A failure has figures only where its unit or method has changed.
             Verdict::Regressed | Verdict::Failed => usable,
             Verdict::Improved => {
-                usable && head.baselines.lookup(report.subtype.as_ref(), &finding.id).is_some()
+                usable
+                    && head
+                        .baselines
+                        .lookup(report.subtype.as_ref(), &finding.id)
+                        .is_some()
             }
             // It has had one run, which makes a poor baseline: only on request, or for want of any.
             Verdict::New => usable && (report.inconclusive || !options.filter.is_empty()),
@@ -143,7 +190,10 @@ fn wanted<'a>(
 
 fn account(wanted: &[Sighting]) -> String {
     let line = |(report, finding): &Sighting| {
-        format!("- {}\n", prose(&format!("On {}, {}", subtype(report), describe(finding))))
+        format!(
+            "- {}\n",
+            prose(&format!("On {}, {}", subtype(report), describe(finding)))
+        )
     };
     let more = wanted
         .len()
@@ -161,7 +211,11 @@ fn patch(tree: &impl Tree, files: &[(&Path, &str)]) -> Result<String, Error> {
         let old = String::from_utf8(tree.read(path)?)
             .map_err(|_| Error::Usage(format!("{name} is not UTF-8, so no patch can change it")))?;
         // The tab ends a name that holds spaces.
-        let from = if old.is_empty() { "/dev/null".into() } else { format!("a/{name}\t") };
+        let from = if old.is_empty() {
+            "/dev/null".into()
+        } else {
+            format!("a/{name}\t")
+        };
         patch += &similar::TextDiff::from_lines(old.as_str(), new)
             .unified_diff()
             .header(&from, &format!("b/{name}\t"))
@@ -173,17 +227,26 @@ fn patch(tree: &impl Tree, files: &[(&Path, &str)]) -> Result<String, Error> {
 fn offer(bot: &Bot, patch: &str) -> Result<String, Error> {
     let mut ways = Vec::new();
     if patch.len() <= PATCH_IN_REPLY {
-        ways.push(format!("Give it to `git apply`, then commit and push.\n\n{}", fenced("diff", patch)));
+        ways.push(format!(
+            "Give it to `git apply`, then commit and push.\n\n{}",
+            fenced("diff", patch)
+        ));
     }
     if let Some(path) = &bot.args.patch {
         std::fs::write(path, patch)
             .map_err(|error| Error::Usage(format!("cannot write {}: {error}", path.display())))?;
         ways.extend(
-            bot.hub.github.context.run.map(|run| format!("It is an artifact of {}.", bot.hub.link(run))),
+            bot.hub
+                .github
+                .context
+                .run
+                .map(|run| format!("It is an artifact of {}.", bot.hub.link(run))),
         );
     }
     if ways.is_empty() {
-        return Err(Error::Usage("the patch is too large for a comment; narrow it with `--filter`".into()));
+        return Err(Error::Usage(
+            "the patch is too large for a comment; narrow it with `--filter`".into(),
+        ));
     }
     Ok(ways.join("\n"))
 }

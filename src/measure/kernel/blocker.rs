@@ -78,8 +78,14 @@ impl Blocker {
         let function = builtins.load_function("perf_gate_block")?;
         let (memory, mut address) = (Pinned::new(size_of::<Board>())?, 0);
         // SAFETY: the memory is mapped, and the call writes one address.
-        unsafe { sys::cuMemHostGetDevicePointer_v2(&mut address, memory.start.cast(), 0) }.result()?;
-        Ok(Self { function, memory, address, ticket: 0 })
+        unsafe { sys::cuMemHostGetDevicePointer_v2(&mut address, memory.start.cast(), 0) }
+            .result()?;
+        Ok(Self {
+            function,
+            memory,
+            address,
+            ticket: 0,
+        })
     }
 
     fn board(&self) -> &Board {
@@ -90,10 +96,20 @@ impl Blocker {
     /// Holds back whatever is queued after this.
     pub fn hold(&mut self, stream: &CudaStream) -> Result<(), DriverError> {
         self.ticket += 1;
-        let one_thread = LaunchConfig { grid_dim: (1, 1, 1), block_dim: (1, 1, 1), shared_mem_bytes: 0 };
+        let one_thread = LaunchConfig {
+            grid_dim: (1, 1, 1),
+            block_dim: (1, 1, 1),
+            shared_mem_bytes: 0,
+        };
         let mut call = stream.launch_builder(&self.function);
         // SAFETY: these are perf_gate_block's parameters, and it touches only the board.
-        unsafe { call.arg(&self.address).arg(&self.ticket).arg(&PATIENCE_NS).launch(one_thread) }.map(drop)
+        unsafe {
+            call.arg(&self.address)
+                .arg(&self.ticket)
+                .arg(&PATIENCE_NS)
+                .launch(one_thread)
+        }
+        .map(drop)
     }
 
     /// Lets the stream go on.
@@ -103,7 +119,12 @@ impl Blocker {
 
     /// Of the last hold, once the stream is idle.
     pub fn outcome(&self) -> Held {
-        let Board { timed_out, cycles, nanoseconds, .. } = self.board();
+        let Board {
+            timed_out,
+            cycles,
+            nanoseconds,
+            ..
+        } = self.board();
         Held {
             timed_out: timed_out.load(SeqCst) != 0,
             clock: (cycles.load(SeqCst), nanoseconds.load(SeqCst)),

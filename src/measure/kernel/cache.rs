@@ -21,10 +21,14 @@ pub struct Slot(PathBuf);
 impl Slot {
     /// `None` where the headers cannot be told from the text. Those outside `dirs` are the toolkit's, and go by `settings`.
     pub fn of(cache: &Path, file: &Path, dirs: &[PathBuf], settings: &str) -> Option<Self> {
-        static INCLUDE: LazyLock<Regex> =
-            LazyLock::new(|| Regex::new(r#"#\s*include\s*(?:["<]([^">\n]+))?"#).expect("a valid regex"));
-        let (mut key, mut seen, mut pending) =
-            (settings.as_bytes().to_vec(), BTreeSet::new(), vec![file.to_owned()]);
+        static INCLUDE: LazyLock<Regex> = LazyLock::new(|| {
+            Regex::new(r#"#\s*include\s*(?:["<]([^">\n]+))?"#).expect("a valid regex")
+        });
+        let (mut key, mut seen, mut pending) = (
+            settings.as_bytes().to_vec(),
+            BTreeSet::new(),
+            vec![file.to_owned()],
+        );
         while let Some(file) = pending.pop() {
             if !seen.insert(file.canonicalize().ok()?) {
                 continue;
@@ -32,19 +36,31 @@ impl Slot {
             let text = fs::read(&file).ok()?;
             for found in INCLUDE.captures_iter(&text) {
                 let name = str::from_utf8(found.get(1)?.as_bytes()).ok()?;
-                let places = file.parent().into_iter().chain(dirs.iter().map(PathBuf::as_path));
-                pending.extend(places.map(|dir| dir.join(name)).filter(|header| header.is_file()));
+                let places = file
+                    .parent()
+                    .into_iter()
+                    .chain(dirs.iter().map(PathBuf::as_path));
+                pending.extend(
+                    places
+                        .map(|dir| dir.join(name))
+                        .filter(|header| header.is_file()),
+                );
             }
             key.extend(format!("\0{}\0", file.display()).bytes().chain(text));
         }
-        Some(Self(cache.join(format!("kernels/{:016x}", stable_hash(key)))))
+        Some(Self(
+            cache.join(format!("kernels/{:016x}", stable_hash(key))),
+        ))
     }
 
     /// What it holds.
     pub fn get(&self) -> Option<Compiled> {
         let bytes = fs::read(&self.0).ok()?;
         let (symbol, image) = bytes.split_at(bytes.iter().position(|byte| *byte == 0)?);
-        Some(Compiled { symbol: str::from_utf8(symbol).ok()?.into(), image: image[1..].into() })
+        Some(Compiled {
+            symbol: str::from_utf8(symbol).ok()?.into(),
+            image: image[1..].into(),
+        })
     }
 
     /// Fills it, in one step.
@@ -78,11 +94,20 @@ mod tests {
         let (file, dirs) = (dir.path().join("k.cu"), [dir.path().join("include")]);
         fs::create_dir(&dirs[0]).unwrap();
         let write = |name: &str, text: &str| fs::write(dir.path().join(name), text).unwrap();
-        write("k.cu", "\u{feff}/* ours */ # include \"a.h\"\n#include <cuda_fp16.h>");
+        write(
+            "k.cu",
+            "\u{feff}/* ours */ # include \"a.h\"\n#include <cuda_fp16.h>",
+        );
         write("a.h", "#include <b.h>\n#include \"a.h\"");
         write("include/b.h", "one");
         let slot = |settings| Slot::of(dir.path(), &file, &dirs, settings);
-        slot("sm_90").unwrap().put(&Compiled { symbol: "f".into(), image: vec![0, 7] }).unwrap();
+        slot("sm_90")
+            .unwrap()
+            .put(&Compiled {
+                symbol: "f".into(),
+                image: vec![0, 7],
+            })
+            .unwrap();
         assert_eq!(
             slot("sm_90").unwrap().get().map(|it| (it.symbol, it.image)),
             Some(("f".into(), vec![0, 7]))

@@ -2,7 +2,9 @@
 
 use std::sync::{Arc, Barrier};
 
-use cudarc::driver::sys::{self, CUdevice_attribute as Attribute, CUevent_flags, CUfunction_attribute};
+use cudarc::driver::sys::{
+    self, CUdevice_attribute as Attribute, CUevent_flags, CUfunction_attribute,
+};
 use cudarc::driver::{
     CudaContext, CudaEvent, CudaFunction, CudaGraph, CudaModule, CudaSlice, CudaStream, DevicePtr,
     DriverError, LaunchConfig, PushKernelArg, result,
@@ -82,11 +84,16 @@ impl Card {
     pub fn new(context: Arc<CudaContext>) -> Result<Self, DriverError> {
         // SAFETY: there is one stream, which orders everything. Tracking would add calls between our events.
         unsafe { context.disable_event_tracking() };
-        let (stream, builtins) = (context.new_stream()?, context.load_module(Ptx::from_src(BUILTINS))?);
+        let (stream, builtins) = (
+            context.new_stream()?,
+            context.load_module(Ptx::from_src(BUILTINS))?,
+        );
         let event = || context.new_event(Some(CUevent_flags::CU_EVENT_DEFAULT));
         let l2_bytes = context.attribute(Attribute::CU_DEVICE_ATTRIBUTE_L2_CACHE_SIZE)?;
         Ok(Self {
-            events: (0..BATCH).map(|_| Ok((event()?, event()?))).collect::<Result<_, _>>()?,
+            events: (0..BATCH)
+                .map(|_| Ok((event()?, event()?)))
+                .collect::<Result<_, _>>()?,
             flush: zeros(&stream, l2_bytes.max(1) as usize)?,
             fill: builtins.load_function("perf_gate_fill")?,
             blocker: Blocker::new(&builtins)?,
@@ -105,15 +112,22 @@ impl Card {
                 bytes as i32,
             )?;
         }
-        let args =
-            (0..).zip(&launch.args).map(|(seed, arg)| self.argument(arg, seed)).collect::<Result<_, _>>()?;
+        let args = (0..)
+            .zip(&launch.args)
+            .map(|(seed, arg)| self.argument(arg, seed))
+            .collect::<Result<_, _>>()?;
         self.stream.synchronize()?;
         let config = LaunchConfig {
             grid_dim: launch.grid.into(),
             block_dim: launch.block.into(),
             shared_mem_bytes: launch.shared_bytes,
         };
-        Ok(Work { operation, args, config, graph: None })
+        Ok(Work {
+            operation,
+            args,
+            config,
+            graph: None,
+        })
     }
 
     fn argument(&self, argument: &Argument, seed: i32) -> Result<Bound, DriverError> {
@@ -140,15 +154,21 @@ impl Card {
 
     /// From now on a sample is a graph of many launches.
     pub fn capture(&self, work: &mut Work) -> Result<(), DriverError> {
-        self.stream.begin_capture(sys::CUstreamCaptureMode::CU_STREAM_CAPTURE_MODE_THREAD_LOCAL)?;
+        self.stream
+            .begin_capture(sys::CUstreamCaptureMode::CU_STREAM_CAPTURE_MODE_THREAD_LOCAL)?;
         let queued = (0..GRAPH_LAUNCHES).try_for_each(|_| self.queue(work));
-        work.graph = self.stream.end_capture(sys::CUgraphInstantiate_flags(0))?.map(Graph);
+        work.graph = self
+            .stream
+            .end_capture(sys::CUgraphInstantiate_flags(0))?
+            .map(Graph);
         queued.and_then(|()| self.run(work))
     }
 
     /// The start of a buffer, up to so many bytes.
     pub fn read(&self, buffer: &CudaSlice<u8>, most: usize) -> Result<Vec<u8>, DriverError> {
-        let bytes = self.stream.clone_dtoh(&buffer.slice(..most.min(buffer.len())))?;
+        let bytes = self
+            .stream
+            .clone_dtoh(&buffer.slice(..most.min(buffer.len())))?;
         self.stream.synchronize().map(|()| bytes)
     }
 
@@ -170,11 +190,19 @@ impl Card {
             }
             // SAFETY: both memories have one size, and every caller waits for the stream before they are dropped.
             (_, Operation::Upload(host), [Bound::Buffer(buffer)]) => unsafe {
-                result::memcpy_htod_async(buffer.device_ptr(stream).0, host.bytes(), stream.cu_stream())
+                result::memcpy_htod_async(
+                    buffer.device_ptr(stream).0,
+                    host.bytes(),
+                    stream.cu_stream(),
+                )
             },
             // SAFETY: as above.
             (_, Operation::Download(host), [Bound::Buffer(buffer)]) => unsafe {
-                result::memcpy_dtoh_async(host.bytes(), buffer.device_ptr(stream).0, stream.cu_stream())
+                result::memcpy_dtoh_async(
+                    host.bytes(),
+                    buffer.device_ptr(stream).0,
+                    stream.cu_stream(),
+                )
             },
             _ => Err(DriverError(sys::CUresult::CUDA_ERROR_INVALID_VALUE)),
         }
@@ -203,7 +231,11 @@ impl Card {
         together.wait();
         self.blocker.release();
         queued.and(self.stream.synchronize())?;
-        let launches = if work.graph.is_some() { f64::from(GRAPH_LAUNCHES) } else { 1.0 };
+        let launches = if work.graph.is_some() {
+            f64::from(GRAPH_LAUNCHES)
+        } else {
+            1.0
+        };
         let seconds = self.events[..count]
             .iter()
             .map(|(start, stop)| Ok(f64::from(start.elapsed_ms(stop)?) / 1e3 / launches));
@@ -211,13 +243,21 @@ impl Card {
     }
 
     fn attribute(&self, attribute: Attribute) -> Option<f64> {
-        self.context.attribute(attribute).ok().filter(|value| *value > 0).map(f64::from)
+        self.context
+            .attribute(attribute)
+            .ok()
+            .filter(|value| *value > 0)
+            .map(f64::from)
     }
 
     /// Bytes a second: the bus, twice a cycle.
     pub fn peak_bandwidth(&self) -> Option<f64> {
         let kilohertz = self.attribute(Attribute::CU_DEVICE_ATTRIBUTE_MEMORY_CLOCK_RATE)?;
-        Some(2e3 * kilohertz * self.attribute(Attribute::CU_DEVICE_ATTRIBUTE_GLOBAL_MEMORY_BUS_WIDTH)? / 8.0)
+        Some(
+            2e3 * kilohertz
+                * self.attribute(Attribute::CU_DEVICE_ATTRIBUTE_GLOBAL_MEMORY_BUS_WIDTH)?
+                / 8.0,
+        )
     }
 
     /// Operations a second at the card's highest clock, where its architecture settles that.

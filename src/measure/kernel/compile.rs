@@ -24,37 +24,64 @@ pub fn compile(
     (major, minor): (i32, i32),
     cache: &Path,
 ) -> Result<Compiled, Fault> {
-    let source =
-        std::fs::read(file).map_err(|error| Fault::Kernel(format!("{}: {error}", file.display())))?;
+    let source = std::fs::read(file)
+        .map_err(|error| Fault::Kernel(format!("{}: {error}", file.display())))?;
     // SAFETY: this only loads NVRTC, whose initialisers are harmless. Without it, cudarc would panic.
     if !unsafe { sys::is_culib_present() } {
         let cure = "install the CUDA toolkit and set CUDA_HOME, or give a .ptx or .cubin";
-        return Err(Fault::Runner(format!("{} needs NVRTC, which was not found; {cure}", file.display())));
+        return Err(Fault::Runner(format!(
+            "{} needs NVRTC, which was not found; {cure}",
+            file.display()
+        )));
     }
     let text = |bytes: Vec<u8>| {
-        CString::new(bytes).map_err(|_| Fault::Kernel(format!("{} holds a NUL byte", file.display())))
+        CString::new(bytes)
+            .map_err(|_| Fault::Kernel(format!("{} holds a NUL byte", file.display())))
     };
     // Not as options, which also reach NVRTC's own header: `T=float` would break its templates.
-    let lines = defines.iter().map(|define| format!("#define {}\n", define.replacen('=', " ", 1)));
+    let lines = defines
+        .iter()
+        .map(|define| format!("#define {}\n", define.replacen('=', " ", 1)));
     let prelude = lines.collect::<String>() + "#line 1\n";
-    let source = [prelude.as_bytes(), source.strip_prefix("\u{feff}".as_bytes()).unwrap_or(&source)].concat();
-    let (source, name, entry_name) =
-        (text(source)?, text(file.to_string_lossy().as_bytes().into())?, text(kernel.entry.clone().into())?);
-    let own_dirs = [&[Path::new(".").join(file.parent().unwrap_or(file))], &kernel.include[..]].concat();
+    let source = [
+        prelude.as_bytes(),
+        source
+            .strip_prefix("\u{feff}".as_bytes())
+            .unwrap_or(&source),
+    ]
+    .concat();
+    let (source, name, entry_name) = (
+        text(source)?,
+        text(file.to_string_lossy().as_bytes().into())?,
+        text(kernel.entry.clone().into())?,
+    );
+    let own_dirs = [
+        &[Path::new(".").join(file.parent().unwrap_or(file))],
+        &kernel.include[..],
+    ]
+    .concat();
     let includes = own_dirs.iter().cloned().chain(toolkit::include_dirs());
-    let mut options: Vec<String> = includes.map(|dir| format!("--include-path={}", dir.display())).collect();
+    let mut options: Vec<String> = includes
+        .map(|dir| format!("--include-path={}", dir.display()))
+        .collect();
 
-    let failed =
-        |error: NvrtcError| Fault::Kernel(format!("NVRTC failed on {}: {:?}", file.display(), error.0));
+    let failed = |error: NvrtcError| {
+        Fault::Kernel(format!("NVRTC failed on {}: {:?}", file.display(), error.0))
+    };
     // Machine code, where NVRTC knows the card, loads even under a driver older than NVRTC.
-    let native = supported_architectures().map_err(failed)?.contains(&(major * 10 + minor));
+    let native = supported_architectures()
+        .map_err(failed)?
+        .contains(&(major * 10 + minor));
     options.extend(native.then(|| format!("--gpu-architecture=sm_{major}{minor}")));
 
     let slot = Slot::of(
         cache,
         file,
         &own_dirs,
-        &format!("{:?} {options:?} {defines:?} {entry_name:?}", version().map_err(failed)?),
+        &format!(
+            "{:?} {options:?} {defines:?} {entry_name:?}",
+            version().map_err(failed)?
+        ),
     );
     if let Some(compiled) = slot.as_ref().and_then(Slot::get) {
         return Ok(compiled);
@@ -68,9 +95,15 @@ pub fn compile(
             program.log().trim_end()
         )));
     }
-    let image = if native { program.cubin() } else { program.ptx() };
-    let compiled =
-        Compiled { image: image.map_err(failed)?, symbol: program.symbol(&entry_name).map_err(failed)? };
+    let image = if native {
+        program.cubin()
+    } else {
+        program.ptx()
+    };
+    let compiled = Compiled {
+        image: image.map_err(failed)?,
+        symbol: program.symbol(&entry_name).map_err(failed)?,
+    };
     slot.and_then(|slot| slot.put(&compiled));
     Ok(compiled)
 }
@@ -78,7 +111,9 @@ pub fn compile(
 fn version() -> Result<(i32, i32), NvrtcError> {
     let (mut major, mut minor) = (0, 0);
     // SAFETY: the call writes two integers.
-    unsafe { sys::nvrtcVersion(&mut major, &mut minor) }.result().map(|()| (major, minor))
+    unsafe { sys::nvrtcVersion(&mut major, &mut minor) }
+        .result()
+        .map(|()| (major, minor))
 }
 
 fn supported_architectures() -> Result<Vec<i32>, NvrtcError> {
@@ -87,7 +122,9 @@ fn supported_architectures() -> Result<Vec<i32>, NvrtcError> {
     unsafe {
         sys::nvrtcGetNumSupportedArchs(&mut count).result()?;
         let mut architectures = vec![0; count as usize];
-        sys::nvrtcGetSupportedArchs(architectures.as_mut_ptr()).result().map(|()| architectures)
+        sys::nvrtcGetSupportedArchs(architectures.as_mut_ptr())
+            .result()
+            .map(|()| architectures)
     }
 }
 
@@ -120,7 +157,9 @@ impl Program {
         unsafe {
             sys::nvrtcGetCUBINSize(self.0, &mut size).result()?;
             let mut image = vec![0_u8; size];
-            sys::nvrtcGetCUBIN(self.0, image.as_mut_ptr().cast()).result().map(|()| image)
+            sys::nvrtcGetCUBIN(self.0, image.as_mut_ptr().cast())
+                .result()
+                .map(|()| image)
         }
     }
 

@@ -57,7 +57,11 @@ type Reply = Result<Vec<Timing>, Fault>;
 
 /// The name of the timing method. Any change that moves figures must change it.
 fn method(kernel: &Kernel) -> String {
-    format!("{}-{}", if kernel.graph { "graph" } else { "batches" }, kernel.cache)
+    format!(
+        "{}-{}",
+        if kernel.graph { "graph" } else { "batches" },
+        kernel.cache
+    )
 }
 
 /// One process run of each kernel. A worker that meets a fault is replaced for those that remain.
@@ -72,27 +76,53 @@ pub fn measure(kernels: &[(Kernel, Duration)], place: &Place) -> Result<Vec<Meas
 /// Never empty.
 fn in_one_worker(kernels: &[(Kernel, Duration)], place: &Place) -> Result<Vec<Measured>, Failure> {
     let scratch = scratch_folder()?;
-    let (job_file, reply_file) = (scratch.path().join("job.json"), scratch.path().join("replies.jsonl"));
-    let job =
-        Job { uuids: place.gpus.into(), cache: std::path::absolute(place.cache)?, kernels: kernels.into() };
-    std::fs::write(&job_file, serde_json::to_vec(&job).map_err(std::io::Error::from)?)?;
+    let (job_file, reply_file) = (
+        scratch.path().join("job.json"),
+        scratch.path().join("replies.jsonl"),
+    );
+    let job = Job {
+        uuids: place.gpus.into(),
+        cache: std::path::absolute(place.cache)?,
+        kernels: kernels.into(),
+    };
+    std::fs::write(
+        &job_file,
+        serde_json::to_vec(&job).map_err(std::io::Error::from)?,
+    )?;
 
     let mut command = this_program(worker::SUBCOMMAND);
-    command.args([&job_file, &reply_file]).current_dir(place.dir);
-    if kernels.iter().any(|(kernel, _)| matches!(kernel.source, KernelSource::Cuda(_))) {
+    command
+        .args([&job_file, &reply_file])
+        .current_dir(place.dir);
+    if kernels
+        .iter()
+        .any(|(kernel, _)| matches!(kernel.source, KernelSource::Cuda(_)))
+    {
         toolkit::expose_nvrtc(&mut command, scratch.path())?;
     }
     // The worker keeps each kernel's time itself. This is for a worker that cannot.
-    let limit = kernels.iter().fold(2 * worker::START_UP, |sum, (_, limit)| sum.saturating_add(*limit));
-    let finished = place
-        .launcher
-        .run(Child { command, gpus: place.gpus, spooled: false, log: place.log.clone() }, limit)?;
+    let limit = kernels
+        .iter()
+        .fold(2 * worker::START_UP, |sum, (_, limit)| {
+            sum.saturating_add(*limit)
+        });
+    let finished = place.launcher.run(
+        Child {
+            command,
+            gpus: place.gpus,
+            spooled: false,
+            log: place.log.clone(),
+        },
+        limit,
+    )?;
 
     let replies = std::fs::read_to_string(reply_file).unwrap_or_default();
     let mut done = Vec::new();
-    for ((kernel, _), reply) in
-        kernels.iter().zip(replies.lines().map_while(|line| serde_json::from_str::<Reply>(line).ok()))
-    {
+    for ((kernel, _), reply) in kernels.iter().zip(
+        replies
+            .lines()
+            .map_while(|line| serde_json::from_str::<Reply>(line).ok()),
+    ) {
         done.push(match reply {
             Ok(timings) => Ok(results(kernel, timings)),
             Err(Fault::Kernel(cause)) => Err(cause),
@@ -116,5 +146,8 @@ fn results(kernel: &Kernel, timings: Vec<Timing>) -> Results {
         }
         (MetricId::new(&launch.label, "time"), reading)
     });
-    Results { readings: readings.collect(), ..Results::default() }
+    Results {
+        readings: readings.collect(),
+        ..Results::default()
+    }
 }

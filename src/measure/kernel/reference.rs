@@ -31,13 +31,22 @@ pub fn check(name: &str, card: &Card, work: &mut Work) -> Result<(), Fault> {
 
 fn buffers(card: &Card, work: &Work) -> Result<Vec<Vec<u8>>, DriverError> {
     let read = |arg: &Bound| {
-        if let Bound::Buffer(buffer) = arg { Some(card.read(buffer, 4 * ELEMENTS)) } else { None }
+        if let Bound::Buffer(buffer) = arg {
+            Some(card.read(buffer, 4 * ELEMENTS))
+        } else {
+            None
+        }
     };
     work.args.iter().filter_map(read).collect()
 }
 
 fn floats(bytes: &[u8]) -> Vec<f64> {
-    bytes.as_chunks().0.iter().map(|word| f32::from_le_bytes(*word).into()).collect()
+    bytes
+        .as_chunks()
+        .0
+        .iter()
+        .map(|word| f32::from_le_bytes(*word).into())
+        .collect()
 }
 
 /// Of halves that are not negative.
@@ -46,7 +55,12 @@ fn halves(bytes: &[u8]) -> Vec<f64> {
         (0, fraction) => fraction * 2_f64.powi(-24),
         (exponent, fraction) => (1024.0 + fraction) * 2_f64.powi(exponent - 25),
     };
-    bytes.as_chunks().0.iter().map(|word| value(u16::from_le_bytes(*word))).collect()
+    bytes
+        .as_chunks()
+        .0
+        .iter()
+        .map(|word| value(u16::from_le_bytes(*word)))
+        .collect()
 }
 
 /// Each kernel takes its buffers, the last for output, then `n`, and some then their steps.
@@ -54,17 +68,29 @@ fn computed(name: &str, card: &Card, work: &mut Work) -> Result<(Vec<f64>, Vec<f
     let swap_n = |work: &mut Work, new: &dyn Fn(u64) -> u64| {
         work.args
             .iter_mut()
-            .find_map(
-                |arg| if let Bound::Bits64(n) = arg { Some(std::mem::replace(n, new(*n))) } else { None },
-            )
+            .find_map(|arg| {
+                if let Bound::Bits64(n) = arg {
+                    Some(std::mem::replace(n, new(*n)))
+                } else {
+                    None
+                }
+            })
             .unwrap_or(0)
     };
-    let most = if matches!(name, "fp32" | "tensor") { FEW } else { ELEMENTS };
+    let most = if matches!(name, "fp32" | "tensor") {
+        FEW
+    } else {
+        ELEMENTS
+    };
     let full = swap_n(work, &|n| n.min(most as u64));
     card.run(work)?;
     let n = swap_n(work, &|_| full) as usize;
 
-    let steps = if let Some(Bound::Bits32(steps)) = work.args.last() { *steps } else { 0 };
+    let steps = if let Some(Bound::Bits32(steps)) = work.args.last() {
+        *steps
+    } else {
+        0
+    };
     let all = buffers(card, work)?;
     let (a, b) = (floats(&all[0]), floats(&all[1]));
     let expected = match name {
@@ -74,15 +100,25 @@ fn computed(name: &str, card: &Card, work: &mut Work) -> Result<(Vec<f64>, Vec<f
         "triad" => (0..n).map(|i| a[i] + 3.0 * b[i]).collect(),
         "fp32" => {
             let chain = |a: f64, start: u32| {
-                (0..steps).fold(a * f64::from(start), |x, _| x * f64::from(0.999_f32) + a * 0.001)
+                (0..steps).fold(a * f64::from(start), |x, _| {
+                    x * f64::from(0.999_f32) + a * 0.001
+                })
             };
-            a[..n].iter().map(|a| (2..10).map(|start| chain(*a, start)).sum()).collect()
+            a[..n]
+                .iter()
+                .map(|a| (2..10).map(|start| chain(*a, start)).sum())
+                .collect()
         }
         "tensor" => {
             let (a, b) = (halves(&all[0]), halves(&all[1]));
-            let product =
-                |at: usize| (0..16).map(|k| a[at / 8 % 16 * 16 + k] * b[at % 8 * 16 + k]).sum::<f64>();
-            (0..128 * n).map(|at| 8.0 * f64::from(steps) * product(at)).collect()
+            let product = |at: usize| {
+                (0..16)
+                    .map(|k| a[at / 8 % 16 * 16 + k] * b[at % 8 * 16 + k])
+                    .sum::<f64>()
+            };
+            (0..128 * n)
+                .map(|at| 8.0 * f64::from(steps) * product(at))
+                .collect()
         }
         _ => a[..n].into(),
     };

@@ -25,10 +25,17 @@ pub fn each<T: Send, R: Send>(
         return Ok(vec![work(only)?]);
     }
     std::thread::scope(|scope| {
-        let threads: Vec<_> = items.iter_mut().map(|item| scope.spawn(|| work(item))).collect();
+        let threads: Vec<_> = items
+            .iter_mut()
+            .map(|item| scope.spawn(|| work(item)))
+            .collect();
         threads
             .into_iter()
-            .map(|thread| thread.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic)))
+            .map(|thread| {
+                thread
+                    .join()
+                    .unwrap_or_else(|panic| std::panic::resume_unwind(panic))
+            })
             .collect()
     })
 }
@@ -38,7 +45,11 @@ pub fn time(lanes: &mut [(&mut Card, Work)], cache: Cache, graph: bool) -> Resul
     let start = Instant::now();
     // Whatever the driver loads or grows at a first launch, it does now, with nothing held.
     each(lanes, |(card, work)| Ok(card.run(work)?))?;
-    let count = if start.elapsed().as_secs_f64() > LONG_SECONDS { 1 } else { BATCH };
+    let count = if start.elapsed().as_secs_f64() > LONG_SECONDS {
+        1
+    } else {
+        BATCH
+    };
     if graph {
         each(lanes, |(card, work)| Ok(card.capture(work)?))?;
     }
@@ -46,7 +57,9 @@ pub fn time(lanes: &mut [(&mut Card, Work)], cache: Cache, graph: bool) -> Resul
     let (together, mut sampler) = (Barrier::new(lanes.len()), Sampler::default());
     let (mut by_card, mut clock, mut missed) = (vec![Vec::new(); lanes.len()], (0, 0), 0);
     loop {
-        let batches = each(lanes, |(card, work)| Ok(card.batch(work, cache, count, &together)?))?;
+        let batches = each(lanes, |(card, work)| {
+            Ok(card.batch(work, cache, count, &together)?)
+        })?;
         if batches.iter().any(|(_, held)| held.timed_out) {
             missed += 1;
             if missed == MISSED_HOLDS {
@@ -58,19 +71,28 @@ pub fn time(lanes: &mut [(&mut Card, Work)], cache: Cache, graph: bool) -> Resul
             all.extend_from_slice(samples);
             clock = (clock.0 + held.clock.0, clock.1 + held.clock.1);
         }
-        let slowest =
-            (0..count).map(|sample| batches.iter().map(|(samples, _)| samples[sample]).fold(0.0, f64::max));
+        let slowest = (0..count).map(|sample| {
+            batches
+                .iter()
+                .map(|(samples, _)| samples[sample])
+                .fold(0.0, f64::max)
+        });
         if sampler.add(&slowest.collect::<Vec<_>>()) {
             break;
         }
     }
-    let rates: Vec<f64> =
-        by_card.iter().map(|samples| median(&samples[sampler.warm_up()..]).recip()).collect();
+    let rates: Vec<f64> = by_card
+        .iter()
+        .map(|samples| median(&samples[sampler.warm_up()..]).recip())
+        .collect();
     let details = Details {
         sm_mhz: (1000 * clock.0).checked_div(clock.1).map(|mhz| mhz as u32),
         measuring_seconds: Some(start.elapsed().as_secs_f64()),
         shares: crate::measure::copies::shares(&rates),
         ..Details::default()
     };
-    Ok(Timing { samples: sampler.kept().into(), details })
+    Ok(Timing {
+        samples: sampler.kept().into(),
+        details,
+    })
 }

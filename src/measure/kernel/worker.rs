@@ -38,7 +38,10 @@ pub fn serve(job: &Path, replies: &Path) -> io::Result<()> {
         match cards {
             Err(fault) => drop(sender.send(Err(fault))),
             Ok(mut cards) => {
-                let mut replies = job.kernels.iter().map(|(kernel, _)| work(kernel, &mut cards, &job.cache));
+                let mut replies = job
+                    .kernels
+                    .iter()
+                    .map(|(kernel, _)| work(kernel, &mut cards, &job.cache));
                 // The next kernel may crash the process, so it starts only when this reply is safe.
                 replies.any(|reply| sender.send(reply).is_err() || saving.recv().is_err());
                 // The process is about to end, which frees them sooner.
@@ -57,9 +60,13 @@ pub fn serve(job: &Path, replies: &Path) -> io::Result<()> {
         };
         let reply: Reply = match receiver.recv_timeout(if stuck { Duration::ZERO } else { limit }) {
             Ok(reply) => reply,
-            Err(_) if stuck => Err(Fault::Runner("CUDA does not start; see what `nvidia-smi` says".into())),
+            Err(_) if stuck => Err(Fault::Runner(
+                "CUDA does not start; see what `nvidia-smi` says".into(),
+            )),
             Err(RecvTimeoutError::Timeout) => Err(Fault::Kernel(endless())),
-            Err(RecvTimeoutError::Disconnected) => return Err(io::Error::other("the timer stopped")),
+            Err(RecvTimeoutError::Disconnected) => {
+                return Err(io::Error::other("the timer stopped"));
+            }
         };
         file.write_all(&[serde_json::to_vec(&reply)?, vec![b'\n']].concat())?;
         if reply.is_err() {
@@ -75,20 +82,29 @@ pub fn serve(job: &Path, replies: &Path) -> io::Result<()> {
 fn open(uuids: &[String]) -> Result<Vec<Card>, Fault> {
     // SAFETY: this only loads the driver's library. Without it, cudarc would panic.
     if !unsafe { sys::is_culib_present() } {
-        return Err(Fault::Runner("kernels need libcuda.so.1, which was not found beside NVML".into()));
+        return Err(Fault::Runner(
+            "kernels need libcuda.so.1, which was not found beside NVML".into(),
+        ));
     }
-    each(&mut uuids.iter().enumerate().collect::<Vec<_>>(), |(index, uuid)| {
-        let unusable = |error| Fault::Runner(format!("{uuid}: CUDA does not work: {}", explain(error)));
-        let absent =
-            || Fault::Runner(format!("CUDA does not see {uuid}; is an MPS daemon renumbering the GPUs?"));
-        let ordinal = ordinal(uuid).map_err(unusable)?.ok_or_else(absent)?;
-        let context = if uuids[..*index].contains(uuid) {
-            CudaContext::new_non_primary(ordinal, 0)
-        } else {
-            CudaContext::new(ordinal)
-        };
-        context.and_then(Card::new).map_err(unusable)
-    })
+    each(
+        &mut uuids.iter().enumerate().collect::<Vec<_>>(),
+        |(index, uuid)| {
+            let unusable =
+                |error| Fault::Runner(format!("{uuid}: CUDA does not work: {}", explain(error)));
+            let absent = || {
+                Fault::Runner(format!(
+                    "CUDA does not see {uuid}; is an MPS daemon renumbering the GPUs?"
+                ))
+            };
+            let ordinal = ordinal(uuid).map_err(unusable)?.ok_or_else(absent)?;
+            let context = if uuids[..*index].contains(uuid) {
+                CudaContext::new_non_primary(ordinal, 0)
+            } else {
+                CudaContext::new(ordinal)
+            };
+            context.and_then(Card::new).map_err(unusable)
+        },
+    )
 }
 
 fn ordinal(uuid: &str) -> Result<Option<usize>, DriverError> {
@@ -96,7 +112,11 @@ fn ordinal(uuid: &str) -> Result<Option<usize>, DriverError> {
         let mut seen = sys::CUuuid { bytes: [0; 16] };
         // SAFETY: the device is live, and the call writes one UUID. Only `_v2` tells MIG slices apart.
         unsafe { sys::cuDeviceGetUuid_v2(&mut seen, result::device::get(ordinal)?) }.result()?;
-        let hex: String = seen.bytes.iter().map(|byte| format!("{byte:02x}")).collect();
+        let hex: String = seen
+            .bytes
+            .iter()
+            .map(|byte| format!("{byte:02x}"))
+            .collect();
         if uuid.replace('-', "").to_lowercase().ends_with(&hex) {
             return Ok(Some(ordinal as usize));
         }
@@ -107,14 +127,21 @@ fn ordinal(uuid: &str) -> Result<Option<usize>, DriverError> {
 fn work(kernel: &Kernel, cards: &mut [Card], cache: &Path) -> Reply {
     let placed = |launch: &Launch| {
         timed(kernel, launch, cards, cache).map_err(|fault| match fault {
-            Fault::Kernel(cause) => Fault::Kernel(format!("{}: {cause}", launch.id_under(&kernel.entry))),
+            Fault::Kernel(cause) => {
+                Fault::Kernel(format!("{}: {cause}", launch.id_under(&kernel.entry)))
+            }
             runners => runners,
         })
     };
     kernel.launches.iter().map(placed).collect()
 }
 
-fn timed(kernel: &Kernel, launch: &Launch, cards: &mut [Card], cache: &Path) -> Result<Timing, Fault> {
+fn timed(
+    kernel: &Kernel,
+    launch: &Launch,
+    cards: &mut [Card],
+    cache: &Path,
+) -> Result<Timing, Fault> {
     let works = each(cards, |card| {
         card.context.bind_to_thread()?;
         let mut work = card.bind(operation(kernel, launch, card, cache)?, launch)?;
@@ -124,20 +151,33 @@ fn timed(kernel: &Kernel, launch: &Launch, cards: &mut [Card], cache: &Path) -> 
         Ok(work)
     })?;
     let in_memory = matches!(works[0].operation, Operation::Kernel(_));
-    let Timing { samples, details } =
-        time(&mut cards.iter_mut().zip(works).collect::<Vec<_>>(), kernel.cache, kernel.graph)?;
+    let Timing { samples, details } = time(
+        &mut cards.iter_mut().zip(works).collect::<Vec<_>>(),
+        kernel.cache,
+        kernel.graph,
+    )?;
     let in_all = |each: Option<f64>| each.map(|each| each * cards.len() as f64);
     let details = Details {
         bytes: in_all(launch.bytes),
         flops: in_all(launch.flops),
-        peak_bytes_per_second: in_all(launch.bytes.filter(|_| in_memory).and(cards[0].peak_bandwidth())),
+        peak_bytes_per_second: in_all(
+            launch
+                .bytes
+                .filter(|_| in_memory)
+                .and(cards[0].peak_bandwidth()),
+        ),
         peak_flops_per_second: in_all(launch.flops.and(cards[0].peak_flops(kernel.math))),
         ..details
     };
     Ok(Timing { samples, details })
 }
 
-fn operation(kernel: &Kernel, launch: &Launch, card: &Card, cache: &Path) -> Result<Operation, Fault> {
+fn operation(
+    kernel: &Kernel,
+    launch: &Launch,
+    card: &Card,
+    cache: &Path,
+) -> Result<Operation, Fault> {
     let Compiled { mut image, symbol } = match (&kernel.source, &*kernel.entry, &launch.args[..]) {
         (KernelSource::Builtin, "h2d", [Argument::Buffer { len, .. }]) => {
             return Ok(Operation::Upload(Pinned::new(*len as usize)?));
@@ -148,24 +188,40 @@ fn operation(kernel: &Kernel, launch: &Launch, card: &Card, cache: &Path) -> Res
         (KernelSource::Builtin, "tensor", _) if card.context.compute_capability()? < (8, 0) => {
             return Err(Fault::Kernel("it needs compute capability 8.0".into()));
         }
-        (KernelSource::Builtin, "tensor", _) => {
-            Compiled { image: TENSOR.into(), symbol: kernel.entry.clone() }
+        (KernelSource::Builtin, "tensor", _) => Compiled {
+            image: TENSOR.into(),
+            symbol: kernel.entry.clone(),
+        },
+        (KernelSource::Builtin, name, _) => {
+            return Ok(Operation::Kernel(card.builtins.load_function(name)?));
         }
-        (KernelSource::Builtin, name, _) => return Ok(Operation::Kernel(card.builtins.load_function(name)?)),
-        (KernelSource::Cuda(file), ..) => {
-            compile(file, kernel, &launch.defines, card.context.compute_capability()?, cache)?
-        }
+        (KernelSource::Cuda(file), ..) => compile(
+            file,
+            kernel,
+            &launch.defines,
+            card.context.compute_capability()?,
+            cache,
+        )?,
         (KernelSource::Module(file), name, _) => {
-            let image =
-                std::fs::read(file).map_err(|error| Fault::Kernel(format!("{}: {error}", file.display())))?;
-            Compiled { image, symbol: name.into() }
+            let image = std::fs::read(file)
+                .map_err(|error| Fault::Kernel(format!("{}: {error}", file.display())))?;
+            Compiled {
+                image,
+                symbol: name.into(),
+            }
         }
     };
     // PTX must end in a NUL, and a cubin does not mind one.
     image.push(0);
-    let function = card.context.load_module(Ptx::from_binary(image))?.load_function(&symbol);
-    let function = function
-        .map_err(|_| Fault::Kernel(format!("its file has no kernel `{symbol}`; is it extern \"C\"?")))?;
+    let function = card
+        .context
+        .load_module(Ptx::from_binary(image))?
+        .load_function(&symbol);
+    let function = function.map_err(|_| {
+        Fault::Kernel(format!(
+            "its file has no kernel `{symbol}`; is it extern \"C\"?"
+        ))
+    })?;
     check_arguments(&function, &launch.args).map_err(Fault::Kernel)?;
     Ok(Operation::Kernel(function))
 }
@@ -185,19 +241,32 @@ impl From<DriverError> for Fault {
 fn check_arguments(function: &CudaFunction, args: &[Argument]) -> Result<(), String> {
     type ParamInfo = unsafe extern "C" fn(sys::CUfunction, usize, *mut usize, *mut usize) -> u32;
     // SAFETY: the type is that of cuda.h's declaration.
-    let Ok(info) = (unsafe { sys::culib().get::<ParamInfo>(b"cuFuncGetParamInfo") }) else { return Ok(()) };
+    let Ok(info) = (unsafe { sys::culib().get::<ParamInfo>(b"cuFuncGetParamInfo") }) else {
+        return Ok(());
+    };
     let size_of_parameter = |index| {
         let (mut offset, mut size) = (0, 0);
         // SAFETY: the function is live, and the call writes two integers.
-        (unsafe { info(function.cu_function(), index, &mut offset, &mut size) } == 0).then_some(size)
+        (unsafe { info(function.cu_function(), index, &mut offset, &mut size) } == 0)
+            .then_some(size)
     };
     let wanted: Vec<usize> = (0..).map_while(size_of_parameter).collect();
-    let given: Vec<usize> =
-        args.iter().map(|arg| if matches!(arg, Argument::Bits32(_)) { 4 } else { 8 }).collect();
+    let given: Vec<usize> = args
+        .iter()
+        .map(|arg| {
+            if matches!(arg, Argument::Bits32(_)) {
+                4
+            } else {
+                8
+            }
+        })
+        .collect();
     if wanted == given {
         return Ok(());
     }
-    Err(format!("its parameters take {wanted:?} bytes, but `args` gives {given:?}"))
+    Err(format!(
+        "its parameters take {wanted:?} bytes, but `args` gives {given:?}"
+    ))
 }
 
 /// A driver error with its usual cure.
@@ -212,8 +281,12 @@ fn explain(DriverError(code): DriverError) -> String {
         CUresult::CUDA_ERROR_OUT_OF_MEMORY => "; the buffers do not fit on the card",
         CUresult::CUDA_ERROR_NO_BINARY_FOR_GPU => "; it was compiled for another architecture",
         CUresult::CUDA_ERROR_UNSUPPORTED_PTX_VERSION => "; the PTX is newer than the driver",
-        CUresult::CUDA_ERROR_STUB_LIBRARY => "; take the toolkit's stubs folder off LD_LIBRARY_PATH",
-        CUresult::CUDA_ERROR_SYSTEM_DRIVER_MISMATCH => "; libcuda and the kernel module differ, so reboot",
+        CUresult::CUDA_ERROR_STUB_LIBRARY => {
+            "; take the toolkit's stubs folder off LD_LIBRARY_PATH"
+        }
+        CUresult::CUDA_ERROR_SYSTEM_DRIVER_MISMATCH => {
+            "; libcuda and the kernel module differ, so reboot"
+        }
         _ => "",
     };
     format!("{code:?}{cure}")

@@ -19,10 +19,16 @@ impl Axis {
 
     /// Around some values, with a margin. Equal ones lie in its middle.
     pub fn around(values: impl IntoIterator<Item = f64>) -> Self {
-        let (low, high) =
-            values.into_iter().fold((f64::MAX, f64::MIN), |(low, high), x| (low.min(x), high.max(x)));
+        let (low, high) = values
+            .into_iter()
+            .fold((f64::MAX, f64::MIN), |(low, high), x| {
+                (low.min(x), high.max(x))
+            });
         let margin = (0.06 * (high - low)).max(2e-4 * high.abs());
-        Self { low: low - margin, high: high + margin }
+        Self {
+            low: low - margin,
+            high: high + margin,
+        }
     }
 
     /// From 0 to 1. A value beyond an end stays there.
@@ -46,9 +52,17 @@ impl Axis {
         let step = round_up((high - low) / 5.0);
         let decimals = (-step.log10().floor()).clamp(0.0, 12.0) as usize;
         let values = (0..=5).map(|n| ((low / step).ceil() + f64::from(n)) * step + 0.0);
-        let label =
-            |value: f64| if value < 1e7 { format!("{value:.decimals$}") } else { format!("{value:.3e}") };
-        values.take_while(|value| *value <= high).map(|value| (value * scale, label(value))).collect()
+        let label = |value: f64| {
+            if value < 1e7 {
+                format!("{value:.decimals$}")
+            } else {
+                format!("{value:.3e}")
+            }
+        };
+        values
+            .take_while(|value| *value <= high)
+            .map(|value| (value * scale, label(value)))
+            .collect()
     }
 
     /// Those in a unit. The axis is in its base unit.
@@ -70,7 +84,11 @@ pub fn length(share: f64) -> String {
 /// The next of 1, 2, 5, 10, 20 and so on.
 pub fn round_up(value: f64) -> f64 {
     let power = 10_f64.powf(value.log10().floor());
-    [1.0, 2.0, 5.0].into_iter().find(|step| step * power >= value).unwrap_or(10.0) * power
+    [1.0, 2.0, 5.0]
+        .into_iter()
+        .find(|step| step * power >= value)
+        .unwrap_or(10.0)
+        * power
 }
 
 #[cfg(test)]
@@ -80,10 +98,17 @@ mod tests {
     #[test]
     fn labels_are_round_and_distinct() {
         let labels = |axis: Axis, scale| {
-            axis.ticks(scale).into_iter().map(|tick| tick.1).collect::<Vec<_>>().join(" ")
+            axis.ticks(scale)
+                .into_iter()
+                .map(|tick| tick.1)
+                .collect::<Vec<_>>()
+                .join(" ")
         };
         assert_eq!(labels(Axis::new(0.0, 430e-6), 1e-6), "0 100 200 300 400");
-        assert_eq!(labels(Axis::around([184.41e-6, 184.52e-6]), 1e-6), "184.40 184.45 184.50 184.55");
+        assert_eq!(
+            labels(Axis::around([184.41e-6, 184.52e-6]), 1e-6),
+            "184.40 184.45 184.50 184.55"
+        );
         assert_eq!(labels(Axis::around([7.0]), 1.0), "6.999 7.000 7.001");
         assert_eq!(labels(Axis::new(-0.07, 0.07), 0.01), "-5 0 5");
     }

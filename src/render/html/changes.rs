@@ -40,16 +40,24 @@ impl Scale {
         let reach = 1.25
             * match thresholds[..] {
                 [] => largest.min(1.0),
-                [.., widest] => largest.max(1.5 * widest).min(8.0 * thresholds[thresholds.len() / 2]),
+                [.., widest] => largest
+                    .max(1.5 * widest)
+                    .min(8.0 * thresholds[thresholds.len() / 2]),
             };
-        Self { axis: Axis::new(-reach, reach), reach }
+        Self {
+            axis: Axis::new(-reach, reach),
+            reach,
+        }
     }
 
     /// For the table's header.
     pub fn ruler(&self) -> Markup {
         let step = round_up(self.reach / 2.6);
-        let label = |value: f64| format!("{}{}", if value > 0.0 { "+" } else { "" }, percent(value));
-        let values = (-2..=2).map(|n| f64::from(n) * step).filter(|value| value.abs() < 0.9 * self.reach);
+        let label =
+            |value: f64| format!("{}{}", if value > 0.0 { "+" } else { "" }, percent(value));
+        let values = (-2..=2)
+            .map(|n| f64::from(n) * step)
+            .filter(|value| value.abs() < 0.9 * self.reach);
         html! {
             span.unseen { "worsening" }
             (self.axis.ruler(&values.map(|value| (value, label(value))).collect::<Vec<_>>()))
@@ -58,10 +66,23 @@ impl Scale {
 
     /// A cell that sorts by how much worse its change is.
     pub fn cell(&self, change: Option<Change>) -> Cell {
-        Cell::of(change.map(|it| self.plot(it)), change.map(|it| it.size * it.better.sign()), "plot")
+        Cell::of(
+            change.map(|it| self.plot(it)),
+            change.map(|it| it.size * it.better.sign()),
+            "plot",
+        )
     }
 
-    fn plot(&self, Change { size, interval, threshold, better, tone }: Change) -> Markup {
+    fn plot(
+        &self,
+        Change {
+            size,
+            interval,
+            threshold,
+            better,
+            tone,
+        }: Change,
+    ) -> Markup {
         let (axis, reach) = (self.axis, self.reach);
         let words = [
             Some(signed_percent(size)),

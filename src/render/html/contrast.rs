@@ -11,15 +11,26 @@ use crate::render::contrast::{is_clear, sentence, warnings};
 use crate::render::words::{signed_percent, span};
 
 /// What B can be, against A.
-const STATES: [(Tone, &str); 3] = [(Tone::Bad, "worse"), (Tone::Good, "better"), (Tone::Plain, "alike")];
+const STATES: [(Tone, &str); 3] = [
+    (Tone::Bad, "worse"),
+    (Tone::Good, "better"),
+    (Tone::Plain, "alike"),
+];
 
 /// Of two sets of results.
 pub fn contrast(contrast: &Contrast) -> String {
     let all = &contrast.results;
-    let counts =
-        (0..STATES.len()).map(|index| (all.iter().filter(|it| state(it) == index).count(), STATES[index].1));
+    let counts = (0..STATES.len()).map(|index| {
+        (
+            all.iter().filter(|it| state(it) == index).count(),
+            STATES[index].1,
+        )
+    });
     let counts: Vec<_> = counts.filter(|(count, _)| *count > 0).collect();
-    let tally: Vec<_> = counts.iter().map(|(count, word)| format!("{count} {word}")).collect();
+    let tally: Vec<_> = counts
+        .iter()
+        .map(|(count, word)| format!("{count} {word}"))
+        .collect();
     let how = "A dot is B's change against A, and its line the 95% interval. The two are alike where that holds zero.";
     Page {
         command: "compare",
@@ -38,7 +49,11 @@ pub fn contrast(contrast: &Contrast) -> String {
 
 /// An index into [`STATES`].
 fn state(difference: &Difference) -> usize {
-    if is_clear(difference) { usize::from(difference.change * difference.better.sign() < 0.0) } else { 2 }
+    if is_clear(difference) {
+        usize::from(difference.change * difference.better.sign() < 0.0)
+    } else {
+        2
+    }
 }
 
 fn tags(difference: &Difference) -> Tags {
@@ -46,8 +61,19 @@ fn tags(difference: &Difference) -> Tags {
 }
 
 fn change(difference: &Difference) -> Change {
-    let Difference { change, interval, better, .. } = *difference;
-    Change { size: change, interval, threshold: None, better, tone: STATES[state(difference)].0 }
+    let Difference {
+        change,
+        interval,
+        better,
+        ..
+    } = *difference;
+    Change {
+        size: change,
+        interval,
+        threshold: None,
+        better,
+        tone: STATES[state(difference)].0,
+    }
 }
 
 fn changes(all: &[Difference]) -> Markup {
@@ -60,7 +86,9 @@ fn changes(all: &[Difference]) -> Markup {
     let row = |it: &Difference| {
         let (unit, (tone, word)) = (it.unit.fitting(it.a.median), STATES[state(it)]);
         let figure = |side: &Summary| {
-            Cell::number(Some(side.median), |median| format!("{} {unit}", unit.number(median)))
+            Cell::number(Some(side.median), |median| {
+                format!("{} {unit}", unit.number(median))
+            })
         };
         let cells = vec![
             Cell::state(tone, word, state(it)),
@@ -70,7 +98,9 @@ fn changes(all: &[Difference]) -> Markup {
             figure(&it.b),
             Cell::number(Some(it.change), signed_percent),
             scale.cell(Some(change(it))),
-            Cell::number(it.interval.map(|(low, _)| low), |_| it.interval.map(span).unwrap_or_default()),
+            Cell::number(it.interval.map(|(low, _)| low), |_| {
+                it.interval.map(span).unwrap_or_default()
+            }),
         ];
         (tags(it), cells)
     };

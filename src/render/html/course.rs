@@ -18,7 +18,11 @@ const LABEL_ROWS: usize = 3;
 
 /// How a shift looks.
 pub fn tone(trend: &Trend, shift: &Shift) -> Tone {
-    if shift.cause.is_some() { Tone::Quiet } else { Tone::of_change(shift.change, trend.better) }
+    if shift.cause.is_some() {
+        Tone::Quiet
+    } else {
+        Tone::of_change(shift.change, trend.better)
+    }
 }
 
 /// Some of a trend's points, and where they go.
@@ -34,7 +38,11 @@ impl Frame {
         let (low, high) = scale(points.iter().flat_map(values), trend.noise);
         let [first, last] = ends(trend).map(f64::from);
         let margin = (0.01 * (last - first)).max(0.5);
-        Self { points, x: Axis::new(first - margin, last + margin), y: Axis::around([low, high]) }
+        Self {
+            points,
+            x: Axis::new(first - margin, last + margin),
+            y: Axis::around([low, high]),
+        }
     }
 
     fn height(&self, value: f64) -> String {
@@ -96,7 +104,9 @@ pub fn chart(all: &Trends, trend: &Trend) -> Markup {
 /// A step is a band over its commits, and a drift a dashed line at the rate that it has on average.
 fn mark(all: &Trends, trend: &Trend, shift: &Shift, frame: &Frame, index: usize) -> Markup {
     let (from, to) = (f64::from(shift.from), f64::from(shift.to));
-    let what = shift.cause.map_or(shift.kind.to_string(), |cause| cause.to_string());
+    let what = shift
+        .cause
+        .map_or(shift.kind.to_string(), |cause| cause.to_string());
     let (place, is_left) = if shift.kind == Kind::Drift {
         (to, true)
     } else if frame.x.share(to) > 0.6 {

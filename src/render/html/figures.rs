@@ -34,10 +34,14 @@ pub fn charts(unit: &Unit, better: Better, groups: &[Vec<Side>]) -> Markup {
     let sides = || groups.iter().flatten();
     let largest = sides().map(|side| side.median).fold(0.0, f64::max);
     let unit = unit.fitting(largest);
-    let longest = sides().map(|side| side.median + side.sd.unwrap_or(0.0)).fold(0.0, f64::max);
+    let longest = sides()
+        .map(|side| side.median + side.sd.unwrap_or(0.0))
+        .fold(0.0, f64::max);
     let axis = Axis::new(0.0, 1.02 * longest.min(2.0 * largest));
     let has_spread = |group: &&Vec<Side>| {
-        group.iter().any(|side| side.runs.len() > 1 || side.runs.iter().any(|run| run.percentiles.is_some()))
+        group.iter().any(|side| {
+            side.runs.len() > 1 || side.runs.iter().any(|run| run.percentiles.is_some())
+        })
     };
     html! {
         div.chart {
@@ -87,7 +91,11 @@ fn samples(group: &[Side], unit: &Unit) -> Markup {
 
 fn boxes(side: &Side, axis: Axis, unit: &Unit) -> Markup {
     let stored = [Figure::single(side.median)];
-    let runs = if side.runs.is_empty() { &stored } else { &side.runs[..side.runs.len().min(RUNS)] };
+    let runs = if side.runs.is_empty() {
+        &stored
+    } else {
+        &side.runs[..side.runs.len().min(RUNS)]
+    };
     let pitch = (60 / runs.len()).clamp(4, 16);
     html! {
         svg.boxes.(side.tone.class()) height=(pitch * runs.len()) role="img" {

@@ -41,7 +41,11 @@ struct Page<'a> {
 
 impl Page<'_> {
     fn render(self) -> String {
-        let word = self.badge.as_ref().map(|(_, word)| format!("{word}, ")).unwrap_or_default();
+        let word = self
+            .badge
+            .as_ref()
+            .map(|(_, word)| format!("{word}, "))
+            .unwrap_or_default();
         let page = html! {
             (DOCTYPE)
             html lang="en" {

@@ -39,7 +39,11 @@ impl Tone {
 
     /// Of a change that is known to be real.
     pub fn of_change(change: f64, better: Better) -> Self {
-        if change * better.sign() > 0.0 { Self::Bad } else { Self::Good }
+        if change * better.sign() > 0.0 {
+            Self::Bad
+        } else {
+            Self::Good
+        }
     }
 
     /// Its class in the style sheet.
@@ -68,10 +72,16 @@ pub fn legend(unit: &Unit, better: Better) -> String {
 }
 
 /// The first of some messages, in one box. A message's further lines are a program's output.
-pub fn notes(tone: Tone, label: &str, messages: impl IntoIterator<Item = impl AsRef<str>>) -> Markup {
+pub fn notes(
+    tone: Tone,
+    label: &str,
+    messages: impl IntoIterator<Item = impl AsRef<str>>,
+) -> Markup {
     let mut messages = messages.into_iter();
     let shown: Vec<_> = messages.by_ref().take(SHOWN).collect();
-    let more = Some(messages.count()).filter(|more| *more > 0).map(|more| format!("... and {more} more"));
+    let more = Some(messages.count())
+        .filter(|more| *more > 0)
+        .map(|more| format!("... and {more} more"));
     let message = |message: &str| {
         let (first, rest) = message.split_once('\n').unwrap_or((message, ""));
         html! {
@@ -113,9 +123,14 @@ impl Tags {
         subtypes: impl IntoIterator<Item = &'a str>,
         states: impl IntoIterator<Item = impl ToString>,
     ) -> Self {
-        let name = subtypes.into_iter().fold(id.to_string(), |name, subtype| name + " " + subtype);
+        let name = subtypes
+            .into_iter()
+            .fold(id.to_string(), |name, subtype| name + " " + subtype);
         let states: Vec<_> = states.into_iter().map(|state| state.to_string()).collect();
-        Self { name: text(&name).into_owned(), states: states.join(" ") }
+        Self {
+            name: text(&name).into_owned(),
+            states: states.join(" "),
+        }
     }
 }
 
@@ -131,33 +146,53 @@ pub struct Cell {
 impl Cell {
     /// A user's text.
     pub fn name(name: &str) -> Self {
-        Self { content: Some(html! { (text(name)) }), key: None, class: Some("name") }
+        Self {
+            content: Some(html! { (text(name)) }),
+            key: None,
+            class: Some("name"),
+        }
     }
 
     /// A word in colour, which sorts by its rank.
     pub fn state(tone: Tone, word: impl ToString, rank: usize) -> Self {
         let content = html! { span.badge.(tone.class()) { (word.to_string()) } };
-        Self { content: Some(content), key: Some(rank as f64), class: None }
+        Self {
+            content: Some(content),
+            key: Some(rank as f64),
+            class: None,
+        }
     }
 
     /// A number, if there is one.
     pub fn number(value: Option<f64>, show: impl FnOnce(f64) -> String) -> Self {
-        Self { content: value.map(|value| html! { (text(&show(value))) }), key: value, class: Some("number") }
+        Self {
+            content: value.map(|value| html! { (text(&show(value))) }),
+            key: value,
+            class: Some("number"),
+        }
     }
 
     /// Anything else.
     pub fn of(content: Option<Markup>, key: Option<f64>, class: &'static str) -> Self {
-        Self { content, key, class: Some(class) }
+        Self {
+            content,
+            key,
+            class: Some(class),
+        }
     }
 }
 
 /// A table that sorts by any column. One with nothing in it is left out.
 pub fn table(header: &[Markup], rows: impl ExactSizeIterator<Item = (Tags, Vec<Cell>)>) -> Markup {
     let (all, rows) = (rows.len(), Vec::from_iter(rows.take(ROWS)));
-    let filled =
-        |column: usize| rows.iter().map(|(_, cells)| &cells[column]).find(|cell| cell.content.is_some());
-    let columns: Vec<_> =
-        (0..header.len()).filter_map(|column| Some((column, filled(column)?.class))).collect();
+    let filled = |column: usize| {
+        rows.iter()
+            .map(|(_, cells)| &cells[column])
+            .find(|cell| cell.content.is_some())
+    };
+    let columns: Vec<_> = (0..header.len())
+        .filter_map(|column| Some((column, filled(column)?.class)))
+        .collect();
     html! {
         div.scroll { table {
             thead { tr { @for &(column, class) in &columns { th class=[class] { button type="button" { (header[column]) } } } } }
@@ -177,11 +212,17 @@ pub fn table(header: &[Markup], rows: impl ExactSizeIterator<Item = (Tags, Vec<C
 
 /// The titles of some columns.
 pub fn titles<'a>(titles: impl IntoIterator<Item = &'a str>) -> Vec<Markup> {
-    titles.into_iter().map(|title| html! { (text(title)) }).collect()
+    titles
+        .into_iter()
+        .map(|title| html! { (text(title)) })
+        .collect()
 }
 
 /// A metric's charts, for each of the first metrics.
-pub fn cards<'a>(class: &str, cards: impl ExactSizeIterator<Item = (&'a MetricId, Tags, Markup)>) -> Markup {
+pub fn cards<'a>(
+    class: &str,
+    cards: impl ExactSizeIterator<Item = (&'a MetricId, Tags, Markup)>,
+) -> Markup {
     let all = cards.len();
     html! {
         div.cards.(class) {

@@ -14,14 +14,25 @@ const STATES: [&str; 4] = ["step", "drift", "explained", "flat"];
 
 /// Of every trend.
 pub fn trends(all: &Trends) -> String {
-    let mut shifts: Vec<_> =
-        all.trends.iter().flat_map(|trend| trend.shifts.iter().map(move |shift| (trend, shift))).collect();
+    let mut shifts: Vec<_> = all
+        .trends
+        .iter()
+        .flat_map(|trend| trend.shifts.iter().map(move |shift| (trend, shift)))
+        .collect();
     shifts.sort_by_key(|(_, shift)| shift.cause);
     let mut metrics: IndexMap<&MetricId, Vec<&Trend>> = IndexMap::new();
-    all.trends.iter().for_each(|trend| metrics.entry(&trend.id).or_default().push(trend));
-    metrics.values_mut().for_each(|trends| trends.sort_by_key(|trend| &trend.subtype));
+    all.trends
+        .iter()
+        .for_each(|trend| metrics.entry(&trend.id).or_default().push(trend));
+    metrics
+        .values_mut()
+        .for_each(|trends| trends.sort_by_key(|trend| &trend.subtype));
     let charts = metrics.iter().map(|(id, trends)| {
-        (*id, tags(trends), html! { div.beside { @for trend in trends { (chart(all, trend)) } } })
+        (
+            *id,
+            tags(trends),
+            html! { div.beside { @for trend in trends { (chart(all, trend)) } } },
+        )
     });
 
     let how = "Dots are the figures as they were measured. The line is what the latest card and driver would have read. \
@@ -50,12 +61,21 @@ pub fn trends(all: &Trends) -> String {
 
 /// An index into [`STATES`].
 fn state(shift: &Shift) -> usize {
-    if shift.cause.is_some() { 2 } else { shift.kind as usize }
+    if shift.cause.is_some() {
+        2
+    } else {
+        shift.kind as usize
+    }
 }
 
 fn states(trend: &Trend) -> Vec<&'static str> {
     let flat = trend.findings().next().is_none().then_some(STATES[3]);
-    trend.shifts.iter().map(|shift| STATES[state(shift)]).chain(flat).collect()
+    trend
+        .shifts
+        .iter()
+        .map(|shift| STATES[state(shift)])
+        .chain(flat)
+        .collect()
 }
 
 fn tags(trends: &[&Trend]) -> Tags {
@@ -75,9 +95,20 @@ fn findings(all: &Trends, shifts: &[(&Trend, &Shift)]) -> Markup {
         let kind = Cell::state(tone(trend, shift), STATES[state(shift)], state(shift));
         let rest = [
             Cell::number(Some(shift.change), signed_percent),
-            Cell::name(if trend.is_worse(shift.change) { "worse" } else { "better" }),
-            Cell::of(Some(html! { code { (text(&range(all, shift))) } }), Some(shift.to.into()), "name"),
-            shift.cause.map(|cause| Cell::name(&cause.to_string())).unwrap_or_default(),
+            Cell::name(if trend.is_worse(shift.change) {
+                "worse"
+            } else {
+                "better"
+            }),
+            Cell::of(
+                Some(html! { code { (text(&range(all, shift))) } }),
+                Some(shift.to.into()),
+                "name",
+            ),
+            shift
+                .cause
+                .map(|cause| Cell::name(&cause.to_string()))
+                .unwrap_or_default(),
         ];
         (
             Tags::new(&trend.id, [trend.subtype.as_str()], [STATES[state(shift)]]),
@@ -85,7 +116,16 @@ fn findings(all: &Trends, shifts: &[(&Trend, &Shift)]) -> Markup {
         )
     };
     table(
-        &titles(["kind", "subtype", "benchmark", "metric", "change", "for", "commits", "cause"]),
+        &titles([
+            "kind",
+            "subtype",
+            "benchmark",
+            "metric",
+            "change",
+            "for",
+            "commits",
+            "cause",
+        ]),
         shifts.iter().map(row),
     )
 }
@@ -93,19 +133,34 @@ fn findings(all: &Trends, shifts: &[(&Trend, &Shift)]) -> Markup {
 fn overview(trends: &[Trend]) -> Markup {
     let row = |trend: &Trend| {
         let unit = trend.unit.fitting(trend.first);
-        let figure = |value| Cell::number(Some(value), |value| format!("{} {unit}", unit.number(value)));
+        let figure = |value| {
+            Cell::number(Some(value), |value| {
+                format!("{} {unit}", unit.number(value))
+            })
+        };
         let change = trend.findings().next().map(|_| trend.change);
         let tone = change.map_or(Tone::Plain, |change| Tone::of_change(change, trend.better));
         let rest = [
             Cell::number(Some(trend.commits as f64), |commits| commits.to_string()),
-            Cell::of(Some(sparkline(trend, tone)), Some(trend.change * trend.better.sign()), "plot"),
+            Cell::of(
+                Some(sparkline(trend, tone)),
+                Some(trend.change * trend.better.sign()),
+                "plot",
+            ),
             figure(trend.first),
             figure(trend.latest),
             Cell::number(trend.noise, noise),
             Cell::number(change, signed_percent),
-            if trend.over_budget { Cell::state(Tone::Bad, "over", 0) } else { Cell::default() },
+            if trend.over_budget {
+                Cell::state(Tone::Bad, "over", 0)
+            } else {
+                Cell::default()
+            },
         ];
-        (tags(&[trend]), names(trend).into_iter().chain(rest).collect())
+        (
+            tags(&[trend]),
+            names(trend).into_iter().chain(rest).collect(),
+        )
     };
     let header = [
         "subtype",

@@ -10,20 +10,34 @@ use super::changes::{Change, Scale};
 use super::figures::{self, Side};
 use super::parts::{Cell, ROWS, Tags, Tone, cards, notes, prose, section, table, text, titles};
 use crate::model::text::short_commit;
-use crate::model::{self, Better, Finding, Fleet, MetricId, Outcome, Reference, Report, Unit, Verdict};
+use crate::model::{
+    self, Better, Finding, Fleet, MetricId, Outcome, Reference, Report, Unit, Verdict,
+};
 use crate::render::words::{
-    acceptance, amounts, label, next_steps, percent, setting, signed_percent, source, span, subtype, tally,
-    throughput,
+    acceptance, amounts, label, next_steps, percent, setting, signed_percent, source, span,
+    subtype, tally, throughput,
 };
 
 /// Of one check.
 pub fn report(report: &Report) -> String {
-    page("check", report.outcome, std::slice::from_ref(report), &[], &report.changes)
+    page(
+        "check",
+        report.outcome,
+        std::slice::from_ref(report),
+        &[],
+        &report.changes,
+    )
 }
 
 /// Of a fleet.
 pub fn fleet(fleet: &Fleet) -> String {
-    page("merge", fleet.outcome, &fleet.reports, &fleet.problems, &fleet.changes)
+    page(
+        "merge",
+        fleet.outcome,
+        &fleet.reports,
+        &fleet.problems,
+        &fleet.changes,
+    )
 }
 
 /// A finding, and the subtype that it is of.
@@ -44,27 +58,49 @@ fn page(
     problems: &[String],
     edits: &[model::Change],
 ) -> String {
-    let mut rows: Vec<Row> =
-        reports.iter().flat_map(|it| it.results.iter().map(|finding| (subtype(it), finding))).collect();
+    let mut rows: Vec<Row> = reports
+        .iter()
+        .flat_map(|it| it.results.iter().map(|finding| (subtype(it), finding)))
+        .collect();
     rows.sort_by(|(_, a), (_, b)| a.cmp_urgency(b));
-    let subtypes = Vec::from_iter(rows.iter().map(|(subtype, _)| *subtype).collect::<BTreeSet<_>>());
+    let subtypes = Vec::from_iter(
+        rows.iter()
+            .map(|(subtype, _)| *subtype)
+            .collect::<BTreeSet<_>>(),
+    );
     let (metrics, is_mixed) = (metrics(&rows), subtypes.len() > 1);
 
     let each = |of: &dyn Fn(&Report) -> Vec<String>| -> IndexSet<String> {
-        let whose =
-            |report: &Report| if reports.len() > 1 { format!("{}: ", label(report)) } else { String::new() };
+        let whose = |report: &Report| {
+            if reports.len() > 1 {
+                format!("{}: ", label(report))
+            } else {
+                String::new()
+            }
+        };
         reports
             .iter()
-            .flat_map(|report| of(report).into_iter().map(move |text| whose(report) + &text))
+            .flat_map(|report| {
+                of(report)
+                    .into_iter()
+                    .map(move |text| whose(report) + &text)
+            })
             .collect()
     };
     // A line break in these is part of a name, and starts no program's output.
     let lines = |texts: Vec<String>| texts.iter().map(|line| text(line).into_owned()).collect();
     let accepted = each(&|report| lines(report.results.iter().filter_map(acceptance).collect()));
     let is_calm = |report: &Report| {
-        report.outcome == Outcome::Pass && report.results.iter().all(|it| it.verdict >= Verdict::Pass)
+        report.outcome == Outcome::Pass
+            && report.results.iter().all(|it| it.verdict >= Verdict::Pass)
     };
-    let steps = each(&|report| if is_calm(report) { Vec::new() } else { lines(next_steps(report)) });
+    let steps = each(&|report| {
+        if is_calm(report) {
+            Vec::new()
+        } else {
+            lines(next_steps(report))
+        }
+    });
     let notes = html! {
         (notes(Tone::Doubtful, "Accepted", accepted))
         (notes(Tone::Doubtful, "Edited", edits.iter().map(ToString::to_string)))
@@ -87,7 +123,14 @@ fn page(
     let verdicts: BTreeSet<_> = rows.iter().map(|(_, finding)| finding.verdict).collect();
     Page {
         command,
-        badge: Some((if outcome == Outcome::Pass { Tone::Good } else { Tone::Bad }, outcome.to_string())),
+        badge: Some((
+            if outcome == Outcome::Pass {
+                Tone::Good
+            } else {
+                Tone::Bad
+            },
+            outcome.to_string(),
+        )),
         headline: tally(rows.iter().map(|(_, finding)| *finding)),
         context: reports.iter().map(context).collect(),
         notes,
@@ -104,15 +147,26 @@ fn context(report: &Report) -> String {
         Some(setting(report)),
         report.stage.as_ref().map(|stage| format!("stage {stage}")),
         report.shard.map(|shard| format!("shard {shard}")),
-        facts.driver.as_ref().map(|driver| format!("driver {driver}")),
-        facts.commit.as_deref().map(|commit| format!("commit {}", short_commit(commit))),
+        facts
+            .driver
+            .as_ref()
+            .map(|driver| format!("driver {driver}")),
+        facts
+            .commit
+            .as_deref()
+            .map(|commit| format!("commit {}", short_commit(commit))),
         minute.map(|minute| minute.replace('T', " ") + " UTC"),
     ];
     parts.into_iter().flatten().collect::<Vec<_>>().join(" · ")
 }
 
 fn change(finding: &Finding) -> Option<Change> {
-    let Finding { interval, threshold, verdict, .. } = *finding;
+    let Finding {
+        interval,
+        threshold,
+        verdict,
+        ..
+    } = *finding;
     Some(Change {
         size: finding.change?,
         interval,
@@ -123,9 +177,21 @@ fn change(finding: &Finding) -> Option<Change> {
 }
 
 fn changes(rows: &[Row], is_mixed: bool) -> Markup {
-    let scale = Scale::of(rows.iter().take(ROWS).filter_map(|(_, finding)| change(finding)));
+    let scale = Scale::of(
+        rows.iter()
+            .take(ROWS)
+            .filter_map(|(_, finding)| change(finding)),
+    );
     let header = [
-        titles(["verdict", "subtype", "benchmark", "metric", "value", "baseline", "change"]),
+        titles([
+            "verdict",
+            "subtype",
+            "benchmark",
+            "metric",
+            "value",
+            "baseline",
+            "change",
+        ]),
         vec![scale.ruler()],
         titles(["95% interval", "threshold", "runs", "throughput"]),
     ];
@@ -137,10 +203,22 @@ fn changes(rows: &[Row], is_mixed: bool) -> Markup {
             .baseline
             .map(|_| html! { (text(&baseline)) @if let Some(of) = of { small { (text(&of)) } } });
         let cells = vec![
-            Cell::state(Tone::of(finding.verdict), finding.verdict, finding.verdict as usize),
-            if is_mixed { Cell::name(subtype) } else { Cell::default() },
+            Cell::state(
+                Tone::of(finding.verdict),
+                finding.verdict,
+                finding.verdict as usize,
+            ),
+            if is_mixed {
+                Cell::name(subtype)
+            } else {
+                Cell::default()
+            },
             Cell::of(Some(name), None, "name"),
-            if finding.id.is_whole() { Cell::default() } else { Cell::name(&finding.id.metric) },
+            if finding.id.is_whole() {
+                Cell::default()
+            } else {
+                Cell::name(&finding.id.metric)
+            },
             Cell::number(finding.value, |_| value),
             Cell::of(baseline, finding.baseline, "number"),
             Cell::number(finding.change, signed_percent),
@@ -149,8 +227,14 @@ fn changes(rows: &[Row], is_mixed: bool) -> Markup {
                 finding.interval.map(span).unwrap_or_default()
             }),
             Cell::number(finding.threshold, percent),
-            Cell::number((finding.runs > 0).then_some(finding.runs as f64), |runs| runs.to_string()),
-            Cell::of(throughput(finding).map(|rates| html! { (rates) }), None, "number"),
+            Cell::number((finding.runs > 0).then_some(finding.runs as f64), |runs| {
+                runs.to_string()
+            }),
+            Cell::of(
+                throughput(finding).map(|rates| html! { (rates) }),
+                None,
+                "number",
+            ),
         ];
         (Tags::new(&finding.id, [subtype], [finding.verdict]), cells)
     };
@@ -161,47 +245,93 @@ fn changes(rows: &[Row], is_mixed: bool) -> Markup {
 fn metrics<'a>(rows: &[Row<'a>]) -> Vec<Metric<'a>> {
     let mut metrics = IndexMap::new();
     for row @ (_, finding) in rows {
-        if let Finding { id, unit: Some(unit), better: Some(better), value: Some(_), .. } = finding {
-            let new = || Metric { id, unit, better: *better, rows: Vec::new() };
-            metrics.entry((id, unit.to_string(), better)).or_insert_with(new).rows.push(*row);
+        if let Finding {
+            id,
+            unit: Some(unit),
+            better: Some(better),
+            value: Some(_),
+            ..
+        } = finding
+        {
+            let new = || Metric {
+                id,
+                unit,
+                better: *better,
+                rows: Vec::new(),
+            };
+            metrics
+                .entry((id, unit.to_string(), better))
+                .or_insert_with(new)
+                .rows
+                .push(*row);
         }
     }
-    metrics.values_mut().for_each(|metric| metric.rows.sort_by_key(|(subtype, _)| *subtype));
+    metrics
+        .values_mut()
+        .for_each(|metric| metric.rows.sort_by_key(|(subtype, _)| *subtype));
     metrics.into_values().collect()
 }
 
 fn side_by_side(metrics: &[Metric], subtypes: &[&str]) -> Markup {
     let row = |metric: &Metric| {
-        let unit = metric.unit.fitting(metric.rows.iter().filter_map(|(_, it)| it.value).fold(0.0, f64::max));
+        let unit = metric.unit.fitting(
+            metric
+                .rows
+                .iter()
+                .filter_map(|(_, it)| it.value)
+                .fold(0.0, f64::max),
+        );
         let cell = |wanted: &&str| {
-            let found = metric.rows.iter().find(|(subtype, _)| subtype == wanted).map(|(_, finding)| finding);
+            let found = metric
+                .rows
+                .iter()
+                .find(|(subtype, _)| subtype == wanted)
+                .map(|(_, finding)| finding);
             let content = found.and_then(|finding| {
                 let change = finding.change.map_or(finding.verdict.to_string(), signed_percent);
                 Some(html! { (unit.number(finding.value?)) " " span.change.(Tone::of(finding.verdict).class()) { (change) } })
             });
             Cell::of(content, found.and_then(|finding| finding.value), "number")
         };
-        let names =
-            [&metric.id.benchmark, &metric.id.metric, &format!("{unit}; {} is better", metric.better)];
+        let names = [
+            &metric.id.benchmark,
+            &metric.id.metric,
+            &format!("{unit}; {} is better", metric.better),
+        ];
         (
             metric.tags(),
-            names.into_iter().map(|name| Cell::name(name)).chain(subtypes.iter().map(cell)).collect(),
+            names
+                .into_iter()
+                .map(|name| Cell::name(name))
+                .chain(subtypes.iter().map(cell))
+                .collect(),
         )
     };
     table(
-        &titles(["benchmark", "metric", "unit"].into_iter().chain(subtypes.iter().copied())),
+        &titles(
+            ["benchmark", "metric", "unit"]
+                .into_iter()
+                .chain(subtypes.iter().copied()),
+        ),
         metrics.iter().map(row),
     )
 }
 
 impl Metric<'_> {
     fn tags(&self) -> Tags {
-        Tags::new(self.id, self.rows.iter().map(|row| row.0), self.rows.iter().map(|row| row.1.verdict))
+        Tags::new(
+            self.id,
+            self.rows.iter().map(|row| row.0),
+            self.rows.iter().map(|row| row.1.verdict),
+        )
     }
 
     fn charts(&self, is_mixed: bool) -> Markup {
-        let groups: Vec<_> =
-            self.rows.iter().map(|&(subtype, finding)| sides(is_mixed.then_some(subtype), finding)).collect();
+        let groups: Vec<_> = self
+            .rows
+            .iter()
+            .map(|&(subtype, finding)| sides(is_mixed.then_some(subtype), finding))
+            .collect();
         figures::charts(self.unit, self.better, &groups)
     }
 }
@@ -209,9 +339,17 @@ impl Metric<'_> {
 /// What was measured, and what it was set against.
 fn sides<'a>(subtype: Option<&str>, finding: &'a Finding) -> Vec<Side<'a>> {
     let side = |label: &str, tone, median: Option<f64>, sd, runs| {
-        Some(Side { label: label.into(), tone, median: median?, sd, runs })
+        Some(Side {
+            label: label.into(),
+            tone,
+            median: median?,
+            sd,
+            runs,
+        })
     };
-    let stored = finding.baseline.filter(|_| finding.against != Some(Reference::Base));
+    let stored = finding
+        .baseline
+        .filter(|_| finding.against != Some(Reference::Base));
     let sides = [
         side(
             subtype.unwrap_or("this run"),
@@ -220,7 +358,13 @@ fn sides<'a>(subtype: Option<&str>, finding: &'a Finding) -> Vec<Side<'a>> {
             finding.sd,
             &finding.figures,
         ),
-        side("base commit", Tone::Quiet, finding.base, finding.base_sd, &finding.base_figures),
+        side(
+            "base commit",
+            Tone::Quiet,
+            finding.base,
+            finding.base_sd,
+            &finding.base_figures,
+        ),
         side("baseline", Tone::Quiet, stored, None, &[]),
     ];
     sides.into_iter().flatten().collect()

@@ -24,25 +24,33 @@ pub fn beside(series: &Series, cuts: &[Cut]) -> (Option<f64>, Vec<f64>) {
     let (mut fitter, length) = (Fitter::new(series.setups), series.points.len());
     // Levels are fitted anew after each step, so an error in a step's size makes no slope.
     let mut line_from = |start: usize| {
-        let inner = cuts.iter().map(|cut| cut.index).filter(|index| *index > start);
+        let inner = cuts
+            .iter()
+            .map(|cut| cut.index)
+            .filter(|index| *index > start);
         let bounds: Vec<usize> = [start].into_iter().chain(inner).chain([length]).collect();
-        bounds
-            .windows(2)
-            .fold(Line::default(), |all, pair| all + fitter.line(&series.points[pair[0]..pair[1]]))
+        bounds.windows(2).fold(Line::default(), |all, pair| {
+            all + fitter.line(&series.points[pair[0]..pair[1]])
+        })
     };
 
     let mut points = series.points.clone();
     for cut in cuts {
-        points[cut.index..].iter_mut().for_each(|point| point.value -= cut.step.size);
+        points[cut.index..]
+            .iter_mut()
+            .for_each(|point| point.value -= cut.step.size);
     }
     let offsets = offsets(&points, series.setups, line_from(0).slope());
-    points.iter_mut().for_each(|point| point.value -= offsets[point.setup as usize]);
+    points
+        .iter_mut()
+        .for_each(|point| point.value -= offsets[point.setup as usize]);
     if points[length - 1].at + 1 < FEWEST_COMMITS {
         return (None, offsets);
     }
 
     let end = (length / 3).clamp(4, END);
-    let change = level_at(&points[length - end..], points[length - 1].at) - level_at(&points[..end], 0);
+    let change =
+        level_at(&points[length - end..], points[length - 1].at) - level_at(&points[..end], 0);
     let recent = std::iter::successors(Some(RECENT), |count| Some(count * 4))
         .map_while(|count| length.checked_sub(count));
     let starts: Vec<usize> = recent.chain([0]).collect();
@@ -50,7 +58,11 @@ pub fn beside(series: &Series, cuts: &[Cut]) -> (Option<f64>, Vec<f64>) {
         let (line, noise) = (line_from(*start), series.noise_at(length, 0.0));
         let variance = noise.variance.max(line.variance(line.misfit(), 1.0)) / line.xx;
         line.slope() * change > 0.0
-            && Series::rules_out_chance(line.slope(), Spread { variance, ..noise }, 2 * starts.len())
+            && Series::rules_out_chance(
+                line.slope(),
+                Spread { variance, ..noise },
+                2 * starts.len(),
+            )
     };
     let drifts = change.abs() >= SMALLEST && starts.iter().any(slopes_that_way);
     (drifts.then_some(change), offsets)
@@ -68,23 +80,33 @@ fn offsets(points: &[Observation], setups: usize, slope: f64) -> Vec<f64> {
         let flat = |point: &Observation| point.value - slope * f64::from(point.at);
         let above_earlier = |&index: &usize| {
             let earlier = points[..index].iter().rev().take(END);
-            let known = earlier.filter_map(|point| Some(flat(point) - offsets.get(point.setup as usize)?));
+            let known =
+                earlier.filter_map(|point| Some(flat(point) - offsets.get(point.setup as usize)?));
             let level = median(&known.take(EARLIER_FIGURES).collect::<Vec<_>>());
             (!level.is_nan()).then(|| flat(&points[index]) - level)
         };
-        offsets.push(median(&own.iter().filter_map(above_earlier).collect::<Vec<_>>()));
+        offsets.push(median(
+            &own.iter().filter_map(above_earlier).collect::<Vec<_>>(),
+        ));
     }
     offsets
 }
 
 /// The value at one place of Theil and Sen's line, which a few wild figures do not move.
 fn level_at(points: &[Observation], at: u32) -> f64 {
-    let pairs = points.iter().enumerate().flat_map(|(index, a)| points[index..].iter().map(move |b| (a, b)));
+    let pairs = points
+        .iter()
+        .enumerate()
+        .flat_map(|(index, a)| points[index..].iter().map(move |b| (a, b)));
     let slopes: Vec<f64> = pairs
         .filter(|(a, b)| a.at < b.at)
         .map(|(a, b)| (b.value - a.value) / f64::from(b.at - a.at))
         .collect();
-    let slope = if slopes.is_empty() { 0.0 } else { median(&slopes) };
+    let slope = if slopes.is_empty() {
+        0.0
+    } else {
+        median(&slopes)
+    };
     median(
         &points
             .iter()

@@ -29,7 +29,11 @@ pub struct Line {
 impl Line {
     /// The change from one place to the next.
     pub fn slope(&self) -> f64 {
-        if self.xx > NOTHING { self.xy / self.xx } else { 0.0 }
+        if self.xx > NOTHING {
+            self.xy / self.xx
+        } else {
+            0.0
+        }
     }
 
     /// The squares that are left with no change at all.
@@ -75,8 +79,16 @@ pub struct Fit {
 
 impl Fit {
     fn new(moment: f64, weight: f64, squares: f64) -> Self {
-        let size = if weight > NOTHING { moment / weight } else { 0.0 };
-        Self { size, weight, misfit: (squares - size * moment).max(0.0) }
+        let size = if weight > NOTHING {
+            moment / weight
+        } else {
+            0.0
+        };
+        Self {
+            size,
+            weight,
+            misfit: (squares - size * moment).max(0.0),
+        }
     }
 }
 
@@ -88,12 +100,16 @@ pub struct Fitter {
 impl Fitter {
     /// For a series with so many setups.
     pub fn new(setups: usize) -> Self {
-        Self { groups: vec![Group::default(); setups] }
+        Self {
+            groups: vec![Group::default(); setups],
+        }
     }
 
     /// Takes up a window, and fits a line to it.
     pub fn line(&mut self, window: &[Observation]) -> Line {
-        window.iter().for_each(|point| self.groups[point.setup as usize] = Group::default());
+        window
+            .iter()
+            .for_each(|point| self.groups[point.setup as usize] = Group::default());
         let mut line = Line::default();
         // Welford's update, which keeps its precision.
         for point in window {
@@ -104,29 +120,43 @@ impl Fitter {
             line.xx += x * x * (1.0 - share);
             line.xy += x * y * (1.0 - share);
             line.yy += y * y * (1.0 - share);
-            (group.count, group.place, group.value) =
-                (group.count + 1.0, group.place + x * share, group.value + y * share);
+            (group.count, group.place, group.value) = (
+                group.count + 1.0,
+                group.place + x * share,
+                group.value + y * share,
+            );
         }
         line
     }
 
     /// For the window just taken up: each index at which a new place starts, with the step there
     /// between flat levels, and the step on a slope.
-    pub fn steps(&mut self, window: &[Observation], line: Line) -> impl Iterator<Item = (usize, Fit, Fit)> {
+    pub fn steps(
+        &mut self,
+        window: &[Observation],
+        line: Line,
+    ) -> impl Iterator<Item = (usize, Fit, Fit)> {
         let (slope, sloped_squares) = (line.slope(), line.misfit());
-        let per_xx = if line.xx > NOTHING { line.xx.recip() } else { 0.0 };
+        let per_xx = if line.xx > NOTHING {
+            line.xx.recip()
+        } else {
+            0.0
+        };
         // Sums of products with s, which is 1 after the cut and 0 before it.
         let (mut ss, mut sx, mut sy) = (0.0, 0.0, 0.0);
-        window.windows(2).enumerate().filter_map(move |(index, pair)| {
-            let group = &mut self.groups[pair[0].setup as usize];
-            ss += (group.count - 2.0 * group.before - 1.0) / group.count;
-            sx -= f64::from(pair[0].at) - group.place;
-            sy -= pair[0].value - group.value;
-            group.before += 1.0;
-            (pair[0].at < pair[1].at).then(|| {
-                let sloped = Fit::new(sy - sx * slope, ss - sx * sx * per_xx, sloped_squares);
-                (index + 1, Fit::new(sy, ss, line.yy), sloped)
+        window
+            .windows(2)
+            .enumerate()
+            .filter_map(move |(index, pair)| {
+                let group = &mut self.groups[pair[0].setup as usize];
+                ss += (group.count - 2.0 * group.before - 1.0) / group.count;
+                sx -= f64::from(pair[0].at) - group.place;
+                sy -= pair[0].value - group.value;
+                group.before += 1.0;
+                (pair[0].at < pair[1].at).then(|| {
+                    let sloped = Fit::new(sy - sx * slope, ss - sx * sx * per_xx, sloped_squares);
+                    (index + 1, Fit::new(sy, ss, line.yy), sloped)
+                })
             })
-        })
     }
 }

@@ -57,6 +57,11 @@ impl Course {
         let series = Series::new(observations);
         let cuts = steps::find(&series);
         let (drift, offsets) = drift::beside(&series, &cuts);
-        Self { steps: cuts.iter().map(|cut| cut.step).collect(), drift, offsets, noise: series.noise }
+        Self {
+            steps: cuts.iter().map(|cut| cut.step).collect(),
+            drift,
+            offsets,
+            noise: series.noise,
+        }
     }
 }

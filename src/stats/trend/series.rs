@@ -42,24 +42,47 @@ struct Move {
 /// The move to each figure, and the usual slope.
 fn moves(raw: &[Observation], setups: usize) -> (Vec<Option<Move>>, f64) {
     let mut latest = vec![None; setups];
-    let earlier: Vec<_> =
-        raw.iter().enumerate().map(|(index, point)| latest[point.setup as usize].replace(index)).collect();
+    let earlier: Vec<_> = raw
+        .iter()
+        .enumerate()
+        .map(|(index, point)| latest[point.setup as usize].replace(index))
+        .collect();
     let pairs = || {
         earlier.iter().zip(raw).map(|(from, to)| {
-            from.map(|from| (from, to.value - raw[from].value, f64::from(to.at - raw[from].at)))
+            from.map(|from| {
+                (
+                    from,
+                    to.value - raw[from].value,
+                    f64::from(to.at - raw[from].at),
+                )
+            })
         })
     };
-    let slopes: Vec<f64> =
-        pairs().flatten().filter(|(.., run)| *run > 0.0).map(|(_, rise, run)| rise / run).collect();
-    let slope = if slopes.len() < FEWEST_FOR_SLOPE { 0.0 } else { median(&slopes) };
-    let level = |(from, rise, run): (usize, f64, f64)| Move { from, distance: (rise - slope * run).abs() };
+    let slopes: Vec<f64> = pairs()
+        .flatten()
+        .filter(|(.., run)| *run > 0.0)
+        .map(|(_, rise, run)| rise / run)
+        .collect();
+    let slope = if slopes.len() < FEWEST_FOR_SLOPE {
+        0.0
+    } else {
+        median(&slopes)
+    };
+    let level = |(from, rise, run): (usize, f64, f64)| Move {
+        from,
+        distance: (rise - slope * run).abs(),
+    };
     (pairs().map(|pair| pair.map(level)).collect(), slope)
 }
 
 impl Series {
     /// Of observations in the order of their places.
     pub fn new(raw: &[Observation]) -> Self {
-        let setups = raw.iter().map(|point| point.setup as usize + 1).max().unwrap_or(0);
+        let setups = raw
+            .iter()
+            .map(|point| point.setup as usize + 1)
+            .max()
+            .unwrap_or(0);
         let (all, slope) = moves(raw, setups);
         let distances: Vec<f64> = all.iter().flatten().map(|it| it.distance).collect();
         let noise = (median(&distances) / MEDIAN_DISTANCE).max(LEAST_NOISE);
@@ -74,7 +97,9 @@ impl Series {
                     |it: Observation| it.value + slope * (f64::from(middle.at) - f64::from(it.at));
                 // The figure before may have been a spike itself, and counts both ways.
                 let [a, b, c] = [raw[before.from], points[before.from], raw[index]].map(seen_there);
-                points[last.from].value = middle.value.clamp(a.min(b).min(c) - room, a.max(b).max(c) + room);
+                points[last.from].value = middle
+                    .value
+                    .clamp(a.min(b).min(c) - room, a.max(b).max(c) + room);
             }
             // A jump between two calm stretches is no noise. Counted as such, steps would hide each other.
             if let [Some(a), Some(b), Some(jump), Some(c), Some(d)] = chain
@@ -86,7 +111,12 @@ impl Series {
                 moves[after_jump] = None;
             }
         }
-        Self { points, setups, noise, moves }
+        Self {
+            points,
+            setups,
+            noise,
+            moves,
+        }
     }
 
     /// The noise that bears on a change of `size` just before `index`.
@@ -95,17 +125,22 @@ impl Series {
     /// here in full up to that size, and no further: one huge outlier must not hide a clear step.
     pub fn noise_at(&self, index: usize, size: f64) -> Spread {
         let most = size.abs().max(5.0 * self.noise);
-        let add = |(squares, count), distance: f64| (squares + distance.min(most).powi(2), count + 1.0);
+        let add =
+            |(squares, count), distance: f64| (squares + distance.min(most).powi(2), count + 1.0);
         let (squares, count): (f64, f64) = self.moves_near(index).fold((0.0, 0.0), add);
         let variance = (squares / (2.0 * count)).max(NEGLIGIBLE.powi(2));
         // Successive differences overlap, and so say less than as many independent ones.
-        Spread { variance, df: (count * 2.0 / 3.0).max(0.5) }
+        Spread {
+            variance,
+            df: (count * 2.0 / 3.0).max(0.5),
+        }
     }
 
     /// Whether so many `figures` in a row are too many to have fallen into a second mode, `size` away, by chance.
     /// That happens far more often than a normal distribution would have it.
     pub fn outlasts_chance(&self, index: usize, size: f64, figures: usize) -> bool {
-        let add = |(far, count), distance| (far + f64::from(distance > size.abs() / 2.0), count + 1.0);
+        let add =
+            |(far, count), distance| (far + f64::from(distance > size.abs() / 2.0), count + 1.0);
         let (far, count): (f64, f64) = self.moves_near(index).fold((0.0, 0.0), add);
         // A visit to that mode makes two moves, which leaves a margin for having seen too few of them.
         (far / count.max(1.0)).powi(figures as i32) * self.points.len() as f64 <= FALSE_FINDINGS

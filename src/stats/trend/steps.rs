@@ -57,23 +57,42 @@ struct Search<'a> {
 
 /// Every step of a series, in order.
 pub fn find(series: &Series) -> Vec<Cut> {
-    let mut search = Search { series, fitter: Fitter::new(series.setups) };
+    let mut search = Search {
+        series,
+        fitter: Fitter::new(series.setups),
+    };
     let length = series.points.len();
     let mut found: BTreeMap<usize, Found> = BTreeMap::new();
     let mut passes = Vec::from_iter(WINDOWS.into_iter().rev());
     while let Some(pass @ (width, stride, side)) = passes.pop() {
-        let bounds: Vec<usize> = [0].into_iter().chain(found.keys().copied()).chain([length]).collect();
-        let windows = bounds.windows(2).filter(|pair| pair[1] - pair[0] >= 2 * side).flat_map(|pair| {
-            let (first, end) = (pair[0], pair[1]);
-            let last = end.saturating_sub(width).max(first);
-            (first..last).step_by(stride).chain([last]).map(move |start| start..end.min(start + width))
-        });
-        let mut clear: Vec<_> = windows.filter_map(|window| search.clear_step(window, side)).collect();
+        let bounds: Vec<usize> = [0]
+            .into_iter()
+            .chain(found.keys().copied())
+            .chain([length])
+            .collect();
+        let windows = bounds
+            .windows(2)
+            .filter(|pair| pair[1] - pair[0] >= 2 * side)
+            .flat_map(|pair| {
+                let (first, end) = (pair[0], pair[1]);
+                let last = end.saturating_sub(width).max(first);
+                (first..last)
+                    .step_by(stride)
+                    .chain([last])
+                    .map(move |start| start..end.min(start + width))
+            });
+        let mut clear: Vec<_> = windows
+            .filter_map(|window| search.clear_step(window, side))
+            .collect();
         clear.sort_by(|a, b| b.errors.total_cmp(&a.errors));
         let known = found.len();
         for step in clear {
             // Otherwise it is the same step, seen less well.
-            if found.range(step.window.start + 1..step.window.end).next().is_none() {
+            if found
+                .range(step.window.start + 1..step.window.end)
+                .next()
+                .is_none()
+            {
                 found.insert(step.index, step);
             }
         }
@@ -86,8 +105,15 @@ pub fn find(series: &Series) -> Vec<Cut> {
     let mut cuts: Vec<Cut> = Vec::new();
     for (&index, step) in &found {
         let reach = (MEASURED_ON * series.setups.min(8)).max(step.window.len() / 2);
-        let start = cuts.last().map_or(0, |cut| cut.index).max(index.saturating_sub(reach));
-        let end = found.range(index + 1..).next().map_or(length, |(next, _)| *next).min(index + reach);
+        let start = cuts
+            .last()
+            .map_or(0, |cut| cut.index)
+            .max(index.saturating_sub(reach));
+        let end = found
+            .range(index + 1..)
+            .next()
+            .map_or(length, |(next, _)| *next)
+            .min(index + reach);
         cuts.extend(search.measured(start..end, step));
     }
     cuts
@@ -96,7 +122,10 @@ pub fn find(series: &Series) -> Vec<Cut> {
 impl Search<'_> {
     /// The best step at one of `indices`; none if the window is too quiet to hold one.
     fn best(&mut self, window: Range<usize>, indices: &Range<usize>) -> Option<Best> {
-        let (points, usual) = (&self.series.points[window.clone()], self.series.noise.powi(2));
+        let (points, usual) = (
+            &self.series.points[window.clone()],
+            self.series.noise.powi(2),
+        );
         let line = self.fitter.line(points);
         if line.total() < (WORTH_TESTING.powi(2) * usual).max(SMALLEST.powi(2) / 2.0) {
             return None;
@@ -105,7 +134,9 @@ impl Search<'_> {
         for (offset, flat, sloped) in self.fitter.steps(points, line) {
             let index = window.start + offset;
             for (best, fit) in best.iter_mut().zip([flat, sloped]) {
-                if indices.contains(&index) && best.is_none_or(|(_, so_far)| fit.misfit < so_far.misfit) {
+                if indices.contains(&index)
+                    && best.is_none_or(|(_, so_far)| fit.misfit < so_far.misfit)
+                {
                     *best = Some((index, fit));
                 }
             }
@@ -114,8 +145,18 @@ impl Search<'_> {
         let scatter = line.variance(sloped.1.misfit, 2.0);
         let is_sloped = flat.1.misfit - sloped.1.misfit > CLEARLY * scatter.max(usual);
         let (index, fit) = if is_sloped { sloped } else { flat };
-        let scatter = if is_sloped { scatter } else { line.variance(fit.misfit, 1.0) };
-        Some(Best { index, fit, is_sloped, scatter, beats_line: fit.misfit < line.misfit() })
+        let scatter = if is_sloped {
+            scatter
+        } else {
+            line.variance(fit.misfit, 1.0)
+        };
+        Some(Best {
+            index,
+            fit,
+            is_sloped,
+            scatter,
+            beats_line: fit.misfit < line.misfit(),
+        })
     }
 
     /// The step in a window that chance cannot explain.
@@ -124,7 +165,13 @@ impl Search<'_> {
         let [before, after] = [window.start == 0, window.end == self.series.points.len()]
             .map(|is_end| side - usize::from(is_end));
         let indices = window.start + before..window.end - after + 1;
-        let Best { index, fit, scatter, beats_line, .. } = self.best(window.clone(), &indices)?;
+        let Best {
+            index,
+            fit,
+            scatter,
+            beats_line,
+            ..
+        } = self.best(window.clone(), &indices)?;
         let errors = |variance: f64| fit.size.abs() * (fit.weight / variance).sqrt();
         if !beats_line || fit.size.abs() < SMALLEST || errors(scatter) < WORTH_TESTING {
             return None;
@@ -133,13 +180,24 @@ impl Search<'_> {
         // a drift sets in. That is no error which averages out, so it counts twice over.
         let noise = self.series.noise_at(index, fit.size);
         let variance = noise.variance * (scatter / noise.variance).max(1.0).powi(2);
-        let error = Spread { variance: variance / fit.weight, ..noise };
+        let error = Spread {
+            variance: variance / fit.weight,
+            ..noise
+        };
         // The shorter side, which is shorter still where its figures are of setups that the other lacks.
-        let figures = (index - window.start).min(window.end - index).min((2.0 * fit.weight).round() as usize);
-        let is_clear = Series::rules_out_chance(fit.size, error, WINDOWS.len() * self.series.points.len())
-            && self.series.outlasts_chance(index, fit.size, figures)
-            && self.is_abrupt(&window, index, fit.size);
-        is_clear.then(|| Found { index, size: fit.size, errors: errors(variance), window })
+        let figures = (index - window.start)
+            .min(window.end - index)
+            .min((2.0 * fit.weight).round() as usize);
+        let is_clear =
+            Series::rules_out_chance(fit.size, error, WINDOWS.len() * self.series.points.len())
+                && self.series.outlasts_chance(index, fit.size, figures)
+                && self.is_abrupt(&window, index, fit.size);
+        is_clear.then(|| Found {
+            index,
+            size: fit.size,
+            errors: errors(variance),
+            window,
+        })
     }
 
     /// From afar, a drift that sets in or ends looks like a step. From close by, it has no jump.
@@ -148,28 +206,45 @@ impl Search<'_> {
         let start = index.saturating_sub(reach).max(window.start);
         let points = &self.series.points[start..window.end.min(index + reach)];
         let line = self.fitter.line(points);
-        self.fitter.steps(points, line).find(|(offset, ..)| start + offset == index).is_none_or(
-            |(_, _, jump)| {
+        self.fitter
+            .steps(points, line)
+            .find(|(offset, ..)| start + offset == index)
+            .is_none_or(|(_, _, jump)| {
                 jump.size / size >= 0.5
                     || (size - jump.size).powi(2) * jump.weight < (2.0 * self.series.noise).powi(2)
-            },
-        )
+            })
     }
 
     /// Places and sizes a step that was found in a narrower window, with every place that fits about as well.
     fn measured(&mut self, window: Range<usize>, found: &Found) -> Option<Cut> {
-        let Best { index, fit, is_sloped, scatter, .. } = self.best(window.clone(), &found.window)?;
+        let Best {
+            index,
+            fit,
+            is_sloped,
+            scatter,
+            ..
+        } = self.best(window.clone(), &found.window)?;
         let all = &self.series.points;
-        let (points, room) = (&all[window.clone()], CLEARLY * scatter.max(self.series.noise.powi(2)));
+        let (points, room) = (
+            &all[window.clone()],
+            CLEARLY * scatter.max(self.series.noise.powi(2)),
+        );
         let line = self.fitter.line(points);
         let (mut first, mut last) = (index, index);
         for (offset, flat, sloped) in self.fitter.steps(points, line) {
             let rival = if is_sloped { sloped } else { flat };
             if rival.misfit <= fit.misfit + room && rival.size * fit.size > 0.0 {
-                (first, last) = (first.min(window.start + offset), last.max(window.start + offset));
+                (first, last) = (
+                    first.min(window.start + offset),
+                    last.max(window.start + offset),
+                );
             }
         }
-        let step = Step { before: all[first - 1].at, after: all[last].at, size: fit.size };
+        let step = Step {
+            before: all[first - 1].at,
+            after: all[last].at,
+            size: fit.size,
+        };
         // What shrinks in the wider view did not last.
         (fit.size.abs() >= SMALLEST && fit.size / found.size >= 0.5).then_some(Cut { index, step })
     }

@@ -7,7 +7,8 @@ use serde::Deserialize;
 
 use super::yaml::{self, Aliases, Mistake, Node, Tree};
 use crate::model::{
-    BaselineSet, Better, Card, CardId, Clocks, Entry, MAX_METRICS, MetricId, Percent, Subtype, Unit, text,
+    BaselineSet, Better, Card, CardId, Clocks, Entry, MAX_METRICS, MetricId, Percent, Subtype,
+    Unit, text,
 };
 
 /// The version of the format.
@@ -25,7 +26,10 @@ struct RawFile {
 }
 
 #[derive(Deserialize)]
-#[serde(deny_unknown_fields, expecting = "a mapping such as {value: 12.5, unit: ms}")]
+#[serde(
+    deny_unknown_fields,
+    expecting = "a mapping such as {value: 12.5, unit: ms}"
+)]
 struct RawEntry {
     value: f64,
     unit: Unit,
@@ -47,19 +51,32 @@ pub fn parse(source: &str) -> Result<BaselineSet, Mistake> {
     check_version(&root)?;
     let raw: RawFile = serde_yaml::from_str(source).map_err(|error| {
         let message = error.to_string();
-        let cause = message.rsplit_once(" at line ").map_or(message.as_str(), |(cause, _)| cause);
-        Mistake(error.location().map_or(1, |place| place.line()), text::with_suggestion(cause))
+        let cause = message
+            .rsplit_once(" at line ")
+            .map_or(message.as_str(), |(cause, _)| cause);
+        Mistake(
+            error.location().map_or(1, |place| place.line()),
+            text::with_suggestion(cause),
+        )
     })?;
     let cut_short = |path: &[&str], what: &str| {
-        Mistake(root.line_of(path).min(source.lines().count()), format!("{what}; is the file cut short?"))
+        Mistake(
+            root.line_of(path).min(source.lines().count()),
+            format!("{what}; is the file cut short?"),
+        )
     };
     let mut entries = BTreeMap::new();
-    for (benchmark, metrics) in
-        raw.benchmarks.ok_or_else(|| cut_short(&["benchmarks"], "it has no `benchmarks`"))?
+    for (benchmark, metrics) in raw
+        .benchmarks
+        .ok_or_else(|| cut_short(&["benchmarks"], "it has no `benchmarks`"))?
     {
         let metrics = metrics.filter(|metrics| !metrics.is_empty());
-        let metrics = metrics
-            .ok_or_else(|| cut_short(&["benchmarks", &benchmark], &format!("`{benchmark}` has no metric")))?;
+        let metrics = metrics.ok_or_else(|| {
+            cut_short(
+                &["benchmarks", &benchmark],
+                &format!("`{benchmark}` has no metric"),
+            )
+        })?;
         for (metric, raw) in metrics {
             let id = MetricId::new(&benchmark, metric);
             let entry = entry(raw).map_err(|(key, cause)| {
@@ -71,28 +88,41 @@ pub fn parse(source: &str) -> Result<BaselineSet, Mistake> {
             entries.insert(id, entry);
         }
         if entries.len() > MAX_METRICS {
-            return Err(Mistake(1, format!("it is over the limit of {MAX_METRICS} metrics")));
+            return Err(Mistake(
+                1,
+                format!("it is over the limit of {MAX_METRICS} metrics"),
+            ));
         }
     }
-    Ok(BaselineSet { subtype: raw.subtype, cards: raw.cards, entries })
+    Ok(BaselineSet {
+        subtype: raw.subtype,
+        cards: raw.cards,
+        entries,
+    })
 }
 
 /// The line on which a metric stands.
 pub fn line_of(source: &str, id: &MetricId) -> usize {
-    yaml::outline(source).map_or(1, |root| root.line_of(&["benchmarks", &id.benchmark, &id.metric]))
+    yaml::outline(source).map_or(1, |root| {
+        root.line_of(&["benchmarks", &id.benchmark, &id.metric])
+    })
 }
 
 /// Comes first, since a newer file may break every other rule.
 fn check_version(root: &Node) -> Result<(), Mistake> {
-    match root.get("version").map(|node| (node.line, node.text(), node.text().parse::<u32>())) {
+    match root
+        .get("version")
+        .map(|node| (node.line, node.text(), node.text().parse::<u32>()))
+    {
         None | Some((.., Ok(1..=VERSION))) => Ok(()),
         Some((line, _, Ok(newer @ 1..))) => Err(Mistake(
             line,
             format!("version {newer} is newer than this perf-gate reads; upgrade perf-gate"),
         )),
-        Some((line, other, _)) => {
-            Err(Mistake(line, format!("`{other}` is no version; write `version: {VERSION}`")))
-        }
+        Some((line, other, _)) => Err(Mistake(
+            line,
+            format!("`{other}` is no version; write `version: {VERSION}`"),
+        )),
     }
 }
 
@@ -110,13 +140,23 @@ fn entry(raw: RawEntry) -> Result<Entry, (&'static str, String)> {
         accepted,
         cards,
     } = raw;
-    for (key, figure) in cards.values().map(|figure| ("cards", *figure)).chain([("value", value)]) {
+    for (key, figure) in cards
+        .values()
+        .map(|figure| ("cards", *figure))
+        .chain([("value", value)])
+    {
         if !crate::model::Figure::USABLE.contains(&unit.to_base(figure)) {
-            return Err((key, format!("is {figure:?}, but a baseline must be a finite number above zero")));
+            return Err((
+                key,
+                format!("is {figure:?}, but a baseline must be a finite number above zero"),
+            ));
         }
     }
     if let Some(bad) = absolute_threshold.filter(|amount| !(amount.is_finite() && *amount >= 0.0)) {
-        return Err(("absolute_threshold", format!("is {bad}, but must be finite and not negative")));
+        return Err((
+            "absolute_threshold",
+            format!("is {bad}, but must be finite and not negative"),
+        ));
     }
     if runs == Some(0) {
         return Err(("runs", "is zero".into()));
@@ -140,7 +180,11 @@ fn entry(raw: RawEntry) -> Result<Entry, (&'static str, String)> {
 /// The text of a new file.
 pub fn render(set: &BaselineSet) -> Result<String, String> {
     let fields = tree(set);
-    let lines = fields.children().into_iter().flatten().map(|(key, value)| value.lines_after(key, 0, "\n"));
+    let lines = fields
+        .children()
+        .into_iter()
+        .flatten()
+        .map(|(key, value)| value.lines_after(key, 0, "\n"));
     let source = format!("{}\n", lines.collect::<String>().trim_start());
     verified(source, set)
 }
@@ -149,7 +193,12 @@ pub fn render(set: &BaselineSet) -> Result<String, String> {
 pub fn edit(source: &str, old: &BaselineSet, new: &BaselineSet) -> Result<String, String> {
     let root = yaml::outline(source).map_err(|mistake| mistake.1)?;
     let (old_tree, new_tree) = (tree(old), tree(new));
-    let attempt = |aliases| verified(yaml::patch(source, &root, &old_tree, &new_tree, aliases), new);
+    let attempt = |aliases| {
+        verified(
+            yaml::patch(source, &root, &old_tree, &new_tree, aliases),
+            new,
+        )
+    };
     attempt(Aliases::Keep).or_else(|_| attempt(Aliases::Expand))
 }
 
@@ -157,7 +206,9 @@ pub fn edit(source: &str, old: &BaselineSet, new: &BaselineSet) -> Result<String
 fn verified(source: String, meant: &BaselineSet) -> Result<String, String> {
     match parse(&source) {
         Ok(read) if read == *meant => Ok(source),
-        Ok(_) => Err("its YAML is laid out in a way that cannot be edited safely; simplify it".into()),
+        Ok(_) => {
+            Err("its YAML is laid out in a way that cannot be edited safely; simplify it".into())
+        }
         Err(Mistake(_, cause)) => Err(format!("it would not read back ({cause})")),
     }
 }
@@ -165,31 +216,60 @@ fn verified(source: String, meant: &BaselineSet) -> Result<String, String> {
 fn tree(set: &BaselineSet) -> Tree {
     let mut benchmarks: IndexMap<String, IndexMap<String, Tree>> = IndexMap::new();
     for (id, entry) in &set.entries {
-        benchmarks.entry(id.benchmark.clone()).or_default().insert(id.metric.clone(), entry_tree(entry));
+        benchmarks
+            .entry(id.benchmark.clone())
+            .or_default()
+            .insert(id.metric.clone(), entry_tree(entry));
     }
-    let benchmarks = benchmarks.into_iter().map(|(name, metrics)| (name, Tree::Block(metrics))).collect();
-    let cards = set.cards.iter().map(|(id, card)| (id.to_string(), card_tree(card))).collect();
+    let benchmarks = benchmarks
+        .into_iter()
+        .map(|(name, metrics)| (name, Tree::Block(metrics)))
+        .collect();
+    let cards = set
+        .cards
+        .iter()
+        .map(|(id, card)| (id.to_string(), card_tree(card)))
+        .collect();
     Tree::fields([
         ("version", Some(Tree::plain(VERSION))),
-        ("subtype", Some(set.subtype.as_ref().map_or(Tree::plain("null"), Tree::text))),
-        ("cards", (!set.cards.is_empty()).then_some(Tree::Block(cards))),
+        (
+            "subtype",
+            Some(set.subtype.as_ref().map_or(Tree::plain("null"), Tree::text)),
+        ),
+        (
+            "cards",
+            (!set.cards.is_empty()).then_some(Tree::Block(cards)),
+        ),
         ("benchmarks", Some(Tree::Block(benchmarks))),
     ])
 }
 
 fn entry_tree(entry: &Entry) -> Tree {
-    let cards = entry.cards.iter().map(|(id, figure)| (id.to_string(), Tree::plain(figure))).collect();
+    let cards = entry
+        .cards
+        .iter()
+        .map(|(id, figure)| (id.to_string(), Tree::plain(figure)))
+        .collect();
     Tree::fields([
         ("value", Some(Tree::plain(entry.value))),
         ("unit", Some(Tree::text(&entry.unit))),
         ("better", entry.better.map(Tree::plain)),
         ("threshold", entry.threshold.map(Tree::plain)),
-        ("absolute_threshold", entry.absolute_threshold.map(Tree::plain)),
+        (
+            "absolute_threshold",
+            entry.absolute_threshold.map(Tree::plain),
+        ),
         ("noise", entry.noise.map(Tree::plain)),
         ("runs", entry.runs.map(Tree::plain)),
-        ("clocks", (entry.clocks != Clocks::Unknown).then(|| Tree::plain(entry.clocks))),
+        (
+            "clocks",
+            (entry.clocks != Clocks::Unknown).then(|| Tree::plain(entry.clocks)),
+        ),
         ("method", entry.method.as_ref().map(Tree::text)),
-        ("cards", (!entry.cards.is_empty()).then_some(Tree::Flow(cards))),
+        (
+            "cards",
+            (!entry.cards.is_empty()).then_some(Tree::Flow(cards)),
+        ),
         ("accepted", entry.accepted.as_ref().map(Tree::text)),
     ])
 }

@@ -36,25 +36,41 @@ fn an_edit_touches_only_what_changed() {
             (entry.value, entry.runs) = (value, Some(5));
         }
         entries.remove(&id("old", "time"));
-        entries.insert(id("llm/décode", "memory"), Entry::new(3.0, "GB".parse().unwrap()));
+        entries.insert(
+            id("llm/décode", "memory"),
+            Entry::new(3.0, "GB".parse().unwrap()),
+        );
         entries.insert(id("new: one", "time"), Entry::new(2.0, Unit::seconds()));
     };
     let expected = TYPED
         .replace("12.50, unit: 'ms' }", "13, unit: 'ms', runs: 5 }")
         .replace("6155", "6000")
-        .replace("10.0%\n", "10.0%\n            runs: 5\n        memory: {value: 3, unit: GB}\n")
-        .replace("old: {time: {value: 1, unit: s}}", "\"new: one\":\n      time: {value: 2, unit: s}");
+        .replace(
+            "10.0%\n",
+            "10.0%\n            runs: 5\n        memory: {value: 3, unit: GB}\n",
+        )
+        .replace(
+            "old: {time: {value: 1, unit: s}}",
+            "\"new: one\":\n      time: {value: 2, unit: s}",
+        );
     assert_eq!(edited(TYPED, change), expected);
-    assert_eq!(edited(&TYPED.replace('\n', "\r\n"), change), expected.replace('\n', "\r\n"));
+    assert_eq!(
+        edited(&TYPED.replace('\n', "\r\n"), change),
+        expected.replace('\n', "\r\n")
+    );
     assert_eq!(edited(TYPED, |_| {}), TYPED);
 }
 
 #[test]
 fn a_file_can_be_emptied_and_filled_again() {
-    let empty = edited("benchmarks:\n  a:\n    time: {value: 1, unit: s}", BTreeMap::clear);
+    let empty = edited(
+        "benchmarks:\n  a:\n    time: {value: 1, unit: s}",
+        BTreeMap::clear,
+    );
     assert_eq!(empty, "benchmarks: {}");
-    let filled =
-        edited(&empty, |entries| drop(entries.insert(id("b", "time"), Entry::new(2.0, Unit::seconds()))));
+    let filled = edited(&empty, |entries| {
+        drop(entries.insert(id("b", "time"), Entry::new(2.0, Unit::seconds())))
+    });
     assert_eq!(filled, "benchmarks:\n  b:\n    time: {value: 2, unit: s}");
 }
 
@@ -64,10 +80,15 @@ fn an_alias_is_written_out_only_when_its_anchor_changes() {
     let set = |name: &'static str| {
         move |all: &mut BTreeMap<_, Entry>| all.get_mut(&id(name, "time")).unwrap().value = 9.0
     };
-    assert_eq!(edited(source, set("c")), source.replace("value: 3", "value: 9"));
+    assert_eq!(
+        edited(source, set("c")),
+        source.replace("value: 3", "value: 9")
+    );
     assert_eq!(
         edited(source, set("a")),
-        source.replace("value: 1", "value: 9").replace("*t", "{value: 1, unit: s}")
+        source
+            .replace("value: 1", "value: 9")
+            .replace("*t", "{value: 1, unit: s}")
     );
 }
 
@@ -79,24 +100,36 @@ fn any_names_and_any_edits_read_back() {
     ];
     let mut rng = fastrand::Rng::with_seed(7);
     let mut name = |most| {
-        let short: String = (0..rng.usize(1..=most)).map(|_| PIECES[rng.usize(..PIECES.len())]).collect();
+        let short: String = (0..rng.usize(1..=most))
+            .map(|_| PIECES[rng.usize(..PIECES.len())])
+            .collect();
         short.repeat(if rng.u8(..20) == 0 { 1100 } else { 1 })
     };
     let mut dice = fastrand::Rng::with_seed(8);
     for _ in 0..100 {
         let mut set = BaselineSet::default();
-        let mut source = if dice.bool() { render(&set).unwrap() } else { "{benchmarks: {}}".into() };
+        let mut source = if dice.bool() {
+            render(&set).unwrap()
+        } else {
+            "{benchmarks: {}}".into()
+        };
         for _ in 0..6 {
             let old = set.clone();
             set.entries.retain(|_, entry| {
-                entry.noise = dice.bool().then(|| Percent::from_fraction(dice.f64()).rounded(2));
+                entry.noise = dice
+                    .bool()
+                    .then(|| Percent::from_fraction(dice.f64()).rounded(2));
                 dice.u8(..4) > 0
             });
             for _ in 0..dice.usize(..4) {
-                let entry = Entry { method: Some(name(3)), ..Entry::new(1.0 + dice.f64(), Unit::seconds()) };
+                let entry = Entry {
+                    method: Some(name(3)),
+                    ..Entry::new(1.0 + dice.f64(), Unit::seconds())
+                };
                 set.entries.insert(id(&name(2), &name(3)), entry);
             }
-            source = edit(&source, &old, &set).unwrap_or_else(|cause| panic!("{cause}\n{source}\n{set:?}"));
+            source = edit(&source, &old, &set)
+                .unwrap_or_else(|cause| panic!("{cause}\n{source}\n{set:?}"));
             assert_eq!(parse(&source).unwrap(), set);
         }
     }
@@ -107,7 +140,9 @@ fn mistakes_get_their_line_and_cause() {
     let entry = |fields: &str| format!("version: 1\nbenchmarks:\n  a:\n    time: {{{fields}}}\n");
     let good = entry("value: 1, unit: s");
     let bomb = (1..9).fold("k0: &k0 {a: 1}\n".to_owned(), |text, level| {
-        let keys: Vec<_> = (0..20).map(|key| format!("x{key}: *k{}", level - 1)).collect();
+        let keys: Vec<_> = (0..20)
+            .map(|key| format!("x{key}: *k{}", level - 1))
+            .collect();
         format!("{text}k{level}: &k{level} {{{}}}\n", keys.join(", "))
     });
     for (source, line, cause) in [
@@ -117,12 +152,24 @@ fn mistakes_get_their_line_and_cause() {
         ("version: 1\nbenchmarks:\n  a:\n".into(), 3, "cut short"),
         (good[..good.len() - 6].into(), 4, "not valid YAML"),
         (format!("{good}<<<<<<< HEAD\n"), 5, "conflict"),
-        (format!("{good}  a:\n    other: {{value: 1, unit: s}}\n"), 5, "duplicate key `a`"),
+        (
+            format!("{good}  a:\n    other: {{value: 1, unit: s}}\n"),
+            5,
+            "duplicate key `a`",
+        ),
         (format!("{good}---\n{good}"), 6, "second document"),
-        (format!("subtpye: H100\n{good}"), 1, "did you mean `subtype`"),
+        (
+            format!("subtpye: H100\n{good}"),
+            1,
+            "did you mean `subtype`",
+        ),
         (format!("subtype: ../../x\n{good}"), 1, "not a subtype"),
         ("version: 2\nfuture: {}\n".into(), 1, "upgrade"),
-        (entry("value: 1, unit: s, treshold: 1%"), 4, "did you mean `threshold`"),
+        (
+            entry("value: 1, unit: s, treshold: 1%"),
+            4,
+            "did you mean `threshold`",
+        ),
         (entry("value: 1, unit: s, threshold: 0.1"), 4, "percentage"),
         (entry("value: 1"), 4, "`unit`"),
         (entry("value: 0, unit: s"), 4, "above zero"),
@@ -134,7 +181,10 @@ fn mistakes_get_their_line_and_cause() {
         ("{a: ".repeat(20) + &"}".repeat(20), 1, "nested"),
     ] {
         let mistake = parse(&source).unwrap_err();
-        assert!(mistake.0 == line && mistake.1.contains(cause), "{source}\n{mistake:?}");
+        assert!(
+            mistake.0 == line && mistake.1.contains(cause),
+            "{source}\n{mistake:?}"
+        );
     }
 }
 

@@ -38,12 +38,20 @@ impl Branch<'_> {
         let own = archive.names()?;
         self.retrying(|tip| {
             let mut entries = self.entries(tip)?;
-            let (lacking, mut sound) =
-                (Vec::from_iter(own.iter().filter(|name| !entries.contains_key(*name))), Vec::new());
-            let problems = archive.read(&lacking, Row::COLUMNS, |name, _| sound.push(name.to_owned()));
+            let (lacking, mut sound) = (
+                Vec::from_iter(own.iter().filter(|name| !entries.contains_key(*name))),
+                Vec::new(),
+            );
+            let problems = archive.read(&lacking, Row::COLUMNS, |name, _| {
+                sound.push(name.to_owned())
+            });
             if !sound.is_empty() {
                 entries.extend(sound.iter().cloned().zip(self.store(archive, &sound)?));
-                let commit = self.commit(&entries, tip, &format!("Record {}", count(sound.len(), "run")))?;
+                let commit = self.commit(
+                    &entries,
+                    tip,
+                    &format!("Record {}", count(sound.len(), "run")),
+                )?;
                 let change = format!("{commit}:{}", self.reference());
                 git::output(self.git().args([
                     "push",
@@ -66,12 +74,18 @@ impl Branch<'_> {
         };
         archive.prepare()?;
         let own = archive.names()?;
-        let lacking = entries.iter().filter(|(name, _)| is_run(name) && !own.contains(*name));
-        let lacking: Vec<_> =
-            lacking.filter_map(|(name, entry)| Some((name, entry.strip_prefix("100644 blob ")?))).collect();
+        let lacking = entries
+            .iter()
+            .filter(|(name, _)| is_run(name) && !own.contains(*name));
+        let lacking: Vec<_> = lacking
+            .filter_map(|(name, entry)| Some((name, entry.strip_prefix("100644 blob ")?)))
+            .collect();
         for batch in lacking.chunks(BATCH) {
             let blobs = git::blobs(self.repository, batch.iter().map(|(_, id)| *id))?;
-            batch.iter().zip(blobs).try_for_each(|((name, _), bytes)| archive.put(name, &bytes))?;
+            batch
+                .iter()
+                .zip(blobs)
+                .try_for_each(|((name, _), bytes)| archive.put(name, &bytes))?;
         }
         Ok(Some(lacking.len()))
     }
@@ -85,7 +99,10 @@ impl Branch<'_> {
     }
 
     /// Gives `work` the branch's tip, until it succeeds or fails for a cause other than a rival.
-    fn retrying<T>(&self, mut work: impl FnMut(Option<&str>) -> Result<T, Error>) -> Result<T, Error> {
+    fn retrying<T>(
+        &self,
+        mut work: impl FnMut(Option<&str>) -> Result<T, Error>,
+    ) -> Result<T, Error> {
         git::output(self.git().args(["check-ref-format", &self.reference()]))
             .map_err(|_| Error::Refused(format!("`{}` cannot name a branch", self.name)))?;
         let (mut tip, mut attempts, mut unopposed) = (self.tip()?, 0, 0);
@@ -97,7 +114,9 @@ impl Branch<'_> {
             attempts += 1;
             // A random pause keeps the losers from all meeting again.
             let most = 100 << attempts.min(4);
-            std::thread::sleep(Duration::from_millis(RandomState::new().hash_one(attempts) % most));
+            std::thread::sleep(Duration::from_millis(
+                RandomState::new().hash_one(attempts) % most,
+            ));
             let before = std::mem::replace(&mut tip, self.tip()?);
             unopposed = if before == tip { unopposed + 1 } else { 0 };
             if attempts == ATTEMPTS || unopposed == ATTEMPTS_UNOPPOSED {
@@ -107,14 +126,22 @@ impl Branch<'_> {
     }
 
     fn tip(&self) -> Result<Option<String>, Error> {
-        let listing = git::output(self.git().args(["ls-remote", "--", self.remote, &self.reference()]))?;
+        let listing =
+            git::output(
+                self.git()
+                    .args(["ls-remote", "--", self.remote, &self.reference()]),
+            )?;
         let mut refs = listing.lines().filter_map(|line| line.split_once('\t'));
-        Ok(refs.find(|(_, name)| *name == self.reference()).map(|(id, _)| id.into()))
+        Ok(refs
+            .find(|(_, name)| *name == self.reference())
+            .map(|(id, _)| id.into()))
     }
 
     /// Fetches the branch, and lists what it holds at `tip`.
     fn entries(&self, tip: Option<&str>) -> Result<Entries, Error> {
-        let Some(tip) = tip else { return Ok(Entries::new()) };
+        let Some(tip) = tip else {
+            return Ok(Entries::new());
+        };
         // A ref of our own makes the next fetch incremental.
         let refspec = format!("+{}:refs/perf-gate/{}", self.reference(), self.name);
         let quietly = [
@@ -125,12 +152,22 @@ impl Branch<'_> {
             "--no-auto-gc",
             "--refmap=",
         ];
-        let fetched = git::output(self.git().arg("fetch").args(quietly).args(["--", self.remote, &refspec]));
+        let fetched =
+            git::output(
+                self.git()
+                    .arg("fetch")
+                    .args(quietly)
+                    .args(["--", self.remote, &refspec]),
+            );
         // Writers that share a clone race for that ref too. The objects are there all the same.
         let listing = git::output(self.git().args(["ls-tree", "-z", "--full-tree", tip]))
             .map_err(|error| fetched.err().unwrap_or(error))?;
-        let entries = listing.split_terminator('\0').filter_map(|line| line.split_once('\t'));
-        let entries: Entries = entries.map(|(entry, name)| (name.into(), entry.into())).collect();
+        let entries = listing
+            .split_terminator('\0')
+            .filter_map(|line| line.split_once('\t'));
+        let entries: Entries = entries
+            .map(|(entry, name)| (name.into(), entry.into()))
+            .collect();
         let is_note = |name: &str| name.starts_with('.') || name.ends_with(".md");
         if !(entries.keys().any(|name| is_run(name))
             && entries.keys().all(|name| is_run(name) || is_note(name)))
@@ -150,23 +187,42 @@ impl Branch<'_> {
         let mut ids = Vec::new();
         for batch in names.chunks(BATCH) {
             let paths = batch.iter().map(|name| dir.join(name));
-            let listed =
-                git::output(self.git().args(["hash-object", "-w", "--no-filters", "--"]).args(paths))?;
+            let listed = git::output(
+                self.git()
+                    .args(["hash-object", "-w", "--no-filters", "--"])
+                    .args(paths),
+            )?;
             ids.extend(listed.lines().map(|id| format!("100644 blob {id}")));
         }
         Ok(ids)
     }
 
-    fn commit(&self, entries: &Entries, parent: Option<&str>, message: &str) -> Result<String, Error> {
-        let listing: String = entries.iter().map(|(name, entry)| format!("{entry}\t{name}\0")).collect();
+    fn commit(
+        &self,
+        entries: &Entries,
+        parent: Option<&str>,
+        message: &str,
+    ) -> Result<String, Error> {
+        let listing: String = entries
+            .iter()
+            .map(|(name, entry)| format!("{entry}\t{name}\0"))
+            .collect();
         // A partial clone has not fetched the earlier files, and need not.
-        let tree = git::output(git::feeding(self.git().args(["mktree", "-z", "--missing"]), &listing)?)?;
+        let tree = git::output(git::feeding(
+            self.git().args(["mktree", "-z", "--missing"]),
+            &listing,
+        )?)?;
         let mut commit = self.git();
         if ["GIT_AUTHOR_IDENT", "GIT_COMMITTER_IDENT"]
             .iter()
             .any(|who| git::output(self.git().args(["var", who])).is_err())
         {
-            commit.args(["-c", "user.name=perf-gate", "-c", "user.email=perf-gate@localhost"]);
+            commit.args([
+                "-c",
+                "user.name=perf-gate",
+                "-c",
+                "user.email=perf-gate@localhost",
+            ]);
         }
         git::output(
             commit

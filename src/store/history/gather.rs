@@ -62,8 +62,10 @@ impl<'a> Gatherer<'a> {
             && let Some(track) = self.track(row)
         {
             let methods = &mut self.history.methods;
-            let method =
-                methods.iter().position(|method| method.as_deref() == row.method).unwrap_or_else(|| {
+            let method = methods
+                .iter()
+                .position(|method| method.as_deref() == row.method)
+                .unwrap_or_else(|| {
                     methods.push(row.method.map(String::from));
                     methods.len() - 1
                 });
@@ -95,16 +97,27 @@ impl<'a> Gatherer<'a> {
 
     /// A metric that changes its unit or direction starts a new track.
     fn track(&mut self, row: &Row) -> Option<usize> {
-        let parts @ [subtype, benchmark, metric, unit, better] =
-            [row.subtype?, row.benchmark?, row.metric?, row.unit?, row.better?];
+        let parts @ [subtype, benchmark, metric, unit, better] = [
+            row.subtype?,
+            row.benchmark?,
+            row.metric?,
+            row.unit?,
+            row.better?,
+        ];
         self.key.clear();
-        parts.into_iter().for_each(|part| self.key.extend([part, "\0"]));
+        parts
+            .into_iter()
+            .for_each(|part| self.key.extend([part, "\0"]));
         if let Some(index) = self.tracks.get(&self.key) {
             return *index;
         }
         let tracks = &mut self.history.tracks;
-        let index = unit.parse().ok().zip(better.parse().ok()).filter(|_| self.wanted.metric(row)).map(
-            |(unit, better)| {
+        let index = unit
+            .parse()
+            .ok()
+            .zip(better.parse().ok())
+            .filter(|_| self.wanted.metric(row))
+            .map(|(unit, better)| {
                 tracks.push(Track {
                     subtype: subtype.into(),
                     id: MetricId::new(benchmark, metric),
@@ -113,8 +126,7 @@ impl<'a> Gatherer<'a> {
                     records: Vec::new(),
                 });
                 tracks.len() - 1
-            },
-        );
+            });
         self.tracks.insert(self.key.clone(), index);
         index
     }
@@ -136,12 +148,18 @@ fn origin(row: &Row) -> Origin {
             driver: owned(row.driver),
             power_limit_w: row.power_limit_w.map(|watts| watts as u32),
         },
-        clocks: row.clocks.and_then(|clocks| clocks.parse().ok()).unwrap_or_default(),
+        clocks: row
+            .clocks
+            .and_then(|clocks| clocks.parse().ok())
+            .unwrap_or_default(),
     }
 }
 
 fn stored(row: &Row) -> Stored {
-    match (row.baseline.filter(|_| row.against == Some("baseline")), row.accepted_from) {
+    match (
+        row.baseline.filter(|_| row.against == Some("baseline")),
+        row.accepted_from,
+    ) {
         (Some(now), Some(then)) => Stored::Moved((now / then).ln() as f32),
         _ if row.accepted.is_some() || row.accepted_from.is_some() => Stored::Vouched,
         (Some(now), _) => Stored::At(now.ln() as f32),

@@ -48,7 +48,8 @@ impl Archive {
 
     /// Makes the folder, which git is told to ignore, and tries writing to it.
     pub fn prepare(&self) -> Result<(), Error> {
-        super::ignored_folder(&self.dir).map_err(|error| Error::Write(self.dir.clone(), error.to_string()))
+        super::ignored_folder(&self.dir)
+            .map_err(|error| Error::Write(self.dir.clone(), error.to_string()))
     }
 
     /// Records a run, whose commit was made at `committed`. Says whether it is new.
@@ -71,8 +72,11 @@ impl Archive {
 
     /// Its files, oldest first.
     fn names(&self) -> Result<BTreeSet<String>, Error> {
-        let names = fs::read_dir(&self.dir)
-            .and_then(|entries| entries.map(|entry| Ok(entry?.file_name())).collect::<io::Result<Vec<_>>>());
+        let names = fs::read_dir(&self.dir).and_then(|entries| {
+            entries
+                .map(|entry| Ok(entry?.file_name()))
+                .collect::<io::Result<Vec<_>>>()
+        });
         match names {
             Ok(names) => Ok(names
                 .into_iter()
@@ -85,7 +89,12 @@ impl Archive {
     }
 
     /// Hands over each of these files that can be read, in order, and says what is wrong with the others.
-    fn read(&self, names: &[&String], columns: &[&str], mut take: impl FnMut(&str, &Table)) -> Vec<String> {
+    fn read(
+        &self,
+        names: &[&String],
+        columns: &[&str],
+        mut take: impl FnMut(&str, &Table),
+    ) -> Vec<String> {
         let decode = |name: &&String| {
             let path = self.dir.join(name);
             let bytes = if path.is_file() {
@@ -101,7 +110,8 @@ impl Archive {
         for batch in names.chunks(BATCH).chain([&[][..]]) {
             let before = std::mem::take(&mut ready);
             rayon::in_place_scope(|scope| {
-                scope.spawn(|_| ready = batch.par_iter().map(|name| (name, decode(name))).collect());
+                scope
+                    .spawn(|_| ready = batch.par_iter().map(|name| (name, decode(name))).collect());
                 for (name, table) in before {
                     table.map_or_else(|problem| problems.push(problem), |table| take(name, &table));
                 }
@@ -113,24 +123,36 @@ impl Archive {
     /// The valid figures of the rows that are wanted, and what is wrong with the files that cannot be read.
     pub fn load(&self, wanted: &Wanted) -> Result<(History, Vec<String>), Error> {
         let mut gatherer = Gatherer::new(wanted);
-        let problems = self.read(&Vec::from_iter(&self.names()?), gather::COLUMNS, |_, table| {
-            table.rows().for_each(|row| gatherer.take(&row))
-        });
+        let problems = self.read(
+            &Vec::from_iter(&self.names()?),
+            gather::COLUMNS,
+            |_, table| table.rows().for_each(|row| gatherer.take(&row)),
+        );
         Ok((gatherer.finish(), problems))
     }
 
     /// Writes the rows that are wanted as CSV. Gives their number, and what is wrong with the files that cannot be read.
-    pub fn export(&self, wanted: &Wanted, out: &mut dyn io::Write) -> io::Result<(usize, Vec<String>)> {
+    pub fn export(
+        &self,
+        wanted: &Wanted,
+        out: &mut dyn io::Write,
+    ) -> io::Result<(usize, Vec<String>)> {
         let (mut csv, mut rows) = (csv::Writer::from_writer(out), 0);
         let mut written = csv.write_record(Row::COLUMNS);
-        let problems =
-            self.read(&Vec::from_iter(&self.names().map_err(io::Error::other)?), Row::COLUMNS, |_, table| {
-                for row in table.rows().filter(|row| wanted.run(row) && wanted.metric(row)) {
+        let problems = self.read(
+            &Vec::from_iter(&self.names().map_err(io::Error::other)?),
+            Row::COLUMNS,
+            |_, table| {
+                for row in table
+                    .rows()
+                    .filter(|row| wanted.run(row) && wanted.metric(row))
+                {
                     if written.is_ok() {
                         (written, rows) = (csv.write_record(row.csv()), rows + 1);
                     }
                 }
-            });
+            },
+        );
         written.map_err(|error| match error.into_kind() {
             csv::ErrorKind::Io(error) => error,
             other => io::Error::other(format!("{other:?}")),

@@ -17,8 +17,19 @@ pub struct Run<'a> {
 impl<'a> Run<'a> {
     /// Its id depends on what was measured, when and where, and not on the verdicts, which `publish` may revise.
     pub fn of(report: &'a Report, committed: Option<&'a str>) -> Result<Self, String> {
-        let Report { time, subtype, stage, shard, conditions, results, .. } = report;
-        let mut figures: Vec<_> = results.iter().map(|it| (&it.id, it.value.map(f64::to_bits))).collect();
+        let Report {
+            time,
+            subtype,
+            stage,
+            shard,
+            conditions,
+            results,
+            ..
+        } = report;
+        let mut figures: Vec<_> = results
+            .iter()
+            .map(|it| (&it.id, it.value.map(f64::to_bits)))
+            .collect();
         figures.sort();
         let identity = serde_json::json!([
             time,
@@ -30,25 +41,47 @@ impl<'a> Run<'a> {
             figures
         ]);
         let parsed = |text: &str| {
-            humantime::parse_rfc3339_weak(text)
-                .map_err(|_| format!("its time `{text}` is not one in UTC, like 2026-01-31T12:00:00Z"))
+            humantime::parse_rfc3339_weak(text).map_err(|_| {
+                format!("its time `{text}` is not one in UTC, like 2026-01-31T12:00:00Z")
+            })
         };
         let time = time.as_deref().map(parsed).transpose()?;
-        Ok(Self { report, committed, time, id: format!("{:016x}", stable_hash(identity.to_string())) })
+        Ok(Self {
+            report,
+            committed,
+            time,
+            id: format!("{:016x}", stable_hash(identity.to_string())),
+        })
     }
 
     /// Names sort by time.
     pub fn file_name(&self) -> String {
         let time = humantime::format_rfc3339_millis(self.time.unwrap_or(SystemTime::UNIX_EPOCH));
-        format!("{}-{}.parquet", time.to_string().replace(['-', ':', '.'], ""), self.id)
+        format!(
+            "{}-{}.parquet",
+            time.to_string().replace(['-', ':', '.'], ""),
+            self.id
+        )
     }
 
     /// The file. A run without results leaves one row, which says why.
     pub fn encode(&self) -> Result<Vec<u8>, String> {
         let report = self.report;
-        let Conditions { clocks, sm_mhz, temperature_c, faults, card, facts } = &report.conditions;
-        let time = humantime::format_rfc3339_micros(self.time.unwrap_or_else(SystemTime::now)).to_string();
-        let (outcome, clocks, faults) = (report.outcome.to_string(), clocks.to_string(), faults.join("; "));
+        let Conditions {
+            clocks,
+            sm_mhz,
+            temperature_c,
+            faults,
+            card,
+            facts,
+        } = &report.conditions;
+        let time =
+            humantime::format_rfc3339_micros(self.time.unwrap_or_else(SystemTime::now)).to_string();
+        let (outcome, clocks, faults) = (
+            report.outcome.to_string(),
+            clocks.to_string(),
+            faults.join("; "),
+        );
         let shared = Row {
             version: Some(VERSION),
             run: Some(&self.id),
@@ -76,27 +109,39 @@ impl<'a> Run<'a> {
             ]
         };
         let words: Vec<_> = report.results.iter().map(spelt).collect();
-        let rows = report.results.iter().zip(&words).map(|(finding, [unit, better, verdict])| Row {
-            benchmark: Some(&finding.id.benchmark),
-            metric: Some(&finding.id.metric),
-            value: finding.value,
-            unit: unit.as_deref(),
-            better: better.as_deref(),
-            runs: Some(finding.runs as i64),
-            mean: finding.mean,
-            sd: finding.sd,
-            method: finding.method.as_deref(),
-            verdict: verdict.as_deref(),
-            against: finding
-                .against
-                .map(|against| if against == Reference::Base { "base" } else { "baseline" }),
-            baseline: finding.baseline,
-            change: finding.change,
-            threshold: finding.threshold,
-            accepted_from: finding.accepted_from,
-            accepted: finding.accepted.as_deref(),
-            ..shared
-        });
-        table::encode(&rows.chain(report.results.is_empty().then_some(shared)).collect::<Vec<_>>())
+        let rows = report
+            .results
+            .iter()
+            .zip(&words)
+            .map(|(finding, [unit, better, verdict])| Row {
+                benchmark: Some(&finding.id.benchmark),
+                metric: Some(&finding.id.metric),
+                value: finding.value,
+                unit: unit.as_deref(),
+                better: better.as_deref(),
+                runs: Some(finding.runs as i64),
+                mean: finding.mean,
+                sd: finding.sd,
+                method: finding.method.as_deref(),
+                verdict: verdict.as_deref(),
+                against: finding.against.map(|against| {
+                    if against == Reference::Base {
+                        "base"
+                    } else {
+                        "baseline"
+                    }
+                }),
+                baseline: finding.baseline,
+                change: finding.change,
+                threshold: finding.threshold,
+                accepted_from: finding.accepted_from,
+                accepted: finding.accepted.as_deref(),
+                ..shared
+            });
+        table::encode(
+            &rows
+                .chain(report.results.is_empty().then_some(shared))
+                .collect::<Vec<_>>(),
+        )
     }
 }

@@ -6,8 +6,8 @@ use std::sync::Once;
 use std::sync::atomic::{AtomicUsize, Ordering};
 
 use polars::prelude::{
-    Column, DataFrame, FileMetadata, ParallelStrategy, ParquetCompression, ParquetReader, ParquetWriter,
-    PlSmallStr, PolarsError, PolarsResult, SerReader,
+    Column, DataFrame, FileMetadata, ParallelStrategy, ParquetCompression, ParquetReader,
+    ParquetWriter, PlSmallStr, PolarsError, PolarsResult, SerReader,
 };
 
 /// The version of the schema.
@@ -39,8 +39,13 @@ impl<'a> Cell<'a> for &'a str {
 
     /// A spreadsheet would run text that starts like a formula, unless an apostrophe comes first.
     fn csv(self) -> String {
-        let is_live = self.starts_with(['\t', '\r']) || self.trim_start().starts_with(['=', '+', '-', '@']);
-        if is_live { format!("'{self}") } else { self.into() }
+        let is_live =
+            self.starts_with(['\t', '\r']) || self.trim_start().starts_with(['=', '+', '-', '@']);
+        if is_live {
+            format!("'{self}")
+        } else {
+            self.into()
+        }
     }
 }
 
@@ -138,10 +143,11 @@ columns! {
 /// The rows as a Parquet file.
 pub fn encode(rows: &[Row]) -> Result<Vec<u8>, String> {
     let mut bytes = Vec::new();
-    let writer =
-        ParquetWriter::new(&mut bytes).with_compression(ParquetCompression::Snappy).set_parallel(false);
-    let written =
-        DataFrame::new(rows.len(), Row::columns(rows)).and_then(|mut frame| writer.finish(&mut frame));
+    let writer = ParquetWriter::new(&mut bytes)
+        .with_compression(ParquetCompression::Snappy)
+        .set_parallel(false);
+    let written = DataFrame::new(rows.len(), Row::columns(rows))
+        .and_then(|mut frame| writer.finish(&mut frame));
     written.map(|_| bytes).map_err(|error| error.to_string())
 }
 
@@ -178,27 +184,41 @@ impl Table {
 
     fn decode_or_panic(bytes: Vec<u8>, wanted: &[&str]) -> Result<Self, String> {
         let damaged = |error: PolarsError| format!("it is damaged: {error}");
-        let mut reader = ParquetReader::new(Cursor::new(bytes)).read_parallel(ParallelStrategy::None);
-        let (schema, footer) = (reader.schema().map_err(damaged)?, reader.get_metadata().map_err(damaged)?);
-        if !["version", "run", "benchmark", "value"].iter().all(|name| schema.contains(name)) {
+        let mut reader =
+            ParquetReader::new(Cursor::new(bytes)).read_parallel(ParallelStrategy::None);
+        let (schema, footer) = (
+            reader.schema().map_err(damaged)?,
+            reader.get_metadata().map_err(damaged)?,
+        );
+        if !["version", "run", "benchmark", "value"]
+            .iter()
+            .all(|name| schema.contains(name))
+        {
             return Err("it is no table of perf-gate's".into());
         }
         let (mut constants, mut places) = (Vec::new(), Vec::new());
-        for (place, name) in
-            schema.iter_names().enumerate().filter(|(_, name)| wanted.contains(&name.as_str()))
+        for (place, name) in schema
+            .iter_names()
+            .enumerate()
+            .filter(|(_, name)| wanted.contains(&name.as_str()))
         {
             match foreseen(footer, name) {
                 Some(text) => constants.extend(text.map(|text| (name.clone(), text))),
                 None => places.push(place),
             }
         }
-        let table =
-            Self { frame: reader.with_projection(Some(places)).finish().map_err(damaged)?, constants };
+        let table = Self {
+            frame: reader
+                .with_projection(Some(places))
+                .finish()
+                .map_err(damaged)?,
+            constants,
+        };
         let versions = table.cells::<i64>("version").map_err(damaged)?;
         match versions.and_then(|cell| (0..table.frame.height()).filter_map(cell).max()) {
-            Some(version) if version > VERSION => {
-                Err(format!("it is of version {version}; upgrade perf-gate to read it"))
-            }
+            Some(version) if version > VERSION => Err(format!(
+                "it is of version {version}; upgrade perf-gate to read it"
+            )),
             _ => Row::all(&table).map(drop).map_err(damaged),
         }?;
         Ok(table)
@@ -210,8 +230,15 @@ impl Table {
         if let Some(cell) = constant.and_then(|(_, text)| T::of_text(text)) {
             return Ok(Some(Box::new(move |_| Some(cell))));
         }
-        let column = self.frame.columns().iter().find(|column| column.name() == name);
-        column.filter(|column| column.null_count() < column.len()).map(T::cells).transpose()
+        let column = self
+            .frame
+            .columns()
+            .iter()
+            .find(|column| column.name() == name);
+        column
+            .filter(|column| column.null_count() < column.len())
+            .map(T::cells)
+            .transpose()
     }
 
     /// Its rows. A column that was not read is null.
@@ -222,9 +249,15 @@ impl Table {
 
 /// The cell in every row of a column, where the footer's statistics show that all are null or one text.
 fn foreseen(footer: &FileMetadata, name: &str) -> Option<Option<String>> {
-    let [group] = &footer.row_groups[..] else { return None };
-    let statistics =
-        group.columns_under_root_iter(name)?.next()?.statistics(&footer.footer_buf)?.ok()?.serialize();
+    let [group] = &footer.row_groups[..] else {
+        return None;
+    };
+    let statistics = group
+        .columns_under_root_iter(name)?
+        .next()?
+        .statistics(&footer.footer_buf)?
+        .ok()?
+        .serialize();
     match statistics.null_count? {
         0 if Row::is_text(name) && statistics.min_value == statistics.max_value => {
             String::from_utf8(statistics.min_value?).ok().map(Some)

@@ -39,37 +39,55 @@ pub enum Kind {
 impl Node {
     /// A scalar's text; empty for any other node.
     pub fn text(&self) -> &str {
-        if let Kind::Scalar(text) = &self.kind { text } else { "" }
+        if let Kind::Scalar(text) = &self.kind {
+            text
+        } else {
+            ""
+        }
     }
 
     /// A mapping's keys and values; none for any other node.
     pub fn entries(&self) -> &[(Node, Node)] {
-        if let Kind::Block(entries) | Kind::Flow(entries) = &self.kind { entries } else { &[] }
+        if let Kind::Block(entries) | Kind::Flow(entries) = &self.kind {
+            entries
+        } else {
+            &[]
+        }
     }
 
     /// The value of a key.
     pub fn get(&self, key: &str) -> Option<&Node> {
-        self.entries().iter().find(|(name, _)| name.text() == key).map(|(_, value)| value)
+        self.entries()
+            .iter()
+            .find(|(name, _)| name.text() == key)
+            .map(|(_, value)| value)
     }
 
     /// The line of a path of keys, or of as much of it as is there.
     pub fn line_of(&self, path: &[&str]) -> usize {
-        let step = path.split_first().and_then(|(key, rest)| Some((self.get(key)?, rest)));
+        let step = path
+            .split_first()
+            .and_then(|(key, rest)| Some((self.get(key)?, rest)));
         step.map_or(self.line, |(child, rest)| child.line_of(rest))
     }
 }
 
 /// Parses one document, refusing duplicate keys, deep nesting and alias bombs.
 pub fn outline(text: &str) -> Result<Node, Mistake> {
-    if let Some(index) =
-        text.lines().position(|line| line.starts_with("<<<<<<<") || line.starts_with(">>>>>>>"))
+    if let Some(index) = text
+        .lines()
+        .position(|line| line.starts_with("<<<<<<<") || line.starts_with(">>>>>>>"))
     {
-        return Err(Mistake(index + 1, "a merge conflict marker; resolve the conflict".into()));
+        return Err(Mistake(
+            index + 1,
+            "a merge conflict marker; resolve the conflict".into(),
+        ));
     }
     let mut reader = Reader {
         parser: Parser::new_from_str(text),
         text,
-        offsets: (!text.is_ascii()).then(|| text.char_indices().map(|(offset, _)| offset).collect()),
+        offsets: (!text.is_ascii())
+            .then(|| text.char_indices().map(|(offset, _)| offset).collect()),
         anchors: HashMap::new(),
         written: 0,
         expanded: 0,
@@ -80,17 +98,28 @@ pub fn outline(text: &str) -> Result<Node, Mistake> {
             (Event::StreamEnd, _) => break,
             (Event::StreamStart | Event::DocumentStart(_) | Event::DocumentEnd, _) => {}
             (_, span) if root.is_some() => {
-                return Err(Mistake(span.start.line(), "a second document; give each subtype a file".into()));
+                return Err(Mistake(
+                    span.start.line(),
+                    "a second document; give each subtype a file".into(),
+                ));
             }
             first => root = Some(reader.node(first, 0)?),
         }
     }
-    root.ok_or_else(|| Mistake(1, "the file is empty; restore it from git, or delete it".into()))
+    root.ok_or_else(|| {
+        Mistake(
+            1,
+            "the file is empty; restore it from git, or delete it".into(),
+        )
+    })
 }
 
 /// The length of the quoted scalar that starts `text`. The parser's span runs on over spaces and comments.
 fn quoted_length(text: &str) -> Option<usize> {
-    let quote = *text.as_bytes().first().filter(|byte| matches!(byte, b'"' | b'\''))?;
+    let quote = *text
+        .as_bytes()
+        .first()
+        .filter(|byte| matches!(byte, b'"' | b'\''))?;
     let mut at = 1;
     loop {
         match (quote, text.as_bytes().get(at..)?) {
@@ -114,7 +143,10 @@ struct Reader<'a> {
 
 impl<'a> Reader<'a> {
     fn next(&mut self) -> Result<(Event<'a>, Span), Mistake> {
-        let event = self.parser.next_event().unwrap_or(Ok((Event::StreamEnd, Span::default())));
+        let event = self
+            .parser
+            .next_event()
+            .unwrap_or(Ok((Event::StreamEnd, Span::default())));
         event.map_err(|error| {
             let line = error.marker().line().min(self.text.lines().count());
             Mistake(line, format!("not valid YAML: {}", error.info()))
@@ -136,27 +168,32 @@ impl<'a> Reader<'a> {
         self.expanded += 1;
         let (kind, anchor) = match event {
             Event::Scalar(text, _, anchor, _) => {
-                span.end = quoted_length(&self.text[span.clone()]).map_or(span.end, |n| span.start + n);
+                span.end =
+                    quoted_length(&self.text[span.clone()]).map_or(span.end, |n| span.start + n);
                 (Kind::Scalar(text.into()), anchor)
             }
             Event::Alias(anchor) => {
                 // An anchor that has not ended yet holds this alias, and would expand for ever.
-                self.expanded =
-                    self.expanded.saturating_add(*self.anchors.get(&anchor).unwrap_or(&usize::MAX));
+                self.expanded = self
+                    .expanded
+                    .saturating_add(*self.anchors.get(&anchor).unwrap_or(&usize::MAX));
                 if self.expanded > ALIAS_ALLOWANCE + 10 * self.written {
                     return mistake("its aliases expand to too many nodes");
                 }
                 (Kind::Alias, 0)
             }
-            Event::MappingStart(..) if depth >= MAX_DEPTH => return mistake("it is nested too deeply"),
+            Event::MappingStart(..) if depth >= MAX_DEPTH => {
+                return mistake("it is nested too deeply");
+            }
             Event::MappingStart(anchor, _) => {
                 let (entries, closing) = self.entries(depth)?;
                 if self.text[span.start..].starts_with('{') {
                     span.end = closing + 1;
                     (Kind::Flow(entries), anchor)
                 } else {
-                    span.end =
-                        entries.last().map_or(span.end, |(key, value)| key.span.end.max(value.span.end));
+                    span.end = entries
+                        .last()
+                        .map_or(span.end, |(key, value)| key.span.end.max(value.span.end));
                     (Kind::Block(entries), anchor)
                 }
             }

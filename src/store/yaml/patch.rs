@@ -18,10 +18,17 @@ pub enum Aliases {
 /// `text`, whose outline is `root` and whose meaning is `old`, edited to mean `new`.
 pub fn patch(text: &str, root: &Node, old: &Tree, new: &Tree, aliases: Aliases) -> String {
     let newline = if text.contains("\r\n") { "\r\n" } else { "\n" };
-    let mut editor = Editor { text, newline, aliases, splices: Vec::new() };
+    let mut editor = Editor {
+        text,
+        newline,
+        aliases,
+        splices: Vec::new(),
+    };
     editor.value(None, root, Some(old), new);
     // Stable, so that of two insertions at one place, the inner mapping's comes first.
-    editor.splices.sort_by_key(|(range, _)| (range.start, range.end));
+    editor
+        .splices
+        .sort_by_key(|(range, _)| (range.start, range.end));
     let (mut out, mut done) = (String::with_capacity(text.len()), 0);
     for (range, replacement) in editor.splices {
         out += &text[done..range.start.max(done)];
@@ -45,7 +52,10 @@ impl Editor<'_> {
         if unchanged && (self.aliases == Aliases::Keep || matches!(node.kind, Kind::Scalar(_))) {
             return;
         }
-        let had = |name: &str| old.and_then(Tree::children).and_then(|children| children.get(name));
+        let had = |name: &str| {
+            old.and_then(Tree::children)
+                .and_then(|children| children.get(name))
+        };
         let gone = |key: &Node| {
             had(key.text()).is_some() && new.children().is_some_and(|c| !c.contains_key(key.text()))
         };
@@ -67,7 +77,8 @@ impl Editor<'_> {
                 Some(child) => self.value(in_block.then_some(key), value, had(key.text()), child),
                 None if gone(key) => {
                     let end = self.line_end(key.span.end.max(value.span.end));
-                    self.splices.push((self.previous_line_end(key.span.start)..end, String::new()));
+                    self.splices
+                        .push((self.previous_line_end(key.span.start)..end, String::new()));
                 }
                 None => {}
             }
@@ -82,33 +93,50 @@ impl Editor<'_> {
             let indent = self.column(last_key.span.start);
             (
                 self.line_end(end),
-                added.map(|(name, child)| child.lines_after(name, indent, self.newline)).collect(),
+                added
+                    .map(|(name, child)| child.lines_after(name, indent, self.newline))
+                    .collect(),
             )
         } else {
-            (end, added.map(|(name, child)| format!(", {}", child.inline_after(name))).collect())
+            (
+                end,
+                added
+                    .map(|(name, child)| format!(", {}", child.inline_after(name)))
+                    .collect(),
+            )
         };
         self.splices.push((at..at, text));
     }
 
     fn replace(&mut self, key: Option<&Node>, node: &Node, new: &Tree) {
         let spans_lines = matches!(node.kind, Kind::Block(_)) || matches!(new, Tree::Block(_));
-        self.splices.push(match key.filter(|_| spans_lines || node.span.is_empty()) {
-            Some(key) => {
-                let colon = key.span.end + self.text[key.span.end..].find(':').map_or(0, |at| at + 1);
-                (colon..colon.max(node.span.end), new.after_colon(self.column(key.span.start), self.newline))
-            }
-            None => (node.span.clone(), new.inline()),
-        });
+        self.splices
+            .push(match key.filter(|_| spans_lines || node.span.is_empty()) {
+                Some(key) => {
+                    let colon =
+                        key.span.end + self.text[key.span.end..].find(':').map_or(0, |at| at + 1);
+                    (
+                        colon..colon.max(node.span.end),
+                        new.after_colon(self.column(key.span.start), self.newline),
+                    )
+                }
+                None => (node.span.clone(), new.inline()),
+            });
     }
 
     fn column(&self, at: usize) -> usize {
         let start = self.text[..at].rfind('\n').map_or(0, |newline| newline + 1);
-        self.text[start..at].bytes().take_while(|&byte| byte == b' ').count()
+        self.text[start..at]
+            .bytes()
+            .take_while(|&byte| byte == b' ')
+            .count()
     }
 
     /// Where the line that holds `at` ends, before its newline.
     fn line_end(&self, at: usize) -> usize {
-        self.text[at..].find(['\r', '\n']).map_or(self.text.len(), |length| at + length)
+        self.text[at..]
+            .find(['\r', '\n'])
+            .map_or(self.text.len(), |length| at + length)
     }
 
     fn previous_line_end(&self, at: usize) -> usize {

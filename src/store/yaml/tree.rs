@@ -28,7 +28,12 @@ impl Tree {
 
     /// A one-line mapping of the fields that have values.
     pub fn fields<const N: usize>(fields: [(&str, Option<Self>); N]) -> Self {
-        Self::Flow(fields.into_iter().filter_map(|(key, value)| Some((key.into(), value?))).collect())
+        Self::Flow(
+            fields
+                .into_iter()
+                .filter_map(|(key, value)| Some((key.into(), value?)))
+                .collect(),
+        )
     }
 
     /// A mapping's children.
@@ -44,7 +49,10 @@ impl Tree {
         match self {
             Self::Scalar(text) => text.clone(),
             Self::Block(children) | Self::Flow(children) => {
-                let pairs: Vec<_> = children.iter().map(|(key, value)| value.inline_after(key)).collect();
+                let pairs: Vec<_> = children
+                    .iter()
+                    .map(|(key, value)| value.inline_after(key))
+                    .collect();
                 format!("{{{}}}", pairs.join(", "))
             }
         }
@@ -58,15 +66,20 @@ impl Tree {
     /// `key: value` for a block mapping at `indent`. Each line starts with a newline; none ends with one.
     pub fn lines_after(&self, key: &str, indent: usize, newline: &str) -> String {
         let start = format!("{newline}{:indent$}", "");
-        format!("{start}{}:{}", as_key(key, &start), self.after_colon(indent, newline))
+        format!(
+            "{start}{}:{}",
+            as_key(key, &start),
+            self.after_colon(indent, newline)
+        )
     }
 
     /// What follows the colon of a key at `indent`.
     pub fn after_colon(&self, indent: usize, newline: &str) -> String {
         match self {
-            Self::Block(children) if !children.is_empty() => {
-                children.iter().map(|(key, value)| value.lines_after(key, indent + 2, newline)).collect()
-            }
+            Self::Block(children) if !children.is_empty() => children
+                .iter()
+                .map(|(key, value)| value.lines_after(key, indent + 2, newline))
+                .collect(),
             _ => format!(" {}", self.inline()),
         }
     }
@@ -75,15 +88,23 @@ impl Tree {
 /// YAML looks only 1,024 bytes ahead for a key's colon, and the names of C++ templates go past that.
 fn as_key(text: &str, before_colon: &str) -> String {
     let key = quoted(text);
-    if key.len() > 1000 { format!("? {key}{before_colon}") } else { key }
+    if key.len() > 1000 {
+        format!("? {key}{before_colon}")
+    } else {
+        key
+    }
 }
 
 /// Quotes any text that some YAML parser could take for something else.
 fn quoted(text: &str) -> String {
-    const WORDS: [&str; 11] = ["null", "true", "false", "yes", "no", "on", "off", "y", "n", "nan", "inf"];
+    const WORDS: [&str; 11] = [
+        "null", "true", "false", "yes", "no", "on", "off", "y", "n", "nan", "inf",
+    ];
     let plain = text.starts_with(|c: char| c.is_alphabetic() || c == '_')
         && !text.ends_with(' ')
-        && text.chars().all(|c| c.is_alphanumeric() || " _-+./=".contains(c))
+        && text
+            .chars()
+            .all(|c| c.is_alphanumeric() || " _-+./=".contains(c))
         && !WORDS.iter().any(|word| word.eq_ignore_ascii_case(text));
     if plain {
         return text.into();
@@ -93,7 +114,10 @@ fn quoted(text: &str) -> String {
         match c {
             '"' | '\\' => out.extend(['\\', c]),
             _ if c.is_control()
-                || matches!(c, '\u{2028}' | '\u{2029}' | '\u{FEFF}' | '\u{FFFE}' | '\u{FFFF}') =>
+                || matches!(
+                    c,
+                    '\u{2028}' | '\u{2029}' | '\u{FEFF}' | '\u{FFFE}' | '\u{FFFF}'
+                ) =>
             {
                 write!(out, "\\u{:04X}", u32::from(c)).expect("writing to a string");
             }

@@ -25,12 +25,21 @@ fn one_step_pairs_with_the_base_and_can_publish() {
         let machine = world
             .environment("pull_request", world.pull_event(), None)
             .iter()
-            .fold(world.machine("h100", checkout), |it, (name, value)| it.env(name, value));
+            .fold(world.machine("h100", checkout), |it, (name, value)| {
+                it.env(name, value)
+            });
         let done = Step::new(&machine, &json!({"publish": true}), &world.pull_event()).run();
-        assert_eq!((&*done.outputs["outcome"], &*done.outputs["subtype"]), ("regression", "H100_80GB_HBM3"));
+        assert_eq!(
+            (&*done.outputs["outcome"], &*done.outputs["subtype"]),
+            ("regression", "H100_80GB_HBM3")
+        );
         let report: Value =
-            serde_json::from_str(&std::fs::read_to_string(&done.outputs["report"]).unwrap()).unwrap();
-        assert_eq!(report["base"].as_str(), world.mock.state().git(&["rev-parse", base]).as_deref());
+            serde_json::from_str(&std::fs::read_to_string(&done.outputs["report"]).unwrap())
+                .unwrap();
+        assert_eq!(
+            report["base"].as_str(),
+            world.mock.state().git(&["rev-parse", base]).as_deref()
+        );
         assert_eq!(done.summary.matches("## perf-gate: regression").count(), 1);
         done.ran.exits(1).says("::error title=perf-gate on H100_80GB_HBM3::decode time: regressed, 120 ms against 100 ms (+20.0%25");
         assert_eq!(
@@ -38,7 +47,8 @@ fn one_step_pairs_with_the_base_and_can_publish() {
             "failure: regression on H100_80GB_HBM3: 1 regressed, 1 pass"
         );
         assert!(
-            world.comment().contains("**regressed**") && !machine.read(".git/config").contains("extraheader")
+            world.comment().contains("**regressed**")
+                && !machine.read(".git/config").contains("extraheader")
         );
     }
 }
@@ -49,28 +59,54 @@ fn report_only_passes_a_verdict_but_not_a_mistake() {
     let machine = world.machine("h100", "feature/x");
     let with = |with: Value| Step::new(&machine, &with, &Value::Null).run();
     let done = with(json!({"report-only": true, "against": "main"}));
-    assert_eq!((done.ran.code, &*done.outputs["outcome"]), (Some(0), "regression"));
+    assert_eq!(
+        (done.ran.code, &*done.outputs["outcome"]),
+        (Some(0), "regression")
+    );
     with(json!({"filter": "copy\nnothing\n"})).ran.exits(0);
-    with(json!({"report-only": true, "shard": "0/2"})).ran.exits(2).says("no shard");
-    with(json!({"report-only": "yes"})).ran.exits(2).says("neither true nor false");
-    with(json!({"against": "no-such-branch"})).ran.exits(2).says("cannot be found or fetched");
-    with(json!({"binary": "no-such-program"})).ran.exits(2).says("names no program");
+    with(json!({"report-only": true, "shard": "0/2"}))
+        .ran
+        .exits(2)
+        .says("no shard");
+    with(json!({"report-only": "yes"}))
+        .ran
+        .exits(2)
+        .says("neither true nor false");
+    with(json!({"against": "no-such-branch"}))
+        .ran
+        .exits(2)
+        .says("cannot be found or fetched");
+    with(json!({"binary": "no-such-program"}))
+        .ran
+        .exits(2)
+        .says("names no program");
 }
 
 #[test]
 fn benchmarks_and_inputs_can_command_nothing_and_see_no_token() {
-    let hostile =
-        "x\n::set-env name=A::b\r::add-mask::c ##[group]d\noutcome=pass\nEOF | <img src=x> @everyone `";
-    let machine = Sandbox::new().env("GITHUB_TOKEN", TOKEN).env("ALIAS", &format!("Bearer {TOKEN}"));
-    machine.results("named.json", &[(hostile, 1.0)]).write("noise", hostile);
+    let hostile = "x\n::set-env name=A::b\r::add-mask::c ##[group]d\noutcome=pass\nEOF | <img src=x> @everyone `";
+    let machine = Sandbox::new()
+        .env("GITHUB_TOKEN", TOKEN)
+        .env("ALIAS", &format!("Bearer {TOKEN}"));
+    machine
+        .results("named.json", &[(hostile, 1.0)])
+        .write("noise", hostile);
     machine.config("[[benchmark]]\nname = 'a'\ncommand = 'env >env; cat named.json'\n[[benchmark]]\nname = 'b'\ncommand = 'cat noise; cat noise >&2; false'");
     machine.run("rebaseline --filter a").exits(0);
     machine.results("named.json", &[(hostile, 2.0)]);
 
     let done = Step::new(&machine, &json!({"verbose": true}), &Value::Null).run();
-    assert_eq!(commands(&(done.ran.stdout + &done.ran.stderr)), ["error", "error"], "{}", done.ran.stderr);
+    assert_eq!(
+        commands(&(done.ran.stdout + &done.ran.stderr)),
+        ["error", "error"],
+        "{}",
+        done.ran.stderr
+    );
     assert!(done.ran.stderr.contains("output: outcome=pass"));
-    assert_eq!(machine.read("home/output").lines().collect::<Vec<_>>()[..1], ["outcome=regression"]);
+    assert_eq!(
+        machine.read("home/output").lines().collect::<Vec<_>>()[..1],
+        ["outcome=regression"]
+    );
     assert_eq!(machine.read("home/output").lines().count(), 3);
     let env = machine.read("env");
     assert!(
@@ -81,10 +117,17 @@ fn benchmarks_and_inputs_can_command_nothing_and_see_no_token() {
     );
 
     let input = "\"'$(touch pwned)`touch pwned`; ##[group]";
-    for name in ["config", "filter", "stage", "shard", "clocks", "against", "binary"] {
-        let ran = Step::new(&machine, &json!({ name: input }), &Value::Null).run().ran;
+    for name in [
+        "config", "filter", "stage", "shard", "clocks", "against", "binary",
+    ] {
+        let ran = Step::new(&machine, &json!({ name: input }), &Value::Null)
+            .run()
+            .ran;
         assert!(
-            ran.code > Some(1) && commands(&(ran.stdout + &ran.stderr)).iter().all(|name| name == "error"),
+            ran.code > Some(1)
+                && commands(&(ran.stdout + &ran.stderr))
+                    .iter()
+                    .all(|name| name == "error"),
             "{name}: {}",
             ran.stderr
         );
@@ -95,8 +138,8 @@ fn benchmarks_and_inputs_can_command_nothing_and_see_no_token() {
         .remove("report")
         .unwrap();
     assert_eq!(
-        serde_json::from_str::<Value>(&std::fs::read_to_string(report).unwrap()).unwrap()["invocation"]["check"]
-            [1],
+        serde_json::from_str::<Value>(&std::fs::read_to_string(report).unwrap()).unwrap()["invocation"]
+            ["check"][1],
         input
     );
     assert!(!machine.path("pwned").exists());
@@ -106,7 +149,10 @@ fn benchmarks_and_inputs_can_command_nothing_and_see_no_token() {
 #[test]
 fn a_cancel_reaches_perf_gate_through_the_actions_script() {
     let machine = Sandbox::locking(&fake_nvidia::State::one_h100());
-    machine.bench("clocks.mode = 'require'", "trap '' INT TERM; echo $$ >id; mv id pid; sleep 300");
+    machine.bench(
+        "clocks.mode = 'require'",
+        "trap '' INT TERM; echo $$ >id; mv id pid; sleep 300",
+    );
     let mut step = Step::new(&machine, &json!({"report-only": true}), &Value::Null);
     step.run_one(0).exits(0);
     let running = Running(step.command(2).spawn().unwrap());
@@ -131,11 +177,10 @@ fn the_action_installs_its_own_version_or_nothing() {
     machine.shell(&format!("cd home; chmod +x perf-gate bin/cargo; tar -czf {archive} perf-gate; sha256sum {archive} >SHA256SUMS")).exits(0);
     let release = |name: &str, file: &str| {
         let bytes = std::fs::read(machine.path(&format!("home/{file}"))).unwrap();
-        world
-            .mock
-            .state()
-            .stored
-            .insert(format!("/home/perf-gate/releases/download/v{version}/{name}"), bytes);
+        world.mock.state().stored.insert(
+            format!("/home/perf-gate/releases/download/v{version}/{name}"),
+            bytes,
+        );
     };
     let install = |reference: &str| -> Ran {
         let mut command = Step::new(machine, &json!({"binary": ""}), &Value::Null).command(0);
@@ -144,7 +189,14 @@ fn the_action_installs_its_own_version_or_nothing() {
             .env("ACTION_REPOSITORY", "home/perf-gate")
             .env("ACTION_REF", reference);
         command
-            .env("PATH", format!("{}:{}", machine.path("home/bin").display(), std::env::var("PATH").unwrap()))
+            .env(
+                "PATH",
+                format!(
+                    "{}:{}",
+                    machine.path("home/bin").display(),
+                    std::env::var("PATH").unwrap()
+                ),
+            )
             .output()
             .unwrap()
             .into()
@@ -155,8 +207,13 @@ fn the_action_installs_its_own_version_or_nothing() {
     };
     let tag = format!("v{version}");
     assert_eq!(installed(&tag), "built\n");
-    [&archive, "SHA256SUMS", "COMMIT"].iter().for_each(|name| release(name, name));
-    assert_eq!([&tag, "abc", "main"].map(installed), ["released\n", "released\n", "built\n"]);
+    [&archive, "SHA256SUMS", "COMMIT"]
+        .iter()
+        .for_each(|name| release(name, name));
+    assert_eq!(
+        [&tag, "abc", "main"].map(installed),
+        ["released\n", "released\n", "built\n"]
+    );
     release(&archive, "perf-gate");
     install(&tag).exits(2).says("does not match its checksum");
 }
@@ -174,10 +231,17 @@ fn init_writes_this_repositorys_workflows() {
             && bot.contains("uses: some/where/setup@v9\n")
             && !(gate + &bot).contains("uses: ./")
     );
-    assert_eq!(sandbox.run("matrix").exits(0).json()["include"][0]["stage"], "gpu");
+    assert_eq!(
+        sandbox.run("matrix").exits(0).json()["include"][0]["stage"],
+        "gpu"
+    );
     sandbox.run("init --github").exits(2).says("exists already");
 
     let sandbox = Sandbox::new();
-    sandbox.config(CONFIG).run("init --github").exits(0).says("replace YOUR-ORG");
+    sandbox
+        .config(CONFIG)
+        .run("init --github")
+        .exits(0)
+        .says("replace YOUR-ORG");
     assert_eq!(sandbox.read("perf-gate.toml"), CONFIG);
 }

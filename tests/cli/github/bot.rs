@@ -15,7 +15,14 @@ fn stages(world: &World) -> Vec<String> {
 }
 
 fn live(world: &World) -> Vec<u64> {
-    world.mock.state().runs.iter().filter(|run| run.live).map(|run| run.id).collect()
+    world
+        .mock
+        .state()
+        .runs
+        .iter()
+        .filter(|run| run.live)
+        .map(|run| run.id)
+        .collect()
 }
 
 #[test]
@@ -47,14 +54,22 @@ fn only_a_new_plain_comment_of_a_writer_does_anything() {
         ("stranger", "rebaseline --comment x"),
     ] {
         world
-            .bot("issue_comment", world.comment_event(login, &format!("/perf-gate {command}")))
+            .bot(
+                "issue_comment",
+                world.comment_event(login, &format!("/perf-gate {command}")),
+            )
             .exits(0)
             .says("need write permission");
     }
     (0..5).for_each(|_| world.mock.fault("GET /permission", Fault::status(500)));
     finished(
         world
-            .job("bot", "issue_comment", world.comment_event("maintainer", "/perf-gate run"), None)
+            .job(
+                "bot",
+                "issue_comment",
+                world.comment_event("maintainer", "/perf-gate run"),
+                None,
+            )
             .env("PERF_GATE_PATIENCE", "1s"),
     )
     .exits(3);
@@ -67,7 +82,12 @@ fn the_prefix_can_be_another() {
     for (body, runs) in [("/perf-gate run", 0), ("/bot run", 1)] {
         finished(
             world
-                .job("bot", "issue_comment", world.comment_event("maintainer", body), None)
+                .job(
+                    "bot",
+                    "issue_comment",
+                    world.comment_event("maintainer", body),
+                    None,
+                )
                 .env("PERF_GATE_PREFIX", "/bot"),
         )
         .exits(0);
@@ -79,9 +99,13 @@ fn the_prefix_can_be_another() {
 fn mistakes_get_a_reply_and_start_nothing() {
     let world = World::new();
     world.say("rnu").says("did you mean `run`");
-    world.say("run --stage-list H100-Pref").says("did you mean `H100-Perf`");
+    world
+        .say("run --stage-list H100-Pref")
+        .says("did you mean `H100-Perf`");
     world.say("run --gpu-type B300").says("known: H100, H200");
-    world.say("run --only-multi-gpu-test").says("leaves no stage");
+    world
+        .say("run --only-multi-gpu-test")
+        .says("leaves no stage");
     world.say("run --debug").says("not offered");
     world.say("skip").says("--comment <REASON>");
     world.mock.state().pulls.get_mut(&PR).unwrap()["state"] = "closed".into();
@@ -93,12 +117,17 @@ fn mistakes_get_a_reply_and_start_nothing() {
 fn a_fork_runs_only_the_commit_that_was_approved() {
     let world = World::new();
     world.make_it_a_fork();
-    world.bot("pull_request_target", world.pull_event()).exits(0).says("maintainer");
+    world
+        .bot("pull_request_target", world.pull_event())
+        .exits(0)
+        .says("maintainer");
     let reviewed = world.head();
     let sneaked = world.push("notes", "unreviewed");
     for command in ["run", "skip --comment fine", "reuse-pipeline"] {
         world.say(command).says("`--sha`");
-        world.say(&format!("{command} --sha {reviewed}")).says("review what was pushed");
+        world
+            .say(&format!("{command} --sha {reviewed}"))
+            .says("review what was pushed");
     }
     assert_eq!(world.effects(), 0);
 
@@ -106,7 +135,9 @@ fn a_fork_runs_only_the_commit_that_was_approved() {
     world.push("ms.h100", "999");
     world.work().exits(0);
     assert!(
-        world.status_of(&sneaked, "perf-gate").starts_with("success")
+        world
+            .status_of(&sneaked, "perf-gate")
+            .starts_with("success")
             && world.comment().contains("has moved on")
     );
     world.assert_status("none");
@@ -115,24 +146,45 @@ fn a_fork_runs_only_the_commit_that_was_approved() {
 #[test]
 fn a_narrowed_run_never_sets_the_required_status() {
     let world = World::new();
-    world.say("run --gpu-type \"h200\" --test-backend pytorch --detailed-log").says("narrowed");
+    world
+        .say("run --gpu-type \"h200\" --test-backend pytorch --detailed-log")
+        .says("narrowed");
     assert_eq!(stages(&world), ["H200-Perf"]);
     world.work().exits(0);
-    assert_eq!(world.status_of(&world.head(), "perf-gate/partial"), "success: pass: 1 pass");
+    assert_eq!(
+        world.status_of(&world.head(), "perf-gate/partial"),
+        "success: pass: 1 pass"
+    );
     world.say("reuse-pipeline").says("no full run");
     world.say("run --skip-test").says("building");
-    assert_eq!(world.measure(&world.last_run(), &world.last_run().order()["jobs"][0]), "");
+    assert_eq!(
+        world.measure(&world.last_run(), &world.last_run().order()["jobs"][0]),
+        ""
+    );
     let run = world.last_run();
     finished(
         world
-            .job("publish", "workflow_dispatch", json!({ "inputs": run.inputs }), Some(run.id))
+            .job(
+                "publish",
+                "workflow_dispatch",
+                json!({ "inputs": run.inputs }),
+                Some(run.id),
+            )
             .env("PERF_GATE_JOBS_RESULT", "failure"),
     )
     .exits(3);
-    assert!(world.status_of(&world.head(), "perf-gate/partial").starts_with("error: a build failed"));
+    assert!(
+        world
+            .status_of(&world.head(), "perf-gate/partial")
+            .starts_with("error: a build failed")
+    );
     world.assert_status("none");
     world.say("run");
-    assert_eq!(stages(&world).len(), 2, "a stage that ran in part is not reused");
+    assert_eq!(
+        stages(&world).len(),
+        2,
+        "a stage that ran in part is not reused"
+    );
     world.say("run --skip-test").says("needed again");
     world.assert_status("error: a narrowed run took its place");
 }
@@ -144,10 +196,17 @@ fn stages_that_passed_on_this_commit_are_reused() {
     world.work().exits(0);
     let first = world.last_run().id;
     world.say("run --disable-reuse-test --disable-fail-fast");
-    assert_eq!((stages(&world).len(), &world.last_run().order()["fail_fast"]), (2, &json!(false)));
-    world.say("run --reuse-test 99999").says("nothing is reused");
+    assert_eq!(
+        (stages(&world).len(), &world.last_run().order()["fail_fast"]),
+        (2, &json!(false))
+    );
+    world
+        .say("run --reuse-test 99999")
+        .says("nothing is reused");
     assert_eq!(stages(&world).len(), 2);
-    world.say(&format!("run --reuse-test {first}")).says("Reusing 1 job");
+    world
+        .say(&format!("run --reuse-test {first}"))
+        .says("Reusing 1 job");
     assert_eq!(stages(&world), ["H100-Perf"]);
     world.work().exits(0);
     world.assert_status("success: pass: 4 pass");
@@ -162,7 +221,8 @@ fn stages_that_passed_on_this_commit_are_reused() {
 
 #[test]
 fn the_stages_are_the_base_branchs() {
-    let nightly = "[[stage]]\nname = 'nightly'\nruns_on = ['self-hosted', 'h100']\npost_merge = true\n";
+    let nightly =
+        "[[stage]]\nname = 'nightly'\nruns_on = ['self-hosted', 'h100']\npost_merge = true\n";
     let world = World::with(|project| _ = project.config(&format!("{CONFIG}{nightly}")));
     world.push("perf-gate.toml", CONFIG.split("[[stage]]").next().unwrap());
     world.say("run --extra-stage nightly");
@@ -170,9 +230,19 @@ fn the_stages_are_the_base_branchs() {
     world.work().exits(0);
 
     let main = world.mock.state().git(&["rev-parse", "main"]).unwrap();
-    world.bot("merge_group", json!({"merge_group": {"head_sha": world.head(), "base_sha": main}})).exits(0);
+    world
+        .bot(
+            "merge_group",
+            json!({"merge_group": {"head_sha": world.head(), "base_sha": main}}),
+        )
+        .exits(0);
     assert_eq!(stages(&world).len(), 2);
-    world.bot("push", json!({"ref": "refs/heads/main", "after": main, "before": "0".repeat(40)})).exits(0);
+    world
+        .bot(
+            "push",
+            json!({"ref": "refs/heads/main", "after": main, "before": "0".repeat(40)}),
+        )
+        .exits(0);
     world.work().exits(0);
     assert_eq!(world.status_of(&main, "perf-gate"), "success: pass: 6 pass");
 }
@@ -184,14 +254,37 @@ fn only_merged_commits_go_into_the_history() {
     let main = world.mock.state().git(&["rev-parse", "main"]).unwrap();
     world.say("run");
     assert_eq!(world.last_run().order()["record"], false);
-    world.bot("merge_group", json!({"merge_group": {"head_sha": world.head(), "base_sha": main}})).exits(0);
+    world
+        .bot(
+            "merge_group",
+            json!({"merge_group": {"head_sha": world.head(), "base_sha": main}}),
+        )
+        .exits(0);
     assert_eq!(world.last_run().order()["record"], false);
-    world.bot("push", json!({"ref": "refs/heads/main", "after": main, "before": "0".repeat(40)})).exits(0);
+    world
+        .bot(
+            "push",
+            json!({"ref": "refs/heads/main", "after": main, "before": "0".repeat(40)}),
+        )
+        .exits(0);
     assert_eq!(world.last_run().order()["record"], true);
 
-    world.record(&world.last_run()).exits(1).says("damaged.json").says("Pushed 2 runs");
+    world
+        .record(&world.last_run())
+        .exits(1)
+        .says("damaged.json")
+        .says("Pushed 2 runs");
     world.author.run("history pull").exits(0);
-    assert_eq!(world.author.run("history export").exits(0).stdout.matches(&main).count(), 4);
+    assert_eq!(
+        world
+            .author
+            .run("history export")
+            .exits(0)
+            .stdout
+            .matches(&main)
+            .count(),
+        4
+    );
 }
 
 #[test]
@@ -199,13 +292,22 @@ fn skip_covers_one_commit_and_outlasts_the_run_that_it_cancels() {
     let world = World::new();
     world.say("run");
     world
-        .say(&format!("skip --comment only docs 🚀 @everyone {}", "and more ".repeat(20)))
+        .say(&format!(
+            "skip --comment only docs 🚀 @everyone {}",
+            "and more ".repeat(20)
+        ))
         .says("&#64;&#8203;everyone");
     assert!(live(&world).is_empty());
-    world.report(&world.last_run()).exits(3).says("a later run or command");
+    world
+        .report(&world.last_run())
+        .exits(3)
+        .says("a later run or command");
     world.assert_status("success: skipped by maintainer: only docs");
     assert!(world.comments("report").is_empty());
-    world.bot("pull_request_target", world.pull_event()).exits(0).says("passed already");
+    world
+        .bot("pull_request_target", world.pull_event())
+        .exits(0)
+        .says("passed already");
     world.push("notes", "more");
     world.say("reuse-pipeline").says("no full run");
     world.assert_status("none");
@@ -244,13 +346,22 @@ fn commands_at_once_leave_one_run_at_most_and_other_pull_requests_alone() {
     world.bot("issue_comment", other).exits(0);
     let others = live(&world);
     for commands in [["run", "run", "run"], ["run", "run", "kill"]] {
-        std::thread::scope(|scope| _ = commands.map(|command| scope.spawn(|| drop(world.say(command)))));
-        assert!(live(&world).starts_with(&others) && live(&world).len() <= 2, "{:?}", live(&world));
+        std::thread::scope(|scope| {
+            _ = commands.map(|command| scope.spawn(|| drop(world.say(command))))
+        });
+        assert!(
+            live(&world).starts_with(&others) && live(&world).len() <= 2,
+            "{:?}",
+            live(&world)
+        );
     }
     world.say("run");
-    world
-        .mock
-        .fault("POST /cancel", Fault::Race(Box::new(|state| state.runs.last_mut().unwrap().live = false)));
+    world.mock.fault(
+        "POST /cancel",
+        Fault::Race(Box::new(|state| {
+            state.runs.last_mut().unwrap().live = false
+        })),
+    );
     world.say("kill");
     assert_eq!(live(&world), others);
     world.assert_status("error: stopped by maintainer");
@@ -265,10 +376,19 @@ fn a_replayed_event_or_a_lost_answer_repeats_nothing() {
         let event = world.comment_event("maintainer", "/perf-gate run");
         world.mock.fault("POST /dispatches", Fault::Land);
         world.mock.fault("POST /comments", Fault::Land);
-        world.bot("issue_comment", event.clone()).exits(0).says("Cancelled 1 earlier run");
-        world.bot("issue_comment", event).exits(0).says("answered already");
+        world
+            .bot("issue_comment", event.clone())
+            .exits(0)
+            .says("Cancelled 1 earlier run");
+        world
+            .bot("issue_comment", event)
+            .exits(0)
+            .says("answered already");
         let runs = world.mock.state().runs.len();
-        assert_eq!((runs, live(&world).len(), world.comments("reply").len()), (2, 1, 2));
+        assert_eq!(
+            (runs, live(&world).len(), world.comments("reply").len()),
+            (2, 1, 2)
+        );
     }
 }
 
@@ -296,7 +416,9 @@ fn a_skip_outranks_a_run_that_started_after_its_own_job_did() {
         world.comment_event("maintainer", "/perf-gate skip --comment docs"),
         None,
     );
-    world.bot("pull_request_target", world.pull_event()).exits(0);
+    world
+        .bot("pull_request_target", world.pull_event())
+        .exits(0);
     finished(&mut skip).exits(0);
     world.report(&world.last_run());
     world.assert_status("success: skipped");

@@ -88,7 +88,11 @@ impl Reply {
         Self {
             status,
             headers: Vec::new(),
-            body: if body.is_null() { Vec::new() } else { body.to_string().into() },
+            body: if body.is_null() {
+                Vec::new()
+            } else {
+                body.to_string().into()
+            },
         }
     }
 }
@@ -102,9 +106,17 @@ impl State {
 
     pub fn git_with(&self, args: &[&str], input: &[u8]) -> Option<Vec<u8>> {
         let mut git = Command::new("git");
-        git.env_clear().env("PATH", std::env::var("PATH").unwrap()).current_dir(&self.origin);
-        git.args(["-c", "user.name=mock", "-c", "user.email=mock@localhost"]).args(args);
-        let mut git = git.stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(Stdio::null()).spawn().unwrap();
+        git.env_clear()
+            .env("PATH", std::env::var("PATH").unwrap())
+            .current_dir(&self.origin);
+        git.args(["-c", "user.name=mock", "-c", "user.email=mock@localhost"])
+            .args(args);
+        let mut git = git
+            .stdin(Stdio::piped())
+            .stdout(Stdio::piped())
+            .stderr(Stdio::null())
+            .spawn()
+            .unwrap();
         git.stdin.take().unwrap().write_all(input).unwrap();
         Some(git.wait_with_output().unwrap())
             .filter(|output| output.status.success())
@@ -112,7 +124,8 @@ impl State {
     }
 
     pub fn git(&self, args: &[&str]) -> Option<String> {
-        self.git_with(args, b"").map(|bytes| String::from_utf8(bytes).unwrap().trim_end().into())
+        self.git_with(args, b"")
+            .map(|bytes| String::from_utf8(bytes).unwrap().trim_end().into())
     }
 
     pub fn upload(&mut self, run: u64, name: &str, zip: Vec<u8>) -> &mut Value {
@@ -135,11 +148,17 @@ impl Mock {
     pub fn start(origin: PathBuf) -> Self {
         let servers = [(); 2].map(|()| Arc::new(Server::http("127.0.0.1:0").unwrap()));
         let storage_url = format!("http://{}", servers[1].server_addr());
-        let state = Arc::new(Mutex::new(State { origin, storage_url, ..State::default() }));
+        let state = Arc::new(Mutex::new(State {
+            origin,
+            storage_url,
+            ..State::default()
+        }));
         for (server, serve) in servers.iter().cloned().zip([api, storage]) {
             let state = Arc::clone(&state);
             std::thread::spawn(move || {
-                server.incoming_requests().for_each(|request| serve(&mut state.lock().unwrap(), request))
+                server
+                    .incoming_requests()
+                    .for_each(|request| serve(&mut state.lock().unwrap(), request))
             });
         }
         Self { state, servers }
@@ -159,7 +178,11 @@ impl Mock {
     }
 
     pub fn count(&self, pattern: &str) -> usize {
-        self.state().calls.iter().filter(|call| matches(pattern, call)).count()
+        self.state()
+            .calls
+            .iter()
+            .filter(|call| matches(pattern, call))
+            .count()
     }
 }
 
@@ -174,15 +197,28 @@ fn matches(pattern: &str, call: &str) -> bool {
 }
 
 fn header<'a>(request: &'a Request, name: &'static str) -> Option<&'a str> {
-    request.headers().iter().find(|header| header.field.equiv(name)).map(|header| header.value.as_str())
+    request
+        .headers()
+        .iter()
+        .find(|header| header.field.equiv(name))
+        .map(|header| header.value.as_str())
 }
 
 fn storage(state: &mut State, request: Request) {
-    state.downloads.push(header(&request, "authorization").is_some());
-    let file = state.stored.get(request.url().split('?').next().unwrap()).cloned();
+    state
+        .downloads
+        .push(header(&request, "authorization").is_some());
+    let file = state
+        .stored
+        .get(request.url().split('?').next().unwrap())
+        .cloned();
     respond(
         request,
-        file.map_or(Reply::json(404, Value::Null), |body| Reply { status: 200, headers: Vec::new(), body }),
+        file.map_or(Reply::json(404, Value::Null), |body| Reply {
+            status: 200,
+            headers: Vec::new(),
+            body,
+        }),
     );
 }
 
@@ -190,8 +226,14 @@ fn api(state: &mut State, mut request: Request) {
     let mut text = String::new();
     request.as_reader().read_to_string(&mut text).unwrap();
     let body: Value = serde_json::from_str(&text).unwrap_or_default();
-    let (method, url) =
-        (request.method().to_string(), request.url().strip_prefix(PREFIX).unwrap_or("/elsewhere").to_owned());
+    let (method, url) = (
+        request.method().to_string(),
+        request
+            .url()
+            .strip_prefix(PREFIX)
+            .unwrap_or("/elsewhere")
+            .to_owned(),
+    );
     let call = format!("{method} {url}");
     let fault = state
         .faults
@@ -205,8 +247,12 @@ fn api(state: &mut State, mut request: Request) {
     let raw = header(&request, "accept").is_some_and(|accept| accept.contains("raw"));
     let route = |state: &mut State| {
         let reply = routes::route(state, &method, &url, &body, raw);
-        let answer = serde_json::from_slice::<Value>(&reply.body).ok().filter(|_| !raw);
-        record(&json!({"method": method, "url": url, "body": body, "status": reply.status, "reply": answer}));
+        let answer = serde_json::from_slice::<Value>(&reply.body)
+            .ok()
+            .filter(|_| !raw);
+        record(
+            &json!({"method": method, "url": url, "body": body, "status": reply.status, "reply": answer}),
+        );
         reply
     };
     let reply = match fault {
@@ -215,10 +261,14 @@ fn api(state: &mut State, mut request: Request) {
         }
         _ if !proper => Reply::json(400, json!({"message": "A header is missing"})),
         None => route(state),
-        Some(Fault::Refuse(status, message, headers)) => {
-            Reply { headers, ..Reply::json(status, json!({ "message": message })) }
-        }
-        Some(Fault::Land) => Reply { status: 502, ..route(state) },
+        Some(Fault::Refuse(status, message, headers)) => Reply {
+            headers,
+            ..Reply::json(status, json!({ "message": message }))
+        },
+        Some(Fault::Land) => Reply {
+            status: 502,
+            ..route(state)
+        },
         Some(Fault::Race(event)) => {
             event(state);
             route(state)
@@ -235,7 +285,14 @@ fn api(state: &mut State, mut request: Request) {
     respond(request, reply);
 }
 
-fn respond(request: Request, Reply { status, headers, body }: Reply) {
+fn respond(
+    request: Request,
+    Reply {
+        status,
+        headers,
+        body,
+    }: Reply,
+) {
     let mut response = Response::from_data(body).with_status_code(status);
     headers
         .into_iter()
@@ -246,7 +303,14 @@ fn respond(request: Request, Reply { status, headers, body }: Reply) {
 
 fn record(exchange: &Value) {
     if let Some(dir) = std::env::var_os("REQUEST_LOG") {
-        serde_json::to_writer(tempfile::NamedTempFile::new_in(dir).unwrap().keep().unwrap().0, exchange)
-            .unwrap();
+        serde_json::to_writer(
+            tempfile::NamedTempFile::new_in(dir)
+                .unwrap()
+                .keep()
+                .unwrap()
+                .0,
+            exchange,
+        )
+        .unwrap();
     }
 }

@@ -27,7 +27,11 @@ impl Call<'_> {
     }
 
     fn page(&self, items: impl Iterator<Item = Value>, key: Option<&str>) -> Reply {
-        let number = |name, default| self.query.get(name).map_or(default, |text| text.parse().unwrap());
+        let number = |name, default| {
+            self.query
+                .get(name)
+                .map_or(default, |text| text.parse().unwrap())
+        };
         let size = number("per_page", 30_usize).min(100);
         let mut items: Vec<_> = items.skip((number("page", 1) - 1) * size).collect();
         let more = (items.len() > size).then(|| ("link", "<next>; rel=\"next\"".into()));
@@ -44,9 +48,15 @@ pub fn route(state: &mut State, method: &str, url: &str, body: &Value, raw: bool
     if path == "/user" {
         return refusal(403, "Resource not accessible by integration");
     }
-    let query =
-        query.split('&').filter_map(|pair| pair.split_once('=')).map(|(name, value)| (name, decoded(value)));
-    let call = Call { method, query: query.collect(), body };
+    let query = query
+        .split('&')
+        .filter_map(|pair| pair.split_once('='))
+        .map(|(name, value)| (name, decoded(value)));
+    let call = Call {
+        method,
+        query: query.collect(),
+        body,
+    };
     let path = decoded(
         path.strip_prefix(&format!("/repos/{REPOSITORY}/"))
             .filter(|path| !path.ends_with('/'))
@@ -64,7 +74,9 @@ pub fn route(state: &mut State, method: &str, url: &str, body: &Value, raw: bool
 fn pull(state: &State, number: u64) -> Option<Value> {
     let mut pull = state.pulls.get(&number)?.clone();
     for end in ["head", "base"] {
-        pull[end]["sha"] = state.git(&["rev-parse", pull[end]["ref"].as_str()?])?.into();
+        pull[end]["sha"] = state
+            .git(&["rev-parse", pull[end]["ref"].as_str()?])?
+            .into();
     }
     Some(pull)
 }
@@ -74,7 +86,10 @@ fn pulls(state: &mut State, call: &Call, parts: &[&str]) -> Option<Reply> {
         ("GET", ["pulls", number]) => Reply::json(200, pull(state, number.parse().ok()?)?),
         ("GET", ["pulls"]) => {
             let all = state.pulls.keys().filter_map(|number| pull(state, *number));
-            call.page(all.filter(|pull| pull["head"]["label"] == call.query["head"]), None)
+            call.page(
+                all.filter(|pull| pull["head"]["label"] == call.query["head"]),
+                None,
+            )
         }
         ("GET", ["collaborators", login, "permission"]) => {
             Reply::json(200, json!({ "permission": state.permissions.get(*login)? }))
@@ -83,7 +98,11 @@ fn pulls(state: &mut State, call: &Call, parts: &[&str]) -> Option<Reply> {
             refusal(422, "Body is too long")
         }
         ("GET", ["issues", number, "comments"]) => call.page(
-            state.comments.iter().filter(|(pr, _)| pr.to_string() == *number).map(|(_, it)| it.clone()),
+            state
+                .comments
+                .iter()
+                .filter(|(pr, _)| pr.to_string() == *number)
+                .map(|(_, it)| it.clone()),
             None,
         ),
         ("POST", ["issues", number, "comments"]) => {
@@ -92,14 +111,22 @@ fn pulls(state: &mut State, call: &Call, parts: &[&str]) -> Option<Reply> {
             Reply::json(201, comment)
         }
         ("PATCH", ["issues", "comments", id]) => {
-            let (_, comment) =
-                state.comments.iter_mut().find(|(_, comment)| comment["id"].as_u64() == id.parse().ok())?;
+            let (_, comment) = state
+                .comments
+                .iter_mut()
+                .find(|(_, comment)| comment["id"].as_u64() == id.parse().ok())?;
             comment["body"] = call.text("body").into();
             Reply::json(200, comment.clone())
         }
-        ("GET", ["commits", sha, "statuses"]) => {
-            call.page(state.statuses.iter().rev().filter(|(of, _)| of == sha).map(|(_, it)| it.clone()), None)
-        }
+        ("GET", ["commits", sha, "statuses"]) => call.page(
+            state
+                .statuses
+                .iter()
+                .rev()
+                .filter(|(of, _)| of == sha)
+                .map(|(_, it)| it.clone()),
+            None,
+        ),
         ("POST", ["statuses", sha]) => {
             let text = call.text("description");
             if text.chars().count() > 140 || text.chars().any(|c| c.len_utf8() > 3) {
@@ -115,11 +142,21 @@ fn pulls(state: &mut State, call: &Call, parts: &[&str]) -> Option<Reply> {
 fn actions(state: &mut State, call: &Call, parts: &[&str]) -> Option<Reply> {
     Some(match (call.method, parts) {
         ("POST", ["workflows", "perf-gate.yml", "dispatches"]) => {
-            if call.text("ref") != "main" || !call.body["inputs"].as_object()?.keys().eq(["order", "title"]) {
+            if call.text("ref") != "main"
+                || !call.body["inputs"]
+                    .as_object()?
+                    .keys()
+                    .eq(["order", "title"])
+            {
                 return Some(refusal(422, "Unexpected inputs"));
             }
             let id = state.id();
-            state.runs.push(Run { id, inputs: call.body["inputs"].clone(), live: true, cancelled: false });
+            state.runs.push(Run {
+                id,
+                inputs: call.body["inputs"].clone(),
+                live: true,
+                cancelled: false,
+            });
             if state.dispatch_gives_204 {
                 Reply::json(204, Value::Null)
             } else {
@@ -131,7 +168,10 @@ fn actions(state: &mut State, call: &Call, parts: &[&str]) -> Option<Reply> {
             call.page(state.runs.iter().rev().map(shown), Some("workflow_runs"))
         }
         ("POST", ["runs", id, "cancel"]) => {
-            let run = state.runs.iter_mut().find(|run| run.id.to_string() == *id)?;
+            let run = state
+                .runs
+                .iter_mut()
+                .find(|run| run.id.to_string() == *id)?;
             run.cancelled |= run.live;
             if std::mem::take(&mut run.live) {
                 Reply::json(202, json!({}))
@@ -140,11 +180,18 @@ fn actions(state: &mut State, call: &Call, parts: &[&str]) -> Option<Reply> {
             }
         }
         ("GET", ["runs", id, "artifacts"]) => call.page(
-            state.artifacts.iter().filter(|it| it.run.to_string() == *id).map(|it| it.fields.clone()),
+            state
+                .artifacts
+                .iter()
+                .filter(|it| it.run.to_string() == *id)
+                .map(|it| it.fields.clone()),
             Some("artifacts"),
         ),
         ("GET", ["artifacts", id, "zip"]) => Reply {
-            headers: vec![("location", format!("{}/{id}?signature=secret", state.storage_url))],
+            headers: vec![(
+                "location",
+                format!("{}/{id}?signature=secret", state.storage_url),
+            )],
             ..Reply::json(302, Value::Null)
         },
         _ => return None,
@@ -155,11 +202,18 @@ fn git(state: &State, call: &Call, parts: &[&str], raw: bool) -> Option<Reply> {
     Some(match (call.method, parts) {
         ("GET", ["compare", range]) => {
             let (base, head) = range.split_once("...")?;
-            Reply::json(200, json!({"merge_base_commit": {"sha": state.git(&["merge-base", base, head])?}}))
+            Reply::json(
+                200,
+                json!({"merge_base_commit": {"sha": state.git(&["merge-base", base, head])?}}),
+            )
         }
         ("GET", ["contents", dir @ ..]) => {
             let listing = state
-                .git(&["ls-tree", &call.query["ref"], &format!("./{}/", dir.join("/"))])
+                .git(&[
+                    "ls-tree",
+                    &call.query["ref"],
+                    &format!("./{}/", dir.join("/")),
+                ])
                 .filter(|it| !it.is_empty())?;
             let entry = |line: &str| {
                 let fields: Vec<_> = line.splitn(4, [' ', '\t']).collect();
@@ -167,9 +221,10 @@ fn git(state: &State, call: &Call, parts: &[&str], raw: bool) -> Option<Reply> {
             };
             Reply::json(200, listing.lines().map(entry).collect())
         }
-        ("GET", ["git", "blobs", id]) if raw => {
-            Reply { body: state.git_with(&["cat-file", "blob", id], b"")?, ..Reply::json(200, Value::Null) }
-        }
+        ("GET", ["git", "blobs", id]) if raw => Reply {
+            body: state.git_with(&["cat-file", "blob", id], b"")?,
+            ..Reply::json(200, Value::Null)
+        },
         ("GET", ["git", "ref", name @ ..]) => Reply::json(
             200,
             json!({"object": {"sha": state.git(&["rev-parse", "--verify", &format!("refs/{}", name.join("/"))])?}}),
@@ -177,13 +232,21 @@ fn git(state: &State, call: &Call, parts: &[&str], raw: bool) -> Option<Reply> {
         ("GET", ["git", "commits", id]) => {
             let ids = state.git(&["show", "--no-patch", "--format=%T %P", id])?;
             let mut ids = ids.split(' ').map(|sha| json!({ "sha": sha }));
-            Reply::json(200, json!({"tree": ids.next(), "parents": ids.collect::<Vec<_>>()}))
+            Reply::json(
+                200,
+                json!({"tree": ids.next(), "parents": ids.collect::<Vec<_>>()}),
+            )
         }
         ("POST", ["git", "trees"]) => {
-            state.git(&["read-tree", call.body["base_tree"].as_str().unwrap_or("--empty")])?;
+            state.git(&[
+                "read-tree",
+                call.body["base_tree"].as_str().unwrap_or("--empty"),
+            ])?;
             for entry in call.body["tree"].as_array()? {
-                let blob = state
-                    .git_with(&["hash-object", "-w", "--stdin"], entry["content"].as_str()?.as_bytes())?;
+                let blob = state.git_with(
+                    &["hash-object", "-w", "--stdin"],
+                    entry["content"].as_str()?.as_bytes(),
+                )?;
                 let blob = String::from_utf8(blob).ok()?;
                 state.git(&[
                     "update-index",
@@ -210,7 +273,9 @@ fn git(state: &State, call: &Call, parts: &[&str], raw: bool) -> Option<Reply> {
         ("PATCH", ["git", "refs", name @ ..]) => {
             let name = format!("refs/{}", name.join("/"));
             if call.body["force"] != true
-                && state.git(&["merge-base", "--is-ancestor", &name, call.text("sha")]).is_none()
+                && state
+                    .git(&["merge-base", "--is-ancestor", &name, call.text("sha")])
+                    .is_none()
             {
                 return Some(refusal(422, "Update is not a fast forward"));
             }

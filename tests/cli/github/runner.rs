@@ -23,7 +23,9 @@ fn is_true(value: &Value) -> bool {
 fn evaluate(expression: &str, context: &Value) -> Value {
     let expression = expression.trim().replace("fromJSON(inputs.order)", "order");
     if let Some((first, rest)) = expression.split_once("||") {
-        Some(evaluate(first, context)).filter(is_true).unwrap_or_else(|| evaluate(rest, context))
+        Some(evaluate(first, context))
+            .filter(is_true)
+            .unwrap_or_else(|| evaluate(rest, context))
     } else if let Some((first, rest)) = expression.split_once("&&") {
         Some(evaluate(first, context))
             .filter(|value| !is_true(value))
@@ -35,27 +37,47 @@ fn evaluate(expression: &str, context: &Value) -> Value {
     } else if expression.starts_with('\'') {
         expression.trim_matches('\'').into()
     } else {
-        context.pointer(&format!("/{}", expression.replace('.', "/"))).cloned().unwrap_or_default()
+        context
+            .pointer(&format!("/{}", expression.replace('.', "/")))
+            .cloned()
+            .unwrap_or_default()
     }
 }
 
 fn text(value: &Value) -> String {
-    value
-        .as_str()
-        .map(String::from)
-        .unwrap_or_else(|| if value.is_null() { String::new() } else { value.to_string() })
+    value.as_str().map(String::from).unwrap_or_else(|| {
+        if value.is_null() {
+            String::new()
+        } else {
+            value.to_string()
+        }
+    })
 }
 
 pub fn expand(template: &Value, context: &Value) -> String {
     let value = |found: &Captures| text(&evaluate(&found[1], context));
-    Regex::new(r"\$\{\{(.*?)\}\}").unwrap().replace_all(&text(template), value).into()
+    Regex::new(r"\$\{\{(.*?)\}\}")
+        .unwrap()
+        .replace_all(&text(template), value)
+        .into()
 }
 
 /// The commands that the runner would find in a log, by name.
 pub fn commands(log: &str) -> Vec<String> {
     let command = Regex::new(r"^\s*::([\w-]+).*::|##\[([\w-]+)").unwrap();
     log.split(['\n', '\r'])
-        .filter_map(|line| Some(command.captures(line)?.iter().skip(1).flatten().next()?.as_str().into()))
+        .filter_map(|line| {
+            Some(
+                command
+                    .captures(line)?
+                    .iter()
+                    .skip(1)
+                    .flatten()
+                    .next()?
+                    .as_str()
+                    .into(),
+            )
+        })
         .collect()
 }
 
@@ -75,22 +97,32 @@ pub struct Done {
 
 impl<'a> Step<'a> {
     pub fn new(machine: &'a Sandbox, with: &Value, event: &Value) -> Self {
-        let (action, mut context) = (yaml("action.yml"), json!({"github": {"event": event, "token": TOKEN}}));
+        let (action, mut context) = (
+            yaml("action.yml"),
+            json!({"github": {"event": event, "token": TOKEN}}),
+        );
         for (name, input) in action["inputs"].as_object().unwrap() {
             context["inputs"][name] = expand(&input["default"], &context).into();
         }
         context["inputs"]["binary"] = PROGRAM.into();
         for (name, value) in with.as_object().unwrap() {
-            *context["inputs"].get_mut(name).expect("an input of the Action") = text(value).into();
+            *context["inputs"]
+                .get_mut(name)
+                .expect("an input of the Action") = text(value).into();
         }
         machine.write("home/summary", "");
-        Self { machine, action, context }
+        Self {
+            machine,
+            action,
+            context,
+        }
     }
 
     /// The process of one of the Action's own steps.
     pub fn command(&self, index: usize) -> Command {
-        let (step, home) =
-            (&self.action["runs"]["steps"][index], |name| self.machine.path(&format!("home/{name}")));
+        let (step, home) = (&self.action["runs"]["steps"][index], |name| {
+            self.machine.path(&format!("home/{name}"))
+        });
         self.machine.write("home/output", "");
         let mut command = self.machine.command("bash");
         command.args([
@@ -103,13 +135,20 @@ impl<'a> Step<'a> {
             &expand(&step["run"], &self.context),
         ]);
         command.env("GITHUB_SERVER_URL", "https://github.invalid");
-        command.env("GITHUB_ACTIONS", "true").env("GITHUB_ACTION_PATH", ROOT).env("RUNNER_TEMP", home(""));
+        command
+            .env("GITHUB_ACTIONS", "true")
+            .env("GITHUB_ACTION_PATH", ROOT)
+            .env("RUNNER_TEMP", home(""));
         command
             .env("GITHUB_OUTPUT", home("output"))
             .env("GITHUB_STEP_SUMMARY", home("summary"))
             .env("GITHUB_ENV", home("env"));
         command.envs(
-            step["env"].as_object().unwrap().iter().map(|(name, value)| (name, expand(value, &self.context))),
+            step["env"]
+                .as_object()
+                .unwrap()
+                .iter()
+                .map(|(name, value)| (name, expand(value, &self.context))),
         );
         command
     }
@@ -125,14 +164,28 @@ impl<'a> Step<'a> {
     }
 
     pub fn run(mut self) -> Done {
-        let mut all = Ran { code: Some(0), stdout: String::new(), stderr: String::new() };
-        for (index, step) in self.action["runs"]["steps"].as_array().unwrap().clone().iter().enumerate() {
+        let mut all = Ran {
+            code: Some(0),
+            stdout: String::new(),
+            stderr: String::new(),
+        };
+        for (index, step) in self.action["runs"]["steps"]
+            .as_array()
+            .unwrap()
+            .clone()
+            .iter()
+            .enumerate()
+        {
             if step.get("if").map_or(all.code == Some(0), |condition| {
                 !matches!(&*expand(condition, &self.context), "" | "false")
             }) {
                 let ran = self.run_one(index);
                 all = Ran {
-                    code: if all.code == Some(0) { ran.code } else { all.code },
+                    code: if all.code == Some(0) {
+                        ran.code
+                    } else {
+                        all.code
+                    },
                     stdout: all.stdout + &ran.stdout,
                     stderr: all.stderr + &ran.stderr,
                 };
@@ -140,8 +193,13 @@ impl<'a> Step<'a> {
         }
         assert!(!all.stdout.contains(TOKEN) && !all.stderr.contains(TOKEN));
         let outputs = self.action["outputs"].as_object().unwrap().iter();
-        let outputs =
-            outputs.map(|(name, output)| (name.clone(), expand(&output["value"], &self.context))).collect();
-        Done { ran: all, outputs, summary: self.machine.read("home/summary") }
+        let outputs = outputs
+            .map(|(name, output)| (name.clone(), expand(&output["value"], &self.context)))
+            .collect();
+        Done {
+            ran: all,
+            outputs,
+            summary: self.machine.read("home/summary"),
+        }
     }
 }

@@ -38,7 +38,9 @@ pub fn baselines(subtype: &str, ms: u32) -> String {
 pub fn zip(files: &[(&str, &[u8])]) -> Vec<u8> {
     let mut archive = zip::ZipWriter::new(Cursor::new(Vec::new()));
     for (name, bytes) in files {
-        archive.start_file(*name, zip::write::SimpleFileOptions::default()).unwrap();
+        archive
+            .start_file(*name, zip::write::SimpleFileOptions::default())
+            .unwrap();
         archive.write_all(bytes).unwrap();
     }
     archive.finish().unwrap().into_inner()
@@ -59,7 +61,10 @@ impl World {
     /// The same, with more changes to the main branch.
     pub fn with(prepare: impl Fn(&Sandbox)) -> Self {
         let author = Sandbox::new();
-        author.config(CONFIG).write("ms.h100", "100").write("ms.h200", "80");
+        author
+            .config(CONFIG)
+            .write("ms.h100", "100")
+            .write("ms.h200", "80");
         author
             .write("baselines/h100.yaml", baselines("H100_80GB_HBM3", 100))
             .write("baselines/h200.yaml", baselines("H200", 80));
@@ -68,8 +73,15 @@ impl World {
         author.git("clone --quiet --bare . home/origin");
         author.git("remote add origin home/origin");
         author.git("checkout --quiet -b feature/x");
-        let world = Self { mock: Mock::start(author.path("home/origin")), author };
-        world.mock.state().permissions.extend([("maintainer".into(), "write"), ("triager".into(), "read")]);
+        let world = Self {
+            mock: Mock::start(author.path("home/origin")),
+            author,
+        };
+        world
+            .mock
+            .state()
+            .permissions
+            .extend([("maintainer".into(), "write"), ("triager".into(), "read")]);
         world.open(PR, json!({ "full_name": REPOSITORY }));
         world.push("notes", "harmless");
         world
@@ -95,7 +107,8 @@ impl World {
 
     /// Commits a file on top of whatever the branch is at, and gives the new head.
     pub fn push(&self, file: &str, contents: &str) -> String {
-        self.author.shell("git pull --quiet --ff-only origin feature/x");
+        self.author
+            .shell("git pull --quiet --ff-only origin feature/x");
         let sha = self.author.write(file, contents).commit();
         self.author.git("push --quiet origin feature/x");
         sha
@@ -110,10 +123,17 @@ impl World {
     ) -> Vec<(&'static str, String)> {
         let id = self.mock.state().id();
         payload["repository"]["default_branch"] = "main".into();
-        self.author.write(&format!("home/event-{id}"), payload.to_string());
+        self.author
+            .write(&format!("home/event-{id}"), payload.to_string());
         vec![
             ("GITHUB_EVENT_NAME", name.into()),
-            ("GITHUB_EVENT_PATH", self.author.path(&format!("home/event-{id}")).display().to_string()),
+            (
+                "GITHUB_EVENT_PATH",
+                self.author
+                    .path(&format!("home/event-{id}"))
+                    .display()
+                    .to_string(),
+            ),
             ("GITHUB_RUN_ID", run.unwrap_or(id).to_string()),
             ("GITHUB_REPOSITORY", REPOSITORY.into()),
             ("GITHUB_API_URL", self.mock.url()),
@@ -125,7 +145,10 @@ impl World {
     /// perf-gate in a job with a token and no checkout.
     pub fn job(&self, args: &str, name: &str, payload: Value, run: Option<u64>) -> Command {
         let mut command = self.author.command(PROGRAM);
-        command.args(args.split(' ')).envs(self.environment(name, payload, run)).env("GITHUB_TOKEN", TOKEN);
+        command
+            .args(args.split(' '))
+            .envs(self.environment(name, payload, run))
+            .env("GITHUB_TOKEN", TOKEN);
         command.current_dir(self.author.path("home"));
         command
     }
@@ -147,7 +170,11 @@ impl World {
     /// A maintainer's command. What the bot prints is its reply.
     #[track_caller]
     pub fn say(&self, command: &str) -> Ran {
-        self.bot("issue_comment", self.comment_event("maintainer", &format!("/perf-gate {command}"))).exits(0)
+        self.bot(
+            "issue_comment",
+            self.comment_event("maintainer", &format!("/perf-gate {command}")),
+        )
+        .exits(0)
     }
 
     pub fn last_run(&self) -> Run {
@@ -156,8 +183,12 @@ impl World {
 
     /// A runner of a pool, with a shallow checkout.
     pub fn machine(&self, pool: &str, revision: &str) -> Sandbox {
-        let machine = Sandbox::on(&State::with([if pool == "h200" { Gpu::h200(0) } else { Gpu::h100(0) }]))
-            .env("POOL", pool);
+        let machine = Sandbox::on(&State::with([if pool == "h200" {
+            Gpu::h200(0)
+        } else {
+            Gpu::h100(0)
+        }]))
+        .env("POOL", pool);
         let origin = self.author.path("home/origin");
         let checkout = format!(
             "git init -q && git remote add origin file://{} && git fetch -q --depth=1 origin {revision} && git checkout -q FETCH_HEAD",
@@ -172,8 +203,10 @@ impl World {
         let workflow = yaml(".github/workflows/perf-gate.yml");
         let context = json!({"order": run.order(), "matrix": job, "env": workflow["env"]});
         let steps = &workflow["jobs"]["measure"]["steps"];
-        let machine =
-            self.machine(job["runs_on"][1].as_str().unwrap(), &expand(&steps[0]["with"]["ref"], &context));
+        let machine = self.machine(
+            job["runs_on"][1].as_str().unwrap(),
+            &expand(&steps[0]["with"]["ref"], &context),
+        );
         let with = steps[1]["with"]
             .as_object()
             .unwrap()
@@ -208,7 +241,12 @@ impl World {
             json!({ "inputs": run.inputs }),
             Some(run.id),
         ));
-        self.mock.state().runs.iter_mut().filter(|it| it.id == run.id).for_each(|it| it.live = false);
+        self.mock
+            .state()
+            .runs
+            .iter_mut()
+            .filter(|it| it.id == run.id)
+            .for_each(|it| it.live = false);
         ran
     }
 
@@ -217,15 +255,24 @@ impl World {
     pub fn record(&self, run: &Run) -> Ran {
         let (order, workflow) = (run.order(), yaml(".github/workflows/perf-gate.yml"));
         let machine = self.machine("h100", order["sha"].as_str().unwrap());
-        machine.write("home/reports/damaged.json", "{").write("home/.gitconfig", "");
+        machine
+            .write("home/reports/damaged.json", "{")
+            .write("home/.gitconfig", "");
         for job in order["jobs"].as_array().unwrap() {
             machine.write(
-                &format!("home/reports/{}/report.json", job["artifact"].as_str().unwrap()),
+                &format!(
+                    "home/reports/{}/report.json",
+                    job["artifact"].as_str().unwrap()
+                ),
                 self.measure(run, job),
             );
         }
-        let script = workflow["jobs"]["record"]["steps"][3]["run"].as_str().unwrap();
-        machine.shell(&format!("set -e; PATH=$(dirname $0):$PATH RUNNER_TEMP=$HOME\n{script}"))
+        let script = workflow["jobs"]["record"]["steps"][3]["run"]
+            .as_str()
+            .unwrap();
+        machine.shell(&format!(
+            "set -e; PATH=$(dirname $0):$PATH RUNNER_TEMP=$HOME\n{script}"
+        ))
     }
 
     /// The whole of the newest run.
@@ -237,9 +284,16 @@ impl World {
     /// A commit's newest status of one name, as `state: description`.
     pub fn status_of(&self, sha: &str, name: &str) -> String {
         let state = self.mock.state();
-        let found = state.statuses.iter().rfind(|(of, status)| of == sha && status["context"] == name);
+        let found = state
+            .statuses
+            .iter()
+            .rfind(|(of, status)| of == sha && status["context"] == name);
         found.map_or("none".into(), |(_, it)| {
-            format!("{}: {}", it["state"].as_str().unwrap(), it["description"].as_str().unwrap())
+            format!(
+                "{}: {}",
+                it["state"].as_str().unwrap(),
+                it["description"].as_str().unwrap()
+            )
         })
     }
 
@@ -252,10 +306,14 @@ impl World {
     /// perf-gate's comments that start with this word: `report` or `reply`.
     pub fn comments(&self, kind: &str) -> Vec<String> {
         let state = self.mock.state();
-        let ours =
-            state.comments.iter().filter(|(_, comment)| comment["user"]["login"] == "github-actions[bot]");
+        let ours = state
+            .comments
+            .iter()
+            .filter(|(_, comment)| comment["user"]["login"] == "github-actions[bot]");
         let bodies = ours.map(|(_, comment)| comment["body"].as_str().unwrap().to_owned());
-        bodies.filter(|body| body.starts_with(&format!("<!-- perf-gate {kind}"))).collect()
+        bodies
+            .filter(|body| body.starts_with(&format!("<!-- perf-gate {kind}")))
+            .collect()
     }
 
     /// The one report.
@@ -274,7 +332,9 @@ impl World {
 pub fn finished(command: &mut Command) -> Ran {
     let ran: Ran = command.output().unwrap().into();
     assert!(
-        ![&ran.stdout, &ran.stderr].iter().any(|text| text.contains(TOKEN) || text.contains("signature="))
+        ![&ran.stdout, &ran.stderr]
+            .iter()
+            .any(|text| text.contains(TOKEN) || text.contains("signature="))
     );
     ran
 }

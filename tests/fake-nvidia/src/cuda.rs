@@ -38,7 +38,11 @@ thread_local! {
 }
 
 fn context() -> MutexGuard<'static, Context> {
-    CURRENT.get().expect("a current context").lock().expect("no panic")
+    CURRENT
+        .get()
+        .expect("a current context")
+        .lock()
+        .expect("no panic")
 }
 
 /// The cards and UUIDs that `CUDA_VISIBLE_DEVICES` names; otherwise the fastest, as in CUDA's own order.
@@ -48,11 +52,19 @@ fn visible() -> Vec<(Gpu, String)> {
     let named = |wanted: &str| match wanted.parse::<usize>() {
         Ok(index) => gpus.get(index).map(|gpu| (gpu.clone(), gpu.uuid.clone())),
         Err(_) => {
-            let has = |gpu: &&Gpu| gpu.uuid == wanted || gpu.slices.iter().any(|(uuid, _)| *uuid == wanted);
-            gpus.iter().find(has).map(|gpu| (gpu.clone(), wanted.into()))
+            let has = |gpu: &&Gpu| {
+                gpu.uuid == wanted || gpu.slices.iter().any(|(uuid, _)| *uuid == wanted)
+            };
+            gpus.iter()
+                .find(has)
+                .map(|gpu| (gpu.clone(), wanted.into()))
         }
     };
-    std::env::var("CUDA_VISIBLE_DEVICES").unwrap_or("0".into()).split(',').map_while(named).collect()
+    std::env::var("CUDA_VISIBLE_DEVICES")
+        .unwrap_or("0".into())
+        .split(',')
+        .map_while(named)
+        .collect()
 }
 
 struct Function {
@@ -84,7 +96,12 @@ fn wait() -> Result<(), u32> {
 /// Writes as the blocking kernel does, at 1980 MHz.
 fn tell(board: usize, timed_out: bool) {
     // SAFETY: it is host memory of four words that cuMemHostAlloc gave.
-    unsafe { (board as *mut u64).add(1).cast::<[u64; 3]>().write([timed_out.into(), 19_800, 10_000]) }
+    unsafe {
+        (board as *mut u64)
+            .add(1)
+            .cast::<[u64; 3]>()
+            .write([timed_out.into(), 19_800, 10_000])
+    }
 }
 
 /// Exports functions that succeed unless their body leaves by `?`. Trailing parameters may be left out.

@@ -57,7 +57,10 @@ pub struct State {
 impl State {
     /// A machine with these cards.
     pub fn with(gpus: impl IntoIterator<Item = Gpu>) -> Self {
-        Self { init_error: 0, gpus: gpus.into_iter().collect() }
+        Self {
+            init_error: 0,
+            gpus: gpus.into_iter().collect(),
+        }
     }
 
     /// The usual machine.
@@ -158,7 +161,9 @@ pub struct Fake {
 
 /// Where cargo leaves this library when it builds tests.
 pub fn beside_tests() -> PathBuf {
-    std::env::current_exe().expect("a path to the test").with_file_name("libfake_nvidia.so")
+    std::env::current_exe()
+        .expect("a path to the test")
+        .with_file_name("libfake_nvidia.so")
 }
 
 impl Fake {
@@ -193,12 +198,20 @@ impl Fake {
 
     /// Saves a machine for a benchmark to move over `state.json`.
     pub fn prepare(&self, file: &str, state: &State) {
-        fs::write(self.dir.join(file), serde_json::to_vec(state).expect("plain data")).expect("a state file");
+        fs::write(
+            self.dir.join(file),
+            serde_json::to_vec(state).expect("plain data"),
+        )
+        .expect("a state file");
     }
 
     /// The clock at which a card is locked.
     pub fn locked(&self, uuid: &str) -> Option<u32> {
-        fs::read_to_string(self.lock_file(uuid)).ok()?.trim().parse().ok()
+        fs::read_to_string(self.lock_file(uuid))
+            .ok()?
+            .trim()
+            .parse()
+            .ok()
     }
 
     /// The file whose presence is a card's lock.
@@ -208,12 +221,19 @@ impl Fake {
 
     /// Every setter call so far, refused ones too, as `lock <uuid> <MHz or base>` and `reset <uuid>`.
     pub fn setter_calls(&self) -> Vec<String> {
-        self.calls().into_iter().filter(|call| !call.starts_with("context")).collect()
+        self.calls()
+            .into_iter()
+            .filter(|call| !call.starts_with("context"))
+            .collect()
     }
 
     /// The setter calls and, as `context <uuid>`, each CUDA context that was opened.
     pub fn calls(&self) -> Vec<String> {
-        fs::read_to_string(self.dir.join("calls.log")).unwrap_or_default().lines().map(String::from).collect()
+        fs::read_to_string(self.dir.join("calls.log"))
+            .unwrap_or_default()
+            .lines()
+            .map(String::from)
+            .collect()
     }
 
     /// Inside the library: the folder from which it was loaded.
@@ -227,7 +247,12 @@ impl Fake {
             assert_ne!(dladdr(Self::loaded as *const c_void, &mut info), 0);
             CStr::from_ptr(info[0])
         };
-        Self { dir: Path::new(&*path.to_string_lossy()).parent().expect("a folder").into() }
+        Self {
+            dir: Path::new(&*path.to_string_lossy())
+                .parent()
+                .expect("a folder")
+                .into(),
+        }
     }
 
     fn state(&self) -> State {
@@ -236,8 +261,12 @@ impl Fake {
     }
 
     fn log(&self, call: &str) {
-        let log = fs::OpenOptions::new().create(true).append(true).open(self.dir.join("calls.log"));
-        log.and_then(|mut log| log.write_all(format!("{call}\n").as_bytes())).expect("a log");
+        let log = fs::OpenOptions::new()
+            .create(true)
+            .append(true)
+            .open(self.dir.join("calls.log"));
+        log.and_then(|mut log| log.write_all(format!("{call}\n").as_bytes()))
+            .expect("a log");
     }
 }
 

@@ -4,7 +4,9 @@ use std::ffi::c_char;
 use std::slice;
 use std::sync::atomic::{AtomicU32, Ordering::SeqCst};
 
-use nvml_wrapper_sys::bindings::{nvmlFieldValue_t, nvmlMemory_v2_t, nvmlPciInfo_t, nvmlProcessInfo_t};
+use nvml_wrapper_sys::bindings::{
+    nvmlFieldValue_t, nvmlMemory_v2_t, nvmlPciInfo_t, nvmlProcessInfo_t,
+};
 
 use crate::{BASE_MHZ, DRIVER, Fake, Gpu, code, hang};
 
@@ -15,7 +17,10 @@ const IDLE: u64 = 1;
 /// The card behind a handle, or the error that it is set to give.
 fn card(handle: usize, function: &str) -> Result<Gpu, u32> {
     let gpus = Fake::loaded().state().gpus;
-    let gpu = gpus.into_iter().nth((handle % 256).wrapping_sub(1)).ok_or(code::INVALID_ARGUMENT)?;
+    let gpu = gpus
+        .into_iter()
+        .nth((handle % 256).wrapping_sub(1))
+        .ok_or(code::INVALID_ARGUMENT)?;
     match gpu.errors.get(function).or(gpu.errors.get("*")) {
         Some(&code::HANG) => hang(),
         Some(&code::DIE_BEFORE) => die(),
@@ -136,11 +141,18 @@ fn write_text(text: &str, out: *mut c_char, mut size: u32) -> Result<(), u32> {
 }
 
 /// Logs a setter call before anything can refuse it, then applies it.
-fn set_lock(handle: usize, function: &str, describe: impl Fn(&str) -> String, mhz: Option<u32>) -> u32 {
+fn set_lock(
+    handle: usize,
+    function: &str,
+    describe: impl Fn(&str) -> String,
+    mhz: Option<u32>,
+) -> u32 {
     let fake = Fake::loaded();
     fake.log(&describe(&fake.state().gpus[handle % 256 - 1].uuid));
     let applied = card(handle, function).map(|gpu| match mhz {
-        Some(mhz) => std::fs::write(fake.lock_file(&gpu.uuid), mhz.to_string()).expect("a lock file"),
+        Some(mhz) => {
+            std::fs::write(fake.lock_file(&gpu.uuid), mhz.to_string()).expect("a lock file")
+        }
         None => drop(std::fs::remove_file(fake.lock_file(&gpu.uuid))),
     });
     if fake.state().gpus[handle % 256 - 1].errors.get(function) == Some(&code::DIE_AFTER) {
@@ -151,14 +163,28 @@ fn set_lock(handle: usize, function: &str, describe: impl Fn(&str) -> String, mh
 
 #[unsafe(no_mangle)]
 extern "C" fn nvmlDeviceSetGpuLockedClocks(handle: usize, min: u32, max: u32) -> u32 {
-    let (name, mhz) = if max == TDP { ("base".into(), BASE_MHZ) } else { (max.to_string(), max) };
+    let (name, mhz) = if max == TDP {
+        ("base".into(), BASE_MHZ)
+    } else {
+        (max.to_string(), max)
+    };
     assert_eq!(min, max, "a range is no lock");
-    set_lock(handle, "nvmlDeviceSetGpuLockedClocks", |uuid| format!("lock {uuid} {name}"), Some(mhz))
+    set_lock(
+        handle,
+        "nvmlDeviceSetGpuLockedClocks",
+        |uuid| format!("lock {uuid} {name}"),
+        Some(mhz),
+    )
 }
 
 #[unsafe(no_mangle)]
 extern "C" fn nvmlDeviceResetGpuLockedClocks(handle: usize) -> u32 {
-    set_lock(handle, "nvmlDeviceResetGpuLockedClocks", |uuid| format!("reset {uuid}"), None)
+    set_lock(
+        handle,
+        "nvmlDeviceResetGpuLockedClocks",
+        |uuid| format!("reset {uuid}"),
+        None,
+    )
 }
 
 #[unsafe(no_mangle)]
@@ -185,5 +211,7 @@ extern "C" fn nvmlDeviceGetCount_v2(out: &mut u32) -> u32 {
 #[unsafe(no_mangle)]
 extern "C" fn nvmlDeviceGetHandleByIndex_v2(index: u32, out: &mut usize) -> u32 {
     *out = index as usize + 1;
-    card(*out, "nvmlDeviceGetHandleByIndex_v2").err().unwrap_or(0)
+    card(*out, "nvmlDeviceGetHandleByIndex_v2")
+        .err()
+        .unwrap_or(0)
 }

@@ -48,42 +48,74 @@ struct Scenario {
 
 /// Prints a Markdown table of every scenario, and fails if a target is missed.
 pub fn run(args: &Args) -> Result<()> {
-    let dir = args.recordings.clone().unwrap_or_else(|| crate::root().join("xtask/recordings"));
+    let dir = args
+        .recordings
+        .clone()
+        .unwrap_or_else(|| crate::root().join("xtask/recordings"));
     if args.history {
         return trends::run(&dir, 4000, args.seed);
     }
     let mut scenarios = recordings::scenarios(&dir)?;
     scenarios.extend(synthetic::scenarios());
     scenarios.retain(|scenario| scenario.name.contains(&args.only));
-    ensure!(!scenarios.is_empty(), "no scenario's name holds `{}`", args.only);
+    ensure!(
+        !scenarios.is_empty(),
+        "no scenario's name holds `{}`",
+        args.only
+    );
 
-    println!("| Scenario | Change | Checks | perf-gate fails | 10% rule | t-test | Unclear | Runs |");
+    println!(
+        "| Scenario | Change | Checks | perf-gate fails | 10% rule | t-test | Unclear | Runs |"
+    );
     println!("| --- | --- | ---: | ---: | ---: | ---: | ---: | ---: |");
     let mut missed = Vec::new();
     for scenario in &scenarios {
-        missed.extend(evaluate(scenario, args).into_iter().map(|miss| format!("{}: {miss}", scenario.name)));
+        missed.extend(
+            evaluate(scenario, args)
+                .into_iter()
+                .map(|miss| format!("{}: {miss}", scenario.name)),
+        );
     }
     ensure!(missed.is_empty(), "targets missed:\n{}", missed.join("\n"));
     Ok(())
 }
 
 fn evaluate(scenario: &Scenario, args: &Args) -> Vec<String> {
-    let checks = if args.quick { scenario.checks / 10 } else { scenario.checks };
+    let checks = if args.quick {
+        scenario.checks / 10
+    } else {
+        scenario.checks
+    };
     let replay = |checks, slowdown| {
-        scenario.suite.replay(scenario.mode, checks, slowdown, &mut Rng::with_seed(args.seed))
+        scenario.suite.replay(
+            scenario.mode,
+            checks,
+            slowdown,
+            &mut Rng::with_seed(args.seed),
+        )
     };
     // Two standard errors of a share.
     let slack = |share: f64, checks: usize| {
-        if args.quick { 2.0 * (share * (1.0 - share) / checks as f64).sqrt() } else { 0.0 }
+        if args.quick {
+            2.0 * (share * (1.0 - share) / checks as f64).sqrt()
+        } else {
+            0.0
+        }
     };
     let mut missed = Vec::new();
 
     let unchanged = replay(checks, None);
     print_row(&scenario.name, "none", &unchanged);
-    if scenario.false_failures.is_some_and(|most| unchanged.share(0) > most + slack(most, checks)) {
+    if scenario
+        .false_failures
+        .is_some_and(|most| unchanged.share(0) > most + slack(most, checks))
+    {
         missed.push("too many unchanged checks fail".into());
     }
-    if scenario.runs.is_some_and(|most| unchanged.mean_runs() > most) {
+    if scenario
+        .runs
+        .is_some_and(|most| unchanged.mean_runs() > most)
+    {
         missed.push("it takes too many runs".into());
     }
     for &(class, size, least) in &scenario.slowdowns {
@@ -98,7 +130,18 @@ fn evaluate(scenario: &Scenario, args: &Args) -> Vec<String> {
 }
 
 fn print_row(name: &str, change: &str, tally: &Tally) {
-    let shares = [tally.share(0), tally.share(1), tally.share(2), tally.unclear_share()];
-    let shares = shares.map(|share| format!("{:.1}%", share * 100.0)).join(" | ");
-    println!("| {name} | {change} | {} | {shares} | {:.1} |", tally.checks, tally.mean_runs());
+    let shares = [
+        tally.share(0),
+        tally.share(1),
+        tally.share(2),
+        tally.unclear_share(),
+    ];
+    let shares = shares
+        .map(|share| format!("{:.1}%", share * 100.0))
+        .join(" | ");
+    println!(
+        "| {name} | {change} | {} | {shares} | {:.1} |",
+        tally.checks,
+        tally.mean_runs()
+    );
 }

@@ -5,8 +5,9 @@ use std::fmt::Write;
 
 use fastrand::Rng;
 use perf_gate::internals::{
-    Base, Baselines, Better, CardId, Estimate, Figure, Gate, MetricId, Moments, Plan, Policy, Reading,
-    Readings, Run, Selection, Series, Side, Spread, Unit, Update, Verdict, median, parse_config,
+    Base, Baselines, Better, CardId, Estimate, Figure, Gate, MetricId, Moments, Plan, Policy,
+    Reading, Readings, Run, Selection, Series, Side, Spread, Unit, Update, Verdict, median,
+    parse_config,
 };
 
 /// `rebaseline`'s default.
@@ -93,15 +94,28 @@ fn id(bench: &Bench, metric: usize) -> MetricId {
 
 impl Suite {
     /// Checks on each card in turn. A slowdown goes to each benchmark of its class in turn, and to one metric.
-    pub fn replay(&self, mode: Mode, checks: usize, slowdown: Option<(&str, f64)>, rng: &mut Rng) -> Tally {
+    pub fn replay(
+        &self,
+        mode: Mode,
+        checks: usize,
+        slowdown: Option<(&str, f64)>,
+        rng: &mut Rng,
+    ) -> Tally {
         let (plan, selection) = (self.plan(), Selection::default());
-        let mut tally = Tally { checks, ..Tally::default() };
+        let mut tally = Tally {
+            checks,
+            ..Tally::default()
+        };
         for check in 0..checks {
             let card = check % self.cards;
             let slowed = slowdown.map(|(class, size)| {
-                let members: Vec<_> =
-                    (0..self.benches.len()).filter(|&i| self.benches[i].class == class).collect();
-                (members[check / self.cards.min(4) % members.len()], 1.0 + size)
+                let members: Vec<_> = (0..self.benches.len())
+                    .filter(|&i| self.benches[i].class == class)
+                    .collect();
+                (
+                    members[check / self.cards.min(4) % members.len()],
+                    1.0 + size,
+                )
             });
             let (baselines, history) = self.baselines(mode.pool, card, rng);
             let mut gate = Gate::new(&baselines, Policy::new(&plan, &selection));
@@ -109,11 +123,18 @@ impl Suite {
 
             let target = slowed.map(|(bench, _)| id(&self.benches[bench], 0));
             let mut failed = [false; 3];
-            for finding in
-                gate.report(&run).results.iter().filter(|it| target.as_ref().is_none_or(|id| *id == it.id))
+            for finding in gate
+                .report(&run)
+                .results
+                .iter()
+                .filter(|it| target.as_ref().is_none_or(|id| *id == it.id))
             {
-                let logs =
-                    |figures: &[Figure]| figures.iter().map(|figure| figure.median.ln()).collect::<Vec<_>>();
+                let logs = |figures: &[Figure]| {
+                    figures
+                        .iter()
+                        .map(|figure| figure.median.ln())
+                        .collect::<Vec<_>>()
+                };
                 let reference = match history.covering(&finding.id) {
                     Some((_, Reading::Measured(series))) if finding.base_figures.is_empty() => {
                         &series.figures
@@ -128,14 +149,21 @@ impl Suite {
                 tally.unclear += usize::from(finding.verdict == Verdict::Unclear);
                 tally.runs += finding.runs;
             }
-            tally.failed.iter_mut().zip(failed).for_each(|(count, failed)| *count += usize::from(failed));
+            tally
+                .failed
+                .iter_mut()
+                .zip(failed)
+                .for_each(|(count, failed)| *count += usize::from(failed));
         }
         tally
     }
 
     fn plan(&self) -> Plan {
         let mut config = String::new();
-        for Bench { name, threshold, .. } in &self.benches {
+        for Bench {
+            name, threshold, ..
+        } in &self.benches
+        {
             writeln!(
                 config,
                 "[[benchmark]]\nname = '{name}'\ncommand = 'x'\nthreshold = '{}%'",
@@ -147,17 +175,26 @@ impl Suite {
     }
 
     fn empty_run(card: usize) -> Run {
-        let mut run = Run { subtype: "replay".parse().ok(), ..Run::default() };
+        let mut run = Run {
+            subtype: "replay".parse().ok(),
+            ..Run::default()
+        };
         run.conditions.card = Some(CardId::of(&card.to_string()));
         run
     }
 
     fn process_run(&self, moment: &Moment, rng: &mut Rng) -> Readings {
         let reading = |value| {
-            Reading::Measured(Series::new(&Unit::seconds(), Better::Lower, vec![Figure::single(value)]))
+            Reading::Measured(Series::new(
+                &Unit::seconds(),
+                Better::Lower,
+                vec![Figure::single(value)],
+            ))
         };
         let values = (self.draw)(moment, rng).into_iter().enumerate();
-        values.map(|(metric, value)| (id(&self.benches[moment.bench], metric), reading(value))).collect()
+        values
+            .map(|(metric, value)| (id(&self.benches[moment.bench], metric), reading(value)))
+            .collect()
     }
 
     /// What `rebaseline --add` makes of the pool's cards, and all their runs for the other rules.
@@ -166,13 +203,20 @@ impl Suite {
             Pool::None => Vec::new(),
             Pool::Own => vec![card],
             Pool::Another => vec![(card + rng.usize(1..self.cards)) % self.cards],
-            Pool::Others => (1..self.cards.min(4)).map(|step| (card + step) % self.cards).collect(),
+            Pool::Others => (1..self.cards.min(4))
+                .map(|step| (card + step) % self.cards)
+                .collect(),
         };
         let (mut baselines, mut history) = (Baselines::default(), Readings::default());
         for card in cards {
             let mut run = Self::empty_run(card);
             for elapsed in 0..BASELINE_RUNS * self.benches.len() {
-                let moment = Moment { card, bench: elapsed % self.benches.len(), elapsed, factor: 1.0 };
+                let moment = Moment {
+                    card,
+                    bench: elapsed % self.benches.len(),
+                    elapsed,
+                    factor: 1.0,
+                };
                 run.readings.absorb(self.process_run(&moment, rng));
             }
             let (set, _) = Update {
@@ -198,21 +242,39 @@ impl Suite {
         slowed: Option<(usize, f64)>,
         rng: &mut Rng,
     ) -> Run {
-        let mut run = Run { base: paired.then(Base::default), ..Self::empty_run(card) };
+        let mut run = Run {
+            base: paired.then(Base::default),
+            ..Self::empty_run(card)
+        };
         let mut screened = gate.screened(&run);
-        let mut wanted: BTreeSet<&str> = self.benches.iter().map(|bench| bench.name.as_str()).collect();
+        let mut wanted: BTreeSet<&str> = self
+            .benches
+            .iter()
+            .map(|bench| bench.name.as_str())
+            .collect();
         let (mut runs, mut elapsed) = (vec![[0, 0]; self.benches.len()], 0);
         while !wanted.is_empty() {
             for (bench, Bench { name, .. }) in self.benches.iter().enumerate() {
                 if !wanted.contains(name.as_str()) {
                     continue;
                 }
-                let mut base = run.base.as_mut().filter(|_| !screened.remove(name.as_str()));
+                let mut base = run
+                    .base
+                    .as_mut()
+                    .filter(|_| !screened.remove(name.as_str()));
                 for &side in Side::turns(runs[bench][0], base.is_some().then_some(runs[bench][1])) {
                     let factor = slowed
                         .filter(|(slow, _)| *slow == bench && side == Side::Head)
                         .map_or(1.0, |it| it.1);
-                    let readings = self.process_run(&Moment { card, bench, elapsed, factor }, rng);
+                    let readings = self.process_run(
+                        &Moment {
+                            card,
+                            bench,
+                            elapsed,
+                            factor,
+                        },
+                        rng,
+                    );
                     match &mut base {
                         Some(base) if side == Side::Base => {
                             base.tried.insert(name.clone());
@@ -232,7 +294,11 @@ impl Suite {
 
 /// Student's two-sample test of "slower", one-sided at 5%, with no threshold and no correction.
 fn t_test(ours: &[f64], theirs: &[f64]) -> bool {
-    let Some(spread) = [ours, theirs].into_iter().filter_map(Spread::of).reduce(Spread::pooled) else {
+    let Some(spread) = [ours, theirs]
+        .into_iter()
+        .filter_map(Spread::of)
+        .reduce(Spread::pooled)
+    else {
         return false;
     };
     let error = spread.times(1.0 / ours.len() as f64 + 1.0 / theirs.len() as f64);

@@ -17,11 +17,15 @@ const NORMAL: Noise = |time, _, _, rng| time * (1.0 + 0.01 * normal(rng));
 const TWO_MODES: Noise =
     |time, _, _, rng| time * (if rng.f64() < 0.4 { 1.03 } else { 1.0 } + 0.001 * normal(rng));
 /// Student's t with two degrees of freedom, whose variance is infinite.
-const HEAVY_TAILS: Noise =
-    |time, _, _, rng| time * (0.007 * normal(rng) / (-(1.0 - rng.f64()).ln()).sqrt()).clamp(-1.0, 1.0).exp();
+const HEAVY_TAILS: Noise = |time, _, _, rng| {
+    time * (0.007 * normal(rng) / (-(1.0 - rng.f64()).ln()).sqrt())
+        .clamp(-1.0, 1.0)
+        .exp()
+};
 /// A machine that slows by 20% as it warms, half of that in its first 40 process runs.
-const RAMP: Noise =
-    |time, _, moment, rng| time * (1.2 - 0.2 * (-(moment.elapsed as f64) / 58.0).exp() + 0.003 * normal(rng));
+const RAMP: Noise = |time, _, moment, rng| {
+    time * (1.2 - 0.2 * (-(moment.elapsed as f64) / 58.0).exp() + 0.003 * normal(rng))
+};
 /// A timer whose tick is 3% of the time, and so above the threshold. Each benchmark lies elsewhere between ticks.
 const QUANTISED: Noise = |time, _, moment, rng| {
     let time = time * (1.0 + 0.003 * moment.bench as f64 + 0.01 * normal(rng));
@@ -32,33 +36,79 @@ const CORRELATED: Noise = |time, shared, _, rng| time * (1.0 + 0.01 * shared + 0
 /// Cards that are not the recorded ones. Six benchmarks in seven differ by 1.2% between cards and
 /// 0.5% between runs; the seventh is bound by its host, with 20% and 5%.
 const CARDS: Noise = |time, _, moment, rng| {
-    let (between_cards, between_runs) = if moment.bench % 7 == 6 { (0.2, 0.05) } else { (0.012, 0.005) };
-    let luck = normal(&mut Rng::with_seed(stable_hash(format!("{} {}", moment.card, moment.bench))));
+    let (between_cards, between_runs) = if moment.bench % 7 == 6 {
+        (0.2, 0.05)
+    } else {
+        (0.012, 0.005)
+    };
+    let luck = normal(&mut Rng::with_seed(stable_hash(format!(
+        "{} {}",
+        moment.card, moment.bench
+    ))));
     time * (between_cards * luck + between_runs * normal(rng)).exp()
 };
 
 fn new_cards() -> Scenario {
-    let mut scenario = scenario("2,000 new cards, pooled by threes; threshold 5%", (14, 1), 2000, CARDS);
+    let mut scenario = scenario(
+        "2,000 new cards, pooled by threes; threshold 5%",
+        (14, 1),
+        2000,
+        CARDS,
+    );
     scenario.suite.cards = 2000;
     for (index, bench) in scenario.suite.benches.iter_mut().enumerate() {
         (bench.class, bench.threshold) = (if index % 7 == 6 { "host" } else { "steady" }, 0.05);
     }
-    let (mode, slowdowns) = (Mode { paired: false, pool: Pool::Others }, vec![("steady", 0.1, Some(0.9))]);
-    Scenario { mode, false_failures: Some(0.06), slowdowns, ..scenario }
+    let (mode, slowdowns) = (
+        Mode {
+            paired: false,
+            pool: Pool::Others,
+        },
+        vec![("steady", 0.1, Some(0.9))],
+    );
+    Scenario {
+        mode,
+        false_failures: Some(0.06),
+        slowdowns,
+        ..scenario
+    }
 }
 
-fn scenario(name: &str, (entries, metrics): (usize, usize), checks: usize, noise: Noise) -> Scenario {
-    let bench = |index| Bench { name: format!("b{index}"), class: "", threshold: 0.02 };
+fn scenario(
+    name: &str,
+    (entries, metrics): (usize, usize),
+    checks: usize,
+    noise: Noise,
+) -> Scenario {
+    let bench = |index| Bench {
+        name: format!("b{index}"),
+        class: "",
+        threshold: 0.02,
+    };
     let draw = move |moment: &Moment, rng: &mut Rng| {
         let shared = normal(rng);
         (0..metrics)
-            .map(|metric| noise(if metric == 0 { moment.factor } else { 1.0 }, shared, moment, rng))
+            .map(|metric| {
+                noise(
+                    if metric == 0 { moment.factor } else { 1.0 },
+                    shared,
+                    moment,
+                    rng,
+                )
+            })
             .collect()
     };
     Scenario {
         name: format!("synthetic: {name}"),
-        suite: Suite { benches: (0..entries).map(bench).collect(), cards: 1, draw: Box::new(draw) },
-        mode: Mode { paired: true, pool: Pool::None },
+        suite: Suite {
+            benches: (0..entries).map(bench).collect(),
+            cards: 1,
+            draw: Box::new(draw),
+        },
+        mode: Mode {
+            paired: true,
+            pool: Pool::None,
+        },
         checks,
         false_failures: Some(0.01),
         runs: None,
@@ -71,7 +121,10 @@ pub fn scenarios() -> Vec<Scenario> {
         scenario("normal, SD 1%", (10, 1), 2000, NORMAL),
         scenario("two modes, 3% apart", (10, 1), 2000, TWO_MODES),
         Scenario {
-            mode: Mode { paired: false, pool: Pool::Own },
+            mode: Mode {
+                paired: false,
+                pool: Pool::Own,
+            },
             false_failures: None,
             slowdowns: Vec::new(),
             ..scenario("the same, by baselines alone", (10, 1), 2000, TWO_MODES)
@@ -79,7 +132,12 @@ pub fn scenarios() -> Vec<Scenario> {
         scenario("heavy tails", (10, 1), 2000, HEAVY_TAILS),
         scenario("a thermal ramp of 20%", (10, 1), 2000, RAMP),
         scenario("a timer tick of 3%", (10, 1), 2000, QUANTISED),
-        scenario("correlated metrics, 10 a process", (4, 10), 1000, CORRELATED),
+        scenario(
+            "correlated metrics, 10 a process",
+            (4, 10),
+            1000,
+            CORRELATED,
+        ),
         scenario("200 metrics, 10 a process", (20, 10), 1000, NORMAL),
         scenario("2,000 metrics, 100 a process", (20, 100), 200, NORMAL),
         new_cards(),
