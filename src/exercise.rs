@@ -2,8 +2,8 @@
 
 use std::path::Path;
 
-use crate::formats::{self, Surroundings};
-use crate::model::{Better, Entry, Figure, MetricId, Reader, Unit};
+use crate::formats::{self, FileContext};
+use crate::model::{Baseline, Better, Figure, MetricId, Reader, Unit};
 use crate::{config, gate, render, store};
 
 /// Gives the bytes to every parser that is our own, and panics if one does or lets a bad figure through.
@@ -14,18 +14,18 @@ pub fn exercise(bytes: &[u8]) {
         all_metrics: true,
         ..Reader::default()
     };
-    let around = Surroundings {
+    let context = FileContext {
         name: "results.json",
         beside: &|_| Some(bytes.into()),
         device: None,
     };
-    if let Ok(results) = formats::read(bytes, &generous, around) {
+    if let Ok(results) = formats::read(bytes, &generous, context) {
         let mut medians = results
             .readings
             .measured()
             .flat_map(|(_, series)| series.medians());
         assert!(medians.all(|median| Figure::USABLE.contains(&median)));
-        render::contrast::render(&gate::contrast(
+        render::compare::render(&gate::compare(
             Default::default(),
             &results.readings,
             &results.readings,
@@ -44,7 +44,7 @@ pub fn exercise(bytes: &[u8]) {
             .for_each(|entry| entry.runs = Some(7));
         new.entries.insert(
             MetricId::new("added", "time"),
-            Entry::new(1.0, Unit::seconds()),
+            Baseline::new(1.0, Unit::seconds()),
         );
         // It reads its own work back, so all that is left to go wrong is a panic.
         store::edit(&text, &old, &new).ok();

@@ -38,6 +38,6 @@ pub mod internals {
     pub use crate::exercise::exercise;
     pub use crate::gate::{Gate, Policy, trends};
     pub use crate::model::*;
-    pub use crate::stats::{Estimate, Moments, Spread, median};
+    pub use crate::stats::{Estimate, Moments, Variance, median};
     pub use crate::store::Update;
 }

@@ -7,9 +7,9 @@ use super::flags::flag;
 use super::project::Project;
 use super::rules::below;
 use crate::config;
-use crate::measure::{BaseSetup, Building};
+use crate::measure::{BaseSetup, BuildPolicy};
 use crate::model::text::short_commit;
-use crate::model::{Plan, Rules};
+use crate::model::{CommitSettings, Plan};
 use crate::store::{Checkout, Folder, git};
 
 #[derive(clap::Args)]
@@ -38,15 +38,15 @@ impl Args {
 }
 
 /// Another commit: the base side of a check, or either side in a bisection.
-pub struct Against {
+pub struct OtherCommit {
     name: String,
     checkout: Option<Checkout>,
     borrows_config: bool,
     /// The base's baselines and config; this change's config, where the base has none.
-    pub rules: Rules,
+    pub rules: CommitSettings,
 }
 
-impl Against {
+impl OtherCommit {
     /// Finds or makes the base checkout, if one was asked for.
     pub fn open(args: &Args, project: &Project) -> Result<Option<Self>, Error> {
         let own = &project.plan.dir;
@@ -118,15 +118,18 @@ impl Against {
             name,
             checkout: None,
             borrows_config,
-            rules: Rules { plan, baselines },
+            rules: CommitSettings { plan, baselines },
         }
     }
 
     /// What measuring needs to know of it.
     pub fn setup(&self) -> BaseSetup<'_> {
-        let building = self.checkout.as_ref().map_or(Building::Never, |checkout| {
-            Building::Once(checkout.stamps())
-        });
+        let building = self
+            .checkout
+            .as_ref()
+            .map_or(BuildPolicy::Never, |checkout| {
+                BuildPolicy::Once(checkout.stamps())
+            });
         BaseSetup {
             name: &self.name,
             plan: &self.rules.plan,

@@ -2,7 +2,7 @@
 
 use std::path::PathBuf;
 
-use super::against::Against;
+use super::against::OtherCommit;
 use super::exit::{Error, Exit};
 use super::flags::{self, RigArgs};
 use super::output::Outputs;
@@ -10,8 +10,8 @@ use super::project::{Project, Schedule};
 use crate::gate::{Gate, Policy, Search};
 use crate::model::text::{count, short_commit};
 use crate::model::{
-    Answer, Baselines, Bisection, Finding, Outcome, Percent, Reference, Report, Rules, Selection,
-    Trial, Verdict,
+    Answer, Baselines, Bisection, CommitSettings, Finding, Outcome, Percent, Reference, Report,
+    Selection, Trial, Verdict,
 };
 use crate::render;
 use crate::store::{Folder, git};
@@ -54,7 +54,7 @@ impl<E: Into<Error>> From<E> for Stop {
 pub fn run(args: &Args) -> Result<Exit, Error> {
     let flags = flags::Args::from(args.rig.clone());
     let project = Project::load(&flags, false)?;
-    let rules = Rules {
+    let rules = CommitSettings {
         plan: project.plan.clone(),
         baselines: Folder::load(&project.baselines_dir)?.baselines(),
     };
@@ -82,7 +82,7 @@ pub fn run(args: &Args) -> Result<Exit, Error> {
         }
     };
 
-    let mut hunt = Hunt {
+    let mut bisector = Bisector {
         project,
         rules,
         top,
@@ -91,18 +91,18 @@ pub fn run(args: &Args) -> Result<Exit, Error> {
             ..Bisection::default()
         },
     };
-    let answer = match hunt.pursue(&line, args.threshold) {
+    let answer = match bisector.pursue(&line, args.threshold) {
         Ok(answer) | Err(Stop::With(answer)) => answer,
-        Err(Stop::Failed(error)) if hunt.found.trials.is_empty() => return Err(error),
+        Err(Stop::Failed(error)) if bisector.found.trials.is_empty() => return Err(error),
         Err(Stop::Failed(error)) => {
-            hunt.found.errors.push(error.to_string());
+            bisector.found.errors.push(error.to_string());
             Answer::Broken
         }
     };
     let found = Bisection {
         answer,
-        culprit: (answer == Answer::Culprit).then(|| hunt.found.to.clone()),
-        ..hunt.found
+        culprit: (answer == Answer::Culprit).then(|| bisector.found.to.clone()),
+        ..bisector.found
     };
     let outcome = match answer {
         Answer::Culprit | Answer::Range | Answer::NotReproduced => Outcome::Pass,
@@ -113,16 +113,16 @@ pub fn run(args: &Args) -> Result<Exit, Error> {
     Ok(outputs.finish(
         &found,
         &render::bisection::render(&found),
-        Exit::of(outcome, &hunt.project.cancel),
+        Exit::of(outcome, &bisector.project.cancel),
     ))
 }
 
 /// A bisection in progress.
-struct Hunt<'a> {
+struct Bisector<'a> {
     /// The working tree's; its selection narrows to one metric once the ends have been run.
     project: Project<'a>,
     /// The working tree's thresholds and run budgets hold for every commit.
-    rules: Rules,
+    rules: CommitSettings,
     top: PathBuf,
     found: Bisection,
 }
@@ -132,7 +132,7 @@ fn half_of(change: f64) -> Percent {
     Percent::from_fraction(((1.0 + change).sqrt() - 1.0).abs())
 }
 
-impl Hunt<'_> {
+impl Bisector<'_> {
     fn pursue(&mut self, line: &Line, threshold: Option<Percent>) -> Result<Answer, Stop> {
         self.suspect(line, None);
         let ends = self.ends(&line[0].0.id, &line[line.len() - 1].0.id, threshold)?;
@@ -338,7 +338,7 @@ impl Hunt<'_> {
             short_commit(earlier)
         );
         let [base, head] =
-            [earlier, later].map(|commit| Against::at(commit, &self.top, &self.project));
+            [earlier, later].map(|commit| OtherCommit::at(commit, &self.top, &self.project));
         // A signal from the terminal also ends the git that is checking them out.
         if self.project.cancel.is_set() {
             return Err(Stop::With(Answer::Cancelled));

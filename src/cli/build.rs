@@ -21,15 +21,15 @@ pub fn run(args: &Args) -> Result<Exit, Error> {
         project.plan.adopt(&trusted.plan);
     }
     project.narrow()?;
-    let entries = project.selection.entries(&project.plan);
-    if entries.is_empty() {
+    let benchmarks = project.selection.benchmarks(&project.plan);
+    if benchmarks.is_empty() {
         return Err(Error::Broken(
             "no benchmark was selected; check --filter, --tag and --shard".into(),
         ));
     }
     signals::divert(&project.cancel);
     let failures = measure::build(
-        &entries,
+        &benchmarks,
         &project.plan.dir,
         project.logs().as_deref(),
         &project.cancel,
@@ -41,8 +41,8 @@ pub fn run(args: &Args) -> Result<Exit, Error> {
     failures.iter().for_each(|failure| log::error!("{failure}"));
     console::print(&format!(
         "{} of {} ready to run.\n",
-        entries.len() - failures.len(),
-        count(entries.len(), "benchmark")
+        benchmarks.len() - failures.len(),
+        count(benchmarks.len(), "benchmark")
     ));
     Ok(if failures.is_empty() {
         Exit::Success

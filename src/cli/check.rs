@@ -3,7 +3,7 @@
 use std::path::PathBuf;
 use std::time::SystemTime;
 
-use super::against::{self, Against};
+use super::against::{self, OtherCommit};
 use super::exit::{Error, Exit};
 use super::flags::{self, flag};
 use super::output::{Documents, Outputs};
@@ -66,7 +66,7 @@ pub fn run(args: &Args) -> Result<Exit, Error> {
     let outputs = Outputs::of_report(&args.documents, &args.bmf)?.sparing(&args.project.results)?;
     #[cfg(feature = "history")]
     let archive = args.recording.open(&project.plan.dir)?;
-    let against = Against::open(&args.base, &project)?;
+    let against = OtherCommit::open(&args.base, &project)?;
 
     let trusted = args.rules.load(&project)?;
     let mut changes = Vec::new();
@@ -92,7 +92,7 @@ pub fn run(args: &Args) -> Result<Exit, Error> {
     };
     let mut gate = Gate::new(&baselines, policy);
     let run = project.run(
-        against.as_ref().map(Against::setup),
+        against.as_ref().map(OtherCommit::setup),
         Schedule::UntilSettled(&mut gate),
     )?;
     let (stage, shard) = (args.project.stage.clone(), args.project.shard);

@@ -30,7 +30,7 @@ pub struct Args {
 pub fn run(args: &Args) -> Result<Exit, Error> {
     let outputs = Outputs::open(&[
         (&args.json, render::json),
-        (&args.html, render::html::contrast),
+        (&args.html, render::html::compare),
     ])?
     .sparing([&args.a, &args.b])?;
     let read = |path: &Path| results::read_one(path, &args.reader, args.device.as_deref());
@@ -40,13 +40,13 @@ pub fn run(args: &Args) -> Result<Exit, Error> {
         .into_iter()
         .for_each(|side| side.readings.promote_shown());
     let names = [&args.a, &args.b].map(|path| path.display().to_string());
-    let mut contrast = gate::contrast(names, &a.readings, &b.readings);
+    let mut report = gate::compare(names, &a.readings, &b.readings);
 
-    contrast
+    report
         .warnings
         .extend(a.warnings.into_iter().chain(b.warnings));
     if let Some((Ok(ours), Ok(theirs))) = a.subtype.zip(b.subtype).filter(|(a, b)| a != b) {
-        contrast
+        report
             .warnings
             .push(format!("A is from {ours} and B from {theirs}"));
     }
@@ -55,22 +55,16 @@ pub fn run(args: &Args) -> Result<Exit, Error> {
         b.conditions.unwrap_or_default(),
     );
     if !a.clocks.comparable(b.clocks) {
-        contrast.warnings.push(format!(
+        report.warnings.push(format!(
             "A's clocks were {} and B's {}",
             a.clocks.describe(),
             b.clocks.describe()
         ));
     }
-    contrast
-        .warnings
-        .extend(a.faults.into_iter().chain(b.faults));
+    report.warnings.extend(a.faults.into_iter().chain(b.faults));
 
-    let exit = outputs.finish(
-        &contrast,
-        &render::contrast::render(&contrast),
-        Exit::Success,
-    );
-    if contrast.results.is_empty() {
+    let exit = outputs.finish(&report, &render::compare::render(&report), Exit::Success);
+    if report.results.is_empty() {
         return Err(Error::Broken(
             "nothing was compared: the two have no metric in common".into(),
         ));

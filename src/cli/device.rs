@@ -96,8 +96,8 @@ fn described(device: Device, permission: Permission) -> Result<Described, device
         ..Described::default()
     };
     if let Some(gpu) = gpu {
-        let pulse = gpu.pulse()?;
-        (described.sm_mhz, described.temperature_c) = (pulse.sm_mhz, pulse.celsius);
+        let telemetry = gpu.telemetry()?;
+        (described.sm_mhz, described.temperature_c) = (telemetry.sm_mhz, telemetry.celsius);
         described.obstacles = device::obstacles(&gpu, permission)?;
         described.max_sm_mhz = gpu.max_sm_mhz()?;
         described.other_users = gpu.users()?;

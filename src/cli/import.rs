@@ -8,7 +8,9 @@ use super::exit::{Error, Exit};
 use crate::formats::trtllm_csv::{self, Row};
 use crate::measure::read_result;
 use crate::model::text::count;
-use crate::model::{BaselineSet, Decimal, Entry, Figure, MetricId, Percent, Reader, Subtype, Unit};
+use crate::model::{
+    Baseline, BaselineSet, Decimal, Figure, MetricId, Percent, Reader, Subtype, Unit,
+};
 use crate::store::{Folder, Writer};
 
 const RULE: &str = "\
@@ -92,7 +94,7 @@ pub fn run(args: &Args) -> Result<Exit, Error> {
     Ok(Exit::Success)
 }
 
-type Sets = BTreeMap<Option<Subtype>, BTreeMap<MetricId, Entry>>;
+type Sets = BTreeMap<Option<Subtype>, BTreeMap<MetricId, Baseline>>;
 
 fn sets(args: &Args, rows: &[Row]) -> Result<Sets, String> {
     let (mut sets, mut corrected) = (Sets::new(), BTreeSet::new());
@@ -130,13 +132,13 @@ fn sets(args: &Args, rows: &[Row]) -> Result<Sets, String> {
                 ))
             );
         }
-        let entry = Entry {
+        let entry = Baseline {
             better: Some(better).filter(|better| unit.better() != Some(*better)),
             threshold: row
                 .threshold
                 .map(|signed| Percent::from_fraction(signed.abs()).rounded(12)),
             absolute_threshold: row.absolute_threshold,
-            ..Entry::new(row.value, unit)
+            ..Baseline::new(row.value, unit)
         };
         let under = args
             .under

@@ -7,11 +7,11 @@ use super::console::{self, Round};
 use super::exit::Error;
 use super::flags::{Args, RigArgs};
 use super::{results, signals};
-use crate::device::{self, Device, Permission, Terms};
+use crate::device::{self, Device, LeaseOptions, Permission};
 use crate::gate::Gate;
-use crate::measure::{BaseSetup, Building, Rig, Setup};
+use crate::measure::{BaseSetup, BuildPolicy, Rig, Setup};
 use crate::model::text::clipped;
-use crate::model::{Cancel, Output, Plan, Run, Selection, Workload};
+use crate::model::{Cancel, Measurements, Output, Plan, Selection, Workload};
 use crate::{config, store};
 
 /// How many process runs each benchmark gets.
@@ -29,7 +29,7 @@ pub struct Project<'a> {
     permission: Permission,
     logs: PathBuf,
     pub plan: Plan,
-    pub building: Building,
+    pub building: BuildPolicy,
     pub selection: Selection,
     pub baselines_dir: PathBuf,
     pub cancel: Cancel,
@@ -60,8 +60,8 @@ impl<'a> Project<'a> {
             Err(config::Error::Absent(_)) if optional => Plan::empty(".".into()),
             other => other?,
         };
-        for entry in &mut plan.benchmarks {
-            if let Workload::Command(_, Output::Results(reader)) = &mut entry.workload {
+        for benchmark in &mut plan.benchmarks {
+            if let Workload::Command(_, Output::Results(reader)) = &mut benchmark.workload {
                 reader.all_metrics = args.reader.all_metrics;
             }
         }
@@ -81,7 +81,7 @@ impl<'a> Project<'a> {
                 .logs
                 .clone()
                 .unwrap_or_else(|| plan.dir.join(".perf-gate/logs")),
-            building: Building::Always,
+            building: BuildPolicy::Always,
             cancel: Cancel::default(),
             plan,
         })
@@ -115,7 +115,11 @@ impl<'a> Project<'a> {
 
     /// Reads the result files, or else measures: every entry once, then round after round until
     /// the schedule wants no more.
-    pub fn run(&self, base: Option<BaseSetup>, mut schedule: Schedule) -> Result<Run, Error> {
+    pub fn run(
+        &self,
+        base: Option<BaseSetup>,
+        mut schedule: Schedule,
+    ) -> Result<Measurements, Error> {
         if !self.args.results.is_empty() {
             let mut run = results::read(self.args)?;
             run.readings
@@ -129,9 +133,9 @@ impl<'a> Project<'a> {
         let mut devices = vec![device];
         if self
             .selection
-            .entries(&self.plan)
+            .benchmarks(&self.plan)
             .iter()
-            .any(|entry| entry.gpus.is_some())
+            .any(|benchmark| benchmark.gpus.is_some())
         {
             match device::beside(&devices[0]) {
                 Ok(others) => devices.extend(others),
@@ -139,7 +143,7 @@ impl<'a> Project<'a> {
             }
         }
         let (logs, cache) = (self.logs(), store::cache_dir());
-        let terms = Terms {
+        let lease_options = LeaseOptions {
             clocks: (self.args.rig.clocks.unwrap_or(mode), sm),
             permission: self.permission,
             patience: self.args.rig.gpu_wait,
@@ -150,7 +154,7 @@ impl<'a> Project<'a> {
             plan: &self.plan,
             selection: &self.selection,
             devices: &devices,
-            terms,
+            lease_options,
             building: &self.building,
             logs: logs.as_deref(),
             cache: &cache,
@@ -161,19 +165,22 @@ impl<'a> Project<'a> {
             _ => BTreeSet::new(),
         };
         let mut rig = Rig::start(setup, run, base, screened);
-        let (mut entries, mut done) = (rig.live(), 0);
-        while !entries.is_empty() {
+        let (mut benchmarks, mut done) = (rig.live(), 0);
+        while !benchmarks.is_empty() {
             done += 1;
-            let groups = Rig::groups(entries);
+            let groups = Rig::groups(benchmarks);
             let round = Round::new(done, groups.len());
             for mut group in groups {
-                group.retain(|entry| rig.is_live(entry));
-                let names: Vec<_> = group.iter().map(|entry| entry.name.as_str()).collect();
+                group.retain(|benchmark| rig.is_live(benchmark));
+                let names: Vec<_> = group
+                    .iter()
+                    .map(|benchmark| benchmark.name.as_str())
+                    .collect();
                 if !group.is_empty() {
                     round.step(&clipped(&names.join(", "), 100), || rig.measure(&group));
                 }
             }
-            entries = match &mut schedule {
+            benchmarks = match &mut schedule {
                 Schedule::Fixed(runs) if done >= *runs => Vec::new(),
                 Schedule::Fixed(_) => rig.live(),
                 Schedule::UntilSettled(gate) => rig.affordable(&gate.suspects(rig.run())),
@@ -184,10 +191,10 @@ impl<'a> Project<'a> {
 }
 
 /// A run on this machine with nothing measured yet. Without a device, the run says why.
-pub fn this_machine(args: &RigArgs) -> (Option<Device>, Run) {
-    let mut run = Run {
+pub fn this_machine(args: &RigArgs) -> (Option<Device>, Measurements) {
+    let mut run = Measurements {
         subtype: args.subtype.clone(),
-        ..Run::default()
+        ..Measurements::default()
     };
     let found = device::select(args.device.as_deref())
         .map_err(|error| error.to_string())

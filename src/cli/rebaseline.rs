@@ -6,7 +6,7 @@ use super::console;
 use super::exit::{Error, Exit};
 use super::flags;
 use super::project::{Project, Schedule};
-use crate::model::{Action, BaselineSet, Baselines, MetricId, Revision, Run};
+use crate::model::{Action, BaselineSet, Baselines, Measurements, MetricId, Revision};
 use crate::store::{self, Folder, Update, Writer};
 use crate::{gate, render};
 
@@ -91,7 +91,7 @@ pub fn run(args: &Args) -> Result<Exit, Error> {
 }
 
 /// Says why nothing of a run may be stored, if that is so.
-fn refusal(run: &Run, project: &Project) -> Option<Exit> {
+fn refusal(run: &Measurements, project: &Project) -> Option<Exit> {
     run.warnings
         .iter()
         .for_each(|warning| log::warn!("{warning}"));
@@ -114,7 +114,7 @@ fn revise(
     args: &Args,
     project: &Project,
     baselines: Baselines,
-    run: Option<&Run>,
+    run: Option<&Measurements>,
 ) -> Result<(Vec<BaselineSet>, Vec<Revision>), Error> {
     let policy = gate::Policy::new(&project.plan, &project.selection);
     // Where nothing ran at all, only a filter shows that the user means these entries to go.
@@ -149,8 +149,8 @@ fn revise(
                 .entries
                 .get(&revision.id)
                 .filter(|_| !matches!(revision.action, Action::Refused(_)));
-            revision.reach = entry.and_then(|entry| {
-                gate::reach(&policy, run, updated.entries.len(), &revision.id, entry)
+            revision.sensitivity = entry.and_then(|entry| {
+                gate::sensitivity(&policy, run, updated.entries.len(), &revision.id, entry)
             });
         }
         sets.retain(|set| set.subtype != updated.subtype);

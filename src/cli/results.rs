@@ -7,16 +7,16 @@ use super::flags::Args;
 use super::project::this_machine;
 use crate::formats::Results;
 use crate::measure::files;
-use crate::model::{Conditions, Reader, Run};
+use crate::model::{Conditions, Measurements, Reader};
 
 /// The id of a result that names no benchmark. A file's name would differ from run to run.
 const UNNAMED: &str = "default";
 
 /// Reads the files, each as one process run, or as the runs that a saved report holds.
-pub fn read(args: &Args) -> Result<Run, Error> {
-    let mut run = Run {
+pub fn read(args: &Args) -> Result<Measurements, Error> {
+    let mut run = Measurements {
         subtype: args.rig.subtype.clone(),
-        ..Run::default()
+        ..Measurements::default()
     };
     let mut recorded: Option<Conditions> = None;
     let mut counts = Vec::new();

@@ -5,7 +5,7 @@ use std::path::{Path, PathBuf};
 use super::exit::Error;
 use super::project::Project;
 use crate::config;
-use crate::model::{Plan, Rules};
+use crate::model::{CommitSettings, Plan};
 use crate::store::{self, Folder, git};
 
 #[derive(clap::Args)]
@@ -17,7 +17,7 @@ pub struct Args {
 }
 
 /// The files of one commit, by their paths from the repository's top.
-pub trait Tree {
+pub trait CommitFiles {
     /// What a folder holds; nothing if it is not there.
     fn list(&self, dir: &Path) -> Result<Vec<PathBuf>, Error>;
 
@@ -30,23 +30,27 @@ pub trait Tree {
     }
 
     /// The commit's rules; `None` if it has neither config nor baselines.
-    fn rules(&self, config: &Path, baselines: &Path) -> Result<Option<Rules>, Error> {
+    fn rules(&self, config: &Path, baselines: &Path) -> Result<Option<CommitSettings>, Error> {
         let baselines = self.folder(baselines)?.baselines();
         let dir = config.parent().unwrap_or(Path::new(""));
         if self.list(dir)?.iter().any(|path| path == config) {
-            return Ok(Some(Rules {
+            return Ok(Some(CommitSettings {
                 plan: config::read(&self.read(config)?, config)?,
                 baselines,
             }));
         }
-        Ok((!baselines.sets().is_empty()).then(|| Rules {
+        Ok((!baselines.sets().is_empty()).then(|| CommitSettings {
             plan: Plan::empty(dir.into()),
             baselines,
         }))
     }
 
     /// The same, but damage only warns, or no change could ever mend it.
-    fn rules_if_sound(&self, config: &Path, baselines: &Path) -> Result<Option<Rules>, Error> {
+    fn rules_if_sound(
+        &self,
+        config: &Path,
+        baselines: &Path,
+    ) -> Result<Option<CommitSettings>, Error> {
         match self.rules(config, baselines) {
             Err(
                 damage @ (Error::Config(_)
@@ -65,7 +69,7 @@ struct Local {
     commit: String,
 }
 
-impl Tree for Local {
+impl CommitFiles for Local {
     fn list(&self, dir: &Path) -> Result<Vec<PathBuf>, Error> {
         Ok(git::list(&self.top, &self.commit, dir)?)
     }
@@ -90,7 +94,7 @@ pub fn below(from: &Path, path: &Path) -> Option<PathBuf> {
 
 impl Args {
     /// The rules that the project has in that commit, if one was named.
-    pub fn load(&self, project: &Project) -> Result<Option<Rules>, Error> {
+    pub fn load(&self, project: &Project) -> Result<Option<CommitSettings>, Error> {
         let Some(revision) = &self.thresholds_from else {
             return Ok(None);
         };

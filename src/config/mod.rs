@@ -113,9 +113,9 @@ fn plan(raw: RawConfig, dir: &Path) -> Result<Plan, Mistake> {
         max_time: raw.max_time.map_or(Budget::default().max_time, Into::into),
     };
     let mut benchmarks: Vec<Benchmark> = Vec::new();
-    for entry in raw.benchmark {
-        check_name(&entry.name, &benchmarks)?;
-        benchmarks.push(benchmark(entry, budget)?);
+    for table in raw.benchmark {
+        check_name(&table.name, &benchmarks)?;
+        benchmarks.push(benchmark(table, budget)?);
     }
     let threshold = raw.threshold.unwrap_or(Plan::DEFAULT_THRESHOLD);
     let stages = stage::validate(raw.stage, &benchmarks)?;

@@ -32,7 +32,7 @@ fn problem(stage: &Stage, earlier: &[Stage], benchmarks: &[Benchmark]) -> Option
             .all(|c| c.is_alphanumeric() || " _-.+=[]()".contains(c));
     let tags = benchmarks
         .iter()
-        .flat_map(|entry| &entry.tags)
+        .flat_map(|benchmark| &benchmark.tags)
         .map(String::as_str);
     if !fits {
         Some(

@@ -167,10 +167,10 @@ fn a_filter_runs_only_entries_that_may_match() {
         "benchmark = [{ name = 'llm', command = 'x', tags = ['fast'] }, { name = 'lz4', command = 'x', format = 'wall' },\n\
          { name = 'triad', kernel = { builtin = 'triad', axes = { n = [8, 16] } } }]",
     );
-    let entries = |filter: &str| {
+    let benchmarks = |filter: &str| {
         let selection = Selection::new(vec![filter.into()], Vec::new()).unwrap();
         selection
-            .entries(&plan)
+            .benchmarks(&plan)
             .iter()
             .map(|entry| entry.name.as_str())
             .collect::<Vec<_>>()
@@ -183,7 +183,7 @@ fn a_filter_runs_only_entries_that_may_match() {
         ("triad/n=9", ""),
         ("ll", ""),
     ] {
-        assert_eq!(entries(filter), expected, "{filter}");
+        assert_eq!(benchmarks(filter), expected, "{filter}");
     }
     let tagged = Selection::new(Vec::new(), vec!["fast".into()]).unwrap();
     let included = ["llm/decode", "lz4", "removed"]

@@ -3,15 +3,15 @@
 use std::sync::mpsc::{self, RecvTimeoutError};
 use std::time::Duration;
 
-use super::claim::Claim;
+use super::lease::GpuLease;
 use super::nvml::Counters;
-use super::users::{Onlookers, await_solitude};
+use super::users::{SeenProcesses, wait_until_idle};
 use super::{Error, Gpu, Permission, journal};
 use crate::model::{Cancel, ClockMode, Clocks, Conditions, SmClock};
 
 /// On what terms cards are taken.
 #[derive(Debug, Clone, Copy)]
-pub struct Terms<'a> {
+pub struct LeaseOptions<'a> {
     /// What to do to the clocks.
     pub clocks: (ClockMode, SmClock),
     /// Whether they may be changed at all.
@@ -35,32 +35,32 @@ pub struct Spoiled {
 
 /// Cards that are ours until this is released or dropped. Never empty.
 #[derive(Debug)]
-pub struct Cards {
-    claims: Vec<Claim>,
+pub struct LeasedGpus {
+    leases: Vec<GpuLease>,
     patience: Duration,
     period: Duration,
     cancel: Cancel,
 }
 
-impl Cards {
+impl LeasedGpus {
     /// Waits for every card, and only then sets any clock. If one cannot be set, those that were are reset.
-    pub fn take(gpus: &[Gpu], terms: Terms) -> Result<Self, Error> {
+    pub fn take(gpus: &[Gpu], options: LeaseOptions) -> Result<Self, Error> {
         // In one order for all, so that two jobs never each wait for the other's card.
         let mut order: Vec<_> = gpus.iter().enumerate().collect();
         order.sort_by_key(|(_, gpu)| gpu.uuid());
         let taken = order
             .into_iter()
-            .map(|(index, gpu)| Ok((index, Claim::take(&journal::lock_dir(), gpu, terms)?)));
+            .map(|(index, gpu)| Ok((index, GpuLease::take(&journal::lock_dir(), gpu, options)?)));
         let mut taken = taken.collect::<Result<Vec<_>, Error>>()?;
         taken.sort_by_key(|(index, _)| *index);
-        let mut claims: Vec<Claim> = taken.into_iter().map(|(_, claim)| claim).collect();
-        claims
+        let mut leases: Vec<GpuLease> = taken.into_iter().map(|(_, lease)| lease).collect();
+        leases
             .iter_mut()
-            .try_for_each(|claim| claim.lock_on(terms))?;
-        if let Some(odd) = claims
+            .try_for_each(|lease| lease.lock_on(options))?;
+        if let Some(odd) = leases
             .iter()
-            .find(|claim| !claim.is_locked())
-            .filter(|_| claims.iter().any(Claim::is_locked))
+            .find(|lease| !lease.is_locked())
+            .filter(|_| leases.iter().any(GpuLease::is_locked))
         {
             return Err(odd.gpu.error(
                 "its clocks cannot be locked, though another card's can; use --clocks observe"
@@ -68,10 +68,10 @@ impl Cards {
             ));
         }
         Ok(Self {
-            claims,
-            patience: terms.patience,
-            period: terms.period,
-            cancel: terms.cancel.clone(),
+            leases,
+            patience: options.patience,
+            period: options.period,
+            cancel: options.cancel.clone(),
         })
     }
 
@@ -86,22 +86,22 @@ impl Cards {
         work: impl FnOnce() -> T,
     ) -> Result<(T, Option<Spoiled>), Error> {
         let period = self.period;
-        let claims = &mut self.claims[..count];
-        for claim in claims.iter().filter(|_| !shared) {
-            await_solitude(&claim.gpu, self.patience, &self.cancel)?;
+        let leases = &mut self.leases[..count];
+        for lease in leases.iter().filter(|_| !shared) {
+            wait_until_idle(&lease.gpu, self.patience, &self.cancel)?;
         }
         // Counters take milliseconds to read, so that is done outside the run.
-        let before: Vec<Counters> = claims
+        let before: Vec<Counters> = leases
             .iter()
-            .map(|claim| claim.gpu.counters())
+            .map(|lease| lease.gpu.counters())
             .collect::<Result<_, _>>()?;
         let (result, watched) = std::thread::scope(|scope| {
-            let look_after = |(claim, before)| {
+            let look_after = |(lease, before)| {
                 let (working, done) = mpsc::channel::<()>();
                 (
                     working,
                     scope.spawn(move || {
-                        observe(claim, before, shared, || {
+                        observe(lease, before, shared, || {
                             done.recv_timeout(period) != Err(RecvTimeoutError::Timeout)
                         })
                         .inspect_err(|_| alarm.raise())
@@ -109,7 +109,7 @@ impl Cards {
                 )
             };
             let (working, threads): (Vec<_>, Vec<_>) =
-                claims.iter_mut().zip(before).map(look_after).unzip();
+                leases.iter_mut().zip(before).map(look_after).unzip();
             let result = work();
             drop(working);
             let joined = threads.into_iter().map(|thread| {
@@ -130,48 +130,48 @@ impl Cards {
 
     /// The first card's clocks, as far as they are known.
     pub fn clocks(&self) -> Clocks {
-        self.claims[0].monitor.clocks()
+        self.leases[0].monitor.clocks()
     }
 
     /// Restores the clocks, and records what the first card's were. Gives the warnings for the report.
     pub fn release(self, conditions: &mut Conditions) -> Vec<String> {
-        self.claims
+        self.leases
             .into_iter()
             .rev()
-            .flat_map(|claim| claim.release(conditions))
+            .flat_map(|lease| lease.release(conditions))
             .collect()
     }
 }
 
 /// Looks at a card until `is_over`, which waits between looks, and once more at the end.
 fn observe(
-    claim: &mut Claim,
+    lease: &mut GpuLease,
     before: Counters,
     shared: bool,
     is_over: impl Fn() -> bool,
 ) -> Result<Option<Spoiled>, Error> {
-    let (gpu, mut pulses, mut onlookers) = (&claim.gpu, Vec::new(), Onlookers::default());
+    let (gpu, mut samples, mut seen) = (&lease.gpu, Vec::new(), SeenProcesses::default());
     loop {
         let last = is_over();
-        let pulse = gpu.pulse()?;
-        if !pulses.contains(&pulse) {
-            pulses.push(pulse);
+        let telemetry = gpu.telemetry()?;
+        if !samples.contains(&telemetry) {
+            samples.push(telemetry);
         }
         if last {
             break;
         } else if !shared {
-            onlookers.note(&gpu.users()?.unwrap_or_default());
+            seen.note(&gpu.users()?.unwrap_or_default());
         }
     }
-    let strangers = if shared {
+    let other_processes = if shared {
         None
     } else {
-        onlookers.strangers(gpu)?
+        seen.other_processes(gpu)?
     };
     let counters = gpu.counters()?;
-    let cause = strangers
+    let cause = other_processes
         .map(|cause| (cause, false))
-        .or_else(|| claim.monitor.review(&pulses, counters.risen_since(before)));
+        .or_else(|| lease.monitor.review(&samples, counters.risen_since(before)));
     Ok(cause.map(|(cause, by_power_cap)| Spoiled {
         error: gpu.error(cause),
         by_power_cap,

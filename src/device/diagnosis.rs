@@ -32,12 +32,12 @@ fn obstacle(blocks: bool, problem: impl Into<String>, cure: impl Into<String>) -
 
 /// Those of one card, the worst first.
 pub fn obstacles(gpu: &Gpu, permission: Permission) -> Result<Vec<Obstacle>, Error> {
-    let (pulse, settings, (in_use, has_journal)) = (
-        gpu.pulse()?,
+    let (telemetry, settings, (in_use, has_journal)) = (
+        gpu.telemetry()?,
         gpu.settings()?,
         journal::peek(&journal::lock_dir(), gpu.uuid()),
     );
-    let heat = pulse
+    let heat = telemetry
         .celsius
         .zip(settings.slowdown_celsius)
         .filter(|(now, limit)| now + HEADROOM_CELSIUS > *limit);
@@ -54,7 +54,7 @@ pub fn obstacles(gpu: &Gpu, permission: Permission) -> Result<Vec<Obstacle>, Err
             .as_deref()
             .and_then(|text| text.split_once("; "))
             .map(|(problem, cure)| obstacle(true, problem, cure)),
-        pulse.reasons.and_then(watch::slowdown).map(|name| {
+        telemetry.reasons.and_then(watch::slowdown).map(|name| {
             obstacle(
                 true,
                 format!("it is throttled by {name}"),

@@ -1,11 +1,11 @@
 //! The machine, through NVML: which card this is, its clocks and its health.
 
 mod cards;
-mod claim;
 mod control;
 mod diagnosis;
 mod host;
 mod journal;
+mod lease;
 mod nvml;
 mod processes;
 mod users;
@@ -15,11 +15,11 @@ mod watch;
 use std::path::PathBuf;
 
 use crate::model::{Card, CardId, Conditions, PciTable, Route, Subtype};
-pub use cards::{Cards, Spoiled, Terms};
-pub use claim::{Recovery, recover_after, recover_if_free};
+pub use cards::{LeaseOptions, LeasedGpus, Spoiled};
 pub use control::{Permission, permission};
 pub use diagnosis::{Obstacle, obstacles};
 pub use journal::lock_dir;
+pub use lease::{Recovery, recover_after, recover_if_free};
 pub use nvml::Gpu;
 use nvml::{Driver, Identity};
 pub use processes::{Process, namespace};

@@ -195,7 +195,7 @@ pub struct Identity {
 
 /// A card's state at one moment.
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq)]
-pub struct Pulse {
+pub struct Telemetry {
     /// The SM clock.
     pub sm_mhz: Option<u32>,
     /// NVML's mask of reasons why the clock is not higher.
@@ -302,9 +302,9 @@ impl Gpu {
     }
 
     /// The clock and what holds it down, now.
-    pub fn pulse(&self) -> Result<Pulse, Error> {
+    pub fn telemetry(&self) -> Result<Telemetry, Error> {
         self.ask(|card| {
-            Ok(Pulse {
+            Ok(Telemetry {
                 sm_mhz: known(card.clock_info(Clock::SM))?,
                 reasons: known(reasons(&card))?,
                 celsius: known(card.temperature(TemperatureSensor::Gpu))?,

@@ -56,7 +56,7 @@ fn occupant_after(
 }
 
 /// Before a run: waits a little for the card to be free. Its load is an average, which needs a moment to forget our last run.
-pub fn await_solitude(gpu: &Gpu, patience: Duration, cancel: &Cancel) -> Result<(), Error> {
+pub fn wait_until_idle(gpu: &Gpu, patience: Duration, cancel: &Cancel) -> Result<(), Error> {
     if occupant_after(gpu, true, LINGERING, cancel)?.is_none() {
         return Ok(());
     }
@@ -71,12 +71,12 @@ pub fn await_solitude(gpu: &Gpu, patience: Duration, cancel: &Cancel) -> Result<
 
 /// The processes that were seen on a card during one run.
 #[derive(Debug, Default)]
-pub struct Onlookers {
+pub struct SeenProcesses {
     ours: BTreeSet<u32>,
     others: BTreeSet<u32>,
 }
 
-impl Onlookers {
+impl SeenProcesses {
     /// Places each process while it lives.
     pub fn note(&mut self, pids: &[u32]) {
         for process in pids
@@ -95,7 +95,7 @@ impl Onlookers {
     }
 
     /// After the run, when our children are gone: who else was there.
-    pub fn strangers(self, gpu: &Gpu) -> Result<Option<String>, Error> {
+    pub fn other_processes(self, gpu: &Gpu) -> Result<Option<String>, Error> {
         // With none of ours listed, the benchmark may have had a daemon such as Docker's start its processes;
         // but none that is older than we are.
         let started = |pid: u32| Process::find(pid).map(|process| process.started);

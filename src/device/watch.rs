@@ -1,6 +1,6 @@
 //! Says from what was seen of a card whether a process run counts.
 
-use super::nvml::Pulse;
+use super::nvml::Telemetry;
 use crate::model::{Clocks, Conditions, SmClock};
 
 const IDLE: u64 = 0x1;
@@ -21,7 +21,7 @@ pub fn slowdown(mask: u64) -> Option<&'static str> {
         .map(|(_, name)| *name)
 }
 
-impl Pulse {
+impl Telemetry {
     fn shows(&self, reason: u64) -> bool {
         self.reasons.is_some_and(|mask| mask & reason != 0)
     }
@@ -56,13 +56,16 @@ impl Monitor {
 
     /// Takes in one run's pulses, and the reasons whose counters rose during it. Gives what spoiled the
     /// run, if anything did, and whether that was the power cap.
-    pub fn review(&mut self, pulses: &[Pulse], counted: u64) -> Option<(String, bool)> {
-        let hottest = pulses.iter().filter_map(|pulse| pulse.celsius).max();
+    pub fn review(&mut self, samples: &[Telemetry], counted: u64) -> Option<(String, bool)> {
+        let hottest = samples
+            .iter()
+            .filter_map(|telemetry| telemetry.celsius)
+            .max();
         self.hottest = self.hottest.max(hottest);
         if let Some(name) = slowdown(
-            pulses
+            samples
                 .iter()
-                .filter_map(|pulse| pulse.reasons)
+                .filter_map(|telemetry| telemetry.reasons)
                 .fold(counted, |all, mask| all | mask),
         ) {
             let at = hottest
@@ -74,12 +77,13 @@ impl Monitor {
             ));
         }
         let clocks = |idle| {
-            pulses
+            samples
                 .iter()
-                .filter(move |pulse| pulse.shows(IDLE) == idle)
+                .filter(move |telemetry| telemetry.shows(IDLE) == idle)
                 .filter_map(|p| p.sm_mhz)
         };
-        let capped = counted & POWER_CAP != 0 || pulses.iter().any(|pulse| pulse.shows(POWER_CAP));
+        let capped =
+            counted & POWER_CAP != 0 || samples.iter().any(|telemetry| telemetry.shows(POWER_CAP));
         // No call tells what "base" is in MHz; the first run under load does.
         let wanted = match self.lock {
             Some(SmClock::Mhz(mhz)) => Some(mhz),
@@ -165,16 +169,16 @@ mod tests {
             ..Monitor::new(Some(1980))
         };
         for run in runs {
-            let pulses: Vec<_> = run
+            let samples: Vec<_> = run
                 .iter()
-                .map(|&(mhz, bits)| Pulse {
+                .map(|&(mhz, bits)| Telemetry {
                     sm_mhz: Some(mhz),
                     reasons: Some(bits),
                     celsius: None,
                 })
                 .collect();
             monitor
-                .review(&pulses, 0)
+                .review(&samples, 0)
                 .map_or(Ok(()), |(cause, _)| Err(cause))?;
         }
         let mut conditions = Conditions::default();

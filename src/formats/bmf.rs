@@ -2,10 +2,10 @@
 
 use serde::Deserialize;
 
+use super::builder::{Data, Metric};
 use super::documents::Members;
 use super::number::Number;
-use super::sheet::{Data, Metric};
-use super::{Error, Sheet};
+use super::{Error, ResultsBuilder};
 
 /// By benchmark, and then by measure.
 pub type File = Members<String, Members<String, Measure>>;
@@ -17,12 +17,12 @@ pub struct Measure {
 }
 
 /// Every measure gates.
-pub fn read(file: File, sheet: &mut Sheet) -> Result<(), Error> {
+pub fn read(file: File, builder: &mut ResultsBuilder) -> Result<(), Error> {
     for (benchmark, measures) in &file.0 {
         for (name, measure) in &measures.0 {
             let usual = match &*name.to_lowercase() {
                 // A convention only, so what the config says of this very metric comes first.
-                _ if sheet
+                _ if builder
                     .reader
                     .declaration(name)
                     .is_some_and(|it| it.unit.is_some()) =>
@@ -38,14 +38,14 @@ pub fn read(file: File, sheet: &mut Sheet) -> Result<(), Error> {
             // So does a unit of the same kind that the user gives.
             let overruled = |usual: &&str| {
                 usual.parse().is_ok_and(|usual| {
-                    sheet
+                    builder
                         .reader
                         .unit
                         .as_ref()
                         .is_some_and(|given| given.same_kind(&usual))
                 })
             };
-            sheet.put(
+            builder.put(
                 benchmark,
                 Metric::main(name, usual.filter(|usual| !overruled(usual))),
                 Data::Value(measure.value.0),

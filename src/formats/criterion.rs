@@ -4,8 +4,8 @@ use std::path::Path;
 
 use serde::Deserialize;
 
-use super::sheet::{Data, Metric};
-use super::{Error, Results, Sheet, Surroundings};
+use super::builder::{Data, Metric};
+use super::{Error, FileContext, Results, ResultsBuilder};
 use crate::model::{Reader, text};
 
 /// The batches of one benchmark.
@@ -35,28 +35,28 @@ struct About {
 }
 
 /// One benchmark, which is named in the `benchmark.json` beside it.
-pub fn read(batches: Batches, sheet: &mut Sheet) -> Result<(), Error> {
-    put(batches, Path::new(""), sheet)
+pub fn read(batches: Batches, builder: &mut ResultsBuilder) -> Result<(), Error> {
+    put(batches, Path::new(""), builder)
 }
 
 /// A folder, given the paths of its `new/sample.json` files.
 pub fn read_folder(
     samples: &[impl AsRef<Path>],
     reader: &Reader,
-    around: Surroundings,
+    context: FileContext,
 ) -> Result<Results, Error> {
-    let mut sheet = Sheet::new(reader, around);
+    let mut builder = ResultsBuilder::new(reader, context);
     for path in samples.iter().map(AsRef::as_ref) {
         let wrong = |cause: String| Error::Malformed(format!("{}: {cause}", path.display()));
-        let bytes = (around.beside)(path).ok_or_else(|| wrong("it cannot be read".into()))?;
+        let bytes = (context.beside)(path).ok_or_else(|| wrong("it cannot be read".into()))?;
         let batches = serde_json::from_str(&text::decode_log(&bytes))
             .map_err(|error| wrong(Error::from(error).to_string()))?;
-        put(batches, path, &mut sheet)?;
+        put(batches, path, &mut builder)?;
     }
-    sheet.finish()
+    builder.finish()
 }
 
-fn put(batches: Batches, path: &Path, sheet: &mut Sheet) -> Result<(), Error> {
+fn put(batches: Batches, path: &Path, builder: &mut ResultsBuilder) -> Result<(), Error> {
     let (iters, times, id, unit) = match batches {
         Batches::Named {
             iters,
@@ -67,7 +67,7 @@ fn put(batches: Batches, path: &Path, sheet: &mut Sheet) -> Result<(), Error> {
         Batches::Listed(iters, times) => (iters, times, None, None),
     };
     let about = || {
-        serde_json::from_str::<About>(&text::decode_log(&(sheet.around.beside)(
+        serde_json::from_str::<About>(&text::decode_log(&(builder.context.beside)(
             &path.with_file_name("benchmark.json"),
         )?))
         .ok()
@@ -91,7 +91,7 @@ fn put(batches: Batches, path: &Path, sheet: &mut Sheet) -> Result<(), Error> {
         .zip(iters)
         .map(|(time, iters)| time / iters)
         .collect();
-    sheet.put(
+    builder.put(
         &name,
         Metric::main("time", unit.as_deref().unwrap_or("ns")),
         Data::Samples(&samples),

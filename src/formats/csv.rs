@@ -3,9 +3,9 @@
 use csv::StringRecord;
 use indexmap::IndexMap;
 
-use super::sheet::{Data, Metric, Way, with_parameters};
+use super::builder::{Data, Metric, Way, with_parameters};
 use super::table::{Table, is_blank, is_unit, line};
-use super::{Error, Sheet};
+use super::{Error, ResultsBuilder};
 use crate::model::Better;
 use crate::model::text::unknown;
 
@@ -61,7 +61,11 @@ fn kind(table: &Table, column: usize) -> Kind {
 }
 
 /// The columns that name a row, where the user has not said: those of text, and whole numbers before the first figures.
-fn usual_keys(table: &Table, columns: &[(usize, Kind)], sheet: &mut Sheet) -> Vec<usize> {
+fn usual_keys(
+    table: &Table,
+    columns: &[(usize, Kind)],
+    builder: &mut ResultsBuilder,
+) -> Vec<usize> {
     let figures = columns
         .iter()
         .position(|(_, kind)| *kind == Kind::Figures)
@@ -82,7 +86,7 @@ fn usual_keys(table: &Table, columns: &[(usize, Kind)], sheet: &mut Sheet) -> Ve
         .map(|(at, _)| &table.header[*at])
         .collect();
     if !numbers.is_empty() {
-        sheet.warn(format!(
+        builder.warn(format!(
             "{} are taken for parameters, not figures; `keys` or --key names the parameters",
             numbers.join(", ")
         ));
@@ -98,7 +102,7 @@ fn usual_keys(table: &Table, columns: &[(usize, Kind)], sheet: &mut Sheet) -> Ve
 }
 
 /// Every metric gates. Rows with the same keys are samples.
-pub fn read(table: &Table, sheet: &mut Sheet) -> Result<(), Error> {
+pub fn read(table: &Table, builder: &mut ResultsBuilder) -> Result<(), Error> {
     let [metric, unit, better] = ["metric", "unit", "better"].map(|name| table.column(name));
     // A column with no title is pandas's index, or a spreadsheet's margin.
     let titled = (0..table.header.len()).filter(|&at| ![metric, unit, better].contains(&Some(at)));
@@ -106,13 +110,13 @@ pub fn read(table: &Table, sheet: &mut Sheet) -> Result<(), Error> {
         .map(|at| (at, kind(table, at)))
         .filter(|(at, kind)| !table.header[*at].is_empty() || *kind == Kind::Text)
         .collect();
-    let named = sheet.reader.keys.iter().map(|key| {
+    let named = builder.reader.keys.iter().map(|key| {
         table
             .column(key)
             .ok_or_else(|| Error::Malformed(unknown("column", key, &table.header)))
     });
-    let keys = if sheet.reader.keys.is_empty() {
-        usual_keys(table, &columns, sheet)
+    let keys = if builder.reader.keys.is_empty() {
+        usual_keys(table, &columns, builder)
     } else {
         named.collect::<Result<_, _>>()?
     };
@@ -139,7 +143,7 @@ pub fn read(table: &Table, sheet: &mut Sheet) -> Result<(), Error> {
     for row in &table.rows {
         for &key in keys
             .iter()
-            .filter(|key| !texts.contains(key) && sheet.reader.keys.is_empty())
+            .filter(|key| !texts.contains(key) && builder.reader.keys.is_empty())
         {
             // A slip in a parameter would otherwise make a benchmark of its own.
             table.figure(row, key)?;
@@ -169,7 +173,7 @@ pub fn read(table: &Table, sheet: &mut Sheet) -> Result<(), Error> {
             if !samples.is_empty()
                 && values.len() > 1
                 && !keys.is_empty()
-                && sheet.reader.keys.is_empty()
+                && builder.reader.keys.is_empty()
             {
                 let cure = "name the columns that tell rows apart with `keys` or --key";
                 return Err(Error::Malformed(format!(
@@ -181,7 +185,7 @@ pub fn read(table: &Table, sheet: &mut Sheet) -> Result<(), Error> {
         }
     }
     for ((benchmark, name, _, unit, better), samples) in &found {
-        sheet.put(
+        builder.put(
             benchmark,
             Metric::main(name, *unit).way(better.map_or(Way::Unsaid, Way::Stated)),
             Data::Samples(samples),

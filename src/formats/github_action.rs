@@ -2,9 +2,9 @@
 
 use serde::Deserialize;
 
+use super::builder::{Data, Metric, Way};
 use super::number::Number;
-use super::sheet::{Data, Metric, Way};
-use super::{Error, Sheet};
+use super::{Error, ResultsBuilder};
 
 /// One item of the array.
 #[derive(Deserialize)]
@@ -15,10 +15,10 @@ pub struct Item {
 }
 
 /// Not even a unit tells the direction: its own example has free memory, in megabytes, as bigger-is-better.
-pub fn read(items: Vec<Item>, sheet: &mut Sheet) -> Result<(), Error> {
+pub fn read(items: Vec<Item>, builder: &mut ResultsBuilder) -> Result<(), Error> {
     for Item { name, unit, value } in &items {
         let unit = unit.as_deref().filter(|unit| !unit.trim().is_empty());
-        sheet.put(
+        builder.put(
             name,
             Metric::main("value", unit).way(Way::Withheld),
             Data::Value(value.0),

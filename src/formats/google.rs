@@ -6,9 +6,9 @@ use indexmap::IndexMap;
 use serde::Deserialize;
 use serde_json::{Map, Value};
 
+use super::builder::{Data, Metric};
 use super::number::of_value;
-use super::sheet::{Data, Metric};
-use super::{Error, Sheet};
+use super::{Error, ResultsBuilder};
 use crate::model::Reading;
 
 /// The numbers on a row that are no counters.
@@ -78,7 +78,7 @@ struct Rows<'a> {
 }
 
 /// Repetitions are the samples of one process run. Aggregates serve only where they are all there is.
-pub fn read(file: File, sheet: &mut Sheet) -> Result<(), Error> {
+pub fn read(file: File, builder: &mut ResultsBuilder) -> Result<(), Error> {
     let names = file.benchmarks.iter().map(|row| &*row.name).collect();
     let mut benchmarks: IndexMap<&str, Rows> = IndexMap::new();
     for row in &file.benchmarks {
@@ -98,7 +98,7 @@ pub fn read(file: File, sheet: &mut Sheet) -> Result<(), Error> {
     }
     benchmarks
         .iter()
-        .try_for_each(|(name, rows)| put(name, rows, sheet))
+        .try_for_each(|(name, rows)| put(name, rows, builder))
 }
 
 fn put(
@@ -107,11 +107,11 @@ fn put(
         repetitions,
         aggregates,
     }: &Rows,
-    sheet: &mut Sheet,
+    builder: &mut ResultsBuilder,
 ) -> Result<(), Error> {
     // Both kinds of row carry a time of zero.
     if let Some(row) = repetitions.iter().find(|row| row.error_occurred) {
-        return sheet.mark(
+        return builder.mark(
             name,
             Some("time"),
             Reading::Failed(
@@ -121,7 +121,7 @@ fn put(
             ),
         );
     } else if let Some(row) = repetitions.iter().find(|row| row.skipped) {
-        return sheet.mark(
+        return builder.mark(
             name,
             None,
             Reading::Skipped(row.skip_message.clone().unwrap_or_default()),
@@ -146,7 +146,7 @@ fn put(
             .iter()
             .any(|row| row.time_unit != first.time_unit)
     {
-        return sheet.mark(
+        return builder.mark(
             name,
             Some("time"),
             Reading::Failed("it has no `real_time`, or its rows differ in `time_unit`".into()),
@@ -158,7 +158,7 @@ fn put(
         let time_unit = first.time_unit.as_deref();
         let metric = match key.as_str() {
             "real_time" => Metric::main("time", time_unit),
-            _ if !sheet.wants(key) => continue,
+            _ if !builder.wants(key) => continue,
             "cpu_time" => Metric::extra(key, time_unit),
             "bytes_per_second" => Metric::extra(key, "B/s"),
             "items_per_second" => Metric::extra(key, "items/s"),
@@ -172,7 +172,7 @@ fn put(
             aggregate("stddev").map(of),
             first.number("repetitions"),
         );
-        sheet.put(
+        builder.put(
             name,
             metric,
             if samples.is_empty() {

@@ -3,9 +3,9 @@
 use serde::Deserialize;
 use serde_json::{Map, Value};
 
+use super::builder::{Data, Metric, Way};
 use super::number::{Number, of_value};
-use super::sheet::{Data, Metric, Way};
-use super::{Error, Sheet};
+use super::{Error, ResultsBuilder};
 use crate::model::{Better, Reading};
 
 /// A whole file.
@@ -33,7 +33,7 @@ struct Benchmark {
 }
 
 /// Wall time gates. Under `--ignore-failure` a run that failed is timed like any other, and must not count.
-pub fn read(file: File, sheet: &mut Sheet) -> Result<(), Error> {
+pub fn read(file: File, builder: &mut ResultsBuilder) -> Result<(), Error> {
     for benchmark in file.results {
         let name = benchmark
             .name
@@ -47,19 +47,19 @@ pub fn read(file: File, sheet: &mut Sheet) -> Result<(), Error> {
             .chain(&benchmark.exit_codes)
             .find(|code| of_value(code) != Some(0.0))
         {
-            Some(code) => sheet.mark(
+            Some(code) => builder.mark(
                 &name,
                 Some("time"),
                 Reading::Failed(format!("one of its runs ended with exit code {code}")),
             )?,
-            None if benchmark.measurements.is_empty() => first_layout(&name, benchmark, sheet)?,
-            None => second_layout(&name, &benchmark.measurements, sheet)?,
+            None if benchmark.measurements.is_empty() => first_layout(&name, benchmark, builder)?,
+            None => second_layout(&name, &benchmark.measurements, builder)?,
         }
     }
     Ok(())
 }
 
-fn first_layout(name: &str, it: Benchmark, sheet: &mut Sheet) -> Result<(), Error> {
+fn first_layout(name: &str, it: Benchmark, builder: &mut ResultsBuilder) -> Result<(), Error> {
     let one = |number: Option<Number>| number.map(|number| vec![number]);
     for (metric, samples) in [
         (
@@ -79,13 +79,17 @@ fn first_layout(name: &str, it: Benchmark, sheet: &mut Sheet) -> Result<(), Erro
         ),
     ] {
         samples.map_or(Ok(()), |samples| {
-            sheet.put(name, metric, Data::Samples(&Number::all(samples)))
+            builder.put(name, metric, Data::Samples(&Number::all(samples)))
         })?;
     }
     Ok(())
 }
 
-fn second_layout(name: &str, runs: &[Map<String, Value>], sheet: &mut Sheet) -> Result<(), Error> {
+fn second_layout(
+    name: &str,
+    runs: &[Map<String, Value>],
+    builder: &mut ResultsBuilder,
+) -> Result<(), Error> {
     for (key, first) in runs[0].iter().filter(|(_, value)| value.is_object()) {
         let unit = first["unit"].as_str();
         let metric = match key.as_str() {
@@ -101,7 +105,7 @@ fn second_layout(name: &str, runs: &[Map<String, Value>], sheet: &mut Sheet) -> 
                     .unwrap_or(f64::NAN)
             })
             .collect();
-        sheet.put(name, metric, Data::Samples(&samples))?;
+        builder.put(name, metric, Data::Samples(&samples))?;
     }
     Ok(())
 }

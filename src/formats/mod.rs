@@ -1,9 +1,10 @@
 //! Turns what a harness wrote into readings. A file per format; no I/O.
 //!
 //! [`documents`] finds JSON among log lines and [`table`] finds a table under its title. A format then
-//! only writes what it finds on a [`Sheet`], which settles units, directions and what gates.
+//! only writes what it finds on a [`ResultsBuilder`], which settles units, directions and what gates.
 
 mod bmf;
+mod builder;
 pub mod criterion;
 mod csv;
 mod documents;
@@ -19,7 +20,6 @@ mod nvcomp;
 pub mod patterns;
 mod pytest;
 pub mod report;
-mod sheet;
 mod table;
 #[cfg(test)]
 mod tests;
@@ -30,9 +30,9 @@ mod vllm;
 use std::path::Path;
 
 use crate::model::{Conditions, Format, Reader, Readings, Subtype, text};
+use builder::ResultsBuilder;
+pub use builder::reading;
 use documents::Documents;
-use sheet::Sheet;
-pub use sheet::reading;
 use table::Table;
 
 /// The contents of one result file.
@@ -52,7 +52,7 @@ pub struct Results {
 
 /// What lies around a result file.
 #[derive(Clone, Copy)]
-pub struct Surroundings<'a> {
+pub struct FileContext<'a> {
     /// Its own name.
     pub name: &'a str,
     /// Reads a file, by its path from this one's folder.
@@ -61,7 +61,7 @@ pub struct Surroundings<'a> {
     pub device: Option<&'a str>,
 }
 
-impl Surroundings<'_> {
+impl FileContext<'_> {
     /// Those of a stream.
     pub const NONE: Self = Self {
         name: "",
@@ -93,7 +93,7 @@ impl From<serde_json::Error> for Error {
 }
 
 /// Reads a result file, detecting its format unless one is given.
-pub fn read(bytes: &[u8], reader: &Reader, around: Surroundings) -> Result<Results, Error> {
+pub fn read(bytes: &[u8], reader: &Reader, context: FileContext) -> Result<Results, Error> {
     let decoded = text::decode(bytes);
     let text = decoded
         .as_deref()
@@ -101,18 +101,18 @@ pub fn read(bytes: &[u8], reader: &Reader, around: Surroundings) -> Result<Resul
     if matches!(text.trim(), "" | "[]") {
         return Err(Error::Empty);
     }
-    let mut sheet = Sheet::new(reader, around);
+    let mut builder = ResultsBuilder::new(reader, context);
     // A log is known by lines that no JSON or table has, and may quote either.
     let all_json = text.trim_start().starts_with('{') && text.trim_end().ends_with('}');
     let fits = |(format, is_log, _): &&Log| {
         !all_json && reader.format.is_none_or(|named| named == *format) && is_log(&text)
     };
     if let Some((.., read_log)) = LOGS.iter().find(fits) {
-        read_log(&text, &mut sheet)?;
-        return sheet.finish();
+        read_log(&text, &mut builder)?;
+        return builder.finish();
     }
     let text = number::quote_non_finite(&text);
-    let found = read_documents(&text, &mut sheet);
+    let found = read_documents(&text, &mut builder);
     // Damaged bytes may lie in log lines, but a name or unit must not be guessed at.
     let whole = |results: Results| match &decoded {
         Err(invalid) if results.is_garbled() => Err(Error::Malformed(invalid.0.clone())),
@@ -120,12 +120,12 @@ pub fn read(bytes: &[u8], reader: &Reader, around: Surroundings) -> Result<Resul
     };
     match found? {
         Found::Report(results) => whole(*results),
-        Found::Results => sheet.finish().and_then(whole),
+        Found::Results => builder.finish().and_then(whole),
         Found::Nothing => {
             let text = decoded
                 .as_ref()
                 .map_err(|invalid| Error::Malformed(invalid.0.clone()))?;
-            read_table(text, &mut sheet).and_then(|()| sheet.finish())
+            read_table(text, &mut builder).and_then(|()| builder.finish())
         }
     }
 }
@@ -146,7 +146,7 @@ impl Results {
 type Log = (
     Format,
     fn(&str) -> bool,
-    fn(&str, &mut Sheet) -> Result<(), Error>,
+    fn(&str, &mut ResultsBuilder) -> Result<(), Error>,
 );
 
 /// Each kind of log: how it is known, and how it is read.
@@ -172,8 +172,8 @@ enum Found {
 }
 
 /// Reads every JSON document that is a result. Others are taken for log lines.
-fn read_documents(text: &str, sheet: &mut Sheet) -> Result<Found, Error> {
-    let named = sheet.reader.format;
+fn read_documents(text: &str, builder: &mut ResultsBuilder) -> Result<Found, Error> {
+    let named = builder.reader.format;
     if matches!(
         named,
         Some(Format::Csv | Format::TrtllmCsv | Format::Nvcomp | Format::NcclTests)
@@ -202,17 +202,17 @@ fn read_documents(text: &str, sheet: &mut Sheet) -> Result<Found, Error> {
         let documents = &mut documents;
         match format {
             Format::Report => report = Some(report::read(documents.take_text()?)?),
-            Format::Nvbench => nvbench::read(documents.take()?, sheet)?,
-            Format::GoogleBenchmark => google::read(documents.take()?, sheet)?,
-            Format::PytestBenchmark => pytest::read(documents.take()?, sheet)?,
-            Format::Hyperfine => hyperfine::read(documents.take()?, sheet)?,
-            Format::Criterion => criterion::read(documents.take()?, sheet)?,
-            Format::Vllm => vllm::read(documents, sheet)?,
-            Format::TrtllmBench => trtllm_bench::read(documents.take()?, sheet)?,
-            Format::Nvbandwidth => nvbandwidth::read(documents.take()?, sheet)?,
-            Format::Bmf => bmf::read(documents.take()?, sheet)?,
-            Format::GithubActionBenchmark => github_action::read(documents.take()?, sheet)?,
-            _ => native::read(documents, sheet)?,
+            Format::Nvbench => nvbench::read(documents.take()?, builder)?,
+            Format::GoogleBenchmark => google::read(documents.take()?, builder)?,
+            Format::PytestBenchmark => pytest::read(documents.take()?, builder)?,
+            Format::Hyperfine => hyperfine::read(documents.take()?, builder)?,
+            Format::Criterion => criterion::read(documents.take()?, builder)?,
+            Format::Vllm => vllm::read(documents, builder)?,
+            Format::TrtllmBench => trtllm_bench::read(documents.take()?, builder)?,
+            Format::Nvbandwidth => nvbandwidth::read(documents.take()?, builder)?,
+            Format::Bmf => bmf::read(documents.take()?, builder)?,
+            Format::GithubActionBenchmark => github_action::read(documents.take()?, builder)?,
+            _ => native::read(documents, builder)?,
         }
     }
     Ok(report
@@ -222,8 +222,8 @@ fn read_documents(text: &str, sheet: &mut Sheet) -> Result<Found, Error> {
         .unwrap_or(Found::Nothing))
 }
 
-fn read_table(text: &str, sheet: &mut Sheet) -> Result<(), Error> {
-    let named = sheet.reader.format;
+fn read_table(text: &str, builder: &mut ResultsBuilder) -> Result<(), Error> {
+    let named = builder.reader.format;
     let absent = || match named {
         None if text.contains("Serving Benchmark Result") => {
             Error::Malformed(vllm::NOT_SAVED.into())
@@ -231,15 +231,15 @@ fn read_table(text: &str, sheet: &mut Sheet) -> Result<(), Error> {
         None => Error::Unrecognised,
         Some(format) => Error::Malformed(format!("it holds nothing in the format `{format}`")),
     };
-    let table = Table::find(text, sheet.reader.decimal)?.ok_or_else(absent)?;
+    let table = Table::find(text, builder.reader.decimal)?.ok_or_else(absent)?;
     match named {
         None | Some(Format::TrtllmCsv) if trtllm_csv::is_one(&table) => {
-            trtllm_csv::read(&table, sheet)
+            trtllm_csv::read(&table, builder)
         }
         None | Some(Format::Nvcomp) if nvcomp::is_table(&table) => {
-            nvcomp::read_table(&table, sheet)
+            nvcomp::read_table(&table, builder)
         }
-        None | Some(Format::Csv) => csv::read(&table, sheet),
+        None | Some(Format::Csv) => csv::read(&table, builder),
         Some(_) => Err(absent()),
     }
 }

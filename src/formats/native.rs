@@ -2,10 +2,10 @@
 
 use serde::Deserialize;
 
+use super::builder::{Data, Metric, Way};
 use super::documents::Documents;
 use super::number::{Number, present};
-use super::sheet::{Data, Metric, Way};
-use super::{Error, Sheet};
+use super::{Error, ResultsBuilder};
 use crate::model::{Better, Reading};
 
 /// Other keys are allowed, so that a harness can add its own. So a key in another case must not be one of those.
@@ -35,20 +35,20 @@ struct Record {
 }
 
 /// Reads one record, or an array of them.
-pub fn read(documents: &mut Documents, sheet: &mut Sheet) -> Result<(), Error> {
+pub fn read(documents: &mut Documents, builder: &mut ResultsBuilder) -> Result<(), Error> {
     if !documents.is_array() {
         let record = documents.take()?;
-        return put(record, sheet).map_err(|error| documents.mistake(&error.to_string()));
+        return put(record, builder).map_err(|error| documents.mistake(&error.to_string()));
     }
     let records: Vec<Record> = documents.take()?;
     let placed = |(index, record)| {
-        put(record, sheet)
+        put(record, builder)
             .map_err(|error| Error::Malformed(format!("record {}: {error}", index + 1_usize)))
     };
     records.into_iter().enumerate().try_for_each(placed)
 }
 
-fn put(record: Record, sheet: &mut Sheet) -> Result<(), Error> {
+fn put(record: Record, builder: &mut ResultsBuilder) -> Result<(), Error> {
     let Record {
         benchmark,
         metric,
@@ -65,7 +65,7 @@ fn put(record: Record, sheet: &mut Sheet) -> Result<(), Error> {
         .map(Reading::Failed)
         .or(given(skipped).map(Reading::Skipped))
     {
-        return sheet.mark(benchmark, metric, reading);
+        return builder.mark(benchmark, metric, reading);
     }
     let name = metric.unwrap_or("time");
     let lack = || {
@@ -79,7 +79,7 @@ fn put(record: Record, sheet: &mut Sheet) -> Result<(), Error> {
             .or(value.map(|value| vec![value]))
             .ok_or_else(lack)?,
     );
-    sheet.put(
+    builder.put(
         benchmark,
         Metric::main(name, unit.as_deref()).way(better.map_or(Way::Known, Way::Stated)),
         Data::Samples(&samples),

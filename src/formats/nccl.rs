@@ -5,9 +5,9 @@ use std::sync::LazyLock;
 use indexmap::IndexMap;
 use regex::Regex;
 
+use super::builder::{Data, Metric, with_parameters};
 use super::number::on_line;
-use super::sheet::{Data, Metric, with_parameters};
-use super::{Error, Sheet};
+use super::{Error, ResultsBuilder};
 
 /// The metric and unit of each of a row's last eight columns; `None` for the two counts of errors.
 const COLUMNS: [Option<(&str, &str)>; 8] = [
@@ -48,13 +48,13 @@ impl Table<'_> {
         (self.ranks > 0).then(|| format!("nccl-tests on {} ranks", self.ranks))
     }
 
-    fn flush(&mut self, sheet: &mut Sheet) -> Result<(), Error> {
+    fn flush(&mut self, builder: &mut ResultsBuilder) -> Result<(), Error> {
         for ((name, column), samples) in std::mem::take(&mut self.samples) {
             // A bandwidth has two decimals, so that of a small message reads as zero.
             if let Some((metric, unit)) =
                 COLUMNS[column].filter(|(_, unit)| *unit == "us" || !samples.contains(&0.0))
             {
-                sheet.put(
+                builder.put(
                     &name,
                     Metric::main(metric, unit)
                         .gating(unit == "us")
@@ -67,7 +67,12 @@ impl Table<'_> {
     }
 
     /// `redop` and `root` come and go, so the figures are counted from the right.
-    fn row(&mut self, index: usize, words: &[&str], sheet: &mut Sheet) -> Result<(), Error> {
+    fn row(
+        &mut self,
+        index: usize,
+        words: &[&str],
+        builder: &mut ResultsBuilder,
+    ) -> Result<(), Error> {
         let stamp = words
             .iter()
             .rev()
@@ -109,7 +114,7 @@ impl Table<'_> {
                     .or_default()
                     .push(value),
                 (None, wrong) if self.counts_wrong && wrong > 0.0 => {
-                    sheet.fail(&name, format!("{wrong} of its values were wrong"))?
+                    builder.fail(&name, format!("{wrong} of its values were wrong"))?
                 }
                 (None, _) => {}
             }
@@ -119,24 +124,24 @@ impl Table<'_> {
 }
 
 /// Times gate.
-pub fn read_log(text: &str, sheet: &mut Sheet) -> Result<(), Error> {
+pub fn read_log(text: &str, builder: &mut ResultsBuilder) -> Result<(), Error> {
     let mut table = Table::default();
     for (index, line) in text.lines().enumerate() {
         let words: Vec<&str> = line.split_whitespace().collect();
         match words[..] {
             ["#", "Collective", "test", "starting:", name] => {
-                table.flush(sheet)?;
+                table.flush(builder)?;
                 table.collective = name.trim_end_matches("_perf");
             }
-            ["#", "nThread", ..] => table.flush(sheet).map(|()| table.ranks = 0)?,
+            ["#", "nThread", ..] => table.flush(builder).map(|()| table.ranks = 0)?,
             ["#", "Rank", ..] => {
                 table.ranks += 1;
                 line.rsplit_once("] ")
-                    .inspect(|(_, name)| sheet.device(name));
+                    .inspect(|(_, name)| builder.device(name));
             }
             ["#", "Avg", "bus", "bandwidth", ":", value] => {
                 let metric = Metric::extra("average_busbw", "GB/s").method(table.method());
-                sheet.put(
+                builder.put(
                     table.collective,
                     metric,
                     Data::Value(on_line(index, value)?),
@@ -157,10 +162,10 @@ pub fn read_log(text: &str, sheet: &mut Sheet) -> Result<(), Error> {
                 if [size, count].iter().all(|word| word.parse::<u64>().is_ok())
                     && kind.starts_with(char::is_alphabetic) =>
             {
-                table.row(index, &words, sheet)?;
+                table.row(index, &words, builder)?;
             }
             _ => {}
         }
     }
-    table.flush(sheet)
+    table.flush(builder)
 }

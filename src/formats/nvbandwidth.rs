@@ -5,9 +5,9 @@ use std::sync::LazyLock;
 use regex::Regex;
 use serde::Deserialize;
 
+use super::builder::{Data, Metric};
 use super::number::{Number, on_line};
-use super::sheet::{Data, Metric};
-use super::{Error, Sheet};
+use super::{Error, ResultsBuilder};
 use crate::model::Reading;
 
 /// Whether a text is its log.
@@ -34,7 +34,7 @@ fn put(
     sum: f64,
     unit: Option<&str>,
     links: usize,
-    sheet: &mut Sheet,
+    builder: &mut ResultsBuilder,
 ) -> Result<(), Error> {
     let latency = unit.map_or(name.contains("latency"), |unit| unit == "ns");
     let metric = if latency {
@@ -43,7 +43,7 @@ fn put(
         Metric::main("bandwidth", unit.unwrap_or("GB/s"))
     };
     // The sum grows with the number of GPUs.
-    sheet.put(
+    builder.put(
         name,
         metric.method((links > 0).then(|| format!("a sum over {links} links"))),
         Data::Value(sum),
@@ -51,31 +51,31 @@ fn put(
 }
 
 /// From `0: NVIDIA H200 (00000000:1A:00)` and what may follow it.
-fn device(line: &str, sheet: &mut Sheet) {
+fn device(line: &str, builder: &mut ResultsBuilder) {
     if let Some((name, _)) = line
         .split_once(": ")
         .and_then(|(_, rest)| rest.split_once(" ("))
     {
-        sheet.device(name);
+        builder.device(name);
     }
 }
 
 /// Reads the `SUM` lines.
-pub fn read_log(text: &str, sheet: &mut Sheet) -> Result<(), Error> {
+pub fn read_log(text: &str, builder: &mut ResultsBuilder) -> Result<(), Error> {
     let (mut unit, mut links, mut running) = (None, 0, "");
     for (index, line) in text.lines().enumerate() {
         match line.split_whitespace().collect::<Vec<_>>()[..] {
-            ["Device", ..] => device(line, sheet),
+            ["Device", ..] => device(line, builder),
             ["Running", name] => (unit, links, running) = (None, 0, name.trim_end_matches('.')),
             ["SUM", name, sum] => put(
                 name,
                 on_line(index, sum)?,
                 unit.take(),
                 std::mem::take(&mut links),
-                sheet,
+                builder,
             )?,
             [first, ..] if first.starts_with("ERROR") || first.starts_with("[CUDA_ERROR") => {
-                sheet.fail(running, line.trim().into())?
+                builder.fail(running, line.trim().into())?
             }
             _ if unit_in(line).is_some() => unit = unit_in(line),
             // Indices have no decimal point.
@@ -120,11 +120,11 @@ struct Test {
 }
 
 /// Reads each test's sum.
-pub fn read(File { nvbandwidth: body }: File, sheet: &mut Sheet) -> Result<(), Error> {
+pub fn read(File { nvbandwidth: body }: File, builder: &mut ResultsBuilder) -> Result<(), Error> {
     body.error.map_or(Ok(()), |error| {
         Err(Error::Malformed(format!("nvbandwidth failed: {error}")))
     })?;
-    body.devices.iter().for_each(|line| device(line, sheet));
+    body.devices.iter().for_each(|line| device(line, builder));
     for test in body.testcases {
         let links = test
             .bandwidth_matrix
@@ -138,10 +138,10 @@ pub fn read(File { nvbandwidth: body }: File, sheet: &mut Sheet) -> Result<(), E
                 sum.0,
                 unit_in(&test.bandwidth_description),
                 links,
-                sheet,
+                builder,
             )?,
-            ("waived", ..) => sheet.mark(&test.name, None, Reading::Skipped("waived".into()))?,
-            (.., error) => sheet.fail(
+            ("waived", ..) => builder.mark(&test.name, None, Reading::Skipped("waived".into()))?,
+            (.., error) => builder.fail(
                 &test.name,
                 error.unwrap_or(format!("its status is {}", test.status)),
             )?,

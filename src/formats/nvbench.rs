@@ -10,9 +10,9 @@ use std::path::Path;
 use serde::Deserialize;
 use serde::de::{Deserializer, IgnoredAny, MapAccess, SeqAccess, Visitor};
 
+use super::builder::{Data, Metric, snake_case, with_parameters};
 use super::documents::Members;
-use super::sheet::{Data, Metric, snake_case, with_parameters};
-use super::{Error, Sheet};
+use super::{Error, ResultsBuilder};
 use crate::model::Reading;
 use crate::model::text::round_to;
 use crate::stats::median;
@@ -260,7 +260,7 @@ impl<'a> Tags<'a> {
 }
 
 /// Reads the states of one device.
-pub fn read(file: File, sheet: &mut Sheet) -> Result<(), Error> {
+pub fn read(file: File, builder: &mut ResultsBuilder) -> Result<(), Error> {
     let states = || {
         file.benchmarks
             .values()
@@ -285,10 +285,10 @@ pub fn read(file: File, sheet: &mut Sheet) -> Result<(), Error> {
     let chosen = if used.is_empty() {
         None
     } else {
-        Some(used[sheet.choose_device(&listed)?])
+        Some(used[builder.choose_device(&listed)?])
     };
     if let Some(name) = chosen.map(name_of).filter(|name| !name.is_empty()) {
-        sheet.device(name);
+        builder.device(name);
     }
 
     for benchmark in file.benchmarks.values() {
@@ -304,12 +304,12 @@ pub fn read(file: File, sheet: &mut Sheet) -> Result<(), Error> {
             );
             match state.skip_reason.clone().unwrap_or_default() {
                 _ if !state.is_skipped => {
-                    measured(&id, &Tags::of(state), !seen.insert(id.clone()), sheet)?
+                    measured(&id, &Tags::of(state), !seen.insert(id.clone()), builder)?
                 }
                 exception if exception.starts_with("Unexpected error") => {
-                    sheet.fail(&id, exception)?
+                    builder.fail(&id, exception)?
                 }
-                reason => sheet.mark(&id, None, Reading::Skipped(reason))?,
+                reason => builder.mark(&id, None, Reading::Skipped(reason))?,
             }
         }
     }
@@ -339,20 +339,20 @@ fn axis<'a>((key, field): &'a (Scalar, Field)) -> (&'a str, String) {
 }
 
 /// `again` says that an axis had a value twice.
-fn measured(id: &str, tags: &Tags, again: bool, sheet: &mut Sheet) -> Result<(), Error> {
+fn measured(id: &str, tags: &Tags, again: bool, builder: &mut ResultsBuilder) -> Result<(), Error> {
     let mut timers = TIMERS
         .iter()
         .filter_map(|(name, tag)| Some((*name, *tag, tags.number(tag, "/mean")?)))
         .enumerate()
         .peekable();
     if timers.peek().is_none() {
-        return sheet.fail(
+        return builder.fail(
             id,
             "nvbench has no time for it; was it run with --profile?".into(),
         );
     }
     for (rank, (name, tag, mean)) in timers {
-        let samples = (rank == 0).then(|| sidecar(tags, mean, sheet)).flatten();
+        let samples = (rank == 0).then(|| sidecar(tags, mean, builder)).flatten();
         let sd = tags.number(tag, "/stdev/absolute").or(tags
             .number(tag, "/stdev/relative")
             .map(|share| share * mean));
@@ -362,7 +362,7 @@ fn measured(id: &str, tags: &Tags, again: bool, sheet: &mut Sheet) -> Result<(),
             .or(tags.number(tag, "/median"));
         let summary = Data::summary(middle.unwrap_or(mean), Some(mean), sd, tags.count(tag));
         let summary = summary.spread_like(samples.as_deref().unwrap_or_default());
-        sheet.put(
+        builder.put(
             id,
             Metric::main(name, "s").gating(rank == 0).repeating(again),
             summary,
@@ -374,8 +374,8 @@ fn measured(id: &str, tags: &Tags, again: bool, sheet: &mut Sheet) -> Result<(),
             None if tag.starts_with("nv/") => continue,
             None => (snake_case(tag).into(), unit_of(&summary.hint)),
         };
-        if !name.is_empty() && sheet.wants(&name) && !summary.number.is_nan() {
-            sheet.put(
+        if !name.is_empty() && builder.wants(&name) && !summary.number.is_nan() {
+            builder.put(
                 id,
                 Metric::extra(&name, unit).repeating(again),
                 Data::summary(summary.number, None, None, tags.count(tag)),
@@ -397,7 +397,7 @@ fn unit_of(hint: &str) -> Option<&'static str> {
 }
 
 /// The samples that `--jsonbin` wrote, if they are beside the file and are this run's.
-fn sidecar(tags: &Tags, mean: f64, sheet: &mut Sheet) -> Option<Vec<f64>> {
+fn sidecar(tags: &Tags, mean: f64, builder: &mut ResultsBuilder) -> Option<Vec<f64>> {
     let (_, summary) = tags
         .0
         .iter()
@@ -405,11 +405,11 @@ fn sidecar(tags: &Tags, mean: f64, sheet: &mut Sheet) -> Option<Vec<f64>> {
     // The path may be from a working folder that is long gone, and the file may have been renamed with its folder.
     let recorded = Path::new(summary.filename.as_deref()?);
     let folders = [
-        format!("{}-bin", sheet.around.name).into(),
+        format!("{}-bin", builder.context.name).into(),
         recorded.parent()?.file_name()?.to_owned(),
     ];
     let samples = |folder: &std::ffi::OsString| {
-        let bytes = (sheet.around.beside)(&Path::new(folder).join(recorded.file_name()?))?;
+        let bytes = (builder.context.beside)(&Path::new(folder).join(recorded.file_name()?))?;
         let samples: Vec<f64> = bytes
             .as_chunks()
             .0
@@ -423,7 +423,7 @@ fn sidecar(tags: &Tags, mean: f64, sheet: &mut Sheet) -> Option<Vec<f64>> {
     };
     let found = folders.iter().find_map(samples);
     if found.is_none() && tags.get("nv/cold/time/gpu", "/median").is_none() {
-        sheet.warn(
+        builder.warn(
             "its --jsonbin samples are not beside it, or are another run's; means stand in for medians"
                 .into(),
         );

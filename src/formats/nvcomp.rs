@@ -4,10 +4,10 @@ use std::sync::LazyLock;
 
 use regex::Regex;
 
+use super::builder::{Data, Metric, Way};
 use super::number::on_line;
-use super::sheet::{Data, Metric, Way};
 use super::table::Table;
-use super::{Error, Sheet};
+use super::{Error, ResultsBuilder};
 use crate::model::Better;
 
 /// Each metric's name and unit, its label in the text, and its column.
@@ -58,14 +58,14 @@ pub fn is_log(text: &str) -> bool {
 }
 
 /// Throughputs and the ratio gate.
-pub fn read_log(text: &str, sheet: &mut Sheet) -> Result<(), Error> {
+pub fn read_log(text: &str, builder: &mut ResultsBuilder) -> Result<(), Error> {
     for (index, line) in text.lines().enumerate() {
         for part in line.to_lowercase().split(", ").map(str::trim) {
             if let Some((name, unit, value)) = METRICS
                 .iter()
                 .find_map(|(name, unit, label, _)| Some((name, unit, part.strip_prefix(label)?)))
             {
-                sheet.put("", metric(name, unit), Data::Value(on_line(index, value)?))?;
+                builder.put("", metric(name, unit), Data::Value(on_line(index, value)?))?;
             }
         }
     }
@@ -80,13 +80,13 @@ pub fn is_table(table: &Table) -> bool {
 }
 
 /// Columns go by name, since ports of nvCOMP add their own.
-pub fn read_table(table: &Table, sheet: &mut Sheet) -> Result<(), Error> {
+pub fn read_table(table: &Table, builder: &mut ResultsBuilder) -> Result<(), Error> {
     for (name, unit, column) in METRICS
         .iter()
         .filter_map(|(name, unit, _, column)| Some((name, unit, table.column(column)?)))
     {
         for row in &table.rows {
-            sheet.put(
+            builder.put(
                 "",
                 metric(name, unit),
                 Data::Value(table.figure(row, column)?),

@@ -2,9 +2,9 @@
 
 use serde::Deserialize;
 
+use super::builder::{Data, Metric};
 use super::number::Number;
-use super::sheet::{Data, Metric};
-use super::{Error, Sheet};
+use super::{Error, ResultsBuilder};
 
 /// A whole file.
 #[derive(Deserialize)]
@@ -31,16 +31,16 @@ struct Stats {
 }
 
 /// The median round gates.
-pub fn read(file: File, sheet: &mut Sheet) -> Result<(), Error> {
+pub fn read(file: File, builder: &mut ResultsBuilder) -> Result<(), Error> {
     for Benchmark { fullname, stats } in file.benchmarks {
-        sheet.put(
+        builder.put(
             &fullname,
             Metric::main("time", "s"),
             Data::summary(stats.median.0, stats.mean, stats.stddev, stats.rounds),
         )?;
         for (name, value) in [("min", stats.min), ("max", stats.max)] {
             value.map_or(Ok(()), |value| {
-                sheet.put(
+                builder.put(
                     &fullname,
                     Metric::extra(name, "s"),
                     Data::summary(value, None, None, stats.rounds),

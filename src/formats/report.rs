@@ -3,7 +3,7 @@
 use serde::Deserialize;
 use serde::de::IgnoredAny;
 
-use super::sheet::checked;
+use super::builder::checked;
 use super::{Error, Results};
 use crate::model::{Finding, Fleet, Outcome, Reading, Report, Verdict, text};
 

@@ -167,7 +167,7 @@ impl Table {
 
     /// The position of a column, in any letter case.
     pub fn column(&self, name: &str) -> Option<usize> {
-        let plain = |text: &str| super::sheet::snake_case(text);
+        let plain = |text: &str| super::builder::snake_case(text);
         self.header
             .iter()
             .position(|title| title == name)

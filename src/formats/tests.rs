@@ -26,7 +26,7 @@ fn fixtures() -> Vec<(String, String)> {
 /// A line for each reading.
 fn listed(bytes: impl AsRef<[u8]>, reader: &Reader) -> Result<String, String> {
     let results =
-        read(bytes.as_ref(), reader, Surroundings::NONE).map_err(|error| error.to_string())?;
+        read(bytes.as_ref(), reader, FileContext::NONE).map_err(|error| error.to_string())?;
     let line = |(id, reading): (_, &Reading)| match reading {
         Reading::Measured(series) | Reading::Shown(series) => {
             let runs = series
@@ -246,11 +246,11 @@ fn nesting_and_size_are_bounded() {
     );
 
     let reader = Reader::default();
-    let mut sheet = Sheet::new(&reader, Surroundings::NONE);
+    let mut builder = ResultsBuilder::new(&reader, FileContext::NONE);
     let refused = (0..).find_map(|n: usize| {
         Some((
             n,
-            sheet
+            builder
                 .mark(&n.to_string(), None, Reading::Skipped(String::new()))
                 .err()?,
         ))

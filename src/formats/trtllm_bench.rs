@@ -6,9 +6,9 @@ use regex::Regex;
 use serde::Deserialize;
 use serde_json::{Map, Value};
 
+use super::builder::{Data, Metric, snake_case};
 use super::number::{of_value, on_line};
-use super::sheet::{Data, Metric, snake_case};
-use super::{Error, Sheet};
+use super::{Error, ResultsBuilder};
 
 /// Each metric's name, whether it gates, and the labels and keys that it has gone by.
 const KNOWN: [(&str, bool, &[&str]); 9] = [
@@ -67,13 +67,19 @@ pub fn is_log(text: &str) -> bool {
     OVERVIEW.is_match(text)
 }
 
-fn put(model: &str, label: &str, unit: &str, value: f64, sheet: &mut Sheet) -> Result<(), Error> {
+fn put(
+    model: &str,
+    label: &str,
+    unit: &str,
+    value: f64,
+    builder: &mut ResultsBuilder,
+) -> Result<(), Error> {
     let label = snake_case(label);
     let known = KNOWN
         .iter()
         .find(|(name, _, others)| *name == label || others.contains(&&*label));
     let (name, gates) = known.map_or((&*label, false), |(name, gates, _)| (name, *gates));
-    sheet.put(
+    builder.put(
         model,
         Metric::main(name, unit).gating(gates),
         Data::Value(value),
@@ -81,7 +87,7 @@ fn put(model: &str, label: &str, unit: &str, value: f64, sheet: &mut Sheet) -> R
 }
 
 /// Reads the lines `Label (unit): value` of the overview.
-pub fn read_log(text: &str, sheet: &mut Sheet) -> Result<(), Error> {
+pub fn read_log(text: &str, builder: &mut ResultsBuilder) -> Result<(), Error> {
     static FIGURE: LazyLock<Regex> = LazyLock::new(|| {
         Regex::new(r"^(\w[^:]*?)\s*\(([^()]+)\)\s*:\s*(\S+)$").expect("a valid regex")
     });
@@ -103,7 +109,7 @@ pub fn read_log(text: &str, sheet: &mut Sheet) -> Result<(), Error> {
             };
             // The overview of old versions also describes the requests.
             if unit != "tokens" {
-                put(model, label, unit, on_line(index, value)?, sheet)?;
+                put(model, label, unit, on_line(index, value)?, builder)?;
             }
         }
     }
@@ -120,7 +126,7 @@ pub struct File {
 }
 
 /// Reads the keys that end in a unit.
-pub fn read(file: File, sheet: &mut Sheet) -> Result<(), Error> {
+pub fn read(file: File, builder: &mut ResultsBuilder) -> Result<(), Error> {
     let model = file.engine["model"].as_str().unwrap_or_default();
     for (key, value) in file
         .performance
@@ -142,7 +148,7 @@ pub fn read(file: File, sheet: &mut Sheet) -> Result<(), Error> {
                 label,
                 unit,
                 of_value(value).unwrap_or(f64::NAN),
-                sheet,
+                builder,
             )?;
         }
     }

@@ -2,9 +2,9 @@
 
 use indexmap::IndexSet;
 
-use super::sheet::{Data, Metric, Way};
+use super::builder::{Data, Metric, Way};
 use super::table::{Table, is_blank, line};
-use super::{Error, Sheet};
+use super::{Error, ResultsBuilder};
 use crate::model::{Better, MetricId, Reader, Subtype, text};
 
 /// One row.
@@ -110,7 +110,7 @@ fn rows_of(table: &Table) -> Result<Vec<Row>, Error> {
 }
 
 /// As results: the rows of one subtype, and the null rows that those leave.
-pub(super) fn read(table: &Table, sheet: &mut Sheet) -> Result<(), Error> {
+pub(super) fn read(table: &Table, builder: &mut ResultsBuilder) -> Result<(), Error> {
     let rows = rows_of(table)?;
     let used: IndexSet<&str> = rows
         .iter()
@@ -124,7 +124,9 @@ pub(super) fn read(table: &Table, sheet: &mut Sheet) -> Result<(), Error> {
     let chosen = if used.is_empty() {
         None
     } else {
-        used[sheet.choose_device(&listed)?].parse::<Subtype>().ok()
+        used[builder.choose_device(&listed)?]
+            .parse::<Subtype>()
+            .ok()
     };
     let own: IndexSet<&MetricId> = rows
         .iter()
@@ -140,8 +142,8 @@ pub(super) fn read(table: &Table, sheet: &mut Sheet) -> Result<(), Error> {
     }) {
         let metric =
             Metric::main(&row.id.metric, row.unit).way(row.better.map_or(Way::Unsaid, Way::Stated));
-        sheet.put(&row.id.benchmark, metric, Data::Value(row.value))?;
+        builder.put(&row.id.benchmark, metric, Data::Value(row.value))?;
     }
-    chosen.inspect(|subtype| sheet.subtype(Ok(subtype.clone())));
+    chosen.inspect(|subtype| builder.subtype(Ok(subtype.clone())));
     Ok(())
 }

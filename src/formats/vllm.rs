@@ -2,10 +2,10 @@
 
 use serde_json::{Map, Value};
 
+use super::builder::{Data, Metric, with_parameters};
 use super::documents::Documents;
 use super::number::of_value;
-use super::sheet::{Data, Metric, with_parameters};
-use super::{Error, Sheet};
+use super::{Error, ResultsBuilder};
 
 /// What to say of the table that it prints.
 pub const NOT_SAVED: &str = "vLLM's printed table does not say what was run; give it `--save-result --result-filename {output}`";
@@ -22,16 +22,16 @@ const GATED: [&str; 3] = ["output_throughput", "median_ttft", "median_tpot"];
 const SAME_PROMPTS: f64 = 0.1;
 
 /// Reads one run. Another of the same configuration is a repeat.
-pub fn read(documents: &mut Documents, sheet: &mut Sheet) -> Result<(), Error> {
+pub fn read(documents: &mut Documents, builder: &mut ResultsBuilder) -> Result<(), Error> {
     let runs: Vec<Map<String, Value>> = if documents.is_array() {
         documents.take()?
     } else {
         vec![documents.take()?]
     };
-    runs.iter().try_for_each(|run| put(run, sheet))
+    runs.iter().try_for_each(|run| put(run, builder))
 }
 
-fn put(run: &Map<String, Value>, sheet: &mut Sheet) -> Result<(), Error> {
+fn put(run: &Map<String, Value>, builder: &mut ResultsBuilder) -> Result<(), Error> {
     let number = |key: &str| run.get(key).and_then(of_value);
     let setting = |(key, usual): &(&'static str, _)| {
         number(key)
@@ -50,15 +50,15 @@ fn put(run: &Map<String, Value>, sheet: &mut Sheet) -> Result<(), Error> {
         .unwrap_or(0.0)
         .max(number("num_prompts").unwrap_or(0.0) - completed);
     if lost > 0.0 || completed == 0.0 {
-        return sheet.fail(
+        return builder.fail(
             &name,
             format!("{lost} of its requests failed, and {completed} completed"),
         );
     }
     if let Some(tokens) = number("total_input_tokens")
-        && (tokens / *sheet.memo.entry(name.clone()).or_insert(tokens) - 1.0).abs() > SAME_PROMPTS
+        && (tokens / *builder.memo.entry(name.clone()).or_insert(tokens) - 1.0).abs() > SAME_PROMPTS
     {
-        return sheet.fail(
+        return builder.fail(
             &name,
             "its appended runs had prompts of different lengths; save each length to a file of its own"
                 .into(),
@@ -83,7 +83,7 @@ fn put(run: &Map<String, Value>, sheet: &mut Sheet) -> Result<(), Error> {
         }
         let beside = |how: &str| number(&format!("{how}_{}", key.strip_prefix("median_")?));
         let data = Data::summary(value, beside("mean"), beside("std"), Some(completed));
-        sheet.put(
+        builder.put(
             &name,
             Metric::main(metric, unit).gating(gates).repeating(true),
             data,

@@ -6,13 +6,13 @@ use rayon::iter::Either;
 use rayon::prelude::*;
 
 use crate::model::{
-    Basis, Contrast, Difference, Figure, MetricId, Reading, Readings, Series, Summary,
+    Basis, CompareReport, Difference, Figure, MetricId, Reading, Readings, Series, Summary,
 };
-use crate::stats::{Estimate, Moments, Sample, Spread, median};
+use crate::stats::{Estimate, Moments, Sample, Variance, median};
 
 /// Sets each metric of `b` against that of `a`.
-pub fn contrast(names: [String; 2], a: &Readings, b: &Readings) -> Contrast {
-    let mut contrast = Contrast {
+pub fn compare(names: [String; 2], a: &Readings, b: &Readings) -> CompareReport {
+    let mut report = CompareReport {
         version: 1,
         names,
         results: Vec::new(),
@@ -43,7 +43,7 @@ pub fn contrast(names: [String; 2], a: &Readings, b: &Readings) -> Contrast {
                 matched.insert(found);
                 pairs.push((id, shown, ours, series));
             }
-            _ => contrast.warnings.push(format!("{id}: only A has a figure")),
+            _ => report.warnings.push(format!("{id}: only A has a figure")),
         }
     }
     let (results, refusals): (Vec<_>, Vec<_>) =
@@ -51,14 +51,14 @@ pub fn contrast(names: [String; 2], a: &Readings, b: &Readings) -> Contrast {
             difference(shown, a, b)
                 .map_or_else(|why| Either::Right(format!("{id}: {why}")), Either::Left)
         });
-    contrast.results = results;
-    contrast.warnings.extend(refusals);
+    report.results = results;
+    report.warnings.extend(refusals);
     let only_b = b.measured().filter(|(id, _)| !matched.contains(id));
-    contrast
+    report
         .warnings
         .extend(only_b.map(|(id, _)| format!("{id}: only B has a figure")));
     for (side, readings) in [("A", a), ("B", b)] {
-        contrast
+        report
             .warnings
             .extend(readings.iter().filter_map(|(id, reading)| match reading {
                 Reading::Failed(cause) => Some(format!("{id}: failed in {side}: {cause}")),
@@ -66,10 +66,10 @@ pub fn contrast(names: [String; 2], a: &Readings, b: &Readings) -> Contrast {
             }));
     }
     let worsening = |difference: &Difference| difference.change * difference.better.sign();
-    contrast
+    report
         .results
         .sort_by(|a, b| worsening(b).total_cmp(&worsening(a)));
-    contrast
+    report
 }
 
 fn difference(id: MetricId, a: &Series, b: &Series) -> Result<Difference, String> {
@@ -86,7 +86,7 @@ fn difference(id: MetricId, a: &Series, b: &Series) -> Result<Difference, String
     let runs =
         |series: &Series| Sample::of(&series.medians().iter().map(|x| x.ln()).collect::<Vec<_>>());
     let (ours, theirs) = (runs(a), runs(b));
-    let of_mean = |spread: Spread, sample: Sample| spread.times(1.0 / sample.count as f64);
+    let of_mean = |spread: Variance, sample: Sample| spread.times(1.0 / sample.count as f64);
     let error = match (ours.spread, theirs.spread) {
         (Some(x), Some(y)) => Some((Basis::Runs, of_mean(x, ours) + of_mean(y, theirs))),
         // The side with one run is taken to be as noisy as the other.
@@ -116,14 +116,14 @@ fn difference(id: MetricId, a: &Series, b: &Series) -> Result<Difference, String
 }
 
 /// The error of one run's log median, as far as its own samples tell.
-fn within_run(figure: &Figure) -> Option<Spread> {
+fn within_run(figure: &Figure) -> Option<Variance> {
     let df = (figure.samples - figure.samples / 5 * 2)
         .checked_sub(1)
         .filter(|df| *df > 0)? as f64;
     let error = figure
         .error
         .or(figure.sd.map(|sd| sd / (figure.samples as f64).sqrt()))?;
-    Some(Spread {
+    Some(Variance {
         variance: (error / figure.median).powi(2),
         df,
     })

@@ -1,11 +1,11 @@
 //! One metric set against one reference: a stored baseline, or the base commit.
 
-use super::noise::{self, Error, Expectation, Whose};
+use super::noise::{self, CardIdentity, Expectation, Uncertainty};
 use crate::model::text::count;
 use crate::model::{
-    Better, Clocks, Conditions, Entry, Finding, Percent, Reference, Series, Unit, Verdict,
+    Baseline, Better, Clocks, Conditions, Finding, Percent, Reference, Series, Unit, Verdict,
 };
-use crate::stats::{Answer, Evidence, Look, Rule, Sample, median};
+use crate::stats::{Decision, Evidence, Look, Sample, SequentialTest, median};
 
 /// Sizes and counts that repeat exactly this often are taken at their word.
 const RUNS_TO_CONVICT_UNTIMED: usize = 3;
@@ -31,16 +31,16 @@ pub enum Refusal {
 
 /// What counts as a change for the worse.
 #[derive(Debug, Clone, Copy)]
-pub struct Bar {
+pub struct Threshold {
     better: Better,
     relative: f64,
     /// In base units.
     absolute: f64,
 }
 
-impl Bar {
+impl Threshold {
     /// A threshold, with what a baseline entry of the same kind adds to it.
-    pub fn new(unit: &Unit, better: Better, entry: Option<&Entry>, threshold: Percent) -> Self {
+    pub fn new(unit: &Unit, better: Better, entry: Option<&Baseline>, threshold: Percent) -> Self {
         let entry = entry.filter(|entry| entry.unit.same_kind(unit));
         Self {
             better: entry.and_then(|entry| entry.better).unwrap_or(better),
@@ -74,7 +74,7 @@ pub struct Comparison {
     pub against: Reference,
     /// Its value.
     pub reference: f64,
-    error: Option<Error>,
+    error: Option<Uncertainty>,
     value: f64,
     better: Better,
     threshold: f64,
@@ -105,8 +105,8 @@ impl Comparison {
     pub fn with_baseline(
         series: &Series,
         conditions: &Conditions,
-        entry: &Entry,
-        bar: Bar,
+        entry: &Baseline,
+        bar: Threshold,
     ) -> Result<Self, Refusal> {
         same_quantity(series, &entry.unit, entry.method.as_ref(), "its baseline")?;
         if !conditions.clocks.comparable(entry.clocks) {
@@ -114,7 +114,10 @@ impl Comparison {
         }
         let medians = series.medians();
         let sample = Sample::of(&bar.badness(&medians));
-        let whose = conditions.card.as_ref().map_or(Whose::Unknown, Whose::Card);
+        let whose = conditions
+            .card
+            .as_ref()
+            .map_or(CardIdentity::Unknown, CardIdentity::Card);
         let Expectation {
             value: reference,
             centre,
@@ -131,7 +134,7 @@ impl Comparison {
     }
 
     /// Against the base commit's runs on the same card.
-    pub fn with_base(series: &Series, base: &Series, bar: Bar) -> Result<Self, Refusal> {
+    pub fn with_base(series: &Series, base: &Series, bar: Threshold) -> Result<Self, Refusal> {
         same_quantity(
             series,
             &base.unit,
@@ -159,8 +162,8 @@ impl Comparison {
         medians: &[f64],
         unit: &Unit,
         (against, reference): (Reference, f64),
-        change: Option<(f64, Error)>,
-        bar: Bar,
+        change: Option<(f64, Uncertainty)>,
+        bar: Threshold,
     ) -> Self {
         let better = bar.better;
         let (value, sign, threshold) = (median(medians), better.sign(), bar.threshold(reference));
@@ -205,7 +208,7 @@ impl Comparison {
     }
 
     /// The answer so far, or `None` where another run is worth its cost.
-    pub fn early_answer(&self, rule: &Rule, max_runs: usize) -> Option<Answer> {
+    pub fn early_answer(&self, rule: &SequentialTest, max_runs: usize) -> Option<Decision> {
         let enough = if self.timed {
             rule.runs_to_convict()
         } else {
@@ -213,10 +216,10 @@ impl Comparison {
         };
         match rule.answer(&self.evidence, Look::Early) {
             _ if self.timed && self.against == Reference::Base && self.runs < PAIRS_TO_PASS => None,
-            answer @ (Answer::Within | Answer::Better) => Some(answer),
+            answer @ (Decision::Within | Decision::Better) => Some(answer),
             _ if self.runs < enough => None,
-            Answer::Open if self.error.is_none_or(|error| !error.is_mostly_fixed()) => None,
-            Answer::Open
+            Decision::Open if self.error.is_none_or(|error| !error.is_mostly_fixed()) => None,
+            Decision::Open
                 if !self.settled_by(self.runs, rule) && self.settled_by(max_runs, rule) =>
             {
                 None
@@ -226,13 +229,13 @@ impl Comparison {
     }
 
     /// Fills in the evidence, and the verdict that the runs so far allow.
-    pub fn conclude(&self, finding: &mut Finding, rule: &Rule) {
+    pub fn conclude(&self, finding: &mut Finding, rule: &SequentialTest) {
         let answer = rule.answer(&self.evidence, Look::Last);
         finding.verdict = match answer {
-            Answer::Worse => Verdict::Regressed,
-            Answer::Within => Verdict::Pass,
-            Answer::Better => Verdict::Improved,
-            Answer::Open => Verdict::Unclear,
+            Decision::Worse => Verdict::Regressed,
+            Decision::Within => Verdict::Pass,
+            Decision::Better => Verdict::Improved,
+            Decision::Open => Verdict::Unclear,
         };
         finding.better = Some(self.better);
         finding.against = Some(self.against);
@@ -244,11 +247,11 @@ impl Comparison {
             .evidence
             .estimate
             .map(|estimate| estimate.interval(self.value / self.reference));
-        finding.note = (answer == Answer::Open).then(|| self.remedy(rule));
+        finding.note = (answer == Decision::Open).then(|| self.remedy(rule));
     }
 
     /// Whether so many runs would settle it, were the change and its noise to stay as they are.
-    fn settled_by(&self, runs: usize, rule: &Rule) -> bool {
+    fn settled_by(&self, runs: usize, rule: &SequentialTest) -> bool {
         let estimate = self
             .error
             .map(|error| error.with_runs(runs).around(self.evidence.observed));
@@ -259,11 +262,11 @@ impl Comparison {
                 ..self.evidence
             },
             Look::Last,
-        ) != Answer::Open
+        ) != Decision::Open
     }
 
     /// What would settle an open question.
-    fn remedy(&self, rule: &Rule) -> String {
+    fn remedy(&self, rule: &SequentialTest) -> String {
         let candidates =
             std::iter::successors(Some(self.runs + 1), |runs| Some(runs + runs.div_ceil(4)));
         let too_noisy = format!("too noisy for {}", count(self.runs, "run"));

@@ -6,9 +6,9 @@ mod comparison;
 mod merge;
 mod noise;
 mod outcome;
-mod reach;
 mod reference;
 mod rules;
+mod sensitivity;
 #[cfg(test)]
 mod tests;
 mod timeline;
@@ -18,18 +18,18 @@ mod trends;
 use std::collections::{BTreeSet, HashSet};
 
 use crate::model::{
-    Baselines, Entry, Finding, Gpus, MetricId, Percent, Plan, Reading, Reference, Report, Rules,
-    Run, Selection, Series, Verdict,
+    Baseline, Baselines, CommitSettings, Finding, Gpus, Measurements, MetricId, Percent, Plan,
+    Reading, Reference, Report, Selection, Series, Verdict,
 };
-use crate::stats::{Answer, Rule};
+use crate::stats::{Decision, SequentialTest};
 pub use bisect::Search;
-pub use compare::contrast;
+pub use compare::compare;
 use comparison::Refusal;
 pub use merge::merge;
 use outcome::Notes;
-pub use reach::reach;
 use reference::{Accepted, Judged};
 pub use rules::{changes, enforce};
+pub use sensitivity::sensitivity;
 pub use trends::trends;
 
 /// How strict a check is, and about what.
@@ -42,7 +42,7 @@ pub struct Policy<'a> {
     /// The base commit's baselines, by which accepted changes are known.
     pub base_baselines: Option<&'a Baselines>,
     /// The rules whose baseline entries set the thresholds, in place of the change's own.
-    pub trusted: Option<&'a Rules>,
+    pub trusted: Option<&'a CommitSettings>,
     /// Outranks every other threshold.
     pub threshold: Option<Percent>,
     /// Whether a single `unclear` makes the check unfit.
@@ -66,7 +66,7 @@ impl<'a> Policy<'a> {
     }
 
     /// The flag's, else the baseline entry's, else the benchmark's, else the config's.
-    pub fn threshold(&self, id: &MetricId, entry: Option<&Entry>) -> Percent {
+    pub fn threshold(&self, id: &MetricId, entry: Option<&Baseline>) -> Percent {
         let of_benchmark = || {
             self.plan
                 .owner(id)
@@ -107,7 +107,7 @@ impl<'a> Gate<'a> {
     }
 
     /// The config entries that another process run, or pair of runs, could help to settle.
-    pub fn suspects(&mut self, run: &Run) -> BTreeSet<&'a str> {
+    pub fn suspects(&mut self, run: &Measurements) -> BTreeSet<&'a str> {
         let metrics = run.readings.measured().count();
         let mut suspects = BTreeSet::new();
         for (id, series) in run.readings.measured() {
@@ -122,11 +122,11 @@ impl<'a> Gate<'a> {
                 }
                 Ok(comparison) => {
                     let max_runs = entry.budget.max_runs;
-                    let answer =
-                        comparison.early_answer(&Rule::new(metrics, max_runs), max_runs as usize);
+                    let answer = comparison
+                        .early_answer(&SequentialTest::new(metrics, max_runs), max_runs as usize);
                     // A pass by the baseline says nothing of a pair that may yet follow.
                     let stands = run.base.is_none() || comparison.against == Reference::Base;
-                    if stands && matches!(answer, Some(Answer::Within | Answer::Better)) {
+                    if stands && matches!(answer, Some(Decision::Within | Decision::Better)) {
                         self.cleared.insert(id.clone());
                     }
                     answer.is_none()
@@ -138,7 +138,7 @@ impl<'a> Gate<'a> {
     }
 
     /// The verdicts on everything measured so far.
-    pub fn report(&self, run: &Run) -> Report {
+    pub fn report(&self, run: &Measurements) -> Report {
         let metrics = run.readings.measured().count();
         let mut notes = Notes::of(run);
         let findings = run
@@ -159,7 +159,7 @@ impl<'a> Gate<'a> {
 
     fn finding<'r>(
         &self,
-        run: &Run,
+        run: &Measurements,
         id: &MetricId,
         series: &Series,
         metrics: usize,
@@ -189,7 +189,7 @@ impl<'a> Gate<'a> {
             finding.base_figures = base.figures.clone();
         }
         let max_runs = self.policy.max_runs(id);
-        let rule = Rule::new(metrics, max_runs);
+        let rule = SequentialTest::new(metrics, max_runs);
         match comparison {
             Err(refusal) => notes.refused(&mut finding, refusal),
             Ok(comparison) => {
@@ -226,7 +226,7 @@ impl<'a> Gate<'a> {
     }
 
     /// Whether a baseline is of an entry for all GPUs, which ran on another number of them here.
-    fn is_of_another_count(&self, run: &Run, id: &MetricId) -> bool {
+    fn is_of_another_count(&self, run: &Measurements, id: &MetricId) -> bool {
         let entry = self
             .policy
             .plan
@@ -240,7 +240,7 @@ impl<'a> Gate<'a> {
     }
 
     /// Findings for baselines without a figure, then for failures and skips without a baseline.
-    fn unmeasured(&self, run: &Run) -> Vec<Finding> {
+    fn unmeasured(&self, run: &Measurements) -> Vec<Finding> {
         let finding = |id: &MetricId, reading: Option<&Reading>| {
             let (verdict, note) = match reading {
                 Some(Reading::Measured(_)) => return None,

@@ -1,7 +1,7 @@
 //! How far a log ratio can be off by chance: between process runs, and between cards.
 
-use crate::model::{CardId, Entry};
-use crate::stats::{Estimate, MEDIAN_COST, Moments, Ranks, Sample, Spread, median};
+use crate::model::{Baseline, CardId};
+use crate::stats::{Estimate, MEDIAN_COST, Moments, Ranks, Sample, Variance, median};
 
 /// Assumed for a baseline that gives its noise but not its runs: `rebaseline`'s default.
 const USUAL_RUNS: u32 = 5;
@@ -29,21 +29,21 @@ const WORST_CARD_SD: f64 = 0.25;
 
 /// The error of a comparison.
 #[derive(Debug, Clone, Copy, PartialEq)]
-pub struct Error {
+pub struct Uncertainty {
     /// The noise of one run, or of one pair.
-    noise: Spread,
+    noise: Variance,
     /// How many there were.
     runs: usize,
     /// The variance of the baseline's figure, which was estimated along with `noise`.
     baseline: f64,
     /// The part that comes from being on another card.
-    card: Option<Spread>,
+    card: Option<Variance>,
 }
 
-impl Error {
+impl Uncertainty {
     /// A change with this error.
     pub fn around(&self, value: f64) -> Estimate {
-        let within = Spread {
+        let within = Variance {
             variance: self.noise.variance / self.runs as f64 + self.baseline,
             ..self.noise
         };
@@ -67,7 +67,7 @@ impl Error {
         // Trimming leaves three runs of five to estimate the noise from.
         let df = self.noise.df + 0.6 * runs.saturating_sub(self.runs) as f64;
         Self {
-            noise: Spread { df, ..self.noise },
+            noise: Variance { df, ..self.noise },
             runs,
             ..*self
         }
@@ -76,7 +76,7 @@ impl Error {
 
 /// Where a run stands to the cards behind a baseline.
 #[derive(Debug, Clone, Copy, PartialEq)]
-pub enum Whose<'a> {
+pub enum CardIdentity<'a> {
     /// It is from this card, which the baseline may or may not have seen.
     Card(&'a CardId),
     /// It is from a card that the baseline has not seen.
@@ -92,13 +92,13 @@ pub struct Expectation {
     /// The figure that is tested against. Of a pool, the geometric mean varies less than the median.
     pub centre: f64,
     /// The error of a comparison with it, given any estimate of noise.
-    pub error: Option<Error>,
+    pub error: Option<Uncertainty>,
 }
 
 /// What `entry` expects of the card that gave `sample`.
-pub fn against_baseline(sample: &Sample, entry: &Entry, whose: Whose) -> Expectation {
+pub fn against_baseline(sample: &Sample, entry: &Baseline, whose: CardIdentity) -> Expectation {
     let figures: Vec<f64> = entry.cards.values().copied().collect();
-    let own = if let Whose::Card(card) = whose {
+    let own = if let CardIdentity::Card(card) = whose {
         entry.cards.get(card)
     } else {
         None
@@ -115,7 +115,7 @@ pub fn against_baseline(sample: &Sample, entry: &Entry, whose: Whose) -> Expecta
 
     let runs = f64::from(entry.runs.unwrap_or(USUAL_RUNS));
     let df = (runs - 1.0).max(1.0) * figures.len().max(1) as f64;
-    let stored = entry.noise.map(|noise| Spread {
+    let stored = entry.noise.map(|noise| Variance {
         variance: noise.fraction().powi(2),
         df,
     });
@@ -127,8 +127,8 @@ pub fn against_baseline(sample: &Sample, entry: &Entry, whose: Whose) -> Expecta
         (Some(now), Some(then)) => Some(now.pooled(then)),
         (now, then) => now.or(then),
     };
-    let elsewhere =
-        own.is_none() && (figures.len() > 1 || (whose != Whose::Unknown && stored.is_some()));
+    let elsewhere = own.is_none()
+        && (figures.len() > 1 || (whose != CardIdentity::Unknown && stored.is_some()));
     let (then, now) = (
         stored.map_or(0.0, |it| it.variance),
         noise.map_or(0.0, |it| it.variance),
@@ -145,7 +145,7 @@ pub fn against_baseline(sample: &Sample, entry: &Entry, whose: Whose) -> Expecta
     };
     let error = noise
         .or(card.map(|card| card.times(0.0)))
-        .map(|noise| Error {
+        .map(|noise| Uncertainty {
             noise,
             runs: sample.count,
             baseline,
@@ -163,9 +163,9 @@ fn logs(figures: &[f64]) -> Vec<f64> {
 }
 
 /// How far a card outside the pool may lie from the pool's middle, the error of that middle included.
-fn between_cards(figures: &[f64], by_chance: f64, noise: f64, timed: bool) -> Option<Spread> {
+fn between_cards(figures: &[f64], by_chance: f64, noise: f64, timed: bool) -> Option<Variance> {
     let with_middle = 1.0 + 1.0 / figures.len() as f64;
-    match Spread::of(&logs(figures)) {
+    match Variance::of(&logs(figures)) {
         // Sizes and counts owe nothing to a card's speed.
         seen if !timed || figures.is_empty() => Some(seen?.times(with_middle)),
         Some(seen) => {
@@ -177,7 +177,7 @@ fn between_cards(figures: &[f64], by_chance: f64, noise: f64, timed: bool) -> Op
             let if_gpu_bound = of_cards * with_middle + by_chance / figures.len() as f64;
             let variance =
                 gpu_bound * if_gpu_bound + (1.0 - gpu_bound) * seen.variance * with_middle;
-            Some(Spread {
+            Some(Variance {
                 variance,
                 df: seen.df + CARD_DF * gpu_bound,
             })
@@ -186,7 +186,7 @@ fn between_cards(figures: &[f64], by_chance: f64, noise: f64, timed: bool) -> Op
             let sd = CARD_SD
                 .max(CARD_PER_RUN_SD * noise.sqrt())
                 .min(WORST_CARD_SD);
-            Some(Spread {
+            Some(Variance {
                 variance: sd * sd * with_middle,
                 df: CARD_DF,
             })
@@ -198,7 +198,7 @@ fn between_cards(figures: &[f64], by_chance: f64, noise: f64, timed: bool) -> Op
 ///
 /// Drift that both sides share cancels in each pair's difference. Without drift, pairing only
 /// wastes degrees of freedom, so it is used where the differences vary clearly less than the runs.
-pub fn between_sides(head: &[f64], base: &[f64]) -> Option<(f64, Error, Ranks)> {
+pub fn between_sides(head: &[f64], base: &[f64]) -> Option<(f64, Uncertainty, Ranks)> {
     let differences: Vec<f64> = head
         .iter()
         .zip(base)
@@ -213,7 +213,7 @@ pub fn between_sides(head: &[f64], base: &[f64]) -> Option<(f64, Error, Ranks)> 
     };
     Some((
         change,
-        Error {
+        Uncertainty {
             noise,
             runs: pairs.count,
             baseline: 0.0,

@@ -4,11 +4,13 @@ use std::collections::BTreeSet;
 
 use super::comparison::Refusal;
 use crate::model::text::count;
-use crate::model::{Baselines, Finding, Invocation, Match, Outcome, Reading, Report, Run, Verdict};
+use crate::model::{
+    Baselines, Finding, Invocation, Match, Measurements, Outcome, Reading, Report, Verdict,
+};
 
 /// Remarks on a check as a whole, gathered while its metrics are judged. Each is made once.
 pub struct Notes<'a> {
-    run: &'a Run,
+    run: &'a Measurements,
     unfit: BTreeSet<String>,
     errors: Vec<String>,
     warnings: BTreeSet<String>,
@@ -17,7 +19,7 @@ pub struct Notes<'a> {
 
 impl<'a> Notes<'a> {
     /// Starts from what went wrong while measuring.
-    pub fn of(run: &'a Run) -> Self {
+    pub fn of(run: &'a Measurements) -> Self {
         let failures = run
             .readings
             .iter()
@@ -202,7 +204,7 @@ impl<'a> Notes<'a> {
 }
 
 /// What failed on the base side, and what only it reports. Neither is this change's to answer for.
-fn about_base(run: &Run) -> impl Iterator<Item = String> {
+fn about_base(run: &Measurements) -> impl Iterator<Item = String> {
     run.base
         .iter()
         .flat_map(|base| base.readings.iter())

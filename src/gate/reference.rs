@@ -3,8 +3,8 @@
 use std::collections::BTreeSet;
 
 use super::Gate;
-use super::comparison::{Bar, Comparison, Refusal};
-use crate::model::{Entry, Match, MetricId, Reading, Run, Series};
+use super::comparison::{Comparison, Refusal, Threshold};
+use crate::model::{Baseline, Match, Measurements, MetricId, Reading, Series};
 
 /// A pool's spread counts as known from this many cards on.
 const CARDS_TO_SKIP_PAIR: usize = 3;
@@ -33,13 +33,13 @@ pub struct Accepted<'a> {
 impl<'a> Gate<'a> {
     /// Under `--against` the pair decides, unless the change is accepted, the base commit has no
     /// such figure, or the baseline alone is enough to pass.
-    pub(super) fn judge(&self, run: &Run, id: &MetricId, series: &Series) -> Judged<'a> {
+    pub(super) fn judge(&self, run: &Measurements, id: &MetricId, series: &Series) -> Judged<'a> {
         let stored = self.baselines.lookup(run.subtype.as_ref(), id);
         let entry = stored.map(|found| found.entry);
         let governing = self.policy.trusted.map_or(entry, |rules| {
             rules.governing(run.subtype.as_ref(), id, entry)
         });
-        let bar = Bar::new(
+        let bar = Threshold::new(
             &series.unit,
             series.better,
             governing,
@@ -88,7 +88,7 @@ impl<'a> Gate<'a> {
     }
 
     /// The config entries whose first run can do without the base commit, which may then never be built.
-    pub fn screened(&self, run: &Run) -> BTreeSet<&'a str> {
+    pub fn screened(&self, run: &Measurements) -> BTreeSet<&'a str> {
         let subtype = run.subtype.as_ref();
         let (mut able, mut unable) = (BTreeSet::new(), BTreeSet::new());
         for id in self
@@ -110,7 +110,7 @@ impl<'a> Gate<'a> {
         &able - &unable
     }
 
-    fn accepted(&self, run: &Run, id: &MetricId) -> Option<Accepted<'a>> {
+    fn accepted(&self, run: &Measurements, id: &MetricId) -> Option<Accepted<'a>> {
         let before = self
             .policy
             .base_baselines?
@@ -126,12 +126,12 @@ impl<'a> Gate<'a> {
             .as_deref()
             .filter(|_| before.is_none_or(|before| before.accepted != now.accepted));
         (moved || reason.is_some()).then(|| Accepted {
-            from: before.map(Entry::base_value),
+            from: before.map(Baseline::base_value),
             reason,
         })
     }
 }
 
-fn knows_its_spread(entry: &Entry) -> bool {
+fn knows_its_spread(entry: &Baseline) -> bool {
     entry.cards.len() >= CARDS_TO_SKIP_PAIR && entry.noise.is_some()
 }

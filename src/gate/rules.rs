@@ -3,17 +3,17 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use super::Policy;
-use super::comparison::Bar;
+use super::comparison::Threshold;
 use crate::model::text::round_to;
 use crate::model::{
-    Baselines, Benchmark, Change, Entry, Finding, Outcome, Plan, Report, Rules, Selection, SmClock,
-    Verdict,
+    Baseline, Baselines, Benchmark, Change, CommitSettings, Finding, Outcome, Plan, Report,
+    Selection, SmClock, Verdict,
 };
 
 type Settings = BTreeMap<String, String>;
 
 /// Every setting that bears on a verdict and differs between two commits; those of the config first.
-pub fn changes(before: &Rules, plan: &Plan, baselines: &Baselines) -> Vec<Change> {
+pub fn changes(before: &CommitSettings, plan: &Plan, baselines: &Baselines) -> Vec<Change> {
     let mut changes = differences(of_config(&before.plan), of_config(plan));
     changes.extend(differences(
         of_baselines(&before.baselines, baselines),
@@ -147,7 +147,7 @@ fn of_baselines(baselines: &Baselines, other: &Baselines) -> Settings {
 }
 
 /// Judges anew what a runner let through at a looser threshold than `rules` set.
-pub fn enforce(report: &mut Report, rules: &Rules) {
+pub fn enforce(report: &mut Report, rules: &CommitSettings) {
     let selection = Selection::default();
     let policy = Policy::new(&rules.plan, &selection);
     let mut loosened = false;
@@ -173,10 +173,10 @@ pub fn enforce(report: &mut Report, rules: &Rules) {
 }
 
 /// Gives `None` where the finding's own threshold stands.
-fn tighten(finding: &mut Finding, entry: Option<&Entry>, policy: &Policy) -> Option<()> {
+fn tighten(finding: &mut Finding, entry: Option<&Baseline>, policy: &Policy) -> Option<()> {
     let (unit, better, reference) = (finding.unit.as_ref()?, finding.better?, finding.baseline?);
-    let threshold =
-        Bar::new(unit, better, entry, policy.threshold(&finding.id, entry)).threshold(reference);
+    let threshold = Threshold::new(unit, better, entry, policy.threshold(&finding.id, entry))
+        .threshold(reference);
     finding.threshold.filter(|used| *used > threshold + 1e-9)?;
     finding.threshold = Some(threshold);
     if finding.worsening() > threshold + 1e-9 {

@@ -1,19 +1,19 @@
 use super::*;
-use crate::model::{BaselineSet, Better, CardId, Clocks, Entry, Figure, Outcome, Readings};
+use crate::model::{Baseline, BaselineSet, Better, CardId, Clocks, Figure, Outcome, Readings};
 
 fn id() -> MetricId {
     MetricId::new("llm/decode", "latency")
 }
 
-fn entry(value: f64, unit: &str) -> Entry {
-    Entry::new(value, unit.parse().unwrap())
+fn entry(value: f64, unit: &str) -> Baseline {
+    Baseline::new(value, unit.parse().unwrap())
 }
 
 fn percent(text: &str) -> Option<Percent> {
     Some(text.parse().unwrap())
 }
 
-fn baselines(sets: &[(Option<&str>, Entry)]) -> Baselines {
+fn baselines(sets: &[(Option<&str>, Baseline)]) -> Baselines {
     let mut all = Baselines::default();
     for (subtype, entry) in sets {
         let subtype = subtype.map(|key| key.parse().unwrap());
@@ -26,7 +26,7 @@ fn baselines(sets: &[(Option<&str>, Entry)]) -> Baselines {
     all
 }
 
-fn run(values: &[f64], unit: &str) -> Run {
+fn run(values: &[f64], unit: &str) -> Measurements {
     let unit: crate::model::Unit = unit.parse().unwrap();
     let figures = values
         .iter()
@@ -34,15 +34,15 @@ fn run(values: &[f64], unit: &str) -> Run {
         .collect();
     let series = Series::new(&unit, unit.better().unwrap(), figures);
     let readings = [(id(), Reading::Measured(series))].into_iter().collect();
-    Run {
+    Measurements {
         subtype: Some("H100_PCIe".parse().unwrap()),
         readings,
-        ..Run::default()
+        ..Measurements::default()
     }
 }
 
 fn judge_with(
-    run: &Run,
+    run: &Measurements,
     baselines: &Baselines,
     threshold: Option<Percent>,
     strict: bool,
@@ -57,11 +57,11 @@ fn judge_with(
     Gate::new(baselines, policy).report(run)
 }
 
-fn judge(run: &Run, entry: Entry) -> Report {
+fn judge(run: &Measurements, entry: Baseline) -> Report {
     judge_with(run, &baselines(&[(None, entry)]), None, false)
 }
 
-fn verdict(run: &Run, entry: Entry) -> Verdict {
+fn verdict(run: &Measurements, entry: Baseline) -> Verdict {
     judge(run, entry).results[0].verdict
 }
 
@@ -119,13 +119,13 @@ fn units_convert_but_kinds_do_not() {
 
 #[test]
 fn a_change_must_exceed_the_absolute_threshold_too() {
-    let floor = Entry {
+    let floor = Baseline {
         absolute_threshold: Some(20.0),
         ..entry(100.0, "ms")
     };
     assert_eq!(verdict(&run(&[0.119], "s"), floor.clone()), Verdict::Pass);
     assert_eq!(verdict(&run(&[0.121], "s"), floor), Verdict::Regressed);
-    let unreachable = Entry {
+    let unreachable = Baseline {
         absolute_threshold: Some(500.0),
         ..entry(100.0, "GB/s")
     };
@@ -139,7 +139,7 @@ fn a_change_must_exceed_the_absolute_threshold_too() {
 fn the_flag_outranks_the_entrys_threshold() {
     let stored = baselines(&[(
         None,
-        Entry {
+        Baseline {
             threshold: percent("20%"),
             ..entry(1.0, "s")
         },
@@ -156,7 +156,7 @@ fn the_flag_outranks_the_entrys_threshold() {
 
 #[test]
 fn a_direction_set_in_the_baseline_holds() {
-    let cache = Entry {
+    let cache = Baseline {
         better: Some(Better::Higher),
         ..entry(50.0, "GB")
     };
@@ -165,7 +165,7 @@ fn a_direction_set_in_the_baseline_holds() {
 
 #[test]
 fn noise_that_can_explain_a_change_leaves_it_unclear() {
-    let noisy = |noise| Entry {
+    let noisy = |noise| Baseline {
         noise: percent(noise),
         runs: Some(5),
         ..entry(1.0, "s")
@@ -192,7 +192,7 @@ fn noise_that_can_explain_a_change_leaves_it_unclear() {
 fn unlike_clocks_are_unfit_whatever_the_figure() {
     let mut unlocked = run(&[2.0], "s");
     unlocked.conditions.clocks = Clocks::Unlocked;
-    let locked = Entry {
+    let locked = Baseline {
         clocks: Clocks::Locked(Some(1590)),
         ..entry(1.0, "s")
     };
@@ -211,12 +211,12 @@ fn unlike_clocks_are_unfit_whatever_the_figure() {
 fn a_pooled_card_is_held_to_its_own_figure() {
     let cards =
         [("fast", 100.0), ("middle", 110.0), ("slow", 120.0)].map(|(id, x)| (CardId::of(id), x));
-    let pool = Entry {
+    let pool = Baseline {
         cards: cards.into(),
         noise: percent("0.1%"),
         ..entry(110.0, "ms")
     };
-    let on = |card, value, pool: &Entry| {
+    let on = |card, value, pool: &Baseline| {
         let mut run = run(&[value], "ms");
         run.conditions.card = Some(CardId::of(card));
         verdict(&run, pool.clone())
@@ -228,7 +228,7 @@ fn a_pooled_card_is_held_to_its_own_figure() {
         on(
             "fast",
             200.0,
-            &Entry {
+            &Baseline {
                 value: 220.0,
                 ..pool
             }
@@ -259,9 +259,9 @@ fn outcomes_rank_regression_over_unfit_over_broken() {
 fn a_baseline_without_a_result_is_missing_unless_its_benchmark_says_why() {
     let verdicts = |readings| {
         let report = judge(
-            &Run {
+            &Measurements {
                 readings,
-                ..Run::default()
+                ..Measurements::default()
             },
             entry(1.0, "s"),
         );
@@ -291,7 +291,7 @@ fn a_huge_change_is_caught_however_few_the_runs_or_cards() {
     );
     for (second, slow) in [(103.0, 125.0), (115.0, 500.0)] {
         let cards = [(CardId::of("a"), 100.0), (CardId::of("b"), second)].into();
-        let pool = Entry {
+        let pool = Baseline {
             cards,
             noise: percent("0.1%"),
             ..entry(f64::midpoint(100.0, second), "ms")

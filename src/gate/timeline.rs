@@ -11,12 +11,12 @@ pub struct Timeline {
     /// Each commit's id, or the time of a run without one.
     pub commits: Vec<String>,
     /// For each run.
-    pub runs: Vec<Place>,
+    pub runs: Vec<Position>,
 }
 
 /// Where one run stands.
 #[derive(Debug, Clone, Copy)]
-pub struct Place {
+pub struct Position {
     /// An index into the commits.
     pub commit: u32,
     /// The same for runs with one card, driver, power limit and state of the clocks.
@@ -54,7 +54,7 @@ impl Timeline {
         order.sort_by(|a, a_key, b, b_key| (a_key, a).cmp(&(b_key, b)));
 
         let mut setups = Setups::default();
-        let place = |run: &Origin| Place {
+        let place = |run: &Origin| Position {
             commit: order
                 .get_index_of(name(run))
                 .expect("every run is in the order") as u32,

@@ -4,9 +4,9 @@ use std::collections::BTreeSet;
 
 use indexmap::IndexMap;
 
-use super::timeline::Place;
-use crate::model::{Cause, History, Kind, Record, Shift, Stored};
-use crate::stats::{Course, Observation, Step, median};
+use super::timeline::Position;
+use crate::model::{BaselineState, Cause, History, Kind, Record, Shift};
+use crate::stats::{Observation, Step, TrendFit, median};
 
 /// A baseline that follows a step within so many commits accepts it. A later rebaseline merely hides it.
 const COMMITS_TO_ACCEPT: u32 = 3;
@@ -15,7 +15,7 @@ const NOTABLE: f64 = 0.01;
 
 /// A track's figures as the statistics want them.
 #[derive(Default)]
-pub struct Figures {
+pub struct Observations {
     /// One for each commit and setup.
     pub observations: Vec<Observation>,
     /// The commit at each of their places.
@@ -26,9 +26,9 @@ pub struct Figures {
     rebaselines: Vec<(u32, Option<f64>)>,
 }
 
-impl Figures {
+impl Observations {
     /// Of records in any order.
-    pub fn of(mut records: Vec<Record>, places: &[Place]) -> Self {
+    pub fn of(mut records: Vec<Record>, places: &[Position]) -> Self {
         let place = |record: &Record| places[record.run as usize];
         records.sort_unstable_by_key(|record| (place(record).commit, place(record).setup));
         let visits = records.chunk_by(|a, b| {
@@ -73,13 +73,13 @@ impl Figures {
                 .rebaselines
                 .extend(alike.iter().filter_map(|record| {
                     match record.baseline {
-                        Stored::Unknown => None,
-                        Stored::At(now) => last
+                        BaselineState::Unknown => None,
+                        BaselineState::At(now) => last
                             .replace(now)
                             .filter(|then| *then != now)
                             .map(|then| (at, Some((now - then).into()))),
-                        Stored::Moved(by) => Some((at, Some(by.into()))),
-                        Stored::Vouched => Some((at, None)),
+                        BaselineState::Moved(by) => Some((at, Some(by.into()))),
+                        BaselineState::Vouched => Some((at, None)),
                     }
                 }));
             let value = match alike {
@@ -128,12 +128,12 @@ impl Figures {
     /// The jumps that came with a new setup.
     pub fn changes_of_setup(
         &self,
-        course: &Course,
+        fit: &TrendFit,
         history: &History,
     ) -> impl Iterator<Item = Shift> {
         self.debuts.iter().skip(1).filter_map(move |&(index, new)| {
             let (then, now) = (self.observations[index - 1], self.observations[index]);
-            let size = course.offsets[now.setup as usize] - course.offsets[then.setup as usize];
+            let size = fit.offsets[now.setup as usize] - fit.offsets[then.setup as usize];
             let old = self.debuts[then.setup as usize].1;
             let (a, b) = (
                 &history.runs[old.run as usize],
@@ -147,7 +147,7 @@ impl Figures {
                 () if a.runner.power_limit_w != b.runner.power_limit_w => Cause::PowerLimit,
                 () => Cause::Clocks,
             };
-            (size.abs() >= NOTABLE.max(3.0 * course.noise))
+            (size.abs() >= NOTABLE.max(3.0 * fit.noise))
                 .then(|| self.shift(Kind::Step, (then.at, now.at), size, Some(cause)))
         })
     }

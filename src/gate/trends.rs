@@ -2,13 +2,13 @@
 
 use rayon::prelude::*;
 
-use super::timeline::{Place, Timeline};
-use super::track::Figures;
+use super::timeline::{Position, Timeline};
+use super::track::Observations;
 use crate::model::text::{count, round_to};
 use crate::model::{
     Better, Cause, Commit, History, Kind, Percent, Point, Shift, Track, Trend, Trends,
 };
-use crate::stats::{Course, Observation};
+use crate::stats::{Observation, TrendFit};
 
 /// A change of so many deviations is worth a warning, even before it is a finding.
 const SUSPICIOUS: f64 = 6.0;
@@ -67,14 +67,14 @@ fn trend(
         records,
     }: Track,
     history: &History,
-    places: &[Place],
+    places: &[Position],
     budget: Option<f64>,
 ) -> Trend {
-    let figures = Figures::of(records, places);
-    let (observations, course) = (&figures.observations, Course::of(&figures.observations));
+    let figures = Observations::of(records, places);
+    let (observations, fit) = (&figures.observations, TrendFit::of(&figures.observations));
     let last = observations[observations.len() - 1];
 
-    let steps = course.steps.iter().map(|step| {
+    let steps = fit.steps.iter().map(|step| {
         figures.shift(
             Kind::Step,
             (step.before, step.after),
@@ -82,16 +82,16 @@ fn trend(
             figures.accepts(step).then_some(Cause::Accepted),
         )
     });
-    let drift = course
+    let drift = fit
         .drift
         .map(|size| figures.shift(Kind::Drift, (0, last.at), size, None));
     let shifts: Vec<_> = steps
         .chain(drift)
-        .chain(figures.changes_of_setup(&course, history))
+        .chain(figures.changes_of_setup(&fit, history))
         .collect();
     let change = unaccepted(&shifts, better);
 
-    let offset = |observation: &Observation| course.offsets[observation.setup as usize];
+    let offset = |observation: &Observation| fit.offsets[observation.setup as usize];
     let point = |observation: &Observation| Point {
         commit: figures.commits[observation.at as usize],
         value: observation.value.exp(),
@@ -108,7 +108,7 @@ fn trend(
         commits: figures.commits.len(),
         first: exact(points[0].value),
         latest: exact(last.value.exp()),
-        noise: (figures.repeats() >= FIGURES_FOR_NOISE).then_some(course.noise),
+        noise: (figures.repeats() >= FIGURES_FOR_NOISE).then_some(fit.noise),
         change,
         over_budget: budget.is_some_and(|budget| change * better.sign() > budget),
         shifts,

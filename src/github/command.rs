@@ -16,7 +16,7 @@ use crate::model::{Pipeline, Subtype};
 )]
 pub enum Command {
     /// Measure the head commit. Cancels earlier runs, and reuses the stages that passed on it
-    Run(Run),
+    Run(RunOptions),
     /// Cancel this pull request's runs
     Kill,
     /// Pass the head commit unmeasured
@@ -44,7 +44,7 @@ fn full_commit(text: &str) -> Result<String, &'static str> {
 
 /// The options of `run`.
 #[derive(Debug, Default, PartialEq, clap::Args)]
-pub struct Run {
+pub struct RunOptions {
     /// Which stages.
     #[command(flatten)]
     pub pipeline: Pipeline,
@@ -71,7 +71,7 @@ pub struct Run {
     pub pin: Pin,
 }
 
-impl Run {
+impl RunOptions {
     /// Whether it may leave out something that the required status stands for.
     pub fn is_narrowed(&self) -> bool {
         let Pipeline {

@@ -4,7 +4,7 @@ use std::env;
 
 use serde_json::Value;
 
-use super::{Error, Order};
+use super::{Dispatch, Error};
 
 /// The circumstances of this job. Outside Actions, all is empty.
 #[derive(Debug, Default)]
@@ -42,7 +42,7 @@ pub enum Event {
     /// A merge queue has a candidate.
     Queued { sha: String, base: String },
     /// The bot started this run.
-    Ordered(Box<Order>),
+    Dispatched(Box<Dispatch>),
     /// A run for a pull request ended. `head` is `owner:branch`.
     RunEnded { run: u64, sha: String, head: String },
     /// Any other.
@@ -68,9 +68,11 @@ impl Context {
             .as_str()
             .filter(|_| name == "workflow_dispatch")
         {
-            Some(order) => Event::Ordered(serde_json::from_str(order).map_err(|error| {
-                Error::Setup(format!("the input `order` is not the bot's: {error}"))
-            })?),
+            Some(dispatch) => {
+                Event::Dispatched(serde_json::from_str(dispatch).map_err(|error| {
+                    Error::Setup(format!("the input `order` is not the bot's: {error}"))
+                })?)
+            }
             None => event(&name, &payload).unwrap_or_default(),
         };
         Ok(Self {

@@ -3,10 +3,10 @@
 mod artifacts;
 pub mod command;
 mod comments;
+mod dispatch;
 mod event;
 mod files;
 mod http;
-mod order;
 mod pulls;
 mod retry;
 mod runs;
@@ -17,8 +17,8 @@ use std::collections::HashMap;
 use std::time::Duration;
 
 pub use artifacts::Artifact;
+pub use dispatch::{Dispatch, Reused};
 pub use event::{Context, Event};
-pub use order::{Order, Reused};
 pub use pulls::Pull;
 pub use runs::WorkflowRun;
 pub use statuses::{PARTIAL, REQUIRED, State};

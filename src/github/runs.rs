@@ -7,7 +7,7 @@ use serde::Deserialize;
 use serde_json::{Value, json};
 
 use super::http::{Call, encoded};
-use super::{Error, Order, Pull, Repository, unless};
+use super::{Dispatch, Error, Pull, Repository, unless};
 
 /// GitHub lists at most 1,000 runs.
 const PAGES: usize = 10;
@@ -84,8 +84,8 @@ impl Repository {
     }
 
     /// Starts a run, unless `cause` has one. Gives its id, where GitHub tells it at once.
-    pub fn dispatch(&self, order: &Order, cause: &str) -> Result<Option<u64>, Error> {
-        let title = format!("{}{} for {cause}", title_start(order.pr), order.sha);
+    pub fn dispatch(&self, dispatch: &Dispatch, cause: &str) -> Result<Option<u64>, Error> {
+        let title = format!("{}{} for {cause}", title_start(dispatch.pr), dispatch.sha);
         let find = || {
             Ok(self
                 .dispatched(None, 1)?
@@ -100,7 +100,7 @@ impl Repository {
             "actions/workflows/{}/dispatches",
             encoded(&self.workflow)
         ));
-        let inputs = json!({ "title": title, "order": json!(order).to_string() });
+        let inputs = json!({ "title": title, "order": json!(dispatch).to_string() });
         let mut body =
             json!({ "ref": self.default_branch()?, "inputs": inputs, "return_run_details": true });
         let landed = || find().map(|found| found.is_some());

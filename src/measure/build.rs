@@ -4,13 +4,13 @@ use std::path::{Path, PathBuf};
 
 use super::Failure;
 use super::command::prepared;
-use super::process::{Child, Launcher, Place};
+use super::process::{Child, Launcher, RunContext};
 use crate::model::text::stable_hash;
 use crate::model::{Benchmark, Cancel, Command};
 
 /// When a checkout's build steps run.
 #[derive(Debug, Clone, Default)]
-pub enum Building {
+pub enum BuildPolicy {
     /// In every check.
     #[default]
     Always,
@@ -23,7 +23,7 @@ pub enum Building {
 /// The build steps that have run in one checkout. Benchmarks often share one.
 #[derive(Debug, Default)]
 pub struct Builds {
-    building: Building,
+    building: BuildPolicy,
     /// A build may depend on the card, as with `-arch=native`.
     subtype: String,
     done: Vec<(Command, Option<String>)>,
@@ -31,7 +31,7 @@ pub struct Builds {
 
 impl Builds {
     /// For a checkout in which nothing has run yet in this check.
-    pub fn new(building: Building, subtype: String) -> Self {
+    pub fn new(building: BuildPolicy, subtype: String) -> Self {
         Self {
             building,
             subtype,
@@ -42,36 +42,36 @@ impl Builds {
     /// Runs an entry's build step, unless the same step has run. Gives what went wrong with it, if anything did.
     pub(super) fn ensure(
         &mut self,
-        entry: &Benchmark,
-        place: &Place,
+        benchmark: &Benchmark,
+        context: &RunContext,
     ) -> Result<Option<String>, Failure> {
-        let Some(build) = &entry.build else {
+        let Some(build) = &benchmark.build else {
             return Ok(None);
         };
         if let Some((_, failure)) = self.done.iter().find(|(done, _)| done == build) {
             return Ok(failure.clone());
         }
         let stamp = match &self.building {
-            Building::Always => None,
-            Building::Once(stamps) => Some(stamps.join(format!(
+            BuildPolicy::Always => None,
+            BuildPolicy::Once(stamps) => Some(stamps.join(format!(
                 "{:016x}",
-                stable_hash(format!("{build:?} {:?} {}", place.dir, self.subtype))
+                stable_hash(format!("{build:?} {:?} {}", context.dir, self.subtype))
             ))),
-            Building::Never => return Ok(None),
+            BuildPolicy::Never => return Ok(None),
         };
         if stamp.as_ref().is_some_and(|stamp| stamp.exists()) {
             return Ok(None);
         }
-        log::info!("building {} in {}", entry.name, place.dir.display());
+        log::info!("building {} in {}", benchmark.name, context.dir.display());
         let child = Child {
-            command: prepared(build, place.dir, ""),
-            gpus: place.gpus,
+            command: prepared(build, context.dir, ""),
+            gpus: context.gpus,
             spooled: false,
-            log: format!("{}.build", place.log),
+            log: format!("{}.build", context.log),
         };
-        let failure = place
+        let failure = context
             .launcher
-            .run(child, entry.build_timeout)?
+            .run(child, benchmark.build_timeout)?
             .success("its build")
             .err();
         stamp
@@ -84,7 +84,7 @@ impl Builds {
 
 /// Runs the build steps of some entries, and gives what went wrong with each that failed.
 pub fn build(
-    entries: &[&Benchmark],
+    benchmarks: &[&Benchmark],
     dir: &Path,
     logs: Option<&Path>,
     cancel: &Cancel,
@@ -94,18 +94,18 @@ pub fn build(
         Launcher::new(cancel, logs).map_err(|failure| failure.to_string())?,
     );
     let mut failures = Vec::new();
-    for entry in entries {
-        let place = Place {
+    for benchmark in benchmarks {
+        let context = RunContext {
             launcher: &launcher,
             dir,
             gpus: &[],
             cache: dir,
-            log: entry.name.clone(),
+            log: benchmark.name.clone(),
         };
         let failure = builds
-            .ensure(entry, &place)
+            .ensure(benchmark, &context)
             .map_err(|failure| failure.to_string())?;
-        failures.extend(failure.map(|cause| format!("{}: {cause}", entry.name)));
+        failures.extend(failure.map(|cause| format!("{}: {cause}", benchmark.name)));
     }
     Ok(failures)
 }

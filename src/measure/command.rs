@@ -5,17 +5,17 @@ use std::path::Path;
 use std::process;
 
 use super::capture::{Spool, read_result, scratch_folder};
-use super::process::{Child, Finished, Place};
+use super::process::{Child, Finished, RunContext};
 use super::{Failure, Measured, copies, files};
-use crate::formats::{self, Results, Surroundings};
+use crate::formats::{self, FileContext, Results};
 use crate::model::{Benchmark, Better, Command, Format, MetricId, Output, Unit, text};
 
 /// One process run of a command, or one on each card at once.
 pub fn measure(
-    entry: &Benchmark,
+    benchmark: &Benchmark,
     command: &Command,
     output: &Output,
-    place: &Place,
+    context: &RunContext,
 ) -> Result<Measured, Failure> {
     // A fresh folder each time, so that an old result can never be taken for a new one.
     let scratch = scratch_folder()?;
@@ -30,17 +30,17 @@ pub fn measure(
         ))
     };
     let child = |(copy, gpus)| {
-        let mut child = prepared(command, place.dir, &file(copy).to_string_lossy());
+        let mut child = prepared(command, context.dir, &file(copy).to_string_lossy());
         if matches!(output, Output::Results(reader) if reader.format == Some(Format::Criterion)) {
             child.env("CRITERION_HOME", file(copy));
         }
-        let log = if entry.per_gpu {
-            format!("{}.{copy}", place.log)
+        let log = if benchmark.per_gpu {
+            format!("{}.{copy}", context.log)
         } else {
-            place.log.clone()
+            context.log.clone()
         };
         child.envs(
-            entry
+            benchmark
                 .per_gpu
                 .then(|| ("PERF_GATE_GPU_INDEX", copy.to_string())),
         );
@@ -51,14 +51,14 @@ pub fn measure(
             log,
         }
     };
-    let cards: Vec<&[String]> = if entry.per_gpu {
-        place.gpus.chunks(1).collect()
+    let cards: Vec<&[String]> = if benchmark.per_gpu {
+        context.gpus.chunks(1).collect()
     } else {
-        vec![place.gpus]
+        vec![context.gpus]
     };
-    let finished = place.launcher.run_all(
+    let finished = context.launcher.run_all(
         cards.into_iter().enumerate().map(child).collect(),
-        entry.timeout,
+        benchmark.timeout,
     )?;
     let all = finished
         .into_iter()
@@ -109,7 +109,7 @@ fn read(mut finished: Finished, file: &Path, output: &Output) -> Measured {
         }
         (Output::Results(reader), Some(spool)) => {
             let bytes = spool.into_bytes().map_err(|error| unreadable(&error))?;
-            return formats::read(&bytes, reader, Surroundings::NONE)
+            return formats::read(&bytes, reader, FileContext::NONE)
                 .map_err(|error| unreadable(&error));
         }
     };

@@ -4,7 +4,7 @@ use std::fs;
 use std::path::{Path, PathBuf};
 
 use super::capture::read_result;
-use crate::formats::{self, Results, Surroundings};
+use crate::formats::{self, FileContext, Results};
 use crate::model::Reader;
 
 /// Criterion nests a group, a function and a value.
@@ -24,7 +24,7 @@ pub fn read(path: &Path, reader: &Reader, device: Option<&str>) -> Result<Result
             .and_then(|file| read_result(&file).ok())
     };
     let name = path.file_name().unwrap_or_default().to_string_lossy();
-    let around = Surroundings {
+    let context = FileContext {
         name: &name,
         beside: &beside,
         device,
@@ -34,13 +34,13 @@ pub fn read(path: &Path, reader: &Reader, device: Option<&str>) -> Result<Result
             none if none.is_empty() => {
                 return Err("it is a folder, and holds no `new/sample.json` of Criterion's".into());
             }
-            found => formats::criterion::read_folder(&found, reader, around),
+            found => formats::criterion::read_folder(&found, reader, context),
         }
     } else {
         formats::read(
             &read_result(path).map_err(|error| error.to_string())?,
             reader,
-            around,
+            context,
         )
     };
     results.map_err(|error| error.to_string())

@@ -15,7 +15,7 @@ mod secrets;
 mod station;
 pub mod watchdog;
 
-pub use build::{Building, build};
+pub use build::{BuildPolicy, build};
 pub use capture::read_result;
 pub use kernel::worker;
 pub use rig::{BaseSetup, Rig};

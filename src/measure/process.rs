@@ -42,7 +42,7 @@ pub struct Child<'a> {
 }
 
 /// Where and how one process run takes place.
-pub struct Place<'a> {
+pub struct RunContext<'a> {
     /// Starts its processes.
     pub launcher: &'a Launcher,
     /// Their folder.

@@ -4,11 +4,13 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::time::{Duration, Instant};
 
 use super::Failure;
-use super::build::{Building, Builds};
-use super::station::{Setup, Station, Turn};
+use super::build::{BuildPolicy, Builds};
+use super::station::{Batch, ProcessExecutor, Setup};
 use crate::device::Permission;
 use crate::formats::Results;
-use crate::model::{Base, Benchmark, ClockMode, Plan, Reading, Readings, Run, Side, Workload};
+use crate::model::{
+    Base, Benchmark, ClockMode, Measurements, Plan, Reading, Readings, Side, Workload,
+};
 
 /// The base commit of a paired check.
 #[derive(Debug, Clone)]
@@ -20,7 +22,7 @@ pub struct BaseSetup<'a> {
     /// Whether that is the change's, for want of its own.
     pub borrows_config: bool,
     /// Whether it needs building.
-    pub building: Building,
+    pub building: BuildPolicy,
 }
 
 /// One side's checkout, and the entries that can still be run in it.
@@ -31,7 +33,7 @@ struct Tree<'a> {
 }
 
 struct Progress<'a> {
-    entry: &'a Benchmark,
+    benchmark: &'a Benchmark,
     cards: usize,
     runs: usize,
     time: Duration,
@@ -40,25 +42,25 @@ struct Progress<'a> {
 /// Measurements in progress.
 pub struct Rig<'a> {
     setup: Setup<'a>,
-    station: Option<Station<'a>>,
+    station: Option<ProcessExecutor<'a>>,
     /// How many cards the check has to itself.
     claimed: usize,
     head: Tree<'a>,
     base: Option<Tree<'a>>,
     /// The entries whose first run goes without the base.
     screened: BTreeSet<&'a str>,
-    run: Run,
+    run: Measurements,
 }
 
-fn is_kernel(entry: &Benchmark) -> bool {
-    matches!(entry.workload, Workload::Kernel(_))
+fn is_kernel(benchmark: &Benchmark) -> bool {
+    matches!(benchmark.workload, Workload::Kernel(_))
 }
 
 impl<'a> Rig<'a> {
     /// Builds the selected benchmarks, and only then claims the GPU: a build needs none.
     pub fn start(
         setup: Setup<'a>,
-        mut run: Run,
+        mut run: Measurements,
         base: Option<BaseSetup<'a>>,
         screened: BTreeSet<&'a str>,
     ) -> Self {
@@ -97,24 +99,24 @@ impl<'a> Rig<'a> {
             plan,
             selection,
             devices,
-            terms,
+            lease_options,
             ..
         } = self.setup;
-        self.station = Some(Station::new(setup)?);
+        self.station = Some(ProcessExecutor::new(setup)?);
         self.run.gpus = Some(devices.len());
         let has_gpu = devices.iter().any(|device| device.gpu.is_some());
-        let entries = selection.entries(plan);
-        self.claimed = entries
+        let benchmarks = selection.benchmarks(plan);
+        self.claimed = benchmarks
             .iter()
-            .flat_map(|entry| setup.cards_for(entry))
+            .flat_map(|benchmark| setup.cards_for(benchmark))
             .max()
             .unwrap_or(0);
-        for entry in entries {
-            match setup.cards_for(entry) {
-                Ok(_) => self.enlist(Side::Head, &entry.name)?,
-                Err(why) if entry.optional => self.retire(
+        for benchmark in benchmarks {
+            match setup.cards_for(benchmark) {
+                Ok(_) => self.enlist(Side::Head, &benchmark.name)?,
+                Err(why) if benchmark.optional => self.retire(
                     Side::Head,
-                    &entry.name,
+                    &benchmark.name,
                     Reading::Skipped(if has_gpu {
                         format!("it {why}")
                     } else {
@@ -123,18 +125,18 @@ impl<'a> Rig<'a> {
                 ),
                 Err(why) => self.run.conditions.faults.push(format!(
                     "`{}` {why}; `optional = true` would skip it",
-                    entry.name
+                    benchmark.name
                 )),
             }
         }
-        for entry in self.live() {
-            if !self.screened.contains(entry.name.as_str()) {
-                self.enlist(Side::Base, &entry.name)?;
+        for benchmark in self.live() {
+            if !self.screened.contains(benchmark.name.as_str()) {
+                self.enlist(Side::Base, &benchmark.name)?;
             }
         }
         if !has_gpu
-            && terms.clocks.0 == ClockMode::Require
-            && terms.permission != Permission::Vetoed
+            && lease_options.clocks.0 == ClockMode::Require
+            && lease_options.permission != Permission::Vetoed
         {
             return Err(Failure::Runner(
                 "locked clocks are required, but there is no GPU here".into(),
@@ -165,27 +167,27 @@ impl<'a> Rig<'a> {
         let Some((tree, station)) = tree.zip(self.station.as_ref()) else {
             return Ok(());
         };
-        let Some(entry) = tree.plan.benchmark(name) else {
+        let Some(benchmark) = tree.plan.benchmark(name) else {
             return Ok(());
         };
         // A base that wants other cards would give other ids, and so no pair.
         let Some(cards) = self
             .setup
-            .cards_for(entry)
+            .cards_for(benchmark)
             .ok()
             .filter(|cards| *cards <= self.claimed)
         else {
             return Ok(());
         };
-        match tree
-            .builds
-            .ensure(entry, &station.place(side, name, &tree.plan.dir, cards))?
-        {
+        match tree.builds.ensure(
+            benchmark,
+            &station.context(side, name, &tree.plan.dir, cards),
+        )? {
             None => {
                 tree.live.insert(
-                    &entry.name,
+                    &benchmark.name,
                     Progress {
-                        entry,
+                        benchmark,
                         cards,
                         runs: 0,
                         time: Duration::ZERO,
@@ -218,8 +220,8 @@ impl<'a> Rig<'a> {
     }
 
     /// Whether an entry can be run: neither it nor the runner has failed.
-    pub fn is_live(&self, entry: &Benchmark) -> bool {
-        self.progress(Side::Head, &entry.name).is_some()
+    pub fn is_live(&self, benchmark: &Benchmark) -> bool {
+        self.progress(Side::Head, &benchmark.name).is_some()
     }
 
     /// The entries that can be run, in the config's order.
@@ -228,35 +230,38 @@ impl<'a> Rig<'a> {
             .plan
             .benchmarks
             .iter()
-            .filter(|entry| self.is_live(entry))
+            .filter(|benchmark| self.is_live(benchmark))
             .collect()
     }
 
     /// Those of `wanted` that can be run and have time left. The first pair is always completed.
     pub fn affordable(&self, wanted: &BTreeSet<&str>) -> Vec<&'a Benchmark> {
-        let has_time = |entry: &Benchmark| {
-            let spent = [Side::Head, Side::Base]
-                .map(|side| self.progress(side, &entry.name).map(|so_far| so_far.time));
+        let has_time = |benchmark: &Benchmark| {
+            let spent = [Side::Head, Side::Base].map(|side| {
+                self.progress(side, &benchmark.name)
+                    .map(|so_far| so_far.time)
+            });
             let unpaired = self
                 .run
                 .base
                 .as_ref()
-                .is_some_and(|base| !base.tried.contains(&entry.name));
-            unpaired || spent.into_iter().flatten().sum::<Duration>() < entry.budget.max_time
+                .is_some_and(|base| !base.tried.contains(&benchmark.name));
+            unpaired || spent.into_iter().flatten().sum::<Duration>() < benchmark.budget.max_time
         };
         self.live()
             .into_iter()
-            .filter(|entry| wanted.contains(entry.name.as_str()) && has_time(entry))
+            .filter(|benchmark| wanted.contains(benchmark.name.as_str()) && has_time(benchmark))
             .collect()
     }
 
     /// A round's entries in the groups that are measured together: each command alone, and all kernels.
-    pub fn groups(entries: Vec<&'a Benchmark>) -> Vec<Vec<&'a Benchmark>> {
-        let (kernels, commands): (Vec<_>, Vec<_>) =
-            entries.into_iter().partition(|entry| is_kernel(entry));
+    pub fn groups(benchmarks: Vec<&'a Benchmark>) -> Vec<Vec<&'a Benchmark>> {
+        let (kernels, commands): (Vec<_>, Vec<_>) = benchmarks
+            .into_iter()
+            .partition(|benchmark| is_kernel(benchmark));
         commands
             .into_iter()
-            .map(|entry| vec![entry])
+            .map(|benchmark| vec![benchmark])
             .chain((!kernels.is_empty()).then_some(kernels))
             .collect()
     }
@@ -290,11 +295,13 @@ impl<'a> Rig<'a> {
                     continue;
                 };
                 let measured = station.valid_run(&turn)?;
-                let took = start.elapsed() / turn.entries.len() as u32;
-                for (entry, measured) in turn.entries.iter().zip(measured) {
+                let took = start.elapsed() / turn.benchmarks.len() as u32;
+                for (benchmark, measured) in turn.benchmarks.iter().zip(measured) {
                     match measured {
-                        Ok(results) => self.keep(turn.side, &entry.name, results, took),
-                        Err(cause) => self.retire(turn.side, &entry.name, Reading::Failed(cause)),
+                        Ok(results) => self.keep(turn.side, &benchmark.name, results, took),
+                        Err(cause) => {
+                            self.retire(turn.side, &benchmark.name, Reading::Failed(cause))
+                        }
                     }
                 }
             }
@@ -303,24 +310,26 @@ impl<'a> Rig<'a> {
     }
 
     /// The process runs that it takes to run each of these entries on its side.
-    fn turns<'n>(&self, wanted: impl Iterator<Item = (&'n str, Side)>) -> Vec<Turn<'a>> {
-        let mut turns: Vec<Turn> = Vec::new();
+    fn turns<'n>(&self, wanted: impl Iterator<Item = (&'n str, Side)>) -> Vec<Batch<'a>> {
+        let mut turns: Vec<Batch> = Vec::new();
         for (name, side) in wanted {
-            let Some(&Progress { entry, cards, .. }) = self
+            let Some(&Progress {
+                benchmark, cards, ..
+            }) = self
                 .progress(Side::Head, name)
                 .and(self.progress(side, name))
             else {
                 continue;
             };
             let is_paired = self.progress(Side::Base, name).is_some();
-            let fits = |turn: &&mut Turn| {
+            let fits = |turn: &&mut Batch| {
                 let alike = (
                     turn.side,
                     turn.cards,
                     turn.is_paired,
-                    turn.entries[0].shared_gpu,
-                ) == (side, cards, is_paired, entry.shared_gpu);
-                alike && is_kernel(entry) && is_kernel(turn.entries[0])
+                    turn.benchmarks[0].shared_gpu,
+                ) == (side, cards, is_paired, benchmark.shared_gpu);
+                alike && is_kernel(benchmark) && is_kernel(turn.benchmarks[0])
             };
             let plan = self
                 .base
@@ -328,11 +337,11 @@ impl<'a> Rig<'a> {
                 .filter(|_| side == Side::Base)
                 .map_or(self.head.plan, |tree| tree.plan);
             match turns.iter_mut().find(fits) {
-                Some(turn) => turn.entries.push(entry),
-                None => turns.push(Turn {
+                Some(turn) => turn.benchmarks.push(benchmark),
+                None => turns.push(Batch {
                     side,
                     dir: &plan.dir,
-                    entries: vec![entry],
+                    benchmarks: vec![benchmark],
                     cards,
                     is_paired,
                 }),
@@ -342,12 +351,12 @@ impl<'a> Rig<'a> {
     }
 
     /// The measurements so far.
-    pub fn run(&self) -> &Run {
+    pub fn run(&self) -> &Measurements {
         &self.run
     }
 
     /// Gives the device back.
-    pub fn finish(mut self) -> Run {
+    pub fn finish(mut self) -> Measurements {
         if let Some(station) = &mut self.station {
             let capped = station.capped.iter().map(|name| {
                 format!(
@@ -401,7 +410,7 @@ impl<'a> Rig<'a> {
             return;
         };
         (so_far.runs, so_far.time) = (so_far.runs + 1, so_far.time + took);
-        let mut readings = readings.under(&so_far.entry.prefix(so_far.cards));
+        let mut readings = readings.under(&so_far.benchmark.prefix(so_far.cards));
         readings.retain(|id| selection.includes(id, plan));
         all.absorb(readings);
         all.require_runs(name, so_far.runs);

@@ -3,9 +3,9 @@
 use std::collections::BTreeSet;
 use std::path::Path;
 
-use super::process::{Launcher, Place};
-use super::{Building, Failure, Measured, command, kernel};
-use crate::device::{Cards, Device, Spoiled, Terms};
+use super::process::{Launcher, RunContext};
+use super::{BuildPolicy, Failure, Measured, command, kernel};
+use crate::device::{Device, LeaseOptions, LeasedGpus, Spoiled};
 use crate::model::text::count;
 use crate::model::{Benchmark, Gpus, Plan, Selection, Side, Workload};
 
@@ -18,13 +18,13 @@ pub struct Setup<'a> {
     /// The config.
     pub plan: &'a Plan,
     /// When its build steps run.
-    pub building: &'a Building,
+    pub building: &'a BuildPolicy,
     /// Which of its benchmarks to run, and which of their results to keep.
     pub selection: &'a Selection,
     /// Where to run them: the chosen device, then the other visible ones if any entry wants them.
     pub devices: &'a [Device],
     /// On what terms the cards are taken.
-    pub terms: Terms<'a>,
+    pub lease_options: LeaseOptions<'a>,
     /// The folder of logs, if any are kept.
     pub logs: Option<&'a Path>,
     /// The folder in which compiled kernels are kept.
@@ -32,13 +32,13 @@ pub struct Setup<'a> {
 }
 
 /// The entries that share one process run: a command, or kernels on one number of cards.
-pub struct Turn<'a> {
+pub struct Batch<'a> {
     /// Whose they are.
     pub side: Side,
     /// That side's folder.
     pub dir: &'a Path,
     /// Never empty.
-    pub entries: Vec<&'a Benchmark>,
+    pub benchmarks: Vec<&'a Benchmark>,
     /// How many cards they run on.
     pub cards: usize,
     /// Whether the base commit will run them too, and can show what is the card's doing.
@@ -46,9 +46,9 @@ pub struct Turn<'a> {
 }
 
 /// The machine while it measures. The cards come first, so that they are restored before the watchdog leaves.
-pub struct Station<'a> {
+pub struct ProcessExecutor<'a> {
     /// The cards, once they are claimed.
-    pub cards: Option<Cards>,
+    pub cards: Option<LeasedGpus>,
     launcher: Launcher,
     setup: Setup<'a>,
     uuids: Vec<String>,
@@ -58,16 +58,16 @@ pub struct Station<'a> {
 
 impl Setup<'_> {
     /// How many cards an entry runs on here, or why it cannot run.
-    pub fn cards_for(&self, entry: &Benchmark) -> Result<usize, String> {
+    pub fn cards_for(&self, benchmark: &Benchmark) -> Result<usize, String> {
         let visible = self
             .devices
             .iter()
             .filter(|device| device.gpu.is_some())
             .count();
-        let wanted = match entry.gpus {
+        let wanted = match benchmark.gpus {
             None if visible == 0
-                && !entry.optional
-                && matches!(entry.workload, Workload::Command(..)) =>
+                && !benchmark.optional
+                && matches!(benchmark.workload, Workload::Command(..)) =>
             {
                 return Ok(0);
             }
@@ -96,7 +96,7 @@ impl Setup<'_> {
     }
 }
 
-impl<'a> Station<'a> {
+impl<'a> ProcessExecutor<'a> {
     /// With no card claimed yet.
     pub fn new(setup: Setup<'a>) -> Result<Self, Failure> {
         let uuids = setup
@@ -106,7 +106,7 @@ impl<'a> Station<'a> {
             .collect();
         Ok(Self {
             cards: None,
-            launcher: Launcher::new(setup.terms.cancel, setup.logs)?,
+            launcher: Launcher::new(setup.lease_options.cancel, setup.logs)?,
             setup,
             uuids,
             capped: BTreeSet::new(),
@@ -123,7 +123,7 @@ impl<'a> Station<'a> {
             .filter_map(|device| device.gpu.clone())
             .collect();
         self.cards = (!gpus.is_empty())
-            .then(|| Cards::take(&gpus, self.setup.terms))
+            .then(|| LeasedGpus::take(&gpus, self.setup.lease_options))
             .transpose()?;
         // The job that we waited for may have been killed.
         super::orphans::stop_abandoned();
@@ -131,13 +131,19 @@ impl<'a> Station<'a> {
     }
 
     /// For something of this name.
-    pub fn place<'p>(&'p self, side: Side, name: &str, dir: &'p Path, cards: usize) -> Place<'p> {
+    pub fn context<'p>(
+        &'p self,
+        side: Side,
+        name: &str,
+        dir: &'p Path,
+        cards: usize,
+    ) -> RunContext<'p> {
         let log = if side == Side::Base {
             format!("{name}.base")
         } else {
             name.into()
         };
-        Place {
+        RunContext {
             launcher: &self.launcher,
             dir,
             gpus: &self.uuids[..cards],
@@ -147,7 +153,7 @@ impl<'a> Station<'a> {
     }
 
     /// Repeats a run that the card spoiled. The figures play no part in that, so it biases nothing.
-    pub fn valid_run(&mut self, turn: &Turn) -> Result<Vec<Measured>, Failure> {
+    pub fn valid_run(&mut self, turn: &Batch) -> Result<Vec<Measured>, Failure> {
         let Some(mut cards) = self.cards.take() else {
             return self.once(turn);
         };
@@ -156,9 +162,9 @@ impl<'a> Station<'a> {
         result
     }
 
-    fn watched(&mut self, cards: &mut Cards, turn: &Turn) -> Result<Vec<Measured>, Failure> {
+    fn watched(&mut self, cards: &mut LeasedGpus, turn: &Batch) -> Result<Vec<Measured>, Failure> {
         let (first, mut attempts, mut always_capped) = (
-            turn.entries[0],
+            turn.benchmarks[0],
             0,
             turn.side == Side::Head && turn.is_paired,
         );
@@ -181,12 +187,15 @@ impl<'a> Station<'a> {
             if always_capped
                 && (attempts == ATTEMPTS
                     || turn
-                        .entries
+                        .benchmarks
                         .iter()
-                        .any(|entry| self.capped.contains(&entry.name)))
+                        .any(|benchmark| self.capped.contains(&benchmark.name)))
             {
-                self.capped
-                    .extend(turn.entries.iter().map(|entry| entry.name.clone()));
+                self.capped.extend(
+                    turn.benchmarks
+                        .iter()
+                        .map(|benchmark| benchmark.name.clone()),
+                );
                 return Ok(measured);
             } else if attempts == ATTEMPTS {
                 return Err(error.into());
@@ -197,32 +206,32 @@ impl<'a> Station<'a> {
 
     fn once(
         &self,
-        Turn {
+        Batch {
             side,
             dir,
-            entries,
+            benchmarks,
             cards,
             ..
-        }: &Turn,
+        }: &Batch,
     ) -> Result<Vec<Measured>, Failure> {
-        if let [entry] = entries[..]
-            && let Workload::Command(command, output) = &entry.workload
+        if let [benchmark] = benchmarks[..]
+            && let Workload::Command(command, output) = &benchmark.workload
         {
             return Ok(vec![command::measure(
-                entry,
+                benchmark,
                 command,
                 output,
-                &self.place(*side, &entry.name, dir, *cards),
+                &self.context(*side, &benchmark.name, dir, *cards),
             )?]);
         }
-        let part = |entry: &&Benchmark| match &entry.workload {
-            Workload::Kernel(kernel) => kernel.on(*cards).map(|kernel| (kernel, entry.timeout)),
+        let part = |benchmark: &&Benchmark| match &benchmark.workload {
+            Workload::Kernel(kernel) => kernel.on(*cards).map(|kernel| (kernel, benchmark.timeout)),
             Workload::Command(..) => Err("a command cannot share a worker".into()),
         };
-        let parts: Vec<_> = entries.iter().map(part).collect();
+        let parts: Vec<_> = benchmarks.iter().map(part).collect();
         let runnable: Vec<_> = parts.iter().flatten().cloned().collect();
         let mut measured =
-            kernel::measure(&runnable, &self.place(*side, "kernels", dir, *cards))?.into_iter();
+            kernel::measure(&runnable, &self.context(*side, "kernels", dir, *cards))?.into_iter();
         Ok(parts
             .into_iter()
             .filter_map(|part| part.map_or_else(|cause| Some(Err(cause)), |_| measured.next()))

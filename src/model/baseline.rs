@@ -6,7 +6,7 @@ use super::{Better, Card, CardId, Clocks, MetricId, Percent, Subtype, Unit};
 
 /// The baseline of one metric. Every figure is in `unit`, as it stands in the file.
 #[derive(Debug, Clone, PartialEq)]
-pub struct Entry {
+pub struct Baseline {
     /// The median of the cards' figures. Finite and above zero.
     pub value: f64,
     /// The unit, as written.
@@ -31,7 +31,7 @@ pub struct Entry {
     pub cards: BTreeMap<CardId, f64>,
 }
 
-impl Entry {
+impl Baseline {
     /// An entry such as people type: a value and nothing else.
     pub fn new(value: f64, unit: Unit) -> Self {
         Self {
@@ -63,7 +63,7 @@ pub struct BaselineSet {
     /// The cards that entries name.
     pub cards: BTreeMap<CardId, Card>,
     /// The figures.
-    pub entries: BTreeMap<MetricId, Entry>,
+    pub entries: BTreeMap<MetricId, Baseline>,
 }
 
 /// The entry that applies to a metric, and where it came from.
@@ -72,7 +72,7 @@ pub struct Match<'a> {
     /// The set that holds it.
     pub set: &'a BaselineSet,
     /// The entry.
-    pub entry: &'a Entry,
+    pub entry: &'a Baseline,
 }
 
 /// All baselines of a project: at most one set per subtype.

@@ -94,12 +94,12 @@ pub struct Record {
     /// The figure, above zero.
     pub value: f64,
     /// What the run says of the stored baseline.
-    pub baseline: Stored,
+    pub baseline: BaselineState,
 }
 
 /// What a run says of a metric's stored baseline. Numbers are logarithms.
 #[derive(Debug, Clone, Copy, PartialEq)]
-pub enum Stored {
+pub enum BaselineState {
     /// Nothing.
     Unknown,
     /// It stood here.

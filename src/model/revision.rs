@@ -35,12 +35,12 @@ pub struct Revision {
     /// The noise between runs.
     pub noise: Option<Percent>,
     /// What a check can catch with it.
-    pub reach: Option<Reach>,
+    pub sensitivity: Option<Sensitivity>,
 }
 
 /// The smallest slowdown that a check catches 19 times in 20. Sizes are fractions.
 #[derive(Debug, Clone, Copy, PartialEq)]
-pub struct Reach {
+pub struct Sensitivity {
     /// On the card that was measured, with `runs` runs.
     pub slowdown: f64,
     /// On a card that the baseline has not seen, with all the runs allowed.

@@ -378,7 +378,7 @@ pub struct Base {
 
 /// Everything measured on one device.
 #[derive(Debug, Clone, Default, PartialEq)]
-pub struct Run {
+pub struct Measurements {
     /// The device's subtype, unless it could not be found.
     pub subtype: Option<Subtype>,
     /// The circumstances.

@@ -59,12 +59,15 @@ impl Selection {
     /// The part of this that falls to a shard when the entries are dealt out in turn.
     pub fn dealt_to(self, shard: Shard, plan: &Plan) -> Self {
         let hand = self
-            .entries(plan)
+            .benchmarks(plan)
             .into_iter()
             .skip(shard.index as usize - 1)
             .step_by(shard.count as usize);
         Self {
-            dealt: Some((shard, hand.map(|entry| entry.name.clone()).collect())),
+            dealt: Some((
+                shard,
+                hand.map(|benchmark| benchmark.name.clone()).collect(),
+            )),
             ..self
         }
     }
@@ -74,16 +77,16 @@ impl Selection {
         self.former = earlier
             .benchmarks
             .iter()
-            .filter(|entry| self.has_tags(entry))
-            .map(|entry| entry.name.clone())
+            .filter(|benchmark| self.has_tags(benchmark))
+            .map(|benchmark| benchmark.name.clone())
             .collect();
     }
 
     /// The config entries to run: those that may yield a selected result.
-    pub fn entries<'a>(&self, plan: &'a Plan) -> Vec<&'a Benchmark> {
+    pub fn benchmarks<'a>(&self, plan: &'a Plan) -> Vec<&'a Benchmark> {
         plan.benchmarks
             .iter()
-            .filter(|entry| self.admits(entry) && self.may_match(entry))
+            .filter(|benchmark| self.admits(benchmark) && self.may_match(benchmark))
             .collect()
     }
 
@@ -106,8 +109,8 @@ impl Selection {
                 .metric
                 .as_ref()
                 .is_none_or(|metric| *metric == id.metric))
-            && owner.map_or_else(takes_strays, |entry| self.admits(entry))
-            && (by_name || owner.is_some_and(|entry| self.matches(&entry.name)))
+            && owner.map_or_else(takes_strays, |benchmark| self.admits(benchmark))
+            && (by_name || owner.is_some_and(|benchmark| self.matches(&benchmark.name)))
     }
 
     /// Whether a filter matches a benchmark or a name above it, for where no config says which that is.
@@ -137,18 +140,18 @@ impl Selection {
         idle.into_iter().map(|(_, text)| text).collect()
     }
 
-    fn has_tags(&self, entry: &Benchmark) -> bool {
+    fn has_tags(&self, benchmark: &Benchmark) -> bool {
         self.tags
             .iter()
-            .all(|wanted| entry.tags.iter().any(|tag| wanted.contains(tag)))
+            .all(|wanted| benchmark.tags.iter().any(|tag| wanted.contains(tag)))
     }
 
-    fn admits(&self, entry: &Benchmark) -> bool {
-        self.has_tags(entry)
+    fn admits(&self, benchmark: &Benchmark) -> bool {
+        self.has_tags(benchmark)
             && self
                 .dealt
                 .as_ref()
-                .is_none_or(|(_, hand)| hand.contains(&entry.name))
+                .is_none_or(|(_, hand)| hand.contains(&benchmark.name))
     }
 
     /// An id matches itself too, though it hold `[` or `{`, as pytest's do.
@@ -158,11 +161,11 @@ impl Selection {
             || self.filters.iter().any(|text| text == name)
     }
 
-    fn may_match(&self, entry: &Benchmark) -> bool {
-        self.matches(&entry.name)
-            || match entry.known_ids() {
+    fn may_match(&self, benchmark: &Benchmark) -> bool {
+        self.matches(&benchmark.name)
+            || match benchmark.known_ids() {
                 Some(ids) => ids.iter().any(|id| self.matches(id)),
-                None => self.may_match_below(&entry.name),
+                None => self.may_match_below(&benchmark.name),
             }
     }
 

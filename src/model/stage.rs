@@ -166,7 +166,7 @@ impl Pipeline {
             let count = stage
                 .shards
                 .map_or(1, u32::from)
-                .min(selection.entries(plan).len() as u32);
+                .min(selection.benchmarks(plan).len() as u32);
             jobs.extend(Shard::all(count).map(|shard| Job {
                 stage: stage.name.clone(),
                 shard,
@@ -240,7 +240,7 @@ impl Pipeline {
         let tags = plan
             .benchmarks
             .iter()
-            .flat_map(|entry| &entry.tags)
+            .flat_map(|benchmark| &benchmark.tags)
             .map(String::as_str);
         match self
             .test_backend

@@ -3,7 +3,7 @@
 pub mod annotations;
 pub mod bisection;
 pub mod bmf;
-pub mod contrast;
+pub mod compare;
 pub mod escape;
 pub mod fleet;
 pub mod html;

@@ -28,16 +28,23 @@ pub fn render(revisions: &[Revision]) -> String {
             shown(&revision.new),
             change.map(|(old, new)| signed_percent(new.0 / old.0 - 1.0)),
             revision.noise.map(|noise| percent(noise.fraction())),
-            revision.reach.map(|reach| rough(reach.slowdown)),
-            revision.reach.map(|reach| match reach.time {
-                Some(time) => format!(
-                    "{}, {}",
-                    count(reach.runs, "run"),
-                    Unit::seconds().show(round_to(time.as_secs_f64(), 2))
-                ),
-                None => count(reach.runs, "run"),
-            }),
-            revision.reach.and_then(|reach| reach.elsewhere).map(rough),
+            revision
+                .sensitivity
+                .map(|sensitivity| rough(sensitivity.slowdown)),
+            revision
+                .sensitivity
+                .map(|sensitivity| match sensitivity.time {
+                    Some(time) => format!(
+                        "{}, {}",
+                        count(sensitivity.runs, "run"),
+                        Unit::seconds().show(round_to(time.as_secs_f64(), 2))
+                    ),
+                    None => count(sensitivity.runs, "run"),
+                }),
+            revision
+                .sensitivity
+                .and_then(|sensitivity| sensitivity.elsewhere)
+                .map(rough),
         ];
         (style, cells.map(Option::unwrap_or_default))
     };
@@ -56,11 +63,12 @@ pub fn render(revisions: &[Revision]) -> String {
     ];
     let mut text = table(header, &rows);
     for revision in revisions {
-        if let Some(reach) = revision
-            .reach
-            .filter(|reach| reach.threshold < reach.slowdown)
+        if let Some(sensitivity) = revision
+            .sensitivity
+            .filter(|sensitivity| sensitivity.threshold < sensitivity.slowdown)
         {
-            let (threshold, slowdown) = (percent(reach.threshold), rough(reach.slowdown));
+            let (threshold, slowdown) =
+                (percent(sensitivity.threshold), rough(sensitivity.slowdown));
             let problem = format!(
                 "its threshold of {threshold} is below the {slowdown} that a check can catch"
             );

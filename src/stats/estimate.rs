@@ -8,14 +8,14 @@ use super::Moments;
 
 /// A variance, and the degrees of freedom with which it is known.
 #[derive(Debug, Clone, Copy, PartialEq)]
-pub struct Spread {
+pub struct Variance {
     /// The variance.
     pub variance: f64,
     /// Above zero.
     pub df: f64,
 }
 
-impl Spread {
+impl Variance {
     /// Of some values, given two or more.
     pub fn of(values: &[f64]) -> Option<Self> {
         Some(Self {
@@ -42,7 +42,7 @@ impl Spread {
     }
 }
 
-impl Add for Spread {
+impl Add for Variance {
     type Output = Self;
 
     /// The spread of a sum of independent parts, with Satterthwaite's degrees of freedom.
@@ -66,7 +66,7 @@ pub struct Sample {
     /// Their trimmed mean.
     pub centre: f64,
     /// The variance of `centre`, times `count`. Needs two runs.
-    pub spread: Option<Spread>,
+    pub spread: Option<Variance>,
 }
 
 impl Sample {
@@ -83,7 +83,7 @@ impl Sample {
                 .collect();
             let (all, inner) = (count as f64, kept.len() as f64);
             let squares = Moments::of(&clamped).variance().unwrap_or(0.0) * (all - 1.0);
-            Spread {
+            Variance {
                 variance: all * squares / (inner * (inner - 1.0)),
                 df: inner - 1.0,
             }
@@ -102,7 +102,7 @@ pub struct Estimate {
     /// The best guess.
     pub value: f64,
     /// The variance of its error.
-    pub error: Spread,
+    pub error: Variance,
     /// A variance that the error surely stays under. With one or two degrees of freedom, Student's t
     /// allows for absurd ones, and could not tell a doubling from noise.
     pub ceiling: f64,
@@ -110,7 +110,7 @@ pub struct Estimate {
 
 impl Estimate {
     /// With nothing known of the error beyond its estimate.
-    pub fn new(value: f64, error: Spread) -> Self {
+    pub fn new(value: f64, error: Variance) -> Self {
         Self {
             value,
             error,
@@ -125,7 +125,7 @@ impl Estimate {
     }
 
     /// The one-sided p-value against "the truth is `level` or less".
-    pub fn doubt_above(&self, level: f64) -> f64 {
+    pub fn p_value_above(&self, level: f64) -> f64 {
         let t = (self.value - level) / self.error.variance.sqrt();
         // Not a number: no error and no distance, which shows nothing.
         let doubt = if t.is_nan() {
@@ -142,12 +142,12 @@ impl Estimate {
     }
 
     /// The one-sided p-value against "the truth is `level` or more".
-    pub fn doubt_below(&self, level: f64) -> f64 {
+    pub fn p_value_below(&self, level: f64) -> f64 {
         Self {
             value: -self.value,
             ..*self
         }
-        .doubt_above(-level)
+        .p_value_above(-level)
     }
 
     /// For the log of `ratio`: the 95% interval of `ratio - 1`.
@@ -178,13 +178,13 @@ mod tests {
     fn tails_agree_with_the_t_table() {
         let estimate = Estimate::new(
             2.0 * 2.776,
-            Spread {
+            Variance {
                 variance: 4.0,
                 df: 4.0,
             },
         );
-        assert!(close(estimate.doubt_above(0.0), 0.025));
-        assert!(close(estimate.doubt_below(0.0), 0.975));
+        assert!(close(estimate.p_value_above(0.0), 0.025));
+        assert!(close(estimate.p_value_below(0.0), 0.975));
         assert!(close(estimate.margin(0.005), 2.0 * 4.604));
     }
 
@@ -192,15 +192,15 @@ mod tests {
     fn an_exact_estimate_has_no_doubt() {
         let exact = Estimate::new(
             1.0,
-            Spread {
+            Variance {
                 variance: 0.0,
                 df: 2.0,
             },
         );
         assert_eq!(
             (
-                exact.doubt_above(0.9),
-                exact.doubt_above(1.1),
+                exact.p_value_above(0.9),
+                exact.p_value_above(1.1),
                 exact.margin(0.01)
             ),
             (0.0, 1.0, 0.0)
@@ -209,19 +209,19 @@ mod tests {
 
     #[test]
     fn a_sum_is_known_no_better_than_its_main_part() {
-        let sum = Spread {
+        let sum = Variance {
             variance: 100.0,
             df: 2.0,
-        } + Spread {
+        } + Variance {
             variance: 0.01,
             df: 50.0,
         };
         assert!(close(sum.df, 2.0));
         assert!(close(
-            (Spread {
+            (Variance {
                 variance: 1.0,
                 df: 3.0
-            } + Spread {
+            } + Variance {
                 variance: 1.0,
                 df: 3.0
             })
@@ -238,7 +238,7 @@ mod tests {
         );
         assert_eq!(
             Sample::of(&[1.0, 2.0, 6.0]).spread,
-            Spread::of(&[1.0, 2.0, 6.0])
+            Variance::of(&[1.0, 2.0, 6.0])
         );
         assert_eq!(Sample::of(&[1.0]).spread, None);
     }

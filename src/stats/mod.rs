@@ -8,8 +8,8 @@ mod sampling;
 mod trend;
 
 pub use describe::{MEDIAN_COST, Moments, median, percentiles};
-pub use estimate::{Estimate, Sample, Spread};
+pub use estimate::{Estimate, Sample, Variance};
 pub use ranks::Ranks;
-pub use rule::{Answer, Evidence, Look, Rule};
+pub use rule::{Decision, Evidence, Look, SequentialTest};
 pub use sampling::Sampler;
-pub use trend::{Course, Observation, Step};
+pub use trend::{Observation, Step, TrendFit};

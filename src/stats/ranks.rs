@@ -58,7 +58,7 @@ impl Ranks {
     }
 
     /// The chance of lying above so often, or more, by luck.
-    pub fn doubt(&self) -> f64 {
+    pub fn p_value(&self) -> f64 {
         match *self {
             Self::Paired { runs, above } => {
                 let coin = Binomial::new(0.5, runs as u64).expect("a half is a probability");
@@ -93,12 +93,12 @@ mod tests {
     #[test]
     fn doubts_agree_with_counting() {
         let (low, high) = ([1.0, 2.0, 4.0], [3.0, 5.0, 6.0]);
-        assert_eq!(Ranks::apart(&high, &low).doubt(), 2.0 / 20.0);
+        assert_eq!(Ranks::apart(&high, &low).p_value(), 2.0 / 20.0);
         assert!(
             !Ranks::apart(&high, &low).is_unanimous() && Ranks::paired(&high, &low).is_unanimous()
         );
-        assert!((Ranks::paired(&high, &low).doubt() - 1.0 / 8.0).abs() < 1e-12);
-        assert!(Ranks::apart(&low, &low).doubt() > 0.5);
+        assert!((Ranks::paired(&high, &low).p_value() - 1.0 / 8.0).abs() < 1e-12);
+        assert!(Ranks::apart(&low, &low).p_value() > 0.5);
     }
 
     #[test]
@@ -108,7 +108,7 @@ mod tests {
                 runs,
                 above: (0.7 * (runs * runs) as f64).round(),
             }
-            .doubt()
+            .p_value()
         };
         assert!((at(EXACT_UP_TO) / at(EXACT_UP_TO + 1) - 1.0).abs() < 0.15);
     }

@@ -44,7 +44,7 @@ pub enum Look {
 
 /// The test's answer.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
-pub enum Answer {
+pub enum Decision {
     /// Past the limit, and not by chance.
     Worse,
     /// Within the limit.
@@ -57,12 +57,12 @@ pub enum Answer {
 
 /// One metric's share of a check's false-alarm budget.
 #[derive(Debug, Clone, Copy, PartialEq)]
-pub struct Rule {
+pub struct SequentialTest {
     early: f64,
     last: f64,
 }
 
-impl Rule {
+impl SequentialTest {
     /// Splits the budget evenly among `metrics`, each looked at up to `looks` times.
     pub fn new(metrics: usize, looks: u32) -> Self {
         let share = FALSE_ALARMS / metrics.max(1) as f64;
@@ -78,12 +78,12 @@ impl Rule {
         }
     }
 
-    /// The p-value that the last look needs to answer [`Answer::Worse`].
+    /// The p-value that the last look needs to answer [`Decision::Worse`].
     pub fn last_doubt(&self) -> f64 {
         self.last
     }
 
-    /// The runs below which no early look may answer [`Answer::Worse`].
+    /// The runs below which no early look may answer [`Decision::Worse`].
     ///
     /// Timings often have two tight modes, so a few runs can agree closely by chance, and the t-test
     /// is then far too sure. Whatever the distribution, n runs all exceed n others by chance only
@@ -99,7 +99,7 @@ impl Rule {
     }
 
     /// Judges one change.
-    pub fn answer(&self, evidence: &Evidence, look: Look) -> Answer {
+    pub fn answer(&self, evidence: &Evidence, look: Look) -> Decision {
         let Evidence {
             observed,
             estimate,
@@ -109,34 +109,35 @@ impl Rule {
         let (over, under) = (evidence.is_over(), observed < -limit - ROUNDING);
         let Some(estimate) = estimate else {
             return match look {
-                Look::Early => Answer::Open,
-                Look::Last if over => Answer::Worse,
-                Look::Last if under => Answer::Better,
-                Look::Last => Answer::Within,
+                Look::Early => Decision::Open,
+                Look::Last if over => Decision::Worse,
+                Look::Last if under => Decision::Better,
+                Look::Last => Decision::Within,
             };
         };
-        let below = |level: f64, doubt| estimate.doubt_below(level + ROUNDING) <= doubt;
+        let below = |level: f64, doubt| estimate.p_value_below(level + ROUNDING) <= doubt;
         let settled = match (look, over) {
             (Look::Early, true) => {
-                estimate.doubt_above(0.0) <= self.early
-                    && estimate.doubt_above(limit) <= DOUBT_AT_LIMIT
-                    && ranks.is_none_or(|ranks| ranks.doubt() <= self.last)
+                estimate.p_value_above(0.0) <= self.early
+                    && estimate.p_value_above(limit) <= DOUBT_AT_LIMIT
+                    && ranks.is_none_or(|ranks| ranks.p_value() <= self.last)
             }
             (Look::Early, false) => {
                 below(limit, DOUBT_AT_LIMIT) && below(2.0 * limit, DOUBT_AT_DOUBLE.0)
             }
             (Look::Last, true) => {
-                estimate.doubt_above(0.0) <= self.last
-                    && ranks.is_none_or(|ranks| ranks.is_unanimous() || ranks.doubt() <= self.last)
+                estimate.p_value_above(0.0) <= self.last
+                    && ranks
+                        .is_none_or(|ranks| ranks.is_unanimous() || ranks.p_value() <= self.last)
             }
             (Look::Last, false) => below(2.0 * limit, DOUBT_AT_DOUBLE.1),
         };
         match settled {
-            false => Answer::Open,
-            true if over => Answer::Worse,
+            false => Decision::Open,
+            true if over => Decision::Worse,
             // A wrong "improved" fails nobody, so it needs no share of the budget.
-            true if under && below(0.0, FALSE_ALARMS) => Answer::Better,
-            true => Answer::Within,
+            true if under && below(0.0, FALSE_ALARMS) => Decision::Better,
+            true => Decision::Within,
         }
     }
 }
@@ -144,22 +145,22 @@ impl Rule {
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::stats::Spread;
-    use Answer::{Better, Open, Within, Worse};
+    use crate::stats::Variance;
+    use Decision::{Better, Open, Within, Worse};
 
     /// The early and the last answer at a limit of 5, among ten metrics.
-    fn answers(observed: f64, error: Option<f64>) -> (Answer, Answer) {
+    fn answers(observed: f64, error: Option<f64>) -> (Decision, Decision) {
         let estimate = error.map(|e| {
             Estimate::new(
                 observed,
-                Spread {
+                Variance {
                     variance: e * e,
                     df: 20.0,
                 },
             )
         });
         let (rule, evidence) = (
-            Rule::new(10, 24),
+            SequentialTest::new(10, 24),
             Evidence {
                 observed,
                 estimate,
@@ -195,14 +196,14 @@ mod tests {
 
     #[test]
     fn the_shares_add_up_to_the_budget() {
-        let rule = Rule::new(200, 24);
+        let rule = SequentialTest::new(200, 24);
         assert!((200.0 * (23.0 * rule.early + rule.last) - FALSE_ALARMS).abs() < 1e-12);
     }
 
     #[test]
     fn more_metrics_need_more_runs_to_convict() {
         assert_eq!(
-            [1, 14, 2000].map(|metrics| Rule::new(metrics, 24).runs_to_convict()),
+            [1, 14, 2000].map(|metrics| SequentialTest::new(metrics, 24).runs_to_convict()),
             [5, 7, 11]
         );
     }

@@ -5,17 +5,17 @@ use std::collections::HashMap;
 use super::update::{centre, forget_unused_cards, measured, pool};
 use crate::model::text::round_to;
 use crate::model::{
-    BaselineSet, Baselines, Clocks, Entry, Finding, MetricId, Report, Series, Subtype, Verdict,
+    Baseline, BaselineSet, Baselines, Clocks, Finding, MetricId, Report, Series, Subtype, Verdict,
 };
 
 /// A finding, and the report that it is in.
-pub type Sighting<'a> = (&'a Report, &'a Finding);
+pub type ReportedFinding<'a> = (&'a Report, &'a Finding);
 
 /// Every set as it should be once the `wanted` sightings are accepted. `all` are those of the whole fleet.
 pub fn accept(
     baselines: &Baselines,
-    wanted: &[Sighting],
-    all: &[Sighting],
+    wanted: &[ReportedFinding],
+    all: &[ReportedFinding],
     reason: &str,
 ) -> Vec<BaselineSet> {
     let mut peers: HashMap<&MetricId, Vec<&Finding>> = HashMap::new();
@@ -48,7 +48,7 @@ pub fn accept(
             });
         set.entries.insert(
             finding.id.clone(),
-            Entry {
+            Baseline {
                 accepted: Some(reason.into()),
                 ..entry
             },
@@ -88,7 +88,12 @@ fn is_shared(finding: &Finding, peers: &[&Finding]) -> bool {
 }
 
 /// A pool moved as a whole by the change that one card saw, so that what it knows of the others stays.
-fn shifted(old: &Entry, series: &Series, report: &Report, finding: &Finding) -> Option<Entry> {
+fn shifted(
+    old: &Baseline,
+    series: &Series,
+    report: &Report,
+    finding: &Finding,
+) -> Option<Baseline> {
     let alike = old.unit.same_kind(&series.unit)
         && old.method == series.method
         && old.clocks.comparable(report.conditions.clocks);
@@ -114,7 +119,7 @@ fn shifted(old: &Entry, series: &Series, report: &Report, finding: &Finding) -> 
         .into_iter()
         .map(|(card, figure)| (card, round_to(figure * factor, 5)))
         .collect();
-    let mut entry = Entry {
+    let mut entry = Baseline {
         cards,
         ..old.clone()
     };

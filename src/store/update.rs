@@ -5,8 +5,8 @@ use std::collections::BTreeMap;
 use super::Error;
 use crate::model::text::{round_to, stable_hash};
 use crate::model::{
-    Action, BaselineSet, Baselines, CardId, Clocks, Entry, MetricId, Percent, Reading, Revision,
-    Run, Series,
+    Action, Baseline, BaselineSet, Baselines, CardId, Clocks, Measurements, MetricId, Percent,
+    Reading, Revision, Series,
 };
 use crate::stats::{MEDIAN_COST, Moments, median};
 
@@ -26,12 +26,12 @@ pub struct Update<'a> {
     /// Remove the entries for which this holds, if the run has nothing on them.
     pub prunable: &'a dyn Fn(&MetricId) -> bool,
     /// An entry that has moved by more than this is rewritten, noise or not: a check could flag it.
-    pub threshold: &'a dyn Fn(&MetricId, &Entry) -> Percent,
+    pub threshold: &'a dyn Fn(&MetricId, &Baseline) -> Percent,
 }
 
 impl Update<'_> {
     /// The run's subtype's set as it should be now, and an account of the changes.
-    pub fn apply(&self, baselines: &Baselines, run: &Run) -> (BaselineSet, Vec<Revision>) {
+    pub fn apply(&self, baselines: &Baselines, run: &Measurements) -> (BaselineSet, Vec<Revision>) {
         let subtype = run.subtype.clone().filter(|_| !self.any_subtype);
         let old = baselines.set(subtype.as_ref());
         let mut set = old.cloned().unwrap_or(BaselineSet {
@@ -67,7 +67,7 @@ impl Update<'_> {
                     }
                     let accepted = self.reason.map(String::from);
                     set.entries
-                        .extend(entry.map(|entry| (id.clone(), Entry { accepted, ..entry })));
+                        .extend(entry.map(|entry| (id.clone(), Baseline { accepted, ..entry })));
                     action
                 }
             };
@@ -93,9 +93,9 @@ impl Update<'_> {
     fn merge(
         &self,
         id: &MetricId,
-        old: Option<&Entry>,
-        mut fresh: Entry,
-    ) -> (Action, Option<Entry>) {
+        old: Option<&Baseline>,
+        mut fresh: Baseline,
+    ) -> (Action, Option<Baseline>) {
         let Some(old) = old else {
             return (Action::Added, Some(fresh));
         };
@@ -154,10 +154,10 @@ impl Update<'_> {
 /// An entry for one card's runs, with what was set by hand in the entry that applied until now.
 pub(super) fn measured(
     series: &Series,
-    previous: Option<&Entry>,
+    previous: Option<&Baseline>,
     card: Option<&CardId>,
     clocks: Clocks,
-) -> Entry {
+) -> Baseline {
     let medians = series.medians();
     let (value, logs) = (
         median(&medians),
@@ -182,7 +182,7 @@ pub(super) fn measured(
         },
     );
     let stated = Some(series.better).filter(|better| unit.better() != Some(*better));
-    Entry {
+    Baseline {
         better: convertible.and_then(|entry| entry.better).or(stated),
         threshold: previous.and_then(|entry| entry.threshold),
         absolute_threshold: convertible.and_then(|entry| entry.absolute_threshold),
@@ -191,12 +191,12 @@ pub(super) fn measured(
         clocks,
         method: series.method.clone(),
         cards: card.map(|card| (card.clone(), value)).into_iter().collect(),
-        ..Entry::new(value, unit)
+        ..Baseline::new(value, unit)
     }
 }
 
 /// Whether the new runs add nothing to what the entry knows of this card.
-fn moved_only_by_noise(own: f64, old: &Entry, fresh: &Entry) -> bool {
+fn moved_only_by_noise(own: f64, old: &Baseline, fresh: &Baseline) -> bool {
     let Some(then) = old.noise.map(Percent::fraction) else {
         return fresh.noise.is_none() && own == fresh.value;
     };
@@ -212,7 +212,7 @@ fn moved_only_by_noise(own: f64, old: &Entry, fresh: &Entry) -> bool {
 }
 
 /// Each card's figure, moved along with a `value` that was edited by hand.
-pub(super) fn pool(entry: &Entry) -> BTreeMap<CardId, f64> {
+pub(super) fn pool(entry: &Baseline) -> BTreeMap<CardId, f64> {
     if entry.cards.is_empty() {
         return [(CardId::earlier(), entry.value)].into();
     }
@@ -224,7 +224,7 @@ pub(super) fn pool(entry: &Entry) -> BTreeMap<CardId, f64> {
         .collect()
 }
 
-pub(super) fn centre(entry: &mut Entry) {
+pub(super) fn centre(entry: &mut Baseline) {
     entry.value = round_to(
         median(&entry.cards.values().copied().collect::<Vec<_>>()),
         13,
@@ -232,7 +232,7 @@ pub(super) fn centre(entry: &mut Entry) {
 }
 
 /// Result files name no card. Named after their figures, the same files still count only once.
-fn nameless(run: &Run) -> CardId {
+fn nameless(run: &Measurements) -> CardId {
     let figures = run
         .readings
         .measured()
@@ -246,15 +246,20 @@ pub(super) fn forget_unused_cards(set: &mut BaselineSet) {
         .retain(|card, _| entries.values().any(|entry| entry.cards.contains_key(card)));
 }
 
-fn revision(id: &MetricId, action: Action, old: Option<&Entry>, new: Option<&Entry>) -> Revision {
-    let shown = |entry: &Entry| (entry.base_value(), entry.unit.base());
+fn revision(
+    id: &MetricId,
+    action: Action,
+    old: Option<&Baseline>,
+    new: Option<&Baseline>,
+) -> Revision {
+    let shown = |entry: &Baseline| (entry.base_value(), entry.unit.base());
     Revision {
         id: id.clone(),
         action,
         old: old.map(shown),
         new: new.map(shown),
         noise: new.and_then(|e| e.noise),
-        reach: None,
+        sensitivity: None,
     }
 }
 

@@ -2,10 +2,10 @@
 
 use std::path::PathBuf;
 
-use super::{Hub, launch, rebaseline};
+use super::{BotContext, launch, rebaseline};
 use crate::cli::console;
 use crate::cli::exit::{Error, Exit};
-use crate::github::command::{self, Command, Pin, Request, Run, Waiver};
+use crate::github::command::{self, Command, Pin, Request, RunOptions, Waiver};
 use crate::github::{Event, PARTIAL, Pull, REQUIRED, State, WorkflowRun};
 use crate::model::text::{clipped, count, printable, short_commit};
 use crate::render::escape::{code, fenced, prose};
@@ -24,14 +24,14 @@ pub struct Args {
 
 /// The bot at work on one event.
 pub(super) struct Bot<'a> {
-    pub hub: &'a Hub,
+    pub hub: &'a BotContext,
     pub args: &'a Args,
     /// Names the event, so that it starts one run however often it is delivered.
     pub cause: String,
 }
 
 pub fn run(args: &Args) -> Result<Exit, Error> {
-    let hub = Hub::connect(&args.hub)?;
+    let hub = BotContext::connect(&args.hub)?;
     let github = &hub.github;
     let bot = Bot {
         hub: &hub,
@@ -39,9 +39,9 @@ pub fn run(args: &Args) -> Result<Exit, Error> {
         cause: format!("run {}", github.context.run.unwrap_or(0)),
     };
     // Nobody is waiting at the keyboard, and a rebaseline will want every subtype's figures.
-    let mut whole = Run {
+    let mut whole = RunOptions {
         disable_fail_fast: true,
-        ..Run::default()
+        ..RunOptions::default()
     };
     let account = match &github.context.event {
         Event::Comment {
@@ -73,7 +73,7 @@ pub fn run(args: &Args) -> Result<Exit, Error> {
             launch::merged(&bot, sha, before.as_deref(), &whole)?
         }
         Event::Queued { sha, base } => launch::queued(&bot, sha, base, &whole)?,
-        Event::Ordered(_) | Event::RunEnded { .. } | Event::Other => {
+        Event::Dispatched(_) | Event::RunEnded { .. } | Event::Other => {
             "This event asks for nothing.".into()
         }
     };
@@ -164,7 +164,7 @@ impl Bot<'_> {
         pull: &Pull,
         sender: &str,
         retargeted: bool,
-        options: &Run,
+        options: &RunOptions,
     ) -> Result<String, Error> {
         let github = &self.hub.github;
         if pull.is_fork() || !github.may_write(sender)? {

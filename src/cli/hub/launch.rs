@@ -4,24 +4,25 @@ use std::collections::HashSet;
 
 use super::bot::Bot;
 use crate::cli::exit::Error;
-use crate::cli::rules::Tree;
+use crate::cli::rules::CommitFiles;
 use crate::gate;
-use crate::github::command::Run;
-use crate::github::{Order, Pull, REQUIRED, Reused, State, WorkflowRun};
+use crate::github::command::RunOptions;
+use crate::github::{Dispatch, Pull, REQUIRED, Reused, State, WorkflowRun};
 use crate::model::text::count;
-use crate::model::{Outcome, Rules};
+use crate::model::{CommitSettings, Outcome};
 
 /// Of a pull request's head. Gives the reply.
-pub fn pull(bot: &Bot, pull: &Pull, options: &Run) -> Result<String, Error> {
+pub fn pull(bot: &Bot, pull: &Pull, options: &RunOptions) -> Result<String, Error> {
     let github = &bot.hub.github;
     let (fork_point, tip) = github.fork_point(&pull.base.branch, &pull.head.sha)?;
-    let (mut order, rules) = order(bot, &pull.head.sha, Some(&fork_point), Some(&tip), options)?;
-    order.pr = Some(pull.number);
+    let (mut dispatch, rules) =
+        dispatch(bot, &pull.head.sha, Some(&fork_point), Some(&tip), options)?;
+    dispatch.pr = Some(pull.number);
 
     let mut earlier = github.runs(pull)?;
     let newest_before = earlier.first().map(|run| run.id);
     earlier.retain(|run| {
-        run.sha() == order.sha && options.reuse_test.flatten().is_none_or(|id| id == run.id)
+        run.sha() == dispatch.sha && options.reuse_test.flatten().is_none_or(|id| id == run.id)
     });
     let mut notes = Vec::new();
     if let Some(id) = options.reuse_test.flatten().filter(|_| earlier.is_empty()) {
@@ -30,9 +31,9 @@ pub fn pull(bot: &Bot, pull: &Pull, options: &Run) -> Result<String, Error> {
         ));
     }
     if !options.disable_reuse_test && !options.skip_test {
-        reuse(bot, &mut order, &earlier, &rules)?;
+        reuse(bot, &mut dispatch, &earlier, &rules)?;
     }
-    let run = start(bot, &order, &mut notes)?;
+    let run = start(bot, &dispatch, &mut notes)?;
 
     // Listed anew, so that of two commands at once only the later run lives on.
     let runs = github.runs(pull)?;
@@ -41,13 +42,13 @@ pub fn pull(bot: &Bot, pull: &Pull, options: &Run) -> Result<String, Error> {
     });
     let older = &runs[usize::from(ours_is_listed)..];
     let cancelled = github.cancel(older)?;
-    if order.partial
+    if dispatch.partial
         && github.abandon(
-            &order.sha,
+            &dispatch.sha,
             REQUIRED,
             &format!(
                 "a narrowed run took its place; comment `{} run`",
-                order.prefix
+                dispatch.prefix
             ),
             older,
         )?
@@ -60,42 +61,47 @@ pub fn pull(bot: &Bot, pull: &Pull, options: &Run) -> Result<String, Error> {
 }
 
 /// Of a commit that is merged. Its reports go into the history.
-pub fn merged(bot: &Bot, sha: &str, before: Option<&str>, options: &Run) -> Result<String, Error> {
+pub fn merged(
+    bot: &Bot,
+    sha: &str,
+    before: Option<&str>,
+    options: &RunOptions,
+) -> Result<String, Error> {
     commit(
         bot,
-        &Order {
+        &Dispatch {
             record: true,
-            ..order(bot, sha, before, None, options)?.0
+            ..dispatch(bot, sha, before, None, options)?.0
         },
     )
 }
 
 /// Of a commit that is about to be merged.
-pub fn queued(bot: &Bot, sha: &str, base: &str, options: &Run) -> Result<String, Error> {
-    commit(bot, &order(bot, sha, Some(base), Some(base), options)?.0)
+pub fn queued(bot: &Bot, sha: &str, base: &str, options: &RunOptions) -> Result<String, Error> {
+    commit(bot, &dispatch(bot, sha, Some(base), Some(base), options)?.0)
 }
 
-fn commit(bot: &Bot, order: &Order) -> Result<String, Error> {
+fn commit(bot: &Bot, dispatch: &Dispatch) -> Result<String, Error> {
     let mut notes = Vec::new();
-    start(bot, order, &mut notes)?;
+    start(bot, dispatch, &mut notes)?;
     Ok(notes.join(" "))
 }
 
 /// The stages are the base branch's, so that a change can neither drop one nor choose its runner.
-fn order(
+fn dispatch(
     bot: &Bot,
     sha: &str,
     against: Option<&str>,
     thresholds_from: Option<&str>,
-    options: &Run,
-) -> Result<(Order, Rules), Error> {
+    options: &RunOptions,
+) -> Result<(Dispatch, CommitSettings), Error> {
     let hub = bot.hub;
     let rules = hub
         .tree(thresholds_from.unwrap_or(sha))
         .rules(&hub.config, &hub.baselines)?;
     let rules = rules
         .ok_or_else(|| Error::Usage(format!("the base branch has no {}", hub.config.display())))?;
-    let order = Order {
+    let dispatch = Dispatch {
         sha: sha.into(),
         against: against.map(String::from),
         thresholds_from: thresholds_from.map(String::from),
@@ -106,32 +112,38 @@ fn order(
         verbose: options.detailed_log,
         build_only: options.skip_test,
         prefix: bot.args.prefix.clone(),
-        ..Order::default()
+        ..Dispatch::default()
     };
-    Ok((order, rules))
+    Ok((dispatch, rules))
 }
 
 /// Moves the stages that passed whole out of the matrix. A stage's newest reports decide, so a later failure is never hidden.
-fn reuse(bot: &Bot, order: &mut Order, runs: &[WorkflowRun], rules: &Rules) -> Result<(), Error> {
+fn reuse(
+    bot: &Bot,
+    dispatch: &mut Dispatch,
+    runs: &[WorkflowRun],
+    rules: &CommitSettings,
+) -> Result<(), Error> {
     let mut decided = HashSet::new();
     for run in runs {
         let artifacts = bot.hub.github.artifacts(run.id)?;
         let mut passed = Vec::new();
-        for jobs in order.jobs.chunk_by(|a, b| a.stage == b.stage) {
+        for jobs in dispatch.jobs.chunk_by(|a, b| a.stage == b.stage) {
             let reported = artifacts
                 .iter()
                 .any(|artifact| jobs[0].shares_stage_with(&artifact.name));
             if !reported || !decided.insert(jobs[0].stage.clone()) {
                 continue;
             }
-            let reports = jobs
-                .iter()
-                .map(|job| bot.hub.report_of(job, &artifacts, &order.sha, Some(rules)));
+            let reports = jobs.iter().map(|job| {
+                bot.hub
+                    .report_of(job, &artifacts, &dispatch.sha, Some(rules))
+            });
             let Ok(reports) = reports.collect::<Result<Vec<_>, _>>() else {
                 continue;
             };
             // A pull request can be given another base branch.
-            let against = order.against.as_ref().filter(|_| jobs[0].paired);
+            let against = dispatch.against.as_ref().filter(|_| jobs[0].paired);
             if reports
                 .iter()
                 .all(|report| report.base.as_ref() == against && !report.was_given("--tag"))
@@ -143,29 +155,29 @@ fn reuse(bot: &Bot, order: &mut Order, runs: &[WorkflowRun], rules: &Rules) -> R
                 }));
             }
         }
-        order
+        dispatch
             .jobs
             .retain(|job| !passed.iter().any(|reused| reused.job == *job));
-        order.reused.extend(passed);
+        dispatch.reused.extend(passed);
     }
     Ok(())
 }
 
-fn start(bot: &Bot, order: &Order, notes: &mut Vec<String>) -> Result<Option<u64>, Error> {
+fn start(bot: &Bot, dispatch: &Dispatch, notes: &mut Vec<String>) -> Result<Option<u64>, Error> {
     let github = &bot.hub.github;
-    let run = github.dispatch(order, &bot.cause)?;
+    let run = github.dispatch(dispatch, &bot.cause)?;
     let work = format!(
         "{} {}",
-        if order.build_only {
+        if dispatch.build_only {
             "building in"
         } else {
             "measuring in"
         },
-        count(order.jobs.len(), "job")
+        count(dispatch.jobs.len(), "job")
     );
     github.set_status(
-        &order.sha,
-        order.status(),
+        &dispatch.sha,
+        dispatch.status(),
         State::Pending,
         &work,
         run.or(github.context.run),
@@ -173,14 +185,16 @@ fn start(bot: &Bot, order: &Order, notes: &mut Vec<String>) -> Result<Option<u64
     let started = run.map_or("a run".into(), |run| bot.hub.link(run));
     notes.insert(
         0,
-        format!("Started {started} on commit {}, {work}.", order.sha),
+        format!("Started {started} on commit {}, {work}.", dispatch.sha),
     );
+    notes.extend((!dispatch.reused.is_empty()).then(|| {
+        format!(
+            "Reusing {} that passed.",
+            count(dispatch.reused.len(), "job")
+        )
+    }));
     notes.extend(
-        (!order.reused.is_empty())
-            .then(|| format!("Reusing {} that passed.", count(order.reused.len(), "job"))),
-    );
-    notes.extend(
-        order
+        dispatch
             .partial
             .then(|| "It is narrowed, and will not set the required status.".into()),
     );

@@ -10,10 +10,10 @@ use std::collections::HashMap;
 use std::path::{Component, Path, PathBuf};
 
 use super::exit::Error;
-use super::rules::Tree;
+use super::rules::CommitFiles;
 use crate::github::{self, Artifact, Repository};
 use crate::model::text::{is_commit, short_commit};
-use crate::model::{Job, Report, Rules};
+use crate::model::{CommitSettings, Job, Report};
 use crate::{config, formats, gate};
 
 #[derive(clap::Args)]
@@ -42,7 +42,7 @@ fn inner_path(text: &str) -> Result<PathBuf, &'static str> {
 }
 
 /// The project on GitHub.
-struct Hub {
+struct BotContext {
     github: Repository,
     config: PathBuf,
     baselines: PathBuf,
@@ -55,7 +55,7 @@ struct Remote<'a> {
     listed: RefCell<HashMap<PathBuf, String>>,
 }
 
-impl Tree for Remote<'_> {
+impl CommitFiles for Remote<'_> {
     fn list(&self, dir: &Path) -> Result<Vec<PathBuf>, Error> {
         let files = self.github.files(self.sha, dir)?;
         self.listed.borrow_mut().extend(files.iter().cloned());
@@ -74,7 +74,7 @@ impl Tree for Remote<'_> {
     }
 }
 
-impl Hub {
+impl BotContext {
     fn connect(args: &Args) -> Result<Self, Error> {
         let baselines = args
             .baselines
@@ -96,7 +96,7 @@ impl Hub {
     }
 
     /// A commit's config and baselines, if it has sound ones.
-    fn rules(&self, sha: &str) -> Result<Option<Rules>, Error> {
+    fn rules(&self, sha: &str) -> Result<Option<CommitSettings>, Error> {
         self.tree(sha).rules_if_sound(&self.config, &self.baselines)
     }
 
@@ -130,7 +130,7 @@ impl Hub {
         job: &Job,
         artifacts: &[Artifact],
         sha: &str,
-        rules: Option<&Rules>,
+        rules: Option<&CommitSettings>,
     ) -> Result<Report, String> {
         let artifact = artifacts
             .iter()

@@ -3,13 +3,13 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::path::PathBuf;
 
-use super::Hub;
+use super::BotContext;
 use crate::cli::exit::{Error, Exit};
 use crate::cli::output::{Documents, Outputs};
 use crate::cli::{actions, merge};
-use crate::github::{self, Event, Order, Pull, REQUIRED, State};
+use crate::github::{self, Dispatch, Event, Pull, REQUIRED, State};
 use crate::model::text::{is_commit, short_commit};
-use crate::model::{Cancel, Fleet, Outcome, Pipeline, Report, Rules};
+use crate::model::{Cancel, CommitSettings, Fleet, Outcome, Pipeline, Report};
 use crate::render::escape::code;
 use crate::{gate, render};
 
@@ -47,14 +47,19 @@ struct Target<'a> {
     pull: Option<Pull>,
     /// The workflow run that measured.
     run: Option<u64>,
-    order: Option<&'a Order>,
+    dispatch: Option<&'a Dispatch>,
 }
 
 impl Target<'_> {
-    fn set_status(&self, hub: &Hub, state: State, text: &str) -> Result<bool, github::Error> {
+    fn set_status(
+        &self,
+        hub: &BotContext,
+        state: State,
+        text: &str,
+    ) -> Result<bool, github::Error> {
         hub.github.set_status(
             &self.sha,
-            self.order.map_or(REQUIRED, Order::status),
+            self.dispatch.map_or(REQUIRED, Dispatch::status),
             state,
             text,
             self.run,
@@ -64,14 +69,14 @@ impl Target<'_> {
 
 pub fn run(args: &Args) -> Result<Exit, Error> {
     let outputs = Outputs::of_fleet(&args.documents)?.sparing(&args.reports)?;
-    let hub = Hub::connect(&args.hub)?;
+    let hub = BotContext::connect(&args.hub)?;
     let (reports, problems) = merge::read(&args.reports);
     // Whatever GitHub fails at, the verdict on what is at hand still reaches the log and the exit code.
     let at_hand = || gate::merge(reports.clone(), &[], problems.clone());
     let (fleet, posted) = match target(args, &hub) {
         Err(usage @ Error::Usage(_)) => return Err(usage),
         Err(error) => (at_hand(), Err(error)),
-        Ok(target) if target.order.is_some_and(|order| order.build_only) => {
+        Ok(target) if target.dispatch.is_some_and(|dispatch| dispatch.build_only) => {
             return built(args, &hub, &target);
         }
         Ok(target) => match gather(args, &hub, &target, reports.clone(), problems.clone()) {
@@ -100,7 +105,7 @@ pub fn run(args: &Args) -> Result<Exit, Error> {
 }
 
 /// A run that only builds leaves no report, so the jobs' own result is the verdict.
-fn built(args: &Args, hub: &Hub, target: &Target) -> Result<Exit, Error> {
+fn built(args: &Args, hub: &BotContext, target: &Target) -> Result<Exit, Error> {
     let succeeded = args.jobs_result.as_deref() == Some("success");
     let (state, text) = if succeeded {
         (State::Success, "it builds")
@@ -115,10 +120,15 @@ fn built(args: &Args, hub: &Hub, target: &Target) -> Result<Exit, Error> {
     }
 }
 
-fn target<'a>(args: &Args, hub: &'a Hub) -> Result<Target<'a>, Error> {
+fn target<'a>(args: &Args, hub: &'a BotContext) -> Result<Target<'a>, Error> {
     let context = &hub.github.context;
-    let (pr, sha, run, order) = match &context.event {
-        Event::Ordered(order) => (order.pr, Some(&order.sha), context.run, Some(&**order)),
+    let (pr, sha, run, dispatch) = match &context.event {
+        Event::Dispatched(dispatch) => (
+            dispatch.pr,
+            Some(&dispatch.sha),
+            context.run,
+            Some(&**dispatch),
+        ),
         Event::Pull { pr, sha, .. } => (Some(*pr), Some(sha), context.run, None),
         Event::Push { sha, .. } | Event::Queued { sha, .. } => (None, Some(sha), context.run, None),
         Event::RunEnded { run, sha, .. } => (None, Some(sha), Some(*run), None),
@@ -148,20 +158,20 @@ fn target<'a>(args: &Args, hub: &'a Hub) -> Result<Target<'a>, Error> {
         sha: sha.to_lowercase(),
         pull,
         run,
-        order,
+        dispatch,
     })
 }
 
 /// The verdict by the base branch's rules. What the change edits is read from GitHub, not from the reports.
 fn gather(
     args: &Args,
-    hub: &Hub,
+    hub: &BotContext,
     target: &Target,
     mut reports: Vec<Report>,
     mut problems: Vec<String>,
 ) -> Result<Fleet, Error> {
-    let (fork_point, tip) = match (target.order, &target.pull) {
-        (Some(order), _) => (order.against.clone(), order.thresholds_from.clone()),
+    let (fork_point, tip) = match (target.dispatch, &target.pull) {
+        (Some(dispatch), _) => (dispatch.against.clone(), dispatch.thresholds_from.clone()),
         (_, Some(pull)) => Some(hub.github.fork_point(&pull.base.branch, &target.sha)?).unzip(),
         _ => (None, None),
     };
@@ -174,8 +184,8 @@ fn gather(
     let trusted = rules(&tip)?;
 
     let mut required = Vec::new();
-    if let (Some(order), Some(run), []) = (target.order, target.run, &args.reports[..]) {
-        ordered_reports(hub, order, run, trusted.as_ref())?
+    if let (Some(dispatch), Some(run), []) = (target.dispatch, target.run, &args.reports[..]) {
+        dispatched_reports(hub, dispatch, run, trusted.as_ref())?
             .into_iter()
             .for_each(|found| sort(found, &mut reports, &mut problems));
     } else {
@@ -214,14 +224,14 @@ fn sort(found: Result<Report, String>, reports: &mut Vec<Report>, problems: &mut
     }
 }
 
-fn ordered_reports(
-    hub: &Hub,
-    order: &Order,
+fn dispatched_reports(
+    hub: &BotContext,
+    dispatch: &Dispatch,
     run: u64,
-    rules: Option<&Rules>,
+    rules: Option<&CommitSettings>,
 ) -> Result<Vec<Result<Report, String>>, Error> {
-    let mut by_run: BTreeMap<u64, Vec<_>> = BTreeMap::from([(run, order.jobs.iter().collect())]);
-    order
+    let mut by_run: BTreeMap<u64, Vec<_>> = BTreeMap::from([(run, dispatch.jobs.iter().collect())]);
+    dispatch
         .reused
         .iter()
         .for_each(|reused| by_run.entry(reused.run).or_default().push(&reused.job));
@@ -230,14 +240,18 @@ fn ordered_reports(
         let artifacts = hub.github.artifacts(run)?;
         found.extend(
             jobs.into_iter()
-                .map(|job| hub.report_of(job, &artifacts, &order.sha, rules)),
+                .map(|job| hub.report_of(job, &artifacts, &dispatch.sha, rules)),
         );
     }
     Ok(found)
 }
 
 /// Takes out the reports that name neither `sha` nor a merge of it, and says so.
-fn drop_strays(hub: &Hub, sha: &str, reports: &mut Vec<Report>) -> Result<Vec<String>, Error> {
+fn drop_strays(
+    hub: &BotContext,
+    sha: &str,
+    reports: &mut Vec<Report>,
+) -> Result<Vec<String>, Error> {
     let named: BTreeSet<String> = reports
         .iter()
         .filter_map(|report| report.conditions.facts.commit.clone())
@@ -257,7 +271,7 @@ fn drop_strays(hub: &Hub, sha: &str, reports: &mut Vec<Report>) -> Result<Vec<St
 }
 
 /// Sets the status and writes the comment, each even if the other fails.
-fn post(hub: &Hub, target: &Target, fleet: &Fleet) -> Result<(), Error> {
+fn post(hub: &BotContext, target: &Target, fleet: &Fleet) -> Result<(), Error> {
     let headline = render::markdown::headline(fleet.outcome, &fleet.reports);
     let text = fleet
         .problems
@@ -268,9 +282,13 @@ fn post(hub: &Hub, target: &Target, fleet: &Fleet) -> Result<(), Error> {
         (Ok(false), _) => false,
         (_, None) => true,
         // That says less than the comment that is there.
-        _ if fleet.reports.is_empty() && target.order.is_some_and(|order| order.partial) => true,
+        _ if fleet.reports.is_empty()
+            && target.dispatch.is_some_and(|dispatch| dispatch.partial) =>
+        {
+            true
+        }
         (_, Some(pull)) => {
-            let overtaken = target.order.is_some()
+            let overtaken = target.dispatch.is_some()
                 && hub.github.runs(pull)?.first().map(|newest| newest.id) > target.run;
             let markdown =
                 || render::markdown::fleet(fleet) + &footer(hub, target, pull, fleet.outcome);
@@ -286,7 +304,7 @@ fn post(hub: &Hub, target: &Target, fleet: &Fleet) -> Result<(), Error> {
     Ok(status.map(drop)?)
 }
 
-fn footer(hub: &Hub, target: &Target, pull: &Pull, outcome: Outcome) -> String {
+fn footer(hub: &BotContext, target: &Target, pull: &Pull, outcome: Outcome) -> String {
     let mut sentences = vec![format!(
         "Of commit {}{}.",
         target.sha,
@@ -298,8 +316,8 @@ fn footer(hub: &Hub, target: &Target, pull: &Pull, outcome: Outcome) -> String {
     sentences.extend(
         (pull.head.sha != target.sha).then(|| "**The pull request has moved on since.**".into()),
     );
-    if let Some(order) = target.order {
-        let reused: BTreeSet<_> = order.reused.iter().map(|reused| reused.run).collect();
+    if let Some(dispatch) = target.dispatch {
+        let reused: BTreeSet<_> = dispatch.reused.iter().map(|reused| reused.run).collect();
         sentences.extend(
             reused
                 .into_iter()
@@ -307,11 +325,11 @@ fn footer(hub: &Hub, target: &Target, pull: &Pull, outcome: Outcome) -> String {
                 .map(|run| format!("Some stages are reused from {}.", hub.link(run))),
         );
         sentences.extend(
-            order.partial.then(|| {
+            dispatch.partial.then(|| {
                 "**This run was narrowed, and leaves the required status as it is.**".into()
             }),
         );
-        let accept = code(&format!("{} rebaseline --comment REASON", order.prefix));
+        let accept = code(&format!("{} rebaseline --comment REASON", dispatch.prefix));
         sentences.extend(
             (outcome == Outcome::Regression)
                 .then(|| format!("To accept an intended change from here, comment {accept}.")),

@@ -6,15 +6,15 @@ use std::path::Path;
 use super::bot::Bot;
 use super::launch;
 use crate::cli::exit::Error;
-use crate::cli::rules::Tree;
+use crate::cli::rules::CommitFiles;
 use crate::gate;
-use crate::github::command::{Rebaseline, Run};
+use crate::github::command::{Rebaseline, RunOptions};
 use crate::github::{self, Pull};
 use crate::model::text::{count, short_commit};
-use crate::model::{Figure, Outcome, Plan, Report, Rules, Selection, Verdict};
+use crate::model::{CommitSettings, Figure, Outcome, Plan, Report, Selection, Verdict};
 use crate::render::escape::{fenced, prose};
 use crate::render::words::{describe, subtype};
-use crate::store::accept::{self, Sighting};
+use crate::store::accept::{self, ReportedFinding};
 
 /// A larger patch would not fit the reply.
 const PATCH_IN_REPLY: usize = 40_000;
@@ -29,13 +29,13 @@ pub fn accept(bot: &Bot, pull: &Pull, author: &str, options: &Rebaseline) -> Res
     let all = reports
         .iter()
         .flat_map(|report| report.results.iter().map(move |finding| (report, finding)));
-    let all: Vec<Sighting> = all
+    let all: Vec<ReportedFinding> = all
         .filter(|(report, finding)| known.insert((&report.subtype, &finding.id)))
         .collect();
 
     let tree = hub.tree(sha);
     let folder = tree.folder(&hub.baselines)?;
-    let head = hub.rules(sha)?.unwrap_or_else(|| Rules {
+    let head = hub.rules(sha)?.unwrap_or_else(|| CommitSettings {
         plan: Plan::empty(".".into()),
         baselines: folder.baselines(),
     });
@@ -76,9 +76,9 @@ pub fn accept(bot: &Bot, pull: &Pull, author: &str, options: &Rebaseline) -> Res
                 let started = launch::pull(
                     bot,
                     &moved,
-                    &Run {
+                    &RunOptions {
                         disable_fail_fast: true,
-                        ..Run::default()
+                        ..RunOptions::default()
                     },
                 );
                 let started = started.unwrap_or_else(|error| {
@@ -107,7 +107,11 @@ pub fn accept(bot: &Bot, pull: &Pull, author: &str, options: &Rebaseline) -> Res
 }
 
 /// The valid reports on the head commit, newest first.
-fn measurements(bot: &Bot, pull: &Pull, trusted: Option<&Rules>) -> Result<Vec<Report>, Error> {
+fn measurements(
+    bot: &Bot,
+    pull: &Pull,
+    trusted: Option<&CommitSettings>,
+) -> Result<Vec<Report>, Error> {
     let (hub, mut reports) = (bot.hub, Vec::new());
     for run in hub
         .github
@@ -148,13 +152,13 @@ fn measurements(bot: &Bot, pull: &Pull, trusted: Option<&Rules>) -> Result<Vec<R
 
 /// What this change moved, within the options.
 fn wanted<'a>(
-    all: &[Sighting<'a>],
+    all: &[ReportedFinding<'a>],
     options: &Rebaseline,
-    head: &Rules,
-    trusted: Option<&Rules>,
-) -> Result<Vec<Sighting<'a>>, Error> {
+    head: &CommitSettings,
+    trusted: Option<&CommitSettings>,
+) -> Result<Vec<ReportedFinding<'a>>, Error> {
     let selection = Selection::new(options.filter.clone(), Vec::new())?;
-    let is_wanted = |(report, finding): &Sighting| {
+    let is_wanted = |(report, finding): &ReportedFinding| {
         let pool = report
             .stage
             .as_deref()
@@ -188,8 +192,8 @@ fn wanted<'a>(
     Ok(all.iter().copied().filter(is_wanted).collect())
 }
 
-fn account(wanted: &[Sighting]) -> String {
-    let line = |(report, finding): &Sighting| {
+fn account(wanted: &[ReportedFinding]) -> String {
+    let line = |(report, finding): &ReportedFinding| {
         format!(
             "- {}\n",
             prose(&format!("On {}, {}", subtype(report), describe(finding)))
@@ -204,7 +208,7 @@ fn account(wanted: &[Sighting]) -> String {
 }
 
 /// A diff that `git apply` takes.
-fn patch(tree: &impl Tree, files: &[(&Path, &str)]) -> Result<String, Error> {
+fn patch(tree: &impl CommitFiles, files: &[(&Path, &str)]) -> Result<String, Error> {
     let mut patch = String::new();
     for (path, new) in files {
         let name = path.display();

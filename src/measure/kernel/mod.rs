@@ -19,7 +19,7 @@ use std::time::Duration;
 use serde::{Deserialize, Serialize};
 
 use super::capture::scratch_folder;
-use super::process::{Child, Place, this_program};
+use super::process::{Child, RunContext, this_program};
 use super::{Failure, Measured};
 use crate::formats::{self, Results};
 use crate::model::{Better, Details, Kernel, KernelSource, MetricId, Reading, Unit};
@@ -65,24 +65,30 @@ fn method(kernel: &Kernel) -> String {
 }
 
 /// One process run of each kernel. A worker that meets a fault is replaced for those that remain.
-pub fn measure(kernels: &[(Kernel, Duration)], place: &Place) -> Result<Vec<Measured>, Failure> {
+pub fn measure(
+    kernels: &[(Kernel, Duration)],
+    context: &RunContext,
+) -> Result<Vec<Measured>, Failure> {
     let mut done = Vec::new();
     while done.len() < kernels.len() {
-        done.extend(in_one_worker(&kernels[done.len()..], place)?);
+        done.extend(in_one_worker(&kernels[done.len()..], context)?);
     }
     Ok(done)
 }
 
 /// Never empty.
-fn in_one_worker(kernels: &[(Kernel, Duration)], place: &Place) -> Result<Vec<Measured>, Failure> {
+fn in_one_worker(
+    kernels: &[(Kernel, Duration)],
+    context: &RunContext,
+) -> Result<Vec<Measured>, Failure> {
     let scratch = scratch_folder()?;
     let (job_file, reply_file) = (
         scratch.path().join("job.json"),
         scratch.path().join("replies.jsonl"),
     );
     let job = Job {
-        uuids: place.gpus.into(),
-        cache: std::path::absolute(place.cache)?,
+        uuids: context.gpus.into(),
+        cache: std::path::absolute(context.cache)?,
         kernels: kernels.into(),
     };
     std::fs::write(
@@ -93,7 +99,7 @@ fn in_one_worker(kernels: &[(Kernel, Duration)], place: &Place) -> Result<Vec<Me
     let mut command = this_program(worker::SUBCOMMAND);
     command
         .args([&job_file, &reply_file])
-        .current_dir(place.dir);
+        .current_dir(context.dir);
     if kernels
         .iter()
         .any(|(kernel, _)| matches!(kernel.source, KernelSource::Cuda(_)))
@@ -106,12 +112,12 @@ fn in_one_worker(kernels: &[(Kernel, Duration)], place: &Place) -> Result<Vec<Me
         .fold(2 * worker::START_UP, |sum, (_, limit)| {
             sum.saturating_add(*limit)
         });
-    let finished = place.launcher.run(
+    let finished = context.launcher.run(
         Child {
             command,
-            gpus: place.gpus,
+            gpus: context.gpus,
             spooled: false,
-            log: place.log.clone(),
+            log: context.log.clone(),
         },
         limit,
     )?;

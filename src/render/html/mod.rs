@@ -5,17 +5,17 @@
 
 mod axis;
 mod changes;
-mod contrast;
-mod course;
+mod compare;
 mod figures;
 mod parts;
+mod trend_chart;
 mod trends;
 mod verdicts;
 
 use maud::{DOCTYPE, Markup, PreEscaped, html};
 
 use super::escape::hiding_commands;
-pub use contrast::contrast;
+pub use compare::compare;
 use parts::Tone;
 pub use trends::trends;
 pub use verdicts::{fleet, report};

@@ -4,8 +4,8 @@ use indexmap::IndexMap;
 use maud::{Markup, html};
 
 use super::Page;
-use super::course::{chart, sparkline, tone};
 use super::parts::{Cell, Tags, Tone, cards, notes, section, table, text, titles};
+use super::trend_chart::{chart, sparkline, tone};
 use crate::model::{MetricId, Shift, Trend, Trends};
 use crate::render::trends::{next_step, noise, range, summary};
 use crate::render::words::signed_percent;

@@ -4,7 +4,7 @@ use super::Observation;
 use super::fit::{Fitter, Line};
 use super::series::Series;
 use super::steps::Cut;
-use crate::stats::{Spread, median};
+use crate::stats::{Variance, median};
 
 /// A runner wanders by less than this with the seasons.
 const SMALLEST: f64 = 0.02;
@@ -60,7 +60,7 @@ pub fn beside(series: &Series, cuts: &[Cut]) -> (Option<f64>, Vec<f64>) {
         line.slope() * change > 0.0
             && Series::rules_out_chance(
                 line.slope(),
-                Spread { variance, ..noise },
+                Variance { variance, ..noise },
                 2 * starts.len(),
             )
     };

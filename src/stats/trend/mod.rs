@@ -40,7 +40,7 @@ pub struct Step {
 
 /// What a series did.
 #[derive(Debug, Clone, PartialEq)]
-pub struct Course {
+pub struct TrendFit {
     /// In order.
     pub steps: Vec<Step>,
     /// How far it moved from start to end apart from the steps, if noise cannot explain that.
@@ -51,7 +51,7 @@ pub struct Course {
     pub noise: f64,
 }
 
-impl Course {
+impl TrendFit {
     /// Of observations in the order of their places. There must be one at least.
     pub fn of(observations: &[Observation]) -> Self {
         let series = Series::new(observations);

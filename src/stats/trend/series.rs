@@ -1,7 +1,7 @@
 //! A series made ready for fitting: its noise is known, and its lone spikes are cut down.
 
 use super::{FALSE_FINDINGS, Observation};
-use crate::stats::{Estimate, Spread, median};
+use crate::stats::{Estimate, Variance, median};
 
 /// Sizes and counts may not vary at all, and something must be divided by.
 const LEAST_NOISE: f64 = 1e-6;
@@ -123,14 +123,14 @@ impl Series {
     ///
     /// Timings have wild runs and second modes, a few of which in a row look like a step. They count
     /// here in full up to that size, and no further: one huge outlier must not hide a clear step.
-    pub fn noise_at(&self, index: usize, size: f64) -> Spread {
+    pub fn noise_at(&self, index: usize, size: f64) -> Variance {
         let most = size.abs().max(5.0 * self.noise);
         let add =
             |(squares, count), distance: f64| (squares + distance.min(most).powi(2), count + 1.0);
         let (squares, count): (f64, f64) = self.moves_near(index).fold((0.0, 0.0), add);
         let variance = (squares / (2.0 * count)).max(NEGLIGIBLE.powi(2));
         // Successive differences overlap, and so say less than as many independent ones.
-        Spread {
+        Variance {
             variance,
             df: (count * 2.0 / 3.0).max(0.5),
         }
@@ -154,7 +154,7 @@ impl Series {
     }
 
     /// Whether a change with this error is beyond chance, given that so many like it were looked for.
-    pub fn rules_out_chance(change: f64, error: Spread, looks: usize) -> bool {
-        2.0 * Estimate::new(change.abs(), error).doubt_above(0.0) * looks as f64 <= FALSE_FINDINGS
+    pub fn rules_out_chance(change: f64, error: Variance, looks: usize) -> bool {
+        2.0 * Estimate::new(change.abs(), error).p_value_above(0.0) * looks as f64 <= FALSE_FINDINGS
     }
 }

@@ -6,7 +6,7 @@ use std::ops::Range;
 use super::Step;
 use super::fit::{Fit, Fitter};
 use super::series::Series;
-use crate::stats::Spread;
+use crate::stats::Variance;
 
 /// Smaller steps are left to add up as drift: where a kernel's buffers lie can move it by this much.
 const SMALLEST: f64 = 0.01;
@@ -180,7 +180,7 @@ impl Search<'_> {
         // a drift sets in. That is no error which averages out, so it counts twice over.
         let noise = self.series.noise_at(index, fit.size);
         let variance = noise.variance * (scatter / noise.variance).max(1.0).powi(2);
-        let error = Spread {
+        let error = Variance {
             variance: variance / fit.weight,
             ..noise
         };

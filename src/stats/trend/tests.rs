@@ -6,7 +6,7 @@ fn course(
     noise: f64,
     setup: impl Fn(u32) -> u32,
     shape: impl Fn(u32) -> f64,
-) -> Course {
+) -> TrendFit {
     let mut rng = fastrand::Rng::with_seed(u64::from(commits));
     let mut observe = |at| {
         let normal = (0..12).map(|_| rng.f64()).sum::<f64>() - 6.0;
@@ -17,11 +17,11 @@ fn course(
             value,
         }
     };
-    Course::of(&(0..commits).map(&mut observe).collect::<Vec<_>>())
+    TrendFit::of(&(0..commits).map(&mut observe).collect::<Vec<_>>())
 }
 
 /// The steps as their first commit and size, and the drift, in whole percent.
-fn found(course: &Course) -> (Vec<(u32, i32)>, Option<i32>) {
+fn found(course: &TrendFit) -> (Vec<(u32, i32)>, Option<i32>) {
     let percent = |size: f64| (100.0 * size).round() as i32;
     (
         course
@@ -174,7 +174,7 @@ fn any_series_gives_finite_figures() {
                 value: level + 0.001 * rng.f64(),
             }
         };
-        let course = Course::of(
+        let course = TrendFit::of(
             &(0..1 + (churn * 1e6) as usize % 80)
                 .map(observe)
                 .collect::<Vec<_>>(),

@@ -7,7 +7,7 @@ use serde::Deserialize;
 
 use super::yaml::{self, Aliases, Mistake, Node, Tree};
 use crate::model::{
-    BaselineSet, Better, Card, CardId, Clocks, Entry, MAX_METRICS, MetricId, Percent, Subtype,
+    Baseline, BaselineSet, Better, Card, CardId, Clocks, MAX_METRICS, MetricId, Percent, Subtype,
     Unit, text,
 };
 
@@ -126,7 +126,7 @@ fn check_version(root: &Node) -> Result<(), Mistake> {
     }
 }
 
-fn entry(raw: RawEntry) -> Result<Entry, (&'static str, String)> {
+fn entry(raw: RawEntry) -> Result<Baseline, (&'static str, String)> {
     let RawEntry {
         value,
         unit,
@@ -162,7 +162,7 @@ fn entry(raw: RawEntry) -> Result<Entry, (&'static str, String)> {
         return Err(("runs", "is zero".into()));
     }
     let clocks = clocks.unwrap_or_default();
-    Ok(Entry {
+    Ok(Baseline {
         value,
         unit,
         better,
@@ -244,7 +244,7 @@ fn tree(set: &BaselineSet) -> Tree {
     ])
 }
 
-fn entry_tree(entry: &Entry) -> Tree {
+fn entry_tree(entry: &Baseline) -> Tree {
     let cards = entry
         .cards
         .iter()

@@ -21,7 +21,7 @@ fn id(benchmark: &str, metric: &str) -> MetricId {
     MetricId::new(benchmark, metric)
 }
 
-fn edited(source: &str, change: impl Fn(&mut BTreeMap<MetricId, Entry>)) -> String {
+fn edited(source: &str, change: impl Fn(&mut BTreeMap<MetricId, Baseline>)) -> String {
     let old = parse(source).unwrap();
     let mut new = old.clone();
     change(&mut new.entries);
@@ -30,7 +30,7 @@ fn edited(source: &str, change: impl Fn(&mut BTreeMap<MetricId, Entry>)) -> Stri
 
 #[test]
 fn an_edit_touches_only_what_changed() {
-    let change = |entries: &mut BTreeMap<MetricId, Entry>| {
+    let change = |entries: &mut BTreeMap<MetricId, Baseline>| {
         for (metric, value) in [("latency", 13.0), ("throughput", 6000.0)] {
             let entry = entries.get_mut(&id("llm/décode", metric)).unwrap();
             (entry.value, entry.runs) = (value, Some(5));
@@ -38,9 +38,9 @@ fn an_edit_touches_only_what_changed() {
         entries.remove(&id("old", "time"));
         entries.insert(
             id("llm/décode", "memory"),
-            Entry::new(3.0, "GB".parse().unwrap()),
+            Baseline::new(3.0, "GB".parse().unwrap()),
         );
-        entries.insert(id("new: one", "time"), Entry::new(2.0, Unit::seconds()));
+        entries.insert(id("new: one", "time"), Baseline::new(2.0, Unit::seconds()));
     };
     let expected = TYPED
         .replace("12.50, unit: 'ms' }", "13, unit: 'ms', runs: 5 }")
@@ -69,7 +69,7 @@ fn a_file_can_be_emptied_and_filled_again() {
     );
     assert_eq!(empty, "benchmarks: {}");
     let filled = edited(&empty, |entries| {
-        drop(entries.insert(id("b", "time"), Entry::new(2.0, Unit::seconds())))
+        drop(entries.insert(id("b", "time"), Baseline::new(2.0, Unit::seconds())))
     });
     assert_eq!(filled, "benchmarks:\n  b:\n    time: {value: 2, unit: s}");
 }
@@ -78,7 +78,7 @@ fn a_file_can_be_emptied_and_filled_again() {
 fn an_alias_is_written_out_only_when_its_anchor_changes() {
     let source = "benchmarks:\n  a:\n    time: &t {value: 1, unit: s}\n  b:\n    time: *t\n  c:\n    time: {value: 3, unit: s}\n";
     let set = |name: &'static str| {
-        move |all: &mut BTreeMap<_, Entry>| all.get_mut(&id(name, "time")).unwrap().value = 9.0
+        move |all: &mut BTreeMap<_, Baseline>| all.get_mut(&id(name, "time")).unwrap().value = 9.0
     };
     assert_eq!(
         edited(source, set("c")),
@@ -122,9 +122,9 @@ fn any_names_and_any_edits_read_back() {
                 dice.u8(..4) > 0
             });
             for _ in 0..dice.usize(..4) {
-                let entry = Entry {
+                let entry = Baseline {
                     method: Some(name(3)),
-                    ..Entry::new(1.0 + dice.f64(), Unit::seconds())
+                    ..Baseline::new(1.0 + dice.f64(), Unit::seconds())
                 };
                 set.entries.insert(id(&name(2), &name(3)), entry);
             }

@@ -4,7 +4,7 @@ use std::collections::HashMap;
 
 use super::Wanted;
 use super::table::Row;
-use crate::model::{Figure, History, MetricId, Origin, Record, Runner, Stored, Track};
+use crate::model::{BaselineState, Figure, History, MetricId, Origin, Record, Runner, Track};
 
 /// The columns that it takes.
 pub const COLUMNS: &[&str] = &[
@@ -155,14 +155,14 @@ fn origin(row: &Row) -> Origin {
     }
 }
 
-fn stored(row: &Row) -> Stored {
+fn stored(row: &Row) -> BaselineState {
     match (
         row.baseline.filter(|_| row.against == Some("baseline")),
         row.accepted_from,
     ) {
-        (Some(now), Some(then)) => Stored::Moved((now / then).ln() as f32),
-        _ if row.accepted.is_some() || row.accepted_from.is_some() => Stored::Vouched,
-        (Some(now), _) => Stored::At(now.ln() as f32),
-        (None, _) => Stored::Unknown,
+        (Some(now), Some(then)) => BaselineState::Moved((now / then).ln() as f32),
+        _ if row.accepted.is_some() || row.accepted_from.is_some() => BaselineState::Vouched,
+        (Some(now), _) => BaselineState::At(now.ln() as f32),
+        (None, _) => BaselineState::Unknown,
     }
 }

@@ -54,7 +54,7 @@ impl Archive {
 
     /// Records a run, whose commit was made at `committed`. Says whether it is new.
     pub fn add(&self, report: &Report, committed: Option<&str>) -> Result<bool, Error> {
-        let run = record::Run::of(report, committed).map_err(Error::Refused)?;
+        let run = record::RecordedRun::of(report, committed).map_err(Error::Refused)?;
         let path = self.dir.join(run.file_name());
         if path.exists() {
             return Ok(false);

@@ -7,14 +7,14 @@ use crate::model::text::stable_hash;
 use crate::model::{Conditions, Finding, Reference, Report};
 
 /// A report that is about to be recorded.
-pub struct Run<'a> {
+pub struct RecordedRun<'a> {
     report: &'a Report,
     committed: Option<&'a str>,
     time: Option<SystemTime>,
     id: String,
 }
 
-impl<'a> Run<'a> {
+impl<'a> RecordedRun<'a> {
     /// Its id depends on what was measured, when and where, and not on the verdicts, which `publish` may revise.
     pub fn of(report: &'a Report, committed: Option<&'a str>) -> Result<Self, String> {
         let Report {

@@ -5,8 +5,8 @@ use std::fmt::Write;
 
 use fastrand::Rng;
 use perf_gate::internals::{
-    Base, Baselines, Better, CardId, Estimate, Figure, Gate, MetricId, Moments, Plan, Policy,
-    Reading, Readings, Run, Selection, Series, Side, Spread, Unit, Update, Verdict, median,
+    Base, Baselines, Better, CardId, Estimate, Figure, Gate, Measurements, MetricId, Moments, Plan,
+    Policy, Reading, Readings, Selection, Series, Side, Unit, Update, Variance, Verdict, median,
     parse_config,
 };
 
@@ -174,10 +174,10 @@ impl Suite {
         parse_config(&config, "replay.toml".as_ref()).expect("a valid config")
     }
 
-    fn empty_run(card: usize) -> Run {
-        let mut run = Run {
+    fn empty_run(card: usize) -> Measurements {
+        let mut run = Measurements {
             subtype: "replay".parse().ok(),
-            ..Run::default()
+            ..Measurements::default()
         };
         run.conditions.card = Some(CardId::of(&card.to_string()));
         run
@@ -241,8 +241,8 @@ impl Suite {
         card: usize,
         slowed: Option<(usize, f64)>,
         rng: &mut Rng,
-    ) -> Run {
-        let mut run = Run {
+    ) -> Measurements {
+        let mut run = Measurements {
             base: paired.then(Base::default),
             ..Self::empty_run(card)
         };
@@ -296,11 +296,12 @@ impl Suite {
 fn t_test(ours: &[f64], theirs: &[f64]) -> bool {
     let Some(spread) = [ours, theirs]
         .into_iter()
-        .filter_map(Spread::of)
-        .reduce(Spread::pooled)
+        .filter_map(Variance::of)
+        .reduce(Variance::pooled)
     else {
         return false;
     };
     let error = spread.times(1.0 / ours.len() as f64 + 1.0 / theirs.len() as f64);
-    Estimate::new(Moments::of(ours).mean - Moments::of(theirs).mean, error).doubt_above(0.0) < 0.05
+    Estimate::new(Moments::of(ours).mean - Moments::of(theirs).mean, error).p_value_above(0.0)
+        < 0.05
 }

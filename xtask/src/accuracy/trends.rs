@@ -5,7 +5,8 @@ use std::path::Path;
 use anyhow::{Result, ensure};
 use fastrand::Rng;
 use perf_gate::internals::{
-    Better, History, Kind, MetricId, Origin, Record, Runner, Shift, Stored, Track, Unit, trends,
+    BaselineState, Better, History, Kind, MetricId, Origin, Record, Runner, Shift, Track, Unit,
+    trends,
 };
 
 use super::recordings::{CLASSES, Card, load};
@@ -82,7 +83,7 @@ impl Maker<'_> {
                 run: commit,
                 method: 0,
                 value: own[run] * factor(commit),
-                baseline: Stored::Unknown,
+                baseline: BaselineState::Unknown,
             });
         }
         let id = MetricId::new(benchmark, "time");
@@ -121,7 +122,7 @@ impl Maker<'_> {
         matches!(found[..], [Shift { kind: Kind::Drift, change, .. }] if change > 0.0)
     }
 
-    fn cries_wolf(&mut self, commits: u32) -> bool {
+    fn has_false_finding(&mut self, commits: u32) -> bool {
         let all: Vec<_> = CLASSES.iter().flat_map(|class| class.1).copied().collect();
         !self.findings(&all, commits, |_| 1.0).is_empty()
     }
@@ -154,7 +155,7 @@ pub fn run(dir: &Path, series: usize, seed: u64) -> Result<()> {
             share(&|maker| maker.finds_drift()),
         ];
         let false_findings =
-            [30, 100, 1000].map(|commits| share(&|maker| maker.cries_wolf(commits)));
+            [30, 100, 1000].map(|commits| share(&|maker| maker.has_false_finding(commits)));
         let cells: Vec<_> = found
             .iter()
             .chain(&false_findings)

@@ -1,27 +1,27 @@
 //! What a check will be able to catch with a baseline, and at what cost.
 
 use super::Policy;
-use super::noise::{Whose, against_baseline};
-use crate::model::{Better, Budget, Entry, MetricId, Reach, Run};
-use crate::stats::{Rule, Sample};
+use super::noise::{CardIdentity, against_baseline};
+use crate::model::{Baseline, Better, Budget, Measurements, MetricId, Sensitivity};
+use crate::stats::{Sample, SequentialTest};
 
 /// "Can catch" means that it is missed no more often than this.
 const MISSES: f64 = 0.05;
 
 /// The reach of a check of `metrics` metrics against `entry`, which `run` has just made.
-pub fn reach(
+pub fn sensitivity(
     policy: &Policy,
-    run: &Run,
+    run: &Measurements,
     metrics: usize,
     id: &MetricId,
-    entry: &Entry,
-) -> Option<Reach> {
+    entry: &Baseline,
+) -> Option<Sensitivity> {
     entry.noise?;
     let owner = policy.plan.owner(id);
     let max_runs = owner
         .map_or(Budget::default(), |benchmark| benchmark.budget)
         .max_runs;
-    let rule = Rule::new(metrics, max_runs);
+    let rule = SequentialTest::new(metrics, max_runs);
     let smallest = |whose, runs| {
         let error = against_baseline(
             &Sample {
@@ -45,7 +45,7 @@ pub fn reach(
         .conditions
         .card
         .as_ref()
-        .map_or(Whose::Unknown, Whose::Card);
+        .map_or(CardIdentity::Unknown, CardIdentity::Card);
     let (most, threshold) = (
         max_runs as usize,
         policy.threshold(id, Some(entry)).fraction(),
@@ -54,9 +54,9 @@ pub fn reach(
     // No check goes on once it can tell a slowdown of the threshold's size.
     let enough = |runs: &usize| smallest(here, *runs).is_some_and(|found| found <= threshold);
     let runs = (rule.runs_to_convict()..most).find(enough).unwrap_or(most);
-    Some(Reach {
+    Some(Sensitivity {
         slowdown: smallest(here, runs).unwrap_or(slowdown),
-        elsewhere: smallest(Whose::Unseen, most).filter(|_| !entry.cards.is_empty()),
+        elsewhere: smallest(CardIdentity::Unseen, most).filter(|_| !entry.cards.is_empty()),
         threshold,
         runs,
         time: owner

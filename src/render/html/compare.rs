@@ -6,8 +6,8 @@ use super::Page;
 use super::changes::{Change, Scale};
 use super::figures::{self, Side};
 use super::parts::{Cell, ROWS, Tags, Tone, cards, notes, section, table, text, titles};
-use crate::model::{Contrast, Difference, Summary};
-use crate::render::contrast::{is_clear, sentence, warnings};
+use crate::model::{CompareReport, Difference, Summary};
+use crate::render::compare::{is_clear, sentence, warnings};
 use crate::render::words::{signed_percent, span};
 
 /// What B can be, against A.
@@ -18,8 +18,8 @@ const STATES: [(Tone, &str); 3] = [
 ];
 
 /// Of two sets of results.
-pub fn contrast(contrast: &Contrast) -> String {
-    let all = &contrast.results;
+pub fn compare(report: &CompareReport) -> String {
+    let all = &report.results;
     let counts = (0..STATES.len()).map(|index| {
         (
             all.iter().filter(|it| state(it) == index).count(),
@@ -36,8 +36,8 @@ pub fn contrast(contrast: &Contrast) -> String {
         command: "compare",
         badge: None,
         headline: if all.is_empty() { "Nothing was compared".into() } else { format!("B against A: {}", tally.join(", ")) },
-        context: ["A", "B"].iter().zip(&contrast.names).map(|(side, name)| format!("{side}: {name}")).collect(),
-        notes: notes(Tone::Doubtful, "Warning", warnings(contrast)),
+        context: ["A", "B"].iter().zip(&report.names).map(|(side, name)| format!("{side}: {name}")).collect(),
+        notes: notes(Tone::Doubtful, "Warning", warnings(report)),
         states: counts.iter().map(|(_, word)| word.to_string()).collect(),
         sections: html! {
             (section("Changes", how, all.len(), || changes(all)))

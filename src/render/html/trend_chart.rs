@@ -80,7 +80,7 @@ pub fn chart(all: &Trends, trend: &Trend) -> Markup {
     html! {
         figure {
             figcaption { b { (text(&trend.subtype)) } ", " (text(&legend(&unit, trend.better))) }
-            svg.course height="150" role="img" aria-label="The figures, commit by commit" {
+            svg.trend_chart height="150" role="img" aria-label="The figures, commit by commit" {
                 @for (value, label) in frame.y.ticks_in(&unit) {
                     line.grid x2="100%" y1=(frame.height(value)) y2=(frame.height(value)) {}
                     text.tick x="-6" y=(frame.height(value)) { (label) }

@@ -7,7 +7,7 @@ use crate::model::Job;
 /// One run's work. Only trusted code writes it, so the job that reports can rely on it.
 #[derive(Debug, Clone, Default, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(default)]
-pub struct Order {
+pub struct Dispatch {
     /// The pull request, unless the commit is a branch's or a merge queue's.
     pub pr: Option<u64>,
     /// The commit to measure.
@@ -36,7 +36,7 @@ pub struct Order {
     pub prefix: String,
 }
 
-impl Order {
+impl Dispatch {
     /// The name of the commit status that its run sets.
     pub fn status(&self) -> &'static str {
         if self.partial {

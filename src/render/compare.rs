@@ -3,10 +3,10 @@
 use super::table::{BAD, DOUBTFUL, GOOD, QUIET, paragraphs, remark, table};
 use super::words::{amount, mean_and_sd, span};
 use crate::model::text::{printable, round_to};
-use crate::model::{Basis, Contrast, Difference, Summary};
+use crate::model::{Basis, CompareReport, Difference, Summary};
 
 /// A table of both sides' figures, then each change in words.
-pub fn render(contrast: &Contrast) -> String {
+pub fn render(report: &CompareReport) -> String {
     let side = |difference: &Difference, name: &str, summary: &Summary| {
         let unit = difference.unit.fitting(difference.a.median);
         let cells = [
@@ -29,7 +29,7 @@ pub fn render(contrast: &Contrast) -> String {
         (QUIET, cells)
     };
     let figures = || {
-        let rows = contrast
+        let rows = report
             .results
             .iter()
             .flat_map(|it| [side(it, "A", &it.a), side(it, "B", &it.b)]);
@@ -47,7 +47,7 @@ pub fn render(contrast: &Contrast) -> String {
             &rows.collect::<Vec<_>>(),
         )
     };
-    let changes = contrast.results.iter().map(|difference| {
+    let changes = report.results.iter().map(|difference| {
         let style = match () {
             () if !is_clear(difference) => QUIET,
             () if difference.change * difference.better.sign() > 0.0 => BAD,
@@ -60,12 +60,12 @@ pub fn render(contrast: &Contrast) -> String {
         )
     });
     let (figures, changes) = rayon::join(figures, || changes.collect());
-    let [a, b] = &contrast.names;
+    let [a, b] = &report.names;
     let parts: [String; 4] = [
         format!("A: {}\nB: {}\n", printable(a), printable(b)),
         figures,
         changes,
-        warnings(contrast)
+        warnings(report)
             .map(|warning| remark(DOUBTFUL, "warning", warning))
             .collect(),
     ];
@@ -73,13 +73,13 @@ pub fn render(contrast: &Contrast) -> String {
 }
 
 /// Its warnings, and a caveat where the intervals need one.
-pub fn warnings(contrast: &Contrast) -> impl Iterator<Item = &str> {
-    let by_samples = contrast
+pub fn warnings(report: &CompareReport) -> impl Iterator<Item = &str> {
+    let by_samples = report
         .results
         .iter()
         .any(|difference| difference.basis == Some(Basis::Samples));
     let caveat = "with one process run a side, an interval covers only the noise within it; runs often differ by more";
-    contrast
+    report
         .warnings
         .iter()
         .map(String::as_str)

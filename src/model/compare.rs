@@ -6,7 +6,7 @@ use super::{Better, Figure, MetricId, Unit};
 
 /// Two sets of results, A and B.
 #[derive(Debug, Clone, PartialEq, Serialize)]
-pub struct Contrast {
+pub struct CompareReport {
     /// The version of the JSON format.
     pub version: u32,
     /// Where A and B came from.

@@ -10,7 +10,7 @@ use super::control::{Permission, permission, set_sm_clock};
 use super::journal::{self, Mutex, lock_dir};
 use super::nvml::explain;
 use super::watch::Monitor;
-use super::{Error, Gpu, Terms};
+use super::{Error, Gpu, LeaseOptions};
 use crate::model::{ClockMode, Conditions, SmClock};
 
 /// NVML may show a hardware slowdown while the clock changes.
@@ -82,7 +82,7 @@ const CURE: &str = "run `perf-gate unlock` as root";
 
 /// A GPU that is ours until this is released or dropped, either of which restores its clocks.
 #[derive(Debug)]
-pub struct Claim {
+pub struct GpuLease {
     pub gpu: Gpu,
     pub monitor: Monitor,
     mutex: Option<Mutex>,
@@ -90,43 +90,43 @@ pub struct Claim {
     warnings: Vec<String>,
 }
 
-impl Claim {
+impl GpuLease {
     /// Waits for the GPU, and cleans up after a killed job.
-    pub fn take(dir: &Path, gpu: &Gpu, terms: Terms) -> Result<Self, Error> {
+    pub fn take(dir: &Path, gpu: &Gpu, options: LeaseOptions) -> Result<Self, Error> {
         let monitor = Monitor::new(gpu.max_sm_mhz()?);
-        let mut claim = Self {
+        let mut lease = Self {
             gpu: gpu.clone(),
             mutex: None,
             locked: false,
             monitor,
             warnings: Vec::new(),
         };
-        match wait_for(dir, gpu, terms) {
+        match wait_for(dir, gpu, options) {
             Ok(mutex) => {
-                if recover(gpu, &mutex, terms.permission)? == Recovery::Reset {
-                    claim.warnings.push(format!(
+                if recover(gpu, &mutex, options.permission)? == Recovery::Reset {
+                    lease.warnings.push(format!(
                         "{}: reset the clock lock of a killed perf-gate",
                         gpu.uuid()
                     ));
                 }
-                claim.mutex = Some(mutex);
+                lease.mutex = Some(mutex);
             }
-            Err(unusable @ Error::LockDir { .. }) => claim
+            Err(unusable @ Error::LockDir { .. }) => lease
                 .warnings
                 .push(format!("jobs cannot take turns on this card: {unusable}")),
             Err(error) => return Err(error),
         }
-        Ok(claim)
+        Ok(lease)
     }
 
     /// Sets the clocks as the terms ask.
     pub fn lock_on(
         &mut self,
-        Terms {
+        LeaseOptions {
             clocks: (mode, sm),
             permission,
             ..
-        }: Terms,
+        }: LeaseOptions,
     ) -> Result<(), Error> {
         if mode != ClockMode::Observe
             && let Some(obstacle) = self.lock(sm, permission)?
@@ -230,7 +230,7 @@ impl Claim {
     }
 }
 
-impl Drop for Claim {
+impl Drop for GpuLease {
     fn drop(&mut self) {
         if let Err(error) = self.restore() {
             log::error!("{error}");
@@ -241,11 +241,11 @@ impl Drop for Claim {
 fn wait_for(
     dir: &Path,
     gpu: &Gpu,
-    Terms {
+    LeaseOptions {
         patience: limit,
         cancel,
         ..
-    }: Terms,
+    }: LeaseOptions,
 ) -> Result<Mutex, Error> {
     let (start, patience) = (Instant::now(), humantime::format_duration(limit));
     for attempt in 0.. {
@@ -294,22 +294,22 @@ mod tests {
 
         let permission = crate::device::permission().unwrap();
         let clocks = (ClockMode::Lock, SmClock::Mhz(1200));
-        let terms = Terms {
+        let options = LeaseOptions {
             clocks,
             permission,
             patience: SETTLE,
             period: SETTLE,
             cancel: &Default::default(),
         };
-        let mut claim = Claim::take(dir.path(), &gpu, terms).unwrap();
-        claim.lock_on(terms).unwrap();
+        let mut lease = GpuLease::take(dir.path(), &gpu, options).unwrap();
+        lease.lock_on(options).unwrap();
         // Under the owner's veto even the fake is not locked.
         assert_eq!(
             fake.locked(gpu.uuid()),
             (permission == Permission::Granted).then_some(1200)
         );
         let holder = std::thread::spawn(move || {
-            let _claim = claim;
+            let _claim = lease;
             panic!("on purpose");
         });
         assert!(holder.join().is_err());

@@ -2,7 +2,7 @@
 
 use std::collections::HashMap;
 
-use super::{Error, Results, Surroundings};
+use super::{Error, FileContext, Results};
 use crate::model::{
     Better, Figure, MAX_METRICS, MetricId, PciTable, Reader, Reading, Series, Subtype, Unit, text,
 };
@@ -113,11 +113,11 @@ impl Data<'_> {
 }
 
 /// The results of one file so far.
-pub struct Sheet<'a> {
+pub struct ResultsBuilder<'a> {
     /// The user's options.
     pub reader: &'a Reader,
     /// What lies around the file.
-    pub around: Surroundings<'a>,
+    pub context: FileContext<'a>,
     /// For formats that must compare a document with those before it.
     pub memo: HashMap<String, f64>,
     results: Results,
@@ -125,12 +125,12 @@ pub struct Sheet<'a> {
     units: HashMap<String, Unit>,
 }
 
-impl<'a> Sheet<'a> {
+impl<'a> ResultsBuilder<'a> {
     /// An empty one.
-    pub fn new(reader: &'a Reader, around: Surroundings<'a>) -> Self {
+    pub fn new(reader: &'a Reader, context: FileContext<'a>) -> Self {
         Self {
             reader,
-            around,
+            context,
             memo: HashMap::new(),
             results: Results::default(),
             units: HashMap::new(),
@@ -283,7 +283,7 @@ impl<'a> Sheet<'a> {
                 .collect::<Vec<_>>()
                 .join(", ")
         };
-        let Some(choice) = self.around.device else {
+        let Some(choice) = self.context.device else {
             if used.len() > 1 {
                 self.warn(format!(
                     "it has the devices {}; the first is taken, and --device picks another",
