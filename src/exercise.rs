@@ -4,7 +4,7 @@ use std::path::Path;
 
 use crate::formats::{self, FileContext};
 use crate::model::{Baseline, Better, Figure, MetricId, Reader, Unit};
-use crate::{config, gate, render, store};
+use crate::{analysis, config, gate, render, store};
 
 /// Gives the bytes to every parser that is our own, and panics if one does or lets a bad figure through.
 pub fn exercise(bytes: &[u8]) {
@@ -25,7 +25,7 @@ pub fn exercise(bytes: &[u8]) {
             .measured()
             .flat_map(|(_, series)| series.medians());
         assert!(medians.all(|median| Figure::USABLE.contains(&median)));
-        render::compare::render(&gate::compare(
+        render::compare::render(&analysis::compare(
             Default::default(),
             &results.readings,
             &results.readings,

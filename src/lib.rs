@@ -9,6 +9,7 @@
     allow(dead_code, unused_imports)
 )]
 
+mod analysis;
 mod cli;
 mod config;
 mod device;
@@ -34,9 +35,10 @@ mod exercise;
 #[cfg(feature = "internals")]
 #[doc(hidden)]
 pub mod internals {
+    pub use crate::analysis::trends;
     pub use crate::config::parse as parse_config;
     pub use crate::exercise::exercise;
-    pub use crate::gate::{Gate, Policy, trends};
+    pub use crate::gate::{Gate, Policy};
     pub use crate::model::*;
     pub use crate::stats::{Estimate, Moments, Variance, median};
     pub use crate::store::Update;

@@ -6,7 +6,7 @@ use super::exit::{Error, Exit};
 use super::output::Outputs;
 use super::results;
 use crate::model::Reader;
-use crate::{gate, render};
+use crate::{analysis, render};
 
 #[derive(clap::Args)]
 pub struct Args {
@@ -40,7 +40,7 @@ pub fn run(args: &Args) -> Result<Exit, Error> {
         .into_iter()
         .for_each(|side| side.readings.promote_shown());
     let names = [&args.a, &args.b].map(|path| path.display().to_string());
-    let mut report = gate::compare(names, &a.readings, &b.readings);
+    let mut report = analysis::compare(names, &a.readings, &b.readings);
 
     report
         .warnings

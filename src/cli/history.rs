@@ -13,7 +13,7 @@ use crate::model::text::{count, printable, short_commit};
 use crate::model::{Percent, Report, Selection, Subtype, Trends};
 use crate::store::history::{Archive, Branch, Wanted};
 use crate::store::{self, git};
-use crate::{gate, render};
+use crate::{analysis, render};
 
 /// The usual folder, beside the config.
 const FOLDER: &str = ".perf-gate/history";
@@ -355,7 +355,7 @@ fn show(args: &Args, archive: &Archive, project: &Path) -> Result<Exit, Error> {
     let lineage = git::lineage(project, history.commits());
     let mut trends = Trends {
         problems,
-        ..gate::trends(history, &lineage, args.max_drift)
+        ..analysis::trends(history, &lineage, args.max_drift)
     };
     if dropped > 0 {
         trends.warnings.push(format!(

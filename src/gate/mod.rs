@@ -1,7 +1,6 @@
 //! Turns a run, baselines and a policy into a report, or asks for more runs. No I/O.
 
 mod bisect;
-mod compare;
 mod comparison;
 mod merge;
 mod noise;
@@ -11,9 +10,6 @@ mod rules;
 mod sensitivity;
 #[cfg(test)]
 mod tests;
-mod timeline;
-mod track;
-mod trends;
 
 use std::collections::{BTreeSet, HashSet};
 
@@ -21,16 +17,14 @@ use crate::model::{
     Baseline, Baselines, CommitSettings, Finding, Gpus, Measurements, MetricId, Percent, Plan,
     Reading, Reference, Report, Selection, Series, Verdict,
 };
-use crate::stats::{Decision, SequentialTest};
+use crate::stats::{Decision, Moments, SequentialTest, median};
 pub use bisect::Search;
-pub use compare::compare;
 use comparison::Refusal;
 pub use merge::merge;
 use outcome::Notes;
 use reference::{Accepted, Judged};
 pub use rules::{changes, enforce};
 pub use sensitivity::sensitivity;
-pub use trends::trends;
 
 /// How strict a check is, and about what.
 #[derive(Debug, Clone, Copy)]
@@ -184,8 +178,8 @@ impl<'a> Gate<'a> {
             .as_ref()
             .and_then(|base| base.readings.covering(id))
         {
-            let summary = compare::summary(base);
-            (finding.base, finding.base_sd) = (Some(summary.median), summary.sd);
+            finding.base = Some(median(&base.medians()));
+            finding.base_sd = all_samples(base).sd();
             finding.base_figures = base.figures.clone();
         }
         let max_runs = self.policy.max_runs(id);
@@ -296,17 +290,26 @@ impl<'a> Gate<'a> {
 
 /// What a metric's own runs say, before any comparison.
 fn described(id: &MetricId, series: &Series) -> Finding {
-    let summary = compare::summary(series);
+    let samples = all_samples(series);
     Finding {
         unit: Some(series.unit.clone()),
         better: Some(series.better),
-        value: Some(summary.median),
-        runs: summary.runs,
-        mean: Some(summary.mean),
-        sd: summary.sd,
+        value: Some(median(&series.medians())),
+        runs: series.figures.len(),
+        mean: Some(samples.mean),
+        sd: samples.sd(),
         method: series.method.clone(),
         details: series.details.clone(),
         figures: series.figures.clone(),
         ..Finding::new(id.clone(), Verdict::New)
     }
+}
+
+/// The moments of a metric's samples over all its process runs.
+fn all_samples(series: &Series) -> Moments {
+    series
+        .figures
+        .iter()
+        .map(|run| Moments::new(run.samples, run.mean, run.sd))
+        .sum()
 }

@@ -37,6 +37,9 @@ pub struct Difference {
     pub interval: Option<(f64, f64)>,
     /// The noise that the interval allows for.
     pub basis: Option<Basis>,
+    /// Whether B differs from A, and the interval, if there is one, excludes zero.
+    #[serde(skip)]
+    pub is_significant: bool,
     /// A's process runs, and B's.
     #[serde(skip)]
     pub figures: [Vec<Figure>; 2],

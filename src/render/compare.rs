@@ -49,7 +49,7 @@ pub fn render(report: &CompareReport) -> String {
     };
     let changes = report.results.iter().map(|difference| {
         let style = match () {
-            () if !is_clear(difference) => QUIET,
+            () if !difference.is_significant => QUIET,
             () if difference.change * difference.better.sign() > 0.0 => BAD,
             () => GOOD,
         };
@@ -84,14 +84,6 @@ pub fn warnings(report: &CompareReport) -> impl Iterator<Item = &str> {
         .iter()
         .map(String::as_str)
         .chain(by_samples.then_some(caveat))
-}
-
-/// Whether the interval, if there is one, rules out no change.
-pub fn is_clear(difference: &Difference) -> bool {
-    difference.change != 0.0
-        && difference
-            .interval
-            .is_none_or(|(low, high)| low > 0.0 || high < 0.0)
 }
 
 /// Names the quantity, since "26% faster" can mean two things.
@@ -137,7 +129,7 @@ pub fn sentence(difference: &Difference) -> String {
         Some(interval) => fact += &format!("; 95% interval {}", span(*interval)),
         None => fact += "; too few samples for an interval",
     }
-    if is_clear(difference) || *change == 0.0 {
+    if difference.is_significant || *change == 0.0 {
         fact
     } else {
         format!("no clear difference: {fact}")

@@ -10,6 +10,7 @@ const IMPORTS: &[(&str, &[&str])] = &[
     ("model", &[]),
     ("stats", &[]),
     ("gate", &["model", "stats"]),
+    ("analysis", &["model", "stats"]),
     ("formats", &["model", "stats"]),
     ("render", &["model"]),
     ("config", &["model"]),
@@ -20,7 +21,7 @@ const IMPORTS: &[(&str, &[&str])] = &[
 ];
 
 /// These do no I/O.
-const PURE: [&str; 5] = ["model", "stats", "gate", "formats", "render"];
+const PURE: [&str; 6] = ["model", "stats", "gate", "analysis", "formats", "render"];
 const IO_MODULES: [&str; 4] = ["fs", "process", "net", "env"];
 const PRINTING: [&str; 5] = ["print", "println", "eprint", "eprintln", "log"];
 

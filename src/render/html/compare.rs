@@ -7,7 +7,7 @@ use super::changes::{Change, Scale};
 use super::figures::{self, Side};
 use super::parts::{Cell, ROWS, Tags, Tone, cards, notes, section, table, text, titles};
 use crate::model::{CompareReport, Difference, Summary};
-use crate::render::compare::{is_clear, sentence, warnings};
+use crate::render::compare::{sentence, warnings};
 use crate::render::words::{signed_percent, span};
 
 /// What B can be, against A.
@@ -49,7 +49,7 @@ pub fn compare(report: &CompareReport) -> String {
 
 /// An index into [`STATES`].
 fn state(difference: &Difference) -> usize {
-    if is_clear(difference) {
+    if difference.is_significant {
         usize::from(difference.change * difference.better.sign() < 0.0)
     } else {
         2

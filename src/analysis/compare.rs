@@ -109,6 +109,7 @@ fn difference(id: MetricId, a: &Series, b: &Series) -> Result<Difference, String
         a,
         b,
         change: ratio - 1.0,
+        is_significant: ratio != 1.0 && interval.is_none_or(|(low, high)| low > 0.0 || high < 0.0),
         interval,
         basis: error.map(|(basis, _)| basis),
         figures,
@@ -130,7 +131,7 @@ fn within_run(figure: &Figure) -> Option<Variance> {
 }
 
 /// All of a metric's runs together.
-pub fn summary(series: &Series) -> Summary {
+fn summary(series: &Series) -> Summary {
     let samples: Moments = series
         .figures
         .iter()
