@@ -38,8 +38,7 @@ pub mod internals {
     pub use crate::analysis::trends;
     pub use crate::config::parse as parse_config;
     pub use crate::exercise::exercise;
-    pub use crate::gate::{Gate, Policy};
+    pub use crate::gate::{Gate, Policy, Update};
     pub use crate::model::*;
     pub use crate::stats::{Estimate, Moments, Variance, median};
-    pub use crate::store::Update;
 }

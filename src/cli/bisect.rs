@@ -346,7 +346,7 @@ impl Bisector<'_> {
         let (base, head) = (base?, head?);
         let mut project = self.project.clone();
         (project.plan, project.building) = (head.rules.plan.clone(), head.setup().building);
-        project.plan.adopt(&self.rules.plan);
+        crate::gate::adopt(&mut project.plan, &self.rules.plan);
         project.plan.clocks = self.rules.plan.clocks.clone();
 
         let policy = Policy {

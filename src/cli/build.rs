@@ -18,7 +18,7 @@ pub struct Args {
 pub fn run(args: &Args) -> Result<Exit, Error> {
     let mut project = Project::load(&args.project, false)?;
     if let Some(trusted) = args.rules.load(&project)? {
-        project.plan.adopt(&trusted.plan);
+        crate::gate::adopt(&mut project.plan, &trusted.plan);
     }
     project.narrow()?;
     let benchmarks = project.selection.benchmarks(&project.plan);

@@ -74,7 +74,7 @@ pub fn run(args: &Args) -> Result<Exit, Error> {
         // The base branch may have moved on, and what it did since is not this change's doing.
         let before = against.as_ref().map_or(trusted, |against| &against.rules);
         changes = gate::changes(before, &project.plan, &baselines);
-        project.plan.adopt(&trusted.plan);
+        crate::gate::adopt(&mut project.plan, &trusted.plan);
     }
     project.narrow()?;
     trusted

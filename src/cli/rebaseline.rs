@@ -6,8 +6,9 @@ use super::console;
 use super::exit::{Error, Exit};
 use super::flags;
 use super::project::{Project, Schedule};
+use crate::gate::Update;
 use crate::model::{Action, BaselineSet, Baselines, Measurements, MetricId, Revision};
-use crate::store::{self, Folder, Update, Writer};
+use crate::store::{Folder, Writer};
 use crate::{gate, render};
 
 #[derive(clap::Args)]
@@ -159,7 +160,7 @@ fn revise(
     for card in &args.drop_card {
         let dropped = sets
             .iter_mut()
-            .map(|set| store::drop_card(set, card))
+            .map(|set| gate::drop_card(set, card))
             .collect::<Result<Vec<_>, _>>()?
             .concat();
         if dropped.is_empty() {

@@ -1,15 +1,18 @@
 //! Turns a run, baselines and a policy into a report, or asks for more runs. No I/O.
 
+#[cfg(feature = "github")]
+pub mod accept;
 mod bisect;
 mod comparison;
 mod merge;
 mod noise;
 mod outcome;
 mod reference;
-mod rules;
 mod sensitivity;
 #[cfg(test)]
 mod tests;
+mod trust;
+mod update;
 
 use std::collections::{BTreeSet, HashSet};
 
@@ -23,8 +26,9 @@ use comparison::Refusal;
 pub use merge::merge;
 use outcome::Notes;
 use reference::{Accepted, Judged};
-pub use rules::{changes, enforce};
 pub use sensitivity::sensitivity;
+pub use trust::{adopt, changes, enforce};
+pub use update::{Update, drop_card};
 
 /// How strict a check is, and about what.
 #[derive(Debug, Clone, Copy)]

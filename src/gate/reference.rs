@@ -37,7 +37,7 @@ impl<'a> Gate<'a> {
         let stored = self.baselines.lookup(run.subtype.as_ref(), id);
         let entry = stored.map(|found| found.entry);
         let governing = self.policy.trusted.map_or(entry, |rules| {
-            rules.governing(run.subtype.as_ref(), id, entry)
+            super::trust::governing(rules, run.subtype.as_ref(), id, entry)
         });
         let bar = Threshold::new(
             &series.unit,

@@ -4,7 +4,7 @@ use std::fmt;
 
 use serde::{Deserialize, Serialize};
 
-use super::{Baseline, Baselines, MetricId, Outcome, Plan, Report, Subtype};
+use super::{Baselines, Outcome, Plan, Report};
 
 /// The result of `merge`. Fields of its serde form may be added, never changed.
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
@@ -46,17 +46,4 @@ pub struct CommitSettings {
     pub plan: Plan,
     /// Its baselines.
     pub baselines: Baselines,
-}
-
-impl CommitSettings {
-    /// The entry whose thresholds hold under these rules. A change's `own` does only for a benchmark that it adds.
-    pub fn governing<'a>(
-        &'a self,
-        subtype: Option<&Subtype>,
-        id: &MetricId,
-        own: Option<&'a Baseline>,
-    ) -> Option<&'a Baseline> {
-        let stored = self.baselines.lookup(subtype, id).map(|found| found.entry);
-        stored.or(own.filter(|_| self.plan.owner(id).is_none()))
-    }
 }

@@ -60,21 +60,6 @@ impl Plan {
             .find(|stage| stage.name == name)
             .ok_or_else(|| Invalid(unknown("stage", name, names)))
     }
-
-    /// Takes from `trusted` every setting by which a change could ease its own check.
-    pub fn adopt(&mut self, trusted: &Self) {
-        self.threshold = trusted.threshold;
-        if !trusted.stages.is_empty() {
-            self.stages.clone_from(&trusted.stages);
-        }
-        for own in &mut self.benchmarks {
-            if let Some(theirs) = trusted.benchmark(&own.name) {
-                (own.threshold, own.budget, own.optional) =
-                    (theirs.threshold, theirs.budget, theirs.optional);
-                own.tags.extend_from_slice(&theirs.tags);
-            }
-        }
-    }
 }
 
 /// The `[clocks]` table.

@@ -1,7 +1,5 @@
 //! What is kept on disk: YAML baselines, the history of runs, and the repository around them.
 
-#[cfg(feature = "github")]
-pub mod accept;
 pub mod atomic;
 mod checkout;
 mod file;
@@ -9,7 +7,6 @@ mod folder;
 pub mod git;
 #[cfg(feature = "history")]
 pub mod history;
-mod update;
 mod yaml;
 
 use std::path::{Path, PathBuf};
@@ -19,7 +16,6 @@ pub use checkout::{Checkout, cache_dir};
 #[cfg(any(test, feature = "internals"))]
 pub use file::{edit, parse};
 pub use folder::{Folder, Writer};
-pub use update::{Update, drop_card};
 
 /// Makes a folder, which git is told to ignore, and tries writing to it.
 pub fn ignored_folder(dir: &Path) -> io::Result<()> {

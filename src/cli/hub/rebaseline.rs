@@ -8,13 +8,13 @@ use super::launch;
 use crate::cli::exit::Error;
 use crate::cli::rules::CommitFiles;
 use crate::gate;
+use crate::gate::accept::{self, ReportedFinding};
 use crate::github::command::{Rebaseline, RunOptions};
 use crate::github::{self, Pull};
 use crate::model::text::{count, short_commit};
 use crate::model::{CommitSettings, Figure, Outcome, Plan, Report, Selection, Verdict};
 use crate::render::escape::{fenced, prose};
 use crate::render::words::{describe, subtype};
-use crate::store::accept::{self, ReportedFinding};
 
 /// A larger patch would not fit the reply.
 const PATCH_IN_REPLY: usize = 40_000;

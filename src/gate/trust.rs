@@ -6,8 +6,8 @@ use super::Policy;
 use super::comparison::Threshold;
 use crate::model::text::round_to;
 use crate::model::{
-    Baseline, Baselines, Benchmark, Change, CommitSettings, Finding, Outcome, Plan, Report,
-    Selection, SmClock, Verdict,
+    Baseline, Baselines, Benchmark, Change, CommitSettings, Finding, MetricId, Outcome, Plan,
+    Report, Selection, SmClock, Subtype, Verdict,
 };
 
 type Settings = BTreeMap<String, String>;
@@ -156,7 +156,7 @@ pub fn enforce(report: &mut Report, rules: &CommitSettings) {
         .iter_mut()
         .filter(|finding| matches!(finding.verdict, Verdict::Pass | Verdict::Unclear))
     {
-        let entry = rules.governing(report.subtype.as_ref(), &finding.id, None);
+        let entry = governing(rules, report.subtype.as_ref(), &finding.id, None);
         if entry.is_some() || rules.plan.owner(&finding.id).is_some() {
             loosened |= tighten(finding, entry, &policy).is_some();
         }
@@ -191,4 +191,33 @@ fn tighten(finding: &mut Finding, entry: Option<&Baseline>, policy: &Policy) -> 
         finding.note = Some("it is past the base branch's threshold".into());
     }
     Some(())
+}
+
+/// Takes from `trusted` every setting by which a change could ease its own check.
+pub fn adopt(plan: &mut Plan, trusted: &Plan) {
+    plan.threshold = trusted.threshold;
+    if !trusted.stages.is_empty() {
+        plan.stages.clone_from(&trusted.stages);
+    }
+    for own in &mut plan.benchmarks {
+        if let Some(theirs) = trusted.benchmark(&own.name) {
+            (own.threshold, own.budget, own.optional) =
+                (theirs.threshold, theirs.budget, theirs.optional);
+            own.tags.extend_from_slice(&theirs.tags);
+        }
+    }
+}
+
+/// The entry whose thresholds hold under these rules. A change's `own` does only for a benchmark that it adds.
+pub fn governing<'a>(
+    trusted: &'a CommitSettings,
+    subtype: Option<&Subtype>,
+    id: &MetricId,
+    own: Option<&'a Baseline>,
+) -> Option<&'a Baseline> {
+    let stored = trusted
+        .baselines
+        .lookup(subtype, id)
+        .map(|found| found.entry);
+    stored.or(own.filter(|_| trusted.plan.owner(id).is_none()))
 }

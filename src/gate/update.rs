@@ -2,11 +2,10 @@
 
 use std::collections::BTreeMap;
 
-use super::Error;
 use crate::model::text::{round_to, stable_hash};
 use crate::model::{
-    Action, Baseline, BaselineSet, Baselines, CardId, Clocks, Measurements, MetricId, Percent,
-    Reading, Revision, Series,
+    Action, Baseline, BaselineSet, Baselines, CardId, Clocks, Invalid, Measurements, MetricId,
+    Percent, Reading, Revision, Series,
 };
 use crate::stats::{MEDIAN_COST, Moments, median};
 
@@ -264,7 +263,7 @@ fn revision(
 }
 
 /// Takes a card, named by its id or UUID, out of a set's pools. Gives no revisions if it is in none.
-pub fn drop_card(set: &mut BaselineSet, name: &str) -> Result<Vec<Revision>, Error> {
+pub fn drop_card(set: &mut BaselineSet, name: &str) -> Result<Vec<Revision>, Invalid> {
     let is_named = |card: &CardId| card.as_str() == name || *card == CardId::of(name);
     let mut revisions = Vec::new();
     for (id, entry) in set
@@ -278,7 +277,7 @@ pub fn drop_card(set: &mut BaselineSet, name: &str) -> Result<Vec<Revision>, Err
             .filter(|(card, _)| !is_named(card))
             .collect();
         if entry.cards.is_empty() {
-            return Err(Error::Refused(format!(
+            return Err(Invalid(format!(
                 "{name} is the only card of `{id}`; rebaseline on another instead"
             )));
         }
