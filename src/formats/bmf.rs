@@ -3,7 +3,7 @@
 use serde::Deserialize;
 
 use super::builder::{Data, Metric};
-use super::documents::Members;
+use super::members::Members;
 use super::number::Number;
 use super::{Error, ResultsBuilder};
 

@@ -11,6 +11,7 @@ mod documents;
 mod github_action;
 mod google;
 mod hyperfine;
+mod members;
 mod native;
 mod nccl;
 mod number;

@@ -11,7 +11,7 @@ use serde::Deserialize;
 use serde::de::{Deserializer, IgnoredAny, MapAccess, SeqAccess, Visitor};
 
 use super::builder::{Data, Metric, snake_case, with_parameters};
-use super::documents::Members;
+use super::members::Members;
 use super::{Error, ResultsBuilder};
 use crate::model::Reading;
 use crate::model::text::round_to;

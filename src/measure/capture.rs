@@ -7,7 +7,7 @@ use std::path::{Path, PathBuf};
 
 use tempfile::TempDir;
 
-use super::orphans::Owner;
+use super::owner::Owner;
 
 /// The largest result that is read.
 pub const MAX_RESULT_BYTES: u64 = 1 << 30;

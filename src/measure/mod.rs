@@ -8,11 +8,13 @@ pub mod files;
 mod kernel;
 mod log_file;
 pub mod orphans;
+mod owner;
 mod process;
 mod reaper;
 mod rig;
 mod secrets;
 mod station;
+mod this_program;
 pub mod watchdog;
 
 pub use build::{BuildPolicy, build};

@@ -16,18 +16,11 @@ use super::capture::{Spool, Tail};
 use super::log_file::LogFile;
 use super::reaper::Reaper;
 use super::watchdog::Watchdog;
-use super::{Failure, orphans, secrets};
+use super::{Failure, orphans, owner, secrets};
 use crate::model::Cancel;
 
 /// How often the timeout and the request to stop are looked at.
 const TICK_MS: u8 = 20;
-
-/// This program, with a hidden subcommand. The path still runs when a build step has replaced its file.
-pub fn this_program(subcommand: &str) -> Command {
-    let mut command = Command::new(format!("/proc/{}/exe", std::process::id()));
-    command.arg0("perf-gate").arg(subcommand);
-    command
-}
 
 /// A process to start.
 pub struct Child<'a> {
@@ -246,7 +239,7 @@ impl Launcher {
 
 fn set_environment(command: &mut Command, gpus: &[String]) {
     secrets::withhold(command);
-    orphans::mark(command);
+    owner::mark(command);
     if !gpus.is_empty() {
         command.env("CUDA_VISIBLE_DEVICES", gpus.join(","));
     }

@@ -8,7 +8,7 @@ use nix::sys::signal::{Signal, kill};
 use nix::sys::wait::{Id, WaitPidFlag, waitid, waitpid};
 use nix::unistd::Pid;
 
-use super::orphans::is_marked;
+use super::owner::is_marked;
 use crate::device::Process;
 
 /// Between TERM and KILL. With the wait after KILL, it fits well within a CI cancel's 7 s.

@@ -9,8 +9,9 @@ use std::process::{Child, Stdio};
 use nix::sys::signal::{SigHandler, Signal, signal};
 use nix::unistd::{Pid, setsid};
 
-use super::orphans::{self, Owner};
-use super::process::this_program;
+use super::orphans;
+use super::owner::{self, Owner};
+use super::this_program::this_program;
 use crate::device;
 
 /// The hidden subcommand that leads to [`serve`].
@@ -29,7 +30,7 @@ impl Watchdog {
         command
             .arg(Owner::this().to_string())
             .env_remove("RUNNER_TRACKING_ID")
-            .env_remove(orphans::MARK);
+            .env_remove(owner::MARK);
         command
             .stdin(Stdio::piped())
             .stdout(Stdio::null())

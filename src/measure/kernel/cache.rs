@@ -9,11 +9,16 @@ use std::time::Duration;
 
 use regex::bytes::Regex;
 
-use super::compile::Compiled;
 use crate::model::text::stable_hash;
 
 /// What is older is removed when something is added.
 const KEPT: Duration = Duration::from_secs(30 * 24 * 60 * 60);
+
+/// Code that the driver can load, and the name that the entry has in it.
+pub struct Compiled {
+    pub image: Vec<u8>,
+    pub symbol: String,
+}
 
 /// Where one compilation is kept. A cache that cannot be used only costs time.
 pub struct Slot(PathBuf);

@@ -6,15 +6,9 @@ use std::path::Path;
 use cudarc::nvrtc::result::{self as nvrtc, NvrtcError};
 use cudarc::nvrtc::sys;
 
-use super::cache::Slot;
+use super::cache::{Compiled, Slot};
 use super::{Fault, toolkit};
 use crate::model::Kernel;
-
-/// Code that the driver can load, and the name that the entry has in it.
-pub struct Compiled {
-    pub image: Vec<u8>,
-    pub symbol: String,
-}
 
 /// Compiles for a card of this compute capability, or finds that done. The entry may be a C++ name, such as `gemm<128>`.
 pub fn compile(

@@ -19,7 +19,8 @@ use std::time::Duration;
 use serde::{Deserialize, Serialize};
 
 use super::capture::scratch_folder;
-use super::process::{Child, RunContext, this_program};
+use super::process::{Child, RunContext};
+use super::this_program::this_program;
 use super::{Failure, Measured};
 use crate::formats::{self, Results};
 use crate::model::{Better, Details, Kernel, KernelSource, MetricId, Reading, Unit};

@@ -11,8 +11,9 @@ use cudarc::driver::{CudaContext, CudaFunction, DriverError, result};
 use cudarc::nvrtc::Ptx;
 
 use super::blocker::Pinned;
+use super::cache::Compiled;
 use super::card::{Card, Operation};
-use super::compile::{Compiled, compile};
+use super::compile::compile;
 use super::timer::{each, time};
 use super::{Fault, Job, Reply, Timing, reference};
 use crate::model::{Argument, Details, Kernel, KernelSource, Launch};
