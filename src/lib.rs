@@ -20,6 +20,7 @@ mod github;
 mod measure;
 mod model;
 mod render;
+mod session;
 mod stats;
 mod store;
 

@@ -1,28 +1,29 @@
 //! `perf-gate check`.
 
 use std::path::PathBuf;
-use std::time::SystemTime;
 
-use super::against::{self, OtherCommit};
-use super::exit::{Error, Exit};
-use super::flags::{self, flag};
+use super::actions;
+use super::exit::Exit;
+use super::flags::{self, TrustArgs, flag};
 use super::output::{Documents, Outputs};
-use super::project::{Project, Schedule};
-use super::{actions, rules};
-use crate::gate::{self, Gate, Policy};
-use crate::model::{Invocation, Outcome, Percent, Report};
+use crate::model::{Invocation, Outcome, Percent};
 use crate::render;
-use crate::store::{Folder, git};
+use crate::session::{BaseChoice, Error, Project, check};
+use crate::store::Folder;
 
 #[derive(clap::Args)]
 pub struct Args {
-    #[command(flatten)]
-    base: against::Args,
+    /// Also run this commit, in turns on the same card, and let the pair decide
+    #[arg(long, value_name = "REV", conflicts_with_all = ["against_dir", "results"])]
+    against: Option<String>,
+    /// The same, with a base checkout that is already built
+    #[arg(long, value_name = "DIR", conflicts_with = "results")]
+    against_dir: Option<PathBuf>,
     /// The smallest change for the worse that fails; outranks the baselines and the config
     #[arg(long, value_name = "PERCENT")]
     threshold: Option<Percent>,
     #[command(flatten)]
-    rules: rules::Args,
+    trust: TrustArgs,
     /// Exit 4 if any verdict is unclear
     #[arg(long)]
     strict: bool,
@@ -45,84 +46,56 @@ pub struct Args {
 }
 
 impl Args {
-    fn invocation(&self) -> Invocation {
-        let check = [
+    fn options(&self) -> check::Options {
+        let mut typed = [
             self.project.selection_flags(),
             flag("--threshold", self.threshold),
-            self.base.flags(),
-            flag("--thresholds-from", &self.rules.thresholds_from),
-            self.strict.then(|| "--strict".into()).into_iter().collect(),
-        ];
-        Invocation {
-            project: self.project.project_flags(),
-            check: check.concat(),
+            flag("--against", &self.against),
+            flag(
+                "--against-dir",
+                self.against_dir.iter().map(|dir| dir.display()),
+            ),
+            flag("--thresholds-from", &self.trust.thresholds_from),
+        ]
+        .concat();
+        if self.strict {
+            typed.push("--strict".into());
+        }
+        let revision = self.against.clone().map(BaseChoice::Revision);
+        check::Options {
+            base: revision.or(self.against_dir.clone().map(BaseChoice::Folder)),
+            thresholds_from: self.trust.thresholds_from.clone(),
+            threshold: self.threshold,
+            strict: self.strict,
+            invocation: Invocation {
+                project: self.project.project_flags(),
+                check: typed,
+            },
         }
     }
 }
 
 pub fn run(args: &Args) -> Result<Exit, Error> {
-    let mut project = Project::load(&args.project, false)?;
+    let mut project = Project::load(args.project.options()?)?;
     let baselines = Folder::load(&project.baselines_dir)?.baselines();
     let outputs = Outputs::of_report(&args.documents, &args.bmf)?.sparing(&args.project.results)?;
     #[cfg(feature = "history")]
     let archive = args.recording.open(&project.plan.dir)?;
-    let against = OtherCommit::open(&args.base, &project)?;
 
-    let trusted = args.rules.load(&project)?;
-    let mut changes = Vec::new();
-    if let Some(trusted) = &trusted {
-        // The base branch may have moved on, and what it did since is not this change's doing.
-        let before = against.as_ref().map_or(trusted, |against| &against.rules);
-        changes = gate::changes(before, &project.plan, &baselines);
-        crate::gate::adopt(&mut project.plan, &trusted.plan);
+    let report = check::run(&mut project, &baselines, args.options())?;
+
+    let mut exit = Exit::of(report.outcome, &project.cancel);
+    if args.report_only && report.outcome != Outcome::Cancelled {
+        exit = Exit::Success;
     }
-    project.narrow()?;
-    trusted
-        .iter()
-        .for_each(|trusted| project.selection.remember(&trusted.plan));
-
-    let policy = Policy {
-        plan: &project.plan,
-        selection: &project.selection,
-        base_baselines: against.as_ref().map(|against| &against.rules.baselines),
-        trusted: trusted.as_ref(),
-        threshold: args.threshold,
-        strict: args.strict,
-        fixed_runs: !args.project.results.is_empty(),
-    };
-    let mut gate = Gate::new(&baselines, policy);
-    let run = project.run(
-        against.as_ref().map(OtherCommit::setup),
-        Schedule::UntilSettled(&mut gate),
-    )?;
-    let (stage, shard) = (args.project.stage.clone(), args.project.shard);
-    let time = Some(humantime::format_rfc3339_nanos(SystemTime::now()).to_string());
-    let mut report = Report {
-        invocation: args.invocation(),
-        time,
-        stage,
-        shard,
-        changes,
-        ..gate.report(&run)
-    };
-    // Result files that name no commit are taken for those of the one that is checked out.
-    let commit = &mut report.conditions.facts.commit;
-    *commit = commit.take().or_else(|| git::head(&project.plan.dir));
-    if project.cancel.is_set() {
-        report.outcome = Outcome::Cancelled;
-    }
-
-    let excused = args.report_only && report.outcome != Outcome::Cancelled;
-    let exit = if excused {
-        Exit::Success
-    } else {
-        Exit::of(report.outcome, &project.cancel)
-    };
     #[cfg(feature = "history")]
-    let exit = archive.map_or(exit, |archive| {
-        super::history::record(&archive, &report, &project.plan.dir, exit)
-    });
-    let exit = outputs.finish(&report, &render::terminal::render(&report), exit);
+    if let Some(archive) = archive
+        && let Err(error) = crate::session::history::record(&archive, &report, &project.plan.dir)
+    {
+        log::error!("the run was not recorded: {error}");
+        exit = exit.after_loss();
+    }
+    exit = outputs.finish(&report, &render::terminal::render(&report), exit);
     if args.github {
         actions::tell(&report, args.documents.json.as_deref());
     }

@@ -2,10 +2,11 @@
 
 use std::path::{Path, PathBuf};
 
-use super::exit::{Error, Exit};
+use super::exit::Exit;
 use super::output::Outputs;
-use super::results;
 use crate::model::Reader;
+use crate::session::Error;
+use crate::session::results;
 use crate::{analysis, render};
 
 #[derive(clap::Args)]

@@ -5,8 +5,9 @@ use std::path::Path;
 use clap::Command;
 use clap_complete::Shell;
 
-use super::exit::{Error, Exit};
+use super::exit::Exit;
 use super::output;
+use crate::session::Error;
 
 #[derive(clap::Args)]
 pub struct Args {

@@ -4,17 +4,12 @@
 
 use std::borrow::Cow;
 use std::io::Write;
-use std::sync::Mutex;
-use std::time::Duration;
 
-use indicatif::{ProgressBar, ProgressStyle};
 use log::Level;
 
-use crate::model::text::printable;
+use crate::measure::progress;
 use crate::render::escape::inert;
 use crate::render::table::{BAD, DOUBTFUL, QUIET, remark};
-
-static BAR: Mutex<Option<ProgressBar>> = Mutex::new(None);
 
 /// Sends the `log` macros to stderr.
 pub fn install() {
@@ -60,11 +55,7 @@ pub fn print(text: &str) {
 
 /// Prints text that may hold colour to stderr.
 pub fn eprint(text: &str) {
-    let write = || drop(anstream::stderr().write_all(for_log(text).as_bytes()));
-    match BAR.lock().ok().and_then(|bar| bar.clone()) {
-        Some(bar) => bar.suspend(write),
-        None => write(),
-    }
+    progress::suspend(|| drop(anstream::stderr().write_all(for_log(text).as_bytes())));
 }
 
 struct Stderr;
@@ -87,46 +78,4 @@ impl log::Log for Stderr {
     }
 
     fn flush(&self) {}
-}
-
-/// One round of process runs: a bar on a terminal, and a line for each run in a log.
-pub struct Round {
-    bar: ProgressBar,
-    number: usize,
-}
-
-impl Round {
-    pub fn new(number: usize, runs: usize) -> Self {
-        let style = ProgressStyle::with_template(
-            "{spinner} round {prefix} [{bar:24}] {pos}/{len} {wide_msg}",
-        );
-        let style = style.expect("a valid template").progress_chars("=> ");
-        let bar = ProgressBar::new(runs as u64)
-            .with_style(style)
-            .with_prefix(number.to_string());
-        if let (false, Ok(mut shown)) = (bar.is_hidden(), BAR.lock()) {
-            bar.enable_steady_tick(Duration::from_millis(200));
-            *shown = Some(bar.clone());
-        }
-        Self { bar, number }
-    }
-
-    /// Shows `name` while `work` runs.
-    pub fn step(&self, name: &str, work: impl FnOnce()) {
-        if self.bar.is_hidden() {
-            log::info!("measuring {name} (run {})", self.number);
-        }
-        self.bar.set_message(printable(name).into_owned());
-        work();
-        self.bar.inc(1);
-    }
-}
-
-impl Drop for Round {
-    fn drop(&mut self) {
-        self.bar.finish_and_clear();
-        if let Ok(mut shown) = BAR.lock() {
-            *shown = None;
-        }
-    }
 }

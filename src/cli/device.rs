@@ -4,11 +4,12 @@ use std::path::PathBuf;
 
 use serde::Serialize;
 
-use super::exit::{Error, Exit};
+use super::exit::Exit;
 use super::output::Outputs;
 use crate::device::{self, Device, Obstacle, Permission};
 use crate::model::text::{count, printable};
 use crate::model::{Card, CardId, Route, Subtype};
+use crate::session::Error;
 
 #[derive(clap::Args)]
 pub struct Args {

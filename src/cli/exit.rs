@@ -2,8 +2,8 @@
 
 use std::process::ExitCode;
 
-use crate::model::{Cancel, Invalid, Outcome};
-use crate::{config, device, store};
+use crate::model::{Cancel, Outcome};
+use crate::session::Error;
 
 pub const HELP: &str = "\
 Exit codes:
@@ -60,36 +60,16 @@ impl From<Exit> for ExitCode {
     }
 }
 
-/// What ends a command before it has a report. A verdict is never an error.
-#[derive(Debug, thiserror::Error)]
-pub enum Error {
-    #[error("{0}")]
-    Usage(String),
-    #[error(transparent)]
-    Invalid(#[from] Invalid),
-    #[error(transparent)]
-    Config(#[from] config::Error),
-    #[error(transparent)]
-    Store(#[from] store::Error),
-    #[error(transparent)]
-    Device(#[from] device::Error),
-    #[cfg(feature = "github")]
-    #[error(transparent)]
-    Github(#[from] crate::github::Error),
-    #[error("{0}")]
-    Broken(String),
-}
-
-impl Error {
-    pub fn exit(&self) -> Exit {
-        match self {
-            Self::Usage(_) | Self::Invalid(_) | Self::Config(_) | Self::Store(_) => Exit::Usage,
-            Self::Broken(_) => Exit::Broken,
+impl From<&Error> for Exit {
+    fn from(error: &Error) -> Self {
+        match error {
+            Error::Usage(_) | Error::Invalid(_) | Error::Config(_) | Error::Store(_) => Self::Usage,
+            Error::Broken(_) => Self::Broken,
             #[cfg(feature = "github")]
-            Self::Github(crate::github::Error::Setup(_)) => Exit::Usage,
+            Error::Github(crate::github::Error::Setup(_)) => Self::Usage,
             #[cfg(feature = "github")]
-            Self::Github(_) => Exit::Broken,
-            Self::Device(_) => Exit::Unfit,
+            Error::Github(_) => Self::Broken,
+            Error::Device(_) => Self::Unfit,
         }
     }
 }

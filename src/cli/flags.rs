@@ -3,12 +3,14 @@
 use std::path::PathBuf;
 use std::time::Duration;
 
+use super::console;
 use crate::model::{ClockMode, Reader, Shard, Subtype};
+use crate::session::{Error, Options};
 
 /// What to run, and on what.
 #[derive(Clone, clap::Args)]
 #[group(skip)]
-pub struct RigArgs {
+pub struct MeasuringArgs {
     /// The config [default: perf-gate.toml]
     #[arg(long, value_name = "FILE")]
     pub config: Option<PathBuf>,
@@ -49,7 +51,7 @@ pub struct RigArgs {
 #[group(skip)]
 pub struct Args {
     #[command(flatten)]
-    pub rig: RigArgs,
+    pub measuring: MeasuringArgs,
     /// Only the benchmarks of this [[stage]]
     #[arg(long, value_name = "NAME")]
     pub stage: Option<String>,
@@ -63,10 +65,10 @@ pub struct Args {
     pub reader: Reader,
 }
 
-impl From<RigArgs> for Args {
-    fn from(rig: RigArgs) -> Self {
+impl From<MeasuringArgs> for Args {
+    fn from(measuring: MeasuringArgs) -> Self {
         Self {
-            rig,
+            measuring,
             stage: None,
             shard: None,
             results: Vec::new(),
@@ -76,18 +78,52 @@ impl From<RigArgs> for Args {
 }
 
 impl Args {
+    /// The session's options. This also turns on `--verbose`.
+    pub fn options(&self) -> Result<Options, Error> {
+        let measuring = self.measuring.clone();
+        if measuring.verbose {
+            console::be_verbose();
+        }
+        if self.results.is_empty()
+            && let Some(flag) = self.reading_flags().first()
+        {
+            return Err(Error::Usage(format!(
+                "{flag} is for --results; a [[benchmark]] has a key for it"
+            )));
+        }
+        Ok(Options {
+            config: measuring.config,
+            baselines: measuring.baselines,
+            filters: measuring.filter,
+            tags: measuring.tag,
+            stage: self.stage.clone(),
+            shard: self.shard,
+            device: measuring.device,
+            subtype: measuring.subtype,
+            clocks: measuring.clocks,
+            gpu_wait: measuring.gpu_wait,
+            watch_period: measuring.watch_period,
+            logs: measuring.logs,
+            results: self.results.clone(),
+            reader: self.reader.clone(),
+        })
+    }
+
     /// The flags that say where the config, baselines and figures are.
     pub fn project_flags(&self) -> Vec<String> {
         let shown = |path: &PathBuf| path.display().to_string();
         [
-            flag("--config", self.rig.config.iter().map(shown)),
-            flag("--baselines", self.rig.baselines.iter().map(shown)),
-            flag("--subtype", &self.rig.subtype),
-            flag("--clocks", self.rig.clocks),
+            flag("--config", self.measuring.config.iter().map(shown)),
+            flag("--baselines", self.measuring.baselines.iter().map(shown)),
+            flag("--subtype", &self.measuring.subtype),
+            flag("--clocks", self.measuring.clocks),
             self.reading_flags(),
             flag(
                 "--device",
-                self.rig.device.iter().filter(|_| !self.results.is_empty()),
+                self.measuring
+                    .device
+                    .iter()
+                    .filter(|_| !self.results.is_empty()),
             ),
             flag("--results", self.results.iter().map(shown)),
         ]
@@ -119,8 +155,8 @@ impl Args {
     /// The flags that narrow the selection.
     pub fn selection_flags(&self) -> Vec<String> {
         [
-            flag("--filter", &self.rig.filter),
-            flag("--tag", &self.rig.tag),
+            flag("--filter", &self.measuring.filter),
+            flag("--tag", &self.measuring.tag),
             flag("--stage", &self.stage),
             flag("--shard", self.shard),
         ]
@@ -134,4 +170,13 @@ pub fn flag(name: &str, values: impl IntoIterator<Item = impl ToString>) -> Vec<
         .into_iter()
         .flat_map(|value| [name.into(), value.to_string()])
         .collect()
+}
+
+/// The flag that `check` and `build` share.
+#[derive(clap::Args)]
+#[group(skip)]
+pub struct TrustArgs {
+    /// Take thresholds, run limits and stages from this commit, and show what the change edits
+    #[arg(long, value_name = "REV")]
+    pub thresholds_from: Option<String>,
 }

@@ -1,22 +1,16 @@
-//! `perf-gate history`, and `check --record`.
+//! `perf-gate history`, and the flags of `check --record`.
 
-use std::collections::HashMap;
 use std::path::{Path, PathBuf};
 
-use rayon::iter::Either;
-use rayon::prelude::*;
-
-use super::exit::{Error, Exit};
+use super::console;
+use super::exit::Exit;
 use super::output::{self, Outputs};
-use super::{console, merge};
-use crate::model::text::{count, printable, short_commit};
-use crate::model::{Percent, Report, Selection, Subtype, Trends};
+use crate::model::text::{count, printable};
+use crate::model::{Percent, Selection, Subtype};
+use crate::render;
+use crate::session::{Error, history};
 use crate::store::history::{Archive, Branch, Wanted};
 use crate::store::{self, git};
-use crate::{analysis, render};
-
-/// The usual folder, beside the config.
-const FOLDER: &str = ".perf-gate/history";
 
 #[derive(clap::Args)]
 #[group(skip)]
@@ -103,58 +97,16 @@ pub struct Recording {
     history: Option<PathBuf>,
 }
 
-fn archive(given: Option<&Path>, project: &Path) -> Archive {
-    Archive::at(given.map_or_else(
-        || project.strip_prefix(".").unwrap_or(project).join(FOLDER),
-        PathBuf::from,
-    ))
-}
-
 impl Recording {
     /// Tries the folder now, before any time is spent on measuring.
     pub fn open(&self, project: &Path) -> Result<Option<Archive>, Error> {
-        let archive = self
-            .record
-            .then(|| archive(self.history.as_deref(), project));
-        archive.iter().try_for_each(Archive::prepare)?;
-        Ok(archive)
+        if !self.record {
+            return Ok(None);
+        }
+        let archive = history::archive(self.history.as_deref(), project);
+        archive.prepare()?;
+        Ok(Some(archive))
     }
-}
-
-/// Records a check that is about to end with `exit`.
-pub fn record(archive: &Archive, report: &Report, project: &Path, exit: Exit) -> Exit {
-    let commit = report.conditions.facts.commit.as_deref();
-    if let Some(commit) =
-        commit.filter(|_| git::head(project).as_deref() == commit && git::is_dirty(project))
-    {
-        log::warn!(
-            "the run is recorded as that of {}, though the working tree has changes",
-            short_commit(commit)
-        );
-    }
-    match store(archive, std::slice::from_ref(report), project) {
-        Ok(_) => exit,
-        Err(error) => with_problems(exit, &[format!("the run was not recorded: {error}")]),
-    }
-}
-
-/// Gives the number of runs that are new.
-fn store(archive: &Archive, reports: &[Report], project: &Path) -> Result<usize, store::Error> {
-    let commits = git::describe(
-        project,
-        reports
-            .iter()
-            .filter_map(|report| report.conditions.facts.commit.as_deref()),
-    );
-    let times: HashMap<_, _> = commits
-        .iter()
-        .map(|commit| (&commit.id, commit.time.as_str()))
-        .collect();
-    let committed = |report: &Report| times.get(report.conditions.facts.commit.as_ref()?).copied();
-    reports
-        .iter()
-        .map(|report| archive.add(report, committed(report)).map(usize::from))
-        .sum()
 }
 
 fn with_problems(exit: Exit, problems: &[String]) -> Exit {
@@ -220,7 +172,7 @@ pub fn run(args: &Args) -> Result<Exit, Error> {
         .and_then(Path::parent)
         .filter(|dir| *dir != Path::new(""))
         .unwrap_or(Path::new("."));
-    let archive = archive(args.history.as_deref(), project);
+    let archive = history::archive(args.history.as_deref(), project);
     let Some(command) = &args.command else {
         return show(args, &archive, project);
     };
@@ -267,50 +219,16 @@ fn add(
     commit: Option<&str>,
     project: &Path,
 ) -> Result<(String, Vec<String>), Error> {
-    let commit = commit
-        .map(|revision| git::resolve(project, revision))
-        .transpose()?;
-    archive.prepare()?;
-    let add_one = |path: &PathBuf| {
-        let (mut reports, _) = merge::read_one(path)?;
-        for own in reports
-            .iter_mut()
-            .map(|report| &mut report.conditions.facts.commit)
-        {
-            *own = commit.clone().or(own.take());
-        }
-        let unplaced = reports
-            .iter()
-            .filter(|report| report.conditions.facts.commit.is_none())
-            .count();
-        let new = store(archive, &reports, project)
-            .map_err(|error| format!("{}: {error}", path.display()))?;
-        Ok([reports.len(), new, unplaced])
-    };
-    let (counts, problems): (Vec<_>, Vec<String>) = paths
-        .par_iter()
-        .partition_map(|path| add_one(path).map_or_else(Either::Right, Either::Left));
-    let [all, new, unplaced]: [usize; 3] =
-        std::array::from_fn(|index| counts.iter().map(|counts| counts[index]).sum());
-    if unplaced > 0 {
-        let runs = count(unplaced, "run");
-        log::warn!(
-            "no commit is known for {runs}, which will go by the time of measuring; --commit gives one"
-        );
+    let added = history::add(archive, paths, commit, project)?;
+    let mut account = format!(
+        "Recorded {} in {}",
+        count(added.new, "run"),
+        archive.dir().display()
+    );
+    if added.known > 0 {
+        account += &format!("; {} there already", added.known);
     }
-    let known = if all > new {
-        format!("; {} there already", all - new)
-    } else {
-        String::new()
-    };
-    Ok((
-        format!(
-            "Recorded {} in {}{known}.",
-            count(new, "run"),
-            archive.dir().display()
-        ),
-        problems,
-    ))
+    Ok((account + ".", added.problems))
 }
 
 fn export(archive: &Archive, path: &Path, rows: &Rows, project: &Path) -> Result<Exit, Error> {
@@ -335,33 +253,14 @@ fn show(args: &Args, archive: &Archive, project: &Path) -> Result<Exit, Error> {
         (&args.json, render::trends::json),
         (&args.html, render::html::trends),
     ])?;
-    let (mut history, mut problems) = archive.load(&args.rows.wanted(project)?)?;
-    let strays = if args.rows.commits.is_none() {
-        git::strays(project, history.commits())
-    } else {
-        Default::default()
-    };
-    let dropped = history.drop_runs(|run| {
-        run.commit
-            .as_ref()
-            .is_some_and(|commit| strays.contains(commit))
-    });
-    problems.extend(
-        history
-            .tracks
-            .is_empty()
-            .then(|| args.rows.nothing_in(archive)),
-    );
-    let lineage = git::lineage(project, history.commits());
-    let mut trends = Trends {
-        problems,
-        ..analysis::trends(history, &lineage, args.max_drift)
-    };
-    if dropped > 0 {
-        trends.warnings.push(format!(
-            "left out {} of other branches; --commits BRANCH shows those",
-            count(dropped, "run")
-        ));
+    let mut trends = history::trends(
+        archive,
+        &args.rows.wanted(project)?,
+        args.max_drift,
+        project,
+    )?;
+    if trends.trends.is_empty() {
+        trends.problems.push(args.rows.nothing_in(archive));
     }
 
     let exit = if trends.trends.iter().any(|trend| trend.over_budget) {

@@ -5,8 +5,9 @@ use std::io::{self, ErrorKind, Write};
 use std::path::{Path, PathBuf};
 
 use super::console;
-use super::exit::{Error, Exit};
+use super::exit::Exit;
 use crate::config;
+use crate::session::Error;
 
 /// This repository's own workflows, which take the Action from their checkout.
 const WORKFLOWS: [(&str, &str); 2] = [

@@ -2,10 +2,11 @@
 
 use std::path::PathBuf;
 
-use super::exit::{Error, Exit};
+use super::exit::Exit;
 use super::output::Outputs;
 use crate::config;
 use crate::model::Pipeline;
+use crate::session::Error;
 
 #[derive(clap::Args)]
 pub struct Args {

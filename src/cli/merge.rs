@@ -2,11 +2,12 @@
 
 use std::path::{Path, PathBuf};
 
-use super::exit::{Error, Exit};
+use super::exit::Exit;
 use super::output::{Documents, Outputs};
-use crate::measure::read_result;
-use crate::model::{Cancel, Pipeline, Report};
-use crate::{config, formats, gate, render};
+use crate::model::{Cancel, Pipeline};
+use crate::session::Error;
+use crate::session::saved_reports;
+use crate::{config, gate, render};
 
 #[derive(clap::Args)]
 pub struct Args {
@@ -38,7 +39,7 @@ pub fn run(args: &Args) -> Result<Exit, Error> {
         Ok(plan) if usual && plan.stages.iter().all(|stage| stage.post_merge) => Vec::new(),
         plan => args.pipeline.jobs(&plan?)?,
     };
-    let (reports, problems) = read(&args.reports);
+    let (reports, problems) = saved_reports::read(&args.reports);
     if !required.is_empty() && reports.iter().all(|report| report.stage.is_none()) {
         log::warn!("no report names a stage; give each check --stage, or merge with --no-stages");
     }
@@ -48,27 +49,4 @@ pub fn run(args: &Args) -> Result<Exit, Error> {
         &render::fleet::render(&fleet),
         Exit::of(fleet.outcome, &Cancel::default()),
     ))
-}
-
-/// The reports in some files, and what is wrong with the other files.
-pub fn read(paths: &[PathBuf]) -> (Vec<Report>, Vec<String>) {
-    let (mut reports, mut problems) = (Vec::new(), Vec::new());
-    for path in paths {
-        match read_one(path) {
-            Ok((found, earlier)) => {
-                reports.extend(found);
-                problems.extend(earlier);
-            }
-            Err(problem) => problems.push(problem),
-        }
-    }
-    (reports, problems)
-}
-
-/// The reports in one file, and the problems that the merge met which wrote it.
-pub fn read_one(path: &Path) -> Result<(Vec<Report>, Vec<String>), String> {
-    let bytes = read_result(path).map_err(|error| error.to_string());
-    let saved =
-        bytes.and_then(|bytes| formats::report::saved(&bytes).map_err(|error| error.to_string()));
-    saved.map_err(|cause| format!("{}: {cause}", path.display()))
 }

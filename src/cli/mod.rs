@@ -1,7 +1,6 @@
-//! The command line: a file per subcommand, the signals, and the exit code.
+//! The command line: a file for each subcommand, which parses, calls, prints and exits.
 
 mod actions;
-mod against;
 mod bisect;
 mod build;
 mod check;
@@ -20,11 +19,7 @@ mod init;
 mod matrix;
 mod merge;
 mod output;
-mod project;
 mod rebaseline;
-mod results;
-mod rules;
-mod signals;
 mod unlock;
 
 use std::path::PathBuf;
@@ -33,7 +28,8 @@ use std::process::ExitCode;
 use clap::{CommandFactory, Parser, Subcommand};
 
 use crate::measure::{watchdog, worker};
-use exit::{Error, Exit};
+use crate::session::{Error, signals};
+use exit::Exit;
 
 /// A CI performance gate for GPU code
 #[derive(Parser)]
@@ -118,6 +114,6 @@ pub fn main() -> ExitCode {
     };
     ExitCode::from(result.unwrap_or_else(|error| {
         log::error!("{error}");
-        error.exit()
+        Exit::from(&error)
     }))
 }

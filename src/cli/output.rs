@@ -5,9 +5,10 @@ use std::io::{self, Write};
 use std::path::{Path, PathBuf};
 
 use super::console;
-use super::exit::{Error, Exit};
+use super::exit::Exit;
 use crate::model::{Fleet, Report};
 use crate::render;
+use crate::session::Error;
 use crate::store::atomic::Staged;
 
 /// Makes a document from a `T`.

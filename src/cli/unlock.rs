@@ -1,8 +1,9 @@
 //! `perf-gate unlock`.
 
 use super::console;
-use super::exit::{Error, Exit};
+use super::exit::Exit;
 use crate::device::{self, Recovery};
+use crate::session::Error;
 
 pub fn run() -> Result<Exit, Error> {
     let permission = device::permission()?;

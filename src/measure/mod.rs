@@ -10,6 +10,7 @@ mod log_file;
 pub mod orphans;
 mod owner;
 mod process;
+pub mod progress;
 mod reaper;
 mod rig;
 mod secrets;

@@ -1,5 +1,7 @@
 //! The account of a rebaseline.
 
+use std::path::PathBuf;
+
 use super::table::{BAD, DOUBTFUL, GOOD, QUIET, remark, table};
 use super::words::{percent, signed_percent};
 use crate::model::text::{count, round_to};
@@ -90,6 +92,15 @@ pub fn render(revisions: &[Revision]) -> String {
         }
     }
     text
+}
+
+/// A line for each file that was written, or would have been in a dry run.
+pub fn written(files: &[PathBuf], dry_run: bool) -> String {
+    let verb = if dry_run { "Would write" } else { "Wrote" };
+    files
+        .iter()
+        .map(|path| format!("{verb} {}\n", path.display()))
+        .collect()
 }
 
 /// An estimate from a few runs deserves two digits.

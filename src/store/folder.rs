@@ -2,12 +2,12 @@
 
 use std::collections::BTreeMap;
 use std::fs::{self, File};
-use std::io::{self, ErrorKind};
+use std::io;
 use std::path::{Path, PathBuf};
 
 use super::atomic::{self, Staged};
 use super::yaml::Mistake;
-use super::{Error, file};
+use super::{Error, file, files};
 use crate::model::{BaselineSet, Baselines, text};
 
 #[derive(Debug)]
@@ -43,31 +43,10 @@ fn is_baseline_file(path: &Path) -> bool {
     !name.starts_with('.') && (name.ends_with(".yaml") || name.ends_with(".yml"))
 }
 
-/// A kilobyte for each of the most metrics that a file may have.
-const MAX_BYTES: u64 = 1 << 30;
-
-fn read_within_limit(path: &Path) -> io::Result<Vec<u8>> {
-    match fs::metadata(path)? {
-        found if !found.is_file() => Err(io::Error::other("it is not a plain file")),
-        found if found.len() > MAX_BYTES => Err(io::Error::other("it is over the limit of 1 GiB")),
-        _ => fs::read(path),
-    }
-}
-
 impl Folder {
     /// Reads a folder. One that does not exist holds no baselines; a damaged file is an error.
     pub fn load(dir: &Path) -> Result<Self, Error> {
-        let unreadable =
-            |path: &Path, error: io::Error| Error::Read(path.into(), error.to_string());
-        let listing =
-            fs::read_dir(dir).and_then(|entries| entries.map(|entry| Ok(entry?.path())).collect());
-        let paths: Vec<PathBuf> = match listing {
-            Err(absent) if absent.kind() == ErrorKind::NotFound => Vec::new(),
-            other => other.map_err(|error| unreadable(dir, error))?,
-        };
-        Self::of(dir, paths, |path| {
-            read_within_limit(path).map_err(|error| unreadable(path, error))
-        })
+        Self::of(dir, files::list(dir)?, files::read)
     }
 
     /// A folder that lies elsewhere, such as in a commit: the paths in it, and the way to read one.

@@ -3,6 +3,7 @@
 pub mod atomic;
 mod checkout;
 mod file;
+pub mod files;
 mod folder;
 pub mod git;
 #[cfg(feature = "history")]

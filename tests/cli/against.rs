@@ -111,7 +111,7 @@ fn a_built_folder_serves_as_the_base() {
     sandbox
         .check("--against-dir nowhere")
         .exits(2)
-        .says("is no folder");
+        .says("is not a folder");
 }
 
 #[test]

@@ -18,6 +18,13 @@ const IMPORTS: &[(&str, &[&str])] = &[
     ("measure", &["model", "stats", "formats", "device"]),
     ("store", &["model", "stats"]),
     ("github", &["model"]),
+    (
+        "session",
+        &[
+            "model", "stats", "gate", "analysis", "formats", "render", "config", "device",
+            "measure", "store", "github",
+        ],
+    ),
 ];
 
 /// These do no I/O.

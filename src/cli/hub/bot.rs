@@ -4,11 +4,12 @@ use std::path::PathBuf;
 
 use super::{BotContext, launch, rebaseline};
 use crate::cli::console;
-use crate::cli::exit::{Error, Exit};
+use crate::cli::exit::Exit;
 use crate::github::command::{self, Command, Pin, Request, RunOptions, Waiver};
 use crate::github::{Event, PARTIAL, Pull, REQUIRED, State, WorkflowRun};
 use crate::model::text::{clipped, count, printable, short_commit};
 use crate::render::escape::{code, fenced, prose};
+use crate::session::Error;
 
 #[derive(clap::Args)]
 pub struct Args {

@@ -3,13 +3,13 @@
 use std::collections::HashSet;
 
 use super::bot::Bot;
-use crate::cli::exit::Error;
-use crate::cli::rules::CommitFiles;
 use crate::gate;
 use crate::github::command::RunOptions;
 use crate::github::{Dispatch, Pull, REQUIRED, Reused, State, WorkflowRun};
 use crate::model::text::count;
 use crate::model::{CommitSettings, Outcome};
+use crate::session::CommitFiles;
+use crate::session::Error;
 
 /// Of a pull request's head. Gives the reply.
 pub fn pull(bot: &Bot, pull: &Pull, options: &RunOptions) -> Result<String, Error> {
@@ -98,7 +98,7 @@ fn dispatch(
     let hub = bot.hub;
     let rules = hub
         .tree(thresholds_from.unwrap_or(sha))
-        .rules(&hub.config, &hub.baselines)?;
+        .settings(&hub.config, &hub.baselines)?;
     let rules = rules
         .ok_or_else(|| Error::Usage(format!("the base branch has no {}", hub.config.display())))?;
     let dispatch = Dispatch {

@@ -9,11 +9,11 @@ use std::cell::RefCell;
 use std::collections::HashMap;
 use std::path::{Component, Path, PathBuf};
 
-use super::exit::Error;
-use super::rules::CommitFiles;
 use crate::github::{self, Artifact, Repository};
 use crate::model::text::{is_commit, short_commit};
 use crate::model::{CommitSettings, Job, Report};
+use crate::session::CommitFiles;
+use crate::session::Error;
 use crate::{config, formats, gate};
 
 #[derive(clap::Args)]
@@ -97,7 +97,8 @@ impl BotContext {
 
     /// A commit's config and baselines, if it has sound ones.
     fn rules(&self, sha: &str) -> Result<Option<CommitSettings>, Error> {
-        self.tree(sha).rules_if_sound(&self.config, &self.baselines)
+        self.tree(sha)
+            .settings_if_valid(&self.config, &self.baselines)
     }
 
     /// The report in an artifact, which must name its commit.

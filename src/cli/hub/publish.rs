@@ -4,13 +4,15 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::path::PathBuf;
 
 use super::BotContext;
-use crate::cli::exit::{Error, Exit};
+use crate::cli::actions;
+use crate::cli::exit::Exit;
 use crate::cli::output::{Documents, Outputs};
-use crate::cli::{actions, merge};
 use crate::github::{self, Dispatch, Event, Pull, REQUIRED, State};
 use crate::model::text::{is_commit, short_commit};
 use crate::model::{Cancel, CommitSettings, Fleet, Outcome, Pipeline, Report};
 use crate::render::escape::code;
+use crate::session::Error;
+use crate::session::saved_reports;
 use crate::{gate, render};
 
 #[derive(clap::Args)]
@@ -70,7 +72,7 @@ impl Target<'_> {
 pub fn run(args: &Args) -> Result<Exit, Error> {
     let outputs = Outputs::of_fleet(&args.documents)?.sparing(&args.reports)?;
     let hub = BotContext::connect(&args.hub)?;
-    let (reports, problems) = merge::read(&args.reports);
+    let (reports, problems) = saved_reports::read(&args.reports);
     // Whatever GitHub fails at, the verdict on what is at hand still reaches the log and the exit code.
     let at_hand = || gate::merge(reports.clone(), &[], problems.clone());
     let (fleet, posted) = match target(args, &hub) {

@@ -5,8 +5,6 @@ use std::path::Path;
 
 use super::bot::Bot;
 use super::launch;
-use crate::cli::exit::Error;
-use crate::cli::rules::CommitFiles;
 use crate::gate;
 use crate::gate::accept::{self, ReportedFinding};
 use crate::github::command::{Rebaseline, RunOptions};
@@ -15,6 +13,8 @@ use crate::model::text::{count, short_commit};
 use crate::model::{CommitSettings, Figure, Outcome, Plan, Report, Selection, Verdict};
 use crate::render::escape::{fenced, prose};
 use crate::render::words::{describe, subtype};
+use crate::session::CommitFiles;
+use crate::session::Error;
 
 /// A larger patch would not fit the reply.
 const PATCH_IN_REPLY: usize = 40_000;

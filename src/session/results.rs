@@ -1,10 +1,8 @@
-//! `--results`: a run put together from files.
+//! `--results`: measurements that are read from files.
 
 use std::path::Path;
 
-use super::exit::Error;
-use super::flags::Args;
-use super::project::this_machine;
+use super::{Error, Options, machine};
 use crate::formats::Results;
 use crate::measure::files;
 use crate::model::{Conditions, Measurements, Reader};
@@ -13,70 +11,63 @@ use crate::model::{Conditions, Measurements, Reader};
 const UNNAMED: &str = "default";
 
 /// Reads the files, each as one process run, or as the runs that a saved report holds.
-pub fn read(args: &Args) -> Result<Measurements, Error> {
-    let mut run = Measurements {
-        subtype: args.rig.subtype.clone(),
+pub fn read(options: &Options) -> Result<Measurements, Error> {
+    let mut all = Measurements {
+        subtype: options.subtype.clone(),
         ..Measurements::default()
     };
     let mut recorded: Option<Conditions> = None;
     let mut counts = Vec::new();
-    for path in &args.results {
-        let Results {
-            readings,
-            subtype,
-            conditions,
-            unreadable,
-            warnings,
-        } = match read_one(path, &args.reader, args.rig.device.as_deref()) {
+    for path in &options.results {
+        let results = match read_one(path, &options.reader, options.device.as_deref()) {
             Ok(results) => results,
             Err(problem) => {
-                run.unreadable.push(problem);
+                all.unreadable.push(problem);
                 continue;
             }
         };
-        run.unreadable.extend(unreadable);
-        run.warnings.extend(warnings);
-        let vague = |name| {
-            Error::Usage(format!(
-                "{} names {name}, which is no one subtype; give --subtype",
-                path.display()
-            ))
-        };
-        match (
-            &run.subtype,
-            subtype
-                .filter(|_| args.rig.subtype.is_none())
-                .transpose()
-                .map_err(vague)?,
-        ) {
-            (Some(earlier), Some(this)) if *earlier != this => {
+        all.unreadable.extend(results.unreadable);
+        all.warnings.extend(results.warnings);
+        if options.subtype.is_none()
+            && let Some(named) = results.subtype
+        {
+            let this = named.map_err(|name| {
+                Error::Usage(format!(
+                    "{} names {name}, which covers several subtypes; give --subtype",
+                    path.display()
+                ))
+            })?;
+            let earlier = all.subtype.get_or_insert_with(|| this.clone());
+            if *earlier != this {
                 return Err(unlike(
                     path,
                     format!("is from {this}, and an earlier file from {earlier}"),
                 ));
             }
-            (_, this) => run.subtype = run.subtype.or(this),
         }
-        if let Some(conditions) = conditions {
+        if let Some(conditions) = results.conditions {
             recorded = Some(joined(recorded, conditions).map_err(|how| unlike(path, how))?);
         }
-        counts.push(readings.len());
-        run.readings.absorb(readings);
+        counts.push(results.readings.len());
+        all.readings.absorb(results.readings);
     }
-    // Files of different benchmarks share nothing, and runs of the same ones share all.
-    if counts.iter().any(|count| *count != run.readings.len())
-        && counts.iter().sum::<usize>() != run.readings.len()
-    {
-        run.warnings
+    // Files of different benchmarks share no metric, and runs of the same benchmarks share all.
+    let share_all = counts.iter().all(|count| *count == all.readings.len());
+    let share_none = counts.iter().sum::<usize>() == all.readings.len();
+    if !share_all && !share_none {
+        all.warnings
             .insert("some metrics are in only some of the result files".into());
     }
-    run.readings.drop_tainted();
-    if run.subtype.is_none() {
-        let here = this_machine(&args.rig).1;
-        (run.subtype, run.conditions) = (here.subtype, here.conditions);
+    all.readings.drop_tainted();
+    if all.subtype.is_none() {
+        let (_, here) = machine::identify(options);
+        all.subtype = here.subtype;
+        all.conditions = here.conditions;
     }
-    run.conditions = recorded.unwrap_or(run.conditions);
-    Ok(run)
+    if let Some(recorded) = recorded {
+        all.conditions = recorded;
+    }
+    Ok(all)
 }
 
 /// Reads one file, or says what is wrong with it.

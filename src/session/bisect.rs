@@ -1,0 +1,326 @@
+//! One bisection: finds the commit that made a benchmark slower.
+
+use std::path::PathBuf;
+
+use super::measuring::{RunCount, measure};
+use super::other_commit::OtherCommit;
+use super::{Error, Project};
+use crate::gate::{self, Gate, Policy, Search};
+use crate::model::text::{count, short_commit};
+use crate::model::{
+    Answer, Baselines, Bisection, CommitSettings, Finding, Percent, Reference, Report, Selection,
+    Trial, Verdict,
+};
+use crate::store::git;
+
+/// The commits from a good one to a bad one. Each comes with its parents that are not on this path.
+type CommitPath = [git::Node];
+
+/// Why a search ends early.
+enum Stop {
+    /// This is the answer, and nothing more can be found out.
+    With(Answer),
+    /// A commit cannot be checked out.
+    Failed(Error),
+}
+
+impl<E: Into<Error>> From<E> for Stop {
+    fn from(error: E) -> Self {
+        Self::Failed(error.into())
+    }
+}
+
+/// Searches between two revisions. The working tree's thresholds and run limits hold for every commit.
+pub fn run(
+    project: Project,
+    baselines: Baselines,
+    good: &str,
+    bad: &str,
+    threshold: Option<Percent>,
+) -> Result<Bisection, Error> {
+    let top = git::top(&project.plan.dir)?;
+    let good_id = git::resolve(&top, good)?;
+    let bad_id = git::resolve(&top, bad)?;
+    if good_id == bad_id {
+        return Err(Error::Usage("--good and --bad are the same commit".into()));
+    }
+    let Some(path) = git::path(&top, &good_id, &bad_id)? else {
+        let mut message = format!("--good `{good}` is not an ancestor of --bad `{bad}`");
+        if git::is_shallow(&top) {
+            message += &format!(" in this shallow clone; {}", git::DEEPEN);
+        }
+        return Err(Error::Usage(message));
+    };
+
+    let mut bisector = Bisector {
+        trusted: CommitSettings {
+            plan: project.plan.clone(),
+            baselines,
+        },
+        project,
+        top,
+        found: Bisection {
+            version: 1,
+            ..Bisection::default()
+        },
+    };
+    let result = bisector.search(&path, threshold);
+    let mut found = bisector.found;
+    found.answer = match result {
+        Ok(answer) | Err(Stop::With(answer)) => answer,
+        Err(Stop::Failed(error)) if found.trials.is_empty() => return Err(error),
+        Err(Stop::Failed(error)) => {
+            found.errors.push(error.to_string());
+            Answer::Broken
+        }
+    };
+    if found.answer == Answer::Culprit {
+        found.culprit = Some(found.to.clone());
+    }
+    Ok(found)
+}
+
+/// A bisection in progress.
+struct Bisector {
+    /// The working tree. Its selection narrows to one metric once the two ends have been run.
+    project: Project,
+    /// The working tree's config and baselines, which set the thresholds.
+    trusted: CommitSettings,
+    top: PathBuf,
+    found: Bisection,
+}
+
+/// The threshold that lies halfway to a change, on a logarithmic scale.
+fn half_of(change: f64) -> Percent {
+    Percent::from_fraction(((1.0 + change).sqrt() - 1.0).abs())
+}
+
+fn ends_of(path: &CommitPath) -> (&str, &str) {
+    (&path[0].0.id, &path[path.len() - 1].0.id)
+}
+
+impl Bisector {
+    fn search(&mut self, path: &CommitPath, threshold: Option<Percent>) -> Result<Answer, Stop> {
+        self.set_suspects(path, None);
+        let (good, bad) = ends_of(path);
+        let worst = self.compare_ends(good, bad, threshold)?;
+        self.project.selection = Selection::only(&worst.id)?;
+        let total = worst.change.unwrap_or_default();
+        // A slowdown that is barely past the threshold must not slip under it when measured again.
+        let smallest = half_of(total)
+            .fraction()
+            .min(worst.threshold.unwrap_or_default());
+        self.narrow(path, total, Percent::from_fraction(smallest))?;
+        self.warn_of_other_culprits(path, total);
+        Ok(if self.found.suspects.len() == 1 {
+            Answer::Culprit
+        } else {
+            Answer::Range
+        })
+    }
+
+    /// Warns if what was found is far from the whole change, and says where to look for the rest.
+    fn warn_of_other_culprits(&mut self, path: &CommitPath, total: f64) {
+        let found = &mut self.found;
+        let Some(change) = found.change else { return };
+        if (0.75..1.33).contains(&(change.ln_1p() / total.ln_1p())) {
+            return;
+        }
+        let (first, last) = ends_of(path);
+        let mut ranges = Vec::new();
+        for (good, bad) in [(first, found.from.as_str()), (found.to.as_str(), last)] {
+            if good != bad {
+                ranges.push(format!(
+                    "`--good {} --bad {}`",
+                    short_commit(good),
+                    short_commit(bad)
+                ));
+            }
+        }
+        found.warnings.push(format!(
+            "other commits moved it too; look for them with {}",
+            ranges.join(" and ")
+        ));
+    }
+
+    /// Runs all selected benchmarks on both ends, and gives the metric that regressed most.
+    fn compare_ends(
+        &mut self,
+        good: &str,
+        bad: &str,
+        threshold: Option<Percent>,
+    ) -> Result<Finding, Stop> {
+        let report = self.run_pair(good, bad, threshold)?;
+        self.found.warnings.extend(report.warnings.iter().cloned());
+        self.found.errors.extend(report.errors.iter().cloned());
+        let mut paired = report
+            .results
+            .iter()
+            .filter(|finding| finding.against == Some(Reference::Base));
+        let Some(worst) = paired.next() else {
+            self.found
+                .errors
+                .push("no selected metric was measured on both ends".into());
+            return Err(Stop::With(Answer::Broken));
+        };
+        self.found.id = Some(worst.id.clone());
+        self.found.total = worst.change;
+        self.found.change = worst.change;
+        self.record_trial(good, bad, worst);
+        if worst.verdict != Verdict::Regressed {
+            return Err(Stop::With(if !report.errors.is_empty() {
+                Answer::Broken
+            } else if report.count(Verdict::Unclear) > 0 {
+                Answer::Unclear
+            } else {
+                Answer::NotReproduced
+            }));
+        }
+        for other in paired.filter(|other| other.verdict == Verdict::Regressed) {
+            let warning = format!(
+                "{} regressed too, perhaps elsewhere; --filter follows another",
+                other.id
+            );
+            self.found.warnings.push(warning);
+        }
+        Ok(worst.clone())
+    }
+
+    /// Narrows a path, whose ends differ by `change`, to its shortest part that is worse by `smallest`.
+    fn narrow(&mut self, path: &CommitPath, change: f64, smallest: Percent) -> Result<(), Stop> {
+        let id = |index: usize| path[index].0.id.as_str();
+        let mut search = Search::new(path.len());
+        self.set_suspects(path, Some(change));
+        while let Some(next) = search.next() {
+            log::info!("{} left", count(self.found.suspects.len(), "suspect"));
+            let finding = self.trial(id(0), id(next), half_of(change))?;
+            search.learn(next, finding.verdict);
+            let (good, bad) = search.narrowest();
+            self.set_suspects(&path[good..=bad], None);
+        }
+
+        // The range is measured once more, end against end. Otherwise one wrong verdict, or a
+        // slowdown that came little by little, would blame an innocent commit.
+        let mut confirmed = path;
+        let mut confirmed_change = Some(change);
+        for (good, bad) in search.outwards() {
+            let finding = self.trial(id(good), id(bad), smallest)?;
+            if finding.verdict == Verdict::Regressed {
+                confirmed = &path[good..=bad];
+                confirmed_change = finding.change;
+                break;
+            }
+        }
+        self.set_suspects(confirmed, confirmed_change);
+
+        // If the culprit is a merge, the real culprit may be on a branch that it brought in.
+        let [(parent, _), (_, merged)] = confirmed else {
+            return Ok(());
+        };
+        let most_of_it = half_of(confirmed_change.unwrap_or(change));
+        for tip in merged {
+            let Some(fork) = git::fork_point(&self.top, &parent.id, tip) else {
+                continue;
+            };
+            if fork == *tip {
+                continue;
+            }
+            let Some(branch) = git::path(&self.top, &fork, tip)? else {
+                continue;
+            };
+            let finding = self.trial(&fork, tip, most_of_it)?;
+            if let (Verdict::Regressed, Some(change)) = (finding.verdict, finding.change) {
+                return self.narrow(&branch, change, smallest);
+            }
+        }
+        Ok(())
+    }
+
+    /// Takes a part of the path as the answer so far.
+    fn set_suspects(&mut self, path: &CommitPath, change: Option<f64>) {
+        let (good, bad) = ends_of(path);
+        self.found.from = good.into();
+        self.found.to = bad.into();
+        self.found.suspects = path[1..].iter().map(|(commit, _)| commit.clone()).collect();
+        self.found.change = change;
+    }
+
+    /// The paired test of the metric that is being followed.
+    fn trial(&mut self, earlier: &str, later: &str, threshold: Percent) -> Result<Finding, Stop> {
+        let id = self.found.id.clone().expect("the ends are compared first");
+        let mut results = self
+            .run_pair(earlier, later, Some(threshold))?
+            .results
+            .into_iter();
+        let finding = results
+            .find(|finding| finding.id == id || finding.id.is_whole())
+            .unwrap_or_else(|| Finding {
+                note: Some("it does not have the benchmark".into()),
+                ..Finding::new(id, Verdict::Missing)
+            });
+        self.record_trial(earlier, later, &finding);
+        Ok(finding)
+    }
+
+    fn record_trial(&mut self, earlier: &str, later: &str, finding: &Finding) {
+        self.found.trials.push(Trial {
+            commit: later.into(),
+            against: earlier.into(),
+            verdict: finding.verdict,
+            change: finding.change,
+            interval: finding.interval,
+            threshold: finding.threshold,
+            runs: finding.runs,
+            note: finding.note.clone(),
+        });
+    }
+
+    /// Runs two commits in pairs, each in a checkout of its own.
+    fn run_pair(
+        &mut self,
+        earlier: &str,
+        later: &str,
+        threshold: Option<Percent>,
+    ) -> Result<Report, Stop> {
+        log::info!(
+            "running {} against {}",
+            short_commit(later),
+            short_commit(earlier)
+        );
+        let base = OtherCommit::check_out(earlier, &self.top, &self.project);
+        let head = OtherCommit::check_out(later, &self.top, &self.project);
+        // A signal from the terminal also ends git, so its error would only mislead.
+        if self.project.cancel.is_set() {
+            return Err(Stop::With(Answer::Cancelled));
+        }
+        let (base, head) = (base?, head?);
+        let mut project = self.project.clone();
+        project.plan = head.settings.plan.clone();
+        project.build_policy = head.build_policy();
+        gate::adopt(&mut project.plan, &self.trusted.plan);
+        // The clocks describe this runner, so an old commit's choice does not count.
+        project.plan.clocks = self.trusted.plan.clocks.clone();
+
+        let policy = Policy {
+            trusted: Some(&self.trusted),
+            threshold,
+            ..Policy::new(&project.plan, &project.selection)
+        };
+        let no_baselines = Baselines::default();
+        let mut gate = Gate::new(&no_baselines, policy);
+        let measurements = measure(
+            &project,
+            Some(base.setup()),
+            RunCount::UntilSettled(&mut gate),
+        )?;
+        self.found.subtype.clone_from(&measurements.subtype);
+        if project.cancel.is_set() {
+            return Err(Stop::With(Answer::Cancelled));
+        }
+        if !measurements.conditions.faults.is_empty() {
+            self.found.errors.extend(measurements.conditions.faults);
+            return Err(Stop::With(Answer::Unfit));
+        }
+        Ok(gate.report(&measurements))
+    }
+}

@@ -1,0 +1,148 @@
+//! Records runs in a history, and analyses what it holds.
+
+use std::collections::HashMap;
+use std::path::{Path, PathBuf};
+
+use rayon::prelude::*;
+
+use super::{Error, saved_reports};
+use crate::analysis;
+use crate::model::text::{count, short_commit};
+use crate::model::{Percent, Report, Trends};
+use crate::store::history::{Archive, Wanted};
+use crate::store::{self, git};
+
+/// The usual folder, beside the config.
+const FOLDER: &str = ".perf-gate/history";
+
+/// The history in the folder that the user gave, or else the one beside the config.
+pub fn archive(given: Option<&Path>, config_dir: &Path) -> Archive {
+    let default = config_dir
+        .strip_prefix(".")
+        .unwrap_or(config_dir)
+        .join(FOLDER);
+    Archive::at(given.map_or(default, PathBuf::from))
+}
+
+/// Records a check that has just ended.
+pub fn record(archive: &Archive, report: &Report, config_dir: &Path) -> Result<(), store::Error> {
+    if let Some(commit) = &report.conditions.facts.commit
+        && git::head(config_dir).as_ref() == Some(commit)
+        && git::is_dirty(config_dir)
+    {
+        log::warn!(
+            "the run is recorded as that of {}, though the working tree has changes",
+            short_commit(commit)
+        );
+    }
+    store(archive, std::slice::from_ref(report), config_dir).map(drop)
+}
+
+/// Stores reports, and gives the number of them that the history did not have yet.
+fn store(archive: &Archive, reports: &[Report], config_dir: &Path) -> Result<usize, store::Error> {
+    let ids = reports
+        .iter()
+        .filter_map(|report| report.conditions.facts.commit.as_deref());
+    let commits = git::describe(config_dir, ids);
+    let times: HashMap<_, _> = commits
+        .iter()
+        .map(|commit| (&commit.id, commit.time.as_str()))
+        .collect();
+    let mut new = 0;
+    for report in reports {
+        let committed = report
+            .conditions
+            .facts
+            .commit
+            .as_ref()
+            .and_then(|id| times.get(id));
+        new += usize::from(archive.add(report, committed.copied())?);
+    }
+    Ok(new)
+}
+
+/// What came of adding saved reports.
+#[derive(Default)]
+pub struct Added {
+    /// The runs that were new.
+    pub new: usize,
+    /// The runs that the history had already.
+    pub known: usize,
+    /// A message for each file that could not be added.
+    pub problems: Vec<String>,
+}
+
+/// Records saved reports. `revision` replaces the commit that each of them names.
+pub fn add(
+    archive: &Archive,
+    paths: &[PathBuf],
+    revision: Option<&str>,
+    config_dir: &Path,
+) -> Result<Added, Error> {
+    let commit = revision
+        .map(|revision| git::resolve(config_dir, revision))
+        .transpose()?;
+    archive.prepare()?;
+    let add_file = |path: &PathBuf| {
+        let (mut reports, _) = saved_reports::read_one(path)?;
+        let mut without_commit = 0;
+        for report in &mut reports {
+            let own = &mut report.conditions.facts.commit;
+            *own = commit.clone().or(own.take());
+            without_commit += usize::from(own.is_none());
+        }
+        let new = store(archive, &reports, config_dir)
+            .map_err(|error| format!("{}: {error}", path.display()))?;
+        Ok((new, reports.len() - new, without_commit))
+    };
+    let mut added = Added::default();
+    let mut without_commit = 0;
+    for result in paths.par_iter().map(add_file).collect::<Vec<_>>() {
+        match result {
+            Ok((new, known, unplaced)) => {
+                added.new += new;
+                added.known += known;
+                without_commit += unplaced;
+            }
+            Err(problem) => added.problems.push(problem),
+        }
+    }
+    if without_commit > 0 {
+        let runs = count(without_commit, "run");
+        log::warn!(
+            "no commit is known for {runs}, which will go by the time of measuring; --commit gives one"
+        );
+    }
+    Ok(added)
+}
+
+/// The trends of the wanted rows. Runs of other branches are left out unless `wanted` names commits.
+pub fn trends(
+    archive: &Archive,
+    wanted: &Wanted,
+    max_drift: Option<Percent>,
+    config_dir: &Path,
+) -> Result<Trends, Error> {
+    let (mut history, problems) = archive.load(wanted)?;
+    let mut dropped = 0;
+    if wanted.commits.is_none() {
+        let elsewhere = git::strays(config_dir, history.commits());
+        dropped = history.drop_runs(|run| {
+            run.commit
+                .as_ref()
+                .is_some_and(|commit| elsewhere.contains(commit))
+        });
+    }
+    let lineage = git::lineage(config_dir, history.commits());
+    let mut trends = Trends {
+        problems,
+        ..analysis::trends(history, &lineage, max_drift)
+    };
+    if dropped > 0 {
+        let runs = count(dropped, "run");
+        trends.warnings.push(format!(
+            "left out {runs} of other branches; --commits BRANCH shows those"
+        ));
+    }
+    Ok(trends)
+}

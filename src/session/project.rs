@@ -1,0 +1,132 @@
+//! The project that a session works on: its config, its folders and the selected benchmarks.
+
+use std::path::{Path, PathBuf};
+use std::time::Duration;
+
+use super::Error;
+use crate::device::{self, Permission};
+use crate::measure::BuildPolicy;
+use crate::model::{Cancel, ClockMode, Output, Plan, Reader, Selection, Shard, Subtype, Workload};
+use crate::{config, store};
+
+/// What the user chose to run, and on what. Each field is the flag of the same name.
+#[derive(Debug, Clone)]
+pub struct Options {
+    pub config: Option<PathBuf>,
+    pub baselines: Option<PathBuf>,
+    pub filters: Vec<String>,
+    pub tags: Vec<String>,
+    pub stage: Option<String>,
+    pub shard: Option<Shard>,
+    pub device: Option<String>,
+    pub subtype: Option<Subtype>,
+    pub clocks: Option<ClockMode>,
+    pub gpu_wait: Duration,
+    pub watch_period: Duration,
+    pub logs: Option<PathBuf>,
+    /// Result files to read. If there are any, no benchmark is run.
+    pub results: Vec<PathBuf>,
+    /// How to read those files.
+    pub reader: Reader,
+}
+
+impl Options {
+    /// The path of the config file.
+    pub fn config_path(&self) -> &Path {
+        self.config
+            .as_deref()
+            .unwrap_or(Path::new(config::FILE_NAME))
+    }
+
+    /// Whether the user asked for only a part of the suite.
+    pub fn selects_a_part(&self) -> bool {
+        let by_name = !self.filters.is_empty() || !self.tags.is_empty();
+        by_name || self.stage.is_some() || self.shard.is_some()
+    }
+}
+
+/// A config and a selection from it, validated before anything is measured.
+#[derive(Clone)]
+pub struct Project {
+    pub options: Options,
+    pub plan: Plan,
+    pub selection: Selection,
+    pub baselines_dir: PathBuf,
+    /// When the head side's build steps run.
+    pub build_policy: BuildPolicy,
+    /// Whether this runner allows its clocks to be changed.
+    pub permission: Permission,
+    /// Set when a signal asks perf-gate to stop.
+    pub cancel: Cancel,
+}
+
+impl Project {
+    /// Loads the config, which must exist unless the results come from files.
+    pub fn load(options: Options) -> Result<Self, Error> {
+        let needs_config = options.results.is_empty();
+        Self::new(options, needs_config)
+    }
+
+    /// Loads the config if there is one, for a command that will run no benchmark.
+    pub fn load_without_benchmarks(options: Options) -> Result<Self, Error> {
+        Self::new(options, false)
+    }
+
+    fn new(options: Options, needs_config: bool) -> Result<Self, Error> {
+        let may_be_absent = !needs_config && options.config.is_none();
+        let mut plan = match config::load(options.config_path()) {
+            Err(config::Error::Absent(_)) if may_be_absent => Plan::empty(".".into()),
+            other => other?,
+        };
+        for benchmark in &mut plan.benchmarks {
+            if let Workload::Command(_, Output::Results(reader)) = &mut benchmark.workload {
+                reader.all_metrics = options.reader.all_metrics;
+            }
+        }
+        let baselines_dir = match &options.baselines {
+            Some(dir) => dir.clone(),
+            None => plan
+                .dir
+                .strip_prefix(".")
+                .unwrap_or(&plan.dir)
+                .join("baselines"),
+        };
+        Ok(Self {
+            permission: device::permission()?,
+            selection: Selection::new(options.filters.clone(), options.tags.clone())?,
+            build_policy: BuildPolicy::Always,
+            cancel: Cancel::default(),
+            baselines_dir,
+            options,
+            plan,
+        })
+    }
+
+    /// Narrows the selection to the stage and the shard. Call it once the plan is final.
+    pub fn narrow(&mut self) -> Result<(), Error> {
+        if let Some(name) = &self.options.stage {
+            self.selection = std::mem::take(&mut self.selection).within(self.plan.stage(name)?);
+        }
+        if let Some(shard) = self.options.shard {
+            self.selection = std::mem::take(&mut self.selection).dealt_to(shard, &self.plan);
+        }
+        Ok(())
+    }
+
+    /// Makes the folder of logs. If it cannot be written, this warns and no logs are kept.
+    pub fn logs(&self) -> Option<PathBuf> {
+        let default = self.plan.dir.join(".perf-gate/logs");
+        let dir = self.options.logs.clone().unwrap_or(default);
+        if let Err(error) = store::ignored_folder(&dir) {
+            log::warn!("no logs are kept in {}: {error}", dir.display());
+            return None;
+        }
+        Some(dir)
+    }
+
+    /// The config's file name, without its folder.
+    pub fn config_name(&self) -> &Path {
+        let name = self.options.config_path().file_name();
+        name.map_or(Path::new(config::FILE_NAME), Path::new)
+    }
+}
