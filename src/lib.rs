@@ -10,6 +10,8 @@
 )]
 
 mod analysis;
+#[cfg(feature = "github")]
+mod bot;
 mod cli;
 mod config;
 mod device;

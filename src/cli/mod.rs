@@ -2,6 +2,8 @@
 
 mod actions;
 mod bisect;
+#[cfg(feature = "github")]
+mod bot;
 mod build;
 mod check;
 mod compare;
@@ -12,14 +14,16 @@ mod exit;
 mod flags;
 #[cfg(feature = "history")]
 mod history;
-#[cfg(feature = "github")]
-mod hub;
 mod import;
 mod init;
 mod matrix;
 mod merge;
 mod output;
+#[cfg(feature = "github")]
+mod publish;
 mod rebaseline;
+#[cfg(feature = "github")]
+mod repository;
 mod unlock;
 
 use std::path::PathBuf;
@@ -66,10 +70,10 @@ enum Command {
     Merge(merge::Args),
     /// Keep a pull request's comment and the commit status up to date
     #[cfg(feature = "github")]
-    Publish(hub::publish::Args),
+    Publish(publish::Args),
     /// Answer a GitHub event: a command in a comment, or a new commit
     #[cfg(feature = "github")]
-    Bot(hub::bot::Args),
+    Bot(bot::Args),
     /// Undo a clock lock left by a killed perf-gate
     Unlock,
     /// Print a script that completes commands and flags in a shell
@@ -99,9 +103,9 @@ pub fn main() -> ExitCode {
         Command::Matrix(args) => matrix::run(&args),
         Command::Merge(args) => merge::run(&args),
         #[cfg(feature = "github")]
-        Command::Publish(args) => hub::publish::run(&args),
+        Command::Publish(args) => publish::run(&args),
         #[cfg(feature = "github")]
-        Command::Bot(args) => hub::bot::run(&args),
+        Command::Bot(args) => bot::run(&args),
         Command::Unlock => unlock::run(),
         Command::Completions(args) => completions::run(&args, &Cli::command()),
         Command::Watchdog { owner } => {

@@ -19,6 +19,13 @@ const IMPORTS: &[(&str, &[&str])] = &[
     ("store", &["model", "stats"]),
     ("github", &["model"]),
     (
+        "bot",
+        &[
+            "model", "stats", "gate", "analysis", "formats", "render", "config", "device",
+            "measure", "store", "github", "session",
+        ],
+    ),
+    (
         "session",
         &[
             "model", "stats", "gate", "analysis", "formats", "render", "config", "device",

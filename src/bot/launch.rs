@@ -2,7 +2,7 @@
 
 use std::collections::HashSet;
 
-use super::bot::Bot;
+use super::context::Bot;
 use crate::gate;
 use crate::github::command::RunOptions;
 use crate::github::{Dispatch, Pull, REQUIRED, Reused, State, WorkflowRun};
@@ -13,9 +13,9 @@ use crate::session::Error;
 
 /// Of a pull request's head. Gives the reply.
 pub fn pull(bot: &Bot, pull: &Pull, options: &RunOptions) -> Result<String, Error> {
-    let github = &bot.hub.github;
+    let github = &bot.context.github;
     let (fork_point, tip) = github.fork_point(&pull.base.branch, &pull.head.sha)?;
-    let (mut dispatch, rules) =
+    let (mut dispatch, settings) =
         dispatch(bot, &pull.head.sha, Some(&fork_point), Some(&tip), options)?;
     dispatch.pr = Some(pull.number);
 
@@ -31,7 +31,7 @@ pub fn pull(bot: &Bot, pull: &Pull, options: &RunOptions) -> Result<String, Erro
         ));
     }
     if !options.disable_reuse_test && !options.skip_test {
-        reuse(bot, &mut dispatch, &earlier, &rules)?;
+        reuse(bot, &mut dispatch, &earlier, &settings)?;
     }
     let run = start(bot, &dispatch, &mut notes)?;
 
@@ -95,26 +95,30 @@ fn dispatch(
     thresholds_from: Option<&str>,
     options: &RunOptions,
 ) -> Result<(Dispatch, CommitSettings), Error> {
-    let hub = bot.hub;
-    let rules = hub
+    let context = bot.context;
+    let settings = context
         .tree(thresholds_from.unwrap_or(sha))
-        .settings(&hub.config, &hub.baselines)?;
-    let rules = rules
-        .ok_or_else(|| Error::Usage(format!("the base branch has no {}", hub.config.display())))?;
+        .settings(&context.config, &context.baselines)?;
+    let settings = settings.ok_or_else(|| {
+        Error::Usage(format!(
+            "the base branch has no {}",
+            context.config.display()
+        ))
+    })?;
     let dispatch = Dispatch {
         sha: sha.into(),
         against: against.map(String::from),
         thresholds_from: thresholds_from.map(String::from),
-        jobs: options.pipeline.jobs(&rules.plan)?,
+        jobs: options.pipeline.jobs(&settings.plan)?,
         tags: options.pipeline.test_backend.join(","),
         partial: options.is_narrowed(),
         fail_fast: !options.disable_fail_fast,
         verbose: options.detailed_log,
         build_only: options.skip_test,
-        prefix: bot.args.prefix.clone(),
+        prefix: bot.prefix.into(),
         ..Dispatch::default()
     };
-    Ok((dispatch, rules))
+    Ok((dispatch, settings))
 }
 
 /// Moves the stages that passed whole out of the matrix. A stage's newest reports decide, so a later failure is never hidden.
@@ -122,11 +126,11 @@ fn reuse(
     bot: &Bot,
     dispatch: &mut Dispatch,
     runs: &[WorkflowRun],
-    rules: &CommitSettings,
+    settings: &CommitSettings,
 ) -> Result<(), Error> {
     let mut decided = HashSet::new();
     for run in runs {
-        let artifacts = bot.hub.github.artifacts(run.id)?;
+        let artifacts = bot.context.github.artifacts(run.id)?;
         let mut passed = Vec::new();
         for jobs in dispatch.jobs.chunk_by(|a, b| a.stage == b.stage) {
             let reported = artifacts
@@ -136,8 +140,8 @@ fn reuse(
                 continue;
             }
             let reports = jobs.iter().map(|job| {
-                bot.hub
-                    .report_of(job, &artifacts, &dispatch.sha, Some(rules))
+                bot.context
+                    .report_of(job, &artifacts, &dispatch.sha, Some(settings))
             });
             let Ok(reports) = reports.collect::<Result<Vec<_>, _>>() else {
                 continue;
@@ -164,7 +168,7 @@ fn reuse(
 }
 
 fn start(bot: &Bot, dispatch: &Dispatch, notes: &mut Vec<String>) -> Result<Option<u64>, Error> {
-    let github = &bot.hub.github;
+    let github = &bot.context.github;
     let run = github.dispatch(dispatch, &bot.cause)?;
     let work = format!(
         "{} {}",
@@ -182,7 +186,7 @@ fn start(bot: &Bot, dispatch: &Dispatch, notes: &mut Vec<String>) -> Result<Opti
         &work,
         run.or(github.context.run),
     )?;
-    let started = run.map_or("a run".into(), |run| bot.hub.link(run));
+    let started = run.map_or("a run".into(), |run| bot.context.link(run));
     notes.insert(
         0,
         format!("Started {started} on commit {}, {work}.", dispatch.sha),

@@ -3,7 +3,7 @@
 use std::collections::BTreeSet;
 use std::path::Path;
 
-use super::bot::Bot;
+use super::context::Bot;
 use super::launch;
 use crate::gate;
 use crate::gate::accept::{self, ReportedFinding};
@@ -22,8 +22,8 @@ const LISTED: usize = 15;
 
 /// Gives the reply.
 pub fn accept(bot: &Bot, pull: &Pull, author: &str, options: &Rebaseline) -> Result<String, Error> {
-    let (hub, sha, reason) = (bot.hub, &pull.head.sha, options.waiver.reason());
-    let trusted = hub.rules(&hub.github.fork_point(&pull.base.branch, sha)?.1)?;
+    let (context, sha, reason) = (bot.context, &pull.head.sha, options.waiver.reason());
+    let trusted = context.settings(&context.github.fork_point(&pull.base.branch, sha)?.1)?;
     let reports = measurements(bot, pull, trusted.as_ref())?;
     let mut known = BTreeSet::new();
     let all = reports
@@ -33,9 +33,9 @@ pub fn accept(bot: &Bot, pull: &Pull, author: &str, options: &Rebaseline) -> Res
         .filter(|(report, finding)| known.insert((&report.subtype, &finding.id)))
         .collect();
 
-    let tree = hub.tree(sha);
-    let folder = tree.folder(&hub.baselines)?;
-    let head = hub.rules(sha)?.unwrap_or_else(|| CommitSettings {
+    let tree = context.tree(sha);
+    let folder = tree.folder(&context.baselines)?;
+    let head = context.settings(sha)?.unwrap_or_else(|| CommitSettings {
         plan: Plan::empty(".".into()),
         baselines: folder.baselines(),
     });
@@ -62,12 +62,15 @@ pub fn accept(bot: &Bot, pull: &Pull, author: &str, options: &Rebaseline) -> Res
         let message = format!(
             "Accept a change in performance\n\n{reason}\n\nMeasured at {sha}, and accepted by {author}.\n"
         );
-        let pushed = hub.github.commit(sha, &message, &files).and_then(|commit| {
-            Ok(hub
-                .github
-                .advance(&pull.head.branch, sha, &commit)?
-                .then_some(commit))
-        });
+        let pushed = context
+            .github
+            .commit(sha, &message, &files)
+            .and_then(|commit| {
+                Ok(context
+                    .github
+                    .advance(&pull.head.branch, sha, &commit)?
+                    .then_some(commit))
+            });
         match pushed {
             Ok(Some(commit)) => {
                 // A push by a job's own token starts no workflow.
@@ -112,18 +115,18 @@ fn measurements(
     pull: &Pull,
     trusted: Option<&CommitSettings>,
 ) -> Result<Vec<Report>, Error> {
-    let (hub, mut reports) = (bot.hub, Vec::new());
-    for run in hub
+    let (context, mut reports) = (bot.context, Vec::new());
+    for run in context
         .github
         .runs(pull)?
         .iter()
         .filter(|run| run.sha() == pull.head.sha)
     {
-        let found = hub
+        let found = context
             .github
             .artifacts(run.id)?
             .into_iter()
-            .map(|artifact| hub.download(&artifact));
+            .map(|artifact| context.download(&artifact));
         reports.extend(
             found.filter_map(|report| report.map_err(|problem| log::warn!("{problem}")).ok()),
         );
@@ -136,13 +139,13 @@ fn measurements(
             && report.subtype.is_some()
             && report.conditions.facts.commit.as_ref() == Some(&pull.head.sha)
     });
-    trusted.inspect(|rules| {
+    trusted.inspect(|settings| {
         reports
             .iter_mut()
-            .for_each(|report| gate::enforce(report, rules))
+            .for_each(|report| gate::enforce(report, settings))
     });
     if reports.is_empty() {
-        let (sha, prefix) = (short_commit(&pull.head.sha), &bot.args.prefix);
+        let (sha, prefix) = (short_commit(&pull.head.sha), bot.prefix);
         return Err(Error::Usage(format!(
             "there is no valid measurement of `{sha}`; `{prefix} run` makes one"
         )));
@@ -236,15 +239,15 @@ fn offer(bot: &Bot, patch: &str) -> Result<String, Error> {
             fenced("diff", patch)
         ));
     }
-    if let Some(path) = &bot.args.patch {
+    if let Some(path) = bot.patch {
         std::fs::write(path, patch)
             .map_err(|error| Error::Usage(format!("cannot write {}: {error}", path.display())))?;
         ways.extend(
-            bot.hub
+            bot.context
                 .github
                 .context
                 .run
-                .map(|run| format!("It is an artifact of {}.", bot.hub.link(run))),
+                .map(|run| format!("It is an artifact of {}.", bot.context.link(run))),
         );
     }
     if ways.is_empty() {

@@ -1,42 +1,26 @@
-//! `perf-gate bot`: answers one event.
+//! Answers one event: a command in a comment, or a new commit.
 
-use std::path::PathBuf;
+use std::path::Path;
 
-use super::{BotContext, launch, rebaseline};
-use crate::cli::console;
-use crate::cli::exit::Exit;
+use super::context::{Bot, BotContext};
+use super::{launch, rebaseline};
 use crate::github::command::{self, Command, Pin, Request, RunOptions, Waiver};
 use crate::github::{Event, PARTIAL, Pull, REQUIRED, State, WorkflowRun};
-use crate::model::text::{clipped, count, printable, short_commit};
+use crate::model::text::{clipped, count, short_commit};
 use crate::render::escape::{code, fenced, prose};
 use crate::session::Error;
 
-#[derive(clap::Args)]
-pub struct Args {
-    /// What commands start with
-    #[arg(long, value_name = "WORD", env = "PERF_GATE_PREFIX", default_value = "/perf-gate", value_parser = clap::builder::NonEmptyStringValueParser::new())]
-    pub prefix: String,
-    /// Where `rebaseline` also writes its patch, when it cannot push
-    #[arg(long, value_name = "PATH")]
-    pub patch: Option<PathBuf>,
-    #[command(flatten)]
-    hub: super::Args,
-}
-
-/// The bot at work on one event.
-pub(super) struct Bot<'a> {
-    pub hub: &'a BotContext,
-    pub args: &'a Args,
-    /// Names the event, so that it starts one run however often it is delivered.
-    pub cause: String,
-}
-
-pub fn run(args: &Args) -> Result<Exit, Error> {
-    let hub = BotContext::connect(&args.hub)?;
-    let github = &hub.github;
+/// Acts on the event of this job, and says what it did.
+pub fn answer_event(
+    context: &BotContext,
+    prefix: &str,
+    patch: Option<&Path>,
+) -> Result<String, Error> {
+    let github = &context.github;
     let bot = Bot {
-        hub: &hub,
-        args,
+        context,
+        prefix,
+        patch,
         cause: format!("run {}", github.context.run.unwrap_or(0)),
     };
     // Nobody is waiting at the keyboard, and a rebaseline will want every subtype's figures.
@@ -50,7 +34,7 @@ pub fn run(args: &Args) -> Result<Exit, Error> {
             id,
             author,
             body,
-        } => match command::parse(body, &args.prefix) {
+        } => match command::parse(body, prefix) {
             Some(request) => Bot {
                 cause: format!("comment {id}"),
                 ..bot
@@ -78,13 +62,7 @@ pub fn run(args: &Args) -> Result<Exit, Error> {
             "This event asks for nothing.".into()
         }
     };
-    console::print(
-        &account
-            .lines()
-            .map(|line| printable(line) + "\n")
-            .collect::<String>(),
-    );
-    Ok(Exit::Success)
+    Ok(account)
 }
 
 impl Bot<'_> {
@@ -95,7 +73,7 @@ impl Bot<'_> {
         author: &str,
         request: Request,
     ) -> Result<String, Error> {
-        let github = &self.hub.github;
+        let github = &self.context.github;
         if github.has_replied(pr, id)? {
             return Ok("The comment has been answered already.".into());
         }
@@ -153,10 +131,10 @@ impl Bot<'_> {
 
     /// Passes the head, and cancels the runs, whose verdicts could no longer count.
     fn waive(&self, pull: &Pull, text: &str, runs: &[WorkflowRun]) -> Result<(), Error> {
-        self.hub
+        self.context
             .github
             .overrule(&pull.head.sha, REQUIRED, State::Success, text, runs)?;
-        Ok(self.hub.github.cancel(runs).map(drop)?)
+        Ok(self.context.github.cancel(runs).map(drop)?)
     }
 
     /// Measures a new head unasked, where that is safe and nobody has passed it yet.
@@ -167,9 +145,9 @@ impl Bot<'_> {
         retargeted: bool,
         options: &RunOptions,
     ) -> Result<String, Error> {
-        let github = &self.hub.github;
+        let github = &self.context.github;
         if pull.is_fork() || !github.may_write(sender)? {
-            let command = code(&format!("{} run --sha FULL_SHA", self.args.prefix));
+            let command = code(&format!("{} run --sha FULL_SHA", self.prefix));
             let hint = format!(
                 "This runs on the GPUs once a maintainer has reviewed its head and commented {command}."
             );
@@ -196,7 +174,7 @@ impl Bot<'_> {
     }
 
     fn kill(&self, pull: &Pull, author: &str) -> Result<String, Error> {
-        let github = &self.hub.github;
+        let github = &self.context.github;
         let runs = github.runs(pull)?;
         let cancelled = github.cancel(&runs)?;
         for name in [REQUIRED, PARTIAL] {
@@ -213,7 +191,7 @@ impl Bot<'_> {
         self.waive(
             pull,
             &format!("skipped by {author}: {}", waiver.reason()),
-            &self.hub.github.runs(pull)?,
+            &self.context.github.runs(pull)?,
         )?;
         Ok(format!(
             "Commit {} passes unmeasured, and no later one does. The reason: {}",
@@ -224,7 +202,7 @@ impl Bot<'_> {
 
     /// Only a measuring run's own verdict counts, so neither a skip nor a narrowed run can be reused.
     fn reuse(&self, pull: &Pull) -> Result<String, Error> {
-        let github = &self.hub.github;
+        let github = &self.context.github;
         let runs = github.runs(pull)?;
         for run in &runs {
             let statuses = github.statuses(run.sha(), REQUIRED)?;
@@ -246,7 +224,7 @@ impl Bot<'_> {
                     return Ok(format!(
                         "Commit {} passes on the strength of {}, which measured {}.",
                         pull.head.sha,
-                        self.hub.link(run.id),
+                        self.context.link(run.id),
                         run.sha()
                     ));
                 }

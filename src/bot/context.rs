@@ -1,55 +1,24 @@
-//! The commands that talk to GitHub, and what they share: its view of the project, and of its reports.
-
-pub mod bot;
-mod launch;
-pub mod publish;
-mod rebaseline;
+//! The project as GitHub shows it: its commits' files and its runs' reports.
 
 use std::cell::RefCell;
 use std::collections::HashMap;
-use std::path::{Component, Path, PathBuf};
+use std::path::{Path, PathBuf};
 
 use crate::github::{self, Artifact, Repository};
 use crate::model::text::{is_commit, short_commit};
 use crate::model::{CommitSettings, Job, Report};
-use crate::session::CommitFiles;
-use crate::session::Error;
-use crate::{config, formats, gate};
-
-#[derive(clap::Args)]
-#[group(skip)]
-pub struct Args {
-    /// The config, from the repository's top
-    #[arg(long, value_name = "FILE", env = "PERF_GATE_CONFIG", default_value = config::FILE_NAME, value_parser = inner_path)]
-    config: PathBuf,
-    /// The folder of baselines, from the repository's top [default: baselines, beside the config]
-    #[arg(long, value_name = "DIR", value_parser = inner_path)]
-    baselines: Option<PathBuf>,
-    #[command(flatten)]
-    settings: github::Settings,
-}
-
-fn inner_path(text: &str) -> Result<PathBuf, &'static str> {
-    let parts = Path::new(text)
-        .components()
-        .filter(|part| *part != Component::CurDir);
-    let inner = parts
-        .clone()
-        .all(|part| matches!(part, Component::Normal(_)));
-    inner
-        .then(|| parts.collect())
-        .ok_or("give a path within the repository")
-}
+use crate::session::{CommitFiles, Error};
+use crate::{formats, gate};
 
 /// The project on GitHub.
-struct BotContext {
-    github: Repository,
-    config: PathBuf,
-    baselines: PathBuf,
+pub struct BotContext {
+    pub github: Repository,
+    pub config: PathBuf,
+    pub baselines: PathBuf,
 }
 
 /// One commit's files, through the API.
-struct Remote<'a> {
+pub struct Remote<'a> {
     github: &'a Repository,
     sha: &'a str,
     listed: RefCell<HashMap<PathBuf, String>>,
@@ -75,19 +44,19 @@ impl CommitFiles for Remote<'_> {
 }
 
 impl BotContext {
-    fn connect(args: &Args) -> Result<Self, Error> {
-        let baselines = args
-            .baselines
-            .clone()
-            .unwrap_or_else(|| args.config.with_file_name("baselines"));
+    pub fn connect(
+        settings: &github::Settings,
+        config: PathBuf,
+        baselines: PathBuf,
+    ) -> Result<Self, Error> {
         Ok(Self {
-            github: Repository::connect(&args.settings)?,
-            config: args.config.clone(),
+            github: Repository::connect(settings)?,
+            config,
             baselines,
         })
     }
 
-    fn tree<'a>(&'a self, sha: &'a str) -> Remote<'a> {
+    pub fn tree<'a>(&'a self, sha: &'a str) -> Remote<'a> {
         Remote {
             github: &self.github,
             sha,
@@ -96,13 +65,13 @@ impl BotContext {
     }
 
     /// A commit's config and baselines, if it has sound ones.
-    fn rules(&self, sha: &str) -> Result<Option<CommitSettings>, Error> {
+    pub fn settings(&self, sha: &str) -> Result<Option<CommitSettings>, Error> {
         self.tree(sha)
             .settings_if_valid(&self.config, &self.baselines)
     }
 
     /// The report in an artifact, which must name its commit.
-    fn download(&self, artifact: &Artifact) -> Result<Report, String> {
+    pub fn download(&self, artifact: &Artifact) -> Result<Report, String> {
         let wrong =
             |cause: String| format!("the artifact {} cannot be used: {cause}", artifact.name);
         let bytes = self
@@ -126,12 +95,12 @@ impl BotContext {
     }
 
     /// A job's report among a run's artifacts, held to `rules`. Its word on what it is of is checked, never taken.
-    fn report_of(
+    pub fn report_of(
         &self,
         job: &Job,
         artifacts: &[Artifact],
         sha: &str,
-        rules: Option<&CommitSettings>,
+        settings: Option<&CommitSettings>,
     ) -> Result<Report, String> {
         let artifact = artifacts
             .iter()
@@ -145,12 +114,23 @@ impl BotContext {
         } else if (report.stage.as_ref(), report.shard) != (Some(&job.stage), Some(job.shard)) {
             return Err(format!("the report of {job} is of another stage or shard"));
         }
-        rules.inspect(|rules| gate::enforce(&mut report, rules));
+        settings.inspect(|settings| gate::enforce(&mut report, settings));
         Ok(report)
     }
 
     /// A link to a workflow run.
-    fn link(&self, run: u64) -> String {
+    pub fn link(&self, run: u64) -> String {
         format!("[run {run}]({})", self.github.run_url(run))
     }
+}
+
+/// The bot at work on one event.
+pub struct Bot<'a> {
+    pub context: &'a BotContext,
+    /// What commands start with.
+    pub prefix: &'a str,
+    /// Where `rebaseline` also writes its patch, when it cannot push.
+    pub patch: Option<&'a Path>,
+    /// Names the event, so that it starts one run however often it is delivered.
+    pub cause: String,
 }

@@ -1,46 +1,39 @@
-//! `perf-gate publish`.
+//! Publishes a fleet's verdict: the commit status, and the one comment on the pull request.
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::path::PathBuf;
 
-use super::BotContext;
-use crate::cli::actions;
-use crate::cli::exit::Exit;
-use crate::cli::output::{Documents, Outputs};
+use super::context::BotContext;
 use crate::github::{self, Dispatch, Event, Pull, REQUIRED, State};
 use crate::model::text::{is_commit, short_commit};
-use crate::model::{Cancel, CommitSettings, Fleet, Outcome, Pipeline, Report};
+use crate::model::{CommitSettings, Fleet, Outcome, Pipeline, Report};
 use crate::render::escape::code;
-use crate::session::Error;
-use crate::session::saved_reports;
+use crate::session::{Error, saved_reports};
 use crate::{gate, render};
 
-#[derive(clap::Args)]
-pub struct Args {
-    /// Reports of `check` or `merge` [default: the artifacts of the workflow run]
-    #[arg(value_name = "REPORT")]
-    reports: Vec<PathBuf>,
-    /// The pull request [default: the event's]
-    #[arg(long, value_name = "N")]
-    pr: Option<u64>,
-    /// The commit that gets the status [default: the event's, else the pull request's head]
-    #[arg(long, value_name = "SHA")]
-    sha: Option<String>,
-    /// Do not require the config's stages to have reported
-    #[arg(long)]
-    no_stages: bool,
-    /// How the jobs before this one ended; the verdict of a run that only builds
-    #[arg(
-        long,
-        value_name = "RESULT",
-        env = "PERF_GATE_JOBS_RESULT",
-        hide = true
-    )]
-    jobs_result: Option<String>,
-    #[command(flatten)]
-    documents: Documents,
-    #[command(flatten)]
-    hub: super::Args,
+/// The flags of `publish`.
+pub struct Options<'a> {
+    /// Saved reports. Without any, the workflow run's artifacts are read.
+    pub reports: &'a [PathBuf],
+    /// The pull request, where the event does not name it.
+    pub pr: Option<u64>,
+    /// The commit that gets the status, where the event does not name it.
+    pub sha: Option<&'a String>,
+    /// Whether the config's stages need not have reported.
+    pub no_stages: bool,
+    /// Whether the workflow's earlier jobs succeeded.
+    pub jobs_succeeded: bool,
+}
+
+/// What was published.
+pub enum Published {
+    /// The run only built, and did so successfully.
+    Build,
+    /// The verdict, and whether GitHub took it.
+    Verdict {
+        fleet: Fleet,
+        posted: Result<(), Error>,
+    },
 }
 
 /// What a verdict is about. It comes from the event and the flags, never from a report.
@@ -55,11 +48,11 @@ struct Target<'a> {
 impl Target<'_> {
     fn set_status(
         &self,
-        hub: &BotContext,
+        context: &BotContext,
         state: State,
         text: &str,
     ) -> Result<bool, github::Error> {
-        hub.github.set_status(
+        context.github.set_status(
             &self.sha,
             self.dispatch.map_or(REQUIRED, Dispatch::status),
             state,
@@ -69,89 +62,84 @@ impl Target<'_> {
     }
 }
 
-pub fn run(args: &Args) -> Result<Exit, Error> {
-    let outputs = Outputs::of_fleet(&args.documents)?.sparing(&args.reports)?;
-    let hub = BotContext::connect(&args.hub)?;
-    let (reports, problems) = saved_reports::read(&args.reports);
-    // Whatever GitHub fails at, the verdict on what is at hand still reaches the log and the exit code.
-    let at_hand = || gate::merge(reports.clone(), &[], problems.clone());
-    let (fleet, posted) = match target(args, &hub) {
-        Err(usage @ Error::Usage(_)) => return Err(usage),
-        Err(error) => (at_hand(), Err(error)),
-        Ok(target) if target.dispatch.is_some_and(|dispatch| dispatch.build_only) => {
-            return built(args, &hub, &target);
-        }
-        Ok(target) => match gather(args, &hub, &target, reports.clone(), problems.clone()) {
-            Ok(fleet) => {
-                let posted = post(&hub, &target, &fleet);
-                (fleet, posted)
-            }
-            Err(error) => {
-                // Or it would stay pending for ever.
-                target
-                    .set_status(&hub, State::Error, &format!("no verdict: {error}"))
-                    .ok();
-                (at_hand(), Err(error))
-            }
-        },
+/// Merges the reports, sets the status and writes the comment.
+pub fn run(context: &BotContext, options: &Options) -> Result<Published, Error> {
+    let (reports, problems) = saved_reports::read(options.reports);
+    // If GitHub fails, the verdict on the reports at hand still reaches the log and the exit code.
+    let unposted = |error| Published::Verdict {
+        fleet: gate::merge(reports.clone(), &[], problems.clone()),
+        posted: Err(error),
     };
-    actions::append("GITHUB_STEP_SUMMARY", &render::markdown::fleet(&fleet));
-    let exit = outputs.finish(
-        &fleet,
-        &render::fleet::render(&fleet),
-        Exit::of(fleet.outcome, &Cancel::default()),
-    );
-    let Err(error) = posted else { return Ok(exit) };
-    log::error!("the verdict was not published: {error}");
-    Ok(exit.after_loss())
+    let target = match target(options, context) {
+        Ok(target) => target,
+        Err(usage @ Error::Usage(_)) => return Err(usage),
+        Err(error) => return Ok(unposted(error)),
+    };
+    if target.dispatch.is_some_and(|dispatch| dispatch.build_only) {
+        return built(options, context, &target);
+    }
+    match gather(options, context, &target, reports.clone(), problems.clone()) {
+        Ok(fleet) => {
+            let posted = post(context, &target, &fleet);
+            Ok(Published::Verdict { fleet, posted })
+        }
+        Err(error) => {
+            // Otherwise the status would stay pending for ever.
+            target
+                .set_status(context, State::Error, &format!("no verdict: {error}"))
+                .ok();
+            Ok(unposted(error))
+        }
+    }
 }
 
 /// A run that only builds leaves no report, so the jobs' own result is the verdict.
-fn built(args: &Args, hub: &BotContext, target: &Target) -> Result<Exit, Error> {
-    let succeeded = args.jobs_result.as_deref() == Some("success");
+fn built(options: &Options, context: &BotContext, target: &Target) -> Result<Published, Error> {
+    let succeeded = options.jobs_succeeded;
     let (state, text) = if succeeded {
         (State::Success, "it builds")
     } else {
         (State::Error, "a build failed, or was stopped")
     };
-    target.set_status(hub, state, text)?;
+    target.set_status(context, state, text)?;
     if succeeded {
-        Ok(Exit::Success)
+        Ok(Published::Build)
     } else {
         Err(Error::Broken(text.into()))
     }
 }
 
-fn target<'a>(args: &Args, hub: &'a BotContext) -> Result<Target<'a>, Error> {
-    let context = &hub.github.context;
-    let (pr, sha, run, dispatch) = match &context.event {
+fn target<'a>(options: &Options, context: &'a BotContext) -> Result<Target<'a>, Error> {
+    let job_context = &context.github.context;
+    let (pr, sha, run, dispatch) = match &job_context.event {
         Event::Dispatched(dispatch) => (
             dispatch.pr,
             Some(&dispatch.sha),
-            context.run,
+            job_context.run,
             Some(&**dispatch),
         ),
-        Event::Pull { pr, sha, .. } => (Some(*pr), Some(sha), context.run, None),
-        Event::Push { sha, .. } | Event::Queued { sha, .. } => (None, Some(sha), context.run, None),
+        Event::Pull { pr, sha, .. } => (Some(*pr), Some(sha), job_context.run, None),
+        Event::Push { sha, .. } | Event::Queued { sha, .. } => {
+            (None, Some(sha), job_context.run, None)
+        }
         Event::RunEnded { run, sha, .. } => (None, Some(sha), Some(*run), None),
-        Event::Comment { .. } | Event::Other => (None, None, context.run, None),
+        Event::Comment { .. } | Event::Other => (None, None, job_context.run, None),
     };
-    let pull = match (args.pr.or(pr), &context.event) {
-        (Some(number), _) => Some(hub.github.pull(number)?),
+    let pull = match (options.pr.or(pr), &job_context.event) {
+        (Some(number), _) => Some(context.github.pull(number)?),
         // For a fork, this event names no pull request.
-        (None, Event::RunEnded { head, .. }) => hub.github.pull_from(head)?,
+        (None, Event::RunEnded { head, .. }) => context.github.pull_from(head)?,
         _ => None,
     };
-    let sha = args
+    let sha = options
         .sha
-        .as_ref()
         .or(sha)
         .or(pull.as_ref().map(|pull| &pull.head.sha))
         .filter(|sha| is_commit(sha));
     let sha = sha.ok_or_else(|| {
         Error::Usage("this event names no commit; give --pr, or a full id as --sha".into())
     })?;
-    if args.reports.is_empty() && run.is_none() {
+    if options.reports.is_empty() && run.is_none() {
         return Err(Error::Usage(
             "outside a workflow run there are no artifacts; name the reports".into(),
         ));
@@ -166,53 +154,54 @@ fn target<'a>(args: &Args, hub: &'a BotContext) -> Result<Target<'a>, Error> {
 
 /// The verdict by the base branch's rules. What the change edits is read from GitHub, not from the reports.
 fn gather(
-    args: &Args,
-    hub: &BotContext,
+    options: &Options,
+    context: &BotContext,
     target: &Target,
     mut reports: Vec<Report>,
     mut problems: Vec<String>,
 ) -> Result<Fleet, Error> {
     let (fork_point, tip) = match (target.dispatch, &target.pull) {
         (Some(dispatch), _) => (dispatch.against.clone(), dispatch.thresholds_from.clone()),
-        (_, Some(pull)) => Some(hub.github.fork_point(&pull.base.branch, &target.sha)?).unzip(),
+        (_, Some(pull)) => Some(context.github.fork_point(&pull.base.branch, &target.sha)?).unzip(),
         _ => (None, None),
     };
-    let rules = |sha: &Option<String>| {
+    let settings = |sha: &Option<String>| {
         sha.as_deref()
-            .map(|sha| hub.rules(sha))
+            .map(|sha| context.settings(sha))
             .transpose()
             .map(Option::flatten)
     };
-    let trusted = rules(&tip)?;
+    let trusted = settings(&tip)?;
 
     let mut required = Vec::new();
-    if let (Some(dispatch), Some(run), []) = (target.dispatch, target.run, &args.reports[..]) {
-        dispatched_reports(hub, dispatch, run, trusted.as_ref())?
+    if let (Some(dispatch), Some(run), []) = (target.dispatch, target.run, options.reports) {
+        dispatched_reports(context, dispatch, run, trusted.as_ref())?
             .into_iter()
             .for_each(|found| sort(found, &mut reports, &mut problems));
     } else {
-        if let (Some(run), []) = (target.run, &args.reports[..]) {
-            hub.github
+        if let (Some(run), []) = (target.run, options.reports) {
+            context
+                .github
                 .artifacts(run)?
                 .iter()
-                .for_each(|artifact| sort(hub.download(artifact), &mut reports, &mut problems));
+                .for_each(|artifact| sort(context.download(artifact), &mut reports, &mut problems));
         }
-        problems.extend(drop_strays(hub, &target.sha, &mut reports)?);
-        if let Some(rules) = &trusted {
+        problems.extend(drop_strays(context, &target.sha, &mut reports)?);
+        if let Some(settings) = &trusted {
             reports
                 .iter_mut()
-                .for_each(|report| gate::enforce(report, rules));
+                .for_each(|report| gate::enforce(report, settings));
             required = Pipeline::default()
-                .jobs(&rules.plan)
+                .jobs(&settings.plan)
                 .ok()
-                .filter(|_| !args.no_stages)
+                .filter(|_| !options.no_stages)
                 .unwrap_or_default();
         }
     }
 
     let mut fleet = gate::merge(reports, &required, problems);
     if tip.is_some()
-        && let Some((before, after)) = rules(&fork_point)?.zip(hub.rules(&target.sha)?)
+        && let Some((before, after)) = settings(&fork_point)?.zip(context.settings(&target.sha)?)
     {
         fleet.changes = gate::changes(&before, &after.plan, &after.baselines);
     }
@@ -227,10 +216,10 @@ fn sort(found: Result<Report, String>, reports: &mut Vec<Report>, problems: &mut
 }
 
 fn dispatched_reports(
-    hub: &BotContext,
+    context: &BotContext,
     dispatch: &Dispatch,
     run: u64,
-    rules: Option<&CommitSettings>,
+    settings: Option<&CommitSettings>,
 ) -> Result<Vec<Result<Report, String>>, Error> {
     let mut by_run: BTreeMap<u64, Vec<_>> = BTreeMap::from([(run, dispatch.jobs.iter().collect())]);
     dispatch
@@ -239,10 +228,10 @@ fn dispatched_reports(
         .for_each(|reused| by_run.entry(reused.run).or_default().push(&reused.job));
     let mut found = Vec::new();
     for (run, jobs) in by_run {
-        let artifacts = hub.github.artifacts(run)?;
+        let artifacts = context.github.artifacts(run)?;
         found.extend(
             jobs.into_iter()
-                .map(|job| hub.report_of(job, &artifacts, &dispatch.sha, rules)),
+                .map(|job| context.report_of(job, &artifacts, &dispatch.sha, settings)),
         );
     }
     Ok(found)
@@ -250,7 +239,7 @@ fn dispatched_reports(
 
 /// Takes out the reports that name neither `sha` nor a merge of it, and says so.
 fn drop_strays(
-    hub: &BotContext,
+    context: &BotContext,
     sha: &str,
     reports: &mut Vec<Report>,
 ) -> Result<Vec<String>, Error> {
@@ -260,7 +249,7 @@ fn drop_strays(
         .collect();
     let mut problems = Vec::new();
     for commit in named.into_iter().filter(|commit| commit != sha) {
-        if !(is_commit(&commit) && hub.github.merges(&commit, sha)?) {
+        if !(is_commit(&commit) && context.github.merges(&commit, sha)?) {
             reports.retain(|report| report.conditions.facts.commit.as_ref() != Some(&commit));
             problems.push(format!(
                 "a report is of another commit than {}: {}",
@@ -273,13 +262,13 @@ fn drop_strays(
 }
 
 /// Sets the status and writes the comment, each even if the other fails.
-fn post(hub: &BotContext, target: &Target, fleet: &Fleet) -> Result<(), Error> {
+fn post(context: &BotContext, target: &Target, fleet: &Fleet) -> Result<(), Error> {
     let headline = render::markdown::headline(fleet.outcome, &fleet.reports);
     let text = fleet
         .problems
         .first()
         .map_or(headline.clone(), |problem| format!("{headline}; {problem}"));
-    let status = target.set_status(hub, fleet.outcome.into(), &text);
+    let status = target.set_status(context, fleet.outcome.into(), &text);
     let shown = match (&status, &target.pull) {
         (Ok(false), _) => false,
         (_, None) => true,
@@ -291,11 +280,11 @@ fn post(hub: &BotContext, target: &Target, fleet: &Fleet) -> Result<(), Error> {
         }
         (_, Some(pull)) => {
             let overtaken = target.dispatch.is_some()
-                && hub.github.runs(pull)?.first().map(|newest| newest.id) > target.run;
+                && context.github.runs(pull)?.first().map(|newest| newest.id) > target.run;
             let markdown =
-                || render::markdown::fleet(fleet) + &footer(hub, target, pull, fleet.outcome);
+                || render::markdown::fleet(fleet) + &footer(context, target, pull, fleet.outcome);
             !overtaken
-                && hub
+                && context
                     .github
                     .show_report(pull.number, target.run, &markdown())?
         }
@@ -306,13 +295,13 @@ fn post(hub: &BotContext, target: &Target, fleet: &Fleet) -> Result<(), Error> {
     Ok(status.map(drop)?)
 }
 
-fn footer(hub: &BotContext, target: &Target, pull: &Pull, outcome: Outcome) -> String {
+fn footer(context: &BotContext, target: &Target, pull: &Pull, outcome: Outcome) -> String {
     let mut sentences = vec![format!(
         "Of commit {}{}.",
         target.sha,
         target
             .run
-            .map(|run| format!(", in {}", hub.link(run)))
+            .map(|run| format!(", in {}", context.link(run)))
             .unwrap_or_default()
     )];
     sentences.extend(
@@ -324,7 +313,7 @@ fn footer(hub: &BotContext, target: &Target, pull: &Pull, outcome: Outcome) -> S
             reused
                 .into_iter()
                 .take(5)
-                .map(|run| format!("Some stages are reused from {}.", hub.link(run))),
+                .map(|run| format!("Some stages are reused from {}.", context.link(run))),
         );
         sentences.extend(
             dispatch.partial.then(|| {

@@ -1,0 +1,10 @@
+//! The pull-request bot: who may give commands, what is reused, and the answer to each command.
+
+mod commands;
+mod context;
+mod launch;
+pub mod publish;
+mod rebaseline;
+
+pub use commands::answer_event;
+pub use context::BotContext;
