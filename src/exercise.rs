@@ -50,5 +50,5 @@ pub fn exercise(bytes: &[u8]) {
         store::edit(&text, &old, &new).ok();
     }
     #[cfg(feature = "github")]
-    crate::github::command::parse(&format!("/bot {text}"), "/bot");
+    crate::bot::grammar::parse(&format!("/bot {text}"), "/bot");
 }

@@ -3,8 +3,8 @@
 use std::path::Path;
 
 use super::context::{Bot, BotContext};
+use super::grammar::{self, Command, Pin, Request, RunOptions, Waiver};
 use super::{launch, rebaseline};
-use crate::github::command::{self, Command, Pin, Request, RunOptions, Waiver};
 use crate::github::{Event, PARTIAL, Pull, REQUIRED, State, WorkflowRun};
 use crate::model::text::{clipped, count, short_commit};
 use crate::render::escape::{code, fenced, prose};
@@ -34,7 +34,7 @@ pub fn answer_event(
             id,
             author,
             body,
-        } => match command::parse(body, prefix) {
+        } => match grammar::parse(body, prefix) {
             Some(request) => Bot {
                 cause: format!("comment {id}"),
                 ..bot
@@ -54,7 +54,7 @@ pub fn answer_event(
             pull => bot.follow(&pull, sender, *retargeted, &whole)?,
         },
         Event::Push { sha, before } => {
-            whole.pipeline.post_merge = true;
+            whole.stages.post_merge = true;
             launch::merged(&bot, sha, before.as_deref(), &whole)?
         }
         Event::Queued { sha, base } => launch::queued(&bot, sha, base, &whole)?,

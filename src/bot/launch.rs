@@ -3,8 +3,8 @@
 use std::collections::HashSet;
 
 use super::context::Bot;
+use super::grammar::RunOptions;
 use crate::gate;
-use crate::github::command::RunOptions;
 use crate::github::{Dispatch, Pull, REQUIRED, Reused, State, WorkflowRun};
 use crate::model::text::count;
 use crate::model::{CommitSettings, Outcome};
@@ -109,8 +109,8 @@ fn dispatch(
         sha: sha.into(),
         against: against.map(String::from),
         thresholds_from: thresholds_from.map(String::from),
-        jobs: options.pipeline.jobs(&settings.plan)?,
-        tags: options.pipeline.test_backend.join(","),
+        jobs: options.stages.pipeline().jobs(&settings.plan)?,
+        tags: options.stages.pipeline().test_backend.join(","),
         partial: options.is_narrowed(),
         fail_fast: !options.disable_fail_fast,
         verbose: options.detailed_log,

@@ -2,6 +2,7 @@
 
 mod commands;
 mod context;
+pub mod grammar;
 mod launch;
 pub mod publish;
 mod rebaseline;

@@ -4,10 +4,10 @@ use std::collections::BTreeSet;
 use std::path::Path;
 
 use super::context::Bot;
+use super::grammar::{Rebaseline, RunOptions};
 use super::launch;
 use crate::gate;
 use crate::gate::accept::{self, ReportedFinding};
-use crate::github::command::{Rebaseline, RunOptions};
 use crate::github::{self, Pull};
 use crate::model::text::{count, short_commit};
 use crate::model::{CommitSettings, Figure, Outcome, Plan, Report, Selection, Verdict};

@@ -4,7 +4,7 @@ use std::path::{Path, PathBuf};
 
 use super::exit::Exit;
 use super::output::Outputs;
-use crate::model::Reader;
+use super::reading::ReadingArgs;
 use crate::session::Error;
 use crate::session::results;
 use crate::{analysis, render};
@@ -25,7 +25,7 @@ pub struct Args {
     #[arg(long, value_name = "PATH")]
     html: Option<PathBuf>,
     #[command(flatten)]
-    reader: Reader,
+    reading: ReadingArgs,
 }
 
 pub fn run(args: &Args) -> Result<Exit, Error> {
@@ -34,7 +34,8 @@ pub fn run(args: &Args) -> Result<Exit, Error> {
         (&args.html, render::html::compare),
     ])?
     .sparing([&args.a, &args.b])?;
-    let read = |path: &Path| results::read_one(path, &args.reader, args.device.as_deref());
+    let read =
+        |path: &Path| results::read_one(path, &args.reading.reader(), args.device.as_deref());
     let (a, b) = rayon::join(|| read(&args.a), || read(&args.b));
     let (mut a, mut b) = (a.map_err(Error::Broken)?, b.map_err(Error::Broken)?);
     [&mut a, &mut b]

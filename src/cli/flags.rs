@@ -4,7 +4,8 @@ use std::path::PathBuf;
 use std::time::Duration;
 
 use super::console;
-use crate::model::{ClockMode, Reader, Shard, Subtype};
+use super::reading::ReadingArgs;
+use crate::model::{ClockMode, Shard, Subtype};
 use crate::session::{Error, Options};
 
 /// What to run, and on what.
@@ -62,7 +63,7 @@ pub struct Args {
     #[arg(long, value_name = "FILE", num_args = 1..)]
     pub results: Vec<PathBuf>,
     #[command(flatten)]
-    pub reader: Reader,
+    pub reading: ReadingArgs,
 }
 
 impl From<MeasuringArgs> for Args {
@@ -72,7 +73,7 @@ impl From<MeasuringArgs> for Args {
             stage: None,
             shard: None,
             results: Vec::new(),
-            reader: Reader::default(),
+            reading: ReadingArgs::default(),
         }
     }
 }
@@ -85,7 +86,7 @@ impl Args {
             console::be_verbose();
         }
         if self.results.is_empty()
-            && let Some(flag) = self.reading_flags().first()
+            && let Some(flag) = self.reading.as_typed().first()
         {
             return Err(Error::Usage(format!(
                 "{flag} is for --results; a [[benchmark]] has a key for it"
@@ -105,7 +106,7 @@ impl Args {
             watch_period: measuring.watch_period,
             logs: measuring.logs,
             results: self.results.clone(),
-            reader: self.reader.clone(),
+            reader: self.reading.reader(),
         })
     }
 
@@ -117,7 +118,7 @@ impl Args {
             flag("--baselines", self.measuring.baselines.iter().map(shown)),
             flag("--subtype", &self.measuring.subtype),
             flag("--clocks", self.measuring.clocks),
-            self.reading_flags(),
+            self.reading.as_typed(),
             flag(
                 "--device",
                 self.measuring
@@ -126,28 +127,6 @@ impl Args {
                     .filter(|_| !self.results.is_empty()),
             ),
             flag("--results", self.results.iter().map(shown)),
-        ]
-        .concat()
-    }
-
-    /// The flags that say how to read result files.
-    pub fn reading_flags(&self) -> Vec<String> {
-        let reader = &self.reader;
-        [
-            flag("--format", reader.format),
-            flag("--unit", &reader.unit),
-            flag("--better", reader.better),
-            flag("--include", &reader.include),
-            flag("--exclude", &reader.exclude),
-            flag(
-                "--rename",
-                reader
-                    .rename
-                    .iter()
-                    .map(|(old, new)| format!("{old}={new}")),
-            ),
-            flag("--key", &reader.keys),
-            flag("--decimal", reader.decimal),
         ]
         .concat()
     }

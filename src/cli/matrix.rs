@@ -5,7 +5,6 @@ use std::path::PathBuf;
 use super::exit::Exit;
 use super::output::Outputs;
 use crate::config;
-use crate::model::Pipeline;
 use crate::session::Error;
 
 #[derive(clap::Args)]
@@ -14,14 +13,14 @@ pub struct Args {
     #[arg(long, value_name = "FILE", default_value = config::FILE_NAME)]
     config: PathBuf,
     #[command(flatten)]
-    pipeline: Pipeline,
+    stages: config::StageFlags,
     /// Where to write it; `-` for stdout
     #[arg(long, value_name = "PATH", default_value = "-")]
     json: Option<PathBuf>,
 }
 
 pub fn run(args: &Args) -> Result<Exit, Error> {
-    let jobs = args.pipeline.jobs(&config::load(&args.config)?)?;
+    let jobs = args.stages.pipeline().jobs(&config::load(&args.config)?)?;
     // On one line, as a step's output must be.
     let outputs = Outputs::open(&[(&args.json, |matrix: &serde_json::Value| {
         format!("{matrix}\n")

@@ -18,17 +18,18 @@ pub struct Args {
     #[arg(long, value_name = "FILE")]
     config: Option<PathBuf>,
     /// Require no stage
-    #[arg(long, conflicts_with_all = ["config", "Pipeline"])]
+    #[arg(long, conflicts_with_all = ["config", "StageFlags"])]
     no_stages: bool,
     #[command(flatten)]
-    pipeline: Pipeline,
+    stages: config::StageFlags,
     #[command(flatten)]
     documents: Documents,
 }
 
 pub fn run(args: &Args) -> Result<Exit, Error> {
     let outputs = Outputs::of_fleet(&args.documents)?.sparing(&args.reports)?;
-    let usual = args.pipeline == Pipeline::default();
+    let pipeline = args.stages.pipeline();
+    let usual = pipeline == Pipeline::default();
     let required = match config::load(
         args.config
             .as_deref()
@@ -37,7 +38,7 @@ pub fn run(args: &Args) -> Result<Exit, Error> {
         _ if args.no_stages => Vec::new(),
         Err(config::Error::Absent(_)) if usual && args.config.is_none() => Vec::new(),
         Ok(plan) if usual && plan.stages.iter().all(|stage| stage.post_merge) => Vec::new(),
-        plan => args.pipeline.jobs(&plan?)?,
+        plan => pipeline.jobs(&plan?)?,
     };
     let (reports, problems) = saved_reports::read(&args.reports);
     if !required.is_empty() && reports.iter().all(|report| report.stage.is_none()) {

@@ -6,6 +6,7 @@ mod bisect;
 mod bot;
 mod build;
 mod check;
+mod choices;
 mod compare;
 mod completions;
 mod console;
@@ -21,6 +22,7 @@ mod merge;
 mod output;
 #[cfg(feature = "github")]
 mod publish;
+mod reading;
 mod rebaseline;
 #[cfg(feature = "github")]
 mod repository;

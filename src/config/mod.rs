@@ -6,6 +6,7 @@ mod kernel;
 mod output;
 mod schema;
 mod stage;
+mod stage_flags;
 #[cfg(test)]
 mod tests;
 
@@ -19,6 +20,7 @@ use toml::Spanned;
 
 use crate::model::{Benchmark, Budget, Plan, Workload, text};
 use schema::{RawBenchmark, RawConfig};
+pub use stage_flags::StageFlags;
 
 /// The config's usual name.
 pub const FILE_NAME: &str = "perf-gate.toml";

@@ -4,8 +4,8 @@ use std::collections::BTreeMap;
 use std::num::NonZeroU32;
 use std::time::Duration;
 
-use clap::ValueEnum;
 use serde::Deserialize;
+use strum::VariantArray;
 use toml::{Spanned, Value};
 
 use super::clocks::RawClocks;
@@ -152,10 +152,7 @@ impl TryFrom<String> for FormatName {
             "wall" => Ok(Self::Wall),
             "regex" => Ok(Self::Regex),
             _ => name.parse().map(Self::File).map_err(|_| {
-                let files: Vec<_> = Format::value_variants()
-                    .iter()
-                    .map(Format::to_string)
-                    .collect();
+                let files: Vec<_> = Format::VARIANTS.iter().map(Format::to_string).collect();
                 text::unknown(
                     "format",
                     &name,

@@ -1,7 +1,6 @@
-//! GitHub: its REST API, the events of Actions, and the bot's commands.
+//! GitHub: its REST API, and the events of Actions.
 
 mod artifacts;
-pub mod command;
 mod comments;
 mod dispatch;
 mod event;

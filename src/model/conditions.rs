@@ -4,12 +4,14 @@ use std::fmt;
 use std::str::FromStr;
 
 use serde::{Deserialize, Serialize};
+use strum::{EnumMessage, VariantArray};
 
 use super::Invalid;
 use super::text::stable_hash;
 
 /// What perf-gate may do to the clocks.
-#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, clap::ValueEnum)]
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, EnumMessage, VariantArray)]
+#[strum(serialize_all = "kebab-case")]
 pub enum ClockMode {
     /// Change nothing
     #[default]

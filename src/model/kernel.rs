@@ -1,4 +1,5 @@
 //! A CUDA kernel with everything needed to launch it. It travels to the worker process as JSON.
+use strum::{EnumMessage, VariantArray};
 
 use std::collections::BTreeMap;
 use std::path::PathBuf;
@@ -48,7 +49,8 @@ impl Kernel {
 }
 
 /// The units that do a kernel's arithmetic.
-#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, clap::ValueEnum)]
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, EnumMessage, VariantArray)]
+#[strum(serialize_all = "kebab-case")]
 pub enum Math {
     /// The FP32 lanes.
     #[default]
@@ -69,7 +71,8 @@ pub enum KernelSource {
 }
 
 /// The state of the L2 cache at each launch.
-#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, clap::ValueEnum)]
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, EnumMessage, VariantArray)]
+#[strum(serialize_all = "kebab-case")]
 pub enum Cache {
     /// Flushed before each launch.
     #[default]
@@ -129,7 +132,8 @@ pub enum Argument {
 }
 
 /// The type of a buffer's elements.
-#[derive(Debug, Clone, Copy, PartialEq, Eq, clap::ValueEnum)]
+#[derive(Debug, Clone, Copy, PartialEq, Eq, EnumMessage, VariantArray)]
+#[strum(serialize_all = "kebab-case")]
 #[allow(missing_docs, reason = "the names say it")]
 pub enum Element {
     F16,
@@ -157,11 +161,12 @@ impl Element {
 }
 
 /// What a buffer holds before the first launch.
-#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, clap::ValueEnum)]
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, EnumMessage, VariantArray)]
+#[strum(serialize_all = "kebab-case")]
 pub enum Fill {
     /// Zeros, on which some kernels run faster than on real data.
     #[default]
-    #[value(alias = "zeros")]
+    #[strum(serialize = "zero", serialize = "zeros")]
     Zero,
     /// Floats uniform in [0, 1); integers uniform below the buffer's length. The same in every run.
     Random,

@@ -80,13 +80,13 @@ macro_rules! serde_as_text {
 }
 use serde_as_text;
 
-/// Implements text and serde for a `clap::ValueEnum`, whose words then count in any letter case.
+/// Implements text and serde for an enum of words, which derives strum's `EnumMessage` and
+/// `VariantArray`. A variant's first spelling is its name, and any others are aliases.
 macro_rules! serde_as_choice {
     ($type:ty, $what:literal) => {
         impl std::fmt::Display for $type {
             fn fmt(&self, f: &mut std::fmt::Formatter) -> std::fmt::Result {
-                clap::ValueEnum::to_possible_value(self)
-                    .map_or(Ok(()), |value| f.write_str(value.get_name()))
+                f.write_str(self.get_serializations()[0])
             }
         }
 
@@ -94,17 +94,15 @@ macro_rules! serde_as_choice {
             type Err = $crate::model::Invalid;
 
             fn from_str(text: &str) -> Result<Self, Self::Err> {
-                clap::ValueEnum::from_str(text.trim(), true).map_err(|_| {
-                    let known: Vec<_> = <Self as clap::ValueEnum>::value_variants()
-                        .iter()
-                        .map(Self::to_string)
-                        .collect();
-                    $crate::model::Invalid($crate::model::text::unknown(
-                        $what,
-                        text,
-                        known.iter().map(String::as_str),
-                    ))
-                })
+                for choice in Self::VARIANTS {
+                    let mut spellings = choice.get_serializations().iter();
+                    if spellings.any(|word| word.eq_ignore_ascii_case(text.trim())) {
+                        return Ok(*choice);
+                    }
+                }
+                let known = Self::VARIANTS.iter().map(|it| it.get_serializations()[0]);
+                let message = $crate::model::text::unknown($what, text, known);
+                Err($crate::model::Invalid(message))
             }
         }
 

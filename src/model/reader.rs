@@ -4,11 +4,13 @@ use std::fmt;
 use std::str::FromStr;
 
 use globset::{GlobBuilder, GlobMatcher};
+use strum::{EnumMessage, VariantArray};
 
 use super::{Better, Invalid, Unit};
 
 /// A kind of result file.
-#[derive(Debug, Clone, Copy, PartialEq, Eq, clap::ValueEnum)]
+#[derive(Debug, Clone, Copy, PartialEq, Eq, EnumMessage, VariantArray)]
+#[strum(serialize_all = "kebab-case")]
 pub enum Format {
     /// perf-gate's own results: a JSON array, or an object a line
     Json,
@@ -17,10 +19,10 @@ pub enum Format {
     /// nvbench's --json or --jsonbin
     Nvbench,
     /// Google Benchmark's JSON
-    #[value(alias = "gbench")]
+    #[strum(serialize = "google-benchmark", serialize = "gbench")]
     GoogleBenchmark,
     /// pytest-benchmark's JSON
-    #[value(alias = "pytest")]
+    #[strum(serialize = "pytest-benchmark", serialize = "pytest")]
     PytestBenchmark,
     /// hyperfine's --export-json
     Hyperfine,
@@ -35,12 +37,12 @@ pub enum Format {
     /// nvCOMP's text or CSV
     Nvcomp,
     /// The log of nccl-tests
-    #[value(alias = "nccl")]
+    #[strum(serialize = "nccl-tests", serialize = "nccl")]
     NcclTests,
     /// nvbandwidth's text or JSON
     Nvbandwidth,
     /// Any table with a header, such as Triton's
-    #[value(aliases = ["tsv", "triton"])]
+    #[strum(serialize = "csv", serialize = "tsv", serialize = "triton")]
     Csv,
     /// Bencher Metric Format
     Bmf,
@@ -51,7 +53,8 @@ pub enum Format {
 super::serde_as_choice!(Format, "format");
 
 /// The mark before a number's fraction.
-#[derive(Debug, Clone, Copy, PartialEq, Eq, clap::ValueEnum)]
+#[derive(Debug, Clone, Copy, PartialEq, Eq, EnumMessage, VariantArray)]
+#[strum(serialize_all = "kebab-case")]
 pub enum Decimal {
     /// 1,234.5
     Point,
@@ -105,48 +108,28 @@ pub struct Declared {
 }
 
 /// The options of reading, from flags or from a `[[benchmark]]`.
-#[derive(Debug, Clone, Default, clap::Args)]
-#[command(next_help_heading = "Reading result files")]
+#[derive(Debug, Clone, Default)]
 pub struct Reader {
-    /// Their format [default: detected]
-    #[arg(long, value_name = "NAME", ignore_case = true)]
+    /// Their format, where it is not to be detected.
     pub format: Option<Format>,
-    /// The unit of the figures for which a file gives none
-    #[arg(long)]
+    /// The unit of the figures for which a file gives none.
     pub unit: Option<Unit>,
-    /// The direction of the figures for which a file gives none
-    #[arg(long, value_name = "WAY", ignore_case = true)]
+    /// The direction of the figures for which a file gives none.
     pub better: Option<Better>,
-    /// Gate these metrics too; may be repeated
-    #[arg(long, value_name = "GLOB")]
+    /// Gate these metrics too.
     pub include: Vec<Wildcard>,
-    /// Do not gate these metrics; may be repeated
-    #[arg(long, value_name = "GLOB")]
+    /// Do not gate these metrics.
     pub exclude: Vec<Wildcard>,
-    /// Give a metric or benchmark another name; may be repeated
-    #[arg(long, value_name = "OLD=NEW", value_parser = renaming)]
+    /// Give a metric or benchmark another name.
     pub rename: Vec<(String, String)>,
-    /// A column of a table that names a row and is no figure; may be repeated
-    #[arg(long = "key", value_name = "COLUMN")]
+    /// A column of a table that names a row and is no figure.
     pub keys: Vec<String>,
-    /// A table's decimal mark, where its numbers could be read both ways
-    #[arg(long, value_name = "MARK", ignore_case = true)]
+    /// A table's decimal mark, where its numbers could be read both ways.
     pub decimal: Option<Decimal>,
-    /// Also show the metrics that do not gate
-    #[arg(long)]
+    /// Also show the metrics that do not gate.
     pub all_metrics: bool,
     /// Metrics that the config lists one by one.
-    #[arg(skip)]
     pub declared: Vec<Declared>,
-}
-
-fn renaming(text: &str) -> Result<(String, String), &'static str> {
-    let names = text
-        .rsplit_once('=')
-        .filter(|(old, new)| !old.is_empty() && !new.is_empty());
-    names
-        .map(|(old, new)| (old.into(), new.into()))
-        .ok_or("write it as OLD=NEW")
 }
 
 impl Reader {

@@ -120,38 +120,24 @@ impl fmt::Display for Job {
     }
 }
 
-fn trimmed(text: &str) -> Result<String, Invalid> {
-    Some(text.trim().into())
-        .filter(|text: &String| !text.is_empty())
-        .ok_or(Invalid("a name is empty".into()))
-}
-
-/// Which stages to run. With no flag: all but the post-merge ones.
-#[derive(Debug, Clone, Default, PartialEq, Eq, clap::Args)]
+/// Which stages to run. By default these are all but the post-merge ones.
+#[derive(Debug, Clone, Default, PartialEq, Eq)]
 pub struct Pipeline {
-    /// Only these stages
-    #[arg(long, value_name = "A,B", value_delimiter = ',', value_parser = trimmed)]
+    /// Only these stages.
     pub stage_list: Vec<String>,
-    /// Only the stages of these GPU types
-    #[arg(long, value_name = "A,B", value_delimiter = ',')]
+    /// Only the stages of these GPU types.
     pub gpu_type: Vec<Subtype>,
-    /// Only the benchmarks with these tags
-    #[arg(long, value_name = "A,B", value_delimiter = ',', value_parser = trimmed)]
+    /// Only the benchmarks with these tags.
     pub test_backend: Vec<String>,
-    /// Only the multi-GPU stages
-    #[arg(long, conflicts_with = "disable_multi_gpu_test")]
+    /// Only the multi-GPU stages.
     pub only_multi_gpu_test: bool,
-    /// No multi-GPU stage
-    #[arg(long, conflicts_with = "add_multi_gpu_test")]
+    /// No multi-GPU stage.
     pub disable_multi_gpu_test: bool,
-    /// Also the multi-GPU stages that wait for the merge
-    #[arg(long)]
+    /// Also the multi-GPU stages that wait for the merge.
     pub add_multi_gpu_test: bool,
-    /// Also every stage that waits for the merge
-    #[arg(long)]
+    /// Also every stage that waits for the merge.
     pub post_merge: bool,
-    /// Also these stages
-    #[arg(long, value_name = "A,B", value_delimiter = ',', value_parser = trimmed)]
+    /// Also these stages.
     pub extra_stage: Vec<String>,
 }
 

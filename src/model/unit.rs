@@ -3,11 +3,14 @@
 use std::fmt;
 use std::str::FromStr;
 
+use strum::{EnumMessage, VariantArray};
+
 use super::Invalid;
 use super::text::round_to;
 
 /// The direction in which a metric improves.
-#[derive(Debug, Clone, Copy, PartialEq, Eq, Hash, clap::ValueEnum)]
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Hash, EnumMessage, VariantArray)]
+#[strum(serialize_all = "kebab-case")]
 pub enum Better {
     /// Times and sizes.
     Lower,

@@ -117,6 +117,9 @@ fn violations(path: &str, source: &str) -> Result<Vec<String>> {
         {
             problems.push(format!("`{}` belongs in `{home}`", prefix[0]));
         }
+        if prefix == ["clap"] && PURE.contains(&module) {
+            problems.push(format!("`{module}` holds no flags, but uses clap"));
+        }
         if module == "device" && path != CONTROL && is_setter(name) {
             problems.push(format!(
                 "`{name}` may change a card, and belongs in {CONTROL}"
@@ -187,6 +190,26 @@ mod tests {
             (
                 "gate/mod.rs",
                 "fn f() { super::cli::main() }",
+                "may not import `cli`",
+            ),
+            (
+                "model/plan.rs",
+                "#[derive(clap::Args)] struct A;",
+                "holds no flags",
+            ),
+            (
+                "measure/mod.rs",
+                "use crate::gate::Gate;",
+                "may not import `gate`",
+            ),
+            (
+                "session/check.rs",
+                "use crate::bot::BotContext;",
+                "may not import `bot`",
+            ),
+            (
+                "bot/mod.rs",
+                "use crate::cli::console;",
                 "may not import `cli`",
             ),
             ("render/json.rs", "use std::{fmt, fs};", "does no I/O"),

@@ -3,6 +3,7 @@
 use clap::error::ErrorKind;
 use clap::{CommandFactory, FromArgMatches};
 
+use crate::config::StageFlags;
 use crate::model::text::{is_commit, unknown};
 use crate::model::{Pipeline, Subtype};
 
@@ -47,7 +48,7 @@ fn full_commit(text: &str) -> Result<String, &'static str> {
 pub struct RunOptions {
     /// Which stages.
     #[command(flatten)]
-    pub pipeline: Pipeline,
+    pub stages: StageFlags,
     /// Only build
     #[arg(long)]
     pub skip_test: bool,
@@ -81,7 +82,7 @@ impl RunOptions {
             only_multi_gpu_test,
             disable_multi_gpu_test,
             ..
-        } = &self.pipeline;
+        } = &self.stages.pipeline();
         let listed = !(stage_list.is_empty() && gpu_type.is_empty() && test_backend.is_empty());
         listed || *only_multi_gpu_test || *disable_multi_gpu_test || self.skip_test
     }
@@ -264,9 +265,9 @@ mod tests {
         ) else {
             panic!()
         };
-        assert_eq!(run.pipeline.stage_list, ["A10-1", "H100[x]"]);
+        assert_eq!(run.stages.pipeline().stage_list, ["A10-1", "H100[x]"]);
         assert_eq!(
-            run.pipeline.gpu_type,
+            run.stages.pipeline().gpu_type,
             ["A30", "H100_PCIe"].map(|key| key.parse().unwrap())
         );
         assert_eq!(run.reuse_test, Some(None));

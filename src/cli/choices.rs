@@ -1,0 +1,28 @@
+//! Lets clap list the words of the model's enums, with their doc comments as the help.
+
+use clap::builder::PossibleValue;
+use strum::{EnumMessage, VariantArray};
+
+use crate::model::{Better, ClockMode, Decimal, Format};
+
+fn possible_value(choice: &impl EnumMessage) -> Option<PossibleValue> {
+    let (name, aliases) = choice.get_serializations().split_first()?;
+    let help = choice.get_documentation()?.trim_end_matches('.');
+    Some(PossibleValue::new(name).aliases(aliases).help(help))
+}
+
+macro_rules! value_enums {
+    ($($type:ty),*) => {$(
+        impl clap::ValueEnum for $type {
+            fn value_variants<'a>() -> &'a [Self] {
+                Self::VARIANTS
+            }
+
+            fn to_possible_value(&self) -> Option<PossibleValue> {
+                possible_value(self)
+            }
+        }
+    )*};
+}
+
+value_enums!(Better, ClockMode, Decimal, Format);
