@@ -4,18 +4,19 @@ use std::path::Path;
 
 use super::context::{Bot, BotContext};
 use super::grammar::{self, Command, Pin, Request, RunOptions, Waiver};
+use super::refusal::{Error, Refusal};
 use super::{launch, rebaseline};
 use crate::github::{Event, PARTIAL, Pull, REQUIRED, State, WorkflowRun};
 use crate::model::text::{clipped, count, short_commit};
 use crate::render::escape::{code, fenced, prose};
-use crate::session::Error;
+use crate::session;
 
 /// Acts on the event of this job, and says what it did.
 pub fn answer_event(
     context: &BotContext,
     prefix: &str,
     patch: Option<&Path>,
-) -> Result<String, Error> {
+) -> Result<String, session::Error> {
     let github = &context.github;
     let bot = Bot {
         context,
@@ -77,55 +78,58 @@ impl Bot<'_> {
         if github.has_replied(pr, id)? {
             return Ok("The comment has been answered already.".into());
         }
-        let result =
-            github
-                .may_write(author)
-                .map_err(Error::from)
-                .and_then(|allowed| match request {
-                    _ if !allowed => Err(Error::Usage(
-                        "commands need write permission on this repository".into(),
-                    )),
-                    Request::Say(text) => Ok(fenced("text", &clipped(&text, 10_000))),
-                    Request::Do(command) => self.obey(&github.pull(pr)?, author, &command),
-                });
-        let reply = match &result {
-            Ok(reply) => reply.clone(),
-            Err(failure @ Error::Github(_)) => {
-                format!(
-                    "That failed, and may be tried again: {}.",
-                    prose(&failure.to_string())
-                )
+        let reply = match self.carry_out(pr, author, request) {
+            Ok(reply) => reply,
+            Err(Error::Failed(session::Error::Github(failure))) => {
+                let cause = prose(&failure.to_string());
+                github.reply(
+                    pr,
+                    id,
+                    &format!("That failed, and may be tried again: {cause}."),
+                )?;
+                return Err(failure.into());
             }
             Err(refusal) => {
-                format!(
-                    "Nothing was done: {}.",
-                    prose(refusal.to_string().trim_end_matches(['.', '?']))
-                )
+                let reason = prose(refusal.to_string().trim_end_matches(['.', '?']));
+                format!("Nothing was done: {reason}.")
             }
         };
         github.reply(pr, id, &reply)?;
-        if let Err(failure @ Error::Github(_)) = result {
-            Err(failure)
-        } else {
-            Ok(reply)
+        Ok(reply)
+    }
+
+    fn carry_out(&self, pr: u64, author: &str, request: Request) -> Result<String, Error> {
+        let github = &self.context.github;
+        if !github.may_write(author)? {
+            return Err(Refusal::NoPermission.into());
+        }
+        match request {
+            Request::Say(text) => Ok(fenced("text", &clipped(&text, 10_000))),
+            Request::Do(command) => self.obey(&github.pull(pr)?, author, &command),
         }
     }
 
     fn obey(&self, pull: &Pull, author: &str, command: &Command) -> Result<String, Error> {
         match command {
             Command::Kill => self.kill(pull, author),
-            Command::Run(run) if run.debug => Err(Error::Usage(
-                "`--debug` is not offered, as it would be a shell on a shared runner; try `--detailed-log`"
-                    .into(),
-            )),
-            Command::Run(run) => approve(pull, &run.pin, true).and_then(|()| launch::pull(self, pull, run)),
-            Command::Skip(waiver) => {
-                approve(pull, &waiver.pin, true).and_then(|()| self.skip(pull, author, waiver))
+            Command::Run(options) if options.debug => Err(Refusal::DebugShell.into()),
+            Command::Run(options) => {
+                check_reviewed(pull, &options.pin)?;
+                launch::pull(self, pull, options)
             }
-            Command::ReusePipeline(pin) => approve(pull, pin, true).and_then(|()| self.reuse(pull)),
-            // For a fork it only offers a patch.
-            Command::Rebaseline(options) => approve(pull, &options.waiver.pin, false)
-                .and_then(|()| rebaseline::accept(self, pull, author, options)),
+            Command::Skip(waiver) => {
+                check_reviewed(pull, &waiver.pin)?;
+                self.skip(pull, author, waiver)
+            }
+            Command::ReusePipeline(pin) => {
+                check_reviewed(pull, pin)?;
+                self.reuse(pull)
+            }
+            Command::Rebaseline(options) => {
+                // A fork is only offered a patch, so its commit need not be named.
+                check_head(pull, &options.waiver.pin)?;
+                rebaseline::accept(self, pull, author, options)
+            }
         }
     }
 
@@ -229,39 +233,39 @@ impl Bot<'_> {
                     ));
                 }
                 Some(State::Failure) => {
-                    return Err(Error::Usage(format!(
-                        "the last verdict, of run {}, is a regression",
-                        run.id
-                    )));
+                    return Err(Refusal::LastRunRegressed(run.id).into());
                 }
                 Some(State::Error) if !run.was_cancelled() => {
-                    return Err(Error::Usage(format!(
-                        "the last run, {}, ended in an error",
-                        run.id
-                    )));
+                    return Err(Refusal::LastRunFailed(run.id).into());
                 }
                 _ => {}
             }
         }
-        Err(Error::Usage(
-            "no full run has passed on this pull request".into(),
-        ))
+        Err(Refusal::NeverPassed.into())
     }
 }
 
-/// A comment names no commit, and a push can land just before it is read.
-fn approve(pull: &Pull, pin: &Pin, trusts_code: bool) -> Result<(), Error> {
-    let head = &pull.head.sha;
-    Err(Error::Usage(match &pin.sha {
-        _ if !pull.is_open() => "this pull request is closed".into(),
-        Some(sha) if sha != head => {
-            format!("the head is `{head}`, not `{sha}`; review what was pushed, and ask again")
-        }
-        None if trusts_code && pull.is_fork() => {
-            format!(
-                "this is a fork, so name the commit that you have reviewed with `--sha`; its head is now `{head}`"
-            )
-        }
-        _ => return Ok(()),
-    }))
+/// Refuses a closed pull request, and any other head than the one that `--sha` names.
+fn check_head(pull: &Pull, pin: &Pin) -> Result<(), Refusal> {
+    if !pull.is_open() {
+        return Err(Refusal::Closed);
+    }
+    match &pin.sha {
+        Some(pinned) if *pinned != pull.head.sha => Err(Refusal::OtherHead {
+            head: pull.head.sha.clone(),
+            pinned: pinned.clone(),
+        }),
+        _ => Ok(()),
+    }
+}
+
+/// Also requires `--sha` for a fork, where a push can land between the review and the comment.
+fn check_reviewed(pull: &Pull, pin: &Pin) -> Result<(), Refusal> {
+    check_head(pull, pin)?;
+    if pull.is_fork() && pin.sha.is_none() {
+        return Err(Refusal::ForkNotPinned {
+            head: pull.head.sha.clone(),
+        });
+    }
+    Ok(())
 }

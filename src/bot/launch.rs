@@ -4,12 +4,13 @@ use std::collections::HashSet;
 
 use super::context::Bot;
 use super::grammar::RunOptions;
+use super::refusal::{Error, Refusal};
 use crate::gate;
 use crate::github::{Dispatch, Pull, REQUIRED, Reused, State, WorkflowRun};
+use crate::model::Narrowing;
 use crate::model::text::count;
 use crate::model::{CommitSettings, Outcome};
 use crate::session::CommitFiles;
-use crate::session::Error;
 
 /// Of a pull request's head. Gives the reply.
 pub fn pull(bot: &Bot, pull: &Pull, options: &RunOptions) -> Result<String, Error> {
@@ -99,12 +100,7 @@ fn dispatch(
     let settings = context
         .tree(thresholds_from.unwrap_or(sha))
         .settings(&context.config, &context.baselines)?;
-    let settings = settings.ok_or_else(|| {
-        Error::Usage(format!(
-            "the base branch has no {}",
-            context.config.display()
-        ))
-    })?;
+    let settings = settings.ok_or_else(|| Refusal::NoConfig(context.config.clone()))?;
     let dispatch = Dispatch {
         sha: sha.into(),
         against: against.map(String::from),
@@ -148,10 +144,9 @@ fn reuse(
             };
             // A pull request can be given another base branch.
             let against = dispatch.against.as_ref().filter(|_| jobs[0].paired);
-            if reports
-                .iter()
-                .all(|report| report.base.as_ref() == against && !report.was_given("--tag"))
-                && gate::merge(reports, jobs, Vec::new()).outcome == Outcome::Pass
+            if reports.iter().all(|report| {
+                report.base.as_ref() == against && !report.narrowed_by.contains(&Narrowing::Tag)
+            }) && gate::merge(reports, jobs, Vec::new()).outcome == Outcome::Pass
             {
                 passed.extend(jobs.iter().map(|job| Reused {
                     job: job.clone(),

@@ -6,6 +6,7 @@ pub mod grammar;
 mod launch;
 pub mod publish;
 mod rebaseline;
+mod refusal;
 
 pub use commands::answer_event;
 pub use context::BotContext;

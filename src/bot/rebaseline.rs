@@ -6,15 +6,16 @@ use std::path::Path;
 use super::context::Bot;
 use super::grammar::{Rebaseline, RunOptions};
 use super::launch;
+use super::refusal::{Error, Refusal};
 use crate::gate;
 use crate::gate::accept::{self, ReportedFinding};
 use crate::github::{self, Pull};
-use crate::model::text::{count, short_commit};
+use crate::model::text::count;
 use crate::model::{CommitSettings, Figure, Outcome, Plan, Report, Selection, Verdict};
 use crate::render::escape::{fenced, prose};
 use crate::render::words::{describe, subtype};
+use crate::session;
 use crate::session::CommitFiles;
-use crate::session::Error;
 
 /// A larger patch would not fit the reply.
 const PATCH_IN_REPLY: usize = 40_000;
@@ -42,13 +43,10 @@ pub fn accept(bot: &Bot, pull: &Pull, author: &str, options: &Rebaseline) -> Res
     let wanted = wanted(&all, options, &head, trusted.as_ref())?;
     let mut edits = Vec::new();
     for set in accept::accept(&head.baselines, &wanted, &all, &reason) {
-        edits.extend(folder.edits(&set)?);
+        edits.extend(folder.edits(&set).map_err(session::Error::from)?);
     }
     if edits.is_empty() {
-        return Err(Error::Usage(format!(
-            "the measurements of `{}` hold nothing to accept within that choice",
-            short_commit(sha)
-        )));
+        return Err(Refusal::NothingToAccept(sha.clone()).into());
     }
     let files: Vec<(&Path, &str)> = edits
         .iter()
@@ -93,9 +91,7 @@ pub fn accept(bot: &Bot, pull: &Pull, author: &str, options: &Rebaseline) -> Res
                 ));
             }
             Ok(None) => {
-                return Err(Error::Usage(format!(
-                    "the branch is no longer at `{sha}`, which was measured; run again first"
-                )));
+                return Err(Refusal::BranchMoved(sha.clone()).into());
             }
             Err(refusal @ github::Error::Refused { .. }) => {
                 format!("I cannot push ({})", prose(&refusal.to_string()))
@@ -145,10 +141,11 @@ fn measurements(
             .for_each(|report| gate::enforce(report, settings))
     });
     if reports.is_empty() {
-        let (sha, prefix) = (short_commit(&pull.head.sha), bot.prefix);
-        return Err(Error::Usage(format!(
-            "there is no valid measurement of `{sha}`; `{prefix} run` makes one"
-        )));
+        return Err(Refusal::NotMeasured {
+            sha: pull.head.sha.clone(),
+            prefix: bot.prefix.into(),
+        }
+        .into());
     }
     Ok(reports)
 }
@@ -215,8 +212,8 @@ fn patch(tree: &impl CommitFiles, files: &[(&Path, &str)]) -> Result<String, Err
     let mut patch = String::new();
     for (path, new) in files {
         let name = path.display();
-        let old = String::from_utf8(tree.read(path)?)
-            .map_err(|_| Error::Usage(format!("{name} is not UTF-8, so no patch can change it")))?;
+        let old =
+            String::from_utf8(tree.read(path)?).map_err(|_| Refusal::CannotPatch(path.into()))?;
         // The tab ends a name that holds spaces.
         let from = if old.is_empty() {
             "/dev/null".into()
@@ -240,8 +237,9 @@ fn offer(bot: &Bot, patch: &str) -> Result<String, Error> {
         ));
     }
     if let Some(path) = bot.patch {
-        std::fs::write(path, patch)
-            .map_err(|error| Error::Usage(format!("cannot write {}: {error}", path.display())))?;
+        std::fs::write(path, patch).map_err(|error| {
+            session::Error::Usage(format!("cannot write {}: {error}", path.display()))
+        })?;
         ways.extend(
             bot.context
                 .github
@@ -251,9 +249,7 @@ fn offer(bot: &Bot, patch: &str) -> Result<String, Error> {
         );
     }
     if ways.is_empty() {
-        return Err(Error::Usage(
-            "the patch is too large for a comment; narrow it with `--filter`".into(),
-        ));
+        return Err(Refusal::PatchTooLarge.into());
     }
     Ok(ways.join("\n"))
 }

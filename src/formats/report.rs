@@ -5,7 +5,7 @@ use serde::de::IgnoredAny;
 
 use super::builder::checked;
 use super::{Error, Results};
-use crate::model::{Finding, Fleet, Outcome, Reading, Report, Verdict, text};
+use crate::model::{Finding, Fleet, Narrowing, Outcome, Reading, Report, Verdict, text};
 
 /// The fields that every version of the report has.
 #[derive(Deserialize)]
@@ -31,16 +31,27 @@ fn is_merged(text: &str) -> Result<bool, Error> {
     }
 }
 
-/// The reports in a file of `check` or of `merge`, with their verdicts, and the problems that a merge met.
+/// The reports in a file of `check` or of `merge`, and the problems that the merge met.
 pub fn saved(bytes: &[u8]) -> Result<(Vec<Report>, Vec<String>), Error> {
     let text = text::decode(bytes).map_err(|invalid| Error::Malformed(invalid.0))?;
-    if is_merged(&text)? {
-        let Fleet {
-            reports, problems, ..
-        } = serde_json::from_str(&text)?;
-        return Ok((reports, problems));
+    let (mut reports, problems) = if is_merged(&text)? {
+        let fleet: Fleet = serde_json::from_str(&text)?;
+        (fleet.reports, fleet.problems)
+    } else {
+        (vec![serde_json::from_str(&text)?], Vec::new())
+    };
+    reports.iter_mut().for_each(recover_narrowing);
+    Ok((reports, problems))
+}
+
+/// Release 0.1.0 wrote no `narrowed_by`, but its reports list the flags that were given.
+fn recover_narrowing(report: &mut Report) {
+    for (flag, narrowing) in [("--filter", Narrowing::Filter), ("--tag", Narrowing::Tag)] {
+        let was_given = report.invocation.check.iter().any(|given| given == flag);
+        if was_given && !report.narrowed_by.contains(&narrowing) {
+            report.narrowed_by.push(narrowing);
+        }
     }
-    Ok((vec![serde_json::from_str(&text)?], Vec::new()))
 }
 
 /// Reads a report. Its verdicts are dropped: the runs are judged anew.

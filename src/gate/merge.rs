@@ -5,7 +5,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use indexmap::IndexSet;
 
 use crate::model::text::short_commit;
-use crate::model::{Fleet, Job, Outcome, Report, Shard, Subtype, Verdict};
+use crate::model::{Fleet, Job, Narrowing, Outcome, Report, Shard, Subtype, Verdict};
 
 /// Joins reports. `required` jobs must be among them; `problems` are those met in gathering them.
 pub fn merge(reports: Vec<Report>, required: &[Job], mut problems: Vec<String>) -> Fleet {
@@ -20,7 +20,7 @@ pub fn merge(reports: Vec<Report>, required: &[Job], mut problems: Vec<String>) 
     problems.extend(absent.map(|job| format!("stage {} has no report", job.stage)));
     let filtered = reports
         .iter()
-        .filter(|report| report.was_given("--filter"))
+        .filter(|report| report.narrowed_by.contains(&Narrowing::Filter))
         .filter_map(|report| report.stage.as_ref());
     let filtered = filtered.filter(|stage| required.iter().any(|job| job.stage == **stage));
     problems

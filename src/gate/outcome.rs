@@ -162,6 +162,7 @@ impl<'a> Notes<'a> {
             time: None,
             stage: None,
             shard: None,
+            narrowed_by: Vec::new(),
             inconclusive,
             changes: Vec::new(),
             results,

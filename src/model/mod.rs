@@ -34,7 +34,7 @@ pub use pci::{PciId, PciTable, Route};
 pub use percent::Percent;
 pub use plan::{Benchmark, Budget, ClockPlan, Command, Gpus, Output, Pattern, Plan, Workload};
 pub use reader::{Decimal, Declared, Format, Reader, Wildcard};
-pub use report::{Finding, Invocation, Outcome, Reference, Report, Verdict};
+pub use report::{Finding, Invocation, Narrowing, Outcome, Reference, Report, Verdict};
 pub use revision::{Action, Revision, Sensitivity};
 pub use run::{Base, Details, Figure, Measurements, MetricId, Reading, Readings, Series, Side};
 pub use selection::Selection;

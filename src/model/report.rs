@@ -216,6 +216,16 @@ pub struct Invocation {
     pub check: Vec<String>,
 }
 
+/// A flag that made a check leave out benchmarks which its stage would have run.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "lowercase")]
+pub enum Narrowing {
+    /// `--filter`.
+    Filter,
+    /// `--tag`.
+    Tag,
+}
+
 /// A whole check.
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 pub struct Report {
@@ -236,6 +246,9 @@ pub struct Report {
     pub stage: Option<String>,
     /// The part of the suite that it ran.
     pub shard: Option<Shard>,
+    /// How the check was narrowed beyond its stage and shard.
+    #[serde(default)]
+    pub narrowed_by: Vec<Narrowing>,
     /// Whether all that is wrong is that nothing was settled, which other shards may make up for.
     #[serde(default)]
     pub inconclusive: bool,
@@ -268,11 +281,6 @@ impl Report {
     /// Puts accepted changes first, and then the worst.
     pub fn sort(&mut self) {
         self.results.sort_by(Finding::cmp_urgency);
-    }
-
-    /// Whether the check had a flag.
-    pub fn was_given(&self, flag: &str) -> bool {
-        self.invocation.check.iter().any(|given| given == flag)
     }
 
     /// Whether a valid comparison stands behind any of its results.

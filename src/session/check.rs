@@ -67,6 +67,7 @@ pub fn run(
         time: Some(humantime::format_rfc3339_nanos(SystemTime::now()).to_string()),
         stage: project.options.stage.clone(),
         shard: project.options.shard,
+        narrowed_by: project.options.narrowing(),
         changes,
         ..gate.report(&measurements)
     };

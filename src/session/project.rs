@@ -6,7 +6,9 @@ use std::time::Duration;
 use super::Error;
 use crate::device::{self, Permission};
 use crate::measure::BuildPolicy;
-use crate::model::{Cancel, ClockMode, Output, Plan, Reader, Selection, Shard, Subtype, Workload};
+use crate::model::{
+    Cancel, ClockMode, Narrowing, Output, Plan, Reader, Selection, Shard, Subtype, Workload,
+};
 use crate::{config, store};
 
 /// What the user chose to run, and on what. Each field is the flag of the same name.
@@ -38,10 +40,21 @@ impl Options {
             .unwrap_or(Path::new(config::FILE_NAME))
     }
 
+    /// How the selection is narrowed beyond its stage and shard.
+    pub fn narrowing(&self) -> Vec<Narrowing> {
+        let mut narrowing = Vec::new();
+        if !self.filters.is_empty() {
+            narrowing.push(Narrowing::Filter);
+        }
+        if !self.tags.is_empty() {
+            narrowing.push(Narrowing::Tag);
+        }
+        narrowing
+    }
+
     /// Whether the user asked for only a part of the suite.
     pub fn selects_a_part(&self) -> bool {
-        let by_name = !self.filters.is_empty() || !self.tags.is_empty();
-        by_name || self.stage.is_some() || self.shard.is_some()
+        !self.narrowing().is_empty() || self.stage.is_some() || self.shard.is_some()
     }
 }
 
