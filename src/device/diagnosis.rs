@@ -106,11 +106,10 @@ pub fn obstacles(gpu: &Gpu, permission: Permission) -> Result<Vec<Obstacle>, Err
 }
 
 fn is_privileged() -> bool {
-    let status = std::fs::read_to_string("/proc/self/status").unwrap_or_default();
-    let capabilities = status
-        .lines()
-        .find_map(|line| u64::from_str_radix(line.strip_prefix("CapEff:")?.trim(), 16).ok());
-    capabilities.map_or(geteuid().is_root(), |all| all >> CAP_SYS_ADMIN & 1 == 1)
+    match procfs::process::Process::myself().and_then(|process| process.status()) {
+        Ok(status) => status.capeff >> CAP_SYS_ADMIN & 1 == 1,
+        Err(_) => geteuid().is_root(),
+    }
 }
 
 /// Nothing tells whether a lock would be granted, short of trying.

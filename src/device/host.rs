@@ -1,30 +1,24 @@
 //! What is known of the machine around the card.
 
-use std::fs::read_to_string;
+use procfs::{CpuInfo, Current};
 
-/// The processor's model, as the kernel names it.
+/// The processor's model, as the kernel names it. The subtype of a machine without a GPU comes from this.
 pub fn cpu_model() -> String {
-    model_in(&read_to_string("/proc/cpuinfo").unwrap_or_default())
-        .unwrap_or_else(|| std::env::consts::ARCH.into())
+    let model = CpuInfo::current().ok().and_then(|info| model_in(&info));
+    model.unwrap_or_else(|| std::env::consts::ARCH.into())
 }
 
-fn model_in(cpuinfo: &str) -> Option<String> {
-    let field = |name: &str| {
-        let pairs = cpuinfo.lines().filter_map(|line| line.split_once(':'));
-        pairs
-            .filter(|(key, _)| key.trim() == name)
-            .map(|(_, value)| value.trim())
-            .next()
-    };
+fn model_in(info: &CpuInfo) -> Option<String> {
+    let field = |name: &str| info.get_field(0, name);
+    if let Some(model) = field("model name") {
+        return Some(model.into());
+    }
     // Arm kernels give only the maker's and the core's numbers.
-    let arm = || {
-        Some(format!(
-            "arm {} {}",
-            field("CPU implementer")?,
-            field("CPU part")?
-        ))
-    };
-    field("model name").map(String::from).or_else(arm)
+    Some(format!(
+        "arm {} {}",
+        field("CPU implementer")?,
+        field("CPU part")?
+    ))
 }
 
 /// The machine's name.
@@ -35,9 +29,9 @@ pub fn name() -> String {
         .into()
 }
 
-/// Differs after each boot.
+/// An id that differs after each boot.
 pub fn boot_id() -> String {
-    read_to_string("/proc/sys/kernel/random/boot_id")
+    procfs::sys::kernel::random::boot_id()
         .unwrap_or_default()
         .trim()
         .into()
@@ -45,18 +39,24 @@ pub fn boot_id() -> String {
 
 #[cfg(test)]
 mod tests {
+    use procfs::FromBufRead;
+
     use super::*;
 
     #[test]
     fn reads_x86_and_arm() {
+        let model = |fields: &str| {
+            let text = format!("processor\t: 0\n{fields}\nprocessor\t: 1\n{fields}\n");
+            model_in(&CpuInfo::from_buf_read(text.as_bytes()).unwrap())
+        };
         assert_eq!(
-            model_in("model\t: 1\nmodel name\t: AMD EPYC 7B13\n").unwrap(),
+            model("model\t: 1\nmodel name\t: AMD EPYC 7B13\n").unwrap(),
             "AMD EPYC 7B13"
         );
         assert_eq!(
-            model_in("CPU implementer\t: 0x41\nCPU part\t: 0xd4f\n").unwrap(),
+            model("CPU implementer\t: 0x41\nCPU part\t: 0xd4f\n").unwrap(),
             "arm 0x41 0xd4f"
         );
-        assert_eq!(model_in(""), None);
+        assert_eq!(model(""), None);
     }
 }

@@ -1,5 +1,6 @@
 //! The machine's processes, as /proc shows them.
 
+use std::ffi::{OsStr, OsString};
 use std::fs;
 
 /// The inode of the first PID namespace, which is the same on every kernel.
@@ -23,24 +24,30 @@ pub struct Process {
 impl Process {
     /// The process of this id, if there is one.
     pub fn find(pid: u32) -> Option<Self> {
-        let stat = fs::read(format!("/proc/{pid}/stat")).ok()?;
-        // The name in brackets may hold anything; the fields follow it.
-        let stat = String::from_utf8_lossy(&stat);
-        let fields: Vec<&str> = stat.rsplit_once(')')?.1.split_whitespace().collect();
-        let number = |at: usize| fields.get(at)?.parse::<u64>().ok();
+        Self::read(&procfs::process::Process::new(pid.try_into().ok()?).ok()?)
+    }
+
+    fn read(process: &procfs::process::Process) -> Option<Self> {
+        let stat = process.stat().ok()?;
         Some(Self {
-            pid,
-            parent: number(1)? as u32,
-            group: number(2)? as u32,
-            started: number(19)?,
-            is_zombie: fields[0] == "Z",
+            pid: stat.pid as u32,
+            parent: stat.ppid as u32,
+            group: stat.pgrp as u32,
+            started: stat.starttime,
+            is_zombie: stat.state == 'Z',
         })
+    }
+
+    /// The value that a variable had when the process started, if we may read it.
+    pub fn variable(&self, name: &str) -> Option<OsString> {
+        let process = procfs::process::Process::new(self.pid as i32).ok()?;
+        process.environ().ok()?.remove(OsStr::new(name))
     }
 
     /// Every process that we can see.
     pub fn all() -> impl Iterator<Item = Self> {
-        let entries = fs::read_dir("/proc").into_iter().flatten().flatten();
-        entries.filter_map(|entry| Self::find(entry.file_name().to_str()?.parse().ok()?))
+        let all = procfs::process::all_processes().into_iter().flatten();
+        all.filter_map(|process| Self::read(&process.ok()?))
     }
 
     /// Whether we started it, or started what did.

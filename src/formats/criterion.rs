@@ -49,7 +49,7 @@ pub fn read_folder(
     for path in samples.iter().map(AsRef::as_ref) {
         let wrong = |cause: String| Error::Malformed(format!("{}: {cause}", path.display()));
         let bytes = (context.beside)(path).ok_or_else(|| wrong("it cannot be read".into()))?;
-        let batches = serde_json::from_str(&text::decode_log(&bytes))
+        let batches = serde_json::from_str(&text::decode_lossy(&bytes))
             .map_err(|error| wrong(Error::from(error).to_string()))?;
         put(batches, path, &mut builder)?;
     }
@@ -67,7 +67,7 @@ fn put(batches: Batches, path: &Path, builder: &mut ResultsBuilder) -> Result<()
         Batches::Listed(iters, times) => (iters, times, None, None),
     };
     let about = || {
-        serde_json::from_str::<About>(&text::decode_log(&(builder.context.beside)(
+        serde_json::from_str::<About>(&text::decode_lossy(&(builder.context.beside)(
             &path.with_file_name("benchmark.json"),
         )?))
         .ok()

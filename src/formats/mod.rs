@@ -95,10 +95,7 @@ impl From<serde_json::Error> for Error {
 
 /// Reads a result file, detecting its format unless one is given.
 pub fn read(bytes: &[u8], reader: &Reader, context: FileContext) -> Result<Results, Error> {
-    let decoded = text::decode(bytes);
-    let text = decoded
-        .as_deref()
-        .map_or_else(|_| text::decode_log(bytes), Into::into);
+    let text = text::decode_lossy(bytes);
     if matches!(text.trim(), "" | "[]") {
         return Err(Error::Empty);
     }
@@ -112,23 +109,23 @@ pub fn read(bytes: &[u8], reader: &Reader, context: FileContext) -> Result<Resul
         read_log(&text, &mut builder)?;
         return builder.finish();
     }
-    let text = number::quote_non_finite(&text);
-    let found = read_documents(&text, &mut builder);
-    // Damaged bytes may lie in log lines, but a name or unit must not be guessed at.
-    let whole = |results: Results| match &decoded {
-        Err(invalid) if results.is_garbled() => Err(Error::Malformed(invalid.0.clone())),
-        _ => Ok(results),
-    };
-    match found? {
-        Found::Report(results) => whole(*results),
-        Found::Results => builder.finish().and_then(whole),
-        Found::Nothing => {
-            let text = decoded
-                .as_ref()
-                .map_err(|invalid| Error::Malformed(invalid.0.clone()))?;
-            read_table(text, &mut builder).and_then(|()| builder.finish())
+    let results = match read_documents(&number::quote_non_finite(&text), &mut builder)? {
+        Found::Report(results) => *results,
+        Found::Results => builder.finish()?,
+        // A table has no log lines in which invalid bytes could be ignored.
+        Found::Nothing if text.contains(char::REPLACEMENT_CHARACTER) => {
+            return Err(Error::Malformed(text::not_utf8(&text).0));
         }
+        Found::Nothing => {
+            read_table(&text, &mut builder)?;
+            builder.finish()?
+        }
+    };
+    // Invalid bytes may lie in log lines, but a name or a unit must not be guessed at.
+    if text.contains(char::REPLACEMENT_CHARACTER) && results.is_garbled() {
+        return Err(Error::Malformed(text::not_utf8(&text).0));
     }
+    Ok(results)
 }
 
 impl Results {

@@ -96,7 +96,10 @@ fn files_read_alike_however_they_were_saved() {
                 "UTF-16LE",
                 utf16(&format!("\u{FEFF}{text}"), u16::to_le_bytes),
             ),
-            ("UTF-16BE without a mark", utf16(&text, u16::to_be_bytes)),
+            (
+                "UTF-16BE",
+                utf16(&format!("\u{FEFF}{text}"), u16::to_be_bytes),
+            ),
             ("colour", coloured.into()),
             ("log lines", logged.into()),
             ("empty rows", text.replace('\n', "\n\n").into()),

@@ -2,7 +2,7 @@
 
 use std::collections::VecDeque;
 use std::fs::File;
-use std::io::{self, BufRead, BufReader, Read, Seek, Write};
+use std::io::{self, Read, Seek, Write};
 use std::path::{Path, PathBuf};
 
 use tempfile::TempDir;
@@ -121,7 +121,7 @@ impl Spool {
     }
 }
 
-/// Reads a result file, unless it is past the limit. JSON loses its indentation.
+/// Reads a result file, unless it is past the limit.
 pub fn read_result(path: &Path) -> io::Result<Vec<u8>> {
     let file = File::open(path)?;
     let length = file.metadata()?.len();
@@ -134,38 +134,13 @@ fn read_within_limit(file: File, length: u64) -> io::Result<Vec<u8>> {
         return Err(too_large());
     }
     // A pipe has no length to go by.
-    let mut input = BufReader::with_capacity(1 << 16, file.take(MAX_RESULT_BYTES + 1));
+    let mut input = file.take(MAX_RESULT_BYTES + 1);
     let mut bytes = Vec::with_capacity(length as usize);
-    if input.fill_buf()?.starts_with(b"{") {
-        read_unindented(&mut input, &mut bytes)?
-    } else {
-        input.read_to_end(&mut bytes).map(drop)?
+    input.read_to_end(&mut bytes)?;
+    if input.limit() == 0 {
+        return Err(too_large());
     }
-    if input.get_ref().limit() == 0 {
-        Err(too_large())
-    } else {
-        Ok(bytes)
-    }
-}
-
-/// Over half of nvbench's JSON is indentation, which is quicker to drop here than to store and parse.
-fn read_unindented(input: &mut impl BufRead, bytes: &mut Vec<u8>) -> io::Result<()> {
-    while let chunk @ [_, ..] = input.fill_buf()? {
-        let mut start = 0;
-        for newline in memchr::memchr_iter(b'\n', chunk) {
-            bytes.extend_from_slice(&chunk[start..=newline]);
-            let words = chunk[newline + 1..]
-                .as_chunks()
-                .0
-                .iter()
-                .take_while(|word| *word == b"    ");
-            start = newline + 1 + 4 * words.count();
-        }
-        bytes.extend_from_slice(&chunk[start..]);
-        let length = chunk.len();
-        input.consume(length);
-    }
-    Ok(())
+    Ok(bytes)
 }
 
 #[cfg(test)]

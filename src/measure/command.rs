@@ -102,7 +102,7 @@ fn read(mut finished: Finished, file: &Path, output: &Output) -> Measured {
             let bytes = spool
                 .map_or_else(|| read_result(file), Spool::into_bytes)
                 .map_err(|error| unreadable(&error))?;
-            formats::patterns::read(&text::decode_log(&bytes), patterns)
+            formats::patterns::read(&text::decode_lossy(&bytes), patterns)
         }
         (Output::Results(reader), None) => {
             return files::read(file, reader, None).map_err(|cause| unreadable(&cause));

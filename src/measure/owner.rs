@@ -52,17 +52,9 @@ impl Owner {
             && Process::find(self.pid).is_none_or(|it| it.started != self.started || it.is_zombie)
     }
 
+    /// The perf-gate process whose mark a process carries.
     pub fn of(process: &Process) -> Option<Self> {
-        let environment = std::fs::read(format!("/proc/{}/environ", process.pid)).ok()?;
-        let mut variables = environment.split(|byte| *byte == 0);
-        variables.find_map(|variable| {
-            Self::parse(
-                str::from_utf8(variable)
-                    .ok()?
-                    .strip_prefix(MARK)?
-                    .strip_prefix('=')?,
-            )
-        })
+        Self::parse(process.variable(MARK)?.to_str()?)
     }
 }
 

@@ -1,57 +1,41 @@
 //! Small text tools shared by the readers and the renderers.
 
 use std::borrow::Cow;
-use std::sync::LazyLock;
 
 use indexmap::IndexSet;
-use regex::Regex;
 
 use super::Invalid;
 
-/// Decodes a file as editors and shells save it, and drops a terminal's colour codes.
-pub fn decode(bytes: &[u8]) -> Result<Cow<'_, str>, Invalid> {
-    unicode(bytes).map(without_colour)
+/// Decodes UTF-8, or whatever a byte-order mark names, and drops a terminal's colour codes.
+///
+/// Invalid bytes become U+FFFD, since a stray byte in a program's log is no reason to give up.
+pub fn decode_lossy(bytes: &[u8]) -> Cow<'_, str> {
+    let (text, ..) = encoding_rs::UTF_8.decode(bytes);
+    without_colour(text)
 }
 
-/// The same for a program's log, where a stray byte is no reason to give up.
-pub fn decode_log(bytes: &[u8]) -> Cow<'_, str> {
-    without_colour(unicode(bytes).unwrap_or_else(|_| String::from_utf8_lossy(bytes)))
+/// The same for a file that must be valid throughout, such as a config.
+pub fn decode(bytes: &[u8]) -> Result<Cow<'_, str>, Invalid> {
+    let (text, _, had_errors) = encoding_rs::UTF_8.decode(bytes);
+    if had_errors {
+        return Err(not_utf8(&text));
+    }
+    Ok(without_colour(text))
+}
+
+/// The error for a text from [`decode_lossy`] whose invalid bytes matter.
+pub fn not_utf8(text: &str) -> Invalid {
+    let line = line_at(text, text.find(char::REPLACEMENT_CHARACTER).unwrap_or(0));
+    Invalid(format!(
+        "line {line} is not valid UTF-8; save the file as UTF-8"
+    ))
 }
 
 fn without_colour(text: Cow<'_, str>) -> Cow<'_, str> {
-    static CODE: LazyLock<Regex> =
-        LazyLock::new(|| Regex::new(r"\x1b\[[0-?]*[ -/]*[@-~]").expect("a valid regex"));
-    if memchr::memchr(0x1b, text.as_bytes()).is_some() {
-        CODE.replace_all(&text, "").into_owned().into()
+    if text.contains('\x1b') {
+        anstream::adapter::strip_str(&text).to_string().into()
     } else {
         text
-    }
-}
-
-/// UTF-8 or UTF-16, with or without a byte-order mark.
-fn unicode(bytes: &[u8]) -> Result<Cow<'_, str>, Invalid> {
-    let utf16 = |rest: &[u8], word: fn([u8; 2]) -> u16| {
-        let (pairs, odd) = rest.as_chunks::<2>();
-        let text =
-            char::decode_utf16(pairs.iter().copied().map(word)).collect::<Result<String, _>>();
-        match text {
-            Ok(text) if odd.is_empty() => Ok(Cow::Owned(text)),
-            _ => Err(Invalid("damaged UTF-16; save the file as UTF-8".into())),
-        }
-    };
-    match bytes {
-        [0xFF, 0xFE, rest @ ..] => utf16(rest, u16::from_le_bytes),
-        [0xFE, 0xFF, rest @ ..] => utf16(rest, u16::from_be_bytes),
-        [1..=255, 0, 1..=255, 0, ..] => utf16(bytes, u16::from_le_bytes),
-        [0, 1..=255, 0, 1..=255, ..] => utf16(bytes, u16::from_be_bytes),
-        [0xEF, 0xBB, 0xBF, rest @ ..] | rest => {
-            str::from_utf8(rest).map(Cow::Borrowed).map_err(|error| {
-                let line = line_at(rest, error.valid_up_to());
-                Invalid(format!(
-                    "line {line} is not valid UTF-8; save the file as UTF-8"
-                ))
-            })
-        }
     }
 }
 

@@ -193,20 +193,9 @@ pub fn acceptance(finding: &Finding) -> Option<String> {
 pub fn command_line<'a>(words: impl IntoIterator<Item = &'a str>) -> String {
     words
         .into_iter()
-        .map(shell_word)
+        .map(|word| shell_escape::unix::escape(word.into()))
         .collect::<Vec<_>>()
         .join(" ")
-}
-
-fn shell_word(word: &str) -> String {
-    if !word.is_empty()
-        && word
-            .chars()
-            .all(|c| c.is_ascii_alphanumeric() || "_-./=,:%".contains(c))
-    {
-        return word.into();
-    }
-    format!("'{}'", word.replace('\'', r"'\''"))
 }
 
 /// What to do next, most pressing first. Never empty.

@@ -211,3 +211,17 @@ fn a_pipe_in_place_of_the_output_is_not_waited_on() {
         .exits(3)
         .says("neither a plain file nor a folder");
 }
+
+#[test]
+fn a_regex_sees_the_indentation_of_json() {
+    let sandbox = Sandbox::new();
+    sandbox
+        .write("out.txt", "{\n        \"latency\": 5\n}\n")
+        .config(
+            r#"[[benchmark]]
+        name = 'bench'
+        command = 'cat out.txt'
+        metric = [{ name = 'time', regex = '^ {8}"latency": (\S+)', unit = 'ms' }]"#,
+        );
+    assert_eq!(sandbox.check("").first()["value"], 0.005);
+}
