@@ -41,7 +41,7 @@ pub mod internals {
     pub use crate::analysis::trends;
     pub use crate::config::parse as parse_config;
     pub use crate::exercise::exercise;
-    pub use crate::gate::{Gate, Policy, Update};
+    pub use crate::gate::{Gate, Policy, Update, schedule};
     pub use crate::model::*;
     pub use crate::stats::{Estimate, Moments, Variance, median};
 }

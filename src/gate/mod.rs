@@ -8,6 +8,7 @@ mod merge;
 mod noise;
 mod outcome;
 mod reference;
+pub mod schedule;
 mod sensitivity;
 #[cfg(test)]
 mod tests;
@@ -105,7 +106,7 @@ impl<'a> Gate<'a> {
     }
 
     /// The config entries that another process run, or pair of runs, could help to settle.
-    pub fn suspects(&mut self, run: &Measurements) -> BTreeSet<&'a str> {
+    pub fn unsettled(&mut self, run: &Measurements) -> BTreeSet<&'a str> {
         let metrics = run.readings.measured().count();
         let mut suspects = BTreeSet::new();
         for (id, series) in run.readings.measured() {

@@ -2,7 +2,7 @@
 
 use std::path::{Path, PathBuf};
 
-use super::Failure;
+use super::Abort;
 use super::command::prepared;
 use super::process::{Child, Launcher, RunContext};
 use crate::model::text::stable_hash;
@@ -23,17 +23,15 @@ pub enum BuildPolicy {
 /// The build steps that have run in one checkout. Benchmarks often share one.
 #[derive(Debug, Default)]
 pub struct Builds {
-    building: BuildPolicy,
     /// A build may depend on the card, as with `-arch=native`.
     subtype: String,
-    done: Vec<(Command, Option<String>)>,
+    done: Vec<((PathBuf, Command), Option<String>)>,
 }
 
 impl Builds {
-    /// For a checkout in which nothing has run yet in this check.
-    pub fn new(building: BuildPolicy, subtype: String) -> Self {
+    /// Starts with no build step done.
+    pub fn new(subtype: String) -> Self {
         Self {
-            building,
             subtype,
             done: Vec::new(),
         }
@@ -43,15 +41,17 @@ impl Builds {
     pub(super) fn ensure(
         &mut self,
         benchmark: &Benchmark,
+        policy: &BuildPolicy,
         context: &RunContext,
-    ) -> Result<Option<String>, Failure> {
+    ) -> Result<Option<String>, Abort> {
         let Some(build) = &benchmark.build else {
             return Ok(None);
         };
-        if let Some((_, failure)) = self.done.iter().find(|(done, _)| done == build) {
+        let key = (context.dir.to_owned(), build.clone());
+        if let Some((_, failure)) = self.done.iter().find(|(done, _)| *done == key) {
             return Ok(failure.clone());
         }
-        let stamp = match &self.building {
+        let stamp = match policy {
             BuildPolicy::Always => None,
             BuildPolicy::Once(stamps) => Some(stamps.join(format!(
                 "{:016x}",
@@ -77,7 +77,7 @@ impl Builds {
         stamp
             .filter(|_| failure.is_none())
             .map_or(Ok(()), |stamp| std::fs::write(stamp, ""))?;
-        self.done.push((build.clone(), failure.clone()));
+        self.done.push((key, failure.clone()));
         Ok(failure)
     }
 }
@@ -103,7 +103,7 @@ pub fn build(
             log: benchmark.name.clone(),
         };
         let failure = builds
-            .ensure(benchmark, &context)
+            .ensure(benchmark, &BuildPolicy::Always, &context)
             .map_err(|failure| failure.to_string())?;
         failures.extend(failure.map(|cause| format!("{}: {cause}", benchmark.name)));
     }

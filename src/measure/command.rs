@@ -6,7 +6,7 @@ use std::process;
 
 use super::capture::{Spool, read_result, scratch_folder};
 use super::process::{Child, Finished, RunContext};
-use super::{Failure, Measured, copies, files};
+use super::{Abort, Measured, copies, files};
 use crate::formats::{self, FileContext, Results};
 use crate::model::{Benchmark, Better, Command, Format, MetricId, Output, Unit, text};
 
@@ -16,7 +16,7 @@ pub fn measure(
     command: &Command,
     output: &Output,
     context: &RunContext,
-) -> Result<Measured, Failure> {
+) -> Result<Measured, Abort> {
     // A fresh folder each time, so that an old result can never be taken for a new one.
     let scratch = scratch_folder()?;
     let file = |copy: usize| {

@@ -16,7 +16,7 @@ use super::capture::{Spool, Tail};
 use super::log_file::LogFile;
 use super::reaper::Reaper;
 use super::watchdog::Watchdog;
-use super::{Failure, orphans, owner, secrets};
+use super::{Abort, orphans, owner, secrets};
 use crate::model::Cancel;
 
 /// How often the timeout and the request to stop are looked at.
@@ -87,10 +87,10 @@ pub struct Launcher {
 
 impl Launcher {
     /// Starts the watchdog, and ends what an earlier perf-gate left running. Logs go to the folder `logs`.
-    pub fn new(cancel: &Cancel, logs: Option<&Path>) -> Result<Self, Failure> {
+    pub fn new(cancel: &Cancel, logs: Option<&Path>) -> Result<Self, Abort> {
         orphans::stop_abandoned();
         let watchdog = Watchdog::start()
-            .map_err(|error| Failure::Runner(format!("cannot start the watchdog: {error}")))?;
+            .map_err(|error| Abort::Runner(format!("cannot start the watchdog: {error}")))?;
         Ok(Self {
             cancel: cancel.clone(),
             alarm: Cancel::default(),
@@ -100,16 +100,12 @@ impl Launcher {
     }
 
     /// Runs one child.
-    pub fn run(&self, child: Child, timeout: Duration) -> Result<Finished, Failure> {
+    pub fn run(&self, child: Child, timeout: Duration) -> Result<Finished, Abort> {
         Ok(self.run_all(vec![child], timeout)?.remove(0))
     }
 
     /// Runs children at once, each in a process group of its own, and leaves none of their descendants alive.
-    pub fn run_all(
-        &self,
-        children: Vec<Child>,
-        timeout: Duration,
-    ) -> Result<Vec<Finished>, Failure> {
+    pub fn run_all(&self, children: Vec<Child>, timeout: Duration) -> Result<Vec<Finished>, Abort> {
         let reaper = Reaper::new(self.watchdog.pid());
         let ended: Vec<_> = std::thread::scope(|scope| {
             let threads: Vec<_> = children
@@ -128,7 +124,7 @@ impl Launcher {
         let survivors: Vec<_> = reaper.sweep().iter().map(Pid::to_string).collect();
         self.watchdog.forget_groups();
         if !survivors.is_empty() {
-            return Err(Failure::Runner(format!(
+            return Err(Abort::Runner(format!(
                 "processes survive SIGKILL and may hold the GPU: {}",
                 survivors.join(", ")
             )));
@@ -153,9 +149,9 @@ impl Launcher {
             log,
         }: Child,
         timeout: Duration,
-    ) -> Result<(Finished, Output), Failure> {
+    ) -> Result<(Finished, Output), Abort> {
         if self.is_stopping() {
-            return Err(Failure::Cancelled);
+            return Err(Abort::Cancelled);
         }
         set_environment(&mut command, gpus);
         let ((stdout, child_stdout), (stderr, child_stderr), (exited, running)) =
@@ -208,7 +204,7 @@ impl Launcher {
         let finished = loop {
             break match output.pump(TICK_MS) {
                 Err(error) => Err(error.into()),
-                Ok(_) if self.is_stopping() => Err(Failure::Cancelled),
+                Ok(_) if self.is_stopping() => Err(Abort::Cancelled),
                 Ok(_) if output.spool.as_ref().is_some_and(Spool::is_over) => {
                     Ok(trouble("printed results past the limit of 1 GiB".into()))
                 }

@@ -5,7 +5,8 @@ use std::time::Duration;
 
 use indicatif::{ProgressBar, ProgressStyle};
 
-use crate::model::text::printable;
+use crate::model::Step;
+use crate::model::text::{clipped, printable};
 
 static BAR: Mutex<Option<ProgressBar>> = Mutex::new(None);
 
@@ -17,42 +18,52 @@ pub fn suspend(write: impl FnOnce()) {
     }
 }
 
-/// One round of process runs: a bar on a terminal, and a line for each run in a log.
-pub struct Round {
-    bar: ProgressBar,
-    number: usize,
+/// The progress of one session. Dropping it removes the bar.
+#[derive(Default)]
+pub(super) struct Progress {
+    bar: Option<ProgressBar>,
+    round: usize,
 }
 
-impl Round {
-    pub fn new(number: usize, runs: usize) -> Self {
-        let style = ProgressStyle::with_template(
-            "{spinner} round {prefix} [{bar:24}] {pos}/{len} {wide_msg}",
-        );
-        let style = style.expect("a valid template").progress_chars("=> ");
-        let bar = ProgressBar::new(runs as u64)
-            .with_style(style)
-            .with_prefix(number.to_string());
-        if let (false, Ok(mut shown)) = (bar.is_hidden(), BAR.lock()) {
-            bar.enable_steady_tick(Duration::from_millis(200));
-            *shown = Some(bar.clone());
+impl Progress {
+    /// Shows the step that is about to run.
+    pub fn show(&mut self, step: &Step) {
+        let bar = self.bar.get_or_insert_with(new_bar);
+        if step.round == self.round {
+            bar.inc(1);
+        } else {
+            self.round = step.round;
+            bar.set_prefix(step.round.to_string());
+            bar.set_length(step.steps as u64);
+            bar.set_position(0);
         }
-        Self { bar, number }
-    }
-
-    /// Shows `name` while `work` runs.
-    pub fn step(&self, name: &str, work: impl FnOnce()) {
-        if self.bar.is_hidden() {
-            log::info!("measuring {name} (run {})", self.number);
+        let names = step.benchmarks.join(", ");
+        let names = clipped(&names, 100);
+        if bar.is_hidden() {
+            log::info!("measuring {names} (run {})", step.round);
         }
-        self.bar.set_message(printable(name).into_owned());
-        work();
-        self.bar.inc(1);
+        bar.set_message(printable(&names).into_owned());
     }
 }
 
-impl Drop for Round {
+fn new_bar() -> ProgressBar {
+    let template = "{spinner} round {prefix} [{bar:24}] {pos}/{len} {wide_msg}";
+    let style = ProgressStyle::with_template(template).expect("a valid template");
+    let bar = ProgressBar::new(0).with_style(style.progress_chars("=> "));
+    if !bar.is_hidden()
+        && let Ok(mut shown) = BAR.lock()
+    {
+        bar.enable_steady_tick(Duration::from_millis(200));
+        *shown = Some(bar.clone());
+    }
+    bar
+}
+
+impl Drop for Progress {
     fn drop(&mut self) {
-        self.bar.finish_and_clear();
+        if let Some(bar) = &self.bar {
+            bar.finish_and_clear();
+        }
         if let Ok(mut shown) = BAR.lock() {
             *shown = None;
         }

@@ -145,6 +145,11 @@ impl Gpus {
 }
 
 impl Benchmark {
+    /// Whether it is a CUDA kernel that perf-gate times itself.
+    pub fn is_kernel(&self) -> bool {
+        matches!(self.workload, Workload::Kernel(_))
+    }
+
     /// The start of its ids when it runs on so many cards.
     pub fn prefix(&self, cards: usize) -> String {
         if self.gpus.is_some() {

@@ -348,21 +348,6 @@ pub enum Side {
     Base,
 }
 
-impl Side {
-    /// Who runs next, after so many runs of each. `None` is a base that cannot be run.
-    ///
-    /// Pairs follow the Thue-Morse sequence (HB BH BH HB ...): every two cancel a steady drift, and
-    /// every four a curved one, such as a machine's warming up.
-    pub fn turns(head_runs: usize, base_runs: Option<usize>) -> &'static [Self] {
-        match base_runs {
-            None => &[Self::Head],
-            Some(behind) if behind < head_runs => &[Self::Base],
-            Some(pairs) if pairs.count_ones() % 2 == 0 => &[Self::Head, Self::Base],
-            Some(_) => &[Self::Base, Self::Head],
-        }
-    }
-}
-
 /// What was measured of the base commit. A metric's nth run here is paired with the head's nth.
 #[derive(Debug, Clone, Default, PartialEq)]
 pub struct Base {

@@ -2,9 +2,10 @@
 
 use std::path::PathBuf;
 
-use super::measuring::{RunCount, measure};
+use super::measuring::measure;
 use super::other_commit::OtherCommit;
 use super::{Error, Project};
+use crate::gate::schedule::RunCount;
 use crate::gate::{self, Gate, Policy, Search};
 use crate::model::text::{count, short_commit};
 use crate::model::{
@@ -308,11 +309,7 @@ impl Bisector {
         };
         let no_baselines = Baselines::default();
         let mut gate = Gate::new(&no_baselines, policy);
-        let measurements = measure(
-            &project,
-            Some(base.setup()),
-            RunCount::UntilSettled(&mut gate),
-        )?;
+        let measurements = measure(&project, Some(&base), RunCount::UntilSettled(&mut gate))?;
         self.found.subtype.clone_from(&measurements.subtype);
         if project.cancel.is_set() {
             return Err(Stop::With(Answer::Cancelled));

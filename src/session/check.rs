@@ -3,9 +3,10 @@
 use std::time::SystemTime;
 
 use super::commit_files::trusted_settings;
-use super::measuring::{RunCount, measure};
+use super::measuring::measure;
 use super::other_commit::OtherCommit;
 use super::{BaseChoice, Error, Project};
+use crate::gate::schedule::RunCount;
 use crate::gate::{self, Gate, Policy};
 use crate::model::{Baselines, Invocation, Outcome, Percent, Report};
 use crate::store::git;
@@ -60,8 +61,8 @@ pub fn run(
         fixed_runs: !project.options.results.is_empty(),
     };
     let mut gate = Gate::new(baselines, policy);
-    let base_setup = base.as_ref().map(OtherCommit::setup);
-    let measurements = measure(project, base_setup, RunCount::UntilSettled(&mut gate))?;
+
+    let measurements = measure(project, base.as_ref(), RunCount::UntilSettled(&mut gate))?;
     let mut report = Report {
         invocation: options.invocation,
         time: Some(humantime::format_rfc3339_nanos(SystemTime::now()).to_string()),

@@ -1,29 +1,18 @@
 //! Gets a project's measurements, from result files or by running its benchmarks.
 
-use std::collections::BTreeSet;
-
+use super::other_commit::OtherCommit;
 use super::{Error, Project, machine, results, signals};
 use crate::device::{self, LeaseOptions};
-use crate::gate::Gate;
-use crate::measure::progress::Round;
-use crate::measure::{BaseSetup, Rig, Setup};
+use crate::gate::schedule::{self, Request, RunCount};
+use crate::measure::{ProcessExecutor, Setup, SideSetup};
 use crate::model::Measurements;
-use crate::model::text::clipped;
 use crate::store;
-
-/// How many process runs each benchmark gets.
-pub enum RunCount<'a, 'g> {
-    /// A fixed number of process runs for each benchmark.
-    Fixed(usize),
-    /// As many as this gate needs to reach its verdicts.
-    UntilSettled(&'a mut Gate<'g>),
-}
 
 /// Reads the project's result files or, if it names none, runs its benchmarks.
 pub fn measure(
     project: &Project,
-    base: Option<BaseSetup>,
-    mut count: RunCount,
+    base: Option<&OtherCommit>,
+    count: RunCount,
 ) -> Result<Measurements, Error> {
     let Project {
         options,
@@ -64,41 +53,41 @@ pub fn measure(
     };
     let logs = project.logs();
     let cache = store::cache_dir();
+    let subtype = measurements
+        .subtype
+        .as_ref()
+        .map(ToString::to_string)
+        .unwrap_or_default();
     let setup = Setup {
-        plan,
-        selection,
+        head: SideSetup {
+            dir: &plan.dir,
+            build_policy: project.build_policy.clone(),
+        },
+        base: base.map(|base| SideSetup {
+            dir: &base.settings.plan.dir,
+            build_policy: base.build_policy(),
+        }),
         devices: &devices,
+        subtype: &subtype,
         lease_options,
-        building: &project.build_policy,
         logs: logs.as_deref(),
         cache: &cache,
     };
     signals::divert(&project.cancel);
-    let screened = match (&count, &base) {
-        (RunCount::UntilSettled(gate), Some(_)) => gate.screened(&measurements),
-        _ => BTreeSet::new(),
-    };
-    let mut rig = Rig::start(setup, measurements, base, screened);
-    let (mut benchmarks, mut done) = (rig.live(), 0);
-    while !benchmarks.is_empty() {
-        done += 1;
-        let groups = Rig::groups(benchmarks);
-        let round = Round::new(done, groups.len());
-        for mut group in groups {
-            group.retain(|benchmark| rig.is_live(benchmark));
-            let names: Vec<_> = group
-                .iter()
-                .map(|benchmark| benchmark.name.as_str())
-                .collect();
-            if !group.is_empty() {
-                round.step(&clipped(&names.join(", "), 100), || rig.measure(&group));
-            }
+    let mut executor = match ProcessExecutor::new(setup) {
+        Ok(executor) => executor,
+        Err(fault) => {
+            measurements.conditions.faults.push(fault.to_string());
+            return Ok(measurements);
         }
-        benchmarks = match &mut count {
-            RunCount::Fixed(runs) if done >= *runs => Vec::new(),
-            RunCount::Fixed(_) => rig.live(),
-            RunCount::UntilSettled(gate) => rig.affordable(&gate.suspects(rig.run())),
-        };
-    }
-    Ok(rig.finish())
+    };
+    measurements.gpus = Some(devices.len());
+    let request = Request {
+        plan,
+        selection,
+        base: base.map(OtherCommit::as_base),
+    };
+    let mut measurements = schedule::measure(request, count, &mut executor, measurements);
+    executor.finish(&mut measurements);
+    Ok(measurements)
 }

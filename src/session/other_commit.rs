@@ -4,7 +4,8 @@ use std::path::{Path, PathBuf};
 
 use super::commit_files::{CommitFiles, OnDisk, relative_to};
 use super::{Error, Project};
-use crate::measure::{BaseSetup, BuildPolicy};
+use crate::gate::schedule::BaseSide;
+use crate::measure::BuildPolicy;
 use crate::model::text::short_commit;
 use crate::model::{Baselines, CommitSettings, Plan};
 use crate::store::{Checkout, git};
@@ -113,13 +114,12 @@ impl OtherCommit {
         }
     }
 
-    /// What measuring needs to know of it.
-    pub fn setup(&self) -> BaseSetup<'_> {
-        BaseSetup {
+    /// What the schedule needs to know of it.
+    pub fn as_base(&self) -> BaseSide<'_> {
+        BaseSide {
             name: &self.name,
             plan: &self.settings.plan,
             borrows_config: self.borrows_config,
-            building: self.build_policy(),
         }
     }
 }

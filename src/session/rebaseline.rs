@@ -2,8 +2,9 @@
 
 use std::path::PathBuf;
 
-use super::measuring::{RunCount, measure};
+use super::measuring::measure;
 use super::{Error, Project};
+use crate::gate::schedule::RunCount;
 use crate::gate::{self, Policy, Update};
 use crate::model::{Action, BaselineSet, Baselines, Measurements, MetricId, Outcome, Revision};
 use crate::store::{Folder, Writer};

@@ -21,7 +21,7 @@ use serde::{Deserialize, Serialize};
 use super::capture::scratch_folder;
 use super::process::{Child, RunContext};
 use super::this_program::this_program;
-use super::{Failure, Measured};
+use super::{Abort, Measured};
 use crate::formats::{self, Results};
 use crate::model::{Better, Details, Kernel, KernelSource, MetricId, Reading, Unit};
 
@@ -69,7 +69,7 @@ fn method(kernel: &Kernel) -> String {
 pub fn measure(
     kernels: &[(Kernel, Duration)],
     context: &RunContext,
-) -> Result<Vec<Measured>, Failure> {
+) -> Result<Vec<Measured>, Abort> {
     let mut done = Vec::new();
     while done.len() < kernels.len() {
         done.extend(in_one_worker(&kernels[done.len()..], context)?);
@@ -81,7 +81,7 @@ pub fn measure(
 fn in_one_worker(
     kernels: &[(Kernel, Duration)],
     context: &RunContext,
-) -> Result<Vec<Measured>, Failure> {
+) -> Result<Vec<Measured>, Abort> {
     let scratch = scratch_folder()?;
     let (job_file, reply_file) = (
         scratch.path().join("job.json"),
@@ -133,7 +133,7 @@ fn in_one_worker(
         done.push(match reply {
             Ok(timings) => Ok(results(kernel, timings)),
             Err(Fault::Kernel(cause)) => Err(cause),
-            Err(Fault::Runner(cause)) => return Err(Failure::Runner(cause)),
+            Err(Fault::Runner(cause)) => return Err(Abort::Runner(cause)),
         });
     }
     if done.len() < kernels.len() && done.last().is_none_or(Result::is_ok) {

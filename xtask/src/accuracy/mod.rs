@@ -1,5 +1,6 @@
-//! How often the gate cries wolf, and what it catches: replayed on recordings and on synthetic noise.
+//! Measures false alarms and missed slowdowns, on recordings and on synthetic noise.
 
+mod executor;
 mod recordings;
 mod replay;
 mod synthetic;

@@ -104,9 +104,9 @@ fn suite(cards: &[Card], threshold: Option<f64>) -> Suite {
     Suite {
         benches,
         cards: cards.len(),
-        draw: Box::new(move |moment, rng| {
-            let runs = &runs[moment.card][moment.bench];
-            vec![runs[rng.usize(..runs.len())] * moment.factor]
+        draw: Box::new(move |run, rng| {
+            let runs = &runs[run.card][run.bench];
+            vec![runs[rng.usize(..runs.len())] * run.factor]
         }),
     }
 }

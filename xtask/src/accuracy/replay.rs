@@ -1,14 +1,15 @@
-//! Whole checks, with draws in place of process runs. The decisions are the product's own.
+//! Whole checks, with draws in place of process runs. The schedule and the verdicts are the product's own.
 
-use std::collections::BTreeSet;
 use std::fmt::Write;
 
 use fastrand::Rng;
+use perf_gate::internals::schedule::{self, BaseSide, Request, RunCount};
 use perf_gate::internals::{
-    Base, Baselines, Better, CardId, Estimate, Figure, Gate, Measurements, MetricId, Moments, Plan,
-    Policy, Reading, Readings, Selection, Series, Side, Unit, Update, Variance, Verdict, median,
-    parse_config,
+    Baselines, CardId, Estimate, Figure, Gate, Measurements, MetricId, Moments, Plan, Policy,
+    Reading, Readings, Selection, Update, Variance, Verdict, median, parse_config,
 };
+
+use super::executor::ReplayExecutor;
 
 /// `rebaseline`'s default.
 const BASELINE_RUNS: usize = 5;
@@ -35,7 +36,7 @@ pub enum Pool {
     Others,
 }
 
-/// One config entry.
+/// One benchmark of a suite.
 pub struct Bench {
     pub name: String,
     pub class: &'static str,
@@ -43,7 +44,7 @@ pub struct Bench {
 }
 
 /// One process run's circumstances.
-pub struct Moment {
+pub struct Circumstances {
     pub card: usize,
     pub bench: usize,
     /// How many process runs came before it in this check.
@@ -53,7 +54,7 @@ pub struct Moment {
 }
 
 /// Gives each metric's figure for one process run.
-pub type Draw = Box<dyn Fn(&Moment, &mut Rng) -> Vec<f64>>;
+pub type Draw = Box<dyn Fn(&Circumstances, &mut Rng) -> Vec<f64>>;
 
 /// Benchmarks and the noise of their runs.
 pub struct Suite {
@@ -102,6 +103,20 @@ impl Suite {
         rng: &mut Rng,
     ) -> Tally {
         let (plan, selection) = (self.plan(), Selection::default());
+        let unpaired = Request {
+            plan: &plan,
+            selection: &selection,
+            base: None,
+        };
+        let base = BaseSide {
+            name: "base",
+            plan: &plan,
+            borrows_config: false,
+        };
+        let request = Request {
+            base: mode.paired.then_some(base),
+            ..unpaired
+        };
         let mut tally = Tally {
             checks,
             ..Tally::default()
@@ -117,9 +132,15 @@ impl Suite {
                     1.0 + size,
                 )
             });
-            let (baselines, history) = self.baselines(mode.pool, card, rng);
+            let (baselines, history) = self.baselines(unpaired, mode.pool, card, rng);
             let mut gate = Gate::new(&baselines, Policy::new(&plan, &selection));
-            let run = self.check(&mut gate, mode.paired, card, slowed, rng);
+            let run = self.measure(
+                request,
+                RunCount::UntilSettled(&mut gate),
+                card,
+                slowed,
+                rng,
+            );
 
             let target = slowed.map(|(bench, _)| id(&self.benches[bench], 0));
             let mut failed = [false; 3];
@@ -158,6 +179,30 @@ impl Suite {
         tally
     }
 
+    /// Has the product's schedule measure the suite on one card.
+    fn measure(
+        &self,
+        request: Request,
+        count: RunCount,
+        card: usize,
+        slowed: Option<(usize, f64)>,
+        rng: &mut Rng,
+    ) -> Measurements {
+        let mut measurements = Measurements {
+            subtype: "replay".parse().ok(),
+            ..Measurements::default()
+        };
+        measurements.conditions.card = Some(CardId::of(&card.to_string()));
+        let mut executor = ReplayExecutor {
+            suite: self,
+            card,
+            slowed,
+            elapsed: 0,
+            rng,
+        };
+        schedule::measure(request, count, &mut executor, measurements)
+    }
+
     fn plan(&self) -> Plan {
         let mut config = String::new();
         for Bench {
@@ -174,31 +219,14 @@ impl Suite {
         parse_config(&config, "replay.toml".as_ref()).expect("a valid config")
     }
 
-    fn empty_run(card: usize) -> Measurements {
-        let mut run = Measurements {
-            subtype: "replay".parse().ok(),
-            ..Measurements::default()
-        };
-        run.conditions.card = Some(CardId::of(&card.to_string()));
-        run
-    }
-
-    fn process_run(&self, moment: &Moment, rng: &mut Rng) -> Readings {
-        let reading = |value| {
-            Reading::Measured(Series::new(
-                &Unit::seconds(),
-                Better::Lower,
-                vec![Figure::single(value)],
-            ))
-        };
-        let values = (self.draw)(moment, rng).into_iter().enumerate();
-        values
-            .map(|(metric, value)| (id(&self.benches[moment.bench], metric), reading(value)))
-            .collect()
-    }
-
     /// What `rebaseline --add` makes of the pool's cards, and all their runs for the other rules.
-    fn baselines(&self, pool: Pool, card: usize, rng: &mut Rng) -> (Baselines, Readings) {
+    fn baselines(
+        &self,
+        request: Request,
+        pool: Pool,
+        card: usize,
+        rng: &mut Rng,
+    ) -> (Baselines, Readings) {
         let cards: Vec<usize> = match pool {
             Pool::None => Vec::new(),
             Pool::Own => vec![card],
@@ -209,16 +237,7 @@ impl Suite {
         };
         let (mut baselines, mut history) = (Baselines::default(), Readings::default());
         for card in cards {
-            let mut run = Self::empty_run(card);
-            for elapsed in 0..BASELINE_RUNS * self.benches.len() {
-                let moment = Moment {
-                    card,
-                    bench: elapsed % self.benches.len(),
-                    elapsed,
-                    factor: 1.0,
-                };
-                run.readings.absorb(self.process_run(&moment, rng));
-            }
+            let run = self.measure(request, RunCount::Fixed(BASELINE_RUNS), card, None, rng);
             let (set, _) = Update {
                 any_subtype: false,
                 reason: None,
@@ -231,64 +250,6 @@ impl Suite {
             history.absorb(run.readings);
         }
         (baselines, history)
-    }
-
-    /// The rounds of `perf-gate check`.
-    fn check(
-        &self,
-        gate: &mut Gate,
-        paired: bool,
-        card: usize,
-        slowed: Option<(usize, f64)>,
-        rng: &mut Rng,
-    ) -> Measurements {
-        let mut run = Measurements {
-            base: paired.then(Base::default),
-            ..Self::empty_run(card)
-        };
-        let mut screened = gate.screened(&run);
-        let mut wanted: BTreeSet<&str> = self
-            .benches
-            .iter()
-            .map(|bench| bench.name.as_str())
-            .collect();
-        let (mut runs, mut elapsed) = (vec![[0, 0]; self.benches.len()], 0);
-        while !wanted.is_empty() {
-            for (bench, Bench { name, .. }) in self.benches.iter().enumerate() {
-                if !wanted.contains(name.as_str()) {
-                    continue;
-                }
-                let mut base = run
-                    .base
-                    .as_mut()
-                    .filter(|_| !screened.remove(name.as_str()));
-                for &side in Side::turns(runs[bench][0], base.is_some().then_some(runs[bench][1])) {
-                    let factor = slowed
-                        .filter(|(slow, _)| *slow == bench && side == Side::Head)
-                        .map_or(1.0, |it| it.1);
-                    let readings = self.process_run(
-                        &Moment {
-                            card,
-                            bench,
-                            elapsed,
-                            factor,
-                        },
-                        rng,
-                    );
-                    match &mut base {
-                        Some(base) if side == Side::Base => {
-                            base.tried.insert(name.clone());
-                            base.readings.absorb(readings);
-                        }
-                        _ => run.readings.absorb(readings),
-                    }
-                    runs[bench][side as usize] += 1;
-                    elapsed += 1;
-                }
-            }
-            wanted = gate.suspects(&run);
-        }
-        run
     }
 }
 

@@ -4,14 +4,14 @@ use fastrand::Rng;
 use perf_gate::internals::text::stable_hash;
 
 use super::Scenario;
-use super::replay::{Bench, Mode, Moment, Pool, Suite};
+use super::replay::{Bench, Circumstances, Mode, Pool, Suite};
 
 fn normal(rng: &mut Rng) -> f64 {
     (-2.0 * (1.0 - rng.f64()).ln()).sqrt() * (std::f64::consts::TAU * rng.f64()).cos()
 }
 
 /// A metric's figure, from its true time of about 1 and a normal draw that its process shares.
-type Noise = fn(time: f64, shared: f64, &Moment, &mut Rng) -> f64;
+type Noise = fn(time: f64, shared: f64, &Circumstances, &mut Rng) -> f64;
 
 const NORMAL: Noise = |time, _, _, rng| time * (1.0 + 0.01 * normal(rng));
 const TWO_MODES: Noise =
@@ -23,27 +23,27 @@ const HEAVY_TAILS: Noise = |time, _, _, rng| {
         .exp()
 };
 /// A machine that slows by 20% as it warms, half of that in its first 40 process runs.
-const RAMP: Noise = |time, _, moment, rng| {
-    time * (1.2 - 0.2 * (-(moment.elapsed as f64) / 58.0).exp() + 0.003 * normal(rng))
+const RAMP: Noise = |time, _, run, rng| {
+    time * (1.2 - 0.2 * (-(run.elapsed as f64) / 58.0).exp() + 0.003 * normal(rng))
 };
 /// A timer whose tick is 3% of the time, and so above the threshold. Each benchmark lies elsewhere between ticks.
-const QUANTISED: Noise = |time, _, moment, rng| {
-    let time = time * (1.0 + 0.003 * moment.bench as f64 + 0.01 * normal(rng));
+const QUANTISED: Noise = |time, _, run, rng| {
+    let time = time * (1.0 + 0.003 * run.bench as f64 + 0.01 * normal(rng));
     (time / 0.03).round() * 0.03
 };
 const CORRELATED: Noise = |time, shared, _, rng| time * (1.0 + 0.01 * shared + 0.002 * normal(rng));
 
 /// Cards that are not the recorded ones. Six benchmarks in seven differ by 1.2% between cards and
 /// 0.5% between runs; the seventh is bound by its host, with 20% and 5%.
-const CARDS: Noise = |time, _, moment, rng| {
-    let (between_cards, between_runs) = if moment.bench % 7 == 6 {
+const CARDS: Noise = |time, _, run, rng| {
+    let (between_cards, between_runs) = if run.bench % 7 == 6 {
         (0.2, 0.05)
     } else {
         (0.012, 0.005)
     };
     let luck = normal(&mut Rng::with_seed(stable_hash(format!(
         "{} {}",
-        moment.card, moment.bench
+        run.card, run.bench
     ))));
     time * (between_cards * luck + between_runs * normal(rng)).exp()
 };
@@ -85,17 +85,10 @@ fn scenario(
         class: "",
         threshold: 0.02,
     };
-    let draw = move |moment: &Moment, rng: &mut Rng| {
+    let draw = move |run: &Circumstances, rng: &mut Rng| {
         let shared = normal(rng);
         (0..metrics)
-            .map(|metric| {
-                noise(
-                    if metric == 0 { moment.factor } else { 1.0 },
-                    shared,
-                    moment,
-                    rng,
-                )
-            })
+            .map(|metric| noise(if metric == 0 { run.factor } else { 1.0 }, shared, run, rng))
             .collect()
     };
     Scenario {

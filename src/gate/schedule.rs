@@ -1,0 +1,391 @@
+//! The main loop: which benchmark runs next, on which side, and when to stop.
+//!
+//! Measuring goes in rounds. In each round, every benchmark that still needs evidence gets one
+//! process run, or one pair of them. An [`Executor`] does the work, so this file has no I/O.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::time::Duration;
+
+use super::Gate;
+use crate::model::{
+    Abort, Base, Batch, Benchmark, Executor, Measurements, Plan, ProcessRun, Reading, Readings,
+    Selection, Side, Step, Unavailable,
+};
+
+/// What is to be measured.
+#[derive(Debug, Clone, Copy)]
+pub struct Request<'a> {
+    /// The config of the head side.
+    pub plan: &'a Plan,
+    /// Which of its benchmarks to run, and which of their results to keep.
+    pub selection: &'a Selection,
+    /// The base side of a paired check.
+    pub base: Option<BaseSide<'a>>,
+}
+
+/// The commit that a change is compared with.
+#[derive(Debug, Clone, Copy)]
+pub struct BaseSide<'a> {
+    /// Its commit id, or its folder.
+    pub name: &'a str,
+    /// The config by which it runs.
+    pub plan: &'a Plan,
+    /// Whether that is the head's config, because it has none of its own.
+    pub borrows_config: bool,
+}
+
+/// How many process runs each benchmark gets.
+pub enum RunCount<'a, 'g> {
+    /// A fixed number of process runs for each benchmark.
+    Fixed(usize),
+    /// As many as this gate needs for its verdicts, within each benchmark's limits.
+    UntilSettled(&'a mut Gate<'g>),
+}
+
+/// Builds and runs the selected benchmarks, and adds what they report to `measurements`.
+pub fn measure(
+    request: Request,
+    count: RunCount,
+    executor: &mut dyn Executor,
+    measurements: Measurements,
+) -> Measurements {
+    let mut scheduler = Scheduler::new(request, executor, measurements);
+    if let Err(abort) = scheduler.run(count) {
+        scheduler.measurements.cut_short = true;
+        if let Abort::Runner(fault) = abort {
+            scheduler.measurements.conditions.faults.push(fault);
+        }
+    }
+    scheduler.finish()
+}
+
+/// The order of the two sides in a pair, after this many pairs.
+///
+/// Pairs follow the Thue-Morse sequence (HB BH BH HB ...). Every two of them cancel a linear drift,
+/// and every four a quadratic one, such as that of a machine which is warming up (Prouhet 1851).
+fn order_in_pair(earlier_pairs: usize) -> [Side; 2] {
+    if earlier_pairs.count_ones().is_multiple_of(2) {
+        [Side::Head, Side::Base]
+    } else {
+        [Side::Base, Side::Head]
+    }
+}
+
+/// A benchmark that is built and has not failed, on one side.
+struct Progress<'a> {
+    benchmark: &'a Benchmark,
+    gpus: usize,
+    runs: usize,
+    time: Duration,
+}
+
+struct Scheduler<'a> {
+    request: Request<'a>,
+    executor: &'a mut dyn Executor,
+    /// The benchmarks that can run on the head side, by name.
+    head: BTreeMap<&'a str, Progress<'a>>,
+    /// Those that can run on the base side.
+    base: BTreeMap<&'a str, Progress<'a>>,
+    /// The most GPUs that any selected benchmark needs.
+    gpus: usize,
+    /// The benchmarks whose first run goes without the base, since their baselines may show a pass.
+    head_first: BTreeSet<&'a str>,
+    measurements: Measurements,
+}
+
+impl<'a> Scheduler<'a> {
+    fn new(
+        request: Request<'a>,
+        executor: &'a mut dyn Executor,
+        mut measurements: Measurements,
+    ) -> Self {
+        measurements.base = request.base.map(|base| Base {
+            name: base.name.into(),
+            borrows_config: base.borrows_config,
+            ..Base::default()
+        });
+        Self {
+            request,
+            executor,
+            head: BTreeMap::new(),
+            base: BTreeMap::new(),
+            gpus: 0,
+            head_first: BTreeSet::new(),
+            measurements,
+        }
+    }
+
+    fn run<'g: 'a>(&mut self, mut count: RunCount<'_, 'g>) -> Result<(), Abort> {
+        if let RunCount::UntilSettled(gate) = &count {
+            self.head_first = gate.screened(&self.measurements);
+        }
+        self.prepare()?;
+        let mut benchmarks = self.runnable();
+        let mut round = 0;
+        while !benchmarks.is_empty() {
+            round += 1;
+            self.run_round(round, benchmarks)?;
+            benchmarks = self.runnable();
+            match &mut count {
+                RunCount::Fixed(runs) if round >= *runs => break,
+                RunCount::Fixed(_) => {}
+                RunCount::UntilSettled(gate) => {
+                    let unsettled = gate.unsettled(&self.measurements);
+                    benchmarks
+                        .retain(|it| unsettled.contains(it.name.as_str()) && self.has_time(it));
+                }
+            }
+        }
+        Ok(())
+    }
+
+    /// Builds the selected benchmarks, and only then takes the GPUs, which a build does not need.
+    fn prepare(&mut self) -> Result<(), Abort> {
+        for benchmark in self.request.selection.benchmarks(self.request.plan) {
+            match self.executor.gpus_for(benchmark) {
+                Ok(gpus) => {
+                    self.gpus = self.gpus.max(gpus);
+                    self.build(Side::Head, benchmark, gpus)?;
+                }
+                Err(why) => self.leave_out(benchmark, &why),
+            }
+        }
+        for benchmark in self.runnable() {
+            if !self.head_first.contains(benchmark.name.as_str()) {
+                self.build_base(&benchmark.name)?;
+            }
+        }
+        let gpus = if self.head.is_empty() { 0 } else { self.gpus };
+        self.executor.acquire(gpus)
+    }
+
+    /// Skips an optional benchmark that cannot run here. Any other makes the runner unfit.
+    fn leave_out(&mut self, benchmark: &Benchmark, why: &Unavailable) {
+        let name = &benchmark.name;
+        if !benchmark.optional {
+            let fault = format!("`{name}` {why}; `optional = true` would skip it");
+            self.measurements.conditions.faults.push(fault);
+            return;
+        }
+        let reason = match why {
+            Unavailable::NoGpu => "no GPU".into(),
+            _ => format!("it {why}"),
+        };
+        self.retire(Side::Head, name, Reading::Skipped(reason));
+    }
+
+    /// Builds a benchmark on the base side, if that side has it and this has not been tried before.
+    fn build_base(&mut self, name: &str) -> Result<(), Abort> {
+        let (Some(side), Some(base)) = (self.request.base, &mut self.measurements.base) else {
+            return Ok(());
+        };
+        let is_first_try = base.tried.insert(name.into());
+        let Some(benchmark) = side.plan.benchmark(name) else {
+            return Ok(());
+        };
+        match self.executor.gpus_for(benchmark) {
+            // With more GPUs than the head, the base would report other ids and make no pair.
+            Ok(gpus) if is_first_try && gpus <= self.gpus => {
+                self.build(Side::Base, benchmark, gpus)
+            }
+            _ => Ok(()),
+        }
+    }
+
+    fn build(&mut self, side: Side, benchmark: &'a Benchmark, gpus: usize) -> Result<(), Abort> {
+        if let Some(failure) = self.executor.build(side, benchmark, gpus)? {
+            self.retire(side, &benchmark.name, Reading::Failed(failure));
+        } else {
+            let progress = Progress {
+                benchmark,
+                gpus,
+                runs: 0,
+                time: Duration::ZERO,
+            };
+            self.side_mut(side).0.insert(&benchmark.name, progress);
+        }
+        Ok(())
+    }
+
+    /// The benchmarks that can run on the head side, in the config's order.
+    fn runnable(&self) -> Vec<&'a Benchmark> {
+        let all = self.request.plan.benchmarks.iter();
+        all.filter(|benchmark| self.head.contains_key(benchmark.name.as_str()))
+            .collect()
+    }
+
+    /// Whether a benchmark is still within its `max_time`. Its first pair is always completed.
+    fn has_time(&self, benchmark: &Benchmark) -> bool {
+        let name = benchmark.name.as_str();
+        let sides = [&self.head, &self.base];
+        let spent: Duration = sides
+            .iter()
+            .filter_map(|side| Some(side.get(name)?.time))
+            .sum();
+        let awaits_base = self
+            .measurements
+            .base
+            .as_ref()
+            .is_some_and(|base| !base.tried.contains(name));
+        awaits_base || spent < benchmark.budget.max_time
+    }
+
+    /// Each command is a step of its own. All kernels share the last step, and so a worker process.
+    fn run_round(&mut self, round: usize, benchmarks: Vec<&'a Benchmark>) -> Result<(), Abort> {
+        let mut steps: Vec<Vec<&str>> = Vec::new();
+        let mut kernels = Vec::new();
+        for benchmark in benchmarks {
+            if benchmark.is_kernel() {
+                kernels.push(benchmark.name.as_str());
+            } else {
+                steps.push(vec![&benchmark.name]);
+            }
+        }
+        if !kernels.is_empty() {
+            steps.push(kernels);
+        }
+        for names in &steps {
+            self.executor.announce(&Step {
+                round,
+                steps: steps.len(),
+                benchmarks: names,
+            });
+            self.run_step(names)?;
+        }
+        Ok(())
+    }
+
+    /// Gives each of these benchmarks one more process run, or one more pair of them.
+    fn run_step(&mut self, names: &[&'a str]) -> Result<(), Abort> {
+        let mut first = Vec::new();
+        let mut second = Vec::new();
+        for &name in names {
+            if !self.head_first.remove(name) {
+                self.build_base(name)?;
+            }
+            match self.base.get(name) {
+                None => first.push((name, Side::Head)),
+                Some(base) if base.runs < self.head[name].runs => first.push((name, Side::Base)),
+                Some(base) => {
+                    let [leader, follower] = order_in_pair(base.runs);
+                    first.push((name, leader));
+                    second.push((name, follower));
+                }
+            }
+        }
+        for wanted in [first, second] {
+            for batch in self.batches(&wanted) {
+                let results = self.executor.run(&batch)?;
+                for (benchmark, result) in batch.benchmarks.iter().zip(results) {
+                    match result {
+                        Ok(run) => self.record(batch.side, &benchmark.name, run),
+                        Err(cause) => {
+                            self.retire(batch.side, &benchmark.name, Reading::Failed(cause))
+                        }
+                    }
+                }
+            }
+        }
+        Ok(())
+    }
+
+    /// The fewest batches that run each of these benchmarks on its side.
+    fn batches(&self, wanted: &[(&str, Side)]) -> Vec<Batch<'a>> {
+        let mut batches: Vec<Batch> = Vec::new();
+        for &(name, side) in wanted {
+            let runnable = if side == Side::Head {
+                &self.head
+            } else {
+                &self.base
+            };
+            let Some(&Progress {
+                benchmark, gpus, ..
+            }) = runnable.get(name)
+            else {
+                continue;
+            };
+            // Once the head has failed, a run of the base would have nothing to be compared with.
+            if !self.head.contains_key(name) {
+                continue;
+            }
+            let is_paired = self.base.contains_key(name);
+            let can_join = |batch: &&mut Batch| {
+                let other = batch.benchmarks[0];
+                benchmark.is_kernel()
+                    && other.is_kernel()
+                    && benchmark.shared_gpu == other.shared_gpu
+                    && (batch.side, batch.gpus, batch.is_paired) == (side, gpus, is_paired)
+            };
+            match batches.iter_mut().find(can_join) {
+                Some(batch) => batch.benchmarks.push(benchmark),
+                None => batches.push(Batch {
+                    side,
+                    benchmarks: vec![benchmark],
+                    gpus,
+                    is_paired,
+                }),
+            }
+        }
+        batches
+    }
+
+    /// Adds a process run to the measurements.
+    fn record(&mut self, side: Side, name: &str, run: ProcessRun) {
+        for warning in &run.warnings {
+            self.measurements
+                .warnings
+                .insert(format!("{name}: {warning}"));
+        }
+        self.measurements.conditions.clocks = self.executor.clocks();
+        let Request {
+            plan, selection, ..
+        } = self.request;
+        let (runnable, all) = self.side_mut(side);
+        let progress = runnable
+            .get_mut(name)
+            .expect("only runnable benchmarks are run");
+        progress.runs += 1;
+        progress.time += run.took;
+        let mut readings = run
+            .readings
+            .under(&progress.benchmark.prefix(progress.gpus));
+        readings.retain(|id| selection.includes(id, plan));
+        all.absorb(readings);
+        all.require_runs(name, progress.runs);
+    }
+
+    /// Stops running a benchmark on one side, and puts `reading` in place of its figures.
+    ///
+    /// Its earlier figures go too, since a benchmark that fails now and then is broken.
+    fn retire(&mut self, side: Side, name: &str, reading: Reading) {
+        let (runnable, all) = self.side_mut(side);
+        runnable.remove(name);
+        all.retain(|id| id.owners().all(|owner| owner != name));
+        all.absorb(Readings::whole(name, reading));
+    }
+
+    /// One side's runnable benchmarks and its readings.
+    fn side_mut(&mut self, side: Side) -> (&mut BTreeMap<&'a str, Progress<'a>>, &mut Readings) {
+        match side {
+            Side::Head => (&mut self.head, &mut self.measurements.readings),
+            Side::Base => {
+                let base = self
+                    .measurements
+                    .base
+                    .as_mut()
+                    .expect("only a paired check has a base side");
+                (&mut self.base, &mut base.readings)
+            }
+        }
+    }
+
+    fn finish(mut self) -> Measurements {
+        for (name, progress) in self.head {
+            if progress.runs > 0 {
+                let mean = progress.time / progress.runs as u32;
+                self.measurements.pace.insert(name.into(), mean);
+            }
+        }
+        self.measurements
+    }
+}

@@ -1,0 +1,102 @@
+//! What the schedule asks of whatever runs the benchmarks.
+//!
+//! There are two executors: `measure` starts real processes, and `cargo xtask accuracy` replays
+//! recorded runs. Both are driven by the same schedule, so the published accuracy is the product's.
+
+use std::time::Duration;
+
+use super::text::count;
+use super::{Benchmark, Clocks, Readings, Side};
+
+/// Builds and runs benchmarks on request. It never decides what runs next.
+pub trait Executor {
+    /// How many GPUs a benchmark would run on here, or why it cannot run.
+    fn gpus_for(&self, benchmark: &Benchmark) -> Result<usize, Unavailable>;
+
+    /// Builds a benchmark on one side. Gives the reason if its build failed.
+    fn build(
+        &mut self,
+        side: Side,
+        benchmark: &Benchmark,
+        gpus: usize,
+    ) -> Result<Option<String>, Abort>;
+
+    /// Takes this many GPUs for the rest of the check, and sets their clocks.
+    fn acquire(&mut self, gpus: usize) -> Result<(), Abort>;
+
+    /// Is told of each step before its batches run, so that it can show progress.
+    fn announce(&mut self, step: &Step);
+
+    /// Runs a batch once, and gives a result for each of its benchmarks, in order.
+    ///
+    /// A benchmark that failed has a message, whose first line is a summary.
+    fn run(&mut self, batch: &Batch) -> Result<Vec<Result<ProcessRun, String>>, Abort>;
+
+    /// The state of the GPUs' clocks, as far as it is known by now.
+    fn clocks(&self) -> Clocks;
+}
+
+/// The benchmarks that share one process: a single command, or kernels on one number of GPUs.
+#[derive(Debug, Clone)]
+pub struct Batch<'a> {
+    /// The commit whose code they run.
+    pub side: Side,
+    /// The benchmarks, as that side's config has them. Never empty.
+    pub benchmarks: Vec<&'a Benchmark>,
+    /// How many GPUs they run on.
+    pub gpus: usize,
+    /// Whether both sides run them.
+    pub is_paired: bool,
+}
+
+/// One step of a round: some benchmarks get one more process run on each side.
+#[derive(Debug, Clone, Copy)]
+pub struct Step<'a> {
+    /// The round, counted from 1.
+    pub round: usize,
+    /// How many steps that round has.
+    pub steps: usize,
+    /// The benchmarks' names.
+    pub benchmarks: &'a [&'a str],
+}
+
+/// What one process run of a benchmark gave.
+#[derive(Debug, Clone, Default)]
+pub struct ProcessRun {
+    /// Its metrics, by the names in its output.
+    pub readings: Readings,
+    /// The choices that were made in reading them.
+    pub warnings: Vec<String>,
+    /// How long it took. The benchmarks of a batch share its time equally.
+    pub took: Duration,
+}
+
+/// Why a benchmark cannot run on this machine.
+#[derive(Debug, Clone, PartialEq, Eq, thiserror::Error)]
+pub enum Unavailable {
+    /// The machine has no GPU.
+    #[error("needs a GPU, and there is no NVIDIA driver here")]
+    NoGpu,
+    /// It has too few.
+    #[error("needs {}, and only {visible} can be seen", count(*.wanted, "GPU"))]
+    TooFewGpus {
+        /// How many the benchmark asks for.
+        wanted: usize,
+        /// How many there are.
+        visible: usize,
+    },
+    /// Its GPUs are of these different subtypes.
+    #[error("would run on cards of mixed subtypes ({}); leave one kind in CUDA_VISIBLE_DEVICES", .0.join(", "))]
+    MixedSubtypes(Vec<String>),
+}
+
+/// Why no benchmark can be run any more.
+#[derive(Debug, thiserror::Error)]
+pub enum Abort {
+    /// The runner is at fault.
+    #[error("{0}")]
+    Runner(String),
+    /// A signal asked perf-gate to stop.
+    #[error("cancelled")]
+    Cancelled,
+}
