@@ -52,7 +52,7 @@ impl Threshold {
     }
 
     /// The share of `reference` by which a value must be worse.
-    pub fn threshold(&self, reference: f64) -> f64 {
+    pub fn share_of(&self, reference: f64) -> f64 {
         self.relative.max(self.absolute / reference)
     }
 
@@ -166,7 +166,7 @@ impl Comparison {
         bar: Threshold,
     ) -> Self {
         let better = bar.better;
-        let (value, sign, threshold) = (median(medians), better.sign(), bar.threshold(reference));
+        let (value, sign, threshold) = (median(medians), better.sign(), bar.share_of(reference));
         let evidence = Evidence {
             observed: sign * (value / reference).ln(),
             estimate: change.map(|(change, error)| error.around(change)),

@@ -4,6 +4,7 @@
 pub mod accept;
 mod bisect;
 mod comparison;
+mod enforce;
 mod merge;
 mod noise;
 mod outcome;
@@ -24,11 +25,12 @@ use crate::model::{
 use crate::stats::{Decision, Moments, SequentialTest, median};
 pub use bisect::Search;
 use comparison::Refusal;
+pub use enforce::enforce;
 pub use merge::merge;
 use outcome::Notes;
 use reference::{Accepted, Judged};
 pub use sensitivity::sensitivity;
-pub use trust::{adopt, changes, enforce};
+pub use trust::{adopt, changes};
 pub use update::{Update, drop_card};
 
 /// How strict a check is, and about what.

@@ -1,223 +1,273 @@
-//! What a change does to its own gate, and holding it to the rules of its base branch.
+//! The settings that bear on a verdict: which of them a change may not alter, and which it edits.
+//!
+//! Each function here takes a type apart without `..`. So a new field does not compile until
+//! someone has decided whether it is protected, only listed for the reviewer, or harmless.
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::BTreeSet;
+use std::fmt::Display;
 
-use super::Policy;
-use super::comparison::Threshold;
+use humantime::format_duration;
+
 use crate::model::text::round_to;
 use crate::model::{
-    Baseline, Baselines, Benchmark, Change, CommitSettings, Finding, MetricId, Outcome, Plan,
-    Report, Selection, SmClock, Subtype, Verdict,
+    Baseline, Baselines, Benchmark, Budget, Change, ClockPlan, CommitSettings, MetricId, Plan,
+    SmClock, Stage, Subtype,
 };
 
-type Settings = BTreeMap<String, String>;
-
-/// Every setting that bears on a verdict and differs between two commits; those of the config first.
-pub fn changes(before: &CommitSettings, plan: &Plan, baselines: &Baselines) -> Vec<Change> {
-    let mut changes = differences(of_config(&before.plan), of_config(plan));
-    changes.extend(differences(
-        of_baselines(&before.baselines, baselines),
-        of_baselines(baselines, &before.baselines),
-    ));
-    changes
-}
-
-fn differences(mut before: Settings, mut after: Settings) -> Vec<Change> {
-    let settings: BTreeSet<String> = before.keys().chain(after.keys()).cloned().collect();
-    let change = |setting: String| Change {
-        from: before.remove(&setting),
-        to: after.remove(&setting),
-        setting,
-    };
-    settings
-        .into_iter()
-        .map(change)
-        .filter(|change| change.from != change.to)
-        .collect()
-}
-
-fn of_config(plan: &Plan) -> Settings {
-    let mut settings =
-        Settings::from([("the default threshold".into(), plan.threshold.to_string())]);
-    for entry @ Benchmark {
-        name,
-        threshold,
-        budget,
-        ..
-    } in &plan.benchmarks
-    {
-        let limits = format!(
-            "{} runs in {}",
-            budget.max_runs,
-            humantime::format_duration(budget.max_time)
-        );
-        let notes = entry
-            .optional
-            .then(|| "optional".into())
-            .into_iter()
-            .chain(entry.tags.iter().map(|tag| format!("tag {tag}")));
-        settings.insert(
-            format!("benchmark {name}"),
-            [limits]
-                .into_iter()
-                .chain(notes)
-                .collect::<Vec<_>>()
-                .join(", "),
-        );
-        settings.extend(threshold.map(|own| (format!("threshold of {name}"), own.to_string())));
-    }
-    for stage in &plan.stages {
-        let flags = [
-            (stage.post_merge, "post-merge"),
-            (stage.multi_gpu, "multi-GPU"),
-            (stage.paired == Some(false), "not paired"),
-        ];
-        let notes = stage.tags.iter().map(|tag| format!(", tag {tag}")).chain(
-            flags
-                .iter()
-                .filter(|flag| flag.0)
-                .map(|flag| format!(", {}", flag.1)),
-        );
-        settings.insert(
-            format!("stage {}", stage.name),
-            format!(
-                "on {}{}",
-                stage.runs_on.join(" "),
-                notes.collect::<String>()
-            ),
-        );
-    }
-    for subtype in plan
-        .clocks
-        .subtypes
-        .iter()
-        .map(|(subtype, ..)| Some(subtype))
-        .chain([None])
-    {
-        let (mode, sm) = plan.clocks.resolve(subtype);
-        let at = if let SmClock::Mhz(mhz) = sm {
-            format!("{mhz} MHz")
-        } else {
-            "base".into()
-        };
-        settings.insert(
-            subtype.map_or("clocks".into(), |key| format!("clocks of {key}")),
-            format!("{mode} at {at}"),
-        );
-    }
-    settings
-}
-
-/// The settings of those entries that `other` does not have just so.
-fn of_baselines(baselines: &Baselines, other: &Baselines) -> Settings {
-    let mut settings = Settings::new();
-    for set in baselines.sets() {
-        let twin = other.set(set.subtype.as_ref());
-        let subtype = set
-            .subtype
-            .as_ref()
-            .map_or("any device", |subtype| subtype.as_str());
-        for (id, entry) in set
-            .entries
-            .iter()
-            .filter(|(id, entry)| twin.and_then(|set| set.entries.get(id)) != Some(entry))
-        {
-            let amount = |value: f64| format!("{} {}", round_to(value, 6), entry.unit);
-            let facts = [
-                ("baseline", Some(amount(entry.value))),
-                (
-                    "threshold",
-                    entry.threshold.map(|threshold| threshold.to_string()),
-                ),
-                ("absolute threshold", entry.absolute_threshold.map(amount)),
-                (
-                    "direction",
-                    entry.better.map(|better| format!("{better} is better")),
-                ),
-                ("noise", entry.noise.map(|noise| noise.to_string())),
-            ];
-            settings.extend(
-                facts.into_iter().filter_map(|(what, value)| {
-                    Some((format!("{id} on {subtype}: {what}"), value?))
-                }),
-            );
-        }
-    }
-    settings
-}
-
-/// Judges anew what a runner let through at a looser threshold than `rules` set.
-pub fn enforce(report: &mut Report, rules: &CommitSettings) {
-    let selection = Selection::default();
-    let policy = Policy::new(&rules.plan, &selection);
-    let mut loosened = false;
-    for finding in report
-        .results
-        .iter_mut()
-        .filter(|finding| matches!(finding.verdict, Verdict::Pass | Verdict::Unclear))
-    {
-        let entry = governing(rules, report.subtype.as_ref(), &finding.id, None);
-        if entry.is_some() || rules.plan.owner(&finding.id).is_some() {
-            loosened |= tighten(finding, entry, &policy).is_some();
-        }
-    }
-    if loosened {
-        report.warnings.push(
-            "the runner used looser thresholds than the base branch sets; those apply".into(),
-        );
-        report.sort();
-    }
-    if report.count(Verdict::Regressed) > 0 {
-        report.outcome = report.outcome.max(Outcome::Regression);
-    }
-}
-
-/// Gives `None` where the finding's own threshold stands.
-fn tighten(finding: &mut Finding, entry: Option<&Baseline>, policy: &Policy) -> Option<()> {
-    let (unit, better, reference) = (finding.unit.as_ref()?, finding.better?, finding.baseline?);
-    let threshold = Threshold::new(unit, better, entry, policy.threshold(&finding.id, entry))
-        .threshold(reference);
-    finding.threshold.filter(|used| *used > threshold + 1e-9)?;
-    finding.threshold = Some(threshold);
-    if finding.worsening() > threshold + 1e-9 {
-        let by_chance = finding
-            .interval
-            .is_some_and(|(low, high)| low <= 0.0 && high >= 0.0);
-        finding.verdict = if by_chance {
-            Verdict::Unclear
-        } else {
-            Verdict::Regressed
-        };
-        finding.note = Some("it is past the base branch's threshold".into());
-    }
-    Some(())
-}
-
-/// Takes from `trusted` every setting by which a change could ease its own check.
+/// Replaces every protected setting of `plan` with that of the base branch.
 pub fn adopt(plan: &mut Plan, trusted: &Plan) {
-    plan.threshold = trusted.threshold;
-    if !trusted.stages.is_empty() {
-        plan.stages.clone_from(&trusted.stages);
-    }
-    for own in &mut plan.benchmarks {
-        if let Some(theirs) = trusted.benchmark(&own.name) {
-            (own.threshold, own.budget, own.optional) =
-                (theirs.threshold, theirs.budget, theirs.optional);
-            own.tags.extend_from_slice(&theirs.tags);
-        }
-    }
+    Review::default().plan(plan, trusted);
 }
 
-/// The entry whose thresholds hold under these rules. A change's `own` does only for a benchmark that it adds.
+/// Every setting that a change edits, those of the config first.
+pub fn changes(before: &CommitSettings, plan: &Plan, baselines: &Baselines) -> Vec<Change> {
+    let mut review = Review::default();
+    review.plan(&mut plan.clone(), &before.plan);
+    review.baselines(baselines, &before.baselines);
+    review.changes
+}
+
+/// The baseline whose thresholds and direction apply to a metric.
+///
+/// That is the base branch's. The change's `own` counts only for a benchmark that the change adds.
 pub fn governing<'a>(
     trusted: &'a CommitSettings,
     subtype: Option<&Subtype>,
     id: &MetricId,
     own: Option<&'a Baseline>,
 ) -> Option<&'a Baseline> {
-    let stored = trusted
-        .baselines
-        .lookup(subtype, id)
-        .map(|found| found.entry);
-    stored.or(own.filter(|_| trusted.plan.owner(id).is_none()))
+    match trusted.baselines.lookup(subtype, id) {
+        Some(found) => Some(found.entry),
+        None if trusted.plan.owner(id).is_none() => own,
+        None => None,
+    }
+}
+
+/// One pass over a change's settings, beside those of the commit before it.
+#[derive(Default)]
+struct Review {
+    changes: Vec<Change>,
+}
+
+fn shown(value: &impl Display) -> Option<String> {
+    Some(value.to_string())
+}
+
+fn shown_if_set(value: &Option<impl Display>) -> Option<String> {
+    value.as_ref().map(ToString::to_string)
+}
+
+fn joined<T: Display>(values: &[T]) -> Option<String> {
+    let words: Vec<String> = values.iter().map(ToString::to_string).collect();
+    (!words.is_empty()).then(|| words.join(", "))
+}
+
+impl Review {
+    /// A setting that the change may alter. The reviewer is told if it does.
+    fn listed<T>(
+        &mut self,
+        setting: String,
+        own: &T,
+        base: &T,
+        show: impl Fn(&T) -> Option<String>,
+    ) {
+        let (from, to) = (show(base), show(own));
+        if from != to {
+            self.changes.push(Change { setting, from, to });
+        }
+    }
+
+    /// A setting that keeps the base's value until the change is merged. An edit is listed too.
+    fn protected<T: Clone>(
+        &mut self,
+        setting: String,
+        own: &mut T,
+        base: &T,
+        show: impl Fn(&T) -> Option<String>,
+    ) {
+        self.listed(setting, own, base, show);
+        own.clone_from(base);
+    }
+
+    fn plan(&mut self, own: &mut Plan, base: &Plan) {
+        let Plan {
+            dir: _,
+            threshold,
+            clocks,
+            benchmarks,
+            stages,
+        } = own;
+        self.protected(
+            "the default threshold".into(),
+            threshold,
+            &base.threshold,
+            shown,
+        );
+        self.benchmarks(benchmarks, &base.benchmarks);
+        self.stages(stages, &base.stages);
+        self.clocks(clocks, &base.clocks);
+    }
+
+    fn benchmarks(&mut self, own: &mut [Benchmark], base: &[Benchmark]) {
+        let presence = |present: &bool| present.then(|| Change::PRESENT.into());
+        for earlier in base {
+            let is_kept = own.iter().any(|it| it.name == earlier.name);
+            self.listed(
+                format!("benchmark {}", earlier.name),
+                &is_kept,
+                &true,
+                presence,
+            );
+        }
+        for benchmark in own {
+            match base.iter().find(|it| it.name == benchmark.name) {
+                Some(earlier) => self.benchmark(benchmark, earlier),
+                None => self.listed(
+                    format!("benchmark {}", benchmark.name),
+                    &true,
+                    &false,
+                    presence,
+                ),
+            }
+        }
+    }
+
+    fn benchmark(&mut self, own: &mut Benchmark, base: &Benchmark) {
+        let Benchmark {
+            name,
+            build: _,
+            workload: _,
+            threshold,
+            timeout: _,
+            build_timeout: _,
+            budget: Budget { max_runs, max_time },
+            tags,
+            optional,
+            gpus: _,
+            per_gpu: _,
+            shared_gpu: _,
+        } = own;
+        let key = |key: &str| format!("{key} of {name}");
+        self.protected(key("threshold"), threshold, &base.threshold, shown_if_set);
+        self.protected(key("max_runs"), max_runs, &base.budget.max_runs, shown);
+        self.protected(key("max_time"), max_time, &base.budget.max_time, |time| {
+            shown(&format_duration(*time))
+        });
+        self.protected(key("optional"), optional, &base.optional, shown);
+        // A change may put a benchmark into more stages, but may not take it out of one.
+        self.listed(key("tags"), tags, &base.tags, |tags| joined(tags));
+        tags.extend_from_slice(&base.tags);
+    }
+
+    fn stages(&mut self, own: &mut Vec<Stage>, base: &[Stage]) {
+        let names: BTreeSet<&String> = own.iter().chain(base).map(|stage| &stage.name).collect();
+        for name in names {
+            let [ours, theirs] =
+                [&own[..], base].map(|stages| stages.iter().find(|it| it.name == *name));
+            self.listed(format!("stage {name}"), &ours, &theirs, |stage| {
+                stage.map(describe_stage)
+            });
+        }
+        // The change that adds the first stage has to be able to run it.
+        if !base.is_empty() {
+            *own = base.to_vec();
+        }
+    }
+
+    fn clocks(&mut self, own: &ClockPlan, base: &ClockPlan) {
+        let exceptions = own.subtypes.iter().chain(&base.subtypes);
+        let subtypes: BTreeSet<_> = exceptions
+            .map(|(subtype, ..)| Some(subtype))
+            .chain([None])
+            .collect();
+        for subtype in subtypes {
+            let setting = subtype.map_or("clocks".into(), |key| format!("clocks of {key}"));
+            self.listed(setting, own, base, |clocks| match clocks.resolve(subtype) {
+                (mode, SmClock::Base) => Some(format!("{mode} at base")),
+                (mode, SmClock::Mhz(mhz)) => Some(format!("{mode} at {mhz} MHz")),
+            });
+        }
+    }
+
+    fn baselines(&mut self, own: &Baselines, base: &Baselines) {
+        let sets = own.sets().iter().chain(base.sets());
+        let keys: BTreeSet<_> = sets
+            .flat_map(|set| set.entries.keys().map(|id| (id, set.subtype.as_ref())))
+            .collect();
+        for (id, subtype) in keys {
+            let [ours, theirs] = [own, base].map(|all| all.set(subtype)?.entries.get(id));
+            if ours == theirs {
+                continue;
+            }
+            let device = subtype.map_or("any device", Subtype::as_str);
+            let [ours, theirs] =
+                [ours, theirs].map(|it| it.map(describe_baseline).unwrap_or_default());
+            let fields: indexmap::IndexSet<&String> = ours.keys().chain(theirs.keys()).collect();
+            for field in fields {
+                self.listed(
+                    format!("{id} on {device}: {field}"),
+                    &ours,
+                    &theirs,
+                    |fields| fields.get(field).cloned(),
+                );
+            }
+        }
+    }
+}
+
+fn describe_stage(stage: &Stage) -> String {
+    let Stage {
+        name: _,
+        runs_on,
+        gpu_type: _,
+        tags,
+        shards: _,
+        multi_gpu,
+        post_merge,
+        paired,
+    } = stage;
+    let mut parts = vec![format!("on {}", runs_on.join(" "))];
+    parts.extend(tags.iter().map(|tag| format!("tag {tag}")));
+    for (is_set, word) in [
+        (*post_merge, "post-merge"),
+        (*multi_gpu, "multi-GPU"),
+        (*paired == Some(false), "not paired"),
+    ] {
+        if is_set {
+            parts.push(word.into());
+        }
+    }
+    parts.join(", ")
+}
+
+/// The fields of a baseline that are set, by their names in a list of edits.
+fn describe_baseline(baseline: &Baseline) -> indexmap::IndexMap<String, String> {
+    let Baseline {
+        value,
+        unit,
+        better,
+        threshold,
+        absolute_threshold,
+        noise,
+        runs: _,
+        clocks: _,
+        method: _,
+        accepted: _,
+        cards: _,
+    } = baseline;
+    let amount = |value: f64| format!("{} {unit}", round_to(value, 6));
+    let fields = [
+        ("baseline", Some(amount(*value))),
+        ("threshold", shown_if_set(threshold)),
+        ("absolute threshold", absolute_threshold.map(amount)),
+        (
+            "direction",
+            better.map(|better| format!("{better} is better")),
+        ),
+        ("noise", shown_if_set(noise)),
+    ];
+    fields
+        .into_iter()
+        .filter_map(|(name, value)| Some((name.into(), value?)))
+        .collect()
 }

@@ -1,4 +1,4 @@
-//! Many checks with one outcome, and the rules that a change is held to.
+//! Many checks with one outcome, and the settings that a change is held to.
 
 use std::fmt;
 
@@ -32,10 +32,27 @@ pub struct Change {
     pub to: Option<String>,
 }
 
+impl Change {
+    /// The value of a setting that can only be there or not, such as a whole benchmark.
+    pub const PRESENT: &str = "present";
+}
+
 impl fmt::Display for Change {
     fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
-        let [from, to] = [&self.from, &self.to].map(|value| value.as_deref().unwrap_or("none"));
-        write!(f, "{}: {from} to {to}", self.setting)
+        let setting = &self.setting;
+        match (self.from.as_deref(), self.to.as_deref()) {
+            (None, Some(Self::PRESENT)) => write!(f, "This change adds the {setting}."),
+            (Some(Self::PRESENT), None) => write!(f, "This change removes the {setting}."),
+            (Some(from), Some(to)) => {
+                write!(f, "This change sets {setting} to `{to}`; it was `{from}`.")
+            }
+            (None, Some(to)) => write!(f, "This change sets {setting} to `{to}`."),
+            (from, None) => write!(
+                f,
+                "This change removes {setting}; it was `{}`.",
+                from.unwrap_or_default()
+            ),
+        }
     }
 }
 

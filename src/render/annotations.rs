@@ -28,10 +28,7 @@ pub fn render(report: &Report) -> String {
     let errors = with(&[Verdict::Regressed])
         .chain(messages)
         .chain(with(&[Verdict::Missing]));
-    let edits = report
-        .changes
-        .iter()
-        .map(|change| format!("this change edits {change}"));
+    let edits = report.changes.iter().map(ToString::to_string);
     let warnings = edits.chain(with(&[Verdict::Unclear, Verdict::Inherited, Verdict::New]));
     let title = format!("perf-gate on {}", subtype(report));
     commands("error", &title, errors.collect()) + &commands("warning", &title, warnings.collect())

@@ -1,0 +1,61 @@
+//! Holds a runner's report to the base branch's thresholds. The job that made it is not trusted.
+
+use super::Policy;
+use super::comparison::Threshold;
+use super::trust::governing;
+use crate::model::{Baseline, CommitSettings, Finding, Outcome, Report, Selection, Verdict};
+
+/// Keeps rounding from telling two equal thresholds apart.
+const ROUNDING: f64 = 1e-9;
+
+/// Judges again whatever a runner let through at a looser threshold than `trusted` sets.
+pub fn enforce(report: &mut Report, trusted: &CommitSettings) {
+    let selection = Selection::default();
+    let policy = Policy::new(&trusted.plan, &selection);
+    let mut was_loosened = false;
+    for finding in &mut report.results {
+        let baseline = governing(trusted, report.subtype.as_ref(), &finding.id, None);
+        let is_known = baseline.is_some() || trusted.plan.owner(&finding.id).is_some();
+        if is_known && matches!(finding.verdict, Verdict::Pass | Verdict::Unclear) {
+            was_loosened |= tighten(finding, baseline, &policy);
+        }
+    }
+    if was_loosened {
+        let warning = "the runner used looser thresholds than the base branch sets; those apply";
+        report.warnings.push(warning.into());
+        report.sort();
+    }
+    if report.count(Verdict::Regressed) > 0 {
+        report.outcome = report.outcome.max(Outcome::Regression);
+    }
+}
+
+/// Applies the trusted threshold, and says whether it was tighter than the finding's own.
+fn tighten(finding: &mut Finding, baseline: Option<&Baseline>, policy: &Policy) -> bool {
+    let (Some(unit), Some(better), Some(reference), Some(used)) = (
+        &finding.unit,
+        finding.better,
+        finding.baseline,
+        finding.threshold,
+    ) else {
+        return false;
+    };
+    let relative = policy.threshold(&finding.id, baseline);
+    let threshold = Threshold::new(unit, better, baseline, relative).share_of(reference);
+    if used <= threshold + ROUNDING {
+        return false;
+    }
+    finding.threshold = Some(threshold);
+    if finding.worsening() > threshold + ROUNDING {
+        let may_be_noise = finding
+            .interval
+            .is_some_and(|(low, high)| low <= 0.0 && high >= 0.0);
+        finding.verdict = if may_be_noise {
+            Verdict::Unclear
+        } else {
+            Verdict::Regressed
+        };
+        finding.note = Some("it is past the base branch's threshold".into());
+    }
+    true
+}
