@@ -2,6 +2,7 @@
 
 mod build;
 mod capture;
+mod child_output;
 mod command;
 mod copies;
 mod executor;

@@ -1,25 +1,24 @@
 //! Child processes, from their start to the end of their last descendant.
 
-use std::io::{self, PipeReader, Read};
-use std::os::fd::AsFd;
+use std::io;
 use std::os::unix::process::CommandExt;
 use std::path::{Path, PathBuf};
 use std::process::{Command, Stdio};
 use std::time::{Duration, Instant};
 
-use nix::poll::{PollFd, PollFlags, poll};
 use nix::sys::signal::{Signal, killpg};
 use nix::sys::wait::{Id, WaitPidFlag, WaitStatus, waitid};
 use nix::unistd::Pid;
 
-use super::capture::{Spool, Tail};
+use super::capture::Spool;
+use super::child_output::ChildOutput;
 use super::log_file::LogFile;
 use super::reaper::Reaper;
 use super::watchdog::Watchdog;
-use super::{Abort, orphans, owner, secrets};
-use crate::model::Cancel;
+use super::{orphans, owner, secrets};
+use crate::model::{Abort, Cancel};
 
-/// How often the timeout and the request to stop are looked at.
+/// How often the timeout and the request to stop are checked.
 const TICK_MS: u8 = 20;
 
 /// A process to start.
@@ -36,9 +35,9 @@ pub struct Child<'a> {
 
 /// Where and how one process run takes place.
 pub struct RunContext<'a> {
-    /// Starts its processes.
+    /// What starts its processes.
     pub launcher: &'a Launcher,
-    /// Their folder.
+    /// The folder in which they start.
     pub dir: &'a Path,
     /// The UUIDs of its GPUs.
     pub gpus: &'a [String],
@@ -48,45 +47,73 @@ pub struct RunContext<'a> {
     pub log: String,
 }
 
-/// A child that is gone.
-#[derive(Default)]
+/// How a process failed. Each text follows a subject, such as "it" or "its build".
+#[derive(Debug, thiserror::Error)]
+enum ProcessFailure {
+    #[error("cannot start `{}`: {error}", program.display())]
+    Spawn { program: PathBuf, error: io::Error },
+    #[error("exited with code {0}")]
+    ExitCode(i32),
+    #[error("was killed by signal {} ({})", *.0 as i32, .0)]
+    Signal(Signal),
+    #[error("timed out after {}", humantime::format_duration(*.0))]
+    Timeout(Duration),
+    #[error("printed results past the limit of 1 GiB")]
+    TooMuchOutput,
+    #[error("ended in an unknown way")]
+    Unknown,
+}
+
+/// How long a process ran, if it exited with code 0.
+type Ending = Result<Duration, ProcessFailure>;
+
+/// A child that has ended.
 pub struct Finished {
-    /// How it ended, unless that was with exit code 0.
-    trouble: Option<String>,
-    /// From its start to its exit.
+    failure: Option<ProcessFailure>,
+    /// The time from its start to its exit.
     pub took: Duration,
     /// Its stdout, if that was asked for.
     pub spool: Option<Spool>,
-    /// The end of its stderr, or of its stdout if it wrote only there.
-    last_words: String,
+    /// The end of what it printed.
+    tail: String,
 }
 
 impl Finished {
-    /// Fails unless it exited with 0. `what` starts the message.
-    pub fn success(self, what: &str) -> Result<Self, String> {
-        match &self.trouble {
+    fn new(ending: Ending, mut output: ChildOutput) -> io::Result<Self> {
+        output.drain()?;
+        Ok(Self {
+            took: *ending.as_ref().unwrap_or(&Duration::ZERO),
+            failure: ending.err(),
+            tail: output.tail(),
+            spool: output.spool,
+        })
+    }
+
+    /// Fails unless it exited with code 0. `subject` starts the message.
+    pub fn success(self, subject: &str) -> Result<Self, String> {
+        match &self.failure {
             None => Ok(self),
-            Some(how) => Err(self.failure(&format!("{what} {how}"))),
+            Some(failure) => Err(self.failure(&format!("{subject} {failure}"))),
         }
     }
 
-    /// A failure of the benchmark, with its last words below the summary.
+    /// A message for a failed benchmark: the summary, and below it the end of the child's output.
     pub fn failure(&self, summary: &str) -> String {
-        format!("{summary}\n{}", self.last_words).trim_end().into()
+        format!("{summary}\n{}", self.tail).trim_end().into()
     }
 }
 
-/// Starts children with the environment that every one of them gets, and sees to their end.
+/// Starts children, and makes sure that none of their descendants outlives them.
 pub struct Launcher {
     cancel: Cancel,
-    /// Raised when the GPU is gone, and waiting for a child is of no more use.
+    /// This is raised when the GPU is lost, so that waiting for a child is of no more use.
     pub alarm: Cancel,
     watchdog: Watchdog,
     logs: Option<PathBuf>,
 }
 
 impl Launcher {
-    /// Starts the watchdog, and ends what an earlier perf-gate left running. Logs go to the folder `logs`.
+    /// Ends what a killed perf-gate left running, and starts the watchdog. Logs go to the folder `logs`.
     pub fn new(cancel: &Cancel, logs: Option<&Path>) -> Result<Self, Abort> {
         orphans::stop_abandoned();
         let watchdog = Watchdog::start()
@@ -104,7 +131,7 @@ impl Launcher {
         Ok(self.run_all(vec![child], timeout)?.remove(0))
     }
 
-    /// Runs children at once, each in a process group of its own, and leaves none of their descendants alive.
+    /// Runs children at once, each in a process group of its own.
     pub fn run_all(&self, children: Vec<Child>, timeout: Duration) -> Result<Vec<Finished>, Abort> {
         let reaper = Reaper::new(self.watchdog.pid());
         let ended: Vec<_> = std::thread::scope(|scope| {
@@ -129,10 +156,12 @@ impl Launcher {
                 survivors.join(", ")
             )));
         }
-        ended
-            .into_iter()
-            .map(|ended| ended.and_then(|(finished, output)| Ok(output.complete(finished)?)))
-            .collect()
+        let mut finished = Vec::new();
+        for result in ended {
+            let (ending, output) = result?;
+            finished.push(Finished::new(ending, output)?);
+        }
+        Ok(finished)
     }
 
     fn is_stopping(&self) -> bool {
@@ -140,22 +169,15 @@ impl Launcher {
     }
 
     /// Starts a child, and reads its output until it exits or must be ended.
-    fn supervise(
-        &self,
-        Child {
-            mut command,
-            gpus,
-            spooled,
-            log,
-        }: Child,
-        timeout: Duration,
-    ) -> Result<(Finished, Output), Abort> {
+    fn supervise(&self, child: Child, timeout: Duration) -> Result<(Ending, ChildOutput), Abort> {
         if self.is_stopping() {
             return Err(Abort::Cancelled);
         }
-        set_environment(&mut command, gpus);
-        let ((stdout, child_stdout), (stderr, child_stderr), (exited, running)) =
-            (io::pipe()?, io::pipe()?, io::pipe()?);
+        let mut command = child.command;
+        set_environment(&mut command, child.gpus);
+        let (stdout, child_stdout) = io::pipe()?;
+        let (stderr, child_stderr) = io::pipe()?;
+        let (exited, running) = io::pipe()?;
         command
             .stdin(Stdio::null())
             .stdout(child_stdout)
@@ -164,72 +186,69 @@ impl Launcher {
         let log = self
             .logs
             .as_ref()
-            .and_then(|dir| LogFile::create(dir, &log).ok());
-        let spool = spooled.then(Spool::new).transpose()?;
-        let mut output = Output {
-            pipes: [Some(stdout), Some(stderr)],
-            exited,
-            tails: Default::default(),
-            spool,
-            log,
+            .and_then(|dir| LogFile::create(dir, &child.log).ok());
+        let spool = if child.spooled {
+            Some(Spool::new()?)
+        } else {
+            None
         };
-        let trouble = |how: String| Finished {
-            trouble: Some(how),
-            ..Finished::default()
-        };
+        let mut output = ChildOutput::new([stdout, stderr], exited, spool, log);
 
         let start = Instant::now();
         let pid = match command.spawn() {
-            Ok(child) => Pid::from_raw(child.id() as i32),
+            Ok(process) => Pid::from_raw(process.id() as i32),
             Err(error) => {
-                return Ok((
-                    trouble(format!(
-                        "cannot start `{}`: {error}",
-                        command.get_program().display()
-                    )),
-                    output,
-                ));
+                let program = command.get_program().into();
+                return Ok((Err(ProcessFailure::Spawn { program, error }), output));
             }
         };
+        // This closes our copies of the pipes' writing ends.
         drop(command);
-        // A thread that blocks sees the exit at once, which `wall` depends on. It leaves the zombie,
-        // so that the group's id cannot be reused before the group is signalled.
+        // A thread that blocks sees the exit at once, which `format = "wall"` depends on. It leaves
+        // the zombie, so that the group's id cannot be reused before the group is signalled.
         let waiter = std::thread::spawn(move || {
             let status = waitid(Id::Pid(pid), WaitPidFlag::WEXITED | WaitPidFlag::WNOWAIT);
             let took = start.elapsed();
             drop(running);
-            (status, took)
+            match status {
+                Ok(WaitStatus::Exited(_, 0)) => Ok(took),
+                Ok(WaitStatus::Exited(_, code)) => Err(ProcessFailure::ExitCode(code)),
+                Ok(WaitStatus::Signaled(_, signal, _)) => Err(ProcessFailure::Signal(signal)),
+                _ => Err(ProcessFailure::Unknown),
+            }
         });
         self.watchdog.mind_group(pid);
-        let finished = loop {
-            break match output.pump(TICK_MS) {
-                Err(error) => Err(error.into()),
-                Ok(_) if self.is_stopping() => Err(Abort::Cancelled),
-                Ok(_) if output.spool.as_ref().is_some_and(Spool::is_over) => {
-                    Ok(trouble("printed results past the limit of 1 GiB".into()))
-                }
-                Ok(Pumped { exited: true, .. }) => Ok(match waiter.join() {
-                    Ok((Ok(WaitStatus::Exited(_, 0)), took)) => Finished {
-                        took,
-                        ..Finished::default()
-                    },
-                    Ok((Ok(WaitStatus::Exited(_, code)), _)) => {
-                        trouble(format!("exited with code {code}"))
-                    }
-                    Ok((Ok(WaitStatus::Signaled(_, signal, _)), _)) => {
-                        trouble(format!("was killed by signal {} ({signal})", signal as i32))
-                    }
-                    _ => trouble("ended in an unknown way".into()),
-                }),
-                Ok(_) if start.elapsed() >= timeout => Ok(trouble(format!(
-                    "timed out after {}",
-                    humantime::format_duration(timeout)
-                ))),
-                Ok(_) => continue,
-            };
-        };
+        let interruption = self.wait(&mut output, start, timeout);
         killpg(pid, Signal::SIGTERM).ok();
-        Ok((finished?, output))
+        let ending = match interruption? {
+            Some(failure) => Err(failure),
+            None => waiter.join().unwrap_or(Err(ProcessFailure::Unknown)),
+        };
+        Ok((ending, output))
+    }
+
+    /// Reads a child's output until it exits. Gives the reason if it must be ended before that.
+    fn wait(
+        &self,
+        output: &mut ChildOutput,
+        start: Instant,
+        timeout: Duration,
+    ) -> Result<Option<ProcessFailure>, Abort> {
+        loop {
+            let activity = output.read_some(TICK_MS)?;
+            if self.is_stopping() {
+                return Err(Abort::Cancelled);
+            }
+            if output.spool.as_ref().is_some_and(Spool::is_over) {
+                return Ok(Some(ProcessFailure::TooMuchOutput));
+            }
+            if activity.has_exited {
+                return Ok(None);
+            }
+            if start.elapsed() >= timeout {
+                return Ok(Some(ProcessFailure::Timeout(timeout)));
+            }
+        }
     }
 }
 
@@ -245,89 +264,5 @@ fn set_environment(command: &mut Command, gpus: &[String]) {
     }
     if let Ok(program) = std::env::current_exe() {
         command.env("PERF_GATE", program);
-    }
-}
-
-/// A child's stdout and stderr, each until it ends.
-struct Output {
-    pipes: [Option<PipeReader>; 2],
-    /// Closes when the child exits.
-    exited: PipeReader,
-    tails: [Tail; 2],
-    spool: Option<Spool>,
-    log: Option<LogFile>,
-}
-
-struct Pumped {
-    read: bool,
-    exited: bool,
-}
-
-impl Output {
-    /// Waits for output or the exit, and takes one chunk from each stream that has one.
-    fn pump(&mut self, wait_ms: u8) -> io::Result<Pumped> {
-        let watched = self.pipes.iter().flatten().chain([&self.exited]);
-        let mut polled: Vec<_> = watched
-            .map(|pipe| PollFd::new(pipe.as_fd(), PollFlags::POLLIN))
-            .collect();
-        match poll(&mut polled, wait_ms) {
-            Err(nix::Error::EINTR) => {
-                return Ok(Pumped {
-                    read: true,
-                    exited: false,
-                });
-            }
-            other => other?,
-        };
-        let ready: Vec<bool> = polled.iter().map(|fd| fd.any().unwrap_or(true)).collect();
-        let mut ready = ready.into_iter();
-        let (mut buffer, mut read) = ([0; 1 << 16], false);
-        for (stream, slot) in self.pipes.iter_mut().enumerate() {
-            let Some(pipe) = slot.as_mut().filter(|_| ready.next() == Some(true)) else {
-                continue;
-            };
-            let length = pipe.read(&mut buffer)?;
-            let chunk = &buffer[..length];
-            if chunk.is_empty() {
-                *slot = None;
-            }
-            read |= !chunk.is_empty();
-            self.tails[stream].push(chunk);
-            self.log.iter_mut().for_each(|log| log.push(chunk));
-            if log::log_enabled!(log::Level::Debug) {
-                String::from_utf8_lossy(chunk)
-                    .lines()
-                    .for_each(|line| log::debug!("{line}"));
-            }
-            if let (0, Some(spool)) = (stream, &mut self.spool) {
-                spool.push(chunk)?;
-            }
-        }
-        Ok(Pumped {
-            read,
-            exited: ready.next() == Some(true),
-        })
-    }
-
-    /// Takes only what is in the pipes already: waiting for their end could be waiting for a stranger.
-    fn complete(mut self, finished: Finished) -> io::Result<Finished> {
-        // A pipe holds at most 1 MiB.
-        for _ in 0..64 {
-            if !self.pump(0)?.read {
-                break;
-            }
-        }
-        let last_words = self
-            .tails
-            .iter()
-            .rev()
-            .map(Tail::text)
-            .find(|text| !text.is_empty())
-            .unwrap_or_default();
-        Ok(Finished {
-            spool: self.spool,
-            last_words,
-            ..finished
-        })
     }
 }
