@@ -14,7 +14,6 @@ use std::fs::File;
 use std::io::Read;
 use std::ops::Range;
 use std::path::{Path, PathBuf};
-use std::time::Duration;
 
 use toml::Spanned;
 
@@ -29,8 +28,6 @@ pub const STARTER: &str = include_str!("starter.toml");
 
 /// Room for some 50,000 benchmarks.
 const MAX_BYTES: u64 = 16 << 20;
-const DEFAULT_TIMEOUT: Duration = Duration::from_secs(10 * 60);
-const DEFAULT_BUILD_TIMEOUT: Duration = Duration::from_secs(2 * 60 * 60);
 
 /// Why a config cannot be used.
 #[derive(Debug, thiserror::Error)]
@@ -183,13 +180,12 @@ fn benchmark(mut raw: RawBenchmark, inherited: Budget) -> Result<Benchmark, Mist
         (None, Some(kernel)) => Workload::Kernel(kernel::expand(kernel, gpus)?),
         (Some(command), None) => Workload::Command(command.0, output::of(&mut raw)?),
     };
+    let default = Benchmark::new(raw.name.into_inner(), workload);
     Ok(Benchmark {
-        name: raw.name.into_inner(),
         build: raw.build.map(|command| command.0),
-        workload,
         threshold: raw.threshold,
-        timeout: raw.timeout.map_or(DEFAULT_TIMEOUT, Into::into),
-        build_timeout: raw.build_timeout.map_or(DEFAULT_BUILD_TIMEOUT, Into::into),
+        timeout: raw.timeout.map_or(default.timeout, Into::into),
+        build_timeout: raw.build_timeout.map_or(default.build_timeout, Into::into),
         budget: Budget {
             max_runs: raw.max_runs.map_or(inherited.max_runs, Into::into),
             max_time: raw.max_time.map_or(inherited.max_time, Into::into),
@@ -199,5 +195,6 @@ fn benchmark(mut raw: RawBenchmark, inherited: Budget) -> Result<Benchmark, Mist
         gpus,
         per_gpu: raw.per_gpu,
         shared_gpu: raw.shared_gpu,
+        ..default
     })
 }

@@ -145,6 +145,24 @@ impl Gpus {
 }
 
 impl Benchmark {
+    /// A benchmark with every other setting at its default.
+    pub fn new(name: String, workload: Workload) -> Self {
+        Self {
+            name,
+            build: None,
+            workload,
+            threshold: None,
+            timeout: Duration::from_secs(10 * 60),
+            build_timeout: Duration::from_secs(2 * 60 * 60),
+            budget: Budget::default(),
+            tags: Vec::new(),
+            optional: false,
+            gpus: None,
+            per_gpu: false,
+            shared_gpu: false,
+        }
+    }
+
     /// Whether it is a CUDA kernel that perf-gate times itself.
     pub fn is_kernel(&self) -> bool {
         matches!(self.workload, Workload::Kernel(_))

@@ -1,4 +1,6 @@
-use super::*;
+//! Verdicts against stored baselines.
+
+use crate::gate::*;
 use crate::model::{Baseline, BaselineSet, Better, CardId, Clocks, Figure, Outcome, Readings};
 
 fn id() -> MetricId {

@@ -1,0 +1,6 @@
+//! Tests of verdicts and of the schedule. None of them starts a process.
+
+mod baselines;
+mod pairs;
+mod schedule;
+mod scripted;
