@@ -1,4 +1,5 @@
-//! Bencher Metric Format. It holds no unit or direction; only Bencher's built-in measures have a usual one.
+//! Reads Bencher Metric Format. It gives no unit or direction; only Bencher's built-in measures
+//! have a conventional one.
 
 use serde::Deserialize;
 
@@ -6,51 +7,50 @@ use super::builder::{Data, Metric};
 use super::members::Members;
 use super::number::Number;
 use super::{Error, ResultsBuilder};
+use crate::model::Reader;
 
-/// By benchmark, and then by measure.
+/// A whole file, keyed by benchmark and then by measure.
 pub type File = Members<String, Members<String, Measure>>;
 
-/// Its bounds may mean anything, and are not read.
+/// One measure of a benchmark. Its bounds have no fixed meaning, so they are not read.
 #[derive(Deserialize)]
 pub struct Measure {
     value: Number,
 }
 
-/// Every measure gates.
+/// Reads a file. Every measure gates by default.
 pub fn read(file: File, builder: &mut ResultsBuilder) -> Result<(), Error> {
     for (benchmark, measures) in &file.0 {
         for (name, measure) in &measures.0 {
-            let usual = match &*name.to_lowercase() {
-                // A convention only, so what the config says of this very metric comes first.
-                _ if builder
-                    .reader
-                    .declaration(name)
-                    .is_some_and(|it| it.unit.is_some()) =>
-                {
-                    None
-                }
-                "latency" => Some("ns"),
-                "throughput" => Some("ops/s"),
-                "file-size" => Some("B"),
-                "build-time" => Some("s"),
-                _ => None,
-            };
-            // So does a unit of the same kind that the user gives.
-            let overruled = |usual: &&str| {
-                usual.parse().is_ok_and(|usual| {
-                    builder
-                        .reader
-                        .unit
-                        .as_ref()
-                        .is_some_and(|given| given.same_kind(&usual))
-                })
-            };
+            let usual = usual_unit(name, builder.reader);
             builder.put(
                 benchmark,
-                Metric::main(name, usual.filter(|usual| !overruled(usual))),
+                Metric::main(name, usual),
                 Data::Value(measure.value.0),
             )?;
         }
     }
     Ok(())
+}
+
+/// The conventional unit of a built-in measure, unless the user's settings override it.
+fn usual_unit(name: &str, reader: &Reader) -> Option<&'static str> {
+    // The unit is only a convention, so a unit that the config declares for this metric wins.
+    if reader.declaration(name).is_some_and(|it| it.unit.is_some()) {
+        return None;
+    }
+    let usual = match &*name.to_lowercase() {
+        "latency" => "ns",
+        "throughput" => "ops/s",
+        "file-size" => "B",
+        "build-time" => "s",
+        _ => return None,
+    };
+    // So does the user's unit for the whole file, if it measures the same kind of quantity.
+    if let Some(given) = &reader.unit
+        && usual.parse().is_ok_and(|usual| given.same_kind(&usual))
+    {
+        return None;
+    }
+    Some(usual)
 }

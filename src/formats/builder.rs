@@ -1,4 +1,5 @@
-//! Where a format writes what it finds. Units, directions, names and what gates are settled here, for all.
+//! Collects the figures that a format's parser finds. Units, directions, names and which metrics
+//! gate are decided here, in the same way for every format.
 
 use std::collections::HashMap;
 
@@ -22,18 +23,18 @@ pub struct Metric<'a> {
 /// What a file says of a metric's direction.
 #[derive(Debug, Clone, Copy, PartialEq)]
 pub enum Way {
-    /// The format fixes its meaning, so its unit tells; failing that, the user.
+    /// The format fixes the metric's meaning, so the unit decides, or else the user's setting.
     Known,
-    /// It is this.
+    /// The file or the format states this direction.
     Stated(Better),
-    /// The user tells; failing that, its unit.
+    /// The user's setting decides, or else the unit.
     Unsaid,
-    /// Only the user can tell.
+    /// Only the user's setting can decide.
     Withheld,
 }
 
 impl<'a> Metric<'a> {
-    /// One that gates unless it is excluded.
+    /// Describes a metric that gates unless the user excludes it.
     pub fn main(name: &'a str, unit: impl Into<Option<&'a str>>) -> Self {
         Self {
             name,
@@ -45,27 +46,28 @@ impl<'a> Metric<'a> {
         }
     }
 
-    /// One that gates only if it is included.
+    /// Describes a metric that gates only if the user includes it.
     pub fn extra(name: &'a str, unit: impl Into<Option<&'a str>>) -> Self {
         Self::main(name, unit).gating(false)
     }
 
-    /// Whether it gates by default.
+    /// Sets whether the metric gates by default.
     pub fn gating(self, gates: bool) -> Self {
         Self { gates, ..self }
     }
 
-    /// With its direction known otherwise.
+    /// Sets how the metric's direction is decided.
     pub fn way(self, way: Way) -> Self {
         Self { way, ..self }
     }
 
-    /// Whether a second figure is another run. Otherwise two results share a name, and both fail.
+    /// Sets whether a second figure with the same name counts as another run. If it does not, the
+    /// two results clash and both fail.
     pub fn repeating(self, repeats: bool) -> Self {
         Self { repeats, ..self }
     }
 
-    /// Comparable only with figures of this method.
+    /// Sets the measurement method. Only figures with the same method are comparable.
     pub fn method(self, method: Option<String>) -> Self {
         Self { method, ..self }
     }
@@ -83,13 +85,11 @@ pub enum Data<'a> {
 }
 
 impl Data<'_> {
-    /// From what a harness tells of its samples.
+    /// Builds a summary from the statistics that a harness reports about its samples.
     pub fn summary(median: f64, mean: Option<f64>, sd: Option<f64>, samples: Option<f64>) -> Self {
         let usable = |x: &f64| x.is_finite() && *x >= 0.0;
-        let (mean, samples) = (
-            mean.filter(usable).unwrap_or(median),
-            samples.map_or(1, |count| (count as u64).max(1)),
-        );
+        let mean = mean.filter(usable).unwrap_or(median);
+        let samples = samples.map_or(1, |count| (count as u64).max(1));
         Self::Summary(Figure {
             median,
             mean,
@@ -100,7 +100,7 @@ impl Data<'_> {
         })
     }
 
-    /// A summary, with the distribution of the samples behind it.
+    /// Adds the percentiles of `samples` to a summary. Other kinds of data are left as they are.
     pub fn spread_like(self, samples: &[f64]) -> Self {
         match self {
             Self::Summary(figure) => Self::Summary(Figure {
@@ -116,17 +116,17 @@ impl Data<'_> {
 pub struct ResultsBuilder<'a> {
     /// The user's options.
     pub reader: &'a Reader,
-    /// What lies around the file.
+    /// The file's name, access to its neighbours, and the choice of device.
     pub context: FileContext<'a>,
-    /// For formats that must compare a document with those before it.
+    /// Scratch values for formats that compare a document with earlier ones in the file.
     pub memo: HashMap<String, f64>,
     results: Results,
-    /// A file has few units and many figures.
+    /// Caches parsed units, since a file has few units and many figures.
     units: HashMap<String, Unit>,
 }
 
 impl<'a> ResultsBuilder<'a> {
-    /// An empty one.
+    /// Creates a builder with no results.
     pub fn new(reader: &'a Reader, context: FileContext<'a>) -> Self {
         Self {
             reader,
@@ -142,7 +142,7 @@ impl<'a> ResultsBuilder<'a> {
         self.reader.all_metrics || self.reader.gates(name, false)
     }
 
-    /// Takes one figure.
+    /// Records one figure.
     pub fn put(&mut self, benchmark: &str, metric: Metric, data: Data) -> Result<(), Error> {
         let gates = self.reader.gates(metric.name, metric.gates);
         if !gates && !self.reader.all_metrics {
@@ -175,9 +175,10 @@ impl<'a> ResultsBuilder<'a> {
 
     fn quantity(&mut self, metric: &Metric, gates: bool) -> Result<(Unit, Better), String> {
         let declared = self.reader.declaration(metric.name);
-        let given = declared
-            .and_then(|it| it.unit.clone())
-            .or_else(|| self.reader.unit.clone().filter(|_| gates));
+        let mut given = declared.and_then(|it| it.unit.clone());
+        if given.is_none() && gates {
+            given = self.reader.unit.clone();
+        }
         let unit = match (metric.unit, given) {
             (None, Some(given)) => given,
             (None, None) if gates => {
@@ -187,18 +188,16 @@ impl<'a> ResultsBuilder<'a> {
             }
             (text, _) => self.unit(text.unwrap_or("(no unit)"))?,
         };
-        let better = declared.and_then(|it| it.better).or(match metric.way {
-            Way::Known => unit
-                .better()
-                .filter(|_| metric.unit.is_some())
-                .or(self.reader.better)
-                .or(unit.better()),
+        let mut better = declared.and_then(|it| it.better).or(match metric.way {
+            Way::Known if metric.unit.is_some() => unit.better().or(self.reader.better),
             Way::Stated(better) => Some(better),
-            Way::Unsaid => self.reader.better.or(unit.better()),
+            Way::Known | Way::Unsaid => self.reader.better.or(unit.better()),
             Way::Withheld => self.reader.better,
         });
-        // What is only shown is never judged by its direction.
-        let better = better.or((!gates).then_some(Better::Lower));
+        // A metric that is only shown is never judged, so any direction will do.
+        if better.is_none() && !gates {
+            better = Some(Better::Lower);
+        }
         let lack = || {
             format!(
                 "is in {unit}, and the file gives no direction; set `better`, or give --better, as \"lower\" or \"higher\""
@@ -218,7 +217,7 @@ impl<'a> ResultsBuilder<'a> {
         Ok(self.units[text].clone())
     }
 
-    /// Takes a failure or a skip: of one metric, or else of a whole benchmark.
+    /// Records a failure or a skip of one metric, or of the whole benchmark if `metric` is `None`.
     pub fn mark(
         &mut self,
         benchmark: &str,
@@ -257,7 +256,7 @@ impl<'a> ResultsBuilder<'a> {
         Ok(())
     }
 
-    /// Takes the product name of the device that was measured.
+    /// Records the product name of the device that was measured.
     pub fn device(&mut self, name: &str) {
         self.subtype(
             PciTable::builtin()
@@ -267,7 +266,7 @@ impl<'a> ResultsBuilder<'a> {
         );
     }
 
-    /// Takes its subtype, or a name that does not tell.
+    /// Records the device's subtype, or its name if that does not identify a subtype.
     pub fn subtype(&mut self, found: Result<Subtype, String>) {
         self.results.subtype = match self.results.subtype.take() {
             Some(earlier) if earlier != found => Some(Err("several kinds of device".into())),
@@ -275,7 +274,8 @@ impl<'a> ResultsBuilder<'a> {
         };
     }
 
-    /// Of the devices that a file has results of, each as its id and name, the position of the one to take.
+    /// Chooses one of the devices that a file has results for, and returns its index. `used` holds
+    /// each device's id and name.
     pub fn choose_device(&mut self, used: &[(String, &str)]) -> Result<usize, Error> {
         let list = || {
             used.iter()
@@ -307,14 +307,14 @@ impl<'a> ResultsBuilder<'a> {
         })
     }
 
-    /// Says once how something was read.
+    /// Records a warning about how the file was read, unless it is already recorded.
     pub fn warn(&mut self, warning: String) {
         if !self.results.warnings.contains(&warning) {
             self.results.warnings.push(warning);
         }
     }
 
-    /// The results, unless there are none.
+    /// Returns the results, or an error if there are none.
     pub fn finish(mut self) -> Result<Results, Error> {
         self.results.readings.drop_tainted();
         let choices = self
@@ -344,7 +344,7 @@ impl<'a> ResultsBuilder<'a> {
     }
 }
 
-/// Summarises the samples of one process run, or says why they are no measurement.
+/// Summarises the samples of one process run, or says why they are not a valid measurement.
 pub fn reading(samples: &[f64], unit: &Unit, better: Better) -> Reading {
     summarised(Data::Samples(samples), unit, better)
 }
@@ -382,7 +382,7 @@ fn summarised(data: Data, unit: &Unit, better: Better) -> Reading {
     };
     if figure.samples > 0 && !(figure.median.is_finite() && figure.median >= 0.0) {
         return Reading::Failed(format!(
-            "it reported {} {unit}, which is no measurement",
+            "it reported {} {unit}, which is not a valid measurement",
             text::round_to(figure.median, 6)
         ));
     }
@@ -407,7 +407,7 @@ fn summarised(data: Data, unit: &Unit, better: Better) -> Reading {
     ))
 }
 
-/// Lets through only figures whose ratios mean something.
+/// Fails a series unless all its figures can be compared as ratios.
 pub fn checked(series: Series) -> Reading {
     match series
         .figures
@@ -420,14 +420,15 @@ pub fn checked(series: Series) -> Reading {
             series.unit
         )),
         Some(Figure { median, .. }) => Reading::Failed(format!(
-            "it reported {median:e} {}, which is no measurement",
+            "it reported {median:e} {}, which is not a valid measurement",
             series.unit
         )),
         None => Reading::Measured(series),
     }
 }
 
-/// `name/a=1,b=2`: the parameters in the order of their names, so that an id does not depend on the file's.
+/// Builds `name/a=1,b=2`. The parameters are sorted by name, so that an id does not depend on their
+/// order in the file.
 pub fn with_parameters(name: &str, mut parameters: Vec<(&str, String)>) -> String {
     parameters.sort();
     let listed = parameters
@@ -442,7 +443,7 @@ pub fn with_parameters(name: &str, mut parameters: Vec<(&str, String)>) -> Strin
     }
 }
 
-/// A label as a metric's name: `Total Latency` is `total_latency`.
+/// Turns a label into a metric's name: `Total Latency` becomes `total_latency`.
 pub fn snake_case(label: &str) -> String {
     label
         .to_lowercase()

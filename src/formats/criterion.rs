@@ -20,12 +20,12 @@ pub enum Batches {
         /// The time of each whole batch.
         #[serde(alias = "measured_values")]
         times: Vec<f64>,
-        /// Only a message has it.
+        /// The benchmark's id. Only cargo-criterion's messages have it.
         id: Option<String>,
-        /// Only a message has it.
+        /// The unit of `times`. Only cargo-criterion's messages have it.
         unit: Option<String>,
     },
-    /// The same two lists, from before 2020.
+    /// The same two lists without names, as Criterion wrote them before 2020.
     Listed(Vec<f64>, Vec<f64>),
 }
 
@@ -34,12 +34,12 @@ struct About {
     full_id: String,
 }
 
-/// One benchmark, which is named in the `benchmark.json` beside it.
+/// Reads one benchmark, whose name is in the `benchmark.json` beside the file.
 pub fn read(batches: Batches, builder: &mut ResultsBuilder) -> Result<(), Error> {
     put(batches, Path::new(""), builder)
 }
 
-/// A folder, given the paths of its `new/sample.json` files.
+/// Reads a Criterion folder, given the paths of its `new/sample.json` files.
 pub fn read_folder(
     samples: &[impl AsRef<Path>],
     reader: &Reader,

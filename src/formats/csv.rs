@@ -18,12 +18,12 @@ enum Kind {
     Figures,
 }
 
-/// A title's name and unit: `time (ms)`, `time [ms]`, `time in ms` or `time_ms`.
+/// Splits a column title into name and unit: `time (ms)`, `time [ms]`, `time in ms` or `time_ms`.
 fn name_and_unit(title: &str) -> (&str, Option<&str>) {
     let bracketed = title
         .strip_suffix([')', ']'])
         .and_then(|rest| rest.rsplit_once(['(', '[']));
-    // `time_min` is the least time, and `n_b` no size.
+    // Some suffixes only look like units: `time_min` is a minimum, and `n_b` is not in bytes.
     let suffixed = title
         .rsplit_once(['_', ' '])
         .filter(|(_, unit)| !["min", "h", "b", "bytes"].contains(&&*unit.to_lowercase()));
@@ -60,7 +60,8 @@ fn kind(table: &Table, column: usize) -> Kind {
     }
 }
 
-/// The columns that name a row, where the user has not said: those of text, and whole numbers before the first figures.
+/// Guesses the columns that name a row when the user gives none: the text columns, and columns of
+/// whole numbers that come before the first column of figures.
 fn usual_keys(
     table: &Table,
     columns: &[(usize, Kind)],
@@ -101,7 +102,7 @@ fn usual_keys(
     }
 }
 
-/// Every metric gates. Rows with the same keys are samples.
+/// Reads a table. Every metric gates by default, and rows with the same keys are samples.
 pub fn read(table: &Table, builder: &mut ResultsBuilder) -> Result<(), Error> {
     let [metric, unit, better] = ["metric", "unit", "better"].map(|name| table.column(name));
     // A column with no title is pandas's index, or a spreadsheet's margin.
@@ -141,12 +142,11 @@ pub fn read(table: &Table, builder: &mut ResultsBuilder) -> Result<(), Error> {
 
     let mut found: IndexMap<_, Vec<f64>> = IndexMap::new();
     for row in &table.rows {
-        for &key in keys
-            .iter()
-            .filter(|key| !texts.contains(key) && builder.reader.keys.is_empty())
-        {
-            // A slip in a parameter would otherwise make a benchmark of its own.
-            table.figure(row, key)?;
+        if builder.reader.keys.is_empty() {
+            for &key in keys.iter().filter(|key| !texts.contains(key)) {
+                // A typo in a numeric parameter would otherwise create a separate benchmark.
+                table.figure(row, key)?;
+            }
         }
         let benchmark = name(table, row, title, &keys);
         let cell =
@@ -175,9 +175,9 @@ pub fn read(table: &Table, builder: &mut ResultsBuilder) -> Result<(), Error> {
                 && !keys.is_empty()
                 && builder.reader.keys.is_empty()
             {
-                let cure = "name the columns that tell rows apart with `keys` or --key";
+                let fix = "name the columns that tell rows apart with `keys` or --key";
                 return Err(Error::Malformed(format!(
-                    "line {}: an earlier row is also `{benchmark}`; {cure}",
+                    "line {}: an earlier row is also `{benchmark}`; {fix}",
                     line(row)
                 )));
             }

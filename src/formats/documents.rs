@@ -1,4 +1,4 @@
-//! JSON documents among log lines, and which format each is in.
+//! Finds JSON documents among log lines, and detects the format of each.
 
 use std::fmt;
 
@@ -9,7 +9,8 @@ use serde::de::{
 use super::{Error, bmf};
 use crate::model::{Format, text};
 
-/// A format, and keys that mark it when a document has them all. Those of an array are its first item's.
+/// The keys that identify each format when a document has all of them. For an array, the keys of
+/// its first item count.
 const MARKS: &[(Format, &[&str])] = &[
     (Format::Report, &["version", "outcome"]),
     (Format::Nvbench, &["meta", "devices"]),
@@ -23,7 +24,7 @@ const MARKS: &[(Format, &[&str])] = &[
     (Format::Nvbandwidth, &["nvbandwidth"]),
 ];
 
-/// The same, for a document that has no other mark among all its keys.
+/// Less specific keys, which count only if the whole document matches nothing in `MARKS`.
 const WEAK_MARKS: &[(Format, &[&str])] = &[
     (Format::Json, &["benchmark"]),
     (Format::Json, &["samples"]),
@@ -36,7 +37,7 @@ const WEAK_MARKS: &[(Format, &[&str])] = &[
     (Format::GoogleBenchmark, &["benchmarks"]),
 ];
 
-/// An error of a document that starts on `first_line`.
+/// Converts a JSON error, given that its document starts on `first_line` of the file.
 pub fn placed(error: &serde_json::Error, first_line: usize) -> Error {
     let message = error.to_string();
     let cause = message
@@ -54,7 +55,7 @@ pub fn placed(error: &serde_json::Error, first_line: usize) -> Error {
     ))
 }
 
-/// A place in a text.
+/// A cursor over the JSON documents in a text.
 #[derive(Clone, Copy)]
 pub struct Documents<'a> {
     text: &'a str,
@@ -75,7 +76,7 @@ fn starts_document(rest: &str) -> bool {
 }
 
 impl<'a> Documents<'a> {
-    /// Its start.
+    /// Creates a cursor at the start of `text`.
     pub fn new(text: &'a str) -> Self {
         Self {
             text,
@@ -90,8 +91,10 @@ impl<'a> Documents<'a> {
             let rest = self.rest().trim_start();
             self.at = self.text.len() - rest.len();
             self.start = self.at;
+            if starts_document(rest) {
+                return true;
+            }
             match rest.find(['\n', '\r']) {
-                _ if starts_document(rest) => return true,
                 Some(end) => self.at += end,
                 None => return false,
             }
@@ -124,7 +127,7 @@ impl<'a> Documents<'a> {
         Ok(document)
     }
 
-    /// The same, as text.
+    /// Returns the unparsed text of the document here, and moves past it.
     pub fn take_text(&mut self) -> Result<&'a str, Error> {
         self.take::<IgnoredAny>()
             .map(|_| &self.text[self.start..self.at])
@@ -134,7 +137,7 @@ impl<'a> Documents<'a> {
         text::line_at(self.text, self.start)
     }
 
-    /// A mistake in the document here, or in the one just taken.
+    /// Builds an error with the line of the document here, or of the one just taken.
     pub fn mistake(&self, cause: &str) -> Error {
         Error::Malformed(format!("line {}: {cause}", self.line()))
     }
@@ -142,11 +145,15 @@ impl<'a> Documents<'a> {
     /// The format of the document here. Reads no further than it must, which is seldom past the first keys.
     pub fn detect(&self) -> Result<Option<Format>, Error> {
         let mut keys = Keys::default();
-        match (&mut keys).deserialize(&mut serde_json::Deserializer::from_str(self.rest())) {
-            Err(error) if !keys.enough => return Err(placed(&error, self.line())),
-            _ => {}
+        let mut deserializer = serde_json::Deserializer::from_str(self.rest());
+        let scanned = (&mut keys).deserialize(&mut deserializer);
+        if let Err(error) = scanned
+            && !keys.enough
+        {
+            return Err(placed(&error, self.line()));
         }
-        // Not by `take`, whose error counts the lines so far: that would be quadratic in a long file.
+        // This avoids `take`, whose error counts the lines so far. That would take quadratic time
+        // in a long file.
         let is_bmf = || {
             bmf::File::deserialize(&mut serde_json::Deserializer::from_str(self.rest()))
                 .is_ok_and(|file| file.values().any(|measures| !measures.is_empty()))
@@ -165,7 +172,7 @@ impl<'a> Documents<'a> {
     }
 }
 
-/// Those of a document's keys that are marks, in lower case.
+/// Collects, in lower case, those keys of a document that help to identify its format.
 #[derive(Default)]
 struct Keys {
     names: Vec<String>,
@@ -183,7 +190,7 @@ impl Keys {
             .map(|mark| mark.0)
     }
 
-    /// serde has no other way to stop early than to fail.
+    /// Stops the scan with an error, since serde has no other way to stop early.
     fn stop<E: de::Error>(&mut self) -> Result<(), E> {
         self.enough = true;
         Err(E::custom("enough"))

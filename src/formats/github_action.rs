@@ -14,7 +14,8 @@ pub struct Item {
     value: Number,
 }
 
-/// Not even a unit tells the direction: its own example has free memory, in megabytes, as bigger-is-better.
+/// Reads the items. The user must give the direction, since even the unit does not imply it: the
+/// action's own example has free memory, in megabytes, as bigger-is-better.
 pub fn read(items: Vec<Item>, builder: &mut ResultsBuilder) -> Result<(), Error> {
     for Item { name, unit, value } in &items {
         let unit = unit.as_deref().filter(|unit| !unit.trim().is_empty());

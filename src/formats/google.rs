@@ -11,7 +11,7 @@ use super::number::of_value;
 use super::{Error, ResultsBuilder};
 use crate::model::Reading;
 
-/// The numbers on a row that are no counters.
+/// The numeric fields of a row that are not counters.
 const BOOKKEEPING: [&str; 6] = [
     "family_index",
     "per_family_instance_index",
@@ -45,7 +45,8 @@ struct Row {
 }
 
 impl Row {
-    /// The benchmark that it sums up, and how. In 2018 only the end of its name told.
+    /// For an aggregate row, returns the benchmark that it summarises and the statistic's name. In
+    /// files from 2018, only the suffix of the row's name shows this.
     fn aggregate<'a>(&'a self, names: &HashSet<&str>) -> Option<(&'a str, &'a str)> {
         let by_name = self.name.rsplit_once('_');
         match self.run_type.as_deref() {
@@ -77,7 +78,8 @@ struct Rows<'a> {
     aggregates: Vec<(&'a str, &'a Row)>,
 }
 
-/// Repetitions are the samples of one process run. Aggregates serve only where they are all there is.
+/// Reads a file. Repetitions are the samples of one process run. Aggregates are used only when
+/// there are no repetitions.
 pub fn read(file: File, builder: &mut ResultsBuilder) -> Result<(), Error> {
     let names = file.benchmarks.iter().map(|row| &*row.name).collect();
     let mut benchmarks: IndexMap<&str, Rows> = IndexMap::new();
@@ -96,9 +98,10 @@ pub fn read(file: File, builder: &mut ResultsBuilder) -> Result<(), Error> {
                 .push(row),
         }
     }
-    benchmarks
-        .iter()
-        .try_for_each(|(name, rows)| put(name, rows, builder))
+    for (name, rows) in &benchmarks {
+        put(name, rows, builder)?;
+    }
+    Ok(())
 }
 
 fn put(
@@ -109,7 +112,7 @@ fn put(
     }: &Rows,
     builder: &mut ResultsBuilder,
 ) -> Result<(), Error> {
-    // Both kinds of row carry a time of zero.
+    // Failed and skipped rows both carry a time of zero, which must not be read as a figure.
     if let Some(row) = repetitions.iter().find(|row| row.error_occurred) {
         return builder.mark(
             name,
@@ -155,10 +158,12 @@ fn put(
     for (key, _) in first.numbers.iter().filter(|(key, value)| {
         !BOOKKEEPING.contains(&key.as_str()) && (*key == "real_time" || of_value(value).is_some())
     }) {
+        if key != "real_time" && !builder.wants(key) {
+            continue;
+        }
         let time_unit = first.time_unit.as_deref();
         let metric = match key.as_str() {
             "real_time" => Metric::main("time", time_unit),
-            _ if !builder.wants(key) => continue,
             "cpu_time" => Metric::extra(key, time_unit),
             "bytes_per_second" => Metric::extra(key, "B/s"),
             "items_per_second" => Metric::extra(key, "items/s"),

@@ -18,10 +18,10 @@ pub struct File {
 struct Benchmark {
     command: String,
     name: Option<String>,
-    /// 2.0: for each run, its exit code and its metrics.
+    /// In 2.0, this holds each run's exit code and metrics.
     #[serde(default)]
     measurements: Vec<Map<String, Value>>,
-    /// The rest is 1.x. A run that a signal ended has a null code.
+    /// This and the fields below are from 1.x. A run that a signal ended has a null code.
     #[serde(default)]
     exit_codes: Vec<Value>,
     times: Option<Vec<Number>>,
@@ -32,7 +32,8 @@ struct Benchmark {
     memory_usage_byte: Option<Vec<Number>>,
 }
 
-/// Wall time gates. Under `--ignore-failure` a run that failed is timed like any other, and must not count.
+/// Reads a file. Wall time gates by default. Under `--ignore-failure`, hyperfine times a failed run
+/// like any other, so the exit codes are checked here.
 pub fn read(file: File, builder: &mut ResultsBuilder) -> Result<(), Error> {
     for benchmark in file.results {
         let name = benchmark
@@ -78,9 +79,9 @@ fn first_layout(name: &str, it: Benchmark, builder: &mut ResultsBuilder) -> Resu
             it.memory_usage_byte,
         ),
     ] {
-        samples.map_or(Ok(()), |samples| {
-            builder.put(name, metric, Data::Samples(&Number::all(samples)))
-        })?;
+        if let Some(samples) = samples {
+            builder.put(name, metric, Data::Samples(&Number::all(samples)))?;
+        }
     }
     Ok(())
 }
@@ -94,7 +95,7 @@ fn second_layout(
         let unit = first["unit"].as_str();
         let metric = match key.as_str() {
             "time_wall_clock" => Metric::main("time", unit),
-            // Cycles, instructions and misses.
+            // The other metrics, such as cycles, instructions and misses, are better when lower.
             _ => Metric::extra(key, unit.unwrap_or("count")).way(Way::Stated(Better::Lower)),
         };
         let samples: Vec<f64> = runs

@@ -4,12 +4,13 @@ use std::fmt;
 
 use serde::de::{Deserialize, Deserializer, MapAccess, SeqAccess, Visitor};
 
-/// An object's members in their order, duplicates too, which a map would hide. `null` has none.
+/// An object's members in file order, including duplicates that a map would hide. `null` counts as
+/// an empty object.
 #[derive(Debug)]
 pub struct Members<K, V>(pub Vec<(K, V)>);
 
 impl<K, V> Members<K, V> {
-    /// Its values.
+    /// Iterates over the members' values.
     pub fn values(&self) -> impl Iterator<Item = &V> {
         self.0.iter().map(|(_, value)| value)
     }

@@ -1,7 +1,8 @@
-//! Turns what a harness wrote into readings. A file per format; no I/O.
+//! Turns a harness's output into readings. Each format has its own module, and none does I/O.
 //!
 //! [`documents`] finds JSON among log lines and [`table`] finds a table under its title. A format then
-//! only writes what it finds on a [`ResultsBuilder`], which settles units, directions and what gates.
+//! only passes what it finds to a [`ResultsBuilder`], which decides units, directions and which
+//! metrics gate.
 
 mod bmf;
 mod builder;
@@ -39,11 +40,13 @@ use table::Table;
 /// The contents of one result file.
 #[derive(Debug, Clone, Default, PartialEq)]
 pub struct Results {
-    /// By the names in the file. A result that names no benchmark has an empty name.
+    /// The readings, under the file's own names. A result that names no benchmark has an empty
+    /// name.
     pub readings: Readings,
-    /// The device that the file names; or else that name, where it covers several products.
+    /// The subtype of the device that the file names, or `Err` with the name if it covers several
+    /// products.
     pub subtype: Option<Result<Subtype, String>>,
-    /// The circumstances, where the file records them.
+    /// The conditions of the measurement, if the file records them.
     pub conditions: Option<Conditions>,
     /// The files that a saved check could not read.
     pub unreadable: Vec<String>,
@@ -51,19 +54,19 @@ pub struct Results {
     pub warnings: Vec<String>,
 }
 
-/// What lies around a result file.
+/// What a parser may need besides the contents of a result file.
 #[derive(Clone, Copy)]
 pub struct FileContext<'a> {
-    /// Its own name.
+    /// The result file's name.
     pub name: &'a str,
-    /// Reads a file, by its path from this one's folder.
+    /// Reads another file, given its path relative to the result file's folder.
     pub beside: &'a dyn Fn(&Path) -> Option<Vec<u8>>,
-    /// Which device to take, of a file that has several.
+    /// The device to read when the file has results for several.
     pub device: Option<&'a str>,
 }
 
 impl FileContext<'_> {
-    /// Those of a stream.
+    /// The context of a stream, which has no name and no neighbouring files.
     pub const NONE: Self = Self {
         name: "",
         beside: &|_| None,
@@ -100,7 +103,7 @@ pub fn read(bytes: &[u8], reader: &Reader, context: FileContext) -> Result<Resul
         return Err(Error::Empty);
     }
     let mut builder = ResultsBuilder::new(reader, context);
-    // A log is known by lines that no JSON or table has, and may quote either.
+    // Logs are tried first. A log may quote JSON or a table, but has lines that neither has.
     let all_json = text.trim_start().starts_with('{') && text.trim_end().ends_with('}');
     let fits = |(format, is_log, _): &&Log| {
         !all_json && reader.format.is_none_or(|named| named == *format) && is_log(&text)
@@ -147,7 +150,7 @@ type Log = (
     fn(&str, &mut ResultsBuilder) -> Result<(), Error>,
 );
 
-/// Each kind of log: how it is known, and how it is read.
+/// Each log format, with the function that detects it and the function that reads it.
 const LOGS: [Log; 4] = [
     (
         Format::TrtllmBench,
@@ -178,25 +181,29 @@ fn read_documents(text: &str, builder: &mut ResultsBuilder) -> Result<Found, Err
     ) {
         return Ok(Found::Nothing);
     }
-    let (mut documents, mut kind, mut report) = (Documents::new(text), None, None);
+    let mut documents = Documents::new(text);
+    let mut kind = None;
+    let mut report = None;
     while documents.seek() {
         let detected = documents.detect()?;
-        // A document that fills the file can be no log line, so the format that was named gets its say.
-        let Some(format) = named
-            .filter(|_| detected.is_some() || documents.is_alone())
-            .or(detected)
-        else {
+        // A document that fills the file cannot be a log line, so the format that the user named
+        // applies even if none was detected.
+        let format = match named {
+            Some(named) if detected.is_some() || documents.is_alone() => Some(named),
+            _ => detected,
+        };
+        let Some(format) = format else {
             documents.take::<serde::de::IgnoredAny>()?;
             continue;
         };
         if let Some(earlier) = kind
-            .replace(format)
-            .filter(|earlier| *earlier != format || format == Format::Report)
+            && (earlier != format || format == Format::Report)
         {
             return Err(documents.mistake(&format!(
                 "a second document, of {format} after one of {earlier}; give each a file"
             )));
         }
+        kind = Some(format);
         let documents = &mut documents;
         match format {
             Format::Report => report = Some(report::read(documents.take_text()?)?),
@@ -213,11 +220,11 @@ fn read_documents(text: &str, builder: &mut ResultsBuilder) -> Result<Found, Err
             _ => native::read(documents, builder)?,
         }
     }
-    Ok(report
-        .map(Box::new)
-        .map(Found::Report)
-        .or(kind.map(|_| Found::Results))
-        .unwrap_or(Found::Nothing))
+    Ok(match report {
+        Some(report) => Found::Report(Box::new(report)),
+        None if kind.is_some() => Found::Results,
+        None => Found::Nothing,
+    })
 }
 
 fn read_table(text: &str, builder: &mut ResultsBuilder) -> Result<(), Error> {

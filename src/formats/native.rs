@@ -8,7 +8,8 @@ use super::number::{Number, present};
 use super::{Error, ResultsBuilder};
 use crate::model::{Better, Reading};
 
-/// Other keys are allowed, so that a harness can add its own. So a key in another case must not be one of those.
+/// One result. Unknown keys are allowed, so that a harness can add its own. The aliases keep a
+/// known key in another letter case from being ignored as unknown.
 #[derive(Deserialize)]
 struct Record {
     #[serde(default, alias = "Benchmark", alias = "BENCHMARK")]
@@ -41,11 +42,11 @@ pub fn read(documents: &mut Documents, builder: &mut ResultsBuilder) -> Result<(
         return put(record, builder).map_err(|error| documents.mistake(&error.to_string()));
     }
     let records: Vec<Record> = documents.take()?;
-    let placed = |(index, record)| {
+    for (index, record) in records.into_iter().enumerate() {
         put(record, builder)
-            .map_err(|error| Error::Malformed(format!("record {}: {error}", index + 1_usize)))
-    };
-    records.into_iter().enumerate().try_for_each(placed)
+            .map_err(|error| Error::Malformed(format!("record {}: {error}", index + 1)))?;
+    }
+    Ok(())
 }
 
 fn put(record: Record, builder: &mut ResultsBuilder) -> Result<(), Error> {
@@ -59,7 +60,8 @@ fn put(record: Record, builder: &mut ResultsBuilder) -> Result<(), Error> {
         skipped,
         failed,
     } = record;
-    let (benchmark, metric) = (&benchmark, metric.as_deref());
+    let benchmark = &benchmark;
+    let metric = metric.as_deref();
     let given = |reason: Option<String>| reason.filter(|reason| !reason.is_empty());
     if let Some(reading) = given(failed)
         .map(Reading::Failed)

@@ -25,7 +25,7 @@ static HEADER: LazyLock<Regex> = LazyLock::new(|| {
     Regex::new(r"(?im)^#\s+size\s+count\s+type\b.*\bbusbw\b").expect("a valid regex")
 });
 
-/// Whether a text is its log.
+/// Whether a text is an nccl-tests log.
 pub fn is_log(text: &str) -> bool {
     HEADER.is_match(text)
 }
@@ -33,17 +33,18 @@ pub fn is_log(text: &str) -> bool {
 /// One collective's table so far.
 #[derive(Default)]
 struct Table<'a> {
-    /// Only recent versions print it.
+    /// The collective's name, which only recent versions print.
     collective: &'a str,
     ranks: usize,
-    /// Older versions give the largest rounding error instead, which is no failure.
+    /// Whether the error columns count wrong values. Older versions print the largest rounding
+    /// error there, which is not a failure.
     counts_wrong: bool,
-    /// A size may have several rows.
+    /// The samples by benchmark and column. A message size may have several rows.
     samples: IndexMap<(String, usize), Vec<f64>>,
 }
 
 impl Table<'_> {
-    /// Figures on other numbers of GPUs are not comparable.
+    /// Names the number of ranks, since figures from different numbers of GPUs are not comparable.
     fn method(&self) -> Option<String> {
         (self.ranks > 0).then(|| format!("nccl-tests on {} ranks", self.ranks))
     }
@@ -66,7 +67,8 @@ impl Table<'_> {
         Ok(())
     }
 
-    /// `redop` and `root` come and go, so the figures are counted from the right.
+    /// Reads one row. The `redop` and `root` columns are not always present, so the figures are
+    /// counted from the right.
     fn row(
         &mut self,
         index: usize,
@@ -88,20 +90,15 @@ impl Table<'_> {
             .split_last_chunk::<8>()
             .filter(|(head, _)| matches!(head.len(), 3..=5))
             .ok_or_else(cut_short)?;
-        let name = with_parameters(
-            self.collective,
-            [("size", head[0].into()), ("type", head[2].into())]
-                .into_iter()
-                .chain(
-                    head[3..]
-                        .iter()
-                        .filter_map(|word| match word.parse::<i64>() {
-                            Ok(root) => (root >= 0).then(|| ("root", root.to_string())),
-                            Err(_) => (*word != "none").then(|| ("redop", word.to_string())),
-                        }),
-                )
-                .collect(),
-        );
+        let mut parameters = vec![("size", head[0].into()), ("type", head[2].into())];
+        for word in &head[3..] {
+            match word.parse::<i64>() {
+                Ok(root) if root >= 0 => parameters.push(("root", root.to_string())),
+                Err(_) if *word != "none" => parameters.push(("redop", word.to_string())),
+                _ => {}
+            }
+        }
+        let name = with_parameters(self.collective, parameters);
         for (column, figure) in figures
             .iter()
             .enumerate()
@@ -123,7 +120,7 @@ impl Table<'_> {
     }
 }
 
-/// Times gate.
+/// Reads a log. Only the times gate by default.
 pub fn read_log(text: &str, builder: &mut ResultsBuilder) -> Result<(), Error> {
     let mut table = Table::default();
     for (index, line) in text.lines().enumerate() {
@@ -133,11 +130,15 @@ pub fn read_log(text: &str, builder: &mut ResultsBuilder) -> Result<(), Error> {
                 table.flush(builder)?;
                 table.collective = name.trim_end_matches("_perf");
             }
-            ["#", "nThread", ..] => table.flush(builder).map(|()| table.ranks = 0)?,
+            ["#", "nThread", ..] => {
+                table.flush(builder)?;
+                table.ranks = 0;
+            }
             ["#", "Rank", ..] => {
                 table.ranks += 1;
-                line.rsplit_once("] ")
-                    .inspect(|(_, name)| builder.device(name));
+                if let Some((_, name)) = line.rsplit_once("] ") {
+                    builder.device(name);
+                }
             }
             ["#", "Avg", "bus", "bandwidth", ":", value] => {
                 let metric = Metric::extra("average_busbw", "GB/s").method(table.method());

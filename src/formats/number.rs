@@ -12,7 +12,7 @@ use serde::de::{self, Deserialize, Deserializer, Visitor};
 pub struct Number(pub f64);
 
 impl Number {
-    /// Plain numbers.
+    /// Unwraps a list into plain floats.
     pub fn all(numbers: Vec<Self>) -> Vec<f64> {
         numbers.into_iter().map(f64::from).collect()
     }
@@ -24,19 +24,19 @@ impl From<Number> for f64 {
     }
 }
 
-/// For a field: tells `null`, which is a NaN, from no value.
+/// Deserializes an optional field so that `null` becomes NaN, and only an absent field is `None`.
 pub fn present<'de, D: Deserializer<'de>>(deserializer: D) -> Result<Option<Number>, D::Error> {
     Number::deserialize(deserializer).map(Some)
 }
 
-/// The number that a JSON value is or spells.
+/// Reads a JSON number, or a string that holds one.
 pub fn of_value(value: &serde_json::Value) -> Option<f64> {
     value
         .as_f64()
         .or_else(|| value.as_str()?.trim().parse().ok())
 }
 
-/// A number on a line of a log, which is counted from 0.
+/// Parses a number from a log. `index` is its line, counted from 0, for the error message.
 pub fn on_line(index: usize, text: &str) -> Result<f64, super::Error> {
     text.trim().parse().map_err(|_| {
         super::Error::Malformed(format!(

@@ -10,7 +10,7 @@ use super::number::{Number, on_line};
 use super::{Error, ResultsBuilder};
 use crate::model::Reading;
 
-/// Whether a text is its log.
+/// Whether a text is an nvbandwidth log.
 pub fn is_log(text: &str) -> bool {
     static SUM: LazyLock<Regex> = LazyLock::new(|| {
         Regex::new(r"(?m)^(?:nvbandwidth Version|SUM \w+_(?:ce|sm)\w* \S+\s*$)")
@@ -19,7 +19,7 @@ pub fn is_log(text: &str) -> bool {
     SUM.is_match(text) && text.contains("SUM ")
 }
 
-/// The text of its last brackets, as in `bandwidth (GB/s)`.
+/// Returns the unit in a description's closing brackets, as in `bandwidth (GB/s)`.
 fn unit_in(description: &str) -> Option<&str> {
     description
         .trim_end()
@@ -42,7 +42,7 @@ fn put(
     } else {
         Metric::main("bandwidth", unit.unwrap_or("GB/s"))
     };
-    // The sum grows with the number of GPUs.
+    // The sum grows with the number of GPUs, so the method records the number of links.
     builder.put(
         name,
         metric.method((links > 0).then(|| format!("a sum over {links} links"))),
@@ -50,7 +50,7 @@ fn put(
     )
 }
 
-/// From `0: NVIDIA H200 (00000000:1A:00)` and what may follow it.
+/// Records the device from a line such as `0: NVIDIA H200 (00000000:1A:00)`.
 fn device(line: &str, builder: &mut ResultsBuilder) {
     if let Some((name, _)) = line
         .split_once(": ")
@@ -62,11 +62,17 @@ fn device(line: &str, builder: &mut ResultsBuilder) {
 
 /// Reads the `SUM` lines.
 pub fn read_log(text: &str, builder: &mut ResultsBuilder) -> Result<(), Error> {
-    let (mut unit, mut links, mut running) = (None, 0, "");
+    let mut unit = None;
+    let mut links = 0;
+    let mut running = "";
     for (index, line) in text.lines().enumerate() {
         match line.split_whitespace().collect::<Vec<_>>()[..] {
             ["Device", ..] => device(line, builder),
-            ["Running", name] => (unit, links, running) = (None, 0, name.trim_end_matches('.')),
+            ["Running", name] => {
+                unit = None;
+                links = 0;
+                running = name.trim_end_matches('.');
+            }
             ["SUM", name, sum] => put(
                 name,
                 on_line(index, sum)?,
@@ -77,15 +83,16 @@ pub fn read_log(text: &str, builder: &mut ResultsBuilder) -> Result<(), Error> {
             [first, ..] if first.starts_with("ERROR") || first.starts_with("[CUDA_ERROR") => {
                 builder.fail(running, line.trim().into())?
             }
-            _ if unit_in(line).is_some() => unit = unit_in(line),
-            // Indices have no decimal point.
             ref cells => {
-                links += cells
-                    .iter()
-                    .filter(|cell| {
-                        unit.is_some() && cell.contains('.') && cell.parse::<f64>().is_ok()
-                    })
-                    .count()
+                if let Some(found) = unit_in(line) {
+                    unit = Some(found);
+                } else if unit.is_some() {
+                    // Row and column indices have no decimal point, so they are not counted as links.
+                    links += cells
+                        .iter()
+                        .filter(|cell| cell.contains('.') && cell.parse::<f64>().is_ok())
+                        .count();
+                }
             }
         }
     }
@@ -121,10 +128,12 @@ struct Test {
 
 /// Reads each test's sum.
 pub fn read(File { nvbandwidth: body }: File, builder: &mut ResultsBuilder) -> Result<(), Error> {
-    body.error.map_or(Ok(()), |error| {
-        Err(Error::Malformed(format!("nvbandwidth failed: {error}")))
-    })?;
-    body.devices.iter().for_each(|line| device(line, builder));
+    if let Some(error) = body.error {
+        return Err(Error::Malformed(format!("nvbandwidth failed: {error}")));
+    }
+    for line in &body.devices {
+        device(line, builder);
+    }
     for test in body.testcases {
         let links = test
             .bandwidth_matrix

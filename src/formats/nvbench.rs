@@ -1,4 +1,5 @@
-//! nvbench's JSON, from 2021 on. Its version number has stood still while tags came and went, so they are looked up.
+//! Reads nvbench's JSON, from 2021 on. Its version number stayed the same while summary tags were
+//! added and removed, so the parser looks for each tag instead.
 //!
 //! Before 2022 every list was an object keyed by name, and a summary was known by its title.
 
@@ -17,7 +18,8 @@ use crate::model::Reading;
 use crate::model::text::round_to;
 use crate::stats::median;
 
-/// Each timer's metric, and the start of its tags. The first that a state has is its `time`, and gates.
+/// Each timer's metric name and tag prefix. The first timer that a state has is its `time`, which
+/// gates by default.
 const TIMERS: [(&str, &str); 4] = [
     ("time", "nv/cold/time/gpu"),
     ("time", "nv/cpu_only/time/cpu"),
@@ -94,14 +96,15 @@ struct State<'a> {
     skip_reason: Option<String>,
 }
 
-/// What is kept of a summary. There are tens of thousands.
+/// The parts of a summary that are needed. It is kept small, as a file has tens of thousands.
 #[derive(Deserialize)]
 #[serde(from = "Written<'a>")]
 struct Summary<'a> {
     #[serde(borrow)]
     tag: Cow<'a, str>,
     hint: Cow<'a, str>,
-    /// A figure that is there but no number is a NaN, and not absent. Of a sidecar, its count of samples.
+    /// The figure, which is NaN rather than absent if it is not a number. For a sidecar file, this
+    /// is the number of samples.
     number: f64,
     filename: Option<Box<str>>,
 }
@@ -248,7 +251,7 @@ impl<'a> Tags<'a> {
         self.get(start, end).map(|summary| summary.number)
     }
 
-    /// How many samples the pass took that a tag belongs to.
+    /// Returns the number of samples in the pass, such as `nv/cold`, that a tag belongs to.
     fn count(&self, tag: &str) -> Option<f64> {
         self.number(
             tag.match_indices('/')
@@ -302,14 +305,16 @@ pub fn read(file: File, builder: &mut ResultsBuilder) -> Result<(), Error> {
                 &benchmark.name,
                 state.axis_values.0.iter().map(axis).collect(),
             );
-            match state.skip_reason.clone().unwrap_or_default() {
-                _ if !state.is_skipped => {
-                    measured(&id, &Tags::of(state), !seen.insert(id.clone()), builder)?
+            if state.is_skipped {
+                let reason = state.skip_reason.clone().unwrap_or_default();
+                if reason.starts_with("Unexpected error") {
+                    builder.fail(&id, reason)?;
+                } else {
+                    builder.mark(&id, None, Reading::Skipped(reason))?;
                 }
-                exception if exception.starts_with("Unexpected error") => {
-                    builder.fail(&id, exception)?
-                }
-                reason => builder.mark(&id, None, Reading::Skipped(reason))?,
+            } else {
+                let again = !seen.insert(id.clone());
+                measured(&id, &Tags::of(state), again, builder)?;
             }
         }
     }
@@ -318,16 +323,13 @@ pub fn read(file: File, builder: &mut ResultsBuilder) -> Result<(), Error> {
 
 fn axis<'a>((key, field): &'a (Scalar, Field)) -> (&'a str, String) {
     // A range of floats is written with its rounding errors.
-    let float = field
-        .value
-        .0
-        .parse()
-        .ok()
-        .filter(|_| field.kind.0 == "float64");
-    let value = float.map_or_else(
-        || field.value.0.to_string(),
-        |float| round_to(float, 12).to_string(),
-    );
+    let value = if field.kind.0 == "float64"
+        && let Ok(float) = field.value.0.parse()
+    {
+        round_to(float, 12).to_string()
+    } else {
+        field.value.0.to_string()
+    };
     (
         if key.0.is_empty() {
             &field.name.0
@@ -338,7 +340,8 @@ fn axis<'a>((key, field): &'a (Scalar, Field)) -> (&'a str, String) {
     )
 }
 
-/// `again` says that an axis had a value twice.
+/// Records one state's metrics. `again` means that an axis repeats a value, so that this state is
+/// another run of an earlier one.
 fn measured(id: &str, tags: &Tags, again: bool, builder: &mut ResultsBuilder) -> Result<(), Error> {
     let mut timers = TIMERS
         .iter()
@@ -352,7 +355,11 @@ fn measured(id: &str, tags: &Tags, again: bool, builder: &mut ResultsBuilder) ->
         );
     }
     for (rank, (name, tag, mean)) in timers {
-        let samples = (rank == 0).then(|| sidecar(tags, mean, builder)).flatten();
+        let samples = if rank == 0 {
+            sidecar(tags, mean, builder)
+        } else {
+            None
+        };
         let sd = tags.number(tag, "/stdev/absolute").or(tags
             .number(tag, "/stdev/relative")
             .map(|share| share * mean));
@@ -416,7 +423,7 @@ fn sidecar(tags: &Tags, mean: f64, builder: &mut ResultsBuilder) -> Option<Vec<f
             .iter()
             .map(|word| f32::from_le_bytes(*word).into())
             .collect();
-        // Each run writes over the last one's sidecars.
+        // Each run overwrites the sidecar files, so check that these samples belong to this run.
         let same_mean =
             (samples.iter().sum::<f64>() / samples.len() as f64 / mean - 1.0).abs() < 1e-5;
         (same_mean && summary.number == samples.len() as f64).then_some(samples)

@@ -49,7 +49,7 @@ fn metric(name: &'static str, unit: &'static str) -> Metric<'static> {
         })
 }
 
-/// Whether a text is its log.
+/// Whether a text is an nvCOMP log.
 pub fn is_log(text: &str) -> bool {
     static LINE: LazyLock<Regex> = LazyLock::new(|| {
         Regex::new(r"(?im)^\s*(?:de)?compression throughput \(GB/s\):").expect("a valid regex")
@@ -57,7 +57,7 @@ pub fn is_log(text: &str) -> bool {
     LINE.is_match(text)
 }
 
-/// Throughputs and the ratio gate.
+/// Reads a log. The throughputs and the compression ratio gate by default.
 pub fn read_log(text: &str, builder: &mut ResultsBuilder) -> Result<(), Error> {
     for (index, line) in text.lines().enumerate() {
         for part in line.to_lowercase().split(", ").map(str::trim) {
@@ -72,14 +72,14 @@ pub fn read_log(text: &str, builder: &mut ResultsBuilder) -> Result<(), Error> {
     Ok(())
 }
 
-/// Whether a table is its.
+/// Whether a table is nvCOMP's CSV.
 pub fn is_table(table: &Table) -> bool {
     METRICS[..2]
         .iter()
         .any(|(.., column)| table.column(column).is_some())
 }
 
-/// Columns go by name, since ports of nvCOMP add their own.
+/// Reads the CSV. Columns are found by name, since ports of nvCOMP add their own.
 pub fn read_table(table: &Table, builder: &mut ResultsBuilder) -> Result<(), Error> {
     for (name, unit, column) in METRICS
         .iter()

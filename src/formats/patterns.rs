@@ -3,7 +3,7 @@
 use super::reading;
 use crate::model::{MetricId, Pattern, Reading, Readings};
 
-/// One reading per pattern. Every match is a sample.
+/// Returns one reading for each pattern. Every match is a sample.
 pub fn read(text: &str, patterns: &[Pattern]) -> Readings {
     patterns
         .iter()

@@ -14,7 +14,7 @@ pub struct File {
 
 #[derive(Deserialize)]
 struct Benchmark {
-    /// `name` leaves out the test's file.
+    /// The test's full name. The `name` field is not used, as it leaves out the test's file.
     fullname: String,
     stats: Stats,
 }
@@ -30,7 +30,7 @@ struct Stats {
     rounds: Option<f64>,
 }
 
-/// The median round gates.
+/// Reads a file. The median time of a round gates by default.
 pub fn read(file: File, builder: &mut ResultsBuilder) -> Result<(), Error> {
     for Benchmark { fullname, stats } in file.benchmarks {
         builder.put(
@@ -39,13 +39,13 @@ pub fn read(file: File, builder: &mut ResultsBuilder) -> Result<(), Error> {
             Data::summary(stats.median.0, stats.mean, stats.stddev, stats.rounds),
         )?;
         for (name, value) in [("min", stats.min), ("max", stats.max)] {
-            value.map_or(Ok(()), |value| {
+            if let Some(value) = value {
                 builder.put(
                     &fullname,
                     Metric::extra(name, "s"),
                     Data::summary(value, None, None, stats.rounds),
-                )
-            })?;
+                )?;
+            }
         }
     }
     Ok(())

@@ -40,7 +40,9 @@ pub fn saved(bytes: &[u8]) -> Result<(Vec<Report>, Vec<String>), Error> {
     } else {
         (vec![serde_json::from_str(&text)?], Vec::new())
     };
-    reports.iter_mut().for_each(recover_narrowing);
+    for report in &mut reports {
+        recover_narrowing(report);
+    }
     Ok((reports, problems))
 }
 
@@ -62,10 +64,12 @@ pub fn read(text: &str) -> Result<Results, Error> {
         ));
     }
     let mut report: Report = serde_json::from_str(text)?;
-    report
-        .conditions
-        .faults
-        .extend((report.outcome == Outcome::Cancelled).then(|| "the check was cancelled".into()));
+    if report.outcome == Outcome::Cancelled {
+        report
+            .conditions
+            .faults
+            .push("the check was cancelled".into());
+    }
     if report.results.is_empty() && report.conditions.faults.is_empty() {
         return Err(Error::Empty);
     }

@@ -18,7 +18,7 @@ const PREAMBLE: usize = 1000;
 pub struct Table {
     /// The columns' names.
     pub header: StringRecord,
-    /// Never empty.
+    /// The data rows. There is always at least one.
     pub rows: Vec<StringRecord>,
     decimal: Decimal,
 }
@@ -52,6 +52,9 @@ fn spelt(cell: &str, decimal: Decimal) -> Option<f64> {
         Regex::new(r"^[+-]?[1-9][0-9]{0,2}(?:[,\s'’][0-9]{3})+(?:\.[0-9]*)?$")
             .expect("a valid regex")
     });
+    if !cell.contains(|c: char| c.is_ascii_digit()) {
+        return None;
+    }
     let swap = |c| match c {
         '.' => ',',
         ',' => '.',
@@ -62,15 +65,15 @@ fn spelt(cell: &str, decimal: Decimal) -> Option<f64> {
     } else {
         cell.into()
     };
-    let ungrouped = || {
-        cell.replace(|c: char| !c.is_ascii_digit() && !"+-.".contains(c), "")
-            .parse()
-            .ok()
-    };
-    cell.parse()
+    if let Ok(number) = cell.parse() {
+        return Some(number);
+    }
+    if !GROUPED.is_match(&cell) {
+        return None;
+    }
+    cell.replace(|c: char| !c.is_ascii_digit() && !"+-.".contains(c), "")
+        .parse()
         .ok()
-        .or_else(|| GROUPED.is_match(&cell).then(ungrouped).flatten())
-        .filter(|_| cell.contains(|c: char| c.is_ascii_digit()))
 }
 
 /// A cell's number and the unit after it, as in `12.5 ms`.
@@ -79,9 +82,12 @@ fn split_unit(cell: &str) -> (&str, Option<&str>) {
         cell.rfind(|c: char| c.is_ascii_digit())
             .map_or(0, |last| last + 1),
     );
-    Some(unit.trim())
-        .filter(|unit| !unit.is_empty() && is_unit(unit))
-        .map_or((cell, None), |unit| (number, Some(unit)))
+    let unit = unit.trim();
+    if !unit.is_empty() && is_unit(unit) {
+        (number, Some(unit))
+    } else {
+        (cell, None)
+    }
 }
 
 /// How a cell reads with a decimal point, and with a decimal comma.
@@ -93,18 +99,21 @@ fn has_number(row: &StringRecord) -> bool {
     row.iter().any(|cell| both_ways(cell) != [None; 2])
 }
 
-/// The header's position among the rows, and how many rows bear it out.
+/// Returns the header's row index, and how many rows with numbers have the same width.
 fn header(text: &str, delimiter: u8) -> Option<(usize, usize)> {
     let rows: Vec<_> = records(text, delimiter).take(PREAMBLE).collect();
     let mut widths = BTreeMap::new();
-    rows.iter()
-        .filter(|row| row.len() > 1 && has_number(row))
-        .for_each(|row| *widths.entry(row.len()).or_insert(0) += 1);
+    for row in &rows {
+        if row.len() > 1 && has_number(row) {
+            *widths.entry(row.len()).or_insert(0) += 1;
+        }
+    }
     let (width, count) = widths.into_iter().max_by_key(|(_, count)| *count)?;
     let fits = |row: &StringRecord| row.len() == width && filled(row) > 1;
     let first_data = (1..rows.len())
         .find(|&at| fits(&rows[at]) && has_number(&rows[at]) && rows[..at].iter().any(fits))?;
-    // A header has no number, unless the series are named by one. Of several such rows, a title is the emptier.
+    // A header holds no number, unless its columns are named by numbers. Among such rows, the
+    // fullest is the header, since a title has fewer cells filled.
     let above = (0..first_data).filter(|&at| fits(&rows[at]));
     let at = above.max_by_key(|&at| {
         (
@@ -134,14 +143,16 @@ impl Table {
             return Ok(None);
         };
         let mut rows = Vec::new();
-        // Appending to a file repeats its header, and a line with no delimiter is a log's.
+        // Skip repeated headers, which come from appending to a file, and log lines, which have no
+        // delimiter.
         for row in
             rest.filter(|row| !row.iter().eq(&header) && row.len() > 1 && !row[0].starts_with("# "))
         {
             if row.len() < header.len()
                 || row.iter().skip(header.len()).any(|cell| !cell.is_empty())
             {
-                let (found, wanted) = (row.len(), header.len());
+                let found = row.len();
+                let wanted = header.len();
                 return Err(Error::Malformed(format!(
                     "line {}: it has {found} cells, but the header on line {} has {wanted}",
                     line(&row),
@@ -184,7 +195,7 @@ impl Table {
         Some((spelt(number, self.decimal)?, unit))
     }
 
-    /// A cell that must be a figure. One that stands for none is a NaN, which fails its metric.
+    /// Reads a cell that must be a figure. A blank or `n/a` becomes NaN, which fails its metric.
     pub fn figure(&self, row: &StringRecord, column: usize) -> Result<f64, Error> {
         let cell = &row[column];
         self.quantity(cell)
@@ -226,7 +237,7 @@ fn with_units(header: &StringRecord, row: &StringRecord) -> Option<StringRecord>
         })
 }
 
-/// Whether a word is surely a unit, and not any word.
+/// Whether a word is a recognised unit. Parsing alone would accept almost any word.
 pub fn is_unit(word: &str) -> bool {
     word == "%"
         || word
@@ -243,7 +254,7 @@ pub fn is_blank(cell: &str) -> bool {
     .any(|word| cell.eq_ignore_ascii_case(word))
 }
 
-/// One number that reads only one way settles it for the table.
+/// Detects the decimal mark. One number that can be read only one way decides for the table.
 fn decimal_mark(rows: &[StringRecord], delimiter: u8) -> Result<Decimal, Error> {
     let (mut point, mut comma, mut doubtful) = (None, None, None);
     for (row, cell) in rows
@@ -254,7 +265,7 @@ fn decimal_mark(rows: &[StringRecord], delimiter: u8) -> Result<Decimal, Error> 
         match both_ways(cell) {
             [Some(_), None] => point = point.or(Some((row, cell))),
             [None, Some(_)] => comma = comma.or(Some((row, cell))),
-            // Semicolons are the sign of a locale in which 1.234 is over a thousand.
+            // Semicolons suggest a locale in which 1.234 means 1234.
             [Some(a), Some(b)] if a != b && (cell.contains(',') || delimiter == b';') => {
                 doubtful = doubtful.or(Some((row, cell)))
             }

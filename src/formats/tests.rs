@@ -221,7 +221,7 @@ fn an_invalid_figure_fails_its_metric() {
         (r#""samples": [1, Infinity, 1]"#, "inf"),
         (r#""samples": [1, -2, 1]"#, "-2 ms"),
         (r#""value": 0"#, "zero"),
-        (r#""value": 1e300"#, "no measurement"),
+        (r#""value": 1e300"#, "not a valid measurement"),
         (r#""samples": []"#, "no samples"),
         (r#""value": 1} {"unit": "s", "value": 1"#, "twice"),
     ] {

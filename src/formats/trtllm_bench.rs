@@ -62,7 +62,7 @@ const KNOWN: [(&str, bool, &[&str]); 9] = [
 static OVERVIEW: LazyLock<Regex> =
     LazyLock::new(|| Regex::new(r"(?im)= PERFORMANCE OVERVIEW\s*$").expect("a valid regex"));
 
-/// Whether a text is its log.
+/// Whether a text is a trtllm-bench log.
 pub fn is_log(text: &str) -> bool {
     OVERVIEW.is_match(text)
 }
@@ -91,17 +91,15 @@ pub fn read_log(text: &str, builder: &mut ResultsBuilder) -> Result<(), Error> {
     static FIGURE: LazyLock<Regex> = LazyLock::new(|| {
         Regex::new(r"^(\w[^:]*?)\s*\(([^()]+)\)\s*:\s*(\S+)$").expect("a valid regex")
     });
-    let (mut model, mut within) = ("", false);
+    let mut model = "";
+    let mut within = false;
     for (index, line) in text.lines().map(str::trim).enumerate() {
         if let Some(name) = line.strip_prefix("Model:") {
             model = name.trim();
         } else if line.starts_with("= ") || OVERVIEW.is_match(line) {
             within = OVERVIEW.is_match(line);
-        } else if let Some((_, [label, unit, value])) = FIGURE
-            .captures(line)
-            .filter(|_| within)
-            .map(|found| found.extract())
-        {
+        } else if within && let Some(found) = FIGURE.captures(line) {
+            let (_, [label, unit, value]) = found.extract();
             let unit = if unit.starts_with("tps") {
                 "tokens/s"
             } else {

@@ -10,21 +10,21 @@ use crate::model::{Better, MetricId, Reader, Subtype, text};
 /// One row.
 #[derive(Debug, Clone, PartialEq)]
 pub struct Row {
-    /// Its line.
+    /// The row's line in the file.
     pub line: u64,
     /// The network, and the kind of metric. `perf_case_name` holds a CI stage, and would make a poor id.
     pub id: MetricId,
-    /// `None` matches every device.
+    /// The device subtype. `None` matches every device.
     pub subtype: Option<Subtype>,
     /// The figure.
     pub value: f64,
-    /// Its unit, if perf-gate knows the kind of metric.
+    /// The figure's unit, if perf-gate knows the kind of metric.
     pub unit: Option<&'static str>,
     /// The direction: that of the kind of metric, or else what the threshold's sign says.
     pub better: Option<Better>,
-    /// A fraction, which is negative where higher is better.
+    /// The relative threshold as a fraction, which is negative where higher is better.
     pub threshold: Option<f64>,
-    /// In the figure's unit.
+    /// The absolute threshold, in the figure's unit.
     pub absolute_threshold: Option<f64>,
 }
 
@@ -45,7 +45,7 @@ fn quantity(kind: &str) -> Option<(&'static str, Better)> {
 
 const REQUIRED: [&str; 3] = ["network_name", "metric_type", "perf_metric"];
 
-/// Whether a table is one.
+/// Whether a table has the columns of TensorRT-LLM's CSV.
 pub(super) fn is_one(table: &Table) -> bool {
     REQUIRED.iter().all(|name| table.column(name).is_some())
 }
@@ -77,10 +77,8 @@ fn rows_of(table: &Table) -> Result<Vec<Row>, Error> {
                 }
             })
         };
-        let (kind, threshold) = (
-            cells[kind].to_uppercase(),
-            given(threshold).map(number).transpose()?,
-        );
+        let kind = cells[kind].to_uppercase();
+        let threshold = given(threshold).map(number).transpose()?;
         let by_sign = threshold.filter(|it| *it != 0.0).map(|it| {
             if it < 0.0 {
                 Better::Higher
@@ -109,7 +107,8 @@ fn rows_of(table: &Table) -> Result<Vec<Row>, Error> {
     table.rows.iter().map(row).collect()
 }
 
-/// As results: the rows of one subtype, and the null rows that those leave.
+/// Reads the table as results. It takes the rows of one subtype, and rows with no subtype for the
+/// metrics that those do not cover.
 pub(super) fn read(table: &Table, builder: &mut ResultsBuilder) -> Result<(), Error> {
     let rows = rows_of(table)?;
     let used: IndexSet<&str> = rows
@@ -144,6 +143,8 @@ pub(super) fn read(table: &Table, builder: &mut ResultsBuilder) -> Result<(), Er
             Metric::main(&row.id.metric, row.unit).way(row.better.map_or(Way::Unsaid, Way::Stated));
         builder.put(&row.id.benchmark, metric, Data::Value(row.value))?;
     }
-    chosen.inspect(|subtype| builder.subtype(Ok(subtype.clone())));
+    if let Some(subtype) = chosen {
+        builder.subtype(Ok(subtype));
+    }
     Ok(())
 }

@@ -7,10 +7,10 @@ use super::documents::Documents;
 use super::number::of_value;
 use super::{Error, ResultsBuilder};
 
-/// What to say of the table that it prints.
+/// The error message for vLLM's printed table, which cannot be used as a result.
 pub const NOT_SAVED: &str = "vLLM's printed table does not say what was run; give it `--save-result --result-filename {output}`";
 
-/// The settings that tell one configuration from another, each with the value that goes without saying.
+/// The settings that distinguish configurations, each with the default that is left out of names.
 const SETTINGS: [(&str, Option<f64>); 4] = [
     ("request_rate", None),
     ("max_concurrency", None),
@@ -18,17 +18,21 @@ const SETTINGS: [(&str, Option<f64>); 4] = [
     ("burstiness", Some(1.0)),
 ];
 const GATED: [&str; 3] = ["output_throughput", "median_ttft", "median_tpot"];
-/// Two runs of one dataset sample their prompts alike. Past this, their lengths were set differently.
+/// The relative difference in input tokens that two runs of one dataset may have. A larger one
+/// means that their prompt lengths were set differently.
 const SAME_PROMPTS: f64 = 0.1;
 
-/// Reads one run. Another of the same configuration is a repeat.
+/// Reads one run, or an array of runs. Runs of the same configuration count as repeats.
 pub fn read(documents: &mut Documents, builder: &mut ResultsBuilder) -> Result<(), Error> {
     let runs: Vec<Map<String, Value>> = if documents.is_array() {
         documents.take()?
     } else {
         vec![documents.take()?]
     };
-    runs.iter().try_for_each(|run| put(run, builder))
+    for run in &runs {
+        put(run, builder)?;
+    }
+    Ok(())
 }
 
 fn put(run: &Map<String, Value>, builder: &mut ResultsBuilder) -> Result<(), Error> {
@@ -44,7 +48,7 @@ fn put(run: &Map<String, Value>, builder: &mut ResultsBuilder) -> Result<(), Err
         .unwrap_or_default();
     let name = with_parameters(model, SETTINGS.iter().filter_map(setting).collect());
 
-    // A server that drops requests answers the rest sooner.
+    // A server that drops requests answers the rest sooner, so any lost request fails the run.
     let completed = number("completed").unwrap_or(0.0);
     let lost = number("failed")
         .unwrap_or(0.0)
@@ -55,14 +59,15 @@ fn put(run: &Map<String, Value>, builder: &mut ResultsBuilder) -> Result<(), Err
             format!("{lost} of its requests failed, and {completed} completed"),
         );
     }
-    if let Some(tokens) = number("total_input_tokens")
-        && (tokens / *builder.memo.entry(name.clone()).or_insert(tokens) - 1.0).abs() > SAME_PROMPTS
-    {
-        return builder.fail(
+    if let Some(tokens) = number("total_input_tokens") {
+        let first_tokens = *builder.memo.entry(name.clone()).or_insert(tokens);
+        if (tokens / first_tokens - 1.0).abs() > SAME_PROMPTS {
+            return builder.fail(
             &name,
             "its appended runs had prompts of different lengths; save each length to a file of its own"
                 .into(),
         );
+        }
     }
 
     for (key, value) in run.iter().filter(|(key, _)| !key.starts_with("std_")) {
@@ -74,8 +79,10 @@ fn put(run: &Map<String, Value>, builder: &mut ResultsBuilder) -> Result<(), Err
             _ => continue,
         };
         let gates = GATED.contains(&metric);
-        let Some(value) = of_value(value).or(gates.then_some(f64::NAN)) else {
-            continue;
+        let value = match of_value(value) {
+            Some(value) => value,
+            None if gates => f64::NAN,
+            None => continue,
         };
         // With one token a request, there is no time between tokens.
         if value == 0.0 && (metric.ends_with("_tpot") || metric.ends_with("_itl")) {
