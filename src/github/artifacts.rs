@@ -9,13 +9,13 @@ use super::http::{Call, MAX_BYTES};
 use super::{Error, Repository};
 use crate::model::Job;
 
-/// A report takes about 1 kB a metric.
+/// The size limit of an unpacked report. A report takes about 1 kB for each metric.
 const MAX_UNPACKED: u64 = 256 << 20;
 
 /// One artifact of a run.
 #[derive(Debug, Clone, Deserialize)]
 pub struct Artifact {
-    /// Its name.
+    /// The artifact's name.
     pub name: String,
     id: u64,
     size_in_bytes: u64,
@@ -23,7 +23,7 @@ pub struct Artifact {
 }
 
 impl Repository {
-    /// The artifacts of a run that hold reports; of several with one name, the newest.
+    /// Lists a run's artifacts that hold reports. If several share a name, only the newest is kept.
     pub fn artifacts(&self, run: u64) -> Result<Vec<Artifact>, Error> {
         let path = self.path(format!("actions/runs/{run}/artifacts"));
         let mut all: Vec<Artifact> = self.http.list(&path, Some("artifacts"), 10)?;
@@ -33,7 +33,7 @@ impl Repository {
         Ok(all)
     }
 
-    /// The one JSON file in an artifact.
+    /// Downloads an artifact, and returns the one JSON file in it.
     pub fn download(&self, artifact: &Artifact) -> Result<Vec<u8>, Error> {
         if artifact.expired {
             return Err(Error::Unusable("it has expired".into()));
@@ -50,7 +50,7 @@ impl Repository {
 }
 
 fn unpack(bytes: &[u8]) -> Result<Vec<u8>, String> {
-    let damaged = |error: &dyn std::error::Error| format!("it is no sound zip file: {error}");
+    let damaged = |error: &dyn std::error::Error| format!("it is not a valid zip file: {error}");
     let mut archive = zip::ZipArchive::new(Cursor::new(bytes)).map_err(|error| damaged(&error))?;
     let mut reports = Vec::new();
     for index in 0..archive.len() {
@@ -59,23 +59,20 @@ fn unpack(bytes: &[u8]) -> Result<Vec<u8>, String> {
             .map_err(|error| damaged(&error))?
             .enclosed_name();
         let path = path.ok_or("it holds a path that leads out of it")?;
-        reports.extend(
-            path.extension()
-                .is_some_and(|ending| ending == "json")
-                .then_some(index),
-        );
+        if path.extension().is_some_and(|ending| ending == "json") {
+            reports.push(index);
+        }
     }
     let [index] = reports[..] else {
         return Err(format!("it holds {} JSON files, not one", reports.len()));
     };
     let mut report = Vec::new();
     let file = archive.by_index(index).map_err(|error| damaged(&error))?;
-    if file
+    let size = file
         .take(MAX_UNPACKED + 1)
         .read_to_end(&mut report)
-        .map_err(|error| damaged(&error))? as u64
-        > MAX_UNPACKED
-    {
+        .map_err(|error| damaged(&error))?;
+    if size as u64 > MAX_UNPACKED {
         return Err(format!(
             "unpacked, it is over the limit of {} MiB",
             MAX_UNPACKED >> 20

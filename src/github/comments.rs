@@ -1,4 +1,5 @@
-//! perf-gate's comments. Each is known by a hidden first line and by its author, since anyone can copy the line.
+//! perf-gate's comments. Each is recognised by a hidden first line and also by its author, since
+//! anyone can copy the line.
 
 use http::Method;
 use serde::Deserialize;
@@ -10,7 +11,7 @@ use super::{Error, Repository, unless};
 const REPORT: &str = "<!-- perf-gate report";
 /// The author of whatever a job's own token writes.
 const ACTIONS: &str = "github-actions[bot]";
-/// A pull request takes 2,500 comments.
+/// Enough pages of 100 for the 2,500 comments that a pull request can have.
 const PAGES: usize = 30;
 
 #[derive(Deserialize)]
@@ -34,7 +35,7 @@ impl Repository {
         if let Some(known) = self.login.get() {
             return Ok(known);
         }
-        // Only a person's token may ask who it is.
+        // Only a personal token may read `/user`. A job's token is refused.
         let user = unless(&[401, 403, 404], self.http.get::<User>("/user"))?;
         Ok(self
             .login
@@ -60,21 +61,21 @@ impl Repository {
     }
 
     fn post(&self, pr: u64, marker: &str, text: &str) -> Result<(), Error> {
-        let (path, body) = (
-            self.path(format!("issues/{pr}/comments")),
-            json!({ "body": text }),
-        );
+        let path = self.path(format!("issues/{pr}/comments"));
+        let body = json!({ "body": text });
         let landed = || Ok(self.find(pr, marker)?.is_some());
         self.http
             .send(&Call::new(Method::POST, &path, Some(&body)).once(&landed))
             .map(drop)
     }
 
-    /// Writes the pull request's one report, unless a later run than `run` has. Says whether it did.
+    /// Creates or updates the pull request's report comment, unless a run later than `run` has
+    /// written it. Returns whether it was written.
     pub fn show_report(&self, pr: u64, run: Option<u64>, markdown: &str) -> Result<bool, Error> {
         let text = format!("{REPORT} {} -->\n{markdown}", run.unwrap_or(0));
         let Some((id, rest)) = self.find(pr, REPORT)? else {
-            return self.post(pr, REPORT, &text).map(|()| true);
+            self.post(pr, REPORT, &text)?;
+            return Ok(true);
         };
         let theirs = rest
             .split_whitespace()

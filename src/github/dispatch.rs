@@ -4,7 +4,7 @@ use serde::{Deserialize, Serialize};
 
 use crate::model::Job;
 
-/// One run's work. Only trusted code writes it, so the job that reports can rely on it.
+/// The work for one workflow run. Only trusted code writes it, so the reporting job can rely on it.
 #[derive(Debug, Clone, Default, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(default)]
 pub struct Dispatch {
@@ -12,17 +12,17 @@ pub struct Dispatch {
     pub pr: Option<u64>,
     /// The commit to measure.
     pub sha: String,
-    /// The commit to pair it with.
+    /// The base commit to compare it with in a paired run.
     pub against: Option<String>,
     /// The commit whose thresholds apply.
     pub thresholds_from: Option<String>,
-    /// The matrix.
+    /// The jobs to run, which form the workflow's matrix.
     pub jobs: Vec<Job>,
     /// The jobs that have passed on this commit already.
     pub reused: Vec<Reused>,
-    /// Only benchmarks with one of these tags, which commas separate.
+    /// A comma-separated list of tags. Only benchmarks with one of them run.
     pub tags: String,
-    /// Whether it is narrowed, and so may not set the required status.
+    /// Whether options narrowed the run, in which case it may not set the required status.
     pub partial: bool,
     /// Whether the first regression stops the other jobs.
     pub fail_fast: bool,

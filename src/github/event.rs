@@ -6,16 +6,16 @@ use serde_json::Value;
 
 use super::{Dispatch, Error};
 
-/// The circumstances of this job. Outside Actions, all is empty.
+/// What GitHub Actions tells this job about itself. Outside Actions, the fields are empty.
 #[derive(Debug, Default)]
 pub struct Context {
-    /// Why it runs.
+    /// The event that triggered the job.
     pub event: Event,
     /// The id of its workflow run. Later runs have higher ids, whatever their workflow.
     pub run: Option<u64>,
     /// The branch whose workflows are trusted.
     pub default_branch: Option<String>,
-    /// The address of the web pages.
+    /// The base URL of GitHub's web pages.
     pub server: String,
 }
 
@@ -45,13 +45,13 @@ pub enum Event {
     Dispatched(Box<Dispatch>),
     /// A run for a pull request ended. `head` is `owner:branch`.
     RunEnded { run: u64, sha: String, head: String },
-    /// Any other.
+    /// Any event that perf-gate does not act on.
     #[default]
     Other,
 }
 
 impl Context {
-    /// From the runner's variables and its event file.
+    /// Reads the runner's environment variables and its event file.
     pub fn read() -> Result<Self, Error> {
         let payload: Value = match env::var_os("GITHUB_EVENT_PATH") {
             None => Value::Null,
@@ -64,16 +64,13 @@ impl Context {
                 })?,
         };
         let name = env::var("GITHUB_EVENT_NAME").unwrap_or_default();
-        let event = match payload["inputs"]["order"]
-            .as_str()
-            .filter(|_| name == "workflow_dispatch")
-        {
-            Some(dispatch) => {
+        let event = match payload["inputs"]["order"].as_str() {
+            Some(dispatch) if name == "workflow_dispatch" => {
                 Event::Dispatched(serde_json::from_str(dispatch).map_err(|error| {
                     Error::Setup(format!("the input `order` is not the bot's: {error}"))
                 })?)
             }
-            None => event(&name, &payload).unwrap_or_default(),
+            _ => event(&name, &payload).unwrap_or_default(),
         };
         Ok(Self {
             event,
@@ -93,7 +90,7 @@ fn event(name: &str, payload: &Value) -> Option<Event> {
     let number = |pointer| payload.pointer(pointer)?.as_u64();
     let action = payload["action"].as_str().unwrap_or_default();
     Some(match name {
-        // It also fires for plain issues, for edits, and for the replies of bots.
+        // This event also fires for plain issues, edits and bots' replies, which are all ignored.
         "issue_comment"
             if action == "created"
                 && payload["issue"]["pull_request"].is_object()

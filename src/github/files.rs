@@ -43,7 +43,7 @@ impl Repository {
             .collect())
     }
 
-    /// A file's contents, by their id.
+    /// Fetches a file's contents by their blob id, and caches them.
     pub fn blob(&self, id: &str) -> Result<Vec<u8>, Error> {
         if let Some(known) = self.blobs.borrow().get(id) {
             return Ok(known.clone());
@@ -67,7 +67,8 @@ impl Repository {
         Ok(answer.and_then(|answer| answer["object"]["sha"].as_str().map(String::from)))
     }
 
-    /// Whether `commit` merges `head` into something, as the commit does that a `pull_request` job checks out.
+    /// Whether `commit` is a merge with `head` as its second parent, like the commit that a
+    /// `pull_request` job checks out.
     pub fn merges(&self, commit: &str, head: &str) -> Result<bool, Error> {
         let found = unless(
             &[404, 422],
@@ -102,7 +103,8 @@ impl Repository {
             .sha)
     }
 
-    /// Moves a branch from `from` to its child `to`. Says no if the branch is elsewhere.
+    /// Moves a branch from `from` to its child `to`. Returns `false` if the branch is not at
+    /// `from`.
     pub fn advance(&self, branch: &str, from: &str, to: &str) -> Result<bool, Error> {
         // GitHub checks only for a fast-forward, which a branch that was rewound would pass.
         if self.tip(branch)?.as_deref() != Some(from) {

@@ -20,18 +20,18 @@ use crate::model::text::clipped;
 
 const API_VERSION: &str = "2022-11-28";
 const JSON: &str = "application/vnd.github+json";
-/// Above the largest artifact that is read, and any page of JSON.
+/// The size limit of a response. It covers the largest artifact that is read, and any page of JSON.
 pub const MAX_BYTES: usize = 64 << 20;
 const TRIES: u32 = 5;
 const REDIRECTS: usize = 5;
 
-/// A value for a query.
+/// Percent-encodes a value for a query string.
 pub fn encoded(text: &str) -> String {
     const KEPT: &AsciiSet = &NON_ALPHANUMERIC.remove(b'-').remove(b'_').remove(b'.');
     utf8_percent_encode(text, KEPT).to_string()
 }
 
-/// A name with slashes in it, for a path.
+/// Percent-encodes a name for a URL path, keeping its slashes.
 pub fn segments(text: &str) -> String {
     text.split('/').map(encoded).collect::<Vec<_>>().join("/")
 }
@@ -42,7 +42,7 @@ pub struct Call<'a> {
     path: &'a str,
     body: Option<&'a Value>,
     accept: &'static str,
-    /// For a write that must not be done twice: whether a try that got no answer has landed.
+    /// For a write that must not happen twice, this checks whether an unanswered try took effect.
     landed: Option<&'a dyn Fn() -> Result<bool, Error>>,
 }
 
@@ -58,7 +58,7 @@ impl<'a> Call<'a> {
         }
     }
 
-    /// Asks for a file's own bytes.
+    /// Asks for a file's raw bytes instead of JSON.
     pub fn raw(self) -> Self {
         Self {
             accept: "application/vnd.github.raw+json",
@@ -66,7 +66,8 @@ impl<'a> Call<'a> {
         }
     }
 
-    /// Repeats it only after `landed` has denied that it was done. If it was, the answer is empty.
+    /// Retries the request only if `landed` says that it did not take effect. If it did, the
+    /// response is empty.
     pub fn once(self, landed: &'a dyn Fn() -> Result<bool, Error>) -> Self {
         Self {
             landed: Some(landed),
@@ -98,7 +99,7 @@ fn origin(uri: &Uri) -> Option<String> {
     Some(format!("{}://{}", uri.scheme_str()?, uri.authority()?))
 }
 
-/// octocrab's errors say little until their sources are added.
+/// Returns the first line of the root cause, since octocrab's own messages say little.
 fn causes(error: &dyn std::error::Error) -> String {
     let deepest = std::iter::successors(Some(error), |error| error.source())
         .last()
@@ -124,7 +125,7 @@ fn client(origin: &str, token: Option<&str>) -> Result<Octocrab, String> {
 }
 
 impl Http {
-    /// `patience` bounds the waits of all requests together.
+    /// Creates a client. `patience` limits the total wait between retries, over all requests.
     pub fn new(
         url: &str,
         token: &str,
@@ -171,7 +172,7 @@ impl Http {
         )
     }
 
-    /// Reads a list, up to so many pages. `key` names it within a page that is an object.
+    /// Reads up to `pages` pages of a list. If each page is an object, `key` names the list in it.
     pub fn list<T: DeserializeOwned>(
         &self,
         path: &str,
@@ -201,7 +202,7 @@ impl Http {
         Ok(all)
     }
 
-    /// Sends a request until it succeeds, is refused, or has used up its tries or our patience.
+    /// Sends a request until it succeeds, is refused, or runs out of tries or of `patience`.
     pub fn send(&self, call: &Call) -> Result<Response<Vec<u8>>, Error> {
         let mut tries = 0;
         loop {
@@ -234,19 +235,15 @@ impl Http {
             let wait = limited.unwrap_or_else(|| retry::growing(self.timeout / 10, tries));
             let shown = humantime::format_duration(wait);
             tries += 1;
-            let Some(left) = self
-                .patience
-                .get()
-                .checked_sub(wait)
-                .filter(|_| tries < TRIES)
-            else {
+            let patience = self.patience.get();
+            if tries >= TRIES || wait > patience {
                 return Err(Error::Unanswered(
                     call.name(),
                     format!("{cause}; gave up rather than wait {shown}"),
                 ));
-            };
+            }
             log::warn!("{}: {cause}; waiting {shown}", call.name());
-            self.patience.set(left);
+            self.patience.set(patience - wait);
             std::thread::sleep(wait);
             if let (Some(landed), None) = (call.landed, limited)
                 && landed()?
@@ -256,9 +253,10 @@ impl Http {
         }
     }
 
-    /// One try, through its redirects. The token goes to the API's own origin alone.
+    /// Makes one try, following redirects. The token is sent only to the API's own origin.
     async fn follow(&self, call: &Call<'_>) -> Result<Response<Vec<u8>>, String> {
-        let (mut host, mut target) = (self.origin.clone(), format!("{}{}", self.prefix, call.path));
+        let mut host = self.origin.clone();
+        let mut target = format!("{}{}", self.prefix, call.path);
         for _ in 0..REDIRECTS {
             let client = if host == self.origin {
                 self.client.clone()
@@ -266,11 +264,14 @@ impl Http {
                 client(&host, None)?
             };
             let reply = exchange(&client, call, &target).await?;
+            if !reply.status().is_redirection() {
+                return Ok(reply);
+            }
             let location = reply
                 .headers()
                 .get(LOCATION)
                 .and_then(|to| to.to_str().ok()?.parse::<Uri>().ok());
-            let Some(location) = location.filter(|_| reply.status().is_redirection()) else {
+            let Some(location) = location else {
                 return Ok(reply);
             };
             host = origin(&location).unwrap_or(host);
@@ -282,7 +283,7 @@ impl Http {
     }
 }
 
-/// Stops reading just past the limit on size.
+/// Sends one request, and stops reading the response once it exceeds `MAX_BYTES`.
 async fn exchange(
     client: &Octocrab,
     call: &Call<'_>,
@@ -309,7 +310,7 @@ async fn exchange(
     Ok(Response::from_parts(head, bytes))
 }
 
-/// How long to wait, or else the refusal that the reply is.
+/// Returns how long to wait if the reply is a rate limit. Any other reply is a refusal.
 fn rate_limit(call: &Call, reply: &Response<Vec<u8>>, tries: u32) -> Result<Duration, Error> {
     let json: Value = serde_json::from_slice(reply.body()).unwrap_or_default();
     let message = json["message"]

@@ -28,7 +28,7 @@ pub enum Error {
     /// The flags or the environment are wrong.
     #[error("{0}")]
     Setup(String),
-    /// It said no, and would again.
+    /// GitHub refused the request, and a retry would not help.
     #[error("GitHub refused {request} with {status}: {message}{}", hint(*.status))]
     Refused {
         /// The method and the path.
@@ -38,10 +38,10 @@ pub enum Error {
         /// GitHub's own words.
         message: String,
     },
-    /// It gave no usable answer in the time allowed.
+    /// GitHub gave no usable answer in the time allowed.
     #[error("GitHub did not answer {0}: {1}")]
     Unanswered(String, String),
-    /// What it gave cannot be used.
+    /// GitHub's answer cannot be used.
     #[error("{0}")]
     Unusable(String),
 }
@@ -102,9 +102,9 @@ pub struct Repository {
     name: String,
     workflow: String,
     login: OnceCell<String>,
-    /// Commits of one pull request share most of their files.
+    /// Caches file contents by blob id, since a pull request's commits share most of their files.
     blobs: RefCell<HashMap<String, Vec<u8>>>,
-    /// The job's own circumstances.
+    /// What GitHub Actions tells this job about itself.
     pub context: Context,
 }
 

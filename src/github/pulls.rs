@@ -1,4 +1,4 @@
-//! Pull requests, and who may give orders about them.
+//! Pull requests, and who may give the bot commands on them.
 
 use serde::Deserialize;
 use serde_json::Value;
@@ -9,13 +9,13 @@ use super::{Error, Repository, unless};
 /// A pull request.
 #[derive(Debug, Clone, Deserialize)]
 pub struct Pull {
-    /// Its number.
+    /// The pull request's number.
     pub number: u64,
-    /// What it proposes.
+    /// The branch with the proposed change.
     pub head: End,
-    /// Where it is to go.
+    /// The branch that it is to be merged into.
     pub base: End,
-    /// Whether its author holds it back.
+    /// Whether it is a draft.
     #[serde(default)]
     pub draft: bool,
     state: String,
@@ -28,9 +28,9 @@ pub struct End {
     /// The branch.
     #[serde(rename = "ref")]
     pub branch: String,
-    /// Its commit; for the base, not always its tip.
+    /// The commit. For the base, this is not always the branch's tip.
     pub sha: String,
-    /// Null for a fork that was deleted.
+    /// The repository, which is null for a deleted fork.
     repo: Option<Named>,
 }
 
@@ -78,13 +78,13 @@ impl Repository {
             .is_some_and(|answer| matches!(answer["permission"].as_str(), Some("write" | "admin"))))
     }
 
-    /// Where a commit left a branch, and the branch's tip.
+    /// Returns the merge base of a commit and a branch, and the branch's tip.
     pub fn fork_point(&self, branch: &str, sha: &str) -> Result<(String, String), Error> {
         #[derive(Deserialize)]
         struct Comparison {
             merge_base_commit: super::files::Object,
         }
-        // By id, since a tag can have a branch's name.
+        // Compare by commit id, since a tag can have the same name as a branch.
         let tip = self
             .tip(branch)?
             .ok_or_else(|| Error::Unusable(format!("there is no branch {branch}")))?;

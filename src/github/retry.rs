@@ -4,12 +4,13 @@ use std::time::Duration;
 
 use http::{HeaderMap, StatusCode};
 
-/// GitHub's advice for a rate limit that names no time.
+/// The wait that GitHub advises when a rate limit gives no time.
 const UNTOLD: Duration = Duration::from_secs(60);
 
-/// How long a rate limit asks us to wait; `None` if the answer is no rate limit.
+/// Returns how long a rate limit asks us to wait, or `None` if the answer is not a rate limit.
 ///
-/// Both kinds of limit come as 403 or 429, and so does a lack of permission, which is final.
+/// Primary and secondary limits both come as 403 or 429. So does a lack of permission, which must
+/// not be retried.
 pub fn rate_limit(
     status: StatusCode,
     headers: &HeaderMap,
@@ -19,8 +20,10 @@ pub fn rate_limit(
 ) -> Option<Duration> {
     let number = |name| headers.get(name)?.to_str().ok()?.trim().parse::<u64>().ok();
     let until_reset = || {
-        let reset =
-            number("x-ratelimit-reset").filter(|_| number("x-ratelimit-remaining") == Some(0))?;
+        if number("x-ratelimit-remaining") != Some(0) {
+            return None;
+        }
+        let reset = number("x-ratelimit-reset")?;
         Some(reset.saturating_sub(now.as_secs()))
     };
     match (status.as_u16(), number("retry-after").or_else(until_reset)) {

@@ -1,6 +1,7 @@
 //! Runs of the workflow that measures.
 //!
-//! They run on the default branch, so only their titles say which pull request and commit they are of.
+//! They run on the default branch, so only their titles say which pull request and commit they
+//! measure.
 
 use http::Method;
 use serde::Deserialize;
@@ -15,7 +16,7 @@ const PAGES: usize = 10;
 /// One run.
 #[derive(Debug, Clone, Deserialize)]
 pub struct WorkflowRun {
-    /// Its id.
+    /// The run's id.
     pub id: u64,
     display_title: String,
     status: Option<String>,
@@ -36,7 +37,7 @@ impl WorkflowRun {
         self.conclusion.as_deref() == Some("cancelled")
     }
 
-    /// Whether it has yet to end.
+    /// Whether the run is still queued or running.
     pub fn is_live(&self) -> bool {
         self.status.as_deref() != Some("completed")
     }
@@ -74,16 +75,15 @@ impl Repository {
 
     /// A pull request's runs, newest first.
     pub fn runs(&self, pull: &Pull) -> Result<Vec<WorkflowRun>, Error> {
-        let (mut runs, start) = (
-            self.dispatched(pull.created_at.as_deref(), PAGES)?,
-            title_start(Some(pull.number)),
-        );
+        let mut runs = self.dispatched(pull.created_at.as_deref(), PAGES)?;
+        let start = title_start(Some(pull.number));
         runs.retain(|run| run.display_title.starts_with(&start));
         runs.sort_by_key(|run| std::cmp::Reverse(run.id));
         Ok(runs)
     }
 
-    /// Starts a run, unless `cause` has one. Gives its id, where GitHub tells it at once.
+    /// Starts a run, unless one was already started for `cause`. Returns the run's id if GitHub
+    /// reports it at once.
     pub fn dispatch(&self, dispatch: &Dispatch, cause: &str) -> Result<Option<u64>, Error> {
         let title = format!("{}{} for {cause}", title_start(dispatch.pr), dispatch.sha);
         let find = || {
@@ -115,8 +115,9 @@ impl Repository {
                 message,
                 ..
             }) if message.contains("return_run_details") => {
-                body.as_object_mut()
-                    .map(|fields| fields.remove("return_run_details"));
+                if let Some(fields) = body.as_object_mut() {
+                    fields.remove("return_run_details");
+                }
                 send(&body)
             }
             other => other,
@@ -127,18 +128,19 @@ impl Repository {
             .map_or_else(find, |id| Ok(Some(id)))
     }
 
-    /// Asks those of `runs` that are live to stop, and gives how many were.
+    /// Cancels those of `runs` that have not ended, and returns how many were cancelled.
     pub fn cancel(&self, runs: &[WorkflowRun]) -> Result<usize, Error> {
         let mut cancelled = 0;
         for run in runs.iter().filter(|run| run.is_live()) {
             let path = self.path(format!("actions/runs/{}/cancel", run.id));
-            // 409: it has just ended by itself.
-            cancelled += unless(
+            // GitHub answers 409 if the run has just ended by itself.
+            let answer = unless(
                 &[409],
                 self.http.send(&Call::new(Method::POST, &path, None)),
-            )?
-            .iter()
-            .len();
+            )?;
+            if answer.is_some() {
+                cancelled += 1;
+            }
         }
         Ok(cancelled)
     }

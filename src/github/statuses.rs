@@ -1,7 +1,7 @@
 //! Commit statuses.
 //!
-//! Each links to the workflow run that it speaks for, and none replaces one of a later run. So a run
-//! that was cancelled, and still reports, cannot undo a newer verdict or a `skip`.
+//! Each status links to the workflow run that it reports on, and never replaces a later run's
+//! status. So a cancelled run that still reports cannot undo a newer verdict or a `skip`.
 
 use http::Method;
 use serde::{Deserialize, Serialize};
@@ -43,17 +43,17 @@ impl From<Outcome> for State {
 /// One status that was set.
 #[derive(Debug, Deserialize)]
 pub struct Status {
-    /// Its state.
+    /// The status's state.
     pub state: State,
     context: String,
     target_url: Option<String>,
 }
 
-/// In the link of a command's status, this comes before the last run that it overrules.
+/// In the link of a status set by a command, this precedes the id of the last run it overrules.
 const OVER: &str = "#over-";
 
 impl Status {
-    /// The run whose own word it is.
+    /// The run that this status reports on, or `None` if a command set it.
     pub fn run(&self) -> Option<u64> {
         self.number_after("/actions/runs/")
     }
@@ -78,7 +78,7 @@ impl Repository {
         Ok(all)
     }
 
-    /// Sets a status for `run`, unless a later run has. Says whether it did.
+    /// Sets a status for `run`, unless a later run has set one. Returns whether it was set.
     pub fn set_status(
         &self,
         sha: &str,
@@ -96,11 +96,11 @@ impl Repository {
         if run.is_some() && self.statuses(sha, name)?.iter().any(outranks) {
             return Ok(false);
         }
-        self.post_status(sha, name, state, text, run.map(|run| self.run_url(run)))
-            .map(|()| true)
+        self.post_status(sha, name, state, text, run.map(|run| self.run_url(run)))?;
+        Ok(true)
     }
 
-    /// Sets a status by command, which neither `runs` nor any run before this one can replace.
+    /// Sets a status for a bot command. Neither `runs` nor any run before this one can replace it.
     pub fn overrule(
         &self,
         sha: &str,
@@ -119,7 +119,8 @@ impl Repository {
         self.post_status(sha, name, state, text, link)
     }
 
-    /// Ends a status that waits for cancelled `runs`, which may never report. Says whether there was one.
+    /// Turns a pending status into an error, since the cancelled `runs` may never report. Returns
+    /// whether the status was pending.
     pub fn abandon(
         &self,
         sha: &str,
@@ -132,11 +133,9 @@ impl Repository {
             .first()
             .is_some_and(|status| status.state == State::Pending);
         if waits {
-            self.overrule(sha, name, State::Error, text, runs)
-                .map(|()| true)
-        } else {
-            Ok(false)
+            self.overrule(sha, name, State::Error, text, runs)?;
         }
+        Ok(waits)
     }
 
     fn post_status(
@@ -147,7 +146,8 @@ impl Repository {
         text: &str,
         link: Option<String>,
     ) -> Result<(), Error> {
-        // GitHub refuses more than 140 characters, and any that takes four bytes.
+        // GitHub refuses more than 140 characters, and any character that takes four bytes in
+        // UTF-8.
         let text = printable(text).replace(|c: char| c.len_utf8() > 3, "?");
         let mut body =
             json!({ "state": state, "context": name, "description": clipped(&text, 140) });

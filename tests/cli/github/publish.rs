@@ -170,7 +170,7 @@ fn a_bad_artifact_is_an_error_on_the_trusted_commit() {
             json!({"size_in_bytes": 1}),
             "is over 64 MiB",
         ),
-        (good[..100].into(), json!({}), "no sound zip"),
+        (good[..100].into(), json!({}), "not a valid zip"),
         (
             zip(&[("../escaped.json", h200.as_bytes())]),
             json!({}),
