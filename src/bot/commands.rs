@@ -24,7 +24,8 @@ pub fn answer_event(
         patch,
         cause: format!("run {}", github.context.run.unwrap_or(0)),
     };
-    // Nobody is waiting at the keyboard, and a rebaseline will want every subtype's figures.
+    // Automatic runs do not fail fast: nobody is waiting, and a rebaseline will need every
+    // subtype's figures.
     let mut whole = RunOptions {
         disable_fail_fast: true,
         ..RunOptions::default()
@@ -41,7 +42,7 @@ pub fn answer_event(
                 ..bot
             }
             .answer((*pr, *id), author, request)?,
-            None => "The comment is no command.".into(),
+            None => "The comment is not a command.".into(),
         },
         Event::Pull {
             pr,
@@ -67,7 +68,8 @@ pub fn answer_event(
 }
 
 impl Bot<'_> {
-    /// Gives a command its one reply. A refusal is an answer; only a failure of GitHub's is an error.
+    /// Carries out a command and replies to it once. A refusal is a normal reply; only a GitHub
+    /// failure is an error.
     fn answer(
         &self,
         (pr, id): (u64, u64),
@@ -133,15 +135,16 @@ impl Bot<'_> {
         }
     }
 
-    /// Passes the head, and cancels the runs, whose verdicts could no longer count.
+    /// Marks the head commit as passed, and cancels the runs, whose verdicts no longer count.
     fn waive(&self, pull: &Pull, text: &str, runs: &[WorkflowRun]) -> Result<(), Error> {
         self.context
             .github
             .overrule(&pull.head.sha, REQUIRED, State::Success, text, runs)?;
-        Ok(self.context.github.cancel(runs).map(drop)?)
+        self.context.github.cancel(runs)?;
+        Ok(())
     }
 
-    /// Measures a new head unasked, where that is safe and nobody has passed it yet.
+    /// Measures a new head commit without a command, if that is safe and it has not passed yet.
     fn follow(
         &self,
         pull: &Pull,
@@ -204,7 +207,8 @@ impl Bot<'_> {
         ))
     }
 
-    /// Only a measuring run's own verdict counts, so neither a skip nor a narrowed run can be reused.
+    /// Passes the head commit if the last measured verdict was a pass. Only a full run's own
+    /// verdict counts, so neither a skip nor a narrowed run can be reused.
     fn reuse(&self, pull: &Pull) -> Result<String, Error> {
         let github = &self.context.github;
         let runs = github.runs(pull)?;
@@ -259,7 +263,8 @@ fn check_head(pull: &Pull, pin: &Pin) -> Result<(), Refusal> {
     }
 }
 
-/// Also requires `--sha` for a fork, where a push can land between the review and the comment.
+/// Does `check_head`, and also requires `--sha` for a fork, where a push can land between the
+/// review and the comment.
 fn check_reviewed(pull: &Pull, pin: &Pin) -> Result<(), Refusal> {
     check_head(pull, pin)?;
     if pull.is_fork() && pin.sha.is_none() {

@@ -64,13 +64,13 @@ impl BotContext {
         }
     }
 
-    /// A commit's config and baselines, if it has sound ones.
+    /// Returns a commit's config and baselines, if they are valid.
     pub fn settings(&self, sha: &str) -> Result<Option<CommitSettings>, Error> {
         self.tree(sha)
             .settings_if_valid(&self.config, &self.baselines)
     }
 
-    /// The report in an artifact, which must name its commit.
+    /// Downloads the report in an artifact. The report must name its commit.
     pub fn download(&self, artifact: &Artifact) -> Result<Report, String> {
         let wrong =
             |cause: String| format!("the artifact {} cannot be used: {cause}", artifact.name);
@@ -94,7 +94,8 @@ impl BotContext {
             .ok_or_else(|| wrong("it is not one check of one commit".into()))
     }
 
-    /// A job's report among a run's artifacts, held to `rules`. Its word on what it is of is checked, never taken.
+    /// Finds a job's report among a run's artifacts, and enforces `settings` on it. The commit,
+    /// stage and shard that the report claims are checked, never trusted.
     pub fn report_of(
         &self,
         job: &Job,
@@ -114,7 +115,9 @@ impl BotContext {
         } else if (report.stage.as_ref(), report.shard) != (Some(&job.stage), Some(job.shard)) {
             return Err(format!("the report of {job} is of another stage or shard"));
         }
-        settings.inspect(|settings| gate::enforce(&mut report, settings));
+        if let Some(settings) = settings {
+            gate::enforce(&mut report, settings);
+        }
         Ok(report)
     }
 
@@ -124,7 +127,7 @@ impl BotContext {
     }
 }
 
-/// The bot at work on one event.
+/// The bot's state while it handles one event.
 pub struct Bot<'a> {
     pub context: &'a BotContext,
     /// What commands start with.

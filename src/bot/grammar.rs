@@ -37,10 +37,12 @@ pub struct Pin {
 }
 
 fn full_commit(text: &str) -> Result<String, &'static str> {
-    // A short id can be forged.
-    is_commit(text)
-        .then(|| text.to_lowercase())
-        .ok_or("give the commit's whole id")
+    // A short id is refused, since another commit can be forged to match it.
+    if is_commit(text) {
+        Ok(text.to_lowercase())
+    } else {
+        Err("give the commit's whole id")
+    }
 }
 
 /// The options of `run`.
@@ -100,9 +102,10 @@ pub struct Waiver {
 }
 
 fn not_blank(text: &str) -> Result<String, &'static str> {
-    (!text.trim().is_empty())
-        .then(|| text.trim().into())
-        .ok_or("give a reason")
+    match text.trim() {
+        "" => Err("give a reason"),
+        reason => Ok(reason.into()),
+    }
 }
 
 impl Waiver {
@@ -135,13 +138,14 @@ pub enum Request {
     Say(String),
 }
 
-/// Only a comment's first line can be a command, so one that is quoted, fenced or indented as code is none.
+/// Parses a comment. Only its first line can be a command, and not if that line is quoted, fenced
+/// or indented as code.
 pub fn parse(comment: &str, prefix: &str) -> Option<Request> {
     let line = comment.lines().find(|line| !line.trim().is_empty())?;
-    let rest = line
-        .trim_start_matches(' ')
-        .strip_prefix(prefix)
-        .filter(|_| !line.starts_with("    "))?;
+    if line.starts_with("    ") {
+        return None;
+    }
+    let rest = line.trim_start_matches(' ').strip_prefix(prefix)?;
     if rest.starts_with(|c: char| !c.is_whitespace()) {
         return None;
     }
@@ -196,22 +200,29 @@ pub fn parse(comment: &str, prefix: &str) -> Option<Request> {
     )
 }
 
-/// Splits as people type, not as a shell does: `#12` and `it's` are words, and phones curl their quotes.
+/// Splits a line into words as people type them, not as a shell would: `#12` and `it's` are words,
+/// and the curly quotes that phones insert count as quotes.
 fn words(line: &str) -> Option<Vec<String>> {
     let line = line.replace(['“', '”'], "\"").replace(['‘', '’'], "'");
-    let (mut words, mut word, mut quote) = (Vec::new(), None::<String>, None);
+    let mut words = Vec::new();
+    let mut word: Option<String> = None;
+    let mut quote = None;
     for c in line.chars() {
         match (quote, c) {
             (None, '"' | '\'') if word.as_ref().is_none_or(|word| word.ends_with('=')) => {
                 quote = Some(c)
             }
             (None, _) if c.is_whitespace() => words.extend(word.take()),
-            (Some(open), _) if open == c => (quote, word) = (None, word.or(Some(String::new()))),
+            (Some(open), _) if open == c => {
+                quote = None;
+                // An empty pair of quotes is still a word.
+                word.get_or_insert_default();
+            }
             _ => word.get_or_insert_default().push(c),
         }
     }
     words.extend(word);
-    // They also join two hyphens into a dash.
+    // Phones also turn two hyphens into a dash.
     for word in &mut words {
         if let Some(option) = word.strip_prefix('—').filter(|rest| {
             !rest.is_empty() && rest.chars().all(|c| c.is_ascii_lowercase() || c == '-')

@@ -12,7 +12,7 @@ use crate::model::text::count;
 use crate::model::{CommitSettings, Outcome};
 use crate::session::CommitFiles;
 
-/// Of a pull request's head. Gives the reply.
+/// Starts a run on a pull request's head commit, and returns the reply.
 pub fn pull(bot: &Bot, pull: &Pull, options: &RunOptions) -> Result<String, Error> {
     let github = &bot.context.github;
     let (fork_point, tip) = github.fork_point(&pull.base.branch, &pull.head.sha)?;
@@ -26,7 +26,9 @@ pub fn pull(bot: &Bot, pull: &Pull, options: &RunOptions) -> Result<String, Erro
         run.sha() == dispatch.sha && options.reuse_test.flatten().is_none_or(|id| id == run.id)
     });
     let mut notes = Vec::new();
-    if let Some(id) = options.reuse_test.flatten().filter(|_| earlier.is_empty()) {
+    if earlier.is_empty()
+        && let Some(id) = options.reuse_test.flatten()
+    {
         notes.push(format!(
             "Run {id} did not measure this commit, so nothing is reused."
         ));
@@ -36,32 +38,32 @@ pub fn pull(bot: &Bot, pull: &Pull, options: &RunOptions) -> Result<String, Erro
     }
     let run = start(bot, &dispatch, &mut notes)?;
 
-    // Listed anew, so that of two commands at once only the later run lives on.
+    // List the runs again, so that if two commands arrive at once only the later run survives.
     let runs = github.runs(pull)?;
     let ours_is_listed = runs.first().is_some_and(|newest| {
         run.map_or(Some(newest.id) > newest_before, |ours| newest.id >= ours)
     });
     let older = &runs[usize::from(ours_is_listed)..];
     let cancelled = github.cancel(older)?;
-    if dispatch.partial
-        && github.abandon(
-            &dispatch.sha,
-            REQUIRED,
-            &format!(
-                "a narrowed run took its place; comment `{} run`",
-                dispatch.prefix
-            ),
-            older,
-        )?
-    {
-        notes.push("The full run that it replaces is needed again for the required status.".into());
+    if dispatch.partial {
+        let text = format!(
+            "a narrowed run took its place; comment `{} run`",
+            dispatch.prefix
+        );
+        let abandoned = github.abandon(&dispatch.sha, REQUIRED, &text, older)?;
+        if abandoned {
+            notes.push(
+                "The full run that it replaces is needed again for the required status.".into(),
+            );
+        }
     }
-    notes
-        .extend((cancelled > 0).then(|| format!("Cancelled {}.", count(cancelled, "earlier run"))));
+    if cancelled > 0 {
+        notes.push(format!("Cancelled {}.", count(cancelled, "earlier run")));
+    }
     Ok(notes.join(" "))
 }
 
-/// Of a commit that is merged. Its reports go into the history.
+/// Starts a run on a merged commit. Its reports go into the history.
 pub fn merged(
     bot: &Bot,
     sha: &str,
@@ -77,7 +79,7 @@ pub fn merged(
     )
 }
 
-/// Of a commit that is about to be merged.
+/// Starts a run on a commit in the merge queue.
 pub fn queued(bot: &Bot, sha: &str, base: &str, options: &RunOptions) -> Result<String, Error> {
     commit(bot, &dispatch(bot, sha, Some(base), Some(base), options)?.0)
 }
@@ -88,7 +90,8 @@ fn commit(bot: &Bot, dispatch: &Dispatch) -> Result<String, Error> {
     Ok(notes.join(" "))
 }
 
-/// The stages are the base branch's, so that a change can neither drop one nor choose its runner.
+/// Plans a run. The stages come from the base branch, so that a change can neither drop a stage nor
+/// choose its runner.
 fn dispatch(
     bot: &Bot,
     sha: &str,
@@ -117,7 +120,8 @@ fn dispatch(
     Ok((dispatch, settings))
 }
 
-/// Moves the stages that passed whole out of the matrix. A stage's newest reports decide, so a later failure is never hidden.
+/// Moves the stages whose jobs all passed earlier from `dispatch.jobs` to `dispatch.reused`. A
+/// stage's newest reports decide, so a later failure is never hidden.
 fn reuse(
     bot: &Bot,
     dispatch: &mut Dispatch,
@@ -132,9 +136,10 @@ fn reuse(
             let reported = artifacts
                 .iter()
                 .any(|artifact| jobs[0].shares_stage_with(&artifact.name));
-            if !reported || !decided.insert(jobs[0].stage.clone()) {
+            if !reported || decided.contains(&jobs[0].stage) {
                 continue;
             }
+            decided.insert(jobs[0].stage.clone());
             let reports = jobs.iter().map(|job| {
                 bot.context
                     .report_of(job, &artifacts, &dispatch.sha, Some(settings))
@@ -142,12 +147,16 @@ fn reuse(
             let Ok(reports) = reports.collect::<Result<Vec<_>, _>>() else {
                 continue;
             };
-            // A pull request can be given another base branch.
-            let against = dispatch.against.as_ref().filter(|_| jobs[0].paired);
-            if reports.iter().all(|report| {
+            // The base commit must match, since a pull request can be given another base branch.
+            let against = if jobs[0].paired {
+                dispatch.against.as_ref()
+            } else {
+                None
+            };
+            let reusable = reports.iter().all(|report| {
                 report.base.as_ref() == against && !report.narrowed_by.contains(&Narrowing::Tag)
-            }) && gate::merge(reports, jobs, Vec::new()).outcome == Outcome::Pass
-            {
+            });
+            if reusable && gate::merge(reports, jobs, Vec::new()).outcome == Outcome::Pass {
                 passed.extend(jobs.iter().map(|job| Reused {
                     job: job.clone(),
                     run: run.id,
@@ -186,16 +195,14 @@ fn start(bot: &Bot, dispatch: &Dispatch, notes: &mut Vec<String>) -> Result<Opti
         0,
         format!("Started {started} on commit {}, {work}.", dispatch.sha),
     );
-    notes.extend((!dispatch.reused.is_empty()).then(|| {
-        format!(
+    if !dispatch.reused.is_empty() {
+        notes.push(format!(
             "Reusing {} that passed.",
             count(dispatch.reused.len(), "job")
-        )
-    }));
-    notes.extend(
-        dispatch
-            .partial
-            .then(|| "It is narrowed, and will not set the required status.".into()),
-    );
+        ));
+    }
+    if dispatch.partial {
+        notes.push("It is narrowed, and will not set the required status.".into());
+    }
     Ok(run)
 }

@@ -152,7 +152,8 @@ fn target<'a>(options: &Options, context: &'a BotContext) -> Result<Target<'a>, 
     })
 }
 
-/// The verdict by the base branch's rules. What the change edits is read from GitHub, not from the reports.
+/// Computes the verdict with the base branch's settings. The change's edits to the config and
+/// baselines are read from GitHub, not from the reports.
 fn gather(
     options: &Options,
     context: &BotContext,
@@ -175,27 +176,23 @@ fn gather(
 
     let mut required = Vec::new();
     if let (Some(dispatch), Some(run), []) = (target.dispatch, target.run, options.reports) {
-        dispatched_reports(context, dispatch, run, trusted.as_ref())?
-            .into_iter()
-            .for_each(|found| sort(found, &mut reports, &mut problems));
+        for found in dispatched_reports(context, dispatch, run, trusted.as_ref())? {
+            sort(found, &mut reports, &mut problems);
+        }
     } else {
         if let (Some(run), []) = (target.run, options.reports) {
-            context
-                .github
-                .artifacts(run)?
-                .iter()
-                .for_each(|artifact| sort(context.download(artifact), &mut reports, &mut problems));
+            for artifact in &context.github.artifacts(run)? {
+                sort(context.download(artifact), &mut reports, &mut problems);
+            }
         }
         problems.extend(drop_strays(context, &target.sha, &mut reports)?);
         if let Some(settings) = &trusted {
-            reports
-                .iter_mut()
-                .for_each(|report| gate::enforce(report, settings));
-            required = Pipeline::default()
-                .jobs(&settings.plan)
-                .ok()
-                .filter(|_| !options.no_stages)
-                .unwrap_or_default();
+            for report in &mut reports {
+                gate::enforce(report, settings);
+            }
+            if !options.no_stages {
+                required = Pipeline::default().jobs(&settings.plan).unwrap_or_default();
+            }
         }
     }
 
@@ -222,10 +219,9 @@ fn dispatched_reports(
     settings: Option<&CommitSettings>,
 ) -> Result<Vec<Result<Report, String>>, Error> {
     let mut by_run: BTreeMap<u64, Vec<_>> = BTreeMap::from([(run, dispatch.jobs.iter().collect())]);
-    dispatch
-        .reused
-        .iter()
-        .for_each(|reused| by_run.entry(reused.run).or_default().push(&reused.job));
+    for reused in &dispatch.reused {
+        by_run.entry(reused.run).or_default().push(&reused.job);
+    }
     let mut found = Vec::new();
     for (run, jobs) in by_run {
         let artifacts = context.github.artifacts(run)?;
@@ -237,7 +233,8 @@ fn dispatched_reports(
     Ok(found)
 }
 
-/// Takes out the reports that name neither `sha` nor a merge of it, and says so.
+/// Removes the reports that name neither `sha` nor a merge of it, and returns a problem for each
+/// such commit.
 fn drop_strays(
     context: &BotContext,
     sha: &str,
@@ -269,44 +266,44 @@ fn post(context: &BotContext, target: &Target, fleet: &Fleet) -> Result<(), Erro
         .first()
         .map_or(headline.clone(), |problem| format!("{headline}; {problem}"));
     let status = target.set_status(context, fleet.outcome.into(), &text);
+    let is_partial = target.dispatch.is_some_and(|dispatch| dispatch.partial);
     let shown = match (&status, &target.pull) {
         (Ok(false), _) => false,
         (_, None) => true,
-        // That says less than the comment that is there.
-        _ if fleet.reports.is_empty()
-            && target.dispatch.is_some_and(|dispatch| dispatch.partial) =>
-        {
-            true
-        }
+        // A narrowed run with no reports says less than the existing comment, so that one stays.
+        (_, Some(_)) if is_partial && fleet.reports.is_empty() => true,
         (_, Some(pull)) => {
             let overtaken = target.dispatch.is_some()
                 && context.github.runs(pull)?.first().map(|newest| newest.id) > target.run;
-            let markdown =
-                || render::markdown::fleet(fleet) + &footer(context, target, pull, fleet.outcome);
-            !overtaken
-                && context
+            if overtaken {
+                false
+            } else {
+                let markdown =
+                    render::markdown::fleet(fleet) + &footer(context, target, pull, fleet.outcome);
+                context
                     .github
-                    .show_report(pull.number, target.run, &markdown())?
+                    .show_report(pull.number, target.run, &markdown)?
+            }
         }
     };
     if !shown {
-        log::info!("a later run or command has spoken, so this report is not shown");
+        log::info!("a later run or command has replaced this report, so it is not shown");
     }
     Ok(status.map(drop)?)
 }
 
 fn footer(context: &BotContext, target: &Target, pull: &Pull, outcome: Outcome) -> String {
     let mut sentences = vec![format!(
-        "Of commit {}{}.",
+        "This report is for commit {}{}.",
         target.sha,
         target
             .run
             .map(|run| format!(", in {}", context.link(run)))
             .unwrap_or_default()
     )];
-    sentences.extend(
-        (pull.head.sha != target.sha).then(|| "**The pull request has moved on since.**".into()),
-    );
+    if pull.head.sha != target.sha {
+        sentences.push("**The pull request has moved on since.**".into());
+    }
     if let Some(dispatch) = target.dispatch {
         let reused: BTreeSet<_> = dispatch.reused.iter().map(|reused| reused.run).collect();
         sentences.extend(
@@ -315,16 +312,16 @@ fn footer(context: &BotContext, target: &Target, pull: &Pull, outcome: Outcome) 
                 .take(5)
                 .map(|run| format!("Some stages are reused from {}.", context.link(run))),
         );
-        sentences.extend(
-            dispatch.partial.then(|| {
-                "**This run was narrowed, and leaves the required status as it is.**".into()
-            }),
-        );
-        let accept = code(&format!("{} rebaseline --comment REASON", dispatch.prefix));
-        sentences.extend(
-            (outcome == Outcome::Regression)
-                .then(|| format!("To accept an intended change from here, comment {accept}.")),
-        );
+        if dispatch.partial {
+            sentences
+                .push("**This run was narrowed, and leaves the required status as it is.**".into());
+        }
+        if outcome == Outcome::Regression {
+            let accept = code(&format!("{} rebaseline --comment REASON", dispatch.prefix));
+            sentences.push(format!(
+                "To accept an intended change from here, comment {accept}."
+            ));
+        }
     }
     format!("\n---\n\n{}\n", sentences.join(" "))
 }

@@ -21,18 +21,24 @@ use crate::session::CommitFiles;
 const PATCH_IN_REPLY: usize = 40_000;
 const LISTED: usize = 15;
 
-/// Gives the reply.
+/// Accepts the head commit's measurements as baselines, and returns the reply.
 pub fn accept(bot: &Bot, pull: &Pull, author: &str, options: &Rebaseline) -> Result<String, Error> {
-    let (context, sha, reason) = (bot.context, &pull.head.sha, options.waiver.reason());
+    let context = bot.context;
+    let sha = &pull.head.sha;
+    let reason = options.waiver.reason();
     let trusted = context.settings(&context.github.fork_point(&pull.base.branch, sha)?.1)?;
     let reports = measurements(bot, pull, trusted.as_ref())?;
     let mut known = BTreeSet::new();
-    let all = reports
-        .iter()
-        .flat_map(|report| report.results.iter().map(move |finding| (report, finding)));
-    let all: Vec<ReportedFinding> = all
-        .filter(|(report, finding)| known.insert((&report.subtype, &finding.id)))
-        .collect();
+    let mut all: Vec<ReportedFinding> = Vec::new();
+    for report in &reports {
+        for finding in &report.results {
+            // Reports come newest first, so this keeps each metric's newest finding.
+            let is_first = known.insert((&report.subtype, &finding.id));
+            if is_first {
+                all.push((report, finding));
+            }
+        }
+    }
 
     let tree = context.tree(sha);
     let folder = tree.folder(&context.baselines)?;
@@ -64,10 +70,8 @@ pub fn accept(bot: &Bot, pull: &Pull, author: &str, options: &Rebaseline) -> Res
             .github
             .commit(sha, &message, &files)
             .and_then(|commit| {
-                Ok(context
-                    .github
-                    .advance(&pull.head.branch, sha, &commit)?
-                    .then_some(commit))
+                let advanced = context.github.advance(&pull.head.branch, sha, &commit)?;
+                Ok(advanced.then_some(commit))
             });
         match pushed {
             Ok(Some(commit)) => {
@@ -111,21 +115,20 @@ fn measurements(
     pull: &Pull,
     trusted: Option<&CommitSettings>,
 ) -> Result<Vec<Report>, Error> {
-    let (context, mut reports) = (bot.context, Vec::new());
+    let context = bot.context;
+    let mut reports = Vec::new();
     for run in context
         .github
         .runs(pull)?
         .iter()
         .filter(|run| run.sha() == pull.head.sha)
     {
-        let found = context
-            .github
-            .artifacts(run.id)?
-            .into_iter()
-            .map(|artifact| context.download(&artifact));
-        reports.extend(
-            found.filter_map(|report| report.map_err(|problem| log::warn!("{problem}")).ok()),
-        );
+        for artifact in context.github.artifacts(run.id)? {
+            match context.download(&artifact) {
+                Ok(report) => reports.push(report),
+                Err(problem) => log::warn!("{problem}"),
+            }
+        }
     }
     reports.retain(|report| {
         let sound = report.conditions.faults.is_empty()
@@ -135,11 +138,11 @@ fn measurements(
             && report.subtype.is_some()
             && report.conditions.facts.commit.as_ref() == Some(&pull.head.sha)
     });
-    trusted.inspect(|settings| {
-        reports
-            .iter_mut()
-            .for_each(|report| gate::enforce(report, settings))
-    });
+    if let Some(settings) = trusted {
+        for report in &mut reports {
+            gate::enforce(report, settings);
+        }
+    }
     if reports.is_empty() {
         return Err(Refusal::NotMeasured {
             sha: pull.head.sha.clone(),
@@ -150,7 +153,7 @@ fn measurements(
     Ok(reports)
 }
 
-/// What this change moved, within the options.
+/// Selects the findings that this change affected, within the command's filters.
 fn wanted<'a>(
     all: &[ReportedFinding<'a>],
     options: &Rebaseline,
@@ -183,7 +186,8 @@ fn wanted<'a>(
                         .lookup(report.subtype.as_ref(), &finding.id)
                         .is_some()
             }
-            // It has had one run, which makes a poor baseline: only on request, or for want of any.
+            // A new metric has had one run, which makes a poor baseline. So it is accepted only on
+            // request, or when the report settled no other metric.
             Verdict::New => usable && (report.inconclusive || !options.filter.is_empty()),
             _ => false,
         };
@@ -199,15 +203,14 @@ fn account(wanted: &[ReportedFinding]) -> String {
             prose(&format!("On {}, {}", subtype(report), describe(finding)))
         )
     };
-    let more = wanted
-        .len()
-        .checked_sub(LISTED)
-        .filter(|more| *more > 0)
-        .map(|more| format!("- and {}\n", count(more, "more metric")));
-    wanted.iter().take(LISTED).map(line).chain(more).collect()
+    let mut text: String = wanted.iter().take(LISTED).map(line).collect();
+    if wanted.len() > LISTED {
+        text += &format!("- and {}\n", count(wanted.len() - LISTED, "more metric"));
+    }
+    text
 }
 
-/// A diff that `git apply` takes.
+/// Builds a diff for `git apply`.
 fn patch(tree: &impl CommitFiles, files: &[(&Path, &str)]) -> Result<String, Error> {
     let mut patch = String::new();
     for (path, new) in files {
@@ -240,13 +243,9 @@ fn offer(bot: &Bot, patch: &str) -> Result<String, Error> {
         std::fs::write(path, patch).map_err(|error| {
             session::Error::Usage(format!("cannot write {}: {error}", path.display()))
         })?;
-        ways.extend(
-            bot.context
-                .github
-                .context
-                .run
-                .map(|run| format!("It is an artifact of {}.", bot.context.link(run))),
-        );
+        if let Some(run) = bot.context.github.context.run {
+            ways.push(format!("It is an artifact of {}.", bot.context.link(run)));
+        }
     }
     if ways.is_empty() {
         return Err(Refusal::PatchTooLarge.into());
