@@ -18,12 +18,13 @@ pub struct Staged {
 }
 
 impl Staged {
-    /// Does everything that a full disk can fail. Dropping the result changes nothing.
+    /// Writes the contents to a temporary file, so that a full disk fails here and not in `commit`.
+    /// Dropping the result leaves the target unchanged.
     pub fn new(target: &Path, contents: &[u8]) -> io::Result<Self> {
         Self::filled(target, |file| file.write_all(contents))
     }
 
-    /// The same, for contents that come in pieces.
+    /// Like `new`, but `fill` writes the contents piece by piece.
     pub fn filled(
         target: &Path,
         fill: impl FnOnce(&mut dyn Write) -> io::Result<()>,
@@ -32,7 +33,7 @@ impl Staged {
             .parent()
             .filter(|dir| !dir.as_os_str().is_empty())
             .unwrap_or(Path::new("."));
-        // As for any new file, the umask narrows this.
+        // The umask narrows these permissions, as it does for any new file.
         let usual = Permissions::from_mode(0o666);
         let mut file = tempfile::Builder::new()
             .prefix(PREFIX)
@@ -59,7 +60,8 @@ impl Staged {
     }
 }
 
-/// Removes what killed writers left in a folder. The caller must be its only writer.
+/// Removes temporary files that killed writers left in a folder. The caller must be the folder's
+/// only writer.
 pub fn remove_leftovers(dir: &Path) {
     for entry in fs::read_dir(dir).into_iter().flatten().flatten() {
         if entry

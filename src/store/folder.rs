@@ -29,11 +29,11 @@ pub struct Folder {
 pub struct Edit {
     /// The file, which may not exist yet.
     pub path: PathBuf,
-    /// All that it is to hold.
+    /// The file's complete new contents.
     pub source: String,
 }
 
-/// Editors' swap files and our own temporary ones start with a dot.
+/// Accepts YAML files, except hidden ones such as editors' swap files and our temporary files.
 fn is_baseline_file(path: &Path) -> bool {
     let name = path
         .file_name()
@@ -49,7 +49,8 @@ impl Folder {
         Self::of(dir, files::list(dir)?, files::read)
     }
 
-    /// A folder that lies elsewhere, such as in a commit: the paths in it, and the way to read one.
+    /// Reads a folder that need not be on disk, such as one in a commit, given its paths and a
+    /// function that reads them.
     pub fn of<E: From<Error>>(
         dir: &Path,
         mut paths: Vec<PathBuf>,
@@ -99,14 +100,17 @@ impl Folder {
         Ok(())
     }
 
-    /// What the files say together.
+    /// Combines the baselines of all files.
     pub fn baselines(&self) -> Baselines {
         let mut all = Baselines::default();
-        self.files.iter().for_each(|file| all.add(file.set.clone()));
+        for file in &self.files {
+            all.add(file.set.clone());
+        }
         all
     }
 
-    /// The edits that make `set` its subtype's baselines. An entry stays in the file that has it.
+    /// Returns the edits that make `set` its subtype's baselines. A baseline stays in the file that
+    /// has it.
     pub fn edits(&self, set: &BaselineSet) -> Result<Vec<Edit>, Error> {
         let owners: Vec<_> = self
             .files
@@ -151,7 +155,7 @@ impl Folder {
         Ok(edits)
     }
 
-    /// The subtype's own name, unless a file of another subtype has taken it.
+    /// Names a new file after its subtype, adding `_` while another subtype's file has that name.
     fn fresh_path(&self, set: &BaselineSet) -> PathBuf {
         let mut stem = set
             .subtype
@@ -169,7 +173,7 @@ impl Folder {
     }
 }
 
-/// The sole right to change a folder of baselines, so that two rebaselines lose no update.
+/// An exclusive lock on a folder of baselines, so that concurrent rebaselines lose no update.
 #[derive(Debug)]
 pub struct Writer {
     dir: PathBuf,
@@ -203,7 +207,8 @@ impl Writer {
             .map_err(|error| Error::Write(dir.into(), error.to_string()))
     }
 
-    /// Writes every file aside first, so that a full disk changes none of them.
+    /// Saves the edits. All go to temporary files first, so that a full disk changes no baseline
+    /// file.
     pub fn save(&self, edits: &[Edit]) -> Result<(), Error> {
         let failed =
             |edit: &Edit, error: io::Error| Error::Write(edit.path.clone(), error.to_string());

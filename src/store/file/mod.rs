@@ -1,4 +1,4 @@
-//! One baseline file: its text to a [`BaselineSet`], and back.
+//! Converts between the text of one baseline file and a [`BaselineSet`].
 
 use std::collections::BTreeMap;
 
@@ -108,7 +108,7 @@ pub fn line_of(source: &str, id: &MetricId) -> usize {
     })
 }
 
-/// Comes first, since a newer file may break every other rule.
+/// Checks the version. This runs first, since a newer file may break every other rule.
 fn check_version(root: &Node) -> Result<(), Mistake> {
     match root
         .get("version")
@@ -121,7 +121,7 @@ fn check_version(root: &Node) -> Result<(), Mistake> {
         )),
         Some((line, other, _)) => Err(Mistake(
             line,
-            format!("`{other}` is no version; write `version: {VERSION}`"),
+            format!("`{other}` is not a version; write `version: {VERSION}`"),
         )),
     }
 }
@@ -177,7 +177,7 @@ fn entry(raw: RawEntry) -> Result<Baseline, (&'static str, String)> {
     })
 }
 
-/// The text of a new file.
+/// Renders the text of a new file.
 pub fn render(set: &BaselineSet) -> Result<String, String> {
     let fields = tree(set);
     let lines = fields
@@ -189,7 +189,8 @@ pub fn render(set: &BaselineSet) -> Result<String, String> {
     verified(source, set)
 }
 
-/// `source`, which means `old`, edited to mean `new`. Comments and all else that is unchanged stay.
+/// Edits `source`, which parses to `old`, so that it parses to `new`. Comments and all unchanged
+/// text are kept.
 pub fn edit(source: &str, old: &BaselineSet, new: &BaselineSet) -> Result<String, String> {
     let root = yaml::outline(source).map_err(|mistake| mistake.1)?;
     let (old_tree, new_tree) = (tree(old), tree(new));
@@ -202,7 +203,7 @@ pub fn edit(source: &str, old: &BaselineSet, new: &BaselineSet) -> Result<String
     attempt(Aliases::Keep).or_else(|_| attempt(Aliases::Expand))
 }
 
-/// Nothing is saved that does not read back as it was meant.
+/// Returns `source` only if it parses back to `meant`, so that a faulty edit is never saved.
 fn verified(source: String, meant: &BaselineSet) -> Result<String, String> {
     match parse(&source) {
         Ok(read) if read == *meant => Ok(source),

@@ -33,7 +33,8 @@ fn an_edit_touches_only_what_changed() {
     let change = |entries: &mut BTreeMap<MetricId, Baseline>| {
         for (metric, value) in [("latency", 13.0), ("throughput", 6000.0)] {
             let entry = entries.get_mut(&id("llm/décode", metric)).unwrap();
-            (entry.value, entry.runs) = (value, Some(5));
+            entry.value = value;
+            entry.runs = Some(5);
         }
         entries.remove(&id("old", "time"));
         entries.insert(

@@ -1,6 +1,7 @@
 //! A history on a branch of a git remote. The working tree, the index and local branches are left alone.
 //!
-//! A push is git's own compare-and-swap: who loses a race adds its files to the winner's commit, and tries again.
+//! A push acts as a compare-and-swap. A writer that loses a race adds its files on top of the
+//! winner's commit, and tries again.
 
 use std::collections::BTreeMap;
 use std::hash::{BuildHasher, RandomState};
@@ -14,9 +15,10 @@ use crate::store::{Error, git};
 
 /// Each lost race is another writer's success, so this many writers can all get through.
 const ATTEMPTS: u32 = 200;
-/// A failure while the branch stands still is no race, unless a rival held its lock just then.
+/// The limit on failures in a row while the branch does not move. Those are not lost races, unless
+/// another writer held the branch's lock just then.
 const ATTEMPTS_UNOPPOSED: u32 = 4;
-/// So many files are fetched from git at once.
+/// The number of files that one git command reads or stores.
 const BATCH: usize = 256;
 
 /// A remote's branch.
@@ -33,15 +35,14 @@ pub struct Branch<'a> {
 type Entries = BTreeMap<String, String>;
 
 impl Branch<'_> {
-    /// Adds the files that the branch lacks. Gives their number, and what is wrong with those that were held back.
+    /// Pushes the files that the branch lacks. Returns their number, and a problem for each
+    /// unreadable file that was held back.
     pub fn push(&self, archive: &Archive) -> Result<(usize, Vec<String>), Error> {
         let own = archive.names()?;
         self.retrying(|tip| {
             let mut entries = self.entries(tip)?;
-            let (lacking, mut sound) = (
-                Vec::from_iter(own.iter().filter(|name| !entries.contains_key(*name))),
-                Vec::new(),
-            );
+            let lacking = Vec::from_iter(own.iter().filter(|name| !entries.contains_key(*name)));
+            let mut sound = Vec::new();
             let problems = archive.read(&lacking, Row::COLUMNS, |name, _| {
                 sound.push(name.to_owned())
             });
@@ -67,7 +68,8 @@ impl Branch<'_> {
         })
     }
 
-    /// Takes the files that the folder lacks, and gives their number; `None` if there is no such branch yet.
+    /// Fetches the files that the folder lacks. Returns their number, or `None` if the branch does
+    /// not exist yet.
     pub fn pull(&self, archive: &Archive) -> Result<Option<usize>, Error> {
         let Some(entries) = self.retrying(|tip| tip.map(|_| self.entries(tip)).transpose())? else {
             return Ok(None);
@@ -82,10 +84,9 @@ impl Branch<'_> {
             .collect();
         for batch in lacking.chunks(BATCH) {
             let blobs = git::blobs(self.repository, batch.iter().map(|(_, id)| *id))?;
-            batch
-                .iter()
-                .zip(blobs)
-                .try_for_each(|((name, _), bytes)| archive.put(name, &bytes))?;
+            for ((name, _), bytes) in batch.iter().zip(blobs) {
+                archive.put(name, &bytes)?;
+            }
         }
         Ok(Some(lacking.len()))
     }
@@ -98,21 +99,24 @@ impl Branch<'_> {
         format!("refs/heads/{}", self.name)
     }
 
-    /// Gives `work` the branch's tip, until it succeeds or fails for a cause other than a rival.
+    /// Calls `work` with the branch's tip until it succeeds, or fails for a reason other than a
+    /// race with another writer.
     fn retrying<T>(
         &self,
         mut work: impl FnMut(Option<&str>) -> Result<T, Error>,
     ) -> Result<T, Error> {
         git::output(self.git().args(["check-ref-format", &self.reference()]))
             .map_err(|_| Error::Refused(format!("`{}` cannot name a branch", self.name)))?;
-        let (mut tip, mut attempts, mut unopposed) = (self.tip()?, 0, 0);
+        let mut tip = self.tip()?;
+        let mut attempts = 0;
+        let mut unopposed = 0;
         loop {
             let error = match work(tip.as_deref()) {
                 Err(error @ Error::Git(_)) => error,
                 other => return other,
             };
             attempts += 1;
-            // A random pause keeps the losers from all meeting again.
+            // A random pause keeps the writers that lost from colliding again.
             let most = 100 << attempts.min(4);
             std::thread::sleep(Duration::from_millis(
                 RandomState::new().hash_one(attempts) % most,
@@ -159,7 +163,8 @@ impl Branch<'_> {
                     .args(quietly)
                     .args(["--", self.remote, &refspec]),
             );
-        // Writers that share a clone race for that ref too. The objects are there all the same.
+        // The fetch can fail when writers that share a clone race for that ref. The objects are
+        // still there, so its error counts only if the listing fails too.
         let listing = git::output(self.git().args(["ls-tree", "-z", "--full-tree", tip]))
             .map_err(|error| fetched.err().unwrap_or(error))?;
         let entries = listing
@@ -180,7 +185,7 @@ impl Branch<'_> {
         Ok(entries)
     }
 
-    /// Puts files among git's objects, and gives their entries.
+    /// Stores files as git objects, and returns their tree entries.
     fn store(&self, archive: &Archive, names: &[String]) -> Result<Vec<String>, Error> {
         let dir = std::path::absolute(archive.dir())
             .map_err(|error| Error::Read(archive.dir().into(), error.to_string()))?;

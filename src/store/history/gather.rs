@@ -1,4 +1,4 @@
-//! Rows as a history.
+//! Builds a [`History`] from the rows of recorded runs.
 
 use std::collections::HashMap;
 
@@ -6,7 +6,7 @@ use super::Wanted;
 use super::table::Row;
 use crate::model::{BaselineState, Figure, History, MetricId, Origin, Record, Runner, Track};
 
-/// The columns that it takes.
+/// The columns that are needed to build a history.
 pub const COLUMNS: &[&str] = &[
     "version",
     "run",
@@ -31,19 +31,20 @@ pub const COLUMNS: &[&str] = &[
     "faults",
 ];
 
-/// Takes rows one by one. `None` in its maps stands for what is not wanted or not valid.
+/// Builds a history row by row. In its maps, `None` marks a run or track that is unwanted or
+/// invalid.
 pub struct Gatherer<'a> {
     wanted: &'a Wanted,
     history: History,
     runs: HashMap<String, Option<u32>>,
     tracks: HashMap<String, Option<usize>>,
-    /// The rows of a run come together.
+    /// Caches the last lookup in `runs`, since the rows of a run are consecutive.
     last_run: Option<(String, Option<u32>)>,
     key: String,
 }
 
 impl<'a> Gatherer<'a> {
-    /// With no row yet.
+    /// Creates a gatherer with an empty history.
     pub fn new(wanted: &'a Wanted) -> Self {
         Self {
             wanted,
@@ -83,19 +84,25 @@ impl<'a> Gatherer<'a> {
         if let Some((_, index)) = self.last_run.as_ref().filter(|(last, _)| last == id) {
             return *index;
         }
-        let (history, wanted) = (&mut self.history, self.wanted.run(row));
+        let history = &mut self.history;
+        let wanted = self.wanted.run(row);
         let index = *self.runs.entry(id.into()).or_insert_with(|| {
-            history.unfit += usize::from(wanted && row.faults.is_some());
-            (wanted && row.faults.is_none()).then(|| {
-                history.runs.push(origin(row));
-                history.runs.len() as u32 - 1
-            })
+            if !wanted {
+                return None;
+            }
+            if row.faults.is_some() {
+                history.unfit += 1;
+                return None;
+            }
+            history.runs.push(origin(row));
+            Some(history.runs.len() as u32 - 1)
         });
         self.last_run = Some((id.into(), index));
         index
     }
 
-    /// A metric that changes its unit or direction starts a new track.
+    /// Finds or creates a row's track. A metric that changes its unit or direction starts a new
+    /// one.
     fn track(&mut self, row: &Row) -> Option<usize> {
         let parts @ [subtype, benchmark, metric, unit, better] = [
             row.subtype?,
@@ -105,33 +112,33 @@ impl<'a> Gatherer<'a> {
             row.better?,
         ];
         self.key.clear();
-        parts
-            .into_iter()
-            .for_each(|part| self.key.extend([part, "\0"]));
+        for part in parts {
+            self.key.extend([part, "\0"]);
+        }
         if let Some(index) = self.tracks.get(&self.key) {
             return *index;
         }
         let tracks = &mut self.history.tracks;
-        let index = unit
-            .parse()
-            .ok()
-            .zip(better.parse().ok())
-            .filter(|_| self.wanted.metric(row))
-            .map(|(unit, better)| {
-                tracks.push(Track {
-                    subtype: subtype.into(),
-                    id: MetricId::new(benchmark, metric),
-                    unit,
-                    better,
-                    records: Vec::new(),
-                });
-                tracks.len() - 1
+        let index = if let Ok(unit) = unit.parse()
+            && let Ok(better) = better.parse()
+            && self.wanted.metric(row)
+        {
+            tracks.push(Track {
+                subtype: subtype.into(),
+                id: MetricId::new(benchmark, metric),
+                unit,
+                better,
+                records: Vec::new(),
             });
+            Some(tracks.len() - 1)
+        } else {
+            None
+        };
         self.tracks.insert(self.key.clone(), index);
         index
     }
 
-    /// All that it took.
+    /// Returns the history of all rows taken.
     pub fn finish(self) -> History {
         self.history
     }
@@ -156,10 +163,12 @@ fn origin(row: &Row) -> Origin {
 }
 
 fn stored(row: &Row) -> BaselineState {
-    match (
-        row.baseline.filter(|_| row.against == Some("baseline")),
-        row.accepted_from,
-    ) {
+    let baseline = if row.against == Some("baseline") {
+        row.baseline
+    } else {
+        None
+    };
+    match (baseline, row.accepted_from) {
         (Some(now), Some(then)) => BaselineState::Moved((now / then).ln() as f32),
         _ if row.accepted.is_some() || row.accepted_from.is_some() => BaselineState::Vouched,
         (Some(now), _) => BaselineState::At(now.ln() as f32),

@@ -21,7 +21,7 @@ pub use branch::Branch;
 use gather::Gatherer;
 use table::{Row, Table};
 
-/// So many files are decoded side by side, and are in memory at once.
+/// The number of files that are decoded in parallel, and so are in memory at once.
 const BATCH: usize = 32;
 
 /// A folder of runs, which need not exist yet.
@@ -30,18 +30,19 @@ pub struct Archive {
     dir: PathBuf,
 }
 
-/// Also keeps the names on a remote's branch from leading anywhere else.
+/// Whether a file name is a recorded run's. This also keeps names from a remote branch from
+/// pointing outside the folder.
 fn is_run(name: &str) -> bool {
     name.ends_with(".parquet") && !name.starts_with('.') && !name.contains(['/', '\n', '\r', '"'])
 }
 
 impl Archive {
-    /// The one in a folder.
+    /// Refers to the archive in `dir`, without touching the disk.
     pub fn at(dir: PathBuf) -> Self {
         Self { dir }
     }
 
-    /// Its folder.
+    /// Returns the archive's folder.
     pub fn dir(&self) -> &Path {
         &self.dir
     }
@@ -60,7 +61,8 @@ impl Archive {
             return Ok(false);
         }
         let bytes = run.encode().map_err(|cause| Error::Write(path, cause))?;
-        self.put(&run.file_name(), &bytes).map(|()| true)
+        self.put(&run.file_name(), &bytes)?;
+        Ok(true)
     }
 
     fn put(&self, name: &str, bytes: &[u8]) -> Result<(), Error> {
@@ -70,7 +72,7 @@ impl Archive {
             .map_err(|error| Error::Write(path, error.to_string()))
     }
 
-    /// Its files, oldest first.
+    /// Lists the names of the run files, oldest first.
     fn names(&self) -> Result<BTreeSet<String>, Error> {
         let names = fs::read_dir(&self.dir).and_then(|entries| {
             entries
@@ -88,7 +90,7 @@ impl Archive {
         }
     }
 
-    /// Hands over each of these files that can be read, in order, and says what is wrong with the others.
+    /// Calls `take` on each readable file in order, and returns a problem for each of the others.
     fn read(
         &self,
         names: &[&String],
@@ -100,12 +102,13 @@ impl Archive {
             let bytes = if path.is_file() {
                 fs::read(&path).map_err(|error| error.to_string())
             } else {
-                Err("it is no file".into())
+                Err("it is not a file".into())
             };
             let table = bytes.and_then(|bytes| Table::decode(bytes, columns));
             table.map_err(|cause| format!("{}: {cause}", path.display()))
         };
-        let (mut problems, mut ready) = (Vec::new(), Vec::new());
+        let mut problems = Vec::new();
+        let mut ready = Vec::new();
         // Each batch is decoded while the one before it is handed over.
         for batch in names.chunks(BATCH).chain([&[][..]]) {
             let before = std::mem::take(&mut ready);
@@ -113,31 +116,39 @@ impl Archive {
                 scope
                     .spawn(|_| ready = batch.par_iter().map(|name| (name, decode(name))).collect());
                 for (name, table) in before {
-                    table.map_or_else(|problem| problems.push(problem), |table| take(name, &table));
+                    match table {
+                        Ok(table) => take(name, &table),
+                        Err(problem) => problems.push(problem),
+                    }
                 }
             });
         }
         problems
     }
 
-    /// The valid figures of the rows that are wanted, and what is wrong with the files that cannot be read.
+    /// Loads the valid figures of the wanted rows. Also returns a problem for each unreadable file.
     pub fn load(&self, wanted: &Wanted) -> Result<(History, Vec<String>), Error> {
         let mut gatherer = Gatherer::new(wanted);
         let problems = self.read(
             &Vec::from_iter(&self.names()?),
             gather::COLUMNS,
-            |_, table| table.rows().for_each(|row| gatherer.take(&row)),
+            |_, table| {
+                for row in table.rows() {
+                    gatherer.take(&row);
+                }
+            },
         );
         Ok((gatherer.finish(), problems))
     }
 
-    /// Writes the rows that are wanted as CSV. Gives their number, and what is wrong with the files that cannot be read.
+    /// Writes the wanted rows as CSV. Returns their number, and a problem for each unreadable file.
     pub fn export(
         &self,
         wanted: &Wanted,
         out: &mut dyn io::Write,
     ) -> io::Result<(usize, Vec<String>)> {
-        let (mut csv, mut rows) = (csv::Writer::from_writer(out), 0);
+        let mut csv = csv::Writer::from_writer(out);
+        let mut rows = 0;
         let mut written = csv.write_record(Row::COLUMNS);
         let problems = self.read(
             &Vec::from_iter(&self.names().map_err(io::Error::other)?),
@@ -148,7 +159,8 @@ impl Archive {
                     .filter(|row| wanted.run(row) && wanted.metric(row))
                 {
                     if written.is_ok() {
-                        (written, rows) = (csv.write_record(row.csv()), rows + 1);
+                        written = csv.write_record(row.csv());
+                        rows += 1;
                     }
                 }
             },
@@ -157,18 +169,19 @@ impl Archive {
             csv::ErrorKind::Io(error) => error,
             other => io::Error::other(format!("{other:?}")),
         })?;
-        csv.flush().map(|()| (rows, problems))
+        csv.flush()?;
+        Ok((rows, problems))
     }
 }
 
-/// A choice of rows.
+/// A filter on the rows of a history.
 #[derive(Debug, Default)]
 pub struct Wanted {
-    /// Of these benchmarks.
+    /// The benchmarks to include.
     pub selection: Selection,
-    /// On these subtypes; none means all.
+    /// The subtypes to include. An empty list includes all.
     pub subtypes: Vec<Subtype>,
-    /// At these commits.
+    /// The commits to include. `None` includes all.
     pub commits: Option<HashSet<String>>,
 }
 

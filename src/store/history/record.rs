@@ -1,4 +1,4 @@
-//! A report as rows.
+//! Converts a report into the rows of a history file.
 
 use std::time::SystemTime;
 
@@ -15,7 +15,8 @@ pub struct RecordedRun<'a> {
 }
 
 impl<'a> RecordedRun<'a> {
-    /// Its id depends on what was measured, when and where, and not on the verdicts, which `publish` may revise.
+    /// Prepares a report for recording. The run's id depends on what was measured, when and where,
+    /// but not on the verdicts, which `publish` may revise.
     pub fn of(report: &'a Report, committed: Option<&'a str>) -> Result<Self, String> {
         let Report {
             time,
@@ -54,7 +55,7 @@ impl<'a> RecordedRun<'a> {
         })
     }
 
-    /// Names sort by time.
+    /// Returns the file's name, which starts with the time so that names sort by it.
     pub fn file_name(&self) -> String {
         let time = humantime::format_rfc3339_millis(self.time.unwrap_or(SystemTime::UNIX_EPOCH));
         format!(
@@ -64,7 +65,7 @@ impl<'a> RecordedRun<'a> {
         )
     }
 
-    /// The file. A run without results leaves one row, which says why.
+    /// Encodes the run as Parquet. A run without results gets one row, which says why.
     pub fn encode(&self) -> Result<Vec<u8>, String> {
         let report = self.report;
         let Conditions {
@@ -77,11 +78,9 @@ impl<'a> RecordedRun<'a> {
         } = &report.conditions;
         let time =
             humantime::format_rfc3339_micros(self.time.unwrap_or_else(SystemTime::now)).to_string();
-        let (outcome, clocks, faults) = (
-            report.outcome.to_string(),
-            clocks.to_string(),
-            faults.join("; "),
-        );
+        let outcome = report.outcome.to_string();
+        let clocks = clocks.to_string();
+        let faults = faults.join("; ");
         let shared = Row {
             version: Some(VERSION),
             run: Some(&self.id),
@@ -138,10 +137,10 @@ impl<'a> RecordedRun<'a> {
                 accepted: finding.accepted.as_deref(),
                 ..shared
             });
-        table::encode(
-            &rows
-                .chain(report.results.is_empty().then_some(shared))
-                .collect::<Vec<_>>(),
-        )
+        let mut rows: Vec<_> = rows.collect();
+        if rows.is_empty() {
+            rows.push(shared);
+        }
+        table::encode(&rows)
     }
 }

@@ -13,7 +13,7 @@ use polars::prelude::{
 /// The version of the schema.
 pub const VERSION: i64 = 1;
 
-/// A column's cell in any row.
+/// A function that returns a column's cell, given the row's index.
 type Cells<'a, T> = Box<dyn Fn(usize) -> Option<T> + 'a>;
 
 /// A type that a column can have.
@@ -21,7 +21,7 @@ trait Cell<'a>: Copy + 'a {
     fn cells(column: &'a Column) -> PolarsResult<Cells<'a, Self>>;
     fn csv(self) -> String;
 
-    /// The cell that a text stands for, if this is its type.
+    /// Returns the text as a cell if this is the text type, and `None` for other types.
     fn of_text(_: &'a str) -> Option<Self> {
         None
     }
@@ -151,7 +151,8 @@ pub fn encode(rows: &[Row]) -> Result<Vec<u8>, String> {
     written.map(|_| bytes).map_err(|error| error.to_string())
 }
 
-/// polars panics on some damaged files, which is no bug of ours to announce.
+/// Runs `work`, and returns `None` without printing anything if it panics. polars panics on some
+/// damaged files, which should not be reported as a bug in perf-gate.
 fn quietly<T>(work: impl FnOnce() -> T + UnwindSafe) -> Option<T> {
     static HOOK: Once = Once::new();
     static AT_WORK: AtomicUsize = AtomicUsize::new(0);
@@ -186,24 +187,25 @@ impl Table {
         let damaged = |error: PolarsError| format!("it is damaged: {error}");
         let mut reader =
             ParquetReader::new(Cursor::new(bytes)).read_parallel(ParallelStrategy::None);
-        let (schema, footer) = (
-            reader.schema().map_err(damaged)?,
-            reader.get_metadata().map_err(damaged)?,
-        );
+        let schema = reader.schema().map_err(damaged)?;
+        let footer = reader.get_metadata().map_err(damaged)?;
         if !["version", "run", "benchmark", "value"]
             .iter()
             .all(|name| schema.contains(name))
         {
-            return Err("it is no table of perf-gate's".into());
+            return Err("it is not a perf-gate history table".into());
         }
-        let (mut constants, mut places) = (Vec::new(), Vec::new());
+        let mut constants = Vec::new();
+        let mut places = Vec::new();
         for (place, name) in schema
             .iter_names()
             .enumerate()
             .filter(|(_, name)| wanted.contains(&name.as_str()))
         {
             match foreseen(footer, name) {
-                Some(text) => constants.extend(text.map(|text| (name.clone(), text))),
+                Some(Some(text)) => constants.push((name.clone(), text)),
+                // The column is all null, so there is nothing to read.
+                Some(None) => {}
                 None => places.push(place),
             }
         }
@@ -215,12 +217,16 @@ impl Table {
             constants,
         };
         let versions = table.cells::<i64>("version").map_err(damaged)?;
-        match versions.and_then(|cell| (0..table.frame.height()).filter_map(cell).max()) {
-            Some(version) if version > VERSION => Err(format!(
+        let newest = versions.and_then(|cell| (0..table.frame.height()).filter_map(cell).max());
+        if let Some(version) = newest
+            && version > VERSION
+        {
+            return Err(format!(
                 "it is of version {version}; upgrade perf-gate to read it"
-            )),
-            _ => Row::all(&table).map(drop).map_err(damaged),
-        }?;
+            ));
+        }
+        // Check the columns' types now, so that `rows` cannot fail.
+        Row::all(&table).map(drop).map_err(damaged)?;
         Ok(table)
     }
 
@@ -241,13 +247,14 @@ impl Table {
             .transpose()
     }
 
-    /// Its rows. A column that was not read is null.
+    /// Iterates over the rows. A column that was not read is null.
     pub fn rows(&self) -> impl Iterator<Item = Row<'_>> {
         Row::all(self).expect("the columns' types were checked")
     }
 }
 
-/// The cell in every row of a column, where the footer's statistics show that all are null or one text.
+/// Uses the footer's statistics to avoid decoding a constant column. Returns `Some(Some(text))` if
+/// every row has that text, `Some(None)` if all are null, and `None` if it must be decoded.
 fn foreseen(footer: &FileMetadata, name: &str) -> Option<Option<String>> {
     let [group] = &footer.row_groups[..] else {
         return None;

@@ -7,7 +7,7 @@ use saphyr_parser::{Event, Parser, Span, StrInput};
 
 use super::Mistake;
 
-/// Baselines are five deep.
+/// The nesting limit. A valid baseline file is five levels deep.
 const MAX_DEPTH: usize = 16;
 /// Aliases may add this many nodes, and ten more for each one that is written out.
 const ALIAS_ALLOWANCE: usize = 100_000;
@@ -15,20 +15,20 @@ const ALIAS_ALLOWANCE: usize = 100_000;
 /// A node and its place in the text.
 #[derive(Debug)]
 pub struct Node {
-    /// Its bytes. Those of a block mapping end with its last value.
+    /// The node's byte range. A block mapping ends with its last value.
     pub span: Range<usize>,
-    /// Its first line, from 1.
+    /// The node's first line, counted from 1.
     pub line: usize,
-    /// What it is.
+    /// The node's kind and contents.
     pub kind: Kind,
 }
 
 /// The kinds of node that a baseline file can hold.
 #[derive(Debug)]
 pub enum Kind {
-    /// With its quotes and escapes resolved.
+    /// A scalar, with its quotes and escapes resolved.
     Scalar(Box<str>),
-    /// `*name`.
+    /// An alias, written `*name`.
     Alias,
     /// Keys and values, on lines of their own.
     Block(Vec<(Node, Node)>),
@@ -133,7 +133,8 @@ fn quoted_length(text: &str) -> Option<usize> {
 struct Reader<'a> {
     parser: Parser<'a, StrInput<'a>>,
     text: &'a str,
-    /// The parser counts characters. This gives their bytes, where the two differ.
+    /// The byte offset of each character, since the parser counts characters. It is `None` for
+    /// ASCII text, where the two are equal.
     offsets: Option<Vec<usize>>,
     /// How many nodes each anchor stands for.
     anchors: HashMap<usize, usize>,
@@ -162,7 +163,9 @@ impl<'a> Reader<'a> {
     }
 
     fn node(&mut self, (event, span): (Event<'a>, Span), depth: usize) -> Result<Node, Mistake> {
-        let (line, mut span, before) = (span.start.line(), self.bytes(span), self.expanded);
+        let line = span.start.line();
+        let mut span = self.bytes(span);
+        let before = self.expanded;
         let mistake = |cause: &str| Err(Mistake(line, cause.into()));
         self.written += 1;
         self.expanded += 1;
@@ -222,8 +225,11 @@ impl<'a> Reader<'a> {
             }
         };
         let mut seen = HashSet::new();
-        if let Some((key, _)) = entries.iter().find(|(key, _)| !seen.insert(key.text())) {
-            return Err(Mistake(key.line, format!("duplicate key `{}`", key.text())));
+        for (key, _) in &entries {
+            let is_new = seen.insert(key.text());
+            if !is_new {
+                return Err(Mistake(key.line, format!("duplicate key `{}`", key.text())));
+            }
         }
         entries.shrink_to_fit();
         Ok((entries, end))

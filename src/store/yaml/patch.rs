@@ -9,13 +9,13 @@ use super::tree::Tree;
 /// What to do with aliases whose values stay the same.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub enum Aliases {
-    /// Right unless their anchors change.
+    /// Leaves aliases in place, which is correct unless their anchors change.
     Keep,
-    /// Always right.
+    /// Writes out each alias's value, which is always correct.
     Expand,
 }
 
-/// `text`, whose outline is `root` and whose meaning is `old`, edited to mean `new`.
+/// Edits `text`, which has the outline `root` and the contents `old`, so that it holds `new`.
 pub fn patch(text: &str, root: &Node, old: &Tree, new: &Tree, aliases: Aliases) -> String {
     let newline = if text.contains("\r\n") { "\r\n" } else { "\n" };
     let mut editor = Editor {
@@ -25,11 +25,12 @@ pub fn patch(text: &str, root: &Node, old: &Tree, new: &Tree, aliases: Aliases) 
         splices: Vec::new(),
     };
     editor.value(None, root, Some(old), new);
-    // Stable, so that of two insertions at one place, the inner mapping's comes first.
+    // The sort is stable, so that of two insertions at one place, the inner mapping's comes first.
     editor
         .splices
         .sort_by_key(|(range, _)| (range.start, range.end));
-    let (mut out, mut done) = (String::with_capacity(text.len()), 0);
+    let mut out = String::with_capacity(text.len());
+    let mut done = 0;
     for (range, replacement) in editor.splices {
         out += &text[done..range.start.max(done)];
         out += &replacement;
@@ -46,7 +47,7 @@ struct Editor<'a> {
 }
 
 impl Editor<'_> {
-    /// `key` is the node's key, if that is in a block mapping.
+    /// Edits `node` from `old` to `new`. `key` is the node's key, if that is in a block mapping.
     fn value(&mut self, key: Option<&Node>, node: &Node, old: Option<&Tree>, new: &Tree) {
         let unchanged = old == Some(new);
         if unchanged && (self.aliases == Aliases::Keep || matches!(node.kind, Kind::Scalar(_))) {
@@ -66,8 +67,11 @@ impl Editor<'_> {
             Kind::Flow(entries) => !entries.is_empty() && !entries.iter().any(|(key, _)| gone(key)),
             Kind::Scalar(_) | Kind::Alias => false,
         };
+        if !editable {
+            return self.replace(key, node, new);
+        }
         let (Some(children), Some((last_key, last_value))) =
-            (new.children().filter(|_| editable), node.entries().last())
+            (new.children(), node.entries().last())
         else {
             return self.replace(key, node, new);
         };
@@ -84,7 +88,7 @@ impl Editor<'_> {
             }
         }
         let written: HashSet<&str> = node.entries().iter().map(|(key, _)| key.text()).collect();
-        // A key that the text leaves out, and whose meaning is the same, stays out.
+        // A key that the text omits is not added if its value is unchanged.
         let added = children
             .iter()
             .filter(|(name, child)| !written.contains(name.as_str()) && had(name) != Some(child));
@@ -110,18 +114,18 @@ impl Editor<'_> {
 
     fn replace(&mut self, key: Option<&Node>, node: &Node, new: &Tree) {
         let spans_lines = matches!(node.kind, Kind::Block(_)) || matches!(new, Tree::Block(_));
-        self.splices
-            .push(match key.filter(|_| spans_lines || node.span.is_empty()) {
-                Some(key) => {
-                    let colon =
-                        key.span.end + self.text[key.span.end..].find(':').map_or(0, |at| at + 1);
-                    (
-                        colon..colon.max(node.span.end),
-                        new.after_colon(self.column(key.span.start), self.newline),
-                    )
-                }
-                None => (node.span.clone(), new.inline()),
-            });
+        let splice = match key {
+            Some(key) if spans_lines || node.span.is_empty() => {
+                let colon =
+                    key.span.end + self.text[key.span.end..].find(':').map_or(0, |at| at + 1);
+                (
+                    colon..colon.max(node.span.end),
+                    new.after_colon(self.column(key.span.start), self.newline),
+                )
+            }
+            _ => (node.span.clone(), new.inline()),
+        };
+        self.splices.push(splice);
     }
 
     fn column(&self, at: usize) -> usize {

@@ -7,16 +7,16 @@ use indexmap::IndexMap;
 /// A node with its style.
 #[derive(Debug, Clone, PartialEq)]
 pub enum Tree {
-    /// Already spelt as YAML.
+    /// A scalar that is already written as YAML, with any quotes it needs.
     Scalar(String),
-    /// A key a line.
+    /// A mapping with one key on each line.
     Block(IndexMap<String, Tree>),
-    /// All on one line, in braces.
+    /// A mapping on one line, in braces.
     Flow(IndexMap<String, Tree>),
 }
 
 impl Tree {
-    /// A string.
+    /// Makes a string scalar, quoted if necessary.
     pub fn text(text: impl ToString) -> Self {
         Self::Scalar(quoted(&text.to_string()))
     }
@@ -44,7 +44,7 @@ impl Tree {
         }
     }
 
-    /// All on one line.
+    /// Renders the node on one line.
     pub fn inline(&self) -> String {
         match self {
             Self::Scalar(text) => text.clone(),
@@ -85,7 +85,8 @@ impl Tree {
     }
 }
 
-/// YAML looks only 1,024 bytes ahead for a key's colon, and the names of C++ templates go past that.
+/// Renders a key, in the explicit `? key` form if it is long. YAML looks only 1,024 bytes ahead for
+/// a key's colon, and the names of C++ templates can be longer.
 fn as_key(text: &str, before_colon: &str) -> String {
     let key = quoted(text);
     if key.len() > 1000 {
@@ -111,17 +112,17 @@ fn quoted(text: &str) -> String {
     }
     let mut out = String::from('"');
     for c in text.chars() {
-        match c {
-            '"' | '\\' => out.extend(['\\', c]),
-            _ if c.is_control()
-                || matches!(
-                    c,
-                    '\u{2028}' | '\u{2029}' | '\u{FEFF}' | '\u{FFFE}' | '\u{FFFF}'
-                ) =>
-            {
-                write!(out, "\\u{:04X}", u32::from(c)).expect("writing to a string");
-            }
-            _ => out.push(c),
+        let needs_code = c.is_control()
+            || matches!(
+                c,
+                '\u{2028}' | '\u{2029}' | '\u{FEFF}' | '\u{FFFE}' | '\u{FFFF}'
+            );
+        if matches!(c, '"' | '\\') {
+            out.extend(['\\', c]);
+        } else if needs_code {
+            write!(out, "\\u{:04X}", u32::from(c)).expect("writing to a string");
+        } else {
+            out.push(c);
         }
     }
     out + "\""
