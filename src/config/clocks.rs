@@ -32,7 +32,7 @@ impl TryFrom<Value> for RawSm {
     fn try_from(value: Value) -> Result<Self, String> {
         match value {
             Value::String(word) if word.eq_ignore_ascii_case("base") => Ok(Self(SmClock::Base)),
-            // Past this range it is GHz or kHz by mistake.
+            // A value outside this range is probably in GHz or kHz by mistake.
             Value::Integer(mhz @ 100..10_000) => Ok(Self(SmClock::Mhz(mhz as u32))),
             other => Err(format!(
                 "`sm` is \"base\", or MHz as an integer such as 1410, not {other}"

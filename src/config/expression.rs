@@ -15,7 +15,8 @@ pub type Point<'a> = BTreeMap<&'a str, f64>;
 
 const FUNCTIONS: [&str; 4] = ["ceil", "floor", "min", "max"];
 
-/// Only what launch arithmetic needs; exmex's own set would claim axis names such as `e`.
+/// The operators that launch arithmetic needs. exmex's default set would reserve axis names such as
+/// `e`.
 #[derive(Debug, Clone)]
 struct Arithmetic;
 
@@ -68,7 +69,7 @@ pub fn evaluate(value: &Value, point: &Point) -> Result<f64, String> {
 fn calculate(text: &str, point: &Point) -> Result<f64, String> {
     static WORD: LazyLock<Regex> =
         LazyLock::new(|| Regex::new(r"\b[A-Za-z_]\w*").expect("a valid regex"));
-    // In braces, an axis such as `max_len` is not taken for `max` and something after it.
+    // Put each axis in braces, so that `max_len` is not parsed as `max` followed by `_len`.
     let braced = WORD.replace_all(text, |word: &Captures| match &word[0] {
         function if FUNCTIONS.contains(&function) => function.into(),
         axis => format!("{{{axis}}}"),

@@ -11,7 +11,7 @@ use super::expression::{Point, evaluate, is_axis_name};
 use crate::model::text::unknown;
 use crate::model::{Argument, Cache, Element, Fill, Gpus, Kernel, KernelSource, Launch, Math};
 
-/// More launches than this would measure for hours, so it is taken for a mistake.
+/// More launches than this would take hours to measure, so they are treated as a mistake.
 const MAX_LAUNCHES: usize = 10_000;
 
 /// Under `gpus = "all"`, an axis can be split between up to this many cards.
@@ -59,7 +59,8 @@ struct RawArgument {
 
 /// Validates a kernel and evaluates its expressions.
 pub fn expand(raw: Spanned<RawKernel>, gpus: Option<Gpus>) -> Result<Kernel, Mistake> {
-    let (span, mut raw) = (raw.span(), raw.into_inner());
+    let span = raw.span();
+    let mut raw = raw.into_inner();
     let mistake = |cause: String| Mistake(span.clone(), cause);
     match (raw.file.take(), raw.builtin.take()) {
         (Some(file), None) => {
@@ -85,7 +86,8 @@ pub fn expand(raw: Spanned<RawKernel>, gpus: Option<Gpus>) -> Result<Kernel, Mis
     }
 }
 
-/// A built-in's own settings under the user's. Its arguments stay fixed, since its code trusts them.
+/// Merges the user's settings over a built-in's defaults. Its arguments cannot be changed, since
+/// its code relies on them.
 fn builtin(name: &str, user: RawKernel) -> Result<RawKernel, String> {
     let mut all: BTreeMap<String, RawKernel> =
         toml::from_str(include_str!("../../kernels/builtins.toml"))
@@ -108,7 +110,11 @@ fn builtin(name: &str, user: RawKernel) -> Result<RawKernel, String> {
         shared: user.shared,
         defines: user.defines,
         include: user.include,
-        cache: user.cache.or(own.cache.filter(|_| !user.graph)),
+        cache: if user.graph {
+            user.cache
+        } else {
+            user.cache.or(own.cache)
+        },
         graph: user.graph,
         split: user.split,
         ..own
@@ -148,13 +154,11 @@ fn kernel(
         .collect::<Result<_, _>>()?;
 
     let part = |axis: &str, cards: usize, point: &Point| {
-        let (mut share, label) = (point.clone(), label(point));
-        match share
-            .get_mut(axis)
-            .filter(|value| **value % cards as f64 == 0.0)
-        {
-            Some(value) => *value /= cards as f64,
-            None => {
+        let mut share = point.clone();
+        let label = label(point);
+        match share.get_mut(axis) {
+            Some(value) if *value % cards as f64 == 0.0 => *value /= cards as f64,
+            _ => {
                 return Err(format!(
                     "`{axis}` cannot be split evenly between {cards} cards (at {label})"
                 ));
@@ -216,7 +220,8 @@ fn launch(
             .map(|value| placed(value, label, |value| whole(value, point, least, most)))
             .transpose()
     };
-    // What is no expression over the axes, such as a type's name, goes to the compiler as it is.
+    // A value that is not an expression over the axes, such as a type name, goes to the compiler
+    // unchanged.
     let define = |(name, value): (&String, &Value)| match (value, evaluate(value, point)) {
         (Value::String(text), Ok(number)) if point.keys().any(|axis| text.contains(axis)) => {
             format!("{name}={number}")
@@ -241,7 +246,7 @@ fn launch(
     })
 }
 
-/// Evaluates a setting, placing any mistake in the file and on the axes.
+/// Evaluates a setting. An error gets the setting's place in the file and the point on the axes.
 fn placed<T, U>(
     value: &Spanned<T>,
     label: &str,
@@ -287,7 +292,8 @@ fn points(axes: &Axes) -> Result<Vec<Point<'_>>, String> {
     Ok(points)
 }
 
-/// A whole number within bounds. A fraction is refused: rounding a grid down would drop work.
+/// Evaluates to a whole number within bounds. A fraction is refused, since rounding a grid down
+/// would drop work.
 fn whole(value: &Value, point: &Point, least: f64, most: f64) -> Result<f64, String> {
     match evaluate(value, point)? {
         number if number.fract() != 0.0 => Err(format!(

@@ -23,7 +23,7 @@ impl RawBenchmark {
     }
 }
 
-/// Takes the keys that bear on it out of `raw`.
+/// Decides how a benchmark's output is read, and moves the keys for that out of `raw`.
 pub fn of(raw: &mut RawBenchmark) -> Result<Output, Mistake> {
     for (index, RawMetric { name, .. }) in raw.metric.iter().enumerate() {
         let text = name.get_ref();
@@ -34,7 +34,7 @@ pub fn of(raw: &mut RawBenchmark) -> Result<Output, Mistake> {
         {
             return Err(Mistake::at(
                 name,
-                format!("each metric needs a name of its own, and `{text}` is none"),
+                format!("each metric needs a name of its own, and `{text}` is not one"),
             ));
         }
     }
@@ -50,19 +50,19 @@ pub fn of(raw: &mut RawBenchmark) -> Result<Output, Mistake> {
             return Err(raw.mistake("is timed by the clock, and so has nothing to read"));
         }
         Some(FormatName::Wall) => return Ok(Output::Wall),
-        _ if by_regex && raw.has_reading_options() => {
+        Some(FormatName::File(format)) => Some(format),
+        Some(FormatName::Regex) | None => None,
+    };
+    if by_regex {
+        if raw.has_reading_options() {
             return Err(raw.mistake("is read by regexes, so each metric has its own settings"));
         }
-        _ if by_regex => {
-            return take(&mut raw.metric)
-                .into_iter()
-                .map(pattern)
-                .collect::<Result<_, _>>()
-                .map(Output::Patterns);
-        }
-        Some(FormatName::File(format)) => Some(format),
-        _ => None,
-    };
+        return take(&mut raw.metric)
+            .into_iter()
+            .map(pattern)
+            .collect::<Result<_, _>>()
+            .map(Output::Patterns);
+    }
     let declared = |it: RawMetric| Declared {
         name: it.name.into_inner(),
         unit: it.unit,

@@ -22,7 +22,7 @@ pub fn validate(raw: Vec<Spanned<Stage>>, benchmarks: &[Benchmark]) -> Result<Ve
 }
 
 fn problem(stage: &Stage, earlier: &[Stage], benchmarks: &[Benchmark]) -> Option<String> {
-    // The name goes into an artifact's, and into lists that commas separate.
+    // The name becomes part of an artifact's name, and appears in comma-separated lists.
     let fits = stage.name.starts_with(char::is_alphanumeric)
         && stage.name.len() <= 100
         && !stage.name.ends_with(' ')
@@ -48,11 +48,16 @@ fn problem(stage: &Stage, earlier: &[Stage], benchmarks: &[Benchmark]) -> Option
         Some("`runs_on` needs a runner's label".into())
     } else {
         // A stage that runs nothing would drop out of the matrix unnoticed.
-        let stray = stage.tags.first().filter(|_| {
-            !tags
-                .clone()
-                .any(|tag| stage.tags.iter().any(|own| own == tag))
-        });
-        stray.map(|tag| format!("it selects no benchmark: {}", unknown("tag", tag, tags)))
+        let first = stage.tags.first()?;
+        if tags
+            .clone()
+            .any(|tag| stage.tags.iter().any(|own| own == tag))
+        {
+            return None;
+        }
+        Some(format!(
+            "it selects no benchmark: {}",
+            unknown("tag", first, tags)
+        ))
     }
 }
