@@ -1,6 +1,7 @@
 //! Summaries of a list of numbers.
 
-/// The variance of a median over that of a mean, for normal noise: 1.35 at 3 values, 1.57 at most.
+/// The ratio of a median's variance to a mean's, for normal noise. It is 1.35 for 3 values and at
+/// most 1.57.
 pub const MEDIAN_COST: f64 = 1.45;
 
 /// The median; NaN for no values.
@@ -22,7 +23,8 @@ pub fn median(values: &[f64]) -> f64 {
     }
 }
 
-/// The values below which these shares lie, by linear interpolation. There must be a value.
+/// The quantiles at `shares` (each from 0 to 1), by linear interpolation. `values` must not be
+/// empty.
 pub fn percentiles<const N: usize>(values: &[f64], shares: [f64; N]) -> [f64; N] {
     let mut sorted = values.to_vec();
     sorted.sort_unstable_by(f64::total_cmp);
@@ -33,7 +35,7 @@ pub fn percentiles<const N: usize>(values: &[f64], shares: [f64; N]) -> [f64; N]
     })
 }
 
-/// Count, mean and spread, in a form that combines without the samples.
+/// Count, mean and variance, in a form that can be merged without the samples.
 #[derive(Debug, Clone, Copy, Default, PartialEq)]
 pub struct Moments {
     /// How many values.
@@ -44,12 +46,12 @@ pub struct Moments {
 }
 
 impl Moments {
-    /// Of some values.
+    /// Computes the moments of `values`.
     pub fn of(values: &[f64]) -> Self {
         values.iter().map(|&value| Self::new(1, value, None)).sum()
     }
 
-    /// From a summary.
+    /// Builds the moments from a count, a mean and a sample standard deviation.
     pub fn new(count: u64, mean: f64, sd: Option<f64>) -> Self {
         Self {
             count,
@@ -70,7 +72,8 @@ impl Moments {
 }
 
 impl std::iter::Sum for Moments {
-    /// Chan's pairwise update, which keeps its precision where the spread is tiny beside the mean.
+    /// Merges by the pairwise update of Chan, Golub and LeVeque (1979), which stays accurate when
+    /// the variance is tiny relative to the mean.
     fn sum<I: Iterator<Item = Self>>(parts: I) -> Self {
         parts
             .filter(|part| part.count > 0)

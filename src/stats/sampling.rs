@@ -1,25 +1,30 @@
-//! When a timer has warmed up, and when it has enough samples.
+//! Decides when a timer has warmed up, and when it has enough samples.
 
 use super::{Sample, median};
 
-/// The standard error of the middle that is enough, as a share of it. Processes differ by about as much.
+/// The target standard error of the median, relative to the median. Process runs differ by about
+/// this much.
 const PRECISION: f64 = 0.001;
-/// Or in seconds: a CUDA event resolves about 0.03 us, and a few of those are all that a short kernel can show.
+/// A floor on that target, in seconds. A CUDA event resolves about 0.03 us, and a short kernel's
+/// times differ by only a few such ticks.
 const RESOLUTION: f64 = 0.04e-6;
-/// Fewer samples say too little of their own spread.
-const ENOUGH_TO_JUDGE: usize = 12;
-/// Past this much time in the kernel, or this many samples, the noise will not be sampled away.
-const PATIENCE: (f64, usize) = (0.25, 1000);
-/// Even a long kernel gets this many.
-const FEWEST: usize = 5;
-/// Halves that lie this many standard errors apart show that the times are still moving.
+/// Fewer samples than this give too poor an estimate of their variance.
+const MIN_FOR_VARIANCE: usize = 12;
+/// Sampling stops after this much kernel time or this many samples, since more would not average
+/// the noise away.
+const MAX_SECONDS: f64 = 0.25;
+const MAX_SAMPLES: usize = 1000;
+/// Even a long kernel gets this many samples.
+const MIN_SAMPLES: usize = 5;
+/// If the two halves of the samples differ by this many standard errors, the times are still
+/// drifting.
 const DRIFT: f64 = 4.0;
 
-/// Takes samples, in seconds, until their median is known.
+/// Collects samples, in seconds, until their median is precise enough.
 #[derive(Debug, Clone, Default)]
 pub struct Sampler {
     samples: Vec<f64>,
-    /// So many of them were warm-up.
+    /// How many of the first samples were warm-up.
     warm_up: usize,
 }
 
@@ -30,19 +35,19 @@ fn squared_error(sample: Sample) -> f64 {
 }
 
 impl Sampler {
-    /// Takes in a batch, and says whether that was enough.
+    /// Adds a batch, and returns whether sampling can stop.
     pub fn add(&mut self, batch: &[f64]) -> bool {
         self.samples.extend(batch);
         let kept = self.kept();
-        if self.samples.iter().sum::<f64>() >= PATIENCE.0 || self.samples.len() >= PATIENCE.1 {
-            return kept.len() >= FEWEST;
-        } else if kept.len() < ENOUGH_TO_JUDGE {
+        if self.samples.iter().sum::<f64>() >= MAX_SECONDS || self.samples.len() >= MAX_SAMPLES {
+            return kept.len() >= MIN_SAMPLES;
+        } else if kept.len() < MIN_FOR_VARIANCE {
             return false;
         }
         let enough = (PRECISION * median(kept)).max(RESOLUTION);
         let (earlier, later) = kept.split_at(kept.len() / 2);
         let (before, after) = (Sample::of(earlier), Sample::of(later));
-        // The later half's noise is the measure, since a trend widens the earlier half's.
+        // Use the later half's standard error, since a trend inflates the earlier half's.
         let moved = (before.centre - after.centre).abs();
         if moved > 2.0 * enough && moved > DRIFT * (2.0 * squared_error(after)).sqrt() {
             self.warm_up += earlier.len();
@@ -66,7 +71,7 @@ impl Sampler {
 mod tests {
     use super::*;
 
-    /// Samples a series in fours. Gives the median and how many samples it took.
+    /// Samples a series in batches of four. Returns the median and the number of samples taken.
     fn sampled(mut series: impl FnMut(usize) -> f64) -> (f64, usize) {
         let (mut sampler, mut taken) = (Sampler::default(), 0);
         while !sampler.add(&[0, 1, 2, 3].map(|i| series(taken + i))) {
@@ -117,8 +122,8 @@ mod tests {
     #[test]
     fn it_always_ends() {
         let mut rng = fastrand::Rng::with_seed(3);
-        assert!(sampled(|_| 1e-5 * (0.1 + rng.f64())).1 <= PATIENCE.1);
-        assert!(sampled(|n| 1e-6 * (n + 1) as f64).1 <= PATIENCE.1);
+        assert!(sampled(|_| 1e-5 * (0.1 + rng.f64())).1 <= MAX_SAMPLES);
+        assert!(sampled(|n| 1e-6 * (n + 1) as f64).1 <= MAX_SAMPLES);
         assert_eq!(sampled(|_| 2.0), (2.0, 8));
     }
 }

@@ -1,4 +1,4 @@
-//! What is left of a series once its steps are taken out: each setup's level, and a slow drift.
+//! Estimates each setup's level and any slow drift, after the steps are removed from a series.
 
 use super::Observation;
 use super::fit::{Fitter, Line};
@@ -6,23 +6,24 @@ use super::series::Series;
 use super::steps::Cut;
 use crate::stats::{Variance, median};
 
-/// A runner wanders by less than this with the seasons.
-const SMALLEST: f64 = 0.02;
-/// Fewer commits show no drift.
-const FEWEST_COMMITS: u32 = 8;
-/// A drift may have set in lately, so the last so many figures are tried too, and four times as many, and so on.
+/// The smallest drift that is reported. A runner's seasonal variation is less than this.
+const MIN_DRIFT: f64 = 0.02;
+/// A series with fewer commits is not tested for drift.
+const MIN_COMMITS: u32 = 8;
+/// A drift may have begun recently, so the slope is also tested on this many of the latest figures,
+/// then on four times as many, and so on.
 const RECENT: usize = 32;
-/// The most figures from which the level at either end is read.
+/// The level at each end of the series is estimated from at most this many figures.
 const END: usize = 20;
-/// A setup's level is read from its first so many figures.
+/// A setup's level is estimated from this many of its first figures.
 const FIRST_FIGURES: usize = 7;
-/// Each of those is set against so many of earlier setups.
+/// Each of those figures is compared with this many figures from earlier setups.
 const EARLIER_FIGURES: usize = 3;
 
-/// The drift from start to end, if there is one, and each setup's offset.
-pub fn beside(series: &Series, cuts: &[Cut]) -> (Option<f64>, Vec<f64>) {
+/// Returns the drift from start to end, if there is one, and each setup's offset.
+pub fn estimate(series: &Series, cuts: &[Cut]) -> (Option<f64>, Vec<f64>) {
     let (mut fitter, length) = (Fitter::new(series.setups), series.points.len());
-    // Levels are fitted anew after each step, so an error in a step's size makes no slope.
+    // The levels are refitted after each step, so an error in a step's size cannot create a slope.
     let mut line_from = |start: usize| {
         let inner = cuts
             .iter()
@@ -36,15 +37,15 @@ pub fn beside(series: &Series, cuts: &[Cut]) -> (Option<f64>, Vec<f64>) {
 
     let mut points = series.points.clone();
     for cut in cuts {
-        points[cut.index..]
-            .iter_mut()
-            .for_each(|point| point.value -= cut.step.size);
+        for point in &mut points[cut.index..] {
+            point.value -= cut.step.size;
+        }
     }
     let offsets = offsets(&points, series.setups, line_from(0).slope());
-    points
-        .iter_mut()
-        .for_each(|point| point.value -= offsets[point.setup as usize]);
-    if points[length - 1].at + 1 < FEWEST_COMMITS {
+    for point in &mut points {
+        point.value -= offsets[point.setup as usize];
+    }
+    if points[length - 1].at + 1 < MIN_COMMITS {
         return (None, offsets);
     }
 
@@ -54,26 +55,29 @@ pub fn beside(series: &Series, cuts: &[Cut]) -> (Option<f64>, Vec<f64>) {
     let recent = std::iter::successors(Some(RECENT), |count| Some(count * 4))
         .map_while(|count| length.checked_sub(count));
     let starts: Vec<usize> = recent.chain([0]).collect();
-    let slopes_that_way = |start: &usize| {
+    let has_significant_slope = |start: &usize| {
         let (line, noise) = (line_from(*start), series.noise_at(length, 0.0));
-        let variance = noise.variance.max(line.variance(line.misfit(), 1.0)) / line.xx;
+        let variance = noise.variance.max(line.variance(line.rss(), 1.0)) / line.xx;
         line.slope() * change > 0.0
-            && Series::rules_out_chance(
+            && Series::is_significant(
                 line.slope(),
                 Variance { variance, ..noise },
                 2 * starts.len(),
             )
     };
-    let drifts = change.abs() >= SMALLEST && starts.iter().any(slopes_that_way);
+    let drifts = change.abs() >= MIN_DRIFT && starts.iter().any(has_significant_slope);
     (drifts.then_some(change), offsets)
 }
 
-/// Sets each setup against those that were there before it. The points have no steps.
+/// Estimates each setup's offset by comparing it with earlier setups. The steps must already be
+/// removed from `points`.
 fn offsets(points: &[Observation], setups: usize, slope: f64) -> Vec<f64> {
     let mut firsts = vec![Vec::new(); setups];
     for (index, point) in points.iter().enumerate() {
         let own = &mut firsts[point.setup as usize];
-        own.extend((own.len() < FIRST_FIGURES).then_some(index));
+        if own.len() < FIRST_FIGURES {
+            own.push(index);
+        }
     }
     let mut offsets = vec![0.0];
     for own in &firsts[1..] {
@@ -92,7 +96,8 @@ fn offsets(points: &[Observation], setups: usize, slope: f64) -> Vec<f64> {
     offsets
 }
 
-/// The value at one place of Theil and Sen's line, which a few wild figures do not move.
+/// Evaluates the Theil-Sen line (Theil 1950, Sen 1968) at position `at`. Its slope is the median of
+/// the pairwise slopes, so a few outliers do not move it.
 fn level_at(points: &[Observation], at: u32) -> f64 {
     let pairs = points
         .iter()

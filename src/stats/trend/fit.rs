@@ -1,52 +1,53 @@
-//! Least squares in which each setup has its own level: a line, a step, or both.
+//! Least-squares fits of a line, a step, or both, with a separate intercept for each setup.
 
 use super::Observation;
 
-/// Below this, what a fit has to go on is rounding.
-const NOTHING: f64 = 1e-6;
+/// A denominator below this is only rounding error, and is treated as zero.
+const EPSILON: f64 = 1e-6;
 
 /// The figures of one setup within a window.
 #[derive(Debug, Clone, Copy, Default)]
 struct Group {
     count: f64,
-    place: f64,
-    value: f64,
-    /// How many lie before the cut that is being tried.
+    mean_x: f64,
+    mean_y: f64,
+    /// How many figures lie before the candidate change point.
     before: f64,
 }
 
-/// Sums of products of place (x) and value (y), each taken from its setup's mean.
+/// Sums of squares and products of position (x) and value (y), each centred on its setup's mean.
 #[derive(Debug, Clone, Copy, Default)]
 pub struct Line {
-    /// How much there is to tell a slope by.
+    /// The sum of squares of x. The slope's variance is the residual variance divided by this.
     pub xx: f64,
     xy: f64,
     yy: f64,
-    /// The figures, less one for each setup.
+    /// The degrees of freedom: the number of figures minus the number of setups.
     df: f64,
 }
 
 impl Line {
-    /// The change from one place to the next.
+    /// The change in value from one position to the next.
     pub fn slope(&self) -> f64 {
-        if self.xx > NOTHING {
+        if self.xx > EPSILON {
             self.xy / self.xx
         } else {
             0.0
         }
     }
 
-    /// The squares that are left with no change at all.
+    /// The total sum of squares, which is the residual of a fit with no slope and no step.
     pub fn total(&self) -> f64 {
         self.yy
     }
 
-    /// The squares that the line leaves.
-    pub fn misfit(&self) -> f64 {
+    /// The residual sum of squares of the line.
+    pub fn rss(&self) -> f64 {
         (self.yy - self.slope() * self.xy).max(0.0)
     }
 
-    /// The variance that some squares show, after fitting so many numbers beside the levels.
+    /// The residual variance for a sum of `squares`, after fitting `fitted` parameters besides the
+    /// intercepts.
     pub fn variance(&self, squares: f64, fitted: f64) -> f64 {
         squares / (self.df - fitted).max(1.0)
     }
@@ -55,7 +56,7 @@ impl Line {
 impl std::ops::Add for Line {
     type Output = Self;
 
-    /// One slope through two windows, whose levels are unrelated.
+    /// Pools two windows, which then share one slope but keep their own intercepts.
     fn add(self, other: Self) -> Self {
         Self {
             xx: self.xx + other.xx,
@@ -66,20 +67,20 @@ impl std::ops::Add for Line {
     }
 }
 
-/// A step at one cut.
+/// The fit of a step at one candidate change point.
 #[derive(Debug, Clone, Copy)]
 pub struct Fit {
     /// How far the level moves.
     pub size: f64,
-    /// The variance of one figure over that of `size`.
+    /// The variance of one figure divided by the variance of `size`.
     pub weight: f64,
-    /// The squares that are left.
-    pub misfit: f64,
+    /// The residual sum of squares.
+    pub rss: f64,
 }
 
 impl Fit {
     fn new(moment: f64, weight: f64, squares: f64) -> Self {
-        let size = if weight > NOTHING {
+        let size = if weight > EPSILON {
             moment / weight
         } else {
             0.0
@@ -87,7 +88,7 @@ impl Fit {
         Self {
             size,
             weight,
-            misfit: (squares - size * moment).max(0.0),
+            rss: (squares - size * moment).max(0.0),
         }
     }
 }
@@ -98,51 +99,52 @@ pub struct Fitter {
 }
 
 impl Fitter {
-    /// For a series with so many setups.
+    /// Creates a fitter for a series with this many setups.
     pub fn new(setups: usize) -> Self {
         Self {
             groups: vec![Group::default(); setups],
         }
     }
 
-    /// Takes up a window, and fits a line to it.
+    /// Fits a line to a window, and keeps each setup's means for [`Self::steps`].
     pub fn line(&mut self, window: &[Observation]) -> Line {
-        window
-            .iter()
-            .for_each(|point| self.groups[point.setup as usize] = Group::default());
+        for point in window {
+            self.groups[point.setup as usize] = Group::default();
+        }
         let mut line = Line::default();
-        // Welford's update, which keeps its precision.
+        // Welford's (1962) online update avoids cancellation error.
         for point in window {
             let group = &mut self.groups[point.setup as usize];
-            let (x, y) = (f64::from(point.at) - group.place, point.value - group.value);
+            let x = f64::from(point.at) - group.mean_x;
+            let y = point.value - group.mean_y;
             let share = (group.count + 1.0).recip();
             line.df += group.count.min(1.0);
             line.xx += x * x * (1.0 - share);
             line.xy += x * y * (1.0 - share);
             line.yy += y * y * (1.0 - share);
-            (group.count, group.place, group.value) = (
-                group.count + 1.0,
-                group.place + x * share,
-                group.value + y * share,
-            );
+            group.count += 1.0;
+            group.mean_x += x * share;
+            group.mean_y += y * share;
         }
         line
     }
 
-    /// For the window just taken up: each index at which a new place starts, with the step there
-    /// between flat levels, and the step on a slope.
+    /// Fits a step at each index where a new commit starts. Yields the index, the fit between flat
+    /// levels, and the fit on top of a slope. `window` must be the one last passed to
+    /// [`Self::line`].
     pub fn steps(
         &mut self,
         window: &[Observation],
         line: Line,
     ) -> impl Iterator<Item = (usize, Fit, Fit)> {
-        let (slope, sloped_squares) = (line.slope(), line.misfit());
-        let per_xx = if line.xx > NOTHING {
+        let (slope, sloped_squares) = (line.slope(), line.rss());
+        let per_xx = if line.xx > EPSILON {
             line.xx.recip()
         } else {
             0.0
         };
-        // Sums of products with s, which is 1 after the cut and 0 before it.
+        // These are the centred sums of products with the indicator s, which is 1 after the change
+        // point and 0 before it.
         let (mut ss, mut sx, mut sy) = (0.0, 0.0, 0.0);
         window
             .windows(2)
@@ -150,8 +152,8 @@ impl Fitter {
             .filter_map(move |(index, pair)| {
                 let group = &mut self.groups[pair[0].setup as usize];
                 ss += (group.count - 2.0 * group.before - 1.0) / group.count;
-                sx -= f64::from(pair[0].at) - group.place;
-                sy -= pair[0].value - group.value;
+                sx -= f64::from(pair[0].at) - group.mean_x;
+                sy -= pair[0].value - group.mean_y;
                 group.before += 1.0;
                 (pair[0].at < pair[1].at).then(|| {
                     let sloped = Fit::new(sy - sx * slope, ss - sx * sx * per_xx, sloped_squares);

@@ -1,7 +1,8 @@
-//! Steps and drift in one metric's history.
+//! Finds steps (change points) and drift in one metric's history.
 //!
-//! Figures are logarithms. Each setup, such as a card with its driver, has a level of its own, and only
-//! differences within a setup are evidence. So a change of card is never taken for a change of code.
+//! Values are logarithms. Each setup, such as a card with its driver, has its own level, and only
+//! differences within a setup count as evidence. So a change of card is never mistaken for a change
+//! of code.
 
 mod drift;
 mod fit;
@@ -12,16 +13,17 @@ mod tests;
 
 use series::Series;
 
-/// The chance of a finding in a series that never changed, if its noise were normal. Real noise has heavier tails,
-/// which `cargo xtask accuracy --history` shows to stay below 1%.
+/// The false alarm rate for a series that never changed, assuming normal noise. Real noise has
+/// heavier tails; `cargo xtask accuracy --history` shows that the rate then stays below 1%.
 const FALSE_FINDINGS: f64 = 0.0001;
 
 /// One figure of a series.
 #[derive(Debug, Clone, Copy, PartialEq)]
 pub struct Observation {
-    /// The place of its commit among the series' own. Several setups may measure one commit.
+    /// The position of its commit among the commits of the series. Several setups may measure one
+    /// commit.
     pub at: u32,
-    /// Numbered from zero, in the order in which they first appear.
+    /// The setup that measured it. Setups are numbered from zero in order of first appearance.
     pub setup: u32,
     /// The logarithm of the figure.
     pub value: f64,
@@ -30,20 +32,20 @@ pub struct Observation {
 /// A sudden change that lasts.
 #[derive(Debug, Clone, Copy, PartialEq)]
 pub struct Step {
-    /// The last place that is surely before it.
+    /// The last position that is certainly before the step.
     pub before: u32,
-    /// The first place that is surely after it.
+    /// The first position that is certainly after the step.
     pub after: u32,
     /// How far the level moved.
     pub size: f64,
 }
 
-/// What a series did.
+/// The steps, drift and noise fitted to a series.
 #[derive(Debug, Clone, PartialEq)]
 pub struct TrendFit {
-    /// In order.
+    /// The steps, oldest first.
     pub steps: Vec<Step>,
-    /// How far it moved from start to end apart from the steps, if noise cannot explain that.
+    /// The change from start to end apart from the steps, if it is statistically significant.
     pub drift: Option<f64>,
     /// How far each setup reads above the first.
     pub offsets: Vec<f64>,
@@ -52,11 +54,11 @@ pub struct TrendFit {
 }
 
 impl TrendFit {
-    /// Of observations in the order of their places. There must be one at least.
+    /// Fits observations that are sorted by position. There must be at least one.
     pub fn of(observations: &[Observation]) -> Self {
         let series = Series::new(observations);
         let cuts = steps::find(&series);
-        let (drift, offsets) = drift::beside(&series, &cuts);
+        let (drift, offsets) = drift::estimate(&series, &cuts);
         Self {
             steps: cuts.iter().map(|cut| cut.step).collect(),
             drift,

@@ -1,4 +1,5 @@
-//! Finds steps in narrow windows first, and smaller ones in wider windows between those.
+//! Change point detection. It searches narrow windows first, then looks for smaller steps in wider
+//! windows between the steps already found.
 
 use std::collections::BTreeMap;
 use std::ops::Range;
@@ -8,23 +9,26 @@ use super::fit::{Fit, Fitter};
 use super::series::Series;
 use crate::stats::Variance;
 
-/// Smaller steps are left to add up as drift: where a kernel's buffers lie can move it by this much.
-const SMALLEST: f64 = 0.01;
-/// Each width of window, how far it slides at a time, and the figures that a step needs on either side.
+/// The smallest step that is reported. The placement of a kernel's buffers can move its time by
+/// this much, so smaller steps are left to add up as drift.
+const MIN_STEP: f64 = 0.01;
+/// For each pass: the window's width, its stride, and the figures that a step needs on each side.
 const WINDOWS: [(usize, usize, usize); 4] = [(8, 1, 3), (24, 6, 4), (96, 24, 12), (384, 96, 48)];
-/// No change below so many standard errors is ever beyond chance, which spares most windows the test.
+/// A change of fewer standard errors is never significant, so most windows can skip the full test.
 const WORTH_TESTING: f64 = 3.5;
-/// A fit is clearly worse than another when it leaves more squares by so many variances: three deviations.
-const CLEARLY: f64 = 9.0;
-/// A step is measured on so many figures of each setup on either side, unless it took more to find it.
+/// A fit is clearly worse than another when its residual sum of squares is larger by this many
+/// variances, which corresponds to three standard deviations.
+const RSS_MARGIN: f64 = 9.0;
+/// A step's size is estimated from this many figures per setup on each side, unless more were
+/// needed to find it.
 const MEASURED_ON: usize = 12;
-/// Its jump is looked for in so many figures on either side, and one more for each setup.
+/// The test for an abrupt jump uses this many figures on each side, plus one for each setup.
 const CLOSE_BY: usize = 5;
 
-/// A step, and the first figure after it as far as can be told.
+/// A step and its most likely change point.
 #[derive(Debug, Clone, Copy)]
 pub struct Cut {
-    /// That figure's index.
+    /// The index of the first figure after the step.
     pub index: usize,
     /// The step.
     pub step: Step,
@@ -35,18 +39,18 @@ struct Best {
     index: usize,
     fit: Fit,
     is_sloped: bool,
-    /// The variance of a figure, by what the fit leaves.
-    scatter: f64,
+    /// The variance of one figure, estimated from the fit's residuals.
+    residual_variance: f64,
     /// Whether it explains the window better than a line does.
     beats_line: bool,
 }
 
-/// A step as one window shows it.
+/// A step as estimated in the window that found it.
 struct Found {
     index: usize,
     size: f64,
-    /// That size, in standard errors.
-    errors: f64,
+    /// The size in standard errors.
+    t_statistic: f64,
     window: Range<usize>,
 }
 
@@ -55,7 +59,7 @@ struct Search<'a> {
     fitter: Fitter,
 }
 
-/// Every step of a series, in order.
+/// Finds every step of a series, oldest first.
 pub fn find(series: &Series) -> Vec<Cut> {
     let mut search = Search {
         series,
@@ -82,12 +86,12 @@ pub fn find(series: &Series) -> Vec<Cut> {
                     .map(move |start| start..end.min(start + width))
             });
         let mut clear: Vec<_> = windows
-            .filter_map(|window| search.clear_step(window, side))
+            .filter_map(|window| search.significant_step(window, side))
             .collect();
-        clear.sort_by(|a, b| b.errors.total_cmp(&a.errors));
+        clear.sort_by(|a, b| b.t_statistic.total_cmp(&a.t_statistic));
         let known = found.len();
         for step in clear {
-            // Otherwise it is the same step, seen less well.
+            // If the window already holds a step, this is a weaker detection of the same one.
             if found
                 .range(step.window.start + 1..step.window.end)
                 .next()
@@ -96,7 +100,8 @@ pub fn find(series: &Series) -> Vec<Cut> {
                 found.insert(step.index, step);
             }
         }
-        // A window that held two steps showed one at best, and no wider one would tell those apart.
+        // A window with two steps reveals at most one, and wider windows cannot separate them. So
+        // the narrowest pass repeats until it finds nothing new.
         if found.len() > known && pass == WINDOWS[0] {
             passes.push(pass);
         }
@@ -104,107 +109,112 @@ pub fn find(series: &Series) -> Vec<Cut> {
 
     let mut cuts: Vec<Cut> = Vec::new();
     for (&index, step) in &found {
-        let reach = (MEASURED_ON * series.setups.min(8)).max(step.window.len() / 2);
+        let radius = (MEASURED_ON * series.setups.min(8)).max(step.window.len() / 2);
         let start = cuts
             .last()
             .map_or(0, |cut| cut.index)
-            .max(index.saturating_sub(reach));
+            .max(index.saturating_sub(radius));
         let end = found
             .range(index + 1..)
             .next()
             .map_or(length, |(next, _)| *next)
-            .min(index + reach);
-        cuts.extend(search.measured(start..end, step));
+            .min(index + radius);
+        cuts.extend(search.refine(start..end, step));
     }
     cuts
 }
 
 impl Search<'_> {
-    /// The best step at one of `indices`; none if the window is too quiet to hold one.
+    /// Finds the best-fitting step at one of `indices`. Returns `None` if the window varies too
+    /// little to hold one.
     fn best(&mut self, window: Range<usize>, indices: &Range<usize>) -> Option<Best> {
-        let (points, usual) = (
-            &self.series.points[window.clone()],
-            self.series.noise.powi(2),
-        );
+        let points = &self.series.points[window.clone()];
+        let noise_variance = self.series.noise.powi(2);
         let line = self.fitter.line(points);
-        if line.total() < (WORTH_TESTING.powi(2) * usual).max(SMALLEST.powi(2) / 2.0) {
+        if line.total() < (WORTH_TESTING.powi(2) * noise_variance).max(MIN_STEP.powi(2) / 2.0) {
             return None;
         }
         let mut best: [Option<(usize, Fit)>; 2] = [None; 2];
         for (offset, flat, sloped) in self.fitter.steps(points, line) {
             let index = window.start + offset;
             for (best, fit) in best.iter_mut().zip([flat, sloped]) {
-                if indices.contains(&index)
-                    && best.is_none_or(|(_, so_far)| fit.misfit < so_far.misfit)
-                {
+                if indices.contains(&index) && best.is_none_or(|(_, so_far)| fit.rss < so_far.rss) {
                     *best = Some((index, fit));
                 }
             }
         }
         let (flat, sloped) = (best[0]?, best[1]?);
-        let scatter = line.variance(sloped.1.misfit, 2.0);
-        let is_sloped = flat.1.misfit - sloped.1.misfit > CLEARLY * scatter.max(usual);
+        let residual_variance = line.variance(sloped.1.rss, 2.0);
+        let is_sloped =
+            flat.1.rss - sloped.1.rss > RSS_MARGIN * residual_variance.max(noise_variance);
         let (index, fit) = if is_sloped { sloped } else { flat };
-        let scatter = if is_sloped {
-            scatter
+        let residual_variance = if is_sloped {
+            residual_variance
         } else {
-            line.variance(fit.misfit, 1.0)
+            line.variance(fit.rss, 1.0)
         };
         Some(Best {
             index,
             fit,
             is_sloped,
-            scatter,
-            beats_line: fit.misfit < line.misfit(),
+            residual_variance,
+            beats_line: fit.rss < line.rss(),
         })
     }
 
-    /// The step in a window that chance cannot explain.
-    fn clear_step(&mut self, window: Range<usize>, side: usize) -> Option<Found> {
-        // At the start of a series no more figures will come, and at its end the news is urgent.
+    /// Returns the window's best step, if it is statistically significant.
+    fn significant_step(&mut self, window: Range<usize>, side: usize) -> Option<Found> {
+        // One figure fewer is required at each end of the series: at the start no more will come,
+        // and at the end a step should be reported early.
         let [before, after] = [window.start == 0, window.end == self.series.points.len()]
             .map(|is_end| side - usize::from(is_end));
         let indices = window.start + before..window.end - after + 1;
         let Best {
             index,
             fit,
-            scatter,
+            residual_variance,
             beats_line,
             ..
         } = self.best(window.clone(), &indices)?;
-        let errors = |variance: f64| fit.size.abs() * (fit.weight / variance).sqrt();
-        if !beats_line || fit.size.abs() < SMALLEST || errors(scatter) < WORTH_TESTING {
+        let t_statistic = |variance: f64| fit.size.abs() * (fit.weight / variance).sqrt();
+        if !beats_line
+            || fit.size.abs() < MIN_STEP
+            || t_statistic(residual_variance) < WORTH_TESTING
+        {
             return None;
         }
-        // Scatter beyond the noise means that the window has another shape, such as the bend at which
-        // a drift sets in. That is no error which averages out, so it counts twice over.
+        // Residual variance above the noise means that the window has another shape, such as the
+        // bend where a drift begins. That error does not average out, so the variance ratio is
+        // applied twice.
         let noise = self.series.noise_at(index, fit.size);
-        let variance = noise.variance * (scatter / noise.variance).max(1.0).powi(2);
+        let variance = noise.variance * (residual_variance / noise.variance).max(1.0).powi(2);
         let error = Variance {
             variance: variance / fit.weight,
             ..noise
         };
-        // The shorter side, which is shorter still where its figures are of setups that the other lacks.
+        // Count the figures on the shorter side. The count is lower still if they come from setups
+        // that the other side lacks.
         let figures = (index - window.start)
             .min(window.end - index)
             .min((2.0 * fit.weight).round() as usize);
         let is_clear =
-            Series::rules_out_chance(fit.size, error, WINDOWS.len() * self.series.points.len())
-                && self.series.outlasts_chance(index, fit.size, figures)
+            Series::is_significant(fit.size, error, WINDOWS.len() * self.series.points.len())
+                && self.series.outlasts_second_mode(index, fit.size, figures)
                 && self.is_abrupt(&window, index, fit.size);
         is_clear.then(|| Found {
             index,
             size: fit.size,
-            errors: errors(variance),
+            t_statistic: t_statistic(variance),
             window,
         })
     }
 
-    /// From afar, a drift that sets in or ends looks like a step. From close by, it has no jump.
+    /// Whether the level jumps at `index`. In a wide window the start or end of a drift looks like
+    /// a step, but in a narrow one it shows no jump.
     fn is_abrupt(&mut self, window: &Range<usize>, index: usize, size: f64) -> bool {
-        let reach = CLOSE_BY + self.series.setups.min(8);
-        let start = index.saturating_sub(reach).max(window.start);
-        let points = &self.series.points[start..window.end.min(index + reach)];
+        let radius = CLOSE_BY + self.series.setups.min(8);
+        let start = index.saturating_sub(radius).max(window.start);
+        let points = &self.series.points[start..window.end.min(index + radius)];
         let line = self.fitter.line(points);
         self.fitter
             .steps(points, line)
@@ -215,29 +225,26 @@ impl Search<'_> {
             })
     }
 
-    /// Places and sizes a step that was found in a narrower window, with every place that fits about as well.
-    fn measured(&mut self, window: Range<usize>, found: &Found) -> Option<Cut> {
+    /// Re-estimates the position and size of a step that was found in a narrower window. Its range
+    /// covers every position that fits about as well.
+    fn refine(&mut self, window: Range<usize>, found: &Found) -> Option<Cut> {
         let Best {
             index,
             fit,
             is_sloped,
-            scatter,
+            residual_variance,
             ..
         } = self.best(window.clone(), &found.window)?;
         let all = &self.series.points;
-        let (points, room) = (
-            &all[window.clone()],
-            CLEARLY * scatter.max(self.series.noise.powi(2)),
-        );
+        let points = &all[window.clone()];
+        let margin = RSS_MARGIN * residual_variance.max(self.series.noise.powi(2));
         let line = self.fitter.line(points);
         let (mut first, mut last) = (index, index);
         for (offset, flat, sloped) in self.fitter.steps(points, line) {
             let rival = if is_sloped { sloped } else { flat };
-            if rival.misfit <= fit.misfit + room && rival.size * fit.size > 0.0 {
-                (first, last) = (
-                    first.min(window.start + offset),
-                    last.max(window.start + offset),
-                );
+            if rival.rss <= fit.rss + margin && rival.size * fit.size > 0.0 {
+                first = first.min(window.start + offset);
+                last = last.max(window.start + offset);
             }
         }
         let step = Step {
@@ -245,7 +252,7 @@ impl Search<'_> {
             after: all[last].at,
             size: fit.size,
         };
-        // What shrinks in the wider view did not last.
-        (fit.size.abs() >= SMALLEST && fit.size / found.size >= 0.5).then_some(Cut { index, step })
+        // A step that shrinks in the wider window was temporary.
+        (fit.size.abs() >= MIN_STEP && fit.size / found.size >= 0.5).then_some(Cut { index, step })
     }
 }

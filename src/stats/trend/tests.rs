@@ -1,7 +1,7 @@
 use super::*;
 
 /// `shape` gives each commit's level in percent, and `setup` its card, which reads 4% above the one before.
-fn course(
+fn fit(
     commits: u32,
     noise: f64,
     setup: impl Fn(u32) -> u32,
@@ -21,15 +21,14 @@ fn course(
 }
 
 /// The steps as their first commit and size, and the drift, in whole percent.
-fn found(course: &TrendFit) -> (Vec<(u32, i32)>, Option<i32>) {
+fn found(fit: &TrendFit) -> (Vec<(u32, i32)>, Option<i32>) {
     let percent = |size: f64| (100.0 * size).round() as i32;
     (
-        course
-            .steps
+        fit.steps
             .iter()
             .map(|step| (step.after, percent(step.size)))
             .collect(),
-        course.drift.map(percent),
+        fit.drift.map(percent),
     )
 }
 
@@ -95,9 +94,9 @@ fn shapes_are_told_apart_on_one_card_and_in_a_pool() {
     ];
     for (name, commits, shape, steps, drift) in cases {
         for (cards, noise) in [(1, 0.0), (1, 0.1), (2, 0.05)] {
-            let course = course(commits, noise, |at| at % cards, shape);
+            let fit = fit(commits, noise, |at| at % cards, shape);
             assert_eq!(
-                found(&course),
+                found(&fit),
                 (steps.into(), drift),
                 "{name} on {cards} cards, noise {noise}"
             );
@@ -108,21 +107,20 @@ fn shapes_are_told_apart_on_one_card_and_in_a_pool() {
 #[test]
 fn a_new_card_is_neither_step_nor_drift_and_hides_no_drift() {
     let replaced = |at| u32::from(at >= 15);
-    let flat = course(31, 0.1, replaced, |_| 0.0);
+    let flat = fit(31, 0.1, replaced, |_| 0.0);
     assert_eq!(
         (found(&flat), (100.0 * flat.offsets[1]).round()),
         ((vec![], None), 4.0)
     );
     assert_eq!(
-        found(&course(31, 0.1, replaced, |at| 0.3 * f64::from(at))),
+        found(&fit(31, 0.1, replaced, |at| 0.3 * f64::from(at))),
         (vec![], Some(9))
     );
 }
 
 #[test]
 fn a_step_while_another_card_stood_in_gets_a_range() {
-    let Step { before, after, .. } =
-        course(40, 0.1, |at| u32::from(at == 20), from(20, 5.0)).steps[0];
+    let Step { before, after, .. } = fit(40, 0.1, |at| u32::from(at == 20), from(20, 5.0)).steps[0];
     assert_eq!((before, after), (19, 21));
 }
 
@@ -135,17 +133,14 @@ fn a_few_runs_in_a_common_second_mode_are_no_step() {
             0.0
         }
     };
-    assert_eq!(found(&course(300, 0.1, |_| 0, slow)), (vec![], None));
+    assert_eq!(found(&fit(300, 0.1, |_| 0, slow)), (vec![], None));
 }
 
 #[test]
 fn a_step_counts_from_its_second_commit() {
+    assert_eq!(found(&fit(31, 0.1, |_| 0, from(30, 5.0))), (vec![], None));
     assert_eq!(
-        found(&course(31, 0.1, |_| 0, from(30, 5.0))),
-        (vec![], None)
-    );
-    assert_eq!(
-        found(&course(32, 0.1, |_| 0, from(30, 5.0))),
+        found(&fit(32, 0.1, |_| 0, from(30, 5.0))),
         (vec![(30, 5)], None)
     );
 }
@@ -174,22 +169,22 @@ fn any_series_gives_finite_figures() {
                 value: level + 0.001 * rng.f64(),
             }
         };
-        let course = TrendFit::of(
+        let fit = TrendFit::of(
             &(0..1 + (churn * 1e6) as usize % 80)
                 .map(observe)
                 .collect::<Vec<_>>(),
         );
-        let sizes = course.steps.iter().map(|step| step.size);
+        let sizes = fit.steps.iter().map(|step| step.size);
         assert!(
             sizes
-                .chain(course.drift)
-                .chain(course.offsets.clone())
+                .chain(fit.drift)
+                .chain(fit.offsets.clone())
                 .all(f64::is_finite),
-            "{course:?}"
+            "{fit:?}"
         );
         assert!(
-            course.steps.iter().all(|step| step.before < step.after),
-            "{course:?}"
+            fit.steps.iter().all(|step| step.before < step.after),
+            "{fit:?}"
         );
     }
 }
