@@ -1,4 +1,4 @@
-//! A child's output, kept in flat memory however much there is.
+//! Captures a child's output in bounded memory, however much it prints.
 
 use std::collections::VecDeque;
 use std::fs::File;
@@ -27,7 +27,7 @@ pub fn temp_dir() -> PathBuf {
         .unwrap_or_else(|| "/tmp".into())
 }
 
-/// Starts the name of each temporary folder of this process.
+/// The name prefix of every temporary folder that `owner` creates.
 pub fn scratch_prefix(owner: &Owner) -> String {
     format!("perf-gate-{owner}-")
 }
@@ -47,14 +47,14 @@ pub struct Tail {
 }
 
 impl Default for Tail {
-    /// Enough for an error message.
+    /// Keeps enough for an error message.
     fn default() -> Self {
         Self::new(TAIL_BYTES)
     }
 }
 
 impl Tail {
-    /// Of up to so many bytes.
+    /// Keeps at most the last `most` bytes.
     pub fn new(most: usize) -> Self {
         Self {
             kept: VecDeque::new(),
@@ -62,14 +62,14 @@ impl Tail {
         }
     }
 
-    /// Takes in more of the stream.
+    /// Appends more of the stream.
     pub fn push(&mut self, bytes: &[u8]) {
         self.kept
             .extend(&bytes[bytes.len().saturating_sub(self.most)..]);
         self.kept.drain(..self.kept.len().saturating_sub(self.most));
     }
 
-    /// All of it.
+    /// Returns all the bytes that were kept.
     pub fn bytes(&self) -> Vec<u8> {
         self.kept.iter().copied().collect()
     }
@@ -83,7 +83,7 @@ impl Tail {
     }
 }
 
-/// A stream that holds results, spooled to a nameless file.
+/// A stream of results, spooled to an anonymous temporary file.
 #[derive(Debug)]
 pub struct Spool {
     file: File,
@@ -91,7 +91,7 @@ pub struct Spool {
 }
 
 impl Spool {
-    /// An empty one.
+    /// Creates an empty spool.
     pub fn new() -> io::Result<Self> {
         Ok(Self {
             file: tempfile::tempfile_in(temp_dir())?,
@@ -99,7 +99,7 @@ impl Spool {
         })
     }
 
-    /// Takes in more of the stream. What is past the limit is only counted.
+    /// Appends more of the stream. Bytes past the limit are counted but not stored.
     pub fn push(&mut self, bytes: &[u8]) -> io::Result<()> {
         self.length += bytes.len() as u64;
         if self.is_over() {
@@ -133,7 +133,7 @@ fn read_within_limit(file: File, length: u64) -> io::Result<Vec<u8>> {
     if length > MAX_RESULT_BYTES {
         return Err(too_large());
     }
-    // A pipe has no length to go by.
+    // A pipe reports no length, so the limit is also enforced while reading.
     let mut input = file.take(MAX_RESULT_BYTES + 1);
     let mut bytes = Vec::with_capacity(length as usize);
     input.read_to_end(&mut bytes)?;
@@ -150,7 +150,9 @@ mod tests {
     #[test]
     fn a_tail_stays_small_and_keeps_the_end() {
         let mut tail = Tail::default();
-        (0..10_000).for_each(|line| tail.push(format!("line {line}\n").as_bytes()));
+        for line in 0..10_000 {
+            tail.push(format!("line {line}\n").as_bytes());
+        }
         assert!(tail.kept.len() <= TAIL_BYTES);
         assert!(tail.text().starts_with("line 9980\n") && tail.text().ends_with("line 9999"));
     }

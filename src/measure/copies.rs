@@ -1,8 +1,8 @@
-//! One result from the copies of a benchmark that ran at once, one on each card.
+//! Combines the results of copies of a benchmark that ran at once, one on each card.
 
 use crate::model::{Better, Figure, Reading, Readings, Series};
 
-/// Each rate's share of their sum. One card has none worth telling.
+/// Returns each rate's share of the total, or nothing for a single card.
 pub fn shares(rates: &[f64]) -> Vec<f64> {
     let total: f64 = rates.iter().sum();
     rates
@@ -12,10 +12,12 @@ pub fn shares(rates: &[f64]) -> Vec<f64> {
         .collect()
 }
 
-/// Rates add up, and of anything else the worst card's figure counts.
+/// Sums rates over the cards. For any other metric, takes the worst card's figure.
 pub fn combine(copies: Vec<Readings>) -> Readings {
     let (cards, mut all) = (copies.len(), Readings::default());
-    copies.into_iter().for_each(|copy| all.absorb(copy));
+    for copy in copies {
+        all.absorb(copy);
+    }
     let combined = all.iter().map(|(id, reading)| {
         let reading = match reading {
             Reading::Measured(series) if series.figures.len() != cards => {
@@ -30,7 +32,7 @@ pub fn combine(copies: Vec<Readings>) -> Readings {
     combined.collect()
 }
 
-/// From a series with a figure for each card.
+/// Reduces a series with one figure per card to a single figure.
 fn of_cards(mut series: Series) -> Series {
     let (medians, sign) = (series.medians(), series.better.sign());
     if series.unit.is_timed() {

@@ -17,7 +17,7 @@ pub fn read(path: &Path, reader: &Reader, device: Option<&str>) -> Result<Result
     } else {
         path.parent().unwrap_or(path)
     };
-    // A name that a file gives must not lead to a pipe, on which reading would wait for ever.
+    // A path named inside a result file must not be a pipe, since reading it could block for ever.
     let beside = |relative: &Path| {
         Some(dir.join(relative))
             .filter(|file| file.is_file())
@@ -30,12 +30,11 @@ pub fn read(path: &Path, reader: &Reader, device: Option<&str>) -> Result<Result
         device,
     };
     let results = if path.is_dir() {
-        match samples(dir, Path::new("")) {
-            none if none.is_empty() => {
-                return Err("it is a folder, and holds no `new/sample.json` of Criterion's".into());
-            }
-            found => formats::criterion::read_folder(&found, reader, context),
+        let found = samples(dir, Path::new(""));
+        if found.is_empty() {
+            return Err("it is a folder, and holds no `new/sample.json` of Criterion's".into());
         }
+        formats::criterion::read_folder(&found, reader, context)
     } else {
         formats::read(
             &read_result(path).map_err(|error| error.to_string())?,
@@ -46,17 +45,17 @@ pub fn read(path: &Path, reader: &Reader, device: Option<&str>) -> Result<Result
     results.map_err(|error| error.to_string())
 }
 
-/// Criterion's `base` folders hold the run before, and are left out.
+/// Finds Criterion's `sample.json` files. Its `base` folders hold the previous run, and are
+/// skipped.
 fn samples(root: &Path, below: &Path) -> Vec<PathBuf> {
     let (here, sample) = (root.join(below), below.join("sample.json"));
     if (below.ends_with("new") || below.as_os_str().is_empty()) && root.join(&sample).is_file() {
         return vec![sample];
     }
-    let entries = fs::read_dir(here)
-        .into_iter()
-        .flatten()
-        .flatten()
-        .filter(|_| below.iter().count() < MAX_DEPTH);
+    if below.iter().count() >= MAX_DEPTH {
+        return Vec::new();
+    }
+    let entries = fs::read_dir(here).into_iter().flatten().flatten();
     let folders = entries.filter(|entry| entry.file_type().is_ok_and(|kind| kind.is_dir()));
     folders
         .flat_map(|entry| samples(root, &below.join(entry.file_name())))

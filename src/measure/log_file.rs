@@ -7,7 +7,7 @@ use std::path::Path;
 use super::capture::Tail;
 use crate::model::text::stable_hash;
 
-/// So much is kept of the start, and so much of the end.
+/// This many bytes are kept from the start of the output, and as many from the end.
 const PART: usize = 512 << 10;
 
 /// A log that is being written. Its start is on disk at once, so that it survives a kill.
@@ -36,7 +36,7 @@ impl LogFile {
         } else {
             format!("{plain}-{:04x}.log", stable_hash(name) as u16)
         });
-        // Not written through, in case it is a link.
+        // Remove the old file instead of overwriting it, in case it is a link.
         fs::remove_file(&path).ok();
         Ok(Self {
             file: File::create_new(path)?,
@@ -45,7 +45,7 @@ impl LogFile {
         })
     }
 
-    /// Takes in more output. A log that cannot be written fails no benchmark.
+    /// Appends more output. Write errors are ignored, since a log must not fail a benchmark.
     pub fn push(&mut self, bytes: &[u8]) {
         let (head, rest) = bytes.split_at(
             (PART as u64)

@@ -1,6 +1,7 @@
 //! Finds and ends the benchmarks of a perf-gate that has died.
 //!
-//! Its children have a new parent by then, so each carries a mark in its environment: who started it.
+//! Its children have been reparented by then, so each carries an environment variable that names
+//! the process that started it.
 
 use std::collections::HashSet;
 use std::time::{Duration, Instant};
@@ -12,8 +13,8 @@ use super::capture::{scratch_prefix, temp_dir};
 use super::owner::Owner;
 use crate::device::Process;
 
-/// For what is stuck in the driver.
-const PATIENCE: Duration = Duration::from_secs(2);
+/// How long to keep trying to kill a process that is stuck in the driver.
+const KILL_TIMEOUT: Duration = Duration::from_secs(2);
 
 /// Ends what any dead perf-gate left running.
 pub fn stop_abandoned() {
@@ -27,11 +28,12 @@ pub fn stop_abandoned() {
     }
 }
 
-/// Kills what has the mark of a dead `owner` or is in one of its `groups`, with all descendants, and removes its
-/// temporary folders. Their results are of no use to anyone, and they may hold a GPU, so they get no grace.
+/// Kills every process that has the mark of the dead `owner` or is in one of its process `groups`,
+/// with all descendants, and removes the owner's temporary folders. There is no grace period: their
+/// results are useless, and they may hold a GPU. Returns the number of processes killed.
 pub(super) fn stop(owner: &Owner, groups: &[u32]) -> usize {
-    let (start, mut doomed) = (Instant::now(), HashSet::new());
-    while start.elapsed() < PATIENCE {
+    let (start, mut killed) = (Instant::now(), HashSet::new());
+    while start.elapsed() < KILL_TIMEOUT {
         let mut rest: Vec<_> = Process::all()
             .filter(|it| !it.is_zombie && it.pid != std::process::id())
             .collect();
@@ -50,7 +52,7 @@ pub(super) fn stop(owner: &Owner, groups: &[u32]) -> usize {
         }
         for process in found {
             kill(Pid::from_raw(process.pid as i32), Signal::SIGKILL).ok();
-            doomed.insert(process.pid);
+            killed.insert(process.pid);
         }
         std::thread::sleep(Duration::from_millis(10));
     }
@@ -66,5 +68,5 @@ pub(super) fn stop(owner: &Owner, groups: &[u32]) -> usize {
     }) {
         std::fs::remove_dir_all(folder.path()).ok();
     }
-    doomed.len()
+    killed.len()
 }

@@ -10,13 +10,14 @@ use crate::model::text::stable_hash;
 /// The variable that holds the mark.
 pub(super) const MARK: &str = "PERF_GATE_OWNER";
 
-/// One perf-gate process, for good: its id is reused, but not with its start time.
+/// Identifies one perf-gate process. A PID can be reused, but not with the same start time.
 #[derive(Debug, Clone, PartialEq, Eq, Hash)]
 pub struct Owner {
-    /// Its id.
+    /// The process id.
     pub pid: u32,
     started: u64,
-    /// Its PID namespace and folder of locks. Only who shares both can tell whether it is dead, and has any business to.
+    /// A hash of its PID namespace and lock folder. Only a process that shares both can tell
+    /// whether the owner is dead, or should clean up after it.
     realm: u64,
 }
 
@@ -64,7 +65,7 @@ impl fmt::Display for Owner {
     }
 }
 
-/// Marks a child, and so all that it starts, as ours.
+/// Marks a child as ours. Its descendants inherit the mark.
 pub(super) fn mark(child: &mut Command) {
     child.env(MARK, Owner::this().to_string());
 }

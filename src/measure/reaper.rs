@@ -11,7 +11,8 @@ use nix::unistd::Pid;
 use super::owner::is_marked;
 use crate::device::Process;
 
-/// Between TERM and KILL. With the wait after KILL, it fits well within a CI cancel's 7 s.
+/// The grace period between TERM and KILL. Together with the wait after KILL, it fits well within
+/// the 7 s that a cancelled CI job gets.
 const GRACE: Duration = Duration::from_millis(1500);
 
 /// Tells the descendants of one child from the children that were there before it.
@@ -21,18 +22,20 @@ pub struct Reaper {
 }
 
 impl Reaper {
-    /// To be made just before the child is.
+    /// Call this just before spawning the child.
     pub fn new(watchdog: Pid) -> Self {
-        // Orphans then become our children, however they detach. Where the kernel refuses, the
-        // process group is still signalled.
+        // As a subreaper we inherit orphaned descendants, however they detach. If the kernel
+        // refuses, the process group is still signalled.
         nix::sys::prctl::set_child_subreaper(true).ok();
-        // After `server & exec perf-gate`, the server is our child too, and not ours to end.
-        let mut spared = family().remove(&Pid::this()).unwrap_or_default();
+        // After `server & exec perf-gate`, the server is our child too, but we must not kill it.
+        let mut spared = children_by_parent()
+            .remove(&Pid::this())
+            .unwrap_or_default();
         spared.retain(|pid| *pid != watchdog);
         Self { spared, watchdog }
     }
 
-    /// Sends TERM to every descendant, then KILL. Gives those that survive even that.
+    /// Sends TERM to every descendant, then KILL. Returns those that survive both.
     pub fn sweep(&self) -> Vec<Pid> {
         for signal in [Signal::SIGTERM, Signal::SIGKILL] {
             let (start, mut signalled) = (Instant::now(), Vec::new());
@@ -55,9 +58,9 @@ impl Reaper {
     }
 
     fn descendants(&self) -> Vec<Pid> {
-        let mut family = family();
-        let mut found = family.remove(&Pid::this()).unwrap_or_default();
-        // A spared process's orphans come to us too. Then only the mark tells ours from them.
+        let mut children = children_by_parent();
+        let mut found = children.remove(&Pid::this()).unwrap_or_default();
+        // We also inherit the orphans of a spared process. Only the mark tells them from ours.
         let is_ours = |pid: &Pid| {
             Process::find(pid.as_raw() as u32).is_some_and(|it| it.is_zombie || is_marked(&it))
         };
@@ -65,29 +68,30 @@ impl Reaper {
         found.retain(|pid| self.spared.is_empty() || (!self.spared.contains(pid) && is_ours(pid)));
         let mut next = 0;
         while let Some(pid) = found.get(next) {
-            found.extend(family.remove(pid).unwrap_or_default());
+            found.extend(children.remove(pid).unwrap_or_default());
             next += 1;
         }
         found
     }
 }
 
-/// Each process's children; nothing at all if we have none, which spares reading /proc.
-fn family() -> HashMap<Pid, Vec<Pid>> {
-    let mut family: HashMap<Pid, Vec<Pid>> = HashMap::new();
+/// Maps each process to its children. If we have no children, it returns an empty map without
+/// reading /proc.
+fn children_by_parent() -> HashMap<Pid, Vec<Pid>> {
+    let mut children: HashMap<Pid, Vec<Pid>> = HashMap::new();
     if waitid(
         Id::All,
         WaitPidFlag::WEXITED | WaitPidFlag::WNOHANG | WaitPidFlag::WNOWAIT,
     )
     .is_err()
     {
-        return family;
+        return children;
     }
     for Process { pid, parent, .. } in Process::all() {
-        family
+        children
             .entry(Pid::from_raw(parent as i32))
             .or_default()
             .push(Pid::from_raw(pid as i32));
     }
-    family
+    children
 }

@@ -25,10 +25,11 @@ const CONTROL_FILES: [&str; 5] = [
     "GITHUB_STEP_SUMMARY",
 ];
 
-/// A shorter value is a placeholder, and may be part of innocent variables.
+/// A shorter value is a placeholder, and may occur by chance in unrelated variables.
 const SHORTEST_TOKEN: usize = 16;
 
-/// Takes them out of a child's environment, with any other variable that holds one of the tokens.
+/// Removes the tokens and control files from a child's environment, along with any other variable
+/// that contains a token.
 pub fn withhold(child: &mut Command) {
     let tokens: Vec<_> = TOKENS
         .iter()

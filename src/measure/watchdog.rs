@@ -1,6 +1,7 @@
 //! A second process that cleans up when perf-gate is killed: it ends the benchmarks and restores the clocks.
 //!
-//! It reads a pipe from perf-gate. The pipe's end with no farewell before it is perf-gate's death.
+//! It reads lines from a pipe. If the pipe closes before the `CLEAN_EXIT` line arrives, perf-gate
+//! has died.
 
 use std::io::{self, BufRead, Write};
 use std::os::unix::process::CommandExt;
@@ -18,15 +19,17 @@ use crate::device;
 pub const SUBCOMMAND: &str = "watchdog";
 
 const FORGET: &str = "forget";
-const FAREWELL: &str = "farewell";
+const CLEAN_EXIT: &str = "farewell";
 
-/// perf-gate's end. Dropping it sends the watchdog home.
+/// perf-gate's handle to the watchdog. Dropping it tells the watchdog to exit without cleaning up,
+/// except during a panic.
 pub(super) struct Watchdog(Child);
 
 impl Watchdog {
     pub fn start() -> io::Result<Self> {
         let mut command = this_program(SUBCOMMAND);
-        // GitHub's runner kills whatever has its id at a job's end, and waits for whatever holds a step's output.
+        // At the end of a job, GitHub's runner kills every process that has its tracking id. It
+        // also waits for any process that holds a step's output open.
         command
             .arg(Owner::this().to_string())
             .env_remove("RUNNER_TRACKING_ID")
@@ -36,9 +39,9 @@ impl Watchdog {
             .stdout(Stdio::null())
             .stderr(Stdio::null());
         let detach = || {
-            for polite in [Signal::SIGINT, Signal::SIGTERM, Signal::SIGHUP] {
+            for ignored in [Signal::SIGINT, Signal::SIGTERM, Signal::SIGHUP] {
                 // SAFETY: ignoring a signal runs no code.
-                unsafe { signal(polite, SigHandler::SigIgn) }?;
+                unsafe { signal(ignored, SigHandler::SigIgn) }?;
             }
             Ok(setsid().map(drop)?)
         };
@@ -50,35 +53,36 @@ impl Watchdog {
         Pid::from_raw(self.0.id() as i32)
     }
 
-    /// Covers a child that clears its environment, and so loses its mark.
+    /// Registers a process group to kill. This covers a child that clears its environment, and so
+    /// loses its mark.
     pub fn mind_group(&self, leader: Pid) {
-        self.say(&leader.to_string());
+        self.send(&leader.to_string());
     }
 
-    /// Their ids are free to be reused.
+    /// Clears the registered process groups, since their ids may now be reused.
     pub fn forget_groups(&self) {
-        self.say(FORGET);
+        self.send(FORGET);
     }
 
-    /// Were it dead, the journal would still stand.
-    fn say(&self, line: &str) {
-        self.0
-            .stdin
-            .as_ref()
-            .map(|mut pipe| pipe.write_all(format!("{line}\n").as_bytes()));
+    /// Sends a line, ignoring errors. If the watchdog is dead, the journal still records any clock
+    /// lock.
+    fn send(&self, line: &str) {
+        if let Some(mut pipe) = self.0.stdin.as_ref() {
+            pipe.write_all(format!("{line}\n").as_bytes()).ok();
+        }
     }
 }
 
 impl Drop for Watchdog {
     fn drop(&mut self) {
         if !std::thread::panicking() {
-            self.say(FAREWELL);
+            self.send(CLEAN_EXIT);
             self.0.wait().ok();
         }
     }
 }
 
-/// The watchdog's own life. `owner` names the perf-gate that started it.
+/// Runs the watchdog process. `owner` names the perf-gate that started it.
 pub fn serve(owner: &str) {
     let Some(owner) = Owner::parse(owner) else {
         return;
@@ -86,7 +90,7 @@ pub fn serve(owner: &str) {
     let mut groups = Vec::new();
     for line in io::stdin().lock().lines().map_while(Result::ok) {
         match &*line {
-            FAREWELL => return,
+            CLEAN_EXIT => return,
             FORGET => groups.clear(),
             leader => groups.extend(leader.parse::<u32>()),
         }

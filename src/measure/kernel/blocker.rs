@@ -1,7 +1,7 @@
 //! Holds a stream while the host queues a batch, so that the GPU never waits for the host within a sample.
 //!
-//! Hazard: a call that waits for the device while the stream is held is a deadlock. Loading a module can be
-//! such a call, so every kernel has run once before the first hold. And the hold ends by itself.
+//! Hazard: a call that waits for the device while the stream is held deadlocks. Loading a module
+//! can be such a call, so every kernel runs once before the first hold. The hold also times out.
 
 use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering::SeqCst};
@@ -10,20 +10,21 @@ use cudarc::driver::{
     CudaFunction, CudaModule, CudaStream, DriverError, LaunchConfig, PushKernelArg, result, sys,
 };
 
-/// Ten thousand times what queueing takes, and too short for a display's watchdog.
-const PATIENCE_NS: u64 = 1_000_000_000;
+/// The hold's timeout: ten thousand times what queueing takes, but too short to trigger a display
+/// watchdog.
+const HOLD_TIMEOUT_NS: u64 = 1_000_000_000;
 
-/// Host memory that the device can reach and copy from at full speed. It is not managed memory.
+/// Page-locked host memory, mapped into the device's address space. It is not managed memory.
 pub struct Pinned {
     start: *mut u8,
     len: usize,
 }
 
-// SAFETY: it owns its memory, which no thread has to itself.
+// SAFETY: it owns its memory, which is not tied to any thread.
 unsafe impl Send for Pinned {}
 
 impl Pinned {
-    /// Zeroed. A context must be current.
+    /// Allocates `len` zeroed bytes. A CUDA context must be current.
     pub fn new(len: usize) -> Result<Self, DriverError> {
         // SAFETY: the driver gives `len` bytes, aligned to a page, and they are zeroed before any use.
         unsafe {
@@ -47,7 +48,7 @@ impl Drop for Pinned {
     }
 }
 
-/// What the host and the blocking kernel tell each other. `Board` in builtins.cu has the same layout.
+/// Memory shared by the host and the blocking kernel. `Board` in builtins.cu has the same layout.
 #[repr(C)]
 struct Board {
     released: AtomicU64,
@@ -56,7 +57,7 @@ struct Board {
     nanoseconds: AtomicU64,
 }
 
-/// What a hold came to.
+/// The outcome of one hold.
 pub struct Held {
     /// The batch started before the host had queued it.
     pub timed_out: bool,
@@ -73,7 +74,7 @@ pub struct Blocker {
 }
 
 impl Blocker {
-    /// `builtins` holds its kernel.
+    /// Loads the blocking kernel from `builtins`.
     pub fn new(builtins: &Arc<CudaModule>) -> Result<Self, DriverError> {
         let function = builtins.load_function("perf_gate_block")?;
         let (memory, mut address) = (Pinned::new(size_of::<Board>())?, 0);
@@ -106,18 +107,18 @@ impl Blocker {
         unsafe {
             call.arg(&self.address)
                 .arg(&self.ticket)
-                .arg(&PATIENCE_NS)
+                .arg(&HOLD_TIMEOUT_NS)
                 .launch(one_thread)
         }
         .map(drop)
     }
 
-    /// Lets the stream go on.
+    /// Releases the stream.
     pub fn release(&self) {
         self.board().released.store(self.ticket, SeqCst);
     }
 
-    /// Of the last hold, once the stream is idle.
+    /// Returns the outcome of the last hold. The stream must be idle.
     pub fn outcome(&self) -> Held {
         let Board {
             timed_out,

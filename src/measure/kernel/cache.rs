@@ -1,4 +1,4 @@
-//! Compiled kernels, kept between processes under a key of all that went into them.
+//! A disk cache of compiled kernels, keyed by a hash of all the compiler's inputs.
 
 use std::collections::BTreeSet;
 use std::fs;
@@ -11,29 +11,29 @@ use regex::bytes::Regex;
 
 use crate::model::text::stable_hash;
 
-/// What is older is removed when something is added.
-const KEPT: Duration = Duration::from_secs(30 * 24 * 60 * 60);
+/// Files older than this are removed whenever one is added.
+const MAX_AGE: Duration = Duration::from_secs(30 * 24 * 60 * 60);
 
-/// Code that the driver can load, and the name that the entry has in it.
+/// A module image that the driver can load, and the kernel's symbol name in it.
 pub struct Compiled {
     pub image: Vec<u8>,
     pub symbol: String,
 }
 
-/// Where one compilation is kept. A cache that cannot be used only costs time.
+/// The cache file for one compilation. If the cache is unusable, the only cost is compile time.
 pub struct Slot(PathBuf);
 
 impl Slot {
-    /// `None` where the headers cannot be told from the text. Those outside `dirs` are the toolkit's, and go by `settings`.
+    /// Hashes the source, its headers and `settings`. Returns `None` if the headers cannot be
+    /// determined from the text, as with `#include MACRO`. Headers outside `dirs` belong to the
+    /// toolkit, which `settings` identifies.
     pub fn of(cache: &Path, file: &Path, dirs: &[PathBuf], settings: &str) -> Option<Self> {
         static INCLUDE: LazyLock<Regex> = LazyLock::new(|| {
             Regex::new(r#"#\s*include\s*(?:["<]([^">\n]+))?"#).expect("a valid regex")
         });
-        let (mut key, mut seen, mut pending) = (
-            settings.as_bytes().to_vec(),
-            BTreeSet::new(),
-            vec![file.to_owned()],
-        );
+        let mut key = settings.as_bytes().to_vec();
+        let mut seen = BTreeSet::new();
+        let mut pending = vec![file.to_owned()];
         while let Some(file) = pending.pop() {
             if !seen.insert(file.canonicalize().ok()?) {
                 continue;
@@ -58,7 +58,7 @@ impl Slot {
         ))
     }
 
-    /// What it holds.
+    /// Reads the cached kernel, if there is one.
     pub fn get(&self) -> Option<Compiled> {
         let bytes = fs::read(&self.0).ok()?;
         let (symbol, image) = bytes.split_at(bytes.iter().position(|byte| *byte == 0)?);
@@ -68,7 +68,7 @@ impl Slot {
         })
     }
 
-    /// Fills it, in one step.
+    /// Writes the cache file atomically.
     pub fn put(&self, compiled: &Compiled) -> Option<()> {
         let dir = self.0.parent()?;
         fs::create_dir_all(dir).ok()?;
@@ -76,7 +76,7 @@ impl Slot {
             if entry
                 .metadata()
                 .and_then(|data| data.modified())
-                .is_ok_and(|time| time.elapsed().is_ok_and(|age| age > KEPT))
+                .is_ok_and(|time| time.elapsed().is_ok_and(|age| age > MAX_AGE))
             {
                 fs::remove_file(entry.path()).ok();
             }

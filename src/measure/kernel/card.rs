@@ -17,14 +17,15 @@ use crate::model::{Argument, Cache, Fill, Launch, Math};
 /// PTX 8.0, which any driver since 525 compiles for its card.
 const BUILTINS: &str = include_str!("../../../kernels/builtins.ptx");
 
-/// Samples behind one hold. More save no time: on an H100, a queue of 4 is noisier, and one of 20 reads 0.7 us high.
+/// The number of samples queued during one hold. More save no time: on an H100, a queue of 4 is
+/// noisier, and one of 20 reads 0.7 us high.
 pub const BATCH: usize = 2;
-/// The launches in a graph, which share the 3 us that a pair of events costs.
+/// The number of launches in a graph. They amortise the 3 us that a pair of events costs.
 const GRAPH_LAUNCHES: u32 = 100;
 
 /// An argument on the device.
 pub enum Bound {
-    /// Its memory.
+    /// A buffer in device memory.
     Buffer(CudaSlice<u8>),
     /// A scalar's bits.
     Bits32(u32),
@@ -34,19 +35,19 @@ pub enum Bound {
 
 /// What is timed.
 pub enum Operation {
-    /// A launch.
+    /// A kernel launch.
     Kernel(CudaFunction),
     /// A copy from this memory to the first buffer.
     Upload(Pinned),
-    /// A copy the other way.
+    /// A copy from the first buffer to this memory.
     Download(Pinned),
 }
 
 /// An operation with its arguments, ready to be queued.
 pub struct Work {
-    /// What it does.
+    /// The launch or copy to time.
     pub operation: Operation,
-    /// What with.
+    /// The operation's arguments.
     pub args: Vec<Bound>,
     config: LaunchConfig,
     graph: Option<Graph>,
@@ -57,7 +58,7 @@ struct Graph(CudaGraph);
 // SAFETY: a graph must not be used by two threads at once, and one thread at a time has the work.
 unsafe impl Send for Graph {}
 
-/// A card that is open.
+/// A card with a CUDA context and the timer's resources.
 pub struct Card {
     /// Its context.
     pub context: Arc<CudaContext>,
@@ -71,7 +72,8 @@ pub struct Card {
     blocker: Blocker,
 }
 
-/// By `cuMemAlloc`, as most programs get theirs. A stream's pool lays memory out otherwise, which moves some figures by 1%.
+/// Allocates zeroed memory with `cuMemAlloc`, as most programs do. A stream-ordered pool lays
+/// memory out differently, which moves some figures by 1%.
 fn zeros(stream: &Arc<CudaStream>, bytes: usize) -> Result<CudaSlice<u8>, DriverError> {
     stream.context().bind_to_thread()?;
     // SAFETY: the slice takes over an allocation of its size, which is zeroed before any use.
@@ -84,10 +86,8 @@ impl Card {
     pub fn new(context: Arc<CudaContext>) -> Result<Self, DriverError> {
         // SAFETY: there is one stream, which orders everything. Tracking would add calls between our events.
         unsafe { context.disable_event_tracking() };
-        let (stream, builtins) = (
-            context.new_stream()?,
-            context.load_module(Ptx::from_src(BUILTINS))?,
-        );
+        let stream = context.new_stream()?;
+        let builtins = context.load_module(Ptx::from_src(BUILTINS))?;
         let event = || context.new_event(Some(CUevent_flags::CU_EVENT_DEFAULT));
         let l2_bytes = context.attribute(Attribute::CU_DEVICE_ATTRIBUTE_L2_CACHE_SIZE)?;
         Ok(Self {
@@ -106,7 +106,7 @@ impl Card {
     /// Allocates and fills a launch's buffers.
     pub fn bind(&self, operation: Operation, launch: &Launch) -> Result<Work, DriverError> {
         if let (Operation::Kernel(function), bytes @ 1..) = (&operation, launch.shared_bytes) {
-            // Past 48 KiB, a kernel has to ask.
+            // A kernel must opt in to more than 48 KiB of dynamic shared memory.
             function.set_attribute(
                 CUfunction_attribute::CU_FUNC_ATTRIBUTE_MAX_DYNAMIC_SHARED_SIZE_BYTES,
                 bytes as i32,
@@ -147,12 +147,12 @@ impl Card {
         })
     }
 
-    /// Does the work once, with nothing held, and waits for it.
+    /// Runs the work once without holding the stream, and waits for it.
     pub fn run(&self, work: &mut Work) -> Result<(), DriverError> {
         self.queue(work).and_then(|()| self.stream.synchronize())
     }
 
-    /// From now on a sample is a graph of many launches.
+    /// Captures many launches in a CUDA graph. Each later sample times that graph.
     pub fn capture(&self, work: &mut Work) -> Result<(), DriverError> {
         self.stream
             .begin_capture(sys::CUstreamCaptureMode::CU_STREAM_CAPTURE_MODE_THREAD_LOCAL)?;
@@ -164,7 +164,7 @@ impl Card {
         queued.and_then(|()| self.run(work))
     }
 
-    /// The start of a buffer, up to so many bytes.
+    /// Copies at most `most` bytes from the start of a buffer to the host.
     pub fn read(&self, buffer: &CudaSlice<u8>, most: usize) -> Result<Vec<u8>, DriverError> {
         let bytes = self
             .stream
@@ -185,7 +185,8 @@ impl Card {
                         Bound::Bits64(bits) => call.arg(bits),
                     };
                 }
-                // SAFETY: none can be had, for this is the user's code. That is why it runs in a worker.
+                // SAFETY: this is the user's code, so nothing can be guaranteed. That is why it
+                // runs in a worker process.
                 unsafe { call.launch(work.config) }.map(drop)
             }
             // SAFETY: both memories have one size, and every caller waits for the stream before they are dropped.
@@ -227,7 +228,8 @@ impl Card {
                 stop.record(&self.stream)
             })
         });
-        // Also after a failure, or the other cards and this stream would go on waiting.
+        // This must happen after a failure too, or the other cards and this stream would keep
+        // waiting.
         together.wait();
         self.blocker.release();
         queued.and(self.stream.synchronize())?;
@@ -250,7 +252,8 @@ impl Card {
             .map(f64::from)
     }
 
-    /// Bytes a second: the bus, twice a cycle.
+    /// The peak memory bandwidth in bytes per second: the bus width, at two transfers per clock
+    /// cycle.
     pub fn peak_bandwidth(&self) -> Option<f64> {
         let kilohertz = self.attribute(Attribute::CU_DEVICE_ATTRIBUTE_MEMORY_CLOCK_RATE)?;
         Some(
@@ -260,7 +263,7 @@ impl Card {
         )
     }
 
-    /// Operations a second at the card's highest clock, where its architecture settles that.
+    /// The peak FLOP/s at the card's highest clock, if the compute capability determines it.
     pub fn peak_flops(&self, math: Math) -> Option<f64> {
         let per_sm_and_cycle = match (math, self.context.compute_capability().ok()?) {
             (Math::Fp32, (6, 0) | (7, _) | (8, 0)) => 128.0,
@@ -269,7 +272,7 @@ impl Card {
             (Math::Tensor, (8, 0)) => 2048.0,
             (Math::Tensor, (9, 0)) => 4096.0,
             (Math::Tensor, (10, 0)) => 8192.0,
-            // Products of one architecture differ.
+            // For other compute capabilities, the rate differs between products.
             _ => return None,
         };
         let kilohertz = self.attribute(Attribute::CU_DEVICE_ATTRIBUTE_CLOCK_RATE)?;

@@ -10,7 +10,8 @@ use super::cache::{Compiled, Slot};
 use super::{Fault, toolkit};
 use crate::model::Kernel;
 
-/// Compiles for a card of this compute capability, or finds that done. The entry may be a C++ name, such as `gemm<128>`.
+/// Compiles for a card of this compute capability, or reuses a cached result. The kernel's `entry`
+/// may be a C++ name, such as `gemm<128>`.
 pub fn compile(
     file: &Path,
     kernel: &Kernel,
@@ -32,7 +33,8 @@ pub fn compile(
         CString::new(bytes)
             .map_err(|_| Fault::Kernel(format!("{} holds a NUL byte", file.display())))
     };
-    // Not as options, which also reach NVRTC's own header: `T=float` would break its templates.
+    // The defines are prepended to the source. As options they would also apply to NVRTC's own
+    // header, where `T=float` would break the templates.
     let lines = defines
         .iter()
         .map(|define| format!("#define {}\n", define.replacen('=', " ", 1)));
@@ -44,11 +46,9 @@ pub fn compile(
             .unwrap_or(&source),
     ]
     .concat();
-    let (source, name, entry_name) = (
-        text(source)?,
-        text(file.to_string_lossy().as_bytes().into())?,
-        text(kernel.entry.clone().into())?,
-    );
+    let source = text(source)?;
+    let name = text(file.to_string_lossy().as_bytes().into())?;
+    let entry_name = text(kernel.entry.clone().into())?;
     let own_dirs = [
         &[Path::new(".").join(file.parent().unwrap_or(file))],
         &kernel.include[..],
@@ -62,11 +62,14 @@ pub fn compile(
     let failed = |error: NvrtcError| {
         Fault::Kernel(format!("NVRTC failed on {}: {:?}", file.display(), error.0))
     };
-    // Machine code, where NVRTC knows the card, loads even under a driver older than NVRTC.
+    // Prefer a cubin if NVRTC supports the card: unlike PTX, it loads even under a driver older
+    // than NVRTC.
     let native = supported_architectures()
         .map_err(failed)?
         .contains(&(major * 10 + minor));
-    options.extend(native.then(|| format!("--gpu-architecture=sm_{major}{minor}")));
+    if native {
+        options.push(format!("--gpu-architecture=sm_{major}{minor}"));
+    }
 
     let slot = Slot::of(
         cache,
@@ -98,7 +101,9 @@ pub fn compile(
         image: image.map_err(failed)?,
         symbol: program.symbol(&entry_name).map_err(failed)?,
     };
-    slot.and_then(|slot| slot.put(&compiled));
+    if let Some(slot) = slot {
+        slot.put(&compiled);
+    }
     Ok(compiled)
 }
 

@@ -1,32 +1,36 @@
-//! What the built-ins must compute. A fast kernel that is wrong measures nothing.
+//! Checks the built-in kernels' results against the host. The time of a kernel that is wrong means
+//! nothing.
 
 use cudarc::driver::DriverError;
 
 use super::Fault;
 use super::card::{Bound, Card, Operation, Work};
 
-/// The elements that are checked. The kernels' loops stride over the grid, so they do no other work at full size.
+/// The number of elements checked. The kernels use grid-stride loops, so they run the same code at
+/// full size.
 const ELEMENTS: usize = 1 << 14;
-/// For a kernel that loops long on each.
+/// The number of elements checked for kernels that run a long loop on each one.
 const FEW: usize = 64;
-/// A thousand roundings in FP32, or the truncation of a tensor core's sums.
+/// The relative tolerance. It allows for a thousand roundings in FP32, or the truncation of a
+/// tensor core's sums.
 const TOLERANCE: f64 = 1e-3;
 
 /// Runs a built-in on the start of its buffers, and compares that with the host's answer.
 pub fn check(name: &str, card: &Card, work: &mut Work) -> Result<(), Fault> {
     let (expected, found) = if matches!(work.operation, Operation::Kernel(_)) {
-        computed(name, card, work)?
+        kernel_results(name, card, work)?
     } else {
-        moved(card, work)?
+        transfer_results(card, work)?
     };
     let is_wrong = |(expected, found): &(&f64, &f64)| {
         found.is_nan() || (*found - *expected).abs() > TOLERANCE * expected.abs()
     };
-    expected.iter().zip(&found).find(is_wrong).map_or(Ok(()), |(expected, found)| {
-        Err(Fault::Runner(format!(
+    if let Some((expected, found)) = expected.iter().zip(&found).find(is_wrong) {
+        return Err(Fault::Runner(format!(
             "the built-in `{name}` is wrong here: it gave {found:.6e} where the host gets {expected:.6e}; have this card tested"
-        )))
-    })
+        )));
+    }
+    Ok(())
 }
 
 fn buffers(card: &Card, work: &Work) -> Result<Vec<Vec<u8>>, DriverError> {
@@ -49,7 +53,7 @@ fn floats(bytes: &[u8]) -> Vec<f64> {
         .collect()
 }
 
-/// Of halves that are not negative.
+/// Decodes FP16 values, which must not be negative.
 fn halves(bytes: &[u8]) -> Vec<f64> {
     let value = |bits: u16| match (i32::from(bits >> 10), f64::from(bits & 1023)) {
         (0, fraction) => fraction * 2_f64.powi(-24),
@@ -63,8 +67,13 @@ fn halves(bytes: &[u8]) -> Vec<f64> {
         .collect()
 }
 
-/// Each kernel takes its buffers, the last for output, then `n`, and some then their steps.
-fn computed(name: &str, card: &Card, work: &mut Work) -> Result<(Vec<f64>, Vec<f64>), DriverError> {
+/// Returns the expected and the actual output of a kernel. Each kernel takes its buffers (the last
+/// is the output), then `n`, and in some cases a number of steps.
+fn kernel_results(
+    name: &str,
+    card: &Card,
+    work: &mut Work,
+) -> Result<(Vec<f64>, Vec<f64>), DriverError> {
     let swap_n = |work: &mut Work, new: &dyn Fn(u64) -> u64| {
         work.args
             .iter_mut()
@@ -125,8 +134,9 @@ fn computed(name: &str, card: &Card, work: &mut Work) -> Result<(Vec<f64>, Vec<f
     Ok((expected, floats(&all[all.len() - 1])))
 }
 
-/// An upload sends the card's own bytes back reversed, so that doing nothing cannot pass.
-fn moved(card: &Card, work: &mut Work) -> Result<(Vec<f64>, Vec<f64>), DriverError> {
+/// Returns the expected and the actual bytes of a transfer. An upload sends the card's own bytes
+/// back reversed, so that a copy that does nothing fails.
+fn transfer_results(card: &Card, work: &mut Work) -> Result<(Vec<f64>, Vec<f64>), DriverError> {
     let mut expected = buffers(card, work)?.remove(0);
     if let Operation::Upload(host) = &mut work.operation {
         expected.reverse();

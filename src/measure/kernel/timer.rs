@@ -1,4 +1,4 @@
-//! Times one launch on one card or several, batch by batch, until its median is known.
+//! Times one launch on one or more cards, batch by batch, until its median is precise enough.
 
 use std::sync::Barrier;
 use std::time::Instant;
@@ -8,15 +8,16 @@ use super::{Fault, Timing};
 use crate::model::{Cache, Details};
 use crate::stats::{Sampler, median};
 
-/// A kernel that takes longer is sampled singly, so that it stops as soon as it may.
+/// A kernel that takes longer than this gets one sample per batch, so that sampling stops as early
+/// as possible.
 const LONG_SECONDS: f64 = 0.01;
-/// A starved host can miss one hold. So many are a deadlock.
+/// One hold can time out because the host was starved of CPU. This many timeouts mean a deadlock.
 const MISSED_HOLDS: u32 = 2;
 
 const DEADLOCK: &str = "a deadlock: queueing its launches waited for the GPU, which was being held for them; \
                         unset CUDA_LAUNCH_BLOCKING, and run it under no debugger or profiler";
 
-/// Gives each item a thread of its own, unless there is only one.
+/// Runs `work` on each item in its own thread. A single item runs on the calling thread.
 pub fn each<T: Send, R: Send>(
     items: &mut [T],
     work: impl Fn(&mut T) -> Result<R, Fault> + Sync,
@@ -40,10 +41,10 @@ pub fn each<T: Send, R: Send>(
     })
 }
 
-/// A sample is the time of the slowest card.
+/// Times the work on all cards at once. Each sample is the time of the slowest card.
 pub fn time(lanes: &mut [(&mut Card, Work)], cache: Cache, graph: bool) -> Result<Timing, Fault> {
     let start = Instant::now();
-    // Whatever the driver loads or grows at a first launch, it does now, with nothing held.
+    // Run once without a hold, so that the driver does its lazy loading and allocation now.
     each(lanes, |(card, work)| Ok(card.run(work)?))?;
     let count = if start.elapsed().as_secs_f64() > LONG_SECONDS {
         1

@@ -58,7 +58,7 @@ pub fn expose_nvrtc(worker: &mut Command, scratch: &Path) -> io::Result<()> {
         return Ok(());
     };
     std::os::unix::fs::symlink(dir.join(file), scratch.join("libnvrtc.so"))?;
-    // Its own folder goes last, for the library of built-ins that NVRTC loads.
+    // NVRTC's own folder goes last on the path, so that it can load libnvrtc-builtins.
     let path = [scratch.into()].into_iter().chain(path).chain([dir]);
     worker.env(
         "LD_LIBRARY_PATH",

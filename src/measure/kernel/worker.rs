@@ -1,4 +1,4 @@
-//! The worker's side: opens the cards, loads each kernel and has it timed.
+//! The worker process: it opens the cards, then loads and times each kernel.
 
 use std::fs::File;
 use std::io::{self, Write};
@@ -25,13 +25,15 @@ const TENSOR: &str = include_str!("../../../kernels/tensor.ptx");
 /// Without persistence mode, opening a card takes seconds.
 pub(super) const START_UP: Duration = Duration::from_secs(120);
 
-/// Does the job in one file, and writes a line for each kernel to another. stdout is left to the kernel's `printf`.
+/// Runs the job in the file `job`, and writes a line for each kernel to `replies`. stdout is left
+/// to the kernel's `printf`.
 ///
 /// It ends at the first fault, which may have poisoned the process or left a thread inside the driver.
 pub fn serve(job: &Path, replies: &Path) -> io::Result<()> {
     let job: Job = serde_json::from_slice(&std::fs::read(job)?)?;
     let limits: Vec<Duration> = job.kernels.iter().map(|(_, limit)| *limit).collect();
-    let ((opened, opening), (sender, receiver)) = (mpsc::channel::<()>(), mpsc::channel());
+    let (opened, opening) = mpsc::channel::<()>();
+    let (sender, receiver) = mpsc::channel();
     let (saved, saving) = mpsc::channel();
     std::thread::spawn(move || {
         let cards = open(&job.uuids);
@@ -39,13 +41,18 @@ pub fn serve(job: &Path, replies: &Path) -> io::Result<()> {
         match cards {
             Err(fault) => drop(sender.send(Err(fault))),
             Ok(mut cards) => {
-                let mut replies = job
-                    .kernels
-                    .iter()
-                    .map(|(kernel, _)| work(kernel, &mut cards, &job.cache));
-                // The next kernel may crash the process, so it starts only when this reply is safe.
-                replies.any(|reply| sender.send(reply).is_err() || saving.recv().is_err());
-                // The process is about to end, which frees them sooner.
+                for (kernel, _) in &job.kernels {
+                    let reply = work(kernel, &mut cards, &job.cache);
+                    // The next kernel may crash the process, so it starts only after this reply is
+                    // written.
+                    if sender.send(reply).is_err() {
+                        break;
+                    }
+                    if saving.recv().is_err() {
+                        break;
+                    }
+                }
+                // The process is about to exit, which frees the cards faster than dropping them.
                 std::mem::forget(cards);
             }
         }
@@ -79,7 +86,8 @@ pub fn serve(job: &Path, replies: &Path) -> io::Result<()> {
     unsafe { nix::libc::_exit(0) }
 }
 
-/// A card that is named twice gets a second context, which is how one card stands in for two in a test.
+/// Opens a context on each card. A card that is named twice gets a second context, so that tests
+/// can use one card as two.
 fn open(uuids: &[String]) -> Result<Vec<Card>, Fault> {
     // SAFETY: this only loads the driver's library. Without it, cudarc would panic.
     if !unsafe { sys::is_culib_present() } {
@@ -158,15 +166,15 @@ fn timed(
         kernel.graph,
     )?;
     let in_all = |each: Option<f64>| each.map(|each| each * cards.len() as f64);
+    let peak_bandwidth = if in_memory && launch.bytes.is_some() {
+        cards[0].peak_bandwidth()
+    } else {
+        None
+    };
     let details = Details {
         bytes: in_all(launch.bytes),
         flops: in_all(launch.flops),
-        peak_bytes_per_second: in_all(
-            launch
-                .bytes
-                .filter(|_| in_memory)
-                .and(cards[0].peak_bandwidth()),
-        ),
+        peak_bytes_per_second: in_all(peak_bandwidth),
         peak_flops_per_second: in_all(launch.flops.and(cards[0].peak_flops(kernel.math))),
         ..details
     };
@@ -270,7 +278,7 @@ fn check_arguments(function: &CudaFunction, args: &[Argument]) -> Result<(), Str
     ))
 }
 
-/// A driver error with its usual cure.
+/// Describes a driver error and its usual fix.
 fn explain(DriverError(code): DriverError) -> String {
     let cure = match code {
         CUresult::CUDA_ERROR_ILLEGAL_ADDRESS => {
