@@ -10,7 +10,7 @@ use crate::model::{
 };
 use crate::stats::{Estimate, Moments, Sample, Variance, median};
 
-/// Sets each metric of `b` against that of `a`.
+/// Compares each metric of `b` with the same metric of `a`.
 pub fn compare(names: [String; 2], a: &Readings, b: &Readings) -> CompareReport {
     let mut report = CompareReport {
         version: 1,
@@ -23,15 +23,20 @@ pub fn compare(names: [String; 2], a: &Readings, b: &Readings) -> CompareReport 
             .iter()
             .map(|(id, _)| id.benchmark.clone())
             .collect::<BTreeSet<_>>();
-        names.pop_first().filter(|_| names.is_empty())
+        if names.len() == 1 {
+            names.pop_first()
+        } else {
+            None
+        }
     };
-    // Two ways of doing one thing, such as two data loaders, seldom have one name.
-    let rivals = sole_benchmark(a)
+    // If each side has a single benchmark, compare them even if their names differ, as two data
+    // loaders' would.
+    let differing_names = sole_benchmark(a)
         .zip(sole_benchmark(b))
         .filter(|(a, b)| a != b);
     let (mut matched, mut pairs) = (BTreeSet::new(), Vec::new());
     for (id, ours) in a.measured() {
-        let (theirs, shown) = match &rivals {
+        let (theirs, shown) = match &differing_names {
             Some((a, b)) => (
                 MetricId::new(b, &id.metric),
                 MetricId::new(format!("{a} vs {b}"), &id.metric),
@@ -58,12 +63,13 @@ pub fn compare(names: [String; 2], a: &Readings, b: &Readings) -> CompareReport 
         .warnings
         .extend(only_b.map(|(id, _)| format!("{id}: only B has a figure")));
     for (side, readings) in [("A", a), ("B", b)] {
-        report
-            .warnings
-            .extend(readings.iter().filter_map(|(id, reading)| match reading {
-                Reading::Failed(cause) => Some(format!("{id}: failed in {side}: {cause}")),
-                _ => None,
-            }));
+        for (id, reading) in readings.iter() {
+            if let Reading::Failed(cause) = reading {
+                report
+                    .warnings
+                    .push(format!("{id}: failed in {side}: {cause}"));
+            }
+        }
     }
     let worsening = |difference: &Difference| difference.change * difference.better.sign();
     report
@@ -75,11 +81,9 @@ pub fn compare(names: [String; 2], a: &Readings, b: &Readings) -> CompareReport 
 fn difference(id: MetricId, a: &Series, b: &Series) -> Result<Difference, String> {
     if !a.unit.same_kind(&b.unit) {
         return Err(format!("A is in {} and B in {}", a.unit, b.unit));
-    } else if let Some((ours, theirs)) = a
-        .method
-        .as_ref()
-        .zip(b.method.as_ref())
-        .filter(|(a, b)| a != b)
+    }
+    if let (Some(ours), Some(theirs)) = (&a.method, &b.method)
+        && ours != theirs
     {
         return Err(format!("A was timed by {ours} and B by {theirs}"));
     }
@@ -116,7 +120,7 @@ fn difference(id: MetricId, a: &Series, b: &Series) -> Result<Difference, String
     })
 }
 
-/// The error of one run's log median, as far as its own samples tell.
+/// The squared standard error of one run's log median, estimated from the run's own samples.
 fn within_run(figure: &Figure) -> Option<Variance> {
     let df = (figure.samples - figure.samples / 5 * 2)
         .checked_sub(1)
@@ -130,7 +134,7 @@ fn within_run(figure: &Figure) -> Option<Variance> {
     })
 }
 
-/// All of a metric's runs together.
+/// Summarises all the runs of a metric.
 fn summary(series: &Series) -> Summary {
     let samples: Moments = series
         .figures

@@ -1,4 +1,4 @@
-//! Puts recorded runs in the order of their commits, and tells which ran alike.
+//! Sorts recorded runs by commit, and groups them by setup.
 
 use std::collections::HashMap;
 
@@ -6,28 +6,29 @@ use indexmap::IndexMap;
 
 use crate::model::{Clocks, Commit, Origin, Runner};
 
-/// Where each run stands.
+/// The order of the commits, and the position of each run.
 pub struct Timeline {
     /// Each commit's id, or the time of a run without one.
     pub commits: Vec<String>,
-    /// For each run.
+    /// The position of each run, in the order given.
     pub runs: Vec<Position>,
 }
 
-/// Where one run stands.
+/// One run's commit and setup.
 #[derive(Debug, Clone, Copy)]
 pub struct Position {
     /// An index into the commits.
     pub commit: u32,
-    /// The same for runs with one card, driver, power limit and state of the clocks.
+    /// A number shared by runs with the same card, driver, power limit and clock state.
     pub setup: u32,
-    /// The same for runs that differ at most in their card.
+    /// A number shared by runs that differ at most in their card.
     pub setup_of_any_card: u32,
 }
 
 impl Timeline {
-    /// `lineage` is what git knows of the commits, parents first. The order of measuring counts only where that
-    /// and their dates say nothing: jobs overtake each other, and old commits are measured late.
+    /// Orders runs by `lineage` (git's commits, parents first), then by commit date. The time of
+    /// measurement only breaks ties, because jobs overtake each other and old commits may be
+    /// measured late.
     pub fn new(runs: &[Origin], lineage: &[Commit]) -> Self {
         let mut latest = "";
         let mut known = HashMap::new();
@@ -83,7 +84,7 @@ struct Setups {
 impl Setups {
     fn number(&mut self, runner: Runner, clocks: Clocks) -> u32 {
         let states = self.seen.entry(runner).or_default();
-        // Unknown clocks compare with any, but must not join two states that differ.
+        // Unknown clocks are comparable with any state, but must not merge two states that differ.
         let is_alike = |seen: Clocks| {
             seen.comparable(clocks) && (seen == Clocks::Unknown) == (clocks == Clocks::Unknown)
         };

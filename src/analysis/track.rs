@@ -8,26 +8,29 @@ use super::timeline::Position;
 use crate::model::{BaselineState, Cause, History, Kind, Record, Shift};
 use crate::stats::{Observation, Step, TrendFit, median};
 
-/// A baseline that follows a step within so many commits accepts it. A later rebaseline merely hides it.
+/// A rebaseline within this many commits of a step accepts the step. A later rebaseline merely
+/// hides it.
 const COMMITS_TO_ACCEPT: u32 = 3;
-/// A setup that reads closer than this to the one before, or within three deviations, is not worth a word.
+/// A change of setup is not reported if it moves the level by less than this, or by less than three
+/// standard deviations.
 const NOTABLE: f64 = 0.01;
 
-/// A track's figures as the statistics want them.
+/// A track's figures, prepared for [`TrendFit`].
 #[derive(Default)]
 pub struct Observations {
-    /// One for each commit and setup.
+    /// There is one observation for each commit and setup.
     pub observations: Vec<Observation>,
-    /// The commit at each of their places.
+    /// The commit at each position of the series.
     pub commits: Vec<u32>,
     /// Each setup's first observation, and a record of it.
-    debuts: Vec<(usize, Record)>,
-    /// The places at which the baseline moved, and how far; `None` where a reason was given instead.
+    first_of_setup: Vec<(usize, Record)>,
+    /// The positions at which the baseline moved, and by how much. The amount is `None` if a reason
+    /// was given instead.
     rebaselines: Vec<(u32, Option<f64>)>,
 }
 
 impl Observations {
-    /// Of records in any order.
+    /// Builds the series from records in any order.
     pub fn of(mut records: Vec<Record>, places: &[Position]) -> Self {
         let place = |record: &Record| places[record.run as usize];
         records.sort_unstable_by_key(|record| (place(record).commit, place(record).setup));
@@ -36,11 +39,12 @@ impl Observations {
         });
         let visitors: Vec<u32> = visits.map(|visit| place(&visit[0]).setup).collect();
         let known = visitors.iter().collect::<BTreeSet<_>>().len();
-        // Where most cards see only one commit, as in a cloud, none has a level to be known. They are then just noise.
-        let is_fleeting = 2 * known > visitors.len() && known > 3;
+        // If most cards measure only one commit, as in a cloud, their levels cannot be estimated.
+        // Differences between cards are then treated as noise.
+        let cards_rarely_repeat = 2 * known > visitors.len() && known > 3;
         let setup_of = |record: &Record| {
             (
-                if is_fleeting {
+                if cards_rarely_repeat {
                     place(record).setup_of_any_card
                 } else {
                     place(record).setup
@@ -60,28 +64,32 @@ impl Observations {
             if figures.commits.last() != Some(&commit) {
                 figures.commits.push(commit);
             }
-            let (at, slot) = (
-                figures.commits.len() as u32 - 1,
-                setups.entry(setup_of(&first)),
-            );
+            let at = figures.commits.len() as u32 - 1;
+            let slot = setups.entry(setup_of(&first));
             let setup = slot.index();
-            if setup == figures.debuts.len() {
-                figures.debuts.push((figures.observations.len(), first));
+            if setup == figures.first_of_setup.len() {
+                figures
+                    .first_of_setup
+                    .push((figures.observations.len(), first));
             }
             let last = slot.or_default();
-            figures
-                .rebaselines
-                .extend(alike.iter().filter_map(|record| {
-                    match record.baseline {
-                        BaselineState::Unknown => None,
-                        BaselineState::At(now) => last
-                            .replace(now)
-                            .filter(|then| *then != now)
-                            .map(|then| (at, Some((now - then).into()))),
-                        BaselineState::Moved(by) => Some((at, Some(by.into()))),
-                        BaselineState::Vouched => Some((at, None)),
+            for record in alike {
+                match record.baseline {
+                    BaselineState::Unknown => {}
+                    BaselineState::At(now) => {
+                        let previous = last.replace(now);
+                        if let Some(previous) = previous
+                            && previous != now
+                        {
+                            figures
+                                .rebaselines
+                                .push((at, Some((now - previous).into())));
+                        }
                     }
-                }));
+                    BaselineState::Moved(by) => figures.rebaselines.push((at, Some(by.into()))),
+                    BaselineState::Vouched => figures.rebaselines.push((at, None)),
+                }
+            }
             let value = match alike {
                 [only] => only.value,
                 _ => median(&alike.iter().map(|record| record.value).collect::<Vec<_>>()),
@@ -97,10 +105,10 @@ impl Observations {
 
     /// How many figures have an earlier one on their setup.
     pub fn repeats(&self) -> usize {
-        self.observations.len() - self.debuts.len()
+        self.observations.len() - self.first_of_setup.len()
     }
 
-    /// Whether a baseline followed at least half of a step.
+    /// Whether a rebaseline accepted a step, by moving at least half as far or by giving a reason.
     pub fn accepts(&self, step: &Step) -> bool {
         self.rebaselines.iter().any(|(at, moved)| {
             (step.before + 1..=step.after + COMMITS_TO_ACCEPT).contains(at)
@@ -108,7 +116,7 @@ impl Observations {
         })
     }
 
-    /// A change of `size` between two places.
+    /// Builds the [`Shift`] for a change of `size` between two positions.
     pub fn shift(
         &self,
         kind: Kind,
@@ -131,24 +139,32 @@ impl Observations {
         fit: &TrendFit,
         history: &History,
     ) -> impl Iterator<Item = Shift> {
-        self.debuts.iter().skip(1).filter_map(move |&(index, new)| {
-            let (then, now) = (self.observations[index - 1], self.observations[index]);
-            let size = fit.offsets[now.setup as usize] - fit.offsets[then.setup as usize];
-            let old = self.debuts[then.setup as usize].1;
-            let (a, b) = (
-                &history.runs[old.run as usize],
-                &history.runs[new.run as usize],
-            );
-            let cause = match () {
-                () if old.method != new.method => Cause::Method,
-                () if !a.clocks.comparable(b.clocks) => Cause::Clocks,
-                () if a.runner.card != b.runner.card => Cause::Card,
-                () if a.runner.driver != b.runner.driver => Cause::Driver,
-                () if a.runner.power_limit_w != b.runner.power_limit_w => Cause::PowerLimit,
-                () => Cause::Clocks,
-            };
-            (size.abs() >= NOTABLE.max(3.0 * fit.noise))
-                .then(|| self.shift(Kind::Step, (then.at, now.at), size, Some(cause)))
-        })
+        self.first_of_setup
+            .iter()
+            .skip(1)
+            .filter_map(move |&(index, new)| {
+                let (then, now) = (self.observations[index - 1], self.observations[index]);
+                let size = fit.offsets[now.setup as usize] - fit.offsets[then.setup as usize];
+                let old = self.first_of_setup[then.setup as usize].1;
+                let (a, b) = (
+                    &history.runs[old.run as usize],
+                    &history.runs[new.run as usize],
+                );
+                let cause = if old.method != new.method {
+                    Cause::Method
+                } else if !a.clocks.comparable(b.clocks) {
+                    Cause::Clocks
+                } else if a.runner.card != b.runner.card {
+                    Cause::Card
+                } else if a.runner.driver != b.runner.driver {
+                    Cause::Driver
+                } else if a.runner.power_limit_w != b.runner.power_limit_w {
+                    Cause::PowerLimit
+                } else {
+                    Cause::Clocks
+                };
+                (size.abs() >= NOTABLE.max(3.0 * fit.noise))
+                    .then(|| self.shift(Kind::Step, (then.at, now.at), size, Some(cause)))
+            })
     }
 }

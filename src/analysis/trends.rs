@@ -1,4 +1,4 @@
-//! From recorded runs to each metric's steps and drift, and what explains them.
+//! Finds each metric's steps and drift in recorded runs, and their causes.
 
 use rayon::prelude::*;
 
@@ -10,17 +10,15 @@ use crate::model::{
 };
 use crate::stats::{Observation, TrendFit};
 
-/// A change of so many deviations is worth a warning, even before it is a finding.
+/// A change of this many standard deviations gets a warning, even before it is a finding.
 const SUSPICIOUS: f64 = 6.0;
-/// Fewer figures say nothing of their noise.
+/// The noise is not reported with fewer figures than this.
 const FIGURES_FOR_NOISE: usize = 5;
 
 /// Analyses every metric. `lineage` is what git knows of the commits, parents first.
 pub fn trends(mut history: History, lineage: &[Commit], budget: Option<Percent>) -> Trends {
-    let (timeline, budget) = (
-        Timeline::new(&history.runs, lineage),
-        budget.map(Percent::fraction),
-    );
+    let timeline = Timeline::new(&history.runs, lineage);
+    let budget = budget.map(Percent::fraction);
     let tracks = std::mem::take(&mut history.tracks);
     let mut trends: Vec<_> = tracks
         .into_par_iter()
@@ -39,16 +37,16 @@ pub fn trends(mut history: History, lineage: &[Commit], budget: Option<Percent>)
             .partial_cmp(&urgency(a))
             .map_or(by_name, |order| order.then(by_name))
     });
-    let unfit = (history.unfit > 0).then(|| {
-        format!(
+    let mut warnings = Vec::new();
+    if history.unfit > 0 {
+        warnings.push(format!(
             "left out {} whose runner was at fault",
             count(history.unfit, "run")
-        )
-    });
-    let doubts = trends
-        .iter()
-        .filter_map(|trend| unconfirmed(trend, budget?));
-    let warnings = unfit.into_iter().chain(doubts).collect();
+        ));
+    }
+    if let Some(budget) = budget {
+        warnings.extend(trends.iter().filter_map(|trend| unconfirmed(trend, budget)));
+    }
     Trends {
         commits: timeline.commits,
         trends,
@@ -98,7 +96,7 @@ fn trend(
         levelled: (observation.value - offset(observation) + offset(&last)).exp(),
     };
     let points: Vec<_> = observations.iter().map(point).collect();
-    // The way through logarithms leaves noise in the last digits.
+    // Taking logarithms and back leaves rounding error in the last digits.
     let exact = |value: f64| round_to(value, 12);
     Trend {
         subtype,
@@ -116,8 +114,9 @@ fn trend(
     }
 }
 
-/// The change since the start, less what was accepted. Undoing an accepted slowdown earns no credit, and
-/// neither does an accepted gain, though it may make up for slowdowns that nobody accepted.
+/// The change since the start, excluding accepted changes. Undoing an accepted slowdown does not
+/// count as a gain. Nor does an accepted gain, although it can cancel slowdowns that nobody
+/// accepted.
 fn unaccepted(shifts: &[Shift], better: Better) -> f64 {
     let (mut owed, mut allowed) = (0.0_f64, 0.0_f64);
     let of_kind = |kind| shifts.iter().filter(move |shift| shift.kind == kind);
@@ -142,7 +141,8 @@ fn unaccepted(shifts: &[Shift], better: Better) -> f64 {
     (owed * better.sign()).exp_m1() + 0.0
 }
 
-/// A trend's ends can differ by more than the budget with no finding, since one figure proves nothing.
+/// Warns if the latest figure is worse than the first by more than the budget, but no finding
+/// confirms it. One figure is not enough for a finding.
 fn unconfirmed(trend: &Trend, budget: f64) -> Option<String> {
     let of_code = trend
         .shifts
