@@ -1,4 +1,4 @@
-//! All the cards of a check: taken together, watched together, and restored together.
+//! Leases, monitors and restores all the cards of a check together.
 
 use std::sync::mpsc::{self, RecvTimeoutError};
 use std::time::Duration;
@@ -9,7 +9,7 @@ use super::users::{SeenProcesses, wait_until_idle};
 use super::{Error, Gpu, Permission, journal};
 use crate::model::{Cancel, ClockMode, Clocks, Conditions, SmClock};
 
-/// On what terms cards are taken.
+/// Options for leasing cards.
 #[derive(Debug, Clone, Copy)]
 pub struct LeaseOptions<'a> {
     /// What to do to the clocks.
@@ -18,7 +18,7 @@ pub struct LeaseOptions<'a> {
     pub permission: Permission,
     /// How long to wait for another perf-gate.
     pub patience: Duration,
-    /// How often to look at a card during a run.
+    /// How often to poll a card during a run.
     pub period: Duration,
     /// The request to stop.
     pub cancel: &'a Cancel,
@@ -27,13 +27,13 @@ pub struct LeaseOptions<'a> {
 /// Why a run does not count.
 #[derive(Debug, Clone)]
 pub struct Spoiled {
-    /// The card, the cause and the cure.
+    /// The card, the cause and the fix.
     pub error: Error,
     /// Whether the power cap pulled a locked clock down, which a change can cause too.
     pub by_power_cap: bool,
 }
 
-/// Cards that are ours until this is released or dropped. Never empty.
+/// Cards that this process holds until this is released or dropped. There is at least one.
 #[derive(Debug)]
 pub struct LeasedGpus {
     leases: Vec<GpuLease>,
@@ -45,7 +45,7 @@ pub struct LeasedGpus {
 impl LeasedGpus {
     /// Waits for every card, and only then sets any clock. If one cannot be set, those that were are reset.
     pub fn take(gpus: &[Gpu], options: LeaseOptions) -> Result<Self, Error> {
-        // In one order for all, so that two jobs never each wait for the other's card.
+        // Every job takes cards in UUID order, so that two jobs cannot deadlock.
         let mut order: Vec<_> = gpus.iter().enumerate().collect();
         order.sort_by_key(|(_, gpu)| gpu.uuid());
         let taken = order
@@ -54,15 +54,13 @@ impl LeasedGpus {
         let mut taken = taken.collect::<Result<Vec<_>, Error>>()?;
         taken.sort_by_key(|(index, _)| *index);
         let mut leases: Vec<GpuLease> = taken.into_iter().map(|(_, lease)| lease).collect();
-        leases
-            .iter_mut()
-            .try_for_each(|lease| lease.lock_on(options))?;
-        if let Some(odd) = leases
-            .iter()
-            .find(|lease| !lease.is_locked())
-            .filter(|_| leases.iter().any(GpuLease::is_locked))
+        for lease in &mut leases {
+            lease.lock_on(options)?;
+        }
+        if leases.iter().any(GpuLease::is_locked)
+            && let Some(unlocked) = leases.iter().find(|lease| !lease.is_locked())
         {
-            return Err(odd.gpu.error(
+            return Err(unlocked.gpu.error(
                 "its clocks cannot be locked, though another card's can; use --clocks observe"
                     .into(),
             ));
@@ -75,7 +73,8 @@ impl LeasedGpus {
         })
     }
 
-    /// Does `work` on the first `count` cards. With its result comes what spoiled it, if anything did.
+    /// Runs `work` while monitoring the first `count` cards. Returns its result and, if the run is
+    /// invalid, the reason.
     ///
     /// `shared` allows other processes. `alarm` is raised if a card stops answering.
     pub fn watch<T>(
@@ -87,8 +86,10 @@ impl LeasedGpus {
     ) -> Result<(T, Option<Spoiled>), Error> {
         let period = self.period;
         let leases = &mut self.leases[..count];
-        for lease in leases.iter().filter(|_| !shared) {
-            wait_until_idle(&lease.gpu, self.patience, &self.cancel)?;
+        if !shared {
+            for lease in leases.iter() {
+                wait_until_idle(&lease.gpu, self.patience, &self.cancel)?;
+            }
         }
         // Counters take milliseconds to read, so that is done outside the run.
         let before: Vec<Counters> = leases
@@ -96,7 +97,7 @@ impl LeasedGpus {
             .map(|lease| lease.gpu.counters())
             .collect::<Result<_, _>>()?;
         let (result, watched) = std::thread::scope(|scope| {
-            let look_after = |(lease, before)| {
+            let spawn_monitor = |(lease, before)| {
                 let (working, done) = mpsc::channel::<()>();
                 (
                     working,
@@ -109,7 +110,7 @@ impl LeasedGpus {
                 )
             };
             let (working, threads): (Vec<_>, Vec<_>) =
-                leases.iter_mut().zip(before).map(look_after).unzip();
+                leases.iter_mut().zip(before).map(spawn_monitor).unzip();
             let result = work();
             drop(working);
             let joined = threads.into_iter().map(|thread| {
@@ -133,7 +134,8 @@ impl LeasedGpus {
         self.leases[0].monitor.clocks()
     }
 
-    /// Restores the clocks, and records what the first card's were. Gives the warnings for the report.
+    /// Restores the clocks, and records the first card's in `conditions`. Returns the warnings for
+    /// the report.
     pub fn release(self, conditions: &mut Conditions) -> Vec<String> {
         self.leases
             .into_iter()
@@ -143,7 +145,8 @@ impl LeasedGpus {
     }
 }
 
-/// Looks at a card until `is_over`, which waits between looks, and once more at the end.
+/// Polls a card until `is_over` returns true, and once more after that. `is_over` also sleeps
+/// between polls.
 fn observe(
     lease: &mut GpuLease,
     before: Counters,

@@ -29,7 +29,8 @@ impl Permission {
     }
 }
 
-/// Reads the veto. Any other value is an error, so that a typing slip cannot lift it.
+/// Reads `PERF_GATE_CLOCKS`. Any value but `observe` is an error, so that a typo cannot allow clock
+/// changes.
 pub fn permission() -> Result<Permission, Invalid> {
     match std::env::var_os(VETO).filter(|value| !value.is_empty()) {
         Some(value) if value.eq_ignore_ascii_case("observe") => Ok(Permission::Vetoed),
@@ -43,7 +44,8 @@ pub fn permission() -> Result<Permission, Invalid> {
 
 /// Locks the SM clock, or with `None` gives it back to the driver.
 pub fn set_sm_clock(gpu: &Gpu, clock: Option<SmClock>) -> Result<(), NvmlError> {
-    // Callers ask first, to word their messages. This is the check that a new caller cannot forget.
+    // Callers check the permission first, to give a better message. This check guards against a new
+    // caller that forgets.
     if permission() != Ok(Permission::Granted) {
         return Err(NvmlError::NoPermission);
     }

@@ -1,4 +1,4 @@
-//! What stands between a runner and a valid measurement. It only looks.
+//! Finds what would keep a runner from measuring validly. It changes nothing.
 
 use std::os::unix::fs::MetadataExt;
 
@@ -7,18 +7,18 @@ use serde::Serialize;
 
 use super::{Error, Gpu, Permission, journal, processes, users, watch};
 
-/// A card at rest that is this near to its slowdown will reach it under load.
+/// An idle card this close to its slowdown temperature will reach it under load.
 const HEADROOM_CELSIUS: u32 = 15;
 const CAP_SYS_ADMIN: u32 = 21;
 
-/// One thing to mend.
+/// One problem to fix.
 #[derive(Debug, Clone, Serialize)]
 pub struct Obstacle {
     /// Whether a check would be unfit now. Otherwise it is only noisier.
     pub blocks: bool,
-    /// What it is.
+    /// A description of the problem.
     pub problem: String,
-    /// What to do.
+    /// How to fix it.
     pub cure: String,
 }
 
@@ -30,79 +30,77 @@ fn obstacle(blocks: bool, problem: impl Into<String>, cure: impl Into<String>) -
     }
 }
 
-/// Those of one card, the worst first.
+/// Returns one card's obstacles, worst first.
 pub fn obstacles(gpu: &Gpu, permission: Permission) -> Result<Vec<Obstacle>, Error> {
-    let (telemetry, settings, (in_use, has_journal)) = (
-        gpu.telemetry()?,
-        gpu.settings()?,
-        journal::peek(&journal::lock_dir(), gpu.uuid()),
-    );
+    let telemetry = gpu.telemetry()?;
+    let settings = gpu.settings()?;
+    let (in_use, has_journal) = journal::peek(&journal::lock_dir(), gpu.uuid());
     let heat = telemetry
         .celsius
         .zip(settings.slowdown_celsius)
         .filter(|(now, limit)| now + HEADROOM_CELSIUS > *limit);
-    let occupant = users::occupant(gpu, true)?.filter(|_| !in_use);
-    let found = [
-        settings.prohibited.then(|| {
-            obstacle(
-                true,
-                "its compute mode forbids all work",
-                "as root, run `nvidia-smi -c DEFAULT`",
-            )
-        }),
-        occupant
-            .as_deref()
-            .and_then(|text| text.split_once("; "))
-            .map(|(problem, cure)| obstacle(true, problem, cure)),
-        telemetry.reasons.and_then(watch::slowdown).map(|name| {
-            obstacle(
-                true,
-                format!("it is throttled by {name}"),
-                "check its cooling and power supply",
-            )
-        }),
-        (has_journal && !in_use).then(|| {
-            obstacle(
-                permission.obstacle().is_some() || !is_privileged(),
-                "a killed perf-gate left its clocks locked",
-                "as root, run `perf-gate unlock`",
-            )
-        }),
-        in_use.then(|| {
-            obstacle(
-                false,
-                "another perf-gate has it",
-                "nothing; a check waits for its turn",
-            )
-        }),
-        heat.map(|(now, limit)| {
-            obstacle(
-                false,
-                format!("it is at {now} C, and slows down at {limit} C"),
-                "check its cooling",
-            )
-        }),
-        settings
-            .power_limits_w
-            .filter(|(now, usual)| now < usual)
-            .map(|(now, usual)| {
-                obstacle(
-                    false,
-                    format!("its power limit is {now} W, not the usual {usual} W"),
-                    "give every card of the pool one limit",
-                )
-            }),
-        locking(gpu, permission),
-        (settings.persistent == Some(false)).then(|| {
-            obstacle(
-                false,
-                "persistence mode is off, so each process starts slowly",
-                "run nvidia-persistenced",
-            )
-        }),
-        folder(),
-    ];
-    Ok(found.into_iter().flatten().collect())
+    let occupant = users::occupant(gpu, true)?;
+
+    let mut found = Vec::new();
+    if settings.prohibited {
+        found.push(obstacle(
+            true,
+            "its compute mode forbids all work",
+            "as root, run `nvidia-smi -c DEFAULT`",
+        ));
+    }
+    if !in_use
+        && let Some((problem, cure)) = occupant.as_deref().and_then(|text| text.split_once("; "))
+    {
+        found.push(obstacle(true, problem, cure));
+    }
+    if let Some(name) = telemetry.reasons.and_then(watch::slowdown) {
+        found.push(obstacle(
+            true,
+            format!("it is throttled by {name}"),
+            "check its cooling and power supply",
+        ));
+    }
+    if has_journal && !in_use {
+        found.push(obstacle(
+            permission.obstacle().is_some() || !is_privileged(),
+            "a killed perf-gate left its clocks locked",
+            "as root, run `perf-gate unlock`",
+        ));
+    }
+    if in_use {
+        found.push(obstacle(
+            false,
+            "another perf-gate has it",
+            "nothing; a check waits for its turn",
+        ));
+    }
+    if let Some((now, limit)) = heat {
+        found.push(obstacle(
+            false,
+            format!("it is at {now} C, and slows down at {limit} C"),
+            "check its cooling",
+        ));
+    }
+    if let Some((now, usual)) = settings.power_limits_w
+        && now < usual
+    {
+        found.push(obstacle(
+            false,
+            format!("its power limit is {now} W, not the usual {usual} W"),
+            "give every card of the pool one limit",
+        ));
+    }
+    found.extend(clock_lock_obstacle(gpu, permission));
+    if settings.persistent == Some(false) {
+        found.push(obstacle(
+            false,
+            "persistence mode is off, so each process starts slowly",
+            "run nvidia-persistenced",
+        ));
+    }
+    found.extend(lock_dir_obstacle());
+    Ok(found)
 }
 
 fn is_privileged() -> bool {
@@ -112,8 +110,8 @@ fn is_privileged() -> bool {
     }
 }
 
-/// Nothing tells whether a lock would be granted, short of trying.
-fn locking(gpu: &Gpu, permission: Permission) -> Option<Obstacle> {
+/// Predicts whether the clocks could be locked. NVML cannot say for certain without an attempt.
+fn clock_lock_obstacle(gpu: &Gpu, permission: Permission) -> Option<Obstacle> {
     let (why, cure) = match permission.obstacle() {
         Some(why) => (why, "pair with --against, which needs no lock"),
         None if gpu.mig_profile().is_some() => (
@@ -133,7 +131,7 @@ fn locking(gpu: &Gpu, permission: Permission) -> Option<Obstacle> {
     ))
 }
 
-fn folder() -> Option<Obstacle> {
+fn lock_dir_obstacle() -> Option<Obstacle> {
     let dir = journal::lock_dir();
     let existing = dir.ancestors().find(|dir| dir.exists())?;
     let (shown, data) = (dir.display(), existing.metadata().ok()?);

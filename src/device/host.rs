@@ -1,4 +1,4 @@
-//! What is known of the machine around the card.
+//! Facts about the host machine.
 
 use procfs::{CpuInfo, Current};
 

@@ -17,7 +17,7 @@ use serde::{Deserialize, Serialize};
 
 use super::{Error, host};
 
-/// The same for all users, and writable on every distribution.
+/// This path is the same for all users, and writable on every distribution.
 const DEFAULT_DIR: &str = "/tmp/perf-gate-locks";
 
 #[derive(Serialize, Deserialize)]
@@ -34,7 +34,7 @@ pub fn lock_dir() -> PathBuf {
         .map_or(DEFAULT_DIR.into(), PathBuf::from)
 }
 
-/// The sole right to one GPU and its journal. The kernel frees it when the process dies.
+/// Exclusive access to one GPU and its journal. The kernel releases it when the process dies.
 #[derive(Debug)]
 pub struct Mutex {
     _file: File,
@@ -49,7 +49,7 @@ fn failure(path: &Path) -> impl Fn(io::Error) -> Error {
     }
 }
 
-/// Opens a plain file. Not blocking, in case someone has put a FIFO in its place.
+/// Opens a regular file. The open is non-blocking, in case someone has put a FIFO in its place.
 fn open_plain(path: &Path) -> io::Result<File> {
     let file = OpenOptions::new()
         .read(true)
@@ -66,9 +66,10 @@ fn open_plain(path: &Path) -> io::Result<File> {
 fn make_shared(dir: &Path) -> io::Result<()> {
     match fs::symlink_metadata(dir) {
         Ok(link) if link.is_symlink() && !is_trusted(link.uid()) => {
-            Err(io::Error::other("it is a stranger's link"))
+            Err(io::Error::other("it is another user's link"))
         }
-        // Whoever owns the folder can remove root's journals. The usual one is ours to take over.
+        // The folder's owner can remove root's journals, so root takes ownership of the default
+        // folder.
         Ok(found)
             if dir == Path::new(DEFAULT_DIR)
                 && found.is_dir()
@@ -99,8 +100,9 @@ fn is_trusted(uid: u32) -> bool {
     uid == 0 || uid == geteuid().as_raw()
 }
 
-/// A reboot ends every lock. And only root could have set one, so another user's journal must not
-/// make us undo what an administrator did.
+/// Reads a journal, if it is from this boot and belongs to root or to us. A reboot clears every
+/// clock lock. Only root could have set one, so another user's journal must not make us undo an
+/// administrator's lock.
 fn live_record(journal: &Path) -> Option<Record> {
     let file = open_plain(journal)
         .ok()

@@ -16,7 +16,7 @@ use crate::model::{ClockMode, Conditions, SmClock};
 /// NVML may show a hardware slowdown while the clock changes.
 const SETTLE: Duration = Duration::from_millis(100);
 
-/// What became of a lock that a killed perf-gate may have left.
+/// The result of looking for a clock lock left by a killed perf-gate.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub enum Recovery {
     /// There was none.
@@ -37,9 +37,10 @@ pub fn recover_if_free(gpu: &Gpu, permission: Permission) -> Result<Recovery, Er
 
 /// For the watchdog: undoes the locks of the perf-gate that had this id, and has just died.
 pub fn recover_after(pid: u32) {
-    let (left, Ok(permission)) = (|| journal::written_by(&lock_dir(), pid), permission()) else {
+    let Ok(permission) = permission() else {
         return;
     };
+    let left = || journal::written_by(&lock_dir(), pid);
     // NVML is loaded only where there is something to undo.
     let gpus = if left().is_empty() {
         Vec::new()
@@ -47,7 +48,7 @@ pub fn recover_after(pid: u32) {
         super::all_gpus().unwrap_or_default()
     };
     for gpu in &gpus {
-        // A dying process lets go of its files one by one.
+        // A dying process closes its files one by one, so it may hold the mutex a moment longer.
         for _ in 0..100 {
             if !left().iter().any(|uuid| uuid == gpu.uuid())
                 || !matches!(recover_if_free(gpu, permission), Ok(Recovery::InUse))
@@ -61,26 +62,26 @@ pub fn recover_after(pid: u32) {
 
 fn recover(gpu: &Gpu, mutex: &Mutex, permission: Permission) -> Result<Recovery, Error> {
     if !mutex.has_live_journal() {
-        // What is there, if anything, is stale. It may be another user's, and not ours to remove.
+        // Any journal here is stale. Removing it may fail, since it may be another user's.
         mutex.clear_journal().ok();
         return Ok(Recovery::Clean);
     }
     let stuck = |why: &str| {
         gpu.error(format!(
-            "a killed perf-gate left its clocks locked, and they cannot be reset: {why}; {CURE}"
+            "a killed perf-gate left its clocks locked, and they cannot be reset: {why}; {FIX}"
         ))
     };
-    permission
-        .obstacle()
-        .map_or(Ok(()), |obstacle| Err(stuck(obstacle)))?;
+    if let Some(obstacle) = permission.obstacle() {
+        return Err(stuck(obstacle));
+    }
     set_sm_clock(gpu, None).map_err(|error| stuck(&explain(&error)))?;
     mutex.clear_journal()?;
     Ok(Recovery::Reset)
 }
 
-const CURE: &str = "run `perf-gate unlock` as root";
+const FIX: &str = "run `perf-gate unlock` as root";
 
-/// A GPU that is ours until this is released or dropped, either of which restores its clocks.
+/// A GPU that this process holds until the lease is released or dropped. Both restore its clocks.
 #[derive(Debug)]
 pub struct GpuLease {
     pub gpu: Gpu,
@@ -119,7 +120,7 @@ impl GpuLease {
         Ok(lease)
     }
 
-    /// Sets the clocks as the terms ask.
+    /// Locks the clocks if the [`LeaseOptions`] ask for it.
     pub fn lock_on(
         &mut self,
         LeaseOptions {
@@ -131,7 +132,8 @@ impl GpuLease {
         if mode != ClockMode::Observe
             && let Some(obstacle) = self.lock(sm, permission)?
         {
-            // The veto outranks `require`: the runner's owner has decided how this card is measured.
+            // `PERF_GATE_CLOCKS=observe` overrides `require`: the runner's owner has decided how
+            // this card is measured.
             if mode == ClockMode::Require && permission != Permission::Vetoed {
                 return Err(self.gpu.error(format!(
                     "locked clocks are required, but cannot be had: {obstacle}"
@@ -148,7 +150,8 @@ impl GpuLease {
         self.locked
     }
 
-    /// Tries to lock, and says what stood in the way if the card was left as it was.
+    /// Tries to lock the SM clock. Returns the reason if it could not, in which case the card is
+    /// unchanged.
     fn lock(&mut self, wanted: SmClock, permission: Permission) -> Result<Option<String>, Error> {
         let mutex = match (permission.obstacle(), self.gpu.mig_profile(), &self.mutex) {
             (Some(obstacle), ..) => return Ok(Some(obstacle.into())),
@@ -183,8 +186,8 @@ impl GpuLease {
             return Ok(Some(format!("no journal can be kept: {unwritable}")));
         }
         let answer = set_sm_clock(&self.gpu, Some(clock));
-        // A call that hangs may still land. After any other failure there is nothing of ours to
-        // reset, and a reset would undo an administrator's own lock.
+        // A call that timed out may still take effect. After any other failure there is nothing of
+        // ours to reset, and a reset would undo an administrator's own lock.
         self.locked = matches!(answer, Ok(()) | Err(NvmlError::Timeout));
         if !self.locked {
             mutex.clear_journal()?;
@@ -209,20 +212,21 @@ impl GpuLease {
 
     /// Restores the clocks, and records what they were. Gives the warnings for the report.
     pub fn release(mut self, conditions: &mut Conditions) -> Vec<String> {
-        conditions
-            .faults
-            .extend(self.restore().err().map(|error| error.to_string()));
+        if let Err(error) = self.restore() {
+            conditions.faults.push(error.to_string());
+        }
         self.warnings.extend(self.monitor.record(conditions));
         std::mem::take(&mut self.warnings)
     }
 
     fn restore(&mut self) -> Result<(), Error> {
-        if !std::mem::take(&mut self.locked) {
+        if !self.locked {
             return Ok(());
         }
+        self.locked = false;
         set_sm_clock(&self.gpu, None).map_err(|error| {
             self.gpu.error(format!(
-                "its clocks are still locked: {}; then {CURE}",
+                "its clocks are still locked: {}; then {FIX}",
                 explain(&error)
             ))
         })?;
@@ -309,7 +313,7 @@ mod tests {
             (permission == Permission::Granted).then_some(1200)
         );
         let holder = std::thread::spawn(move || {
-            let _claim = lease;
+            let _lease = lease;
             panic!("on purpose");
         });
         assert!(holder.join().is_err());

@@ -22,7 +22,7 @@ const START_DEADLINE: Duration = Duration::from_secs(60);
 /// The slowest getter on a healthy H100 takes 12 ms. This leaves time to clean up in a CI cancel.
 const CALL_DEADLINE: Duration = Duration::from_secs(4);
 
-/// Runs NVML calls on a thread that is left behind if the driver hangs.
+/// Runs NVML calls on a separate thread, which is abandoned if the driver hangs.
 fn within<T: Send + 'static>(
     deadline: Duration,
     calls: impl FnOnce() -> Result<T, NvmlError> + Send + 'static,
@@ -101,7 +101,7 @@ impl Driver {
             for index in 0..self.0.device_count()? {
                 match self.card(index) {
                     Ok(slices) => all.extend(slices.into_iter().map(Ok)),
-                    // Another job's card: CUDA does not count it either.
+                    // This card belongs to another job. CUDA does not count it either.
                     Err(NvmlError::NoPermission | NvmlError::OperatingSystem) => {}
                     Err(error) => all.push(Err(Error::Gpu {
                         gpu: format!("GPU {index}"),
@@ -204,15 +204,17 @@ pub struct Telemetry {
     pub celsius: Option<u32>,
 }
 
-/// Each counter's field, as the wrapper numbers it, and the reason that it counts the nanoseconds of.
+/// For each throttle counter: its field id in nvml-wrapper, and the reason whose nanoseconds it
+/// counts.
 const COUNTERS: [(u32, u64); 4] = [(74, 0x4), (251, 0x20), (252, 0x40), (253, 0x80)];
 
-/// How long a card has been held down by each reason. They show a burst that falls between two pulses.
+/// How long a card has been throttled for each reason. The counters reveal a burst that falls
+/// between two telemetry samples.
 #[derive(Debug, Clone, Copy, Default)]
 pub struct Counters([Option<u64>; COUNTERS.len()]);
 
 impl Counters {
-    /// The mask of the reasons that have held it down since.
+    /// The mask of the throttle reasons whose counters rose since `before`.
     pub fn risen_since(self, before: Self) -> u64 {
         let counts = COUNTERS.iter().zip(before.0.into_iter().zip(self.0));
         counts
@@ -301,7 +303,7 @@ impl Gpu {
         })
     }
 
-    /// The clock and what holds it down, now.
+    /// Reads the current SM clock, throttle reasons and temperature.
     pub fn telemetry(&self) -> Result<Telemetry, Error> {
         self.ask(|card| {
             Ok(Telemetry {
@@ -312,7 +314,7 @@ impl Gpu {
         })
     }
 
-    /// The ceiling of the SM clock.
+    /// The maximum SM clock.
     pub fn max_sm_mhz(&self) -> Result<Option<u32>, Error> {
         self.ask(|card| known(card.max_clock_info(Clock::SM)))
     }
@@ -335,12 +337,14 @@ impl Gpu {
         })
     }
 
-    /// The percentage of the last moments in which a kernel ran. A MIG slice has none of its own.
+    /// GPU utilisation: the percentage of the last sample period in which a kernel ran. A MIG slice
+    /// has none of its own.
     pub(super) fn load(&self) -> Result<Option<u32>, Error> {
-        Ok(self
-            .ask(|card| known(card.utilization_rates()))?
-            .map(|rates| rates.gpu)
-            .filter(|_| self.profile.is_none()))
+        let rates = self.ask(|card| known(card.utilization_rates()))?;
+        if self.profile.is_some() {
+            return Ok(None);
+        }
+        Ok(rates.map(|rates| rates.gpu))
     }
 
     pub(super) fn counters(&self) -> Result<Counters, Error> {
@@ -356,7 +360,7 @@ impl Gpu {
                         None
                     };
             }
-            // Older drivers count heat only here.
+            // Older drivers report thermal throttling only through this call.
             if counts[1].is_none() {
                 counts[1] = known(card.violation_status(PerformancePolicy::Thermal))?
                     .map(|status| status.violation_time);

@@ -11,11 +11,12 @@ const HOST_NAMESPACE: u64 = 0xEFFF_FFFC;
 pub struct Process {
     /// Its id.
     pub pid: u32,
-    /// Its parent's.
+    /// Its parent's id.
     pub parent: u32,
-    /// Its process group's.
+    /// Its process group's id.
     pub group: u32,
-    /// In ticks since boot. With the id, it tells a process from any other.
+    /// Its start time, in clock ticks since boot. Together with the id, it identifies the process
+    /// uniquely.
     pub started: u64,
     /// Whether it has ended, and only waits to be reaped.
     pub is_zombie: bool,
@@ -50,7 +51,7 @@ impl Process {
         all.filter_map(|process| Self::read(&process.ok()?))
     }
 
-    /// Whether we started it, or started what did.
+    /// Whether it is a descendant of this process.
     pub fn is_ours(self) -> bool {
         std::iter::successors(Some(self), |process| Self::find(process.parent))
             .take(1000)

@@ -1,7 +1,8 @@
 //! Other processes on a card.
 //!
-//! In a container NVML's process ids are the host's, so they are never signalled, and an id that we
-//! cannot place proves nothing. What is listed while none of our children lives is always a stranger.
+//! In a container, NVML reports the host's process ids. So they are never signalled, and an id that
+//! we cannot find proves nothing. A process that is listed while none of our children is alive is
+//! never ours.
 
 use std::collections::BTreeSet;
 use std::thread::sleep;
@@ -11,31 +12,33 @@ use super::processes::{Process, on_host};
 use super::{Error, Gpu};
 use crate::model::Cancel;
 
-/// A stranger is waited for this long. One that stays longer is unlikely to be leaving.
-const PATIENCE: Duration = Duration::from_secs(10);
+/// The longest wait for another process to leave. One that stays longer is unlikely to leave soon.
+const MAX_WAIT: Duration = Duration::from_secs(10);
 /// The driver can list a process for a moment after its end.
 const LINGERING: Duration = Duration::from_secs(2);
-/// A card that is this busy has a user, though a container may hide it. A display takes far less.
+/// A card with this utilisation is in use, even if a container hides the process. A display uses
+/// far less.
 const BUSY_PERCENT: u32 = 50;
 
-const CURE: &str = "stop it, or set `shared_gpu = true` if it is part of the benchmark";
+const FIX: &str = "stop it, or set `shared_gpu = true` if it is part of the benchmark";
 
-fn named(pids: &[u32]) -> String {
+fn in_use_message(pids: &[u32]) -> String {
     let shown: Vec<_> = pids.iter().take(5).map(u32::to_string).collect();
     format!(
-        "another process is using it (PID {}); {CURE}",
+        "another process is using it (PID {}); {FIX}",
         shown.join(", ")
     )
 }
 
-/// What shows that a card is in use, if anything does. Its load tells only while we have not used it lately.
+/// Describes the evidence that a card is in use, if there is any. `by_load` also checks its
+/// utilisation, which is meaningful only if we have not used it recently.
 pub fn occupant(gpu: &Gpu, by_load: bool) -> Result<Option<String>, Error> {
     if let Some(pids) = gpu.users()?.filter(|pids| !pids.is_empty()) {
-        return Ok(Some(named(&pids)));
+        return Ok(Some(in_use_message(&pids)));
     }
     let load = if by_load { gpu.load()? } else { None };
     Ok(load.filter(|load| *load >= BUSY_PERCENT).map(|load| {
-        format!("it is {load}% busy with a process that cannot be seen from here; {CURE}")
+        format!("it is {load}% busy with a process that cannot be seen from here; {FIX}")
     }))
 }
 
@@ -55,12 +58,13 @@ fn occupant_after(
     }
 }
 
-/// Before a run: waits a little for the card to be free. Its load is an average, which needs a moment to forget our last run.
+/// Waits briefly for the card to be free before a run. Utilisation is an average, so our last run
+/// takes a moment to drop out of it.
 pub fn wait_until_idle(gpu: &Gpu, patience: Duration, cancel: &Cancel) -> Result<(), Error> {
     if occupant_after(gpu, true, LINGERING, cancel)?.is_none() {
         return Ok(());
     }
-    let patience = patience.min(PATIENCE);
+    let patience = patience.min(MAX_WAIT);
     log::info!(
         "waiting up to {} for another process to leave {}",
         humantime::format_duration(patience),
@@ -77,7 +81,7 @@ pub struct SeenProcesses {
 }
 
 impl SeenProcesses {
-    /// Places each process while it lives.
+    /// Classifies each process as ours or not. This is only possible while it is alive.
     pub fn note(&mut self, pids: &[u32]) {
         for process in pids
             .iter()
@@ -86,18 +90,18 @@ impl SeenProcesses {
             .collect::<Vec<_>>()
         {
             if process.is_ours() {
-                &mut self.ours
+                self.ours.insert(process.pid);
             } else {
-                &mut self.others
+                self.others.insert(process.pid);
             }
-            .insert(process.pid);
         }
     }
 
-    /// After the run, when our children are gone: who else was there.
+    /// Describes any other process that used the card. Call it after the run, when our children
+    /// have exited.
     pub fn other_processes(self, gpu: &Gpu) -> Result<Option<String>, Error> {
-        // With none of ours listed, the benchmark may have had a daemon such as Docker's start its processes;
-        // but none that is older than we are.
+        // If none of ours was listed, a daemon such as Docker's may have started the benchmark's
+        // processes. But a process that is older than perf-gate cannot be one of those.
         let started = |pid: u32| Process::find(pid).map(|process| process.started);
         let is_older = |pid: &u32| {
             started(*pid)
@@ -107,7 +111,7 @@ impl SeenProcesses {
         if !self.others.is_empty()
             && (!self.ours.is_empty() || (on_host() && self.others.iter().any(is_older)))
         {
-            return Ok(Some(named(&Vec::from_iter(self.others))));
+            return Ok(Some(in_use_message(&Vec::from_iter(self.others))));
         }
         occupant_after(gpu, false, LINGERING, &Cancel::default())
     }

@@ -3,7 +3,7 @@
 //! An index counts cards in PCI bus order. CUDA's own order may differ on a machine of mixed cards,
 //! so children never get an index: they get the UUID that it was resolved to.
 
-/// What a device can be called.
+/// The identifiers by which a device can be selected.
 #[derive(Debug, Clone, Default)]
 pub struct Names {
     /// `GPU-...` or `MIG-...`. Empty for a card that does not answer.

@@ -1,11 +1,12 @@
-//! Says from what was seen of a card whether a process run counts.
+//! Decides from a card's telemetry whether a process run is valid.
 
 use super::nvml::Telemetry;
 use crate::model::{Clocks, Conditions, SmClock};
 
 const IDLE: u64 = 0x1;
 const POWER_CAP: u64 = 0x4;
-/// Reasons that spoil a run whatever the clock reads. The others matter only if a lock gives way.
+/// Throttle reasons that invalidate a run whatever the clock reads. The others matter only if a
+/// locked clock does not hold.
 const SLOWDOWNS: [(u64, &str); 4] = [
     (0x40, "hardware thermal slowdown"),
     (0x20, "software thermal slowdown"),
@@ -27,21 +28,22 @@ impl Telemetry {
     }
 }
 
-/// What has been seen of one card's clock over a check. NVML's "success" proves no lock; this does.
+/// Tracks one card's clock over a check. NVML can report success for a lock that does not hold, so
+/// the readings must confirm it.
 #[derive(Debug, Default)]
 pub struct Monitor {
     ceiling: Option<u32>,
     lock: Option<SmClock>,
     /// The lowest and highest clock under load, in the runs that counted.
     loaded: Option<(u32, u32)>,
-    /// The highest clock of the idle card, where it was not parked.
+    /// The highest clock seen while idle, ignoring power-saving clocks below half the maximum.
     idle: Option<u32>,
     power_capped: bool,
     hottest: Option<u32>,
 }
 
 impl Monitor {
-    /// For an unlocked card with this highest clock.
+    /// Creates a monitor for an unlocked card whose maximum SM clock is `ceiling`.
     pub fn new(ceiling: Option<u32>) -> Self {
         Self {
             ceiling,
@@ -49,13 +51,13 @@ impl Monitor {
         }
     }
 
-    /// From now on the card is meant to be locked.
+    /// Records that the card should now be locked at `lock`.
     pub fn expect(&mut self, lock: SmClock) {
         self.lock = Some(lock);
     }
 
-    /// Takes in one run's pulses, and the reasons whose counters rose during it. Gives what spoiled the
-    /// run, if anything did, and whether that was the power cap.
+    /// Reviews one run's telemetry samples, and the throttle reasons whose counters rose during it.
+    /// If the run is invalid, returns the reason and whether it was the power cap.
     pub fn review(&mut self, samples: &[Telemetry], counted: u64) -> Option<(String, bool)> {
         let hottest = samples
             .iter()
@@ -84,7 +86,8 @@ impl Monitor {
         };
         let capped =
             counted & POWER_CAP != 0 || samples.iter().any(|telemetry| telemetry.shows(POWER_CAP));
-        // No call tells what "base" is in MHz; the first run under load does.
+        // NVML does not report the base clock in MHz, so it is learnt from the first run under
+        // load.
         let wanted = match self.lock {
             Some(SmClock::Mhz(mhz)) => Some(mhz),
             Some(SmClock::Base) => self
