@@ -5,9 +5,9 @@ use super::words::{describe, subtype};
 use crate::model::text::clipped;
 use crate::model::{Report, Verdict};
 
-/// The runner shows no more of one severity for a step,
+/// GitHub's runner shows at most this many annotations of one severity for a step.
 const MOST: usize = 10;
-/// nor more characters of a message.
+/// GitHub's runner shows at most this many characters of a message.
 const LENGTH: usize = 4000;
 
 /// Errors and warnings, worst first.

@@ -44,7 +44,7 @@ pub fn render(report: &Report) -> String {
     super::json(&benchmarks)
 }
 
-/// Its bounds are those of the process runs, given several.
+/// Converts a finding. With several process runs, the bounds are their lowest and highest medians.
 fn measure(finding: &Finding) -> Option<Measure> {
     let scale = if finding.unit.as_ref()?.is_time() {
         1e9
@@ -52,13 +52,12 @@ fn measure(finding: &Finding) -> Option<Measure> {
         1.0
     };
     let scaled = |value: f64| crate::model::text::round_to(value * scale, 15);
-    let runs = || {
-        finding
-            .figures
-            .iter()
-            .map(|figure| scaled(figure.median))
-            .filter(|_| finding.runs > 1)
+    let figures = if finding.runs > 1 {
+        &finding.figures[..]
+    } else {
+        &[]
     };
+    let runs = || figures.iter().map(|figure| scaled(figure.median));
     Some(Measure {
         value: scaled(finding.value?),
         lower_value: runs().reduce(f64::min),

@@ -18,11 +18,10 @@ pub fn render(report: &CompareReport) -> String {
                 .sd
                 .map(|sd| mean_and_sd(&unit, summary.mean, sd))
                 .unwrap_or_default(),
-            summary
-                .total
-                .filter(|_| summary.samples > 1)
-                .map(|total| unit.show(total))
-                .unwrap_or_default(),
+            match summary.total {
+                Some(total) if summary.samples > 1 => unit.show(total),
+                _ => String::new(),
+            },
             summary.samples.to_string(),
             summary.runs.to_string(),
         ];
@@ -48,10 +47,12 @@ pub fn render(report: &CompareReport) -> String {
         )
     };
     let changes = report.results.iter().map(|difference| {
-        let style = match () {
-            () if !difference.is_significant => QUIET,
-            () if difference.change * difference.better.sign() > 0.0 => BAD,
-            () => GOOD,
+        let style = if !difference.is_significant {
+            QUIET
+        } else if difference.change * difference.better.sign() > 0.0 {
+            BAD
+        } else {
+            GOOD
         };
         remark(
             style,
@@ -72,7 +73,7 @@ pub fn render(report: &CompareReport) -> String {
     paragraphs(parts)
 }
 
-/// Its warnings, and a caveat where the intervals need one.
+/// The report's warnings, plus a caveat if an interval rests on a single process run.
 pub fn warnings(report: &CompareReport) -> impl Iterator<Item = &str> {
     let by_samples = report
         .results
@@ -86,7 +87,7 @@ pub fn warnings(report: &CompareReport) -> impl Iterator<Item = &str> {
         .chain(by_samples.then_some(caveat))
 }
 
-/// Names the quantity, since "26% faster" can mean two things.
+/// Describes a change in a sentence that names the quantity, since "26% faster" is ambiguous.
 pub fn sentence(difference: &Difference) -> String {
     let Difference {
         unit,

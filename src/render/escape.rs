@@ -1,4 +1,4 @@
-//! Keeps users' text text: in Markdown, and in the log of a GitHub Actions job.
+//! Escapes users' text, so that it is not interpreted as Markdown or as a GitHub Actions command.
 
 use std::fmt::Write;
 
@@ -10,10 +10,10 @@ const MESSAGE: usize = 1000;
 
 /// Anywhere in a line of a job's log, this starts a command to the runner.
 const LEGACY_COMMAND: &str = "##[";
-/// Takes no room, and keeps GitHub from seeing a mention, a reference or a link.
+/// A zero-width space, which keeps GitHub from seeing a mention, a reference or a link.
 const BREAK: &str = "&#8203;";
 
-/// A document in which the bracket of every `##[` is spelt in the document's own other way.
+/// Replaces the bracket of every `##[` with `bracket`, its escape in the document's format.
 pub fn hiding_commands(document: String, bracket: &str) -> String {
     if document.contains(LEGACY_COMMAND) {
         document.replace(LEGACY_COMMAND, &format!("##{bracket}"))
@@ -22,7 +22,7 @@ pub fn hiding_commands(document: String, bracket: &str) -> String {
     }
 }
 
-/// Lines for a job's log in which the runner finds no command.
+/// Escapes lines for a job's log, so that the runner finds no command in them.
 pub fn inert(text: &str) -> String {
     let line = |line: &str| {
         if line.trim_start().starts_with("::") {
@@ -40,15 +40,13 @@ pub fn code(name: &str) -> String {
 }
 
 fn span(text: &str) -> String {
-    match text {
-        "" => String::new(),
-        _ if text
-            .chars()
-            .all(|c| c.is_alphanumeric() || " _-./=,:%+*'\"".contains(c)) =>
-        {
-            format!("`{text}`")
-        }
-        _ => format!("<code>{}</code>", entities(text)),
+    let is_plain = |c: char| c.is_alphanumeric() || " _-./=,:%+*'\"".contains(c);
+    if text.is_empty() {
+        String::new()
+    } else if text.chars().all(is_plain) {
+        format!("`{text}`")
+    } else {
+        format!("<code>{}</code>", entities(text))
     }
 }
 

@@ -7,12 +7,12 @@ use super::words::{describe, label};
 use crate::model::text::printable;
 use crate::model::{Finding, Fleet, Outcome, Report, Verdict};
 
-/// Of one check.
+/// Renders one check as JUnit XML.
 pub fn report(report: &Report) -> String {
     document(std::slice::from_ref(report), &[], report.outcome)
 }
 
-/// Of a fleet.
+/// Renders a fleet's merged reports as JUnit XML.
 pub fn fleet(fleet: &Fleet) -> String {
     document(&fleet.reports, &fleet.problems, fleet.outcome)
 }
@@ -23,7 +23,7 @@ fn document(reports: &[Report], problems: &[String], outcome: Outcome) -> String
         let name = label(report);
         let mut suite = TestSuite::new(text(&name));
         suite.add_test_cases(report.results.iter().map(|finding| case(finding, &name)));
-        // Whatever fails the check must show, also where it is no one metric's verdict.
+        // Everything that fails the check must appear, even if it is not the verdict of any metric.
         let cancelled =
             (report.outcome == Outcome::Cancelled).then(|| "the check was cancelled".into());
         let messages = report
@@ -32,7 +32,9 @@ fn document(reports: &[Report], problems: &[String], outcome: Outcome) -> String
             .chain(&report.unreadable)
             .chain(&report.errors)
             .chain(&cancelled);
-        suite.add_test_cases(errors(messages, &name).filter(|_| outcome != Outcome::Pass));
+        if outcome != Outcome::Pass {
+            suite.add_test_cases(errors(messages, &name));
+        }
         document.add_test_suite(suite);
     }
     if let Some(case) = errors(problems.iter(), "fleet") {
@@ -43,7 +45,7 @@ fn document(reports: &[Report], problems: &[String], outcome: Outcome) -> String
     hiding_commands(document.to_string().expect("writing to a string"), "&#91;")
 }
 
-/// XML can hold neither control characters nor these two.
+/// Escapes or replaces the characters that XML cannot hold: control characters, U+FFFE and U+FFFF.
 fn text(text: &str) -> String {
     printable(text).replace(['\u{FFFE}', '\u{FFFF}'], "\u{FFFD}")
 }

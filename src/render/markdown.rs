@@ -12,7 +12,7 @@ use crate::model::{Change, Finding, Fleet, Outcome, Report, Verdict};
 /// A comment holds 65,536 bytes. The rest is left for what `publish` adds.
 const LIMIT: usize = 62_000;
 
-/// Of one check.
+/// Renders one check as Markdown.
 pub fn report(report: &Report) -> String {
     Page::new(
         report.outcome,
@@ -23,7 +23,7 @@ pub fn report(report: &Report) -> String {
     .fitted()
 }
 
-/// Of a fleet.
+/// Renders a fleet's merged reports as Markdown.
 pub fn fleet(fleet: &Fleet) -> String {
     Page::new(
         fleet.outcome,
@@ -55,7 +55,7 @@ pub fn headline(outcome: Outcome, reports: &[Report]) -> String {
 #[derive(Debug, Clone, Copy)]
 struct Room {
     sections: usize,
-    /// For the rows that need a look, in each section. Other lists get a share of it.
+    /// The most rows that need attention in each section. Other lists get a fraction of this.
     rows: usize,
     passes: usize,
 }
@@ -121,7 +121,8 @@ impl<'a> Page<'a> {
         }
     }
 
-    /// Gives up passes first, then rows, then the sections that are least bad.
+    /// Shrinks the page until it fits [`LIMIT`]. It drops passes first, then other rows, then the
+    /// least severe sections.
     fn fitted(&self) -> String {
         let mut room = Room {
             sections: self.sections.len(),
@@ -130,8 +131,10 @@ impl<'a> Page<'a> {
         };
         loop {
             let page = self.within(room);
+            if page.len() <= LIMIT {
+                return page;
+            }
             match room {
-                _ if page.len() <= LIMIT => return page,
                 Room { passes: 1.., .. } => room.passes = room.passes * 3 / 4,
                 Room { rows: 6.., .. }
                 | Room {
@@ -195,12 +198,11 @@ impl Section<'_> {
             .reports
             .iter()
             .any(|report| report.outcome != Outcome::Pass);
-        let steps = distinct(&|report| {
-            next_steps(report)
-                .into_iter()
-                .filter(|_| failing || !self.notable.is_empty())
-                .collect()
-        });
+        let steps = if failing || !self.notable.is_empty() {
+            distinct(&next_steps)
+        } else {
+            Default::default()
+        };
         let commands = distinct(&|report| {
             let flags = report
                 .invocation

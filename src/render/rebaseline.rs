@@ -1,4 +1,4 @@
-//! The account of a rebaseline.
+//! The output of `rebaseline`.
 
 use std::path::PathBuf;
 
@@ -7,7 +7,7 @@ use super::words::{percent, signed_percent};
 use crate::model::text::{count, round_to};
 use crate::model::{Action, Revision, Unit};
 
-/// A row for each entry, and the reason for each that was not written.
+/// A row for each baseline, and the reason for each that was not written.
 pub fn render(revisions: &[Revision]) -> String {
     let row = |revision: &Revision| {
         let (style, action) = match revision.action {
@@ -103,7 +103,7 @@ pub fn written(files: &[PathBuf], dry_run: bool) -> String {
         .collect()
 }
 
-/// An estimate from a few runs deserves two digits.
+/// Formats an estimate to two digits, which is all that a few runs support.
 fn rough(fraction: f64) -> String {
     if fraction > 10.0 {
         "over 1000%".into()

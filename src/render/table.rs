@@ -9,13 +9,13 @@ use unicode_width::UnicodeWidthStr;
 use crate::model::Verdict;
 use crate::model::text::printable;
 
-/// Something is wrong.
+/// The style for a failure.
 pub const BAD: Style = AnsiColor::Red.on_default().bold();
-/// Something needs a look.
+/// The style for something that needs attention.
 pub const DOUBTFUL: Style = AnsiColor::Yellow.on_default();
-/// All is well.
+/// The style for a success.
 pub const GOOD: Style = AnsiColor::Green.on_default();
-/// It hardly matters.
+/// The style for minor details.
 pub const QUIET: Style = Style::new().dimmed();
 
 /// The most rows or remarks of one kind. The JSON has them all.

@@ -57,10 +57,12 @@ pub fn render(all: &Trends) -> String {
         remarks(DOUBTFUL, "warning", &all.warnings),
         remarks(BAD, "error", &all.problems),
     ];
-    let ending = match all.trends.iter().any(|trend| trend.over_budget) {
-        _ if all.trends.is_empty() => String::new(),
-        true => remark(BAD, "OVER BUDGET", &summary(all)),
-        false => remark(QUIET, "In all", &summary(all)),
+    let ending = if all.trends.is_empty() {
+        String::new()
+    } else if all.trends.iter().any(|trend| trend.over_budget) {
+        remark(BAD, "OVER BUDGET", &summary(all))
+    } else {
+        remark(QUIET, "In all", &summary(all))
     };
     let advice = next_step(all)
         .map(|step| format!("{}\n", printable(&step)))
@@ -94,7 +96,7 @@ fn row(trend: &Trend) -> (anstyle::Style, [String; 9]) {
     (if has_findings { style } else { QUIET }, cells)
 }
 
-/// A noise, to the digits that it can have.
+/// Formats a noise level, to no more digits than are meaningful.
 pub fn noise(fraction: f64) -> String {
     if fraction < 1e-5 {
         "0%".into()
@@ -103,7 +105,7 @@ pub fn noise(fraction: f64) -> String {
     }
 }
 
-/// At most `most` points: of each stretch, the one in the middle by value.
+/// Downsamples to at most `most` points, by keeping the median point of each stretch.
 pub fn thinned(points: &[Point], most: usize) -> impl Iterator<Item = Point> {
     let count = points.len().min(most);
     (0..count).map(move |n| {
@@ -226,7 +228,7 @@ pub fn summary(all: &Trends) -> String {
     )
 }
 
-/// The command that looks into the first step for the worse that has not been undone.
+/// The command that investigates the first step for the worse that has not been undone.
 pub fn next_step(all: &Trends) -> Option<String> {
     let commit = |place: u32| {
         Some(all.commits[place as usize].as_str())

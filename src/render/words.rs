@@ -28,7 +28,7 @@ pub fn span((low, high): (f64, f64)) -> String {
     format!("{} to {}", signed_percent(low), signed_percent(high))
 }
 
-/// A threshold or a noise.
+/// Formats a threshold or a noise level as a percentage.
 pub fn percent(fraction: f64) -> String {
     format!("{}%", round_to(fraction * 100.0, 3))
 }
@@ -59,7 +59,7 @@ pub fn subtype(report: &Report) -> &str {
         .map_or("unknown device", |subtype| subtype.as_str())
 }
 
-/// What tells a report from the others of its fleet.
+/// A label that distinguishes a report from the others in its fleet.
 pub fn label(report: &Report) -> String {
     let parts = [
         Some(subtype(report).into()),
@@ -73,12 +73,12 @@ pub fn label(report: &Report) -> String {
         .join(" ")
 }
 
-/// "1 regressed, 3 pass".
+/// Counts the verdicts, as in "1 regressed, 3 pass".
 pub fn tally<'a>(findings: impl IntoIterator<Item = &'a Finding>) -> String {
     let mut counts = BTreeMap::new();
-    findings
-        .into_iter()
-        .for_each(|finding| *counts.entry(finding.verdict).or_insert(0) += 1);
+    for finding in findings {
+        *counts.entry(finding.verdict).or_insert(0) += 1;
+    }
     let parts: Vec<_> = counts
         .iter()
         .map(|(verdict, count)| format!("{count} {verdict}"))
@@ -189,7 +189,7 @@ pub fn acceptance(finding: &Finding) -> Option<String> {
     Some(format!("{}: this change {how}{why}", finding.id))
 }
 
-/// Words as a line for a POSIX shell.
+/// Quotes and joins words into a command line for a POSIX shell.
 pub fn command_line<'a>(words: impl IntoIterator<Item = &'a str>) -> String {
     words
         .into_iter()

@@ -1,4 +1,4 @@
-//! From values to places on a chart, and round numbers to label them with.
+//! Maps values to positions on a chart, and picks round numbers for the ticks.
 
 use maud::{Markup, html};
 
@@ -12,12 +12,12 @@ pub struct Axis {
 }
 
 impl Axis {
-    /// Between exactly these values.
+    /// An axis from exactly `low` to `high`.
     pub fn new(low: f64, high: f64) -> Self {
         Self { low, high }
     }
 
-    /// Around some values, with a margin. Equal ones lie in its middle.
+    /// An axis that covers `values` with a margin. If they are all equal, they lie in its middle.
     pub fn around(values: impl IntoIterator<Item = f64>) -> Self {
         let (low, high) = values
             .into_iter()
@@ -31,7 +31,7 @@ impl Axis {
         }
     }
 
-    /// From 0 to 1. A value beyond an end stays there.
+    /// A value's position from 0 to 1, clamped to the ends of the axis.
     pub fn share(self, value: f64) -> f64 {
         ((value - self.low) / (self.high - self.low)).clamp(0.0, 1.0)
     }
@@ -65,7 +65,7 @@ impl Axis {
             .collect()
     }
 
-    /// Those in a unit. The axis is in its base unit.
+    /// Ticks that are round in `unit`. The axis itself is in the base unit.
     pub fn ticks_in(self, unit: &Unit) -> Vec<(f64, String)> {
         self.ticks(unit.to_base(1.0))
     }
@@ -76,12 +76,12 @@ impl Axis {
     }
 }
 
-/// A share of a chart's width or height.
+/// Formats a fraction of a chart's width or height as an SVG length.
 pub fn length(share: f64) -> String {
     format!("{:.2}%", 100.0 * share)
 }
 
-/// The next of 1, 2, 5, 10, 20 and so on.
+/// Rounds up to the next of 1, 2, 5, 10, 20 and so on.
 pub fn round_up(value: f64) -> f64 {
     let power = 10_f64.powf(value.log10().floor());
     [1.0, 2.0, 5.0]

@@ -10,14 +10,14 @@ use crate::model::{CompareReport, Difference, Summary};
 use crate::render::compare::{sentence, warnings};
 use crate::render::words::{signed_percent, span};
 
-/// What B can be, against A.
+/// The possible results of comparing B with A.
 const STATES: [(Tone, &str); 3] = [
     (Tone::Bad, "worse"),
     (Tone::Good, "better"),
     (Tone::Plain, "alike"),
 ];
 
-/// Of two sets of results.
+/// Renders the page that compares two sets of results.
 pub fn compare(report: &CompareReport) -> String {
     let all = &report.results;
     let counts = (0..STATES.len()).map(|index| {

@@ -15,9 +15,9 @@ pub const CAPTION: &str = "A bar is the median of the process runs, and its erro
 /// The most process runs of one side that are drawn.
 const RUNS: usize = 48;
 
-/// One of the things that are set side by side. Values are in the base unit.
+/// One bar of a chart, such as this run or the base commit. Values are in the base unit.
 pub struct Side<'a> {
-    /// What it is.
+    /// The bar's label.
     pub label: String,
     /// How it is drawn.
     pub tone: Tone,

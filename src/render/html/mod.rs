@@ -20,13 +20,13 @@ use parts::Tone;
 pub use trends::trends;
 pub use verdicts::{fleet, report};
 
-/// A page can fetch nothing and send nothing.
+/// The content security policy: a page can fetch nothing and send nothing.
 const POLICY: &str =
     "default-src 'none'; style-src 'unsafe-inline'; script-src 'unsafe-inline'; img-src data:";
 
 /// What every page has.
 struct Page<'a> {
-    /// Such as `check`.
+    /// The subcommand that made the page, such as `check`.
     command: &'a str,
     /// The conclusion in a word.
     badge: Option<(Tone, String)>,

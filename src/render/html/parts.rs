@@ -1,4 +1,4 @@
-//! The pieces that pages share: notes, tables that sort, and what a filter goes by.
+//! The pieces that pages share: notes, sortable tables and filter tags.
 
 use std::borrow::Cow;
 
@@ -15,7 +15,7 @@ pub const CHARTS: usize = 200;
 /// The longest name or line, in characters.
 const LONGEST: usize = 2000;
 
-/// What a colour says.
+/// The meaning of a colour.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub enum Tone {
     Bad,
@@ -37,7 +37,7 @@ impl Tone {
         }
     }
 
-    /// Of a change that is known to be real.
+    /// The tone of a change that is known to be real.
     pub fn of_change(change: f64, better: Better) -> Self {
         if change * better.sign() > 0.0 {
             Self::Bad
@@ -110,14 +110,14 @@ pub fn prose(line: &str) -> Markup {
     }
 }
 
-/// What a filter goes by.
+/// The attributes by which the page's filter matches a row or a chart.
 pub struct Tags {
     name: String,
     states: String,
 }
 
 impl Tags {
-    /// Of a metric on some subtypes, in some states.
+    /// The tags of a metric, with its subtypes and states.
     pub fn new<'a>(
         id: &MetricId,
         subtypes: impl IntoIterator<Item = &'a str>,
@@ -172,7 +172,7 @@ impl Cell {
         }
     }
 
-    /// Anything else.
+    /// A cell with arbitrary content.
     pub fn of(content: Option<Markup>, key: Option<f64>, class: &'static str) -> Self {
         Self {
             content,
@@ -182,7 +182,7 @@ impl Cell {
     }
 }
 
-/// A table that sorts by any column. One with nothing in it is left out.
+/// A table that sorts by any column. Empty columns are left out.
 pub fn table(header: &[Markup], rows: impl ExactSizeIterator<Item = (Tags, Vec<Cell>)>) -> Markup {
     let (all, rows) = (rows.len(), Vec::from_iter(rows.take(ROWS)));
     let filled = |column: usize| {

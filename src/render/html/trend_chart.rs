@@ -13,7 +13,7 @@ const CHART_POINTS: usize = 150;
 const SPARKLINE_POINTS: usize = 40;
 /// The most shifts that are marked.
 const MARKS: usize = 24;
-/// Their labels take turns among so many rows.
+/// The marks' labels rotate through this many rows.
 const LABEL_ROWS: usize = 3;
 
 /// How a shift looks.
@@ -49,7 +49,8 @@ impl Frame {
         length(1.0 - self.y.share(value))
     }
 
-    /// Only a path in a box of its own stretches with the page.
+    /// Draws the line in a nested SVG, since a path stretches with the page only inside its own
+    /// box.
     fn line(&self) -> Markup {
         let place = |point: &Point| {
             format!(
@@ -66,7 +67,7 @@ fn ends(trend: &Trend) -> [u32; 2] {
     [0, trend.points.len() - 1].map(|index| trend.points[index].commit)
 }
 
-/// For a row of a table.
+/// A small chart for a row of a table.
 pub fn sparkline(trend: &Trend, tone: Tone) -> Markup {
     html! { svg.spark.(tone.class()) height="22" aria-hidden="true" { (Frame::new(trend, SPARKLINE_POINTS, |point| [point.levelled; 2]).line()) } }
 }

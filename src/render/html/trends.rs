@@ -12,7 +12,7 @@ use crate::render::words::signed_percent;
 
 const STATES: [&str; 4] = ["step", "drift", "explained", "flat"];
 
-/// Of every trend.
+/// Renders the page of all trends.
 pub fn trends(all: &Trends) -> String {
     let mut shifts: Vec<_> = all
         .trends
@@ -21,12 +21,12 @@ pub fn trends(all: &Trends) -> String {
         .collect();
     shifts.sort_by_key(|(_, shift)| shift.cause);
     let mut metrics: IndexMap<&MetricId, Vec<&Trend>> = IndexMap::new();
-    all.trends
-        .iter()
-        .for_each(|trend| metrics.entry(&trend.id).or_default().push(trend));
-    metrics
-        .values_mut()
-        .for_each(|trends| trends.sort_by_key(|trend| &trend.subtype));
+    for trend in &all.trends {
+        metrics.entry(&trend.id).or_default().push(trend);
+    }
+    for trends in metrics.values_mut() {
+        trends.sort_by_key(|trend| &trend.subtype);
+    }
     let charts = metrics.iter().map(|(id, trends)| {
         (
             *id,

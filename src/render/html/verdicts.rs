@@ -18,7 +18,7 @@ use crate::render::words::{
     subtype, tally, throughput,
 };
 
-/// Of one check.
+/// Renders the page of one check.
 pub fn report(report: &Report) -> String {
     page(
         "check",
@@ -29,7 +29,7 @@ pub fn report(report: &Report) -> String {
     )
 }
 
-/// Of a fleet.
+/// Renders the page of a fleet's merged reports.
 pub fn fleet(fleet: &Fleet) -> String {
     page(
         "merge",
@@ -87,7 +87,7 @@ fn page(
             })
             .collect()
     };
-    // A line break in these is part of a name, and starts no program's output.
+    // A line break in these texts is part of a name. It does not start a program's output.
     let lines = |texts: Vec<String>| texts.iter().map(|line| text(line).into_owned()).collect();
     let accepted = each(&|report| lines(report.results.iter().filter_map(acceptance).collect()));
     let is_calm = |report: &Report| {
@@ -241,7 +241,8 @@ fn changes(rows: &[Row], is_mixed: bool) -> Markup {
     table(&header.concat(), rows.iter().map(row))
 }
 
-/// In the order of their worst rows. Figures in another unit or direction are another metric.
+/// Groups rows by metric, ordered by each metric's worst row. Figures in another unit or direction
+/// count as another metric.
 fn metrics<'a>(rows: &[Row<'a>]) -> Vec<Metric<'a>> {
     let mut metrics = IndexMap::new();
     for row @ (_, finding) in rows {
@@ -266,9 +267,9 @@ fn metrics<'a>(rows: &[Row<'a>]) -> Vec<Metric<'a>> {
                 .push(*row);
         }
     }
-    metrics
-        .values_mut()
-        .for_each(|metric| metric.rows.sort_by_key(|(subtype, _)| *subtype));
+    for metric in metrics.values_mut() {
+        metric.rows.sort_by_key(|(subtype, _)| *subtype);
+    }
     metrics.into_values().collect()
 }
 
@@ -336,7 +337,7 @@ impl Metric<'_> {
     }
 }
 
-/// What was measured, and what it was set against.
+/// The bars for a finding: what was measured, and what it was compared with.
 fn sides<'a>(subtype: Option<&str>, finding: &'a Finding) -> Vec<Side<'a>> {
     let side = |label: &str, tone, median: Option<f64>, sd, runs| {
         Some(Side {
@@ -347,9 +348,11 @@ fn sides<'a>(subtype: Option<&str>, finding: &'a Finding) -> Vec<Side<'a>> {
             runs,
         })
     };
-    let stored = finding
-        .baseline
-        .filter(|_| finding.against != Some(Reference::Base));
+    let stored = if finding.against == Some(Reference::Base) {
+        None
+    } else {
+        finding.baseline
+    };
     let sides = [
         side(
             subtype.unwrap_or("this run"),
