@@ -1,4 +1,4 @@
-//! Stored figures, and which of them applies to a device.
+//! Baselines, and which of them applies to a device.
 
 use std::collections::BTreeMap;
 
@@ -15,7 +15,7 @@ pub struct Baseline {
     pub better: Option<Better>,
     /// A threshold set by hand.
     pub threshold: Option<Percent>,
-    /// A change must exceed this too.
+    /// An absolute threshold that a change must also exceed.
     pub absolute_threshold: Option<f64>,
     /// The standard deviation between process runs on one card.
     pub noise: Option<Percent>,
@@ -25,14 +25,15 @@ pub struct Baseline {
     pub clocks: Clocks,
     /// How it was timed.
     pub method: Option<String>,
-    /// Why its figure was accepted. A change that sets this is judged against the entry, not its base commit.
+    /// Why its figure was accepted. A change that sets this is judged against this baseline, not
+    /// against its base commit.
     pub accepted: Option<String>,
     /// Each card's own figure.
     pub cards: BTreeMap<CardId, f64>,
 }
 
 impl Baseline {
-    /// An entry such as people type: a value and nothing else.
+    /// A minimal baseline, as written by hand: a value and its unit.
     pub fn new(value: f64, unit: Unit) -> Self {
         Self {
             value,
@@ -60,18 +61,18 @@ impl Baseline {
 pub struct BaselineSet {
     /// `None` matches every device.
     pub subtype: Option<Subtype>,
-    /// The cards that entries name.
+    /// The cards that the baselines refer to.
     pub cards: BTreeMap<CardId, Card>,
-    /// The figures.
+    /// The baseline of each metric.
     pub entries: BTreeMap<MetricId, Baseline>,
 }
 
-/// The entry that applies to a metric, and where it came from.
+/// The baseline that applies to a metric, and the set it came from.
 #[derive(Debug, Clone, Copy)]
 pub struct Match<'a> {
     /// The set that holds it.
     pub set: &'a BaselineSet,
-    /// The entry.
+    /// The baseline.
     pub entry: &'a Baseline,
 }
 
@@ -101,7 +102,7 @@ impl Baselines {
         &self.0
     }
 
-    /// Every set, to be changed.
+    /// Consumes this and returns its sets.
     pub fn into_sets(self) -> Vec<BaselineSet> {
         self.0
     }
@@ -111,7 +112,8 @@ impl Baselines {
         self.0.iter().filter_map(|set| set.subtype.as_ref())
     }
 
-    /// The exact subtype's entry, else the null set's. Another subtype's never applies.
+    /// Finds the baseline for exactly this subtype, or else the one that matches every device.
+    /// Another subtype's never applies.
     pub fn lookup(&self, subtype: Option<&Subtype>, id: &MetricId) -> Option<Match<'_>> {
         let within = |key| {
             self.set(key).and_then(|set| {

@@ -38,7 +38,7 @@ pub struct Bisection {
     pub from: String,
     /// The first that is known, or was said, to be bad.
     pub to: String,
-    /// The change between those two, where they were set against each other.
+    /// The change from `from` to `to`, if they were compared directly.
     pub change: Option<f64>,
     /// The change between the two ends.
     pub total: Option<f64>,
@@ -57,7 +57,7 @@ pub struct Bisection {
     pub warnings: Vec<String>,
 }
 
-/// One commit, run in turns with an earlier one.
+/// A paired test of one commit against an earlier one, with their runs interleaved.
 #[derive(Debug, Clone, PartialEq, Serialize)]
 pub struct Trial {
     /// The later commit.
@@ -66,14 +66,14 @@ pub struct Trial {
     pub against: String,
     /// The paired test's conclusion.
     pub verdict: Verdict,
-    /// The later one's value over the earlier one's, less one.
+    /// The relative change: `later / earlier - 1`.
     pub change: Option<f64>,
     /// Its 95% interval.
     pub interval: Option<(f64, f64)>,
-    /// The change that counted as worse.
+    /// The threshold above which a change counted as worse.
     pub threshold: Option<f64>,
-    /// The pairs of process runs.
+    /// The number of pairs of process runs.
     pub runs: usize,
-    /// Why it has no verdict to go by.
+    /// Why the trial gave no usable verdict.
     pub note: Option<String>,
 }

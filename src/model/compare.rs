@@ -31,7 +31,7 @@ pub struct Difference {
     pub a: Summary,
     /// B's figures.
     pub b: Summary,
-    /// B's median over A's, less one.
+    /// The relative change of the median: `B / A - 1`.
     pub change: f64,
     /// Its 95% interval.
     pub interval: Option<(f64, f64)>,
@@ -66,8 +66,8 @@ pub struct Summary {
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize)]
 #[serde(rename_all = "lowercase")]
 pub enum Basis {
-    /// Between process runs.
+    /// The noise between process runs.
     Runs,
-    /// Only between the samples of one process, which is often far less.
+    /// Only the noise between the samples of one process, which is often far less.
     Samples,
 }

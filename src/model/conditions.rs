@@ -117,7 +117,7 @@ impl CardId {
         ))
     }
 
-    /// Stands for the card behind a figure that names none.
+    /// A placeholder for the card of a baseline that names none.
     pub fn earlier() -> Self {
         Self("earlier".into())
     }
@@ -167,7 +167,7 @@ pub struct Card {
 }
 
 impl Card {
-    /// The facts that both know and that differ, as "driver 580 (here 590)".
+    /// Lists the facts that are known for both cards and differ, as in "driver 580 (here 590)".
     pub fn differences(&self, here: &Self) -> Vec<String> {
         let facts = |card: &Self| {
             [
@@ -241,7 +241,7 @@ mod tests {
         }
     }
 
-    /// Baselines find their own card again by this name.
+    /// Baselines store this name to recognise their card, so it must not change.
     #[test]
     fn card_ids_are_stable() {
         assert_eq!(CardId::of("a").as_str(), "card-dd0f69");

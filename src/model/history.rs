@@ -23,13 +23,16 @@ impl History {
         self.runs.iter().filter_map(|run| run.commit.as_deref())
     }
 
-    /// Leaves out the figures of some runs, and gives the number of those.
+    /// Removes the unwanted runs and their figures, and returns how many runs were removed.
     pub fn drop_runs(&mut self, unwanted: impl Fn(&Origin) -> bool) -> usize {
         let (all, mut places) = (std::mem::take(&mut self.runs), Vec::new());
         for run in all {
-            let is_kept = !unwanted(&run);
-            places.push(is_kept.then_some(self.runs.len() as u32));
-            self.runs.extend(is_kept.then_some(run));
+            if unwanted(&run) {
+                places.push(None);
+            } else {
+                places.push(Some(self.runs.len() as u32));
+                self.runs.push(run);
+            }
         }
         self.tracks.retain_mut(|track| {
             track.records.retain_mut(|record| {
@@ -58,7 +61,7 @@ pub struct Origin {
     pub clocks: Clocks,
 }
 
-/// What can move a figure while the code stays the same.
+/// The parts of a runner that can change a figure while the code stays the same.
 #[derive(Debug, Clone, Default, PartialEq, Eq, Hash)]
 pub struct Runner {
     /// The card, or the machine without one.
@@ -80,7 +83,7 @@ pub struct Track {
     pub unit: Unit,
     /// The direction of improvement.
     pub better: Better,
-    /// In any order. Never empty.
+    /// The records, in any order. There is at least one.
     pub records: Vec<Record>,
 }
 
@@ -100,11 +103,11 @@ pub struct Record {
 /// What a run says of a metric's stored baseline. Numbers are logarithms.
 #[derive(Debug, Clone, Copy, PartialEq)]
 pub enum BaselineState {
-    /// Nothing.
+    /// The run does not record the baseline.
     Unknown,
-    /// It stood here.
+    /// The baseline had this value.
     At(f32),
-    /// This commit moved it by so much.
+    /// This commit moved the baseline by this much.
     Moved(f32),
     /// This commit gave a reason for its figure.
     Vouched,

@@ -17,19 +17,20 @@ pub struct Kernel {
     pub cache: Cache,
     /// Whether a sample is a CUDA graph of many launches.
     pub graph: bool,
-    /// The units whose peak its `flops` are set against.
+    /// The arithmetic units whose peak rate its `flops` are compared with.
     pub math: Math,
     /// Folders of headers.
     pub include: Vec<PathBuf>,
-    /// One for each combination of the axes.
+    /// One launch for each combination of the axes.
     pub launches: Vec<Launch>,
-    /// Where an axis is split: for each number of cards, one card's part of those launches, or why there is none.
+    /// If an axis is split across cards: for each number of cards, the launches that one card runs,
+    /// or why they cannot be split.
     #[serde(skip)]
     pub parts: BTreeMap<usize, Result<Vec<Launch>, String>>,
 }
 
 impl Kernel {
-    /// What each of so many cards runs.
+    /// Returns the kernel that each card runs when there are `cards` of them.
     pub fn on(&self, cards: usize) -> Result<Self, String> {
         let launches = match self.parts.get(&cards) {
             None if !self.parts.is_empty() => {
@@ -122,7 +123,7 @@ pub enum Argument {
         element: Element,
         /// How many there are.
         len: u64,
-        /// Their first values.
+        /// Their initial values.
         fill: Fill,
     },
     /// The bits of a 32-bit scalar.

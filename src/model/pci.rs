@@ -28,9 +28,10 @@ impl fmt::Display for PciId {
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize)]
 #[serde(rename_all = "snake_case")]
 pub enum Route {
-    /// The table has the PCI ID.
+    /// The PCI ID is in the table.
     PciId,
-    /// It has not, or the ID says nothing: the product name was spelt as a key.
+    /// The PCI ID is not in the table or does not identify the product, so the key comes from the
+    /// product name.
     ProductName,
     /// There is no NVIDIA driver.
     CpuModel,

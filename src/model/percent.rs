@@ -6,7 +6,7 @@ use std::str::FromStr;
 use super::Invalid;
 use super::text::round_to;
 
-/// A share that is not negative: a threshold, or the noise of a figure.
+/// A non-negative percentage, such as a threshold or the noise of a figure.
 #[derive(Debug, Clone, Copy, PartialEq, PartialOrd)]
 pub struct Percent(f64);
 
@@ -30,7 +30,7 @@ impl Percent {
 impl FromStr for Percent {
     type Err = Invalid;
 
-    /// The sign is required: a bare `0.5` could mean half a percent or a half.
+    /// The `%` sign is required: a bare `0.5` could mean half a percent or a half.
     fn from_str(text: &str) -> Result<Self, Invalid> {
         match text
             .trim()

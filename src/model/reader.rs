@@ -103,7 +103,7 @@ pub struct Declared {
     pub name: String,
     /// Its unit, where the file gives none.
     pub unit: Option<Unit>,
-    /// Outranks every other direction.
+    /// The direction of improvement. It overrides any other source.
     pub better: Option<Better>,
 }
 
@@ -156,8 +156,10 @@ impl Reader {
                 .flat_map(|glob| glob.weight(name).or(glob.weight(self.renamed(name))))
                 .max()
         };
+        if self.declaration(name).is_some() {
+            return true;
+        }
         match (weight(&self.include), weight(&self.exclude)) {
-            _ if self.declaration(name).is_some() => true,
             (None, None) => by_default,
             (included, excluded) => included > excluded,
         }

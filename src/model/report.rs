@@ -16,7 +16,7 @@ pub enum Verdict {
     Failed,
     /// It has a baseline and no result.
     Missing,
-    /// The runs allowed could not settle it.
+    /// The allowed number of runs was not enough to decide.
     Unclear,
     /// Worse than the baseline, but so is the base commit.
     Inherited,
@@ -31,7 +31,7 @@ pub enum Verdict {
 }
 
 impl Verdict {
-    /// Whether a valid comparison stands behind it.
+    /// Whether the verdict comes from a valid comparison.
     pub fn is_settled(self) -> bool {
         matches!(
             self,
@@ -74,7 +74,7 @@ impl fmt::Display for Outcome {
 pub enum Reference {
     /// A stored baseline.
     Baseline,
-    /// The base commit, run in turns on the same card.
+    /// The base commit, with its runs interleaved on the same card.
     Base,
 }
 
@@ -108,7 +108,7 @@ pub struct Finding {
     /// The reason that this change gives for its baseline.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub accepted: Option<String>,
-    /// The subtype of the baseline entry; null for one that matches every device.
+    /// The subtype of the baseline; null for one that matches every device.
     pub baseline_subtype: Option<Subtype>,
     /// `value / baseline - 1`.
     pub change: Option<f64>,
@@ -125,7 +125,7 @@ pub struct Finding {
     pub sd: Option<f64>,
     /// How perf-gate timed it, if it did.
     pub method: Option<String>,
-    /// Of a kernel, or of a run on several cards.
+    /// Extra measurements of a kernel, or of a run on several cards.
     #[serde(flatten)]
     pub details: Details,
     /// Why the verdict is what it is, where the figures do not say.
@@ -206,13 +206,13 @@ impl Finding {
     }
 }
 
-/// The flags of a check, but for those that name its outputs. Advice repeats them.
+/// The flags of a check, except those that name its outputs. Suggested commands repeat them.
 #[derive(Debug, Clone, Default, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(default)]
 pub struct Invocation {
-    /// Those that say where the config, baselines and figures are; `rebaseline` takes them too.
+    /// The flags that say where the config, baselines and figures are. `rebaseline` takes them too.
     pub project: Vec<String>,
-    /// The others.
+    /// The remaining flags.
     pub check: Vec<String>,
 }
 
@@ -249,7 +249,7 @@ pub struct Report {
     /// How the check was narrowed beyond its stage and shard.
     #[serde(default)]
     pub narrowed_by: Vec<Narrowing>,
-    /// Whether all that is wrong is that nothing was settled, which other shards may make up for.
+    /// Whether the only problem is that no verdict was settled. Other shards may make up for that.
     #[serde(default)]
     pub inconclusive: bool,
     /// What the change does to thresholds and baselines, under `--thresholds-from`.
@@ -283,7 +283,7 @@ impl Report {
         self.results.sort_by(Finding::cmp_urgency);
     }
 
-    /// Whether a valid comparison stands behind any of its results.
+    /// Whether any of its results comes from a valid comparison.
     pub fn is_settled(&self) -> bool {
         self.results
             .iter()

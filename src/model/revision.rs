@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use super::{MetricId, Percent, Unit};
 
-/// What happened to one baseline entry.
+/// What happened to one baseline.
 #[derive(Debug, Clone, PartialEq, Eq)]
 pub enum Action {
     /// It is new.
@@ -21,7 +21,7 @@ pub enum Action {
     Refused(String),
 }
 
-/// One line of a rebaseline's account. Values are in base units.
+/// One line of a rebaseline's output. Values are in base units.
 #[derive(Debug, Clone, PartialEq)]
 pub struct Revision {
     /// Which metric.
@@ -41,9 +41,9 @@ pub struct Revision {
 /// The smallest slowdown that a check catches 19 times in 20. Sizes are fractions.
 #[derive(Debug, Clone, Copy, PartialEq)]
 pub struct Sensitivity {
-    /// On the card that was measured, with `runs` runs.
+    /// The detectable slowdown on the card that was measured, with `runs` runs.
     pub slowdown: f64,
-    /// On a card that the baseline has not seen, with all the runs allowed.
+    /// The detectable slowdown on a card that the baseline has not seen, with all the runs allowed.
     pub elsewhere: Option<f64>,
     /// The threshold that will apply.
     pub threshold: f64,

@@ -11,11 +11,11 @@ use super::{Benchmark, Invalid, MetricId, Plan, Shard, Stage};
 pub struct Selection {
     filters: Vec<String>,
     globs: GlobSet,
-    /// An entry needs a tag from each of these lists. None is empty.
+    /// A benchmark needs a tag from each of these lists. No list is empty.
     tags: Vec<Vec<String>>,
-    /// A shard, and the entries that it was dealt.
+    /// A shard, and the benchmarks assigned to it.
     dealt: Option<(Shard, HashSet<String>)>,
-    /// The entries that the tags select in an earlier config.
+    /// The benchmarks that the tags select in an earlier config.
     former: HashSet<String>,
     /// The one metric that counts.
     metric: Option<String>,
@@ -37,7 +37,7 @@ impl Selection {
         .tagged(tags))
     }
 
-    /// One metric of one benchmark.
+    /// Selects one metric of one benchmark.
     pub fn only(id: &MetricId) -> Result<Self, Invalid> {
         let literal = globset::escape(&id.benchmark).replace('\\', r"\\");
         Ok(Self {
@@ -47,16 +47,18 @@ impl Selection {
     }
 
     fn tagged(mut self, tags: Vec<String>) -> Self {
-        self.tags.extend((!tags.is_empty()).then_some(tags));
+        if !tags.is_empty() {
+            self.tags.push(tags);
+        }
         self
     }
 
-    /// The part of this that a stage runs.
+    /// Narrows the selection to what a stage runs.
     pub fn within(self, stage: &Stage) -> Self {
         self.tagged(stage.tags.clone())
     }
 
-    /// The part of this that falls to a shard when the entries are dealt out in turn.
+    /// Narrows the selection to one shard. Benchmarks are assigned to shards round-robin.
     pub fn dealt_to(self, shard: Shard, plan: &Plan) -> Self {
         let hand = self
             .benchmarks(plan)
@@ -72,7 +74,8 @@ impl Selection {
         }
     }
 
-    /// Also takes in the baselines of what `earlier` would have run, so that removing an entry is noticed.
+    /// Also selects the baselines of what `earlier` would have run, so that removing a benchmark is
+    /// noticed.
     pub fn remember(&mut self, earlier: &Plan) {
         self.former = earlier
             .benchmarks
@@ -82,7 +85,7 @@ impl Selection {
             .collect();
     }
 
-    /// The config entries to run: those that may yield a selected result.
+    /// The benchmarks to run: those that may yield a selected result.
     pub fn benchmarks<'a>(&self, plan: &'a Plan) -> Vec<&'a Benchmark> {
         plan.benchmarks
             .iter()
@@ -93,10 +96,11 @@ impl Selection {
     /// Whether a result or a baseline is within the selection.
     pub fn includes(&self, id: &MetricId, plan: &Plan) -> bool {
         let owner = plan.owner(id);
-        // A benchmark that failed as a whole may have held what a filter was after.
+        // A benchmark that failed as a whole might have produced a result that a filter matches.
         let by_name =
             self.matches(&id.benchmark) || (id.is_whole() && self.may_match_below(&id.benchmark));
-        // What belongs to no entry falls to the first shard, so that it is reported once.
+        // A result or baseline that belongs to no benchmark goes to the first shard, so that it is
+        // reported once.
         let takes_strays = || {
             (self.tags.is_empty() || id.owners().any(|name| self.former.contains(name)))
                 && self
@@ -113,7 +117,8 @@ impl Selection {
             && (by_name || owner.is_some_and(|benchmark| self.matches(&benchmark.name)))
     }
 
-    /// Whether a filter matches a benchmark or a name above it, for where no config says which that is.
+    /// Whether a filter matches a benchmark id or one of its parent names. This is for use when
+    /// there is no config to give the benchmark's name.
     pub fn names(&self, benchmark: &str) -> bool {
         self.filters.is_empty()
             || MetricId::whole(benchmark)
@@ -123,7 +128,8 @@ impl Selection {
 
     /// The filters that match none of these ids, nor the config names that they fall under.
     pub fn idle_filters<'a>(&self, ids: impl Iterator<Item = &'a MetricId>) -> Vec<&str> {
-        // A sole filter that matches nothing leaves nothing to compare, which says as much.
+        // If the only filter matches nothing, there is nothing to compare, and that is already
+        // reported.
         if self.filters.len() < 2 || self.dealt.is_some() {
             return Vec::new();
         }
@@ -154,7 +160,8 @@ impl Selection {
                 .is_none_or(|(_, hand)| hand.contains(&benchmark.name))
     }
 
-    /// An id matches itself too, though it hold `[` or `{`, as pytest's do.
+    /// Whether a filter matches `name`. A filter also matches its own text, since ids such as
+    /// pytest's can contain `[` or `{`.
     fn matches(&self, name: &str) -> bool {
         self.filters.is_empty()
             || self.globs.is_match(name)

@@ -18,7 +18,8 @@ pub struct Stage {
     pub runs_on: Vec<String>,
     /// The pool's name for its cards. Baselines follow the card that a job really gets.
     pub gpu_type: Option<Subtype>,
-    /// It runs the benchmarks that have any of these; with none, all.
+    /// The stage runs the benchmarks that have any of these tags, or all of them if the list is
+    /// empty.
     #[serde(default)]
     pub tags: Vec<String>,
     /// The most jobs that share its benchmarks.
@@ -45,7 +46,8 @@ pub struct Shard {
 impl Shard {
     /// An undivided suite.
     pub const WHOLE: Self = Self { index: 1, count: 1 };
-    /// Far more than any scheduler's array is given, and few enough to list.
+    /// The most shards. It is far more than any scheduler's job array needs, but few enough to
+    /// list.
     const MOST: u32 = 10_000;
 
     /// Every part of a suite that is split `count` ways.
@@ -99,7 +101,7 @@ pub struct Job {
 }
 
 impl Job {
-    /// Starts the name of every artifact that holds a report.
+    /// The name prefix of every artifact that holds a report.
     pub const ARTIFACT_PREFIX: &str = "perf-gate-";
     /// The most that GitHub takes in one matrix.
     const MOST: usize = 256;

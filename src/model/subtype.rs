@@ -96,11 +96,12 @@ impl FromStr for Subtype {
         } else {
             Some(Self(text.into()))
         };
-        key.filter(|_| safe).ok_or_else(|| {
-            Invalid(format!(
+        match key {
+            Some(key) if safe => Ok(key),
+            _ => Err(Invalid(format!(
                 "{text:?} is not a subtype: use letters, digits and `_-.+`, as in `H100_PCIe`"
-            ))
-        })
+            ))),
+        }
     }
 }
 

@@ -14,7 +14,7 @@ pub fn decode_lossy(bytes: &[u8]) -> Cow<'_, str> {
     without_colour(text)
 }
 
-/// The same for a file that must be valid throughout, such as a config.
+/// Decodes like [`decode_lossy`], but rejects invalid bytes. This is for files such as a config.
 pub fn decode(bytes: &[u8]) -> Result<Cow<'_, str>, Invalid> {
     let (text, _, had_errors) = encoding_rs::UTF_8.decode(bytes);
     if had_errors {
@@ -49,7 +49,7 @@ pub fn line_at(text: impl AsRef<[u8]>, offset: usize) -> usize {
         .count()
 }
 
-/// Spells out control characters, so that a user's text cannot steer a terminal or start a line.
+/// Escapes control characters, so that a user's text cannot control a terminal or start a new line.
 pub fn printable(text: &str) -> Cow<'_, str> {
     if !text.contains(char::is_control) {
         return text.into();
@@ -68,7 +68,7 @@ pub fn printable(text: &str) -> Cow<'_, str> {
 /// The known word that `typed` most resembles, if any is close.
 pub fn nearest<'a>(typed: &str, known: impl IntoIterator<Item = &'a str>) -> Option<&'a str> {
     let typed = typed.to_lowercase();
-    // Jaro's measure is blind to one slip in a word of three letters.
+    // Jaro similarity misses a single typo in a three-letter word.
     let slip = |word: &str| {
         if word.len() > 2 && strsim::osa_distance(&typed, word) == 1 {
             0.8
@@ -143,7 +143,8 @@ pub fn with_suggestion(message: &str) -> String {
 
 /// Rounds to a number of significant digits.
 pub fn round_to(value: f64, digits: usize) -> f64 {
-    // Powers of ten up to the 22nd are exact, so away from a tie plain arithmetic gives the same, far sooner.
+    // Powers of ten up to 1e22 are exact, so except near a tie, plain arithmetic gives the same
+    // result much faster.
     let decimals = digits as f64 - 1.0 - value.abs().log10().floor();
     if (1..=12).contains(&digits) && (0.0..=22.0).contains(&decimals) {
         let power = 10_f64.powi(decimals as i32);

@@ -6,12 +6,12 @@ use serde::Serialize;
 
 use super::{Better, MetricId, Unit};
 
-/// What became of every metric.
+/// The trends of all metrics.
 #[derive(Debug, Clone, Default, PartialEq)]
 pub struct Trends {
     /// The commits in order, by their ids. A run of no known commit goes by its time.
     pub commits: Vec<String>,
-    /// Those with findings first, worst first.
+    /// The trends, with those that have findings first, worst first.
     pub trends: Vec<Trend>,
     /// How much worse than at its start a metric may become, as a fraction.
     pub budget: Option<f64>,
@@ -39,7 +39,7 @@ pub struct Trend {
     pub first: f64,
     /// The last one.
     pub latest: f64,
-    /// The usual deviation between figures, as a fraction.
+    /// The typical standard deviation between figures, as a fraction.
     pub noise: Option<f64>,
     /// All its findings together, as a fraction; a gain that undoes an accepted slowdown does not count.
     pub change: f64,
@@ -48,7 +48,7 @@ pub struct Trend {
     /// Its findings, and its changes that have an explanation.
     #[serde(skip)]
     pub shifts: Vec<Shift>,
-    /// In order.
+    /// Its figures, oldest first.
     #[serde(skip)]
     pub points: Vec<Point>,
 }
@@ -70,34 +70,34 @@ impl Trend {
 pub struct Point {
     /// An index into [`Trends::commits`].
     pub commit: u32,
-    /// As it was measured.
+    /// The value as it was measured.
     pub value: f64,
-    /// As the latest card and driver would have read it.
+    /// The value adjusted to the latest card and driver.
     pub levelled: f64,
 }
 
 /// A change of a metric's level.
 #[derive(Debug, Clone, Copy, PartialEq)]
 pub struct Shift {
-    /// How it came.
+    /// Whether it is a step or a drift.
     pub kind: Kind,
     /// The last commit before it, as an index into [`Trends::commits`].
     pub from: u32,
     /// The first commit that surely has all of it.
     pub to: u32,
-    /// The level after it over that before, less one.
+    /// The relative change of the level: `after / before - 1`.
     pub change: f64,
-    /// Why it is no finding.
+    /// What explains it. A shift with a cause is not a finding.
     pub cause: Option<Cause>,
 }
 
-/// How a change came.
+/// The shape of a change.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize)]
 #[serde(rename_all = "lowercase")]
 pub enum Kind {
-    /// At once.
+    /// A sudden change that lasts.
     Step,
-    /// Little by little.
+    /// A gradual change.
     Drift,
 }
 
