@@ -21,7 +21,7 @@ const WORKFLOWS: [(&str, &str); 2] = [
     ),
 ];
 
-/// A release knows where it was published. Any other build cannot, and must not guess a stranger's repository.
+/// A release knows where it was published. Any other build cannot, and must not guess someone else's repository.
 const HOME: Option<&str> = option_env!("PERF_GATE_HOME");
 const PLACEHOLDER: &str = "YOUR-ORG/perf-gate";
 

@@ -241,7 +241,7 @@ fn thresholds_come_from_the_named_commit() {
     sandbox
         .check("--thresholds-from HEAD")
         .exits(1)
-        .says("edited: the default threshold: 5% to 50%");
+        .says("This change sets the default threshold to `50%`; it was `5%`.");
 }
 
 #[test]

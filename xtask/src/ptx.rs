@@ -26,10 +26,8 @@ pub fn compile() -> Result<()> {
     let how =
         "`pip install nvidia-cuda-nvrtc-cu12==12.0.140`, and put its lib folder on LD_LIBRARY_PATH";
     // SAFETY: this only loads NVRTC.
-    ensure!(
-        unsafe { sys::is_culib_present() },
-        "NVRTC was not found; {how}"
-    );
+    let has_nvrtc = unsafe { sys::is_culib_present() };
+    ensure!(has_nvrtc, "NVRTC was not found; {how}");
     for (name, arch) in SOURCES {
         let ((source, stamp), options) = (
             read(name)?,
