@@ -1,19 +1,19 @@
-//! Which commit of a line to try next.
+//! Chooses which commit a bisection tries next.
 
 use std::collections::BTreeSet;
 
 use crate::model::Verdict;
 
-/// A binary search that can step over commits. They are known by their place, from the good end.
+/// A binary search that can step over commits. A commit is known by its index, from the good end.
 #[derive(Debug, Clone)]
 pub struct Search {
-    /// Each pair of a good and a bad commit so far, one within the other.
+    /// The good and the bad commit after each step, so that each range lies within the one before.
     bounds: Vec<(usize, usize)>,
     skipped: BTreeSet<usize>,
 }
 
 impl Search {
-    /// Among so many commits, of which the first is good and the last is bad.
+    /// A search among this many commits, of which the first is good and the last is bad.
     pub fn new(commits: usize) -> Self {
         Self {
             bounds: vec![(0, commits - 1)],
@@ -28,7 +28,7 @@ impl Search {
 
     /// The commit to try next, if any is left.
     ///
-    /// Broken commits come in stretches, so it is the one farthest from all that have been tried.
+    /// Broken commits tend to be neighbours, so this is the one farthest from all that were tried.
     pub fn next(&self) -> Option<usize> {
         let (good, bad) = self.narrowest();
         let tried: Vec<_> = [good]
@@ -50,7 +50,8 @@ impl Search {
         }
     }
 
-    /// The pairs to confirm until one holds, narrowest first. The two ends, which hold, are not among them.
+    /// The ranges to measure again until one is confirmed, narrowest first. The whole range is left out,
+    /// since it has been confirmed already.
     pub fn outwards(&self) -> impl Iterator<Item = (usize, usize)> {
         self.bounds[1..].iter().rev().copied()
     }

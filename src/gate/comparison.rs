@@ -210,11 +210,11 @@ impl Comparison {
     /// The answer so far, or `None` where another run is worth its cost.
     pub fn early_answer(&self, rule: &SequentialTest, max_runs: usize) -> Option<Decision> {
         let enough = if self.timed {
-            rule.runs_to_convict()
+            rule.runs_for_rank_test()
         } else {
             RUNS_TO_CONVICT_UNTIMED
         };
-        match rule.answer(&self.evidence, Look::Early) {
+        match rule.decide(&self.evidence, Look::Early) {
             _ if self.timed && self.against == Reference::Base && self.runs < PAIRS_TO_PASS => None,
             answer @ (Decision::Within | Decision::Better) => Some(answer),
             _ if self.runs < enough => None,
@@ -230,7 +230,7 @@ impl Comparison {
 
     /// Fills in the evidence, and the verdict that the runs so far allow.
     pub fn conclude(&self, finding: &mut Finding, rule: &SequentialTest) {
-        let answer = rule.answer(&self.evidence, Look::Last);
+        let answer = rule.decide(&self.evidence, Look::Last);
         finding.verdict = match answer {
             Decision::Worse => Verdict::Regressed,
             Decision::Within => Verdict::Pass,
@@ -255,7 +255,7 @@ impl Comparison {
         let estimate = self
             .error
             .map(|error| error.with_runs(runs).around(self.evidence.observed));
-        rule.answer(
+        rule.decide(
             &Evidence {
                 estimate,
                 ranks: None,

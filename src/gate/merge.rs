@@ -13,7 +13,7 @@ pub fn merge(reports: Vec<Report>, required: &[Job], mut problems: Vec<String>) 
         .iter()
         .filter_map(|report| report.stage.as_deref())
         .collect();
-    // A stage that has reported at all is held to the shards that its reports name.
+    // For a stage that has any report, `absent_shards` finds the shards that are missing.
     let absent = required
         .iter()
         .filter(|job| job.shard.index == 1 && !stages.contains(job.stage.as_str()));
@@ -68,28 +68,30 @@ pub fn merge(reports: Vec<Report>, required: &[Job], mut problems: Vec<String>) 
     }
 }
 
-/// A report's outcome within its fleet. Its verdicts outrank its own word for it.
+/// A report's outcome within its fleet. Its verdicts outrank the outcome that it states.
 fn counted(report: &Report, fleet: &[Report]) -> Outcome {
-    let split = report.shard.is_some_and(|shard| shard != Shard::WHOLE);
-    let idle = report.count(Verdict::Skipped) == report.results.len();
-    let vouches = |other: &Report| {
+    if report.count(Verdict::Regressed) > 0 {
+        return Outcome::Regression;
+    }
+    if report.outcome == Outcome::Cancelled {
+        return Outcome::Broken;
+    }
+    // A shard that settled nothing is no failure if the undivided suite would have passed.
+    let is_shard = report.shard.is_some_and(|shard| shard != Shard::WHOLE);
+    let all_skipped = report.count(Verdict::Skipped) == report.results.len();
+    let makes_up_for_it = |other: &Report| {
         other.stage == report.stage
-            && (idle || other.subtype == report.subtype)
+            && (all_skipped || other.subtype == report.subtype)
             && other.is_settled()
     };
-    match report.outcome {
-        _ if report.count(Verdict::Regressed) > 0 => Outcome::Regression,
-        Outcome::Cancelled => Outcome::Broken,
-        // The suite would have passed undivided.
-        _ if report.inconclusive && split && fleet.iter().any(vouches) => Outcome::Pass,
-        Outcome::Pass
-            if !report.is_settled()
-                || report.count(Verdict::Failed) + report.count(Verdict::Missing) > 0 =>
-        {
-            Outcome::Broken
-        }
-        other => other,
+    if report.inconclusive && is_shard && fleet.iter().any(makes_up_for_it) {
+        return Outcome::Pass;
     }
+    let has_failures = report.count(Verdict::Failed) + report.count(Verdict::Missing) > 0;
+    if report.outcome == Outcome::Pass && (has_failures || !report.is_settled()) {
+        return Outcome::Broken;
+    }
+    report.outcome
 }
 
 /// Shards of one suite may land on different subtypes, or a suite be run once on each. Either way,
@@ -121,14 +123,10 @@ fn absent_shards(reports: &[Report]) -> Vec<String> {
                 let of = stage
                     .map(|name| format!(" of stage {name}"))
                     .unwrap_or_default();
-                let lacking = fullest
-                    .difference(subtypes)
-                    .flatten()
-                    .next()
-                    .filter(|_| fullest.len() > 1);
-                let on = lacking
-                    .map(|subtype| format!(" on {subtype}"))
-                    .unwrap_or_default();
+                let on = match fullest.difference(subtypes).flatten().next() {
+                    Some(subtype) if fullest.len() > 1 => format!(" on {subtype}"),
+                    _ => String::new(),
+                };
                 absent.push(format!("shard {shard}{of} has no report{on}"));
             }
         }

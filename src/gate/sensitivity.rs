@@ -1,66 +1,64 @@
-//! What a check will be able to catch with a baseline, and at what cost.
+//! The smallest slowdown that a check will catch with a baseline, and the runs that this takes.
 
 use super::Policy;
 use super::noise::{CardIdentity, against_baseline};
 use crate::model::{Baseline, Better, Budget, Measurements, MetricId, Sensitivity};
 use crate::stats::{Sample, SequentialTest};
 
-/// "Can catch" means that it is missed no more often than this.
+/// A slowdown counts as caught if it is missed no more often than this, which is a power of 95%.
 const MISSES: f64 = 0.05;
 
-/// The reach of a check of `metrics` metrics against `entry`, which `run` has just made.
+/// The sensitivity of a check of `metrics` metrics to a baseline that `measurements` have just made.
 pub fn sensitivity(
     policy: &Policy,
-    run: &Measurements,
+    measurements: &Measurements,
     metrics: usize,
     id: &MetricId,
-    entry: &Baseline,
+    baseline: &Baseline,
 ) -> Option<Sensitivity> {
-    entry.noise?;
-    let owner = policy.plan.owner(id);
-    let max_runs = owner
-        .map_or(Budget::default(), |benchmark| benchmark.budget)
-        .max_runs;
-    let rule = SequentialTest::new(metrics, max_runs);
-    let smallest = |whose, runs| {
-        let error = against_baseline(
-            &Sample {
-                count: 1,
-                centre: 0.0,
-                spread: None,
-            },
-            entry,
-            whose,
-        )
-        .error?;
-        let estimate = error.with_runs(runs).around(0.0);
-        let distance = estimate.margin(rule.last_doubt()) + estimate.margin(MISSES);
-        let sign = entry
+    baseline.noise?;
+    let benchmark = policy.plan.owner(id);
+    let max_runs = benchmark.map_or(Budget::default(), |it| it.budget).max_runs;
+    let test = SequentialTest::new(metrics, max_runs);
+    let smallest_slowdown = |card, runs| {
+        let one_run = Sample {
+            count: 1,
+            centre: 0.0,
+            spread: None,
+        };
+        let uncertainty = against_baseline(&one_run, baseline, card).error?;
+        let estimate = uncertainty.with_runs(runs).around(0.0);
+        let distance = estimate.margin(test.last_level()) + estimate.margin(MISSES);
+        let sign = baseline
             .better
-            .or(entry.unit.better())
+            .or(baseline.unit.better())
             .map_or(1.0, Better::sign);
         Some((sign * distance).exp_m1().abs())
     };
-    let here = run
+    let this_card = measurements
         .conditions
         .card
         .as_ref()
         .map_or(CardIdentity::Unknown, CardIdentity::Card);
-    let (most, threshold) = (
-        max_runs as usize,
-        policy.threshold(id, Some(entry)).fraction(),
-    );
-    let slowdown = smallest(here, most)?;
-    // No check goes on once it can tell a slowdown of the threshold's size.
-    let enough = |runs: &usize| smallest(here, *runs).is_some_and(|found| found <= threshold);
-    let runs = (rule.runs_to_convict()..most).find(enough).unwrap_or(most);
+    let max_runs = max_runs as usize;
+    let threshold = policy.threshold(id, Some(baseline)).fraction();
+    // A check stops as soon as it can tell a slowdown of the threshold's size.
+    let is_enough =
+        |runs: &usize| smallest_slowdown(this_card, *runs).is_some_and(|found| found <= threshold);
+    let runs = (test.runs_for_rank_test()..max_runs)
+        .find(is_enough)
+        .unwrap_or(max_runs);
+    let elsewhere = if baseline.cards.is_empty() {
+        None
+    } else {
+        smallest_slowdown(CardIdentity::Unseen, max_runs)
+    };
+    let run_time = benchmark.and_then(|it| measurements.pace.get(&it.name));
     Some(Sensitivity {
-        slowdown: smallest(here, runs).unwrap_or(slowdown),
-        elsewhere: smallest(CardIdentity::Unseen, most).filter(|_| !entry.cards.is_empty()),
+        slowdown: smallest_slowdown(this_card, runs)?,
+        elsewhere,
         threshold,
         runs,
-        time: owner
-            .and_then(|benchmark| run.pace.get(&benchmark.name))
-            .map(|pace| *pace * runs as u32),
+        time: run_time.map(|time| *time * runs as u32),
     })
 }

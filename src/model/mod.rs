@@ -1,4 +1,4 @@
-//! The types that every other module speaks in. Each validates once, where it is made.
+//! The types that all other modules share. Each is validated once, where it is made.
 
 mod baseline;
 mod bisection;

@@ -19,9 +19,9 @@ pub struct Plan {
     pub threshold: Percent,
     /// What to do to the clocks.
     pub clocks: ClockPlan,
-    /// In the config's order. No name is another's prefix up to a `/`.
+    /// The benchmarks in the config's order. No name is another's prefix up to a `/`.
     pub benchmarks: Vec<Benchmark>,
-    /// In the config's order.
+    /// The stages in the config's order.
     pub stages: Vec<Stage>,
 }
 
@@ -40,12 +40,12 @@ impl Plan {
         }
     }
 
-    /// The config entry that produces a metric.
+    /// The benchmark that produces a metric.
     pub fn owner(&self, id: &MetricId) -> Option<&Benchmark> {
         id.owners().find_map(|name| self.benchmark(name))
     }
 
-    /// The config entry of this name.
+    /// The benchmark of this name.
     pub fn benchmark(&self, name: &str) -> Option<&Benchmark> {
         self.benchmarks
             .iter()
@@ -83,7 +83,7 @@ impl ClockPlan {
     }
 }
 
-/// How much a suspect may cost.
+/// The limits on the process runs of a benchmark whose verdict is not settled.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub struct Budget {
     /// Process runs, per side.
@@ -110,7 +110,7 @@ pub struct Benchmark {
     pub build: Option<Command>,
     /// What is measured.
     pub workload: Workload,
-    /// Outranks the plan's.
+    /// Its own threshold, which outranks the config's.
     pub threshold: Option<Percent>,
     /// The limit for one process run.
     pub timeout: Duration,
@@ -118,7 +118,7 @@ pub struct Benchmark {
     pub build_timeout: Duration,
     /// The limits for all its runs together.
     pub budget: Budget,
-    /// For `--tag`.
+    /// The tags by which `--tag` and stages select it.
     pub tags: Vec<String>,
     /// Skipped on a machine without a GPU.
     pub optional: bool,
@@ -133,9 +133,9 @@ pub struct Benchmark {
 /// A number of cards.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub enum Gpus {
-    /// Every visible one.
+    /// Every visible card.
     All,
-    /// So many; at least one.
+    /// This many, which is at least one.
     Exactly(usize),
 }
 
@@ -168,7 +168,7 @@ impl Benchmark {
         matches!(self.workload, Workload::Kernel(_))
     }
 
-    /// The start of its ids when it runs on so many cards.
+    /// The start of its ids when it runs on this many cards.
     pub fn prefix(&self, cards: usize) -> String {
         if self.gpus.is_some() {
             format!("{}{}{cards}", self.name, Gpus::IN_ID)
@@ -230,7 +230,7 @@ impl Command {
 /// How a command yields figures.
 #[derive(Debug, Clone)]
 pub enum Output {
-    /// It writes results, which are read so.
+    /// It writes a result file, which is read with these options.
     Results(Box<Reader>),
     /// Its text is searched.
     Patterns(Vec<Pattern>),

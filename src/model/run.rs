@@ -130,7 +130,7 @@ pub struct Series {
     pub better: Better,
     /// How perf-gate timed it, if it did. Figures from different methods are never compared.
     pub method: Option<String>,
-    /// What else its first run told.
+    /// The details that its first process run reported.
     pub details: Details,
     /// A figure per process run. Never empty.
     pub figures: Vec<Figure>,
@@ -225,13 +225,12 @@ impl Readings {
 
     /// Adds the readings of other process runs.
     pub fn absorb(&mut self, later: Self) {
-        later
-            .0
-            .into_iter()
-            .for_each(|(id, reading)| self.repeat(id, reading));
+        for (id, reading) in later.0 {
+            self.repeat(id, reading);
+        }
     }
 
-    /// Treats what is only shown as measured, for a reader who judges nothing.
+    /// Treats the metrics that do not gate like those that do, for a command that judges nothing.
     pub fn promote_shown(&mut self) {
         for reading in self.0.values_mut() {
             if let Reading::Shown(series) = reading {
@@ -273,7 +272,7 @@ impl Readings {
         self.0.retain(|id, _| wanted(id));
     }
 
-    /// The reading that speaks for a metric: its own, or that of a whole benchmark above it.
+    /// A metric's own reading, or else that of a whole benchmark which holds it.
     pub fn covering(&self, id: &MetricId) -> Option<(&MetricId, &Reading)> {
         let whole = || {
             id.owners()
@@ -331,9 +330,9 @@ impl Readings {
 impl FromIterator<(MetricId, Reading)> for Readings {
     fn from_iter<I: IntoIterator<Item = (MetricId, Reading)>>(items: I) -> Self {
         let mut readings = Self::default();
-        items
-            .into_iter()
-            .for_each(|(id, reading)| readings.insert(id, reading));
+        for (id, reading) in items {
+            readings.insert(id, reading);
+        }
         readings.drop_tainted();
         readings
     }
@@ -355,7 +354,7 @@ pub struct Base {
     pub name: String,
     /// Whether it has no config, and runs by the change's. What fails on it may then simply not be there yet.
     pub borrows_config: bool,
-    /// The config entries that were tried on it, whether or not it has them.
+    /// The benchmarks that were tried on it, whether or not it has them.
     pub tried: BTreeSet<String>,
     /// The metrics.
     pub readings: Readings,
@@ -370,11 +369,11 @@ pub struct Measurements {
     pub conditions: Conditions,
     /// The metrics.
     pub readings: Readings,
-    /// The base commit's, under `--against`.
+    /// What was measured of the base commit, in a paired check.
     pub base: Option<Base>,
     /// How many cards "all" came to.
     pub gpus: Option<usize>,
-    /// How long a process run of each config entry took.
+    /// How long a process run of each benchmark took.
     pub pace: BTreeMap<String, Duration>,
     /// Whether a fault or a signal ended it before the gate was satisfied.
     pub cut_short: bool,

@@ -1,4 +1,4 @@
-//! Quantities known only up to noise.
+//! Variances, robust means and Student's t-test.
 
 use std::ops::Add;
 
@@ -9,14 +9,14 @@ use super::Moments;
 /// A variance, and the degrees of freedom with which it is known.
 #[derive(Debug, Clone, Copy, PartialEq)]
 pub struct Variance {
-    /// The variance.
+    /// The estimate of the variance.
     pub variance: f64,
-    /// Above zero.
+    /// Its degrees of freedom, which are above zero.
     pub df: f64,
 }
 
 impl Variance {
-    /// Of some values, given two or more.
+    /// The sample variance of two or more values.
     pub fn of(values: &[f64]) -> Option<Self> {
         Some(Self {
             variance: Moments::of(values).variance()?,
@@ -24,7 +24,7 @@ impl Variance {
         })
     }
 
-    /// Joins two estimates of one variance.
+    /// Pools two estimates of the same variance, weighted by their degrees of freedom.
     pub fn pooled(self, other: Self) -> Self {
         let df = self.df + other.df;
         Self {
@@ -45,12 +45,12 @@ impl Variance {
 impl Add for Variance {
     type Output = Self;
 
-    /// The spread of a sum of independent parts, with Satterthwaite's degrees of freedom.
+    /// The variance of a sum of independent parts, with the degrees of freedom of Satterthwaite (1946).
     fn add(self, other: Self) -> Self {
         let variance = self.variance + other.variance;
-        let doubt = |part: Self| (part.variance / variance).powi(2) / part.df;
+        let term = |part: Self| (part.variance / variance).powi(2) / part.df;
         let df = if variance > 0.0 {
-            (doubt(self) + doubt(other)).recip()
+            (term(self) + term(other)).recip()
         } else {
             self.df + other.df
         };
@@ -58,19 +58,21 @@ impl Add for Variance {
     }
 }
 
-/// The centre and spread of some process runs, unmoved by a few wild ones.
+/// The mean and variance of some process runs, estimated so that a few outliers move neither.
 #[derive(Debug, Clone, Copy, PartialEq)]
 pub struct Sample {
-    /// How many runs.
+    /// How many runs there were.
     pub count: usize,
     /// Their trimmed mean.
     pub centre: f64,
-    /// The variance of `centre`, times `count`. Needs two runs.
+    /// The variance of `centre`, times `count`. It takes two runs to estimate.
     pub spread: Option<Variance>,
 }
 
 impl Sample {
-    /// Yuen's method: a fifth is trimmed from each end, so under five runs it is the plain mean.
+    /// The 20% trimmed mean and the winsorised variance of Yuen (1974).
+    ///
+    /// With fewer than five values nothing is trimmed, and this is the plain mean.
     pub fn of(values: &[f64]) -> Self {
         let mut sorted = values.to_vec();
         sorted.sort_unstable_by(f64::total_cmp);
@@ -99,17 +101,17 @@ impl Sample {
 /// A value with the variance of its error.
 #[derive(Debug, Clone, Copy, PartialEq)]
 pub struct Estimate {
-    /// The best guess.
+    /// The point estimate.
     pub value: f64,
     /// The variance of its error.
     pub error: Variance,
-    /// A variance that the error surely stays under. With one or two degrees of freedom, Student's t
-    /// allows for absurd ones, and could not tell a doubling from noise.
+    /// An upper bound on that variance. With one or two degrees of freedom, Student's t allows for
+    /// absurdly large variances, and without a bound could not tell a doubling from noise.
     pub ceiling: f64,
 }
 
 impl Estimate {
-    /// With nothing known of the error beyond its estimate.
+    /// An estimate whose variance has no known upper bound.
     pub fn new(value: f64, error: Variance) -> Self {
         Self {
             value,
@@ -124,24 +126,24 @@ impl Estimate {
             .expect("the parameters are in range")
     }
 
-    /// The one-sided p-value against "the truth is `level` or less".
+    /// The one-sided p-value of the hypothesis that the true value is `level` or less.
     pub fn p_value_above(&self, level: f64) -> f64 {
         let t = (self.value - level) / self.error.variance.sqrt();
-        // Not a number: no error and no distance, which shows nothing.
-        let doubt = if t.is_nan() {
+        // This is 0 / 0 if an exact value lies on the level, which is evidence for neither side.
+        let p_value = if t.is_nan() {
             0.5
         } else {
             self.student().sf(t)
         };
         let z = (self.value - level) / self.ceiling.sqrt();
         if z > 0.0 {
-            doubt.min(Normal::standard().sf(z))
+            p_value.min(Normal::standard().sf(z))
         } else {
-            doubt
+            p_value
         }
     }
 
-    /// The one-sided p-value against "the truth is `level` or more".
+    /// The one-sided p-value of the hypothesis that the true value is `level` or more.
     pub fn p_value_below(&self, level: f64) -> f64 {
         Self {
             value: -self.value,
@@ -150,7 +152,7 @@ impl Estimate {
         .p_value_above(-level)
     }
 
-    /// For the log of `ratio`: the 95% interval of `ratio - 1`.
+    /// The 95% interval of `ratio - 1`, where this is an estimate of the logarithm of `ratio`.
     pub fn interval(&self, ratio: f64) -> (f64, f64) {
         let factor = self.margin(0.025).exp().min(1e100);
         (ratio / factor - 1.0, ratio * factor - 1.0)
@@ -189,7 +191,7 @@ mod tests {
     }
 
     #[test]
-    fn an_exact_estimate_has_no_doubt() {
+    fn an_exact_estimate_has_p_values_of_zero_and_one() {
         let exact = Estimate::new(
             1.0,
             Variance {

@@ -1,25 +1,25 @@
-//! Tests that look only at order, and so hold under any distribution.
+//! Rank tests. They look only at the order of the runs, and so hold under any distribution.
 
 use statrs::distribution::{Binomial, ContinuousCDF, DiscreteCDF, Normal};
 
-/// Past this many runs a side, the normal approximation serves.
+/// With more runs than this on each side, the normal approximation is used.
 const EXACT_UP_TO: usize = 30;
 
 /// How often one side's runs lie above the other's. A tie counts half.
 #[derive(Debug, Clone, Copy, PartialEq)]
 pub enum Ranks {
-    /// Each run against every run of the other side: Mann and Whitney's U.
+    /// Each run is compared with every run of the other side: the U test of Mann and Whitney (1947).
     Apart {
-        /// Runs a side.
+        /// The runs on each side.
         runs: usize,
-        /// Out of `runs` squared.
+        /// The comparisons in which ours is above, out of `runs` squared.
         above: f64,
     },
-    /// Each run against its partner: the sign test.
+    /// Each run is compared with its partner in the pair: the sign test (Dixon and Mood 1946).
     Paired {
-        /// Runs a side.
+        /// The runs on each side.
         runs: usize,
-        /// Out of `runs`.
+        /// The pairs in which ours is above.
         above: f64,
     },
 }
@@ -29,7 +29,7 @@ fn score(ours: f64, theirs: f64) -> f64 {
 }
 
 impl Ranks {
-    /// Of two equally long lists.
+    /// The U test of two lists of equal length.
     pub fn apart(ours: &[f64], theirs: &[f64]) -> Self {
         let above = ours
             .iter()
@@ -41,7 +41,7 @@ impl Ranks {
         }
     }
 
-    /// Of two lists whose nth values belong together.
+    /// The sign test of two lists whose nth values make a pair.
     pub fn paired(ours: &[f64], theirs: &[f64]) -> Self {
         Self::Paired {
             runs: ours.len(),
@@ -49,7 +49,7 @@ impl Ranks {
         }
     }
 
-    /// Whether ours is above every time, which is all that order can ever show.
+    /// Whether ours is above in every comparison, which is the strongest result that ranks can give.
     pub fn is_unanimous(&self) -> bool {
         match *self {
             Self::Apart { runs, above } => above == (runs * runs) as f64,
@@ -57,7 +57,7 @@ impl Ranks {
         }
     }
 
-    /// The chance of lying above so often, or more, by luck.
+    /// The one-sided p-value: the chance that ours is above at least this often if the sides are alike.
     pub fn p_value(&self) -> f64 {
         match *self {
             Self::Paired { runs, above } => {
@@ -74,10 +74,12 @@ impl Ranks {
                 let mut orderings = vec![0_i64; runs * runs + 1];
                 orderings[0] = 1;
                 for step in 1..=runs {
-                    (runs + step..orderings.len())
-                        .rev()
-                        .for_each(|u| orderings[u] -= orderings[u - runs - step]);
-                    (step..orderings.len()).for_each(|u| orderings[u] += orderings[u - step]);
+                    for u in (runs + step..orderings.len()).rev() {
+                        orderings[u] -= orderings[u - runs - step];
+                    }
+                    for u in step..orderings.len() {
+                        orderings[u] += orderings[u - step];
+                    }
                 }
                 orderings[above as usize..].iter().sum::<i64>() as f64
                     / orderings.iter().sum::<i64>() as f64
@@ -91,7 +93,7 @@ mod tests {
     use super::*;
 
     #[test]
-    fn doubts_agree_with_counting() {
+    fn p_values_agree_with_counting() {
         let (low, high) = ([1.0, 2.0, 4.0], [3.0, 5.0, 6.0]);
         assert_eq!(Ranks::apart(&high, &low).p_value(), 2.0 / 20.0);
         assert!(

@@ -1,33 +1,39 @@
-//! The sequential test: is a change worse than a limit, within it, or not known yet?
+//! The sequential test: is a change worse than its threshold, within it, or not known yet?
+//!
+//! The chance of a false alarm is split among a check's metrics, and then among the looks at each
+//! metric, by the Bonferroni correction. Most of it is kept for the last look, in the manner of the
+//! boundary of Haybittle (1971) and Peto et al. (1976).
 
 use super::{Estimate, Ranks};
 
-/// The chance that a check of unchanged code fails, over all its metrics and all looks at them.
+/// The chance that a check of unchanged code reports a regression, over all metrics and all looks.
 const FALSE_ALARMS: f64 = 0.01;
-/// The part of a metric's budget that the looks before the last one share.
+/// The part of a metric's significance level that is shared by the looks before the last one.
 const EARLY_SHARE: f64 = 0.3;
-/// Before the last look, the limit itself must be ruled out with no more doubt than this.
-const DOUBT_AT_LIMIT: f64 = 0.2;
-/// To pass, twice the limit must be ruled out with no more doubt than this: early, and at the end.
-const DOUBT_AT_DOUBLE: (f64, f64) = (0.005, 0.05);
-/// Keeps rounding from failing a change that equals its limit.
+/// An early decision must place the change on one side of the threshold with at most this p-value.
+const EARLY_P_AT_LIMIT: f64 = 0.2;
+/// An early pass must rule out a change of twice the threshold with at most this p-value.
+const EARLY_P_AT_DOUBLE: f64 = 0.005;
+/// A pass at the last look must rule it out with at most this one.
+const LAST_P_AT_DOUBLE: f64 = 0.05;
+/// Keeps rounding from failing a change that equals its threshold.
 const ROUNDING: f64 = 1e-9;
 
-/// What is known of one change. All are log ratios, signed so that worse is positive.
+/// What is known of one change. Its sizes are log ratios, signed so that worse is positive.
 #[derive(Debug, Clone, Copy, PartialEq)]
 pub struct Evidence {
-    /// The change of the medians, which people see.
+    /// The change of the medians, which is what reports show.
     pub observed: f64,
-    /// The change with its error; `None` without any estimate of noise.
+    /// The change with its error, or `None` if there is no estimate of the noise.
     pub estimate: Option<Estimate>,
-    /// How often the runs are worse than the base commit's.
+    /// How often the head's runs are worse than the base's, in a pair.
     pub ranks: Option<Ranks>,
     /// The threshold.
     pub limit: f64,
 }
 
 impl Evidence {
-    /// Whether the medians alone are past the limit.
+    /// Whether the change of the medians is past the threshold.
     pub fn is_over(&self) -> bool {
         self.observed > self.limit + ROUNDING
     }
@@ -36,26 +42,26 @@ impl Evidence {
 /// Whether more evidence can follow.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub enum Look {
-    /// More runs are to be had.
+    /// More runs can be made.
     Early,
-    /// This is all there will be.
+    /// No more runs will be made.
     Last,
 }
 
-/// The test's answer.
+/// What the test concludes.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub enum Decision {
-    /// Past the limit, and not by chance.
+    /// The change is past the threshold, and significant.
     Worse,
-    /// Within the limit.
+    /// The change is within the threshold.
     Within,
-    /// Better by more than the limit, and not by chance.
+    /// The change is an improvement of more than the threshold, and significant.
     Better,
-    /// Not known.
+    /// The evidence allows none of these.
     Open,
 }
 
-/// One metric's share of a check's false-alarm budget.
+/// The significance levels of one metric.
 #[derive(Debug, Clone, Copy, PartialEq)]
 pub struct SequentialTest {
     early: f64,
@@ -63,81 +69,92 @@ pub struct SequentialTest {
 }
 
 impl SequentialTest {
-    /// Splits the budget evenly among `metrics`, each looked at up to `looks` times.
+    /// The test for one of `metrics` metrics, each of which is looked at up to `looks` times.
     pub fn new(metrics: usize, looks: u32) -> Self {
-        let share = FALSE_ALARMS / metrics.max(1) as f64;
-        match looks {
-            0 | 1 => Self {
+        let level = FALSE_ALARMS / metrics.max(1) as f64;
+        if looks <= 1 {
+            return Self {
                 early: 0.0,
-                last: share,
-            },
-            _ => Self {
-                early: share * EARLY_SHARE / f64::from(looks - 1),
-                last: share * (1.0 - EARLY_SHARE),
-            },
+                last: level,
+            };
+        }
+        Self {
+            early: level * EARLY_SHARE / f64::from(looks - 1),
+            last: level * (1.0 - EARLY_SHARE),
         }
     }
 
-    /// The p-value that the last look needs to answer [`Decision::Worse`].
-    pub fn last_doubt(&self) -> f64 {
+    /// The p-value that the last look needs for [`Decision::Worse`].
+    pub fn last_level(&self) -> f64 {
         self.last
     }
 
-    /// The runs below which no early look may answer [`Decision::Worse`].
+    /// The fewest runs on each side with which a rank test can reach that level.
     ///
-    /// Timings often have two tight modes, so a few runs can agree closely by chance, and the t-test
-    /// is then far too sure. Whatever the distribution, n runs all exceed n others by chance only
-    /// once in C(2n, n); this is the n at which that fits the budget.
-    pub fn runs_to_convict(&self) -> usize {
-        let orderings = (1..).scan(1.0, |count, n| {
-            *count *= f64::from(4 * n - 2) / f64::from(n);
-            Some(*count)
-        });
-        1 + orderings
-            .take_while(|count| count * self.last < 1.0)
-            .count()
+    /// Timings often have two tight modes, so a few runs can agree closely by chance, and a t-test
+    /// is then far too sure. Under any distribution, n runs all exceed n others by chance only once
+    /// in C(2n, n).
+    pub fn runs_for_rank_test(&self) -> usize {
+        let mut runs = 1;
+        let mut orderings = 2.0;
+        while orderings * self.last < 1.0 {
+            runs += 1;
+            orderings *= (4 * runs - 2) as f64 / runs as f64;
+        }
+        runs
     }
 
     /// Judges one change.
-    pub fn answer(&self, evidence: &Evidence, look: Look) -> Decision {
-        let Evidence {
-            observed,
-            estimate,
-            ranks,
-            limit,
-        } = *evidence;
-        let (over, under) = (evidence.is_over(), observed < -limit - ROUNDING);
-        let Some(estimate) = estimate else {
+    pub fn decide(&self, evidence: &Evidence, look: Look) -> Decision {
+        let is_gain = evidence.observed < -evidence.limit - ROUNDING;
+        let Some(estimate) = evidence.estimate else {
+            // With no estimate of the noise, only the threshold can decide.
             return match look {
                 Look::Early => Decision::Open,
-                Look::Last if over => Decision::Worse,
-                Look::Last if under => Decision::Better,
+                Look::Last if evidence.is_over() => Decision::Worse,
+                Look::Last if is_gain => Decision::Better,
                 Look::Last => Decision::Within,
             };
         };
-        let below = |level: f64, doubt| estimate.p_value_below(level + ROUNDING) <= doubt;
-        let settled = match (look, over) {
-            (Look::Early, true) => {
-                estimate.p_value_above(0.0) <= self.early
-                    && estimate.p_value_above(limit) <= DOUBT_AT_LIMIT
-                    && ranks.is_none_or(|ranks| ranks.p_value() <= self.last)
+        if evidence.is_over() {
+            let is_worse = self.is_significant(&estimate, evidence, look);
+            return if is_worse {
+                Decision::Worse
+            } else {
+                Decision::Open
+            };
+        }
+        let is_below = |size: f64, level: f64| estimate.p_value_below(size + ROUNDING) <= level;
+        let is_within = match look {
+            Look::Early => {
+                is_below(evidence.limit, EARLY_P_AT_LIMIT)
+                    && is_below(2.0 * evidence.limit, EARLY_P_AT_DOUBLE)
             }
-            (Look::Early, false) => {
-                below(limit, DOUBT_AT_LIMIT) && below(2.0 * limit, DOUBT_AT_DOUBLE.0)
-            }
-            (Look::Last, true) => {
-                estimate.p_value_above(0.0) <= self.last
-                    && ranks
-                        .is_none_or(|ranks| ranks.is_unanimous() || ranks.p_value() <= self.last)
-            }
-            (Look::Last, false) => below(2.0 * limit, DOUBT_AT_DOUBLE.1),
+            Look::Last => is_below(2.0 * evidence.limit, LAST_P_AT_DOUBLE),
         };
-        match settled {
-            false => Decision::Open,
-            true if over => Decision::Worse,
-            // A wrong "improved" fails nobody, so it needs no share of the budget.
-            true if under && below(0.0, FALSE_ALARMS) => Decision::Better,
-            true => Decision::Within,
+        if !is_within {
+            Decision::Open
+        } else if is_gain && is_below(0.0, FALSE_ALARMS) {
+            // A wrong "improved" fails nobody, so its level is not split among the metrics.
+            Decision::Better
+        } else {
+            Decision::Within
+        }
+    }
+
+    /// Whether both the t-test and the rank test, if there is one, rule out "no change".
+    fn is_significant(&self, estimate: &Estimate, evidence: &Evidence, look: Look) -> bool {
+        let p_value = estimate.p_value_above(0.0);
+        let ranks_agree = evidence.ranks.is_none_or(|ranks| {
+            ranks.p_value() <= self.last || (look == Look::Last && ranks.is_unanimous())
+        });
+        match look {
+            Look::Early => {
+                p_value <= self.early
+                    && estimate.p_value_above(evidence.limit) <= EARLY_P_AT_LIMIT
+                    && ranks_agree
+            }
+            Look::Last => p_value <= self.last && ranks_agree,
         }
     }
 }
@@ -169,8 +186,8 @@ mod tests {
             },
         );
         (
-            rule.answer(&evidence, Look::Early),
-            rule.answer(&evidence, Look::Last),
+            rule.decide(&evidence, Look::Early),
+            rule.decide(&evidence, Look::Last),
         )
     }
 
@@ -201,9 +218,9 @@ mod tests {
     }
 
     #[test]
-    fn more_metrics_need_more_runs_to_convict() {
+    fn more_metrics_need_more_runs_for_a_rank_test() {
         assert_eq!(
-            [1, 14, 2000].map(|metrics| SequentialTest::new(metrics, 24).runs_to_convict()),
+            [1, 14, 2000].map(|metrics| SequentialTest::new(metrics, 24).runs_for_rank_test()),
             [5, 7, 11]
         );
     }

@@ -1,5 +1,5 @@
 #!/usr/bin/env bash
-# Watching a real GPU: a stranger on it makes a check unfit, and the watching moves no figure.
+# Watching a real GPU: another process on it makes a check unfit, and the watching moves no figure.
 # Run it in `gpu-bundle/`. It needs nvcc and Python.
 load=$PWD/tests/gpu/load.cu
 source tests/gpu/common.sh
@@ -7,7 +7,7 @@ nvcc -arch=native "$load" -o "$work/load"
 rm -r baselines
 expect 0 rebaseline --tag gpu --runs 3
 
-echo "A stranger that is there first:"
+echo "Another process that is there first:"
 timeout 6 "$work/load" &
 sleep 2
 "$program" device | grep 'another process'
@@ -15,7 +15,7 @@ expect 4 check --tag gpu --gpu-wait 1s
 grep 'another process' <<<"$output"
 wait $! || true
 
-echo "A stranger that arrives during a run:"
+echo "Another process that arrives during a run:"
 cat >late.toml <<TOML
 [[benchmark]]
 name = "late"

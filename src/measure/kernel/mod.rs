@@ -45,15 +45,15 @@ enum Fault {
     Runner(String),
 }
 
-/// Of one launch.
+/// The samples of one launch configuration.
 #[derive(Debug, Serialize, Deserialize)]
 struct Timing {
-    /// In seconds.
+    /// The time of each sample, in seconds.
     samples: Vec<f64>,
     details: Details,
 }
 
-/// Of one kernel's launches.
+/// The worker's reply for one kernel: a timing for each of its launch configurations.
 type Reply = Result<Vec<Timing>, Fault>;
 
 /// The name of the timing method. Any change that moves figures must change it.
@@ -77,7 +77,7 @@ pub fn measure(
     Ok(done)
 }
 
-/// Never empty.
+/// Times kernels in one worker until one of them faults. At least one gets a result.
 fn in_one_worker(
     kernels: &[(Kernel, Duration)],
     context: &RunContext,
@@ -107,7 +107,7 @@ fn in_one_worker(
     {
         toolkit::expose_nvrtc(&mut command, scratch.path())?;
     }
-    // The worker keeps each kernel's time itself. This is for a worker that cannot.
+    // The worker enforces each kernel's timeout itself. This limit is for a worker that hangs.
     let limit = kernels
         .iter()
         .fold(2 * worker::START_UP, |sum, (_, limit)| {
@@ -149,7 +149,8 @@ fn results(kernel: &Kernel, timings: Vec<Timing>) -> Results {
     let readings = kernel.launches.iter().zip(timings).map(|(launch, timing)| {
         let mut reading = formats::reading(&timing.samples, &Unit::seconds(), Better::Lower);
         if let Reading::Measured(series) = &mut reading {
-            (series.method, series.details) = (Some(method(kernel)), timing.details);
+            series.method = Some(method(kernel));
+            series.details = timing.details;
         }
         (MetricId::new(&launch.label, "time"), reading)
     });
