@@ -177,6 +177,7 @@ impl<'a> Gate<'a> {
         } = self.judge(run, id, series);
         let mut finding = described(id, series);
         finding.baseline_subtype = stored.and_then(|found| found.set.subtype.clone());
+        finding.pooled = stored.is_some_and(|found| found.entry.cards.len() > 1);
         if let Some(Accepted { from, reason }) = accepted {
             (finding.accepted_from, finding.accepted) = (from, reason.map(String::from));
         }

@@ -165,6 +165,7 @@ impl<'a> Notes<'a> {
             narrowed_by: Vec::new(),
             inconclusive,
             changes: Vec::new(),
+            dropped: Vec::new(),
             results,
             unfit: self.unfit.into_iter().collect(),
             errors: self.errors,

@@ -171,6 +171,7 @@ impl<'a> Scheduler<'a> {
             Unavailable::NoGpu => "no GPU".into(),
             _ => format!("it {why}"),
         };
+        self.measurements.left_out.insert(name.clone());
         self.retire(Side::Head, name, Reading::Skipped(reason));
     }
 

@@ -250,6 +250,7 @@ fn describe_baseline(baseline: &Baseline) -> indexmap::IndexMap<String, String> 
         absolute_threshold,
         noise,
         runs: _,
+        mean_ratio: _,
         clocks: _,
         method: _,
         accepted: _,

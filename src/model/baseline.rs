@@ -21,6 +21,8 @@ pub struct Baseline {
     pub noise: Option<Percent>,
     /// The process runs behind each card's figure.
     pub runs: Option<u32>,
+    /// The mean of a run's samples over their median, where that is far from one.
+    pub mean_ratio: Option<f64>,
     /// The state of the clocks.
     pub clocks: Clocks,
     /// How it was timed.
@@ -43,6 +45,7 @@ impl Baseline {
             absolute_threshold: None,
             noise: None,
             runs: None,
+            mean_ratio: None,
             clocks: Clocks::Unknown,
             method: None,
             accepted: None,

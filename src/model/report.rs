@@ -86,6 +86,9 @@ pub struct Finding {
     pub id: MetricId,
     /// The conclusion.
     pub verdict: Verdict,
+    /// Whether an `unclear` change is probably past the threshold, and so fails the check.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub blocks: bool,
     /// A base unit.
     pub unit: Option<Unit>,
     /// The direction of improvement.
@@ -110,6 +113,9 @@ pub struct Finding {
     pub accepted: Option<String>,
     /// The subtype of the baseline; null for one that matches every device.
     pub baseline_subtype: Option<Subtype>,
+    /// Whether the baseline pools the figures of several cards.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub pooled: bool,
     /// `value / baseline - 1`.
     pub change: Option<f64>,
     /// The 95% interval of `change`, given an estimate of noise.
@@ -154,6 +160,8 @@ impl Finding {
             accepted_from: None,
             accepted: None,
             baseline_subtype: None,
+            pooled: false,
+            blocks: false,
             change: None,
             interval: None,
             threshold: None,
@@ -257,6 +265,9 @@ pub struct Report {
     pub changes: Vec<Change>,
     /// Accepted changes, then the rest worst first.
     pub results: Vec<Finding>,
+    /// The results that the base commit has and this change does not, among those with no baseline.
+    #[serde(default)]
+    pub dropped: Vec<MetricId>,
     /// Why this runner could not give a valid measurement.
     #[serde(default)]
     pub unfit: Vec<String>,

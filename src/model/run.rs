@@ -148,6 +148,17 @@ impl Series {
         }
     }
 
+    /// The mean of a run's samples over their median, in the run where that ratio is the middle one.
+    pub fn mean_ratio(&self) -> f64 {
+        let mut ratios: Vec<f64> = self
+            .figures
+            .iter()
+            .map(|run| run.mean / run.median)
+            .collect();
+        ratios.sort_unstable_by(f64::total_cmp);
+        ratios[(ratios.len() - 1) / 2]
+    }
+
     /// Each run's median.
     pub fn medians(&self) -> Vec<f64> {
         self.figures.iter().map(|figure| figure.median).collect()
@@ -375,6 +386,8 @@ pub struct Measurements {
     pub gpus: Option<usize>,
     /// How long a process run of each benchmark took.
     pub pace: BTreeMap<String, Duration>,
+    /// The optional benchmarks that this machine cannot run. Any other skip is a harness's own.
+    pub left_out: BTreeSet<String>,
     /// Whether a fault or a signal ended it before the gate was satisfied.
     pub cut_short: bool,
     /// Result files that could not be read.

@@ -38,6 +38,7 @@ struct RawEntry {
     absolute_threshold: Option<f64>,
     noise: Option<Percent>,
     runs: Option<u32>,
+    mean_ratio: Option<f64>,
     clocks: Option<Clocks>,
     method: Option<String>,
     accepted: Option<String>,
@@ -135,6 +136,7 @@ fn entry(raw: RawEntry) -> Result<Baseline, (&'static str, String)> {
         absolute_threshold,
         noise,
         runs,
+        mean_ratio,
         clocks,
         method,
         accepted,
@@ -158,6 +160,12 @@ fn entry(raw: RawEntry) -> Result<Baseline, (&'static str, String)> {
             format!("is {bad}, but must be finite and not negative"),
         ));
     }
+    if let Some(bad) = mean_ratio.filter(|ratio| !(ratio.is_finite() && *ratio > 0.0)) {
+        return Err((
+            "mean_ratio",
+            format!("is {bad}, but must be finite and above zero"),
+        ));
+    }
     if runs == Some(0) {
         return Err(("runs", "is zero".into()));
     }
@@ -170,6 +178,7 @@ fn entry(raw: RawEntry) -> Result<Baseline, (&'static str, String)> {
         absolute_threshold,
         noise,
         runs,
+        mean_ratio,
         clocks,
         method,
         accepted,
@@ -262,6 +271,7 @@ fn entry_tree(entry: &Baseline) -> Tree {
         ),
         ("noise", entry.noise.map(Tree::plain)),
         ("runs", entry.runs.map(Tree::plain)),
+        ("mean_ratio", entry.mean_ratio.map(Tree::plain)),
         (
             "clocks",
             (entry.clocks != Clocks::Unknown).then(|| Tree::plain(entry.clocks)),
