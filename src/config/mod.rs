@@ -108,6 +108,7 @@ pub fn parse(source: &str, path: &Path) -> Result<Plan, Error> {
 
 fn plan(raw: RawConfig, dir: &Path) -> Result<Plan, Mistake> {
     let budget = Budget {
+        min_runs: raw.min_runs.map_or(Budget::default().min_runs, Into::into),
         max_runs: raw.max_runs.map_or(Budget::default().max_runs, Into::into),
         max_time: raw.max_time.map_or(Budget::default().max_time, Into::into),
     };
@@ -121,13 +122,14 @@ fn plan(raw: RawConfig, dir: &Path) -> Result<Plan, Mistake> {
     Ok(Plan {
         dir: dir.into(),
         threshold,
+        unclear: raw.unclear,
         clocks: raw.clocks.into(),
         benchmarks,
         stages,
     })
 }
 
-/// A result's id must lead back to exactly one entry.
+/// A result's id must lead back to exactly one benchmark.
 fn check_name(name: &Spanned<String>, earlier: &[Benchmark]) -> Result<(), Mistake> {
     let text = name.get_ref();
     if text
@@ -165,6 +167,19 @@ fn benchmark(mut raw: RawBenchmark, inherited: Budget) -> Result<Benchmark, Mist
     if raw.per_gpu && (gpus.is_none() || raw.command.is_none()) {
         return Err(raw.mistake("has `per_gpu`, which is for a `command` with `gpus`"));
     }
+    let budget = Budget {
+        min_runs: raw.min_runs.map_or(inherited.min_runs, Into::into),
+        max_runs: raw.max_runs.map_or(inherited.max_runs, Into::into),
+        max_time: raw.max_time.map_or(inherited.max_time, Into::into),
+    };
+    if budget.min_runs > budget.max_runs {
+        let Budget {
+            min_runs, max_runs, ..
+        } = budget;
+        return Err(raw.mistake(&format!(
+            "has a `min_runs` of {min_runs}, which is above its `max_runs` of {max_runs}"
+        )));
+    }
     let workload = match (raw.command.take(), raw.kernel.take()) {
         (Some(_), Some(_)) => {
             return Err(raw.mistake("has both a `command` and a `kernel`; keep one"));
@@ -186,10 +201,7 @@ fn benchmark(mut raw: RawBenchmark, inherited: Budget) -> Result<Benchmark, Mist
         threshold: raw.threshold,
         timeout: raw.timeout.map_or(default.timeout, Into::into),
         build_timeout: raw.build_timeout.map_or(default.build_timeout, Into::into),
-        budget: Budget {
-            max_runs: raw.max_runs.map_or(inherited.max_runs, Into::into),
-            max_time: raw.max_time.map_or(inherited.max_time, Into::into),
-        },
+        budget,
         tags: raw.tags,
         optional: raw.optional,
         gpus,

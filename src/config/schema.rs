@@ -10,12 +10,17 @@ use toml::{Spanned, Value};
 
 use super::clocks::RawClocks;
 use super::kernel::RawKernel;
-use crate::model::{Better, Command, Decimal, Format, Gpus, Percent, Stage, Unit, Wildcard, text};
+use crate::model::{
+    Better, Command, Decimal, Format, Gpus, OnUnclear, Percent, Stage, Unit, Wildcard, text,
+};
 
 #[derive(Deserialize)]
 #[serde(deny_unknown_fields)]
 pub struct RawConfig {
+    #[serde(default)]
+    pub unclear: OnUnclear,
     pub threshold: Option<Percent>,
+    pub min_runs: Option<NonZeroU32>,
     pub max_runs: Option<NonZeroU32>,
     pub max_time: Option<Span>,
     #[serde(default)]
@@ -50,6 +55,7 @@ pub struct RawBenchmark {
     pub threshold: Option<Percent>,
     pub timeout: Option<Span>,
     pub build_timeout: Option<Span>,
+    pub min_runs: Option<NonZeroU32>,
     pub max_runs: Option<NonZeroU32>,
     pub max_time: Option<Span>,
     #[serde(default)]

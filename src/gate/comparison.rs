@@ -1,31 +1,23 @@
-//! One metric set against one reference: a stored baseline, or the base commit.
+//! The evidence on one metric against one reference: a baseline, or the base commit.
+//!
+//! Figures become logarithms here, signed so that worse is more. These are called scores.
 
-use super::noise::{self, CardIdentity, Expectation, Uncertainty};
-use crate::model::text::count;
-use crate::model::{
-    Baseline, Better, Clocks, Conditions, Finding, Percent, Reference, Series, Unit, Verdict,
-};
-use crate::stats::{Decision, Evidence, Look, Sample, SequentialTest, median};
-
-/// Sizes and counts that repeat exactly this often are taken at their word.
-const RUNS_TO_CONVICT_UNTIMED: usize = 3;
-/// With two modes, two pairs put a slower head in the fast mode and its base in the slow one too often.
-const PAIRS_TO_PASS: usize = 3;
-/// The chance that is left for a card's luck to hide a slowdown when the pair is skipped.
-const DOUBT_TO_SKIP_PAIR: f64 = 0.005;
+use super::noise::{self, CardIdentity, Uncertainty};
+use crate::model::{Baseline, Better, Clocks, Conditions, Percent, Reference, Series, Unit};
+use crate::stats::{Evidence, Sample, Variance, median};
 
 /// Why a metric has no comparison.
 #[derive(Debug, Clone, PartialEq)]
-pub enum Refusal {
+pub enum NoComparison {
     /// There is nothing to compare it with.
     NoBaseline,
-    /// The base commit has it, and it failed there.
+    /// The base commit has the benchmark, it failed there, and there is no baseline.
     BaseFailed,
-    /// The base commit has yet to be run.
-    Unpaired,
+    /// The check ended before the base commit was run.
+    BaseNotRun,
     /// The baseline's clocks were in this other state.
     Clocks(Clocks),
-    /// The two are not the same quantity.
+    /// The two are not the same quantity, for this reason.
     Mismatch(String),
 }
 
@@ -34,21 +26,32 @@ pub enum Refusal {
 pub struct Threshold {
     better: Better,
     relative: f64,
-    /// In base units.
+    /// The absolute threshold, in base units.
     absolute: f64,
 }
 
 impl Threshold {
-    /// A threshold, with what a baseline entry of the same kind adds to it.
-    pub fn new(unit: &Unit, better: Better, entry: Option<&Baseline>, threshold: Percent) -> Self {
-        let entry = entry.filter(|entry| entry.unit.same_kind(unit));
-        Self {
-            better: entry.and_then(|entry| entry.better).unwrap_or(better),
-            relative: threshold.fraction(),
-            absolute: entry
-                .and_then(|entry| Some(entry.unit.to_base(entry.absolute_threshold?)))
-                .unwrap_or(0.0),
+    /// A relative threshold, with the direction and the absolute threshold that a baseline may add.
+    pub fn new(
+        unit: &Unit,
+        better: Better,
+        baseline: Option<&Baseline>,
+        relative: Percent,
+    ) -> Self {
+        let mut threshold = Self {
+            better,
+            relative: relative.fraction(),
+            absolute: 0.0,
+        };
+        if let Some(baseline) = baseline
+            && baseline.unit.same_kind(unit)
+        {
+            threshold.better = baseline.better.unwrap_or(better);
+            threshold.absolute = baseline
+                .unit
+                .to_base(baseline.absolute_threshold.unwrap_or(0.0));
         }
+        threshold
     }
 
     /// The share of `reference` by which a value must be worse.
@@ -56,236 +59,219 @@ impl Threshold {
         self.relative.max(self.absolute / reference)
     }
 
-    /// Logarithms, signed so that worse is more.
-    fn badness(&self, values: &[f64]) -> Vec<f64> {
-        values
-            .iter()
-            .map(|value| self.better.sign() * value.ln())
-            .collect()
+    fn score(&self, value: f64) -> f64 {
+        self.better.sign() * value.ln()
+    }
+
+    fn scores(&self, values: &[f64]) -> Vec<f64> {
+        values.iter().map(|value| self.score(*value)).collect()
     }
 }
 
-/// A metric's runs against a reference value.
+/// A metric's process runs against a reference value.
 #[derive(Debug, Clone)]
 pub struct Comparison {
-    /// What the stopping rule needs.
+    /// What the sequential test needs.
     pub evidence: Evidence,
+    /// The sources of error behind the evidence's estimate.
+    pub uncertainty: Option<Uncertainty>,
     /// What kind of reference it is.
     pub against: Reference,
-    /// Its value.
+    /// The reference's value, in base units.
     pub reference: f64,
-    error: Option<Uncertainty>,
-    value: f64,
-    better: Better,
-    threshold: f64,
-    runs: usize,
-    timed: bool,
-}
-
-fn same_quantity(
-    series: &Series,
-    unit: &Unit,
-    method: Option<&String>,
-    other: &str,
-) -> Result<(), Refusal> {
-    match series.method.as_ref().zip(method) {
-        _ if !series.unit.same_kind(unit) => Err(Refusal::Mismatch(format!(
-            "the result is in {}, but {other} is in {unit}",
-            series.unit
-        ))),
-        Some((ours, theirs)) if ours != theirs => Err(Refusal::Mismatch(format!(
-            "it was timed by {ours}, but {other} by {theirs}"
-        ))),
-        _ => Ok(()),
-    }
+    /// The median of the metric's runs.
+    pub value: f64,
+    pub better: Better,
+    /// The threshold, as a share of the reference.
+    pub threshold: f64,
+    /// The process runs, or the pairs of them.
+    pub runs: usize,
+    /// The process runs behind the reference, or `None` if it is exact.
+    pub reference_runs: Option<usize>,
+    /// Whether a clock went into the figures. Sizes and counts can be exact, and timings never are.
+    pub is_timed: bool,
+    /// The least by which a run is worse than the run of the same rank on the other side: the best
+    /// against the best, and so on. It is the minimum of the shift function of Doksum (1974).
+    pub smallest_shift: f64,
+    /// How far apart the scores of one side lie, at most.
+    pub range: f64,
+    /// The variance between runs that earlier measurements show, beyond what `uncertainty` holds.
+    pub earlier_noise: Option<Variance>,
 }
 
 impl Comparison {
-    /// Against a stored baseline.
+    /// Compares with a stored baseline.
     pub fn with_baseline(
         series: &Series,
         conditions: &Conditions,
-        entry: &Baseline,
-        bar: Threshold,
-    ) -> Result<Self, Refusal> {
-        same_quantity(series, &entry.unit, entry.method.as_ref(), "its baseline")?;
-        if !conditions.clocks.comparable(entry.clocks) {
-            return Err(Refusal::Clocks(entry.clocks));
+        baseline: &Baseline,
+        threshold: Threshold,
+        earlier_noise: Option<Variance>,
+    ) -> Result<Self, NoComparison> {
+        check_same_quantity(
+            series,
+            &baseline.unit,
+            baseline.method.as_ref(),
+            "its baseline",
+        )?;
+        if !conditions.clocks.comparable(baseline.clocks) {
+            return Err(NoComparison::Clocks(baseline.clocks));
         }
         let medians = series.medians();
-        let sample = Sample::of(&bar.badness(&medians));
-        let whose = conditions
+        let scores = threshold.scores(&medians);
+        let sample = Sample::of(&scores);
+        let card = conditions
             .card
             .as_ref()
             .map_or(CardIdentity::Unknown, CardIdentity::Card);
-        let Expectation {
-            value: reference,
-            centre,
-            error,
-        } = noise::against_baseline(&sample, entry, whose);
-        let change = error.map(|error| (sample.centre - bar.better.sign() * centre.ln(), error));
-        Ok(Self::new(
+        let expected = noise::against_baseline(&sample, baseline, card);
+        let change = sample.centre - threshold.score(expected.centre);
+
+        let mut comparison = Self::new(
             &medians,
             &series.unit,
-            (Reference::Baseline, reference),
-            change,
-            bar,
-        ))
+            Reference::Baseline,
+            expected.value,
+            threshold,
+        );
+        comparison.uncertainty = expected.error;
+        comparison.evidence.estimate = expected.error.map(|error| error.around(change));
+        comparison.reference_runs =
+            noise::runs_behind(baseline).map(|runs| runs as usize * baseline.cards.len().max(1));
+        comparison.smallest_shift = sorted(&scores)[0] - threshold.score(expected.value);
+        comparison.range = range(&scores)
+            .max(range_implied_by(noise::of_baseline(baseline)))
+            .max(range_implied_by(earlier_noise));
+        comparison.earlier_noise = earlier_noise;
+        Ok(comparison)
     }
 
-    /// Against the base commit's runs on the same card.
-    pub fn with_base(series: &Series, base: &Series, bar: Threshold) -> Result<Self, Refusal> {
-        same_quantity(
+    /// Compares with the base commit's runs on the same card.
+    pub fn with_base(
+        series: &Series,
+        base: &Series,
+        threshold: Threshold,
+        earlier_noise: Option<Variance>,
+    ) -> Result<Self, NoComparison> {
+        check_same_quantity(
             series,
             &base.unit,
             base.method.as_ref(),
             "the base commit's",
         )?;
-        let (head, base) = (series.medians(), base.medians());
         // A check that was cut short may have half a pair.
-        let pairs = head.len().min(base.len());
-        let (head, base) = (&head[..pairs], &base[..pairs]);
-        let found = noise::between_sides(&bar.badness(head), &bar.badness(base));
-        let change = found.map(|(change, error, _)| (change, error));
-        let mut comparison = Self::new(
-            head,
-            &series.unit,
-            (Reference::Base, median(base)),
-            change,
-            bar,
-        );
-        comparison.evidence.ranks = found.map(|(.., ranks)| ranks).filter(|_| comparison.timed);
+        let pairs = series.figures.len().min(base.figures.len());
+        let (head, base) = (&series.medians()[..pairs], &base.medians()[..pairs]);
+        let (ours, theirs) = (threshold.scores(head), threshold.scores(base));
+
+        let mut comparison =
+            Self::new(head, &series.unit, Reference::Base, median(base), threshold);
+        if let Some((change, uncertainty, ranks)) = noise::between_sides(&ours, &theirs) {
+            comparison.uncertainty = Some(uncertainty);
+            comparison.evidence.estimate = Some(uncertainty.around(change));
+            if comparison.is_timed {
+                comparison.evidence.ranks = Some(ranks);
+            }
+        }
+        let shifts = sorted(&ours)
+            .into_iter()
+            .zip(sorted(&theirs))
+            .map(|(ours, theirs)| ours - theirs);
+        comparison.reference_runs = Some(pairs);
+        comparison.smallest_shift = shifts.fold(f64::INFINITY, f64::min);
+        comparison.range = range(&ours)
+            .max(range(&theirs))
+            .max(range_implied_by(earlier_noise));
+        comparison.earlier_noise = earlier_noise;
         Ok(comparison)
     }
 
+    /// A comparison of the medians, with nothing known of the noise yet.
     fn new(
         medians: &[f64],
         unit: &Unit,
-        (against, reference): (Reference, f64),
-        change: Option<(f64, Uncertainty)>,
-        bar: Threshold,
+        against: Reference,
+        reference: f64,
+        threshold: Threshold,
     ) -> Self {
-        let better = bar.better;
-        let (value, sign, threshold) = (median(medians), better.sign(), bar.share_of(reference));
-        let evidence = Evidence {
-            observed: sign * (value / reference).ln(),
-            estimate: change.map(|(change, error)| error.around(change)),
-            ranks: None,
-            // A rate cannot fall by 100% or more, and the limit is then infinite.
-            limit: sign * (sign * threshold).max(-1.0).ln_1p(),
-        };
-        let (error, runs, timed) = (
-            change.map(|(_, error)| error),
-            medians.len(),
-            unit.is_timed(),
-        );
+        let value = median(medians);
+        let sign = threshold.better.sign();
+        let share = threshold.share_of(reference);
+        let observed = sign * (value / reference).ln();
+        // A rate cannot fall by 100% or more, so such a threshold makes the limit infinite.
+        let limit = sign * (sign * share).max(-1.0).ln_1p();
         Self {
-            evidence,
+            evidence: Evidence {
+                observed,
+                estimate: None,
+                ranks: None,
+                limit,
+            },
+            uncertainty: None,
             against,
             reference,
-            error,
             value,
-            better,
-            threshold,
-            runs,
-            timed,
+            better: threshold.better,
+            threshold: share,
+            runs: medians.len(),
+            reference_runs: None,
+            is_timed: unit.is_timed(),
+            smallest_shift: observed,
+            range: 0.0,
+            earlier_noise: None,
         }
     }
 
-    /// Whether a slowdown of the threshold's size is ruled out, whatever this card's luck.
-    ///
-    /// A figure far below the baseline does not qualify: the baseline is then stale or the card is
-    /// unlike the pool, and either could hide a slowdown.
-    pub fn leaves_no_room(&self) -> bool {
-        let Evidence {
+    /// Whether some other value is worse than the reference by more than the threshold.
+    pub fn is_past_threshold(&self, value: f64) -> bool {
+        let observed = self.better.sign() * (value / self.reference).ln();
+        Evidence {
             observed,
-            estimate,
-            limit,
-            ..
-        } = self.evidence;
-        estimate
-            .is_some_and(|estimate| observed.abs() + estimate.margin(DOUBT_TO_SKIP_PAIR) <= limit)
-    }
-
-    /// The answer so far, or `None` where another run is worth its cost.
-    pub fn early_answer(&self, rule: &SequentialTest, max_runs: usize) -> Option<Decision> {
-        let enough = if self.timed {
-            rule.runs_for_rank_test()
-        } else {
-            RUNS_TO_CONVICT_UNTIMED
-        };
-        match rule.decide(&self.evidence, Look::Early) {
-            _ if self.timed && self.against == Reference::Base && self.runs < PAIRS_TO_PASS => None,
-            answer @ (Decision::Within | Decision::Better) => Some(answer),
-            _ if self.runs < enough => None,
-            Decision::Open if self.error.is_none_or(|error| !error.is_mostly_fixed()) => None,
-            Decision::Open
-                if !self.settled_by(self.runs, rule) && self.settled_by(max_runs, rule) =>
-            {
-                None
-            }
-            answer => Some(answer),
+            ..self.evidence
         }
+        .is_over()
     }
+}
 
-    /// Fills in the evidence, and the verdict that the runs so far allow.
-    pub fn conclude(&self, finding: &mut Finding, rule: &SequentialTest) {
-        let answer = rule.decide(&self.evidence, Look::Last);
-        finding.verdict = match answer {
-            Decision::Worse => Verdict::Regressed,
-            Decision::Within => Verdict::Pass,
-            Decision::Better => Verdict::Improved,
-            Decision::Open => Verdict::Unclear,
-        };
-        finding.better = Some(self.better);
-        finding.against = Some(self.against);
-        finding.value = Some(self.value);
-        finding.baseline = Some(self.reference);
-        finding.change = Some(self.value / self.reference - 1.0);
-        finding.threshold = Some(self.threshold);
-        finding.interval = self
-            .evidence
-            .estimate
-            .map(|estimate| estimate.interval(self.value / self.reference));
-        finding.note = (answer == Decision::Open).then(|| self.remedy(rule));
+fn check_same_quantity(
+    series: &Series,
+    unit: &Unit,
+    method: Option<&String>,
+    other: &str,
+) -> Result<(), NoComparison> {
+    if !series.unit.same_kind(unit) {
+        return Err(NoComparison::Mismatch(format!(
+            "the result is in {}, but {other} is in {unit}",
+            series.unit
+        )));
     }
+    if let (Some(ours), Some(theirs)) = (&series.method, method)
+        && ours != theirs
+    {
+        return Err(NoComparison::Mismatch(format!(
+            "it was timed by {ours}, but {other} by {theirs}"
+        )));
+    }
+    Ok(())
+}
 
-    /// Whether so many runs would settle it, were the change and its noise to stay as they are.
-    fn settled_by(&self, runs: usize, rule: &SequentialTest) -> bool {
-        let estimate = self
-            .error
-            .map(|error| error.with_runs(runs).around(self.evidence.observed));
-        rule.decide(
-            &Evidence {
-                estimate,
-                ranks: None,
-                ..self.evidence
-            },
-            Look::Last,
-        ) != Decision::Open
-    }
+fn sorted(scores: &[f64]) -> Vec<f64> {
+    let mut sorted = scores.to_vec();
+    sorted.sort_unstable_by(f64::total_cmp);
+    sorted
+}
 
-    /// What would settle an open question.
-    fn remedy(&self, rule: &SequentialTest) -> String {
-        let candidates =
-            std::iter::successors(Some(self.runs + 1), |runs| Some(runs + runs.div_ceil(4)));
-        let too_noisy = format!("too noisy for {}", count(self.runs, "run"));
-        match candidates
-            .take_while(|runs| *runs <= self.runs + 500)
-            .find(|runs| self.settled_by(*runs, rule))
-        {
-            Some(runs) => format!("{too_noisy}; about {runs} would settle it (max_runs, max_time)"),
-            None if self
-                .error
-                .is_some_and(|error| error.with_runs(self.runs + 500).is_mostly_fixed()) =>
-            {
-                "the baseline is too uncertain on this card; --against would settle it, or else \
-                 `rebaseline --add --runs 20` here"
-                    .into()
-            }
-            None => {
-                format!("{too_noisy}, or for any number; only a wider threshold would settle it")
-            }
-        }
-    }
+/// The distance from the best score to the worst. Of three or more, the first is left out as cold.
+fn range(scores: &[f64]) -> f64 {
+    let warm = sorted(if scores.len() >= 3 {
+        &scores[1..]
+    } else {
+        scores
+    });
+    warm[warm.len() - 1] - warm[0]
+}
+
+/// Five normal values span about 2.3 standard deviations, and so do five in two modes.
+fn range_implied_by(noise: Option<Variance>) -> f64 {
+    noise.map_or(0.0, |noise| 2.3 * noise.variance.sqrt())
 }

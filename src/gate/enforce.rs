@@ -27,6 +27,8 @@ pub fn enforce(report: &mut Report, trusted: &CommitSettings) {
     }
     if report.count(Verdict::Regressed) > 0 {
         report.outcome = report.outcome.max(Outcome::Regression);
+    } else if report.results.iter().any(|finding| finding.blocks) {
+        report.outcome = report.outcome.max(Outcome::Unfit);
     }
 }
 
@@ -55,6 +57,8 @@ fn tighten(finding: &mut Finding, baseline: Option<&Baseline>, policy: &Policy) 
         } else {
             Verdict::Regressed
         };
+        // The runner stopped measuring as soon as its own threshold was met.
+        finding.blocks = may_be_noise;
         finding.note = Some("it is past the base branch's threshold".into());
     }
     true

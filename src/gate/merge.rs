@@ -73,6 +73,9 @@ fn counted(report: &Report, fleet: &[Report]) -> Outcome {
     if report.count(Verdict::Regressed) > 0 {
         return Outcome::Regression;
     }
+    if report.results.iter().any(|finding| finding.blocks) {
+        return Outcome::Unfit;
+    }
     if report.outcome == Outcome::Cancelled {
         return Outcome::Broken;
     }

@@ -1,43 +1,42 @@
-//! From many verdicts to one outcome, with what a reader needs to know beside them.
+//! From many verdicts to one outcome, with the messages that a reader needs beside them.
 
 use std::collections::BTreeSet;
 
-use super::comparison::Refusal;
+use super::comparison::NoComparison;
 use crate::model::text::count;
 use crate::model::{
-    Baselines, Finding, Invocation, Match, Measurements, Outcome, Reading, Report, Verdict,
+    Baselines, Finding, Invocation, Match, Measurements, MetricId, Outcome, Reading, Report,
+    Verdict,
 };
 
-/// Remarks on a check as a whole, gathered while its metrics are judged. Each is made once.
+const BASE_ADVICE: &str = "The base runs in a checkout of its own, which holds only what git tracks. \
+    Its `build` must work there, and `[checkout] link` shares other files with it. \
+    A change that repairs a broken benchmark needs a baseline: `perf-gate rebaseline` writes one.";
+
+/// Messages about a check as a whole, gathered while its metrics are judged. Each is given once.
 pub struct Notes<'a> {
-    run: &'a Measurements,
+    pub measurements: &'a Measurements,
     unfit: BTreeSet<String>,
     errors: Vec<String>,
     warnings: BTreeSet<String>,
     cards_seen: BTreeSet<&'a str>,
+    /// The failures of the base commit that left some metric with nothing to be compared with.
+    fatal_on_base: BTreeSet<&'a MetricId>,
 }
 
 impl<'a> Notes<'a> {
     /// Starts from what went wrong while measuring.
-    pub fn of(run: &'a Measurements) -> Self {
-        let failures = run
-            .readings
-            .iter()
-            .filter_map(|(id, reading)| match reading {
-                Reading::Failed(cause) => Some(format!("{id}: {cause}")),
-                _ => None,
-            });
+    pub fn of(measurements: &'a Measurements) -> Self {
+        let failures = measurements.readings.failures();
         Self {
-            run,
-            unfit: run.conditions.faults.iter().cloned().collect(),
-            errors: failures.collect(),
-            warnings: run
-                .warnings
-                .iter()
-                .cloned()
-                .chain(about_base(run))
+            measurements,
+            unfit: measurements.conditions.faults.iter().cloned().collect(),
+            errors: failures
+                .map(|(id, cause)| format!("{id}: {cause}"))
                 .collect(),
+            warnings: measurements.warnings.clone(),
             cards_seen: BTreeSet::new(),
+            fatal_on_base: BTreeSet::new(),
         }
     }
 
@@ -46,46 +45,55 @@ impl<'a> Notes<'a> {
         self.warnings.insert(warning);
     }
 
-    /// Gives a metric that has no comparison its verdict.
-    pub fn refused(&mut self, finding: &mut Finding, refusal: Refusal) {
-        (finding.verdict, finding.note) = match refusal {
-            Refusal::NoBaseline => (Verdict::New, None),
-            Refusal::Unpaired => (
+    /// Gives its verdict to a metric that has no comparison.
+    pub fn not_compared(&mut self, finding: &mut Finding, why: &NoComparison) {
+        let (verdict, note) = match why {
+            NoComparison::NoBaseline => return,
+            NoComparison::BaseNotRun => (
                 Verdict::Unclear,
-                Some("the check ended before the base commit was run".into()),
+                "the check ended before the base commit was run".into(),
             ),
-            Refusal::BaseFailed => (
-                Verdict::Unclear,
-                Some("not compared: it fails on the base commit, and has no baseline".into()),
-            ),
-            Refusal::Mismatch(how) => {
+            NoComparison::BaseFailed => {
+                let base = self.measurements.base.as_ref();
+                let failure = base.and_then(|base| base.readings.covering(&finding.id));
+                self.fatal_on_base.extend(failure.map(|(id, _)| id));
+                (
+                    Verdict::Failed,
+                    "not compared: it fails on the base commit, and has no baseline".into(),
+                )
+            }
+            NoComparison::Mismatch(how) => {
                 self.errors.push(format!(
                     "{}: {how}; if that is intended, rebaseline it",
                     finding.id
                 ));
-                (Verdict::Failed, Some(how))
+                (Verdict::Failed, how.clone())
             }
-            Refusal::Clocks(then) => {
-                let (now, then) = (self.run.conditions.clocks.describe(), then.describe());
+            NoComparison::Clocks(then) => {
+                let now = self.measurements.conditions.clocks.describe();
+                let then = then.describe();
                 self.unfit.insert(format!(
                     "the clocks are {now} here, but were {then} for the baselines; set them alike with \
                      --clocks and [clocks], rebaseline, or use --against"
                 ));
                 (
                     Verdict::Unclear,
-                    Some(format!("not compared: the baseline's clocks were {then}")),
+                    format!("not compared: the baseline's clocks were {then}"),
                 )
             }
         };
+        finding.verdict = verdict;
+        finding.note = Some(note);
     }
 
-    /// Says how the cards behind a baseline differ from this one.
-    pub fn used(&mut self, Match { set, entry }: Match<'a>) {
-        let here = &self.run.conditions;
+    /// Warns of how the cards behind a baseline differ from this one.
+    pub fn baseline_used(&mut self, Match { set, entry }: Match<'a>) {
+        let here = &self.measurements.conditions;
         let Some(own) = &here.card else { return };
-        let pooled = entry.cards.contains_key(own);
-        for id in entry.cards.keys().filter(|id| !pooled || *id == own) {
-            if !self.cards_seen.insert(id.as_str()) {
+        let is_in_pool = entry.cards.contains_key(own);
+        for id in entry.cards.keys() {
+            let was_compared_with = !is_in_pool || id == own;
+            if !was_compared_with || !self.cards_seen.insert(id.as_str()) {
                 continue;
             }
             let differences = set
@@ -93,83 +101,126 @@ impl<'a> Notes<'a> {
                 .get(id)
                 .map(|card| card.differences(&here.facts))
                 .unwrap_or_default();
-            let source = if pooled {
+            let source = if is_in_pool {
                 "this card".into()
             } else {
                 format!("another card ({id})")
             };
-            match differences.join(", ") {
-                none if none.is_empty() && pooled => false,
-                none if none.is_empty() => self
-                    .warnings
-                    .insert(format!("baselines come from {source}")),
-                some => self
-                    .warnings
-                    .insert(format!("baselines come from {source}, with {some}")),
-            };
+            if !differences.is_empty() {
+                self.warn(format!(
+                    "baselines come from {source}, with {}",
+                    differences.join(", ")
+                ));
+            } else if !is_in_pool {
+                self.warn(format!("baselines come from {source}"));
+            }
         }
     }
 
-    /// Sorts the findings and names the outcome.
+    /// Tells of what failed on the base. That is an error only where no baseline could judge instead.
+    fn report_base_failures(&mut self) {
+        let Some(base) = &self.measurements.base else {
+            return;
+        };
+        for (id, cause) in base.readings.failures() {
+            if self.fatal_on_base.contains(id) {
+                self.errors.push(format!(
+                    "{id} cannot be compared, because on the base commit {cause}\n{BASE_ADVICE}"
+                ));
+            } else if !matches!(
+                self.measurements.readings.covering(id),
+                Some((_, Reading::Failed(_)))
+            ) {
+                self.warn(format!(
+                    "{id} has no pair, because on the base commit {cause}"
+                ));
+            }
+        }
+    }
+
+    /// Names the outcome, and sorts the findings.
     pub fn into_report(
         mut self,
         results: Vec<Finding>,
+        dropped: Vec<MetricId>,
         baselines: &Baselines,
         strict: bool,
     ) -> Report {
+        self.report_base_failures();
+        if strict && !dropped.is_empty() {
+            self.errors.push(format!(
+                "this change drops {}, and --strict allows none",
+                count(dropped.len(), "result")
+            ));
+        }
         let with = |verdict| {
             results
                 .iter()
                 .filter(|finding| finding.verdict == verdict)
                 .count()
         };
-        let settled = results.iter().any(|finding| finding.verdict.is_settled());
-        let broken = !self.errors.is_empty()
-            || !self.run.unreadable.is_empty()
-            || with(Verdict::Missing) > 0;
         let unclear = with(Verdict::Unclear);
-        let inconclusive = self.unfit.is_empty() && !(settled || broken || (strict && unclear > 0));
+        let blocking = results.iter().filter(|finding| finding.blocks).count();
+        let is_settled = results.iter().any(|finding| finding.verdict.is_settled());
+        let is_broken = !self.errors.is_empty()
+            || !self.measurements.unreadable.is_empty()
+            || with(Verdict::Missing) > 0;
 
-        if self.unfit.is_empty() && unclear > 0 && (strict || !(settled || broken)) {
-            let why = if settled {
-                "--strict allows none"
-            } else {
-                "nothing was settled"
-            };
-            self.unfit.insert(format!(
-                "{} stayed unclear, and {why}",
-                count(unclear, "metric")
-            ));
+        let mut inconclusive = false;
+        if self.unfit.is_empty() {
+            let metrics = count(unclear, "metric");
+            if blocking > 0 {
+                self.unfit.insert(format!(
+                    "a slowdown of {} is probable, but not settled",
+                    count(blocking, "metric")
+                ));
+            } else if strict && unclear > 0 {
+                self.unfit.insert(format!(
+                    "{metrics} stayed unclear, and --strict allows none"
+                ));
+            } else if !is_settled && !is_broken {
+                inconclusive = true;
+                if unclear > 0 {
+                    self.unfit
+                        .insert(format!("{metrics} stayed unclear, and nothing was settled"));
+                } else {
+                    self.errors.push(format!(
+                        "nothing was compared: {}",
+                        self.why_nothing(&results, baselines)
+                    ));
+                }
+            }
         }
-        if !settled && !broken && self.unfit.is_empty() {
-            self.errors.push(format!(
-                "nothing was compared: {}",
-                self.why_nothing(&results, baselines)
-            ));
-        }
-        let outcome = match () {
-            () if with(Verdict::Regressed) > 0 => Outcome::Regression,
-            () if !self.unfit.is_empty() => Outcome::Unfit,
-            () if broken || !settled => Outcome::Broken,
-            () => Outcome::Pass,
+        let outcome = if with(Verdict::Regressed) > 0 {
+            Outcome::Regression
+        } else if !self.unfit.is_empty() {
+            Outcome::Unfit
+        } else if is_broken || !is_settled {
+            Outcome::Broken
+        } else {
+            Outcome::Pass
         };
         let mut report = Report {
             version: Report::VERSION,
             outcome,
-            subtype: self.run.subtype.clone(),
-            conditions: self.run.conditions.clone(),
-            base: self.run.base.as_ref().map(|base| base.name.clone()),
+            subtype: self.measurements.subtype.clone(),
+            conditions: self.measurements.conditions.clone(),
+            base: self
+                .measurements
+                .base
+                .as_ref()
+                .map(|base| base.name.clone()),
             time: None,
             stage: None,
             shard: None,
             narrowed_by: Vec::new(),
             inconclusive,
             changes: Vec::new(),
-            dropped: Vec::new(),
             results,
+            dropped,
             unfit: self.unfit.into_iter().collect(),
             errors: self.errors,
-            unreadable: self.run.unreadable.clone(),
+            unreadable: self.measurements.unreadable.clone(),
             invocation: Invocation::default(),
             warnings: self.warnings.into_iter().collect(),
         };
@@ -187,36 +238,17 @@ impl<'a> Notes<'a> {
         {
             return "every benchmark was skipped".into();
         }
-        let here = self.run.subtype.as_ref();
+        let here = self.measurements.subtype.as_ref();
         let others: Vec<_> = baselines
             .subtypes()
             .filter(|key| Some(*key) != here)
-            .map(|k| k.as_str())
+            .map(|key| key.as_str())
             .collect();
-        let missing = format!(
-            "no result has a baseline for {}",
-            here.map_or("this device", |key| key.as_str())
-        );
-        if others.is_empty() {
-            missing
-        } else {
-            format!("{missing} (those of {} do not apply)", others.join(", "))
+        let device = here.map_or("this device", |key| key.as_str());
+        let mut why = format!("no result has a baseline for {device}");
+        if !others.is_empty() {
+            why += &format!(" (those of {} do not apply)", others.join(", "));
         }
+        why
     }
-}
-
-/// What failed on the base side, and what only it reports. Neither is this change's to answer for.
-fn about_base(run: &Measurements) -> impl Iterator<Item = String> {
-    run.base
-        .iter()
-        .flat_map(|base| base.readings.iter())
-        .filter_map(|(id, reading)| match reading {
-            Reading::Failed(cause) => {
-                Some(format!("{id} has no pair, for on the base commit {cause}"))
-            }
-            Reading::Measured(_) if run.readings.covering(id).is_none() => {
-                Some(format!("only the base commit reports {id}"))
-            }
-            _ => None,
-        })
 }

@@ -1,137 +1,202 @@
-//! Chooses what a metric is judged against.
+//! Chooses what a metric is compared with: the base commit's runs, or a baseline.
 
-use std::collections::BTreeSet;
-
-use super::Gate;
-use super::comparison::{Comparison, Refusal, Threshold};
+use super::comparison::{Comparison, NoComparison, Threshold};
+use super::{Gate, noise, trust};
 use crate::model::{Baseline, Match, Measurements, MetricId, Reading, Series};
+use crate::stats::Variance;
 
-/// A pool's spread counts as known from this many cards on.
-const CARDS_TO_SKIP_PAIR: usize = 3;
-
-/// A metric with its reference.
-pub struct Judged<'a> {
-    /// The comparison that decides.
-    pub comparison: Result<Comparison, Refusal>,
-    /// The stored baseline, whether or not it decides.
+/// A measured metric, and its comparisons.
+pub struct Compared<'a> {
+    pub id: &'a MetricId,
+    /// Its process runs.
+    pub series: &'a Series,
+    /// The base commit's process runs of it.
+    pub base: Option<&'a Series>,
+    /// Its baseline, whether or not that decides.
     pub stored: Option<Match<'a>>,
-    /// The comparison with it, where the pair decides instead.
-    pub beside: Option<Comparison>,
-    /// Set where this change brings its own baseline.
-    pub accepted: Option<Accepted<'a>>,
+    /// The comparison that decides its verdict.
+    pub comparison: Result<Comparison, NoComparison>,
+    /// Its comparison with the baseline, if the pair decides and both sides are past the threshold.
+    pub inherited: Option<Box<Comparison>>,
+    /// This is set if the change brings its own baseline, which then decides in place of the pair.
+    pub accepted: Option<Acceptance<'a>>,
 }
 
-/// A baseline that the change under test has moved or vouched for.
+/// A baseline that the change under test has moved, or has given a reason for.
 #[derive(Clone, Copy)]
-pub struct Accepted<'a> {
-    /// The base commit's value, in base units.
+pub struct Acceptance<'a> {
+    /// The baseline's value before the change, in base units.
     pub from: Option<f64>,
     /// The reason that the change gives.
     pub reason: Option<&'a str>,
+    /// The factor by which it moves what is expected of this card.
+    factor: f64,
 }
 
-impl<'a> Gate<'a> {
-    /// Under `--against` the pair decides, unless the change is accepted, the base commit has no
-    /// such figure, or the baseline alone is enough to pass.
-    pub(super) fn judge(&self, run: &Measurements, id: &MetricId, series: &Series) -> Judged<'a> {
-        let stored = self.baselines.lookup(run.subtype.as_ref(), id);
-        let entry = stored.map(|found| found.entry);
-        let governing = self.policy.trusted.map_or(entry, |rules| {
-            super::trust::governing(rules, run.subtype.as_ref(), id, entry)
-        });
-        let bar = Threshold::new(
+impl Acceptance<'_> {
+    /// Whether it accounts for the slowdown that the pair shows.
+    ///
+    /// A reason does. Without one, the baseline must have moved about as far as the pair, or
+    /// refreshing a stale baseline would let any slowdown through.
+    fn covers(&self, pair: &Comparison) -> bool {
+        let moved = pair.better.sign() * self.factor.ln();
+        self.reason.is_some()
+            || !pair.evidence.is_over()
+            || pair.evidence.observed <= moved + pair.evidence.limit
+    }
+}
+
+impl<'g> Gate<'g> {
+    /// Compares every measured metric with its reference.
+    pub(super) fn compare_all<'a>(&self, measurements: &'a Measurements) -> Vec<Compared<'a>>
+    where
+        'g: 'a,
+    {
+        let mut all = Vec::with_capacity(measurements.readings.len());
+        for (id, series) in measurements.readings.measured() {
+            all.push(self.compare(measurements, id, series));
+        }
+        all
+    }
+
+    /// In a paired check the pair decides, unless the change is accepted or the base has no figure.
+    fn compare<'a>(
+        &self,
+        measurements: &'a Measurements,
+        id: &'a MetricId,
+        series: &'a Series,
+    ) -> Compared<'a>
+    where
+        'g: 'a,
+    {
+        let subtype = measurements.subtype.as_ref();
+        let stored = self.baselines.lookup(subtype, id);
+        let baseline = stored.map(|found| found.entry);
+        let governing = match self.policy.trusted {
+            Some(trusted) => trust::governing(trusted, subtype, id, baseline),
+            None => baseline,
+        };
+        let threshold = Threshold::new(
             &series.unit,
             series.better,
             governing,
             self.policy.threshold(id, governing),
         );
-        let by_baseline = entry
-            .ok_or(Refusal::NoBaseline)
-            .and_then(|entry| Comparison::with_baseline(series, &run.conditions, entry, bar));
-        let accepted = self.accepted(run, id);
-        let by = |comparison, beside| Judged {
-            comparison,
-            stored,
-            beside,
-            accepted,
-        };
-
-        let Some(base) = &run.base else {
-            return by(by_baseline, None);
-        };
-        if accepted.is_some() && !matches!(by_baseline, Err(Refusal::Clocks(_))) {
-            return by(by_baseline, None);
-        }
-        if !id.owners().any(|owner| base.tried.contains(owner)) {
-            let passes = entry.is_some_and(knows_its_spread)
-                && by_baseline.as_ref().is_ok_and(Comparison::leaves_no_room);
-            return by(
-                if passes {
-                    by_baseline
-                } else {
-                    Err(Refusal::Unpaired)
-                },
-                None,
-            );
-        }
-        let theirs = match base.readings.covering(id) {
-            Some((_, Reading::Measured(theirs))) => theirs,
-            Some((_, Reading::Failed(_))) if entry.is_none() && !base.borrows_config => {
-                return by(Err(Refusal::BaseFailed), None);
-            }
-            _ => return by(by_baseline, None),
-        };
-        match Comparison::with_base(series, theirs, bar) {
-            Err(_) if by_baseline.is_ok() => by(by_baseline, None),
-            paired => by(paired, by_baseline.ok()),
-        }
-    }
-
-    /// The config entries whose first run can do without the base commit, which may then never be built.
-    pub fn screened(&self, run: &Measurements) -> BTreeSet<&'a str> {
-        let subtype = run.subtype.as_ref();
-        let (mut able, mut unable) = (BTreeSet::new(), BTreeSet::new());
-        for id in self
-            .baselines
-            .ids(subtype)
-            .filter(|id| self.policy.selection.includes(id, self.policy.plan))
-        {
-            let pooled = self
-                .baselines
-                .lookup(subtype, id)
-                .is_some_and(|found| knows_its_spread(found.entry));
-            let names = if pooled || self.accepted(run, id).is_some() {
-                &mut able
-            } else {
-                &mut unable
-            };
-            names.extend(self.policy.plan.owner(id).map(|entry| entry.name.as_str()));
-        }
-        &able - &unable
-    }
-
-    fn accepted(&self, run: &Measurements, id: &MetricId) -> Option<Accepted<'a>> {
-        let before = self
+        let recorded = self
             .policy
-            .base_baselines?
-            .lookup(run.subtype.as_ref(), id)
-            .map(|found| found.entry);
-        let now = self.baselines.lookup(run.subtype.as_ref(), id)?.entry;
-        let moved = before.is_some_and(|before| {
-            !now.unit.same_kind(&before.unit)
-                || (now.base_value() / before.base_value() - 1.0).abs() > 1e-9
-        });
-        let reason = now
-            .accepted
-            .as_deref()
-            .filter(|_| before.is_none_or(|before| before.accepted != now.accepted));
-        (moved || reason.is_some()).then(|| Accepted {
-            from: before.map(Baseline::base_value),
-            reason,
-        })
+            .recorded_noise
+            .and_then(|all| all.get(id).copied());
+        let by_baseline = match baseline {
+            Some(baseline) => Comparison::with_baseline(
+                series,
+                &measurements.conditions,
+                baseline,
+                threshold,
+                recorded,
+            ),
+            None => Err(NoComparison::NoBaseline),
+        };
+        let mut compared = Compared {
+            id,
+            series,
+            base: None,
+            stored,
+            comparison: by_baseline,
+            inherited: None,
+            accepted: None,
+        };
+        let Some(base) = &measurements.base else {
+            return compared;
+        };
+
+        let earlier = self
+            .policy
+            .earlier_baselines
+            .map(|all| all.lookup(subtype, id).map(|found| found.entry));
+        if let (Some(now), Some(before)) = (baseline, earlier) {
+            compared.accepted = acceptance(now, before, measurements);
+        }
+        match base.readings.covering(id) {
+            Some((_, Reading::Measured(theirs))) => {
+                // The noise of the earlier baseline is taken, so that a change cannot inflate it.
+                let stored_noise = earlier.unwrap_or(baseline).and_then(noise::of_baseline);
+                let known = [stored_noise, recorded]
+                    .into_iter()
+                    .flatten()
+                    .reduce(Variance::pooled);
+                compared.base = Some(theirs);
+                let pair = Comparison::with_base(series, theirs, threshold, known);
+                compared.prefer(pair)
+            }
+            Some((_, Reading::Failed(_))) if baseline.is_none() && !base.borrows_config => {
+                Compared {
+                    comparison: Err(NoComparison::BaseFailed),
+                    ..compared
+                }
+            }
+            None if measurements.cut_short && compared.accepted.is_none() => Compared {
+                comparison: Err(NoComparison::BaseNotRun),
+                ..compared
+            },
+            _ => compared,
+        }
     }
 }
 
-fn knows_its_spread(entry: &Baseline) -> bool {
-    entry.cards.len() >= CARDS_TO_SKIP_PAIR && entry.noise.is_some()
+impl Compared<'_> {
+    /// Lets the pair decide in place of the baseline, where it can and should.
+    fn prefer(mut self, pair: Result<Comparison, NoComparison>) -> Self {
+        let Ok(paired) = &pair else {
+            if self.comparison.is_err() {
+                self.comparison = pair;
+            }
+            return self;
+        };
+        if self.accepted.is_some_and(|it| !it.covers(paired)) {
+            self.accepted = None;
+        }
+        if self.accepted.is_some() && !matches!(self.comparison, Err(NoComparison::Clocks(_))) {
+            return self;
+        }
+        let base_value = paired.reference;
+        if let Ok(by_baseline) = std::mem::replace(&mut self.comparison, pair)
+            && by_baseline.evidence.is_over()
+            && by_baseline.is_past_threshold(base_value)
+        {
+            self.inherited = Some(Box::new(by_baseline));
+        }
+        self
+    }
+}
+
+/// What the change accepts by turning the baseline `before` into `now`, if anything.
+fn acceptance<'a>(
+    now: &'a Baseline,
+    before: Option<&Baseline>,
+    measurements: &Measurements,
+) -> Option<Acceptance<'a>> {
+    let Some(before) = before else {
+        let reason = now.accepted.as_deref()?;
+        return Some(Acceptance {
+            from: None,
+            reason: Some(reason),
+            factor: 1.0,
+        });
+    };
+    let reason = if now.accepted == before.accepted {
+        None
+    } else {
+        now.accepted.as_deref()
+    };
+    let has_moved = !now.unit.same_kind(&before.unit)
+        || (now.base_value() / before.base_value() - 1.0).abs() > 1e-9;
+    if !has_moved && reason.is_none() {
+        return None;
+    }
+    let card = measurements.conditions.card.as_ref();
+    Some(Acceptance {
+        from: Some(before.base_value()),
+        reason,
+        factor: noise::expected_of(card, now) / noise::expected_of(card, before),
+    })
 }

@@ -3,7 +3,7 @@
 //! Measuring goes in rounds. In each round, every benchmark that still needs evidence gets one
 //! process run, or one pair of them. An [`Executor`] does the work, so this file has no I/O.
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::BTreeMap;
 use std::time::Duration;
 
 use super::Gate;
@@ -86,10 +86,6 @@ struct Scheduler<'a> {
     head: BTreeMap<&'a str, Progress<'a>>,
     /// Those that can run on the base side.
     base: BTreeMap<&'a str, Progress<'a>>,
-    /// The most GPUs that any selected benchmark needs.
-    gpus: usize,
-    /// The benchmarks whose first run goes without the base, since their baselines may show a pass.
-    head_first: BTreeSet<&'a str>,
     measurements: Measurements,
 }
 
@@ -109,16 +105,12 @@ impl<'a> Scheduler<'a> {
             executor,
             head: BTreeMap::new(),
             base: BTreeMap::new(),
-            gpus: 0,
-            head_first: BTreeSet::new(),
+
             measurements,
         }
     }
 
-    fn run<'g: 'a>(&mut self, mut count: RunCount<'_, 'g>) -> Result<(), Abort> {
-        if let RunCount::UntilSettled(gate) = &count {
-            self.head_first = gate.screened(&self.measurements);
-        }
+    fn run(&mut self, mut count: RunCount) -> Result<(), Abort> {
         self.prepare()?;
         let mut benchmarks = self.runnable();
         let mut round = 0;
@@ -131,8 +123,10 @@ impl<'a> Scheduler<'a> {
                 RunCount::Fixed(_) => {}
                 RunCount::UntilSettled(gate) => {
                     let unsettled = gate.unsettled(&self.measurements);
-                    benchmarks
-                        .retain(|it| unsettled.contains(it.name.as_str()) && self.has_time(it));
+                    benchmarks.retain(|it| {
+                        round < it.budget.min_runs as usize
+                            || (unsettled.contains(it.name.as_str()) && self.has_time(it))
+                    });
                 }
             }
         }
@@ -140,23 +134,49 @@ impl<'a> Scheduler<'a> {
     }
 
     /// Builds the selected benchmarks, and only then takes the GPUs, which a build does not need.
+    ///
+    /// The base is built first. If both builds write to one place, the head's files then stay there.
     fn prepare(&mut self) -> Result<(), Abort> {
+        let mut available = Vec::new();
         for benchmark in self.request.selection.benchmarks(self.request.plan) {
             match self.executor.gpus_for(benchmark) {
-                Ok(gpus) => {
-                    self.gpus = self.gpus.max(gpus);
-                    self.build(Side::Head, benchmark, gpus)?;
-                }
+                Ok(gpus) => available.push((benchmark, gpus)),
                 Err(why) => self.leave_out(benchmark, &why),
             }
         }
-        for benchmark in self.runnable() {
-            if !self.head_first.contains(benchmark.name.as_str()) {
-                self.build_base(&benchmark.name)?;
+        for (benchmark, _) in &available {
+            self.build_base(&benchmark.name)?;
+        }
+        for (benchmark, gpus) in available {
+            self.build(Side::Head, benchmark, gpus)?;
+        }
+        self.base.retain(|name, _| self.head.contains_key(name));
+        let all = self.head.values().chain(self.base.values());
+        self.executor
+            .acquire(all.map(|it| it.gpus).max().unwrap_or(0))
+    }
+
+    /// Builds the base side's benchmark of this name, if it has one.
+    fn build_base(&mut self, name: &str) -> Result<(), Abort> {
+        let Some(benchmark) = self.request.base.and_then(|base| base.plan.benchmark(name)) else {
+            return Ok(());
+        };
+        match self.executor.gpus_for(benchmark) {
+            Ok(gpus) => self.build(Side::Base, benchmark, gpus),
+            Err(why) => {
+                self.retire(Side::Base, name, Reading::Failed(format!("it {why}")));
+                Ok(())
             }
         }
-        let gpus = if self.head.is_empty() { 0 } else { self.gpus };
-        self.executor.acquire(gpus)
+    }
+
+    /// Whether a benchmark's runs on both sides have taken less than its `max_time`.
+    fn has_time(&self, benchmark: &Benchmark) -> bool {
+        let sides = [&self.head, &self.base];
+        let times = sides
+            .iter()
+            .filter_map(|side| Some(side.get(benchmark.name.as_str())?.time));
+        times.sum::<Duration>() < benchmark.budget.max_time
     }
 
     /// Skips an optional benchmark that cannot run here. Any other makes the runner unfit.
@@ -173,24 +193,6 @@ impl<'a> Scheduler<'a> {
         };
         self.measurements.left_out.insert(name.clone());
         self.retire(Side::Head, name, Reading::Skipped(reason));
-    }
-
-    /// Builds a benchmark on the base side, if that side has it and this has not been tried before.
-    fn build_base(&mut self, name: &str) -> Result<(), Abort> {
-        let (Some(side), Some(base)) = (self.request.base, &mut self.measurements.base) else {
-            return Ok(());
-        };
-        let is_first_try = base.tried.insert(name.into());
-        let Some(benchmark) = side.plan.benchmark(name) else {
-            return Ok(());
-        };
-        match self.executor.gpus_for(benchmark) {
-            // With more GPUs than the head, the base would report other ids and make no pair.
-            Ok(gpus) if is_first_try && gpus <= self.gpus => {
-                self.build(Side::Base, benchmark, gpus)
-            }
-            _ => Ok(()),
-        }
     }
 
     fn build(&mut self, side: Side, benchmark: &'a Benchmark, gpus: usize) -> Result<(), Abort> {
@@ -213,22 +215,6 @@ impl<'a> Scheduler<'a> {
         let all = self.request.plan.benchmarks.iter();
         all.filter(|benchmark| self.head.contains_key(benchmark.name.as_str()))
             .collect()
-    }
-
-    /// Whether a benchmark is still within its `max_time`. Its first pair is always completed.
-    fn has_time(&self, benchmark: &Benchmark) -> bool {
-        let name = benchmark.name.as_str();
-        let sides = [&self.head, &self.base];
-        let spent: Duration = sides
-            .iter()
-            .filter_map(|side| Some(side.get(name)?.time))
-            .sum();
-        let awaits_base = self
-            .measurements
-            .base
-            .as_ref()
-            .is_some_and(|base| !base.tried.contains(name));
-        awaits_base || spent < benchmark.budget.max_time
     }
 
     /// Each command is a step of its own. All kernels share the last step, and so a worker process.
@@ -261,12 +247,9 @@ impl<'a> Scheduler<'a> {
         let mut first = Vec::new();
         let mut second = Vec::new();
         for &name in names {
-            if !self.head_first.remove(name) {
-                self.build_base(name)?;
-            }
             match self.base.get(name) {
                 None => first.push((name, Side::Head)),
-                Some(base) if base.runs < self.head[name].runs => first.push((name, Side::Base)),
+
                 Some(base) => {
                     let [leader, follower] = order_in_pair(base.runs);
                     first.push((name, leader));

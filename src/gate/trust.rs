@@ -93,6 +93,7 @@ impl Review {
         let Plan {
             dir: _,
             threshold,
+            unclear,
             clocks,
             benchmarks,
             stages,
@@ -103,6 +104,7 @@ impl Review {
             &base.threshold,
             shown,
         );
+        self.protected("unclear".into(), unclear, &base.unclear, shown);
         self.benchmarks(benchmarks, &base.benchmarks);
         self.stages(stages, &base.stages);
         self.clocks(clocks, &base.clocks);
@@ -140,7 +142,12 @@ impl Review {
             threshold,
             timeout: _,
             build_timeout: _,
-            budget: Budget { max_runs, max_time },
+            budget:
+                Budget {
+                    min_runs,
+                    max_runs,
+                    max_time,
+                },
             tags,
             optional,
             gpus: _,
@@ -149,6 +156,7 @@ impl Review {
         } = own;
         let key = |key: &str| format!("{key} of {name}");
         self.protected(key("threshold"), threshold, &base.threshold, shown_if_set);
+        self.protected(key("min_runs"), min_runs, &base.budget.min_runs, shown);
         self.protected(key("max_runs"), max_runs, &base.budget.max_runs, shown);
         self.protected(key("max_time"), max_time, &base.budget.max_time, |time| {
             shown(&format_duration(*time))

@@ -34,7 +34,9 @@ pub use history::{BaselineState, Commit, History, Origin, Record, Runner, Track}
 pub use kernel::{Argument, Cache, Element, Fill, Kernel, KernelSource, Launch, Math};
 pub use pci::{PciId, PciTable, Route};
 pub use percent::Percent;
-pub use plan::{Benchmark, Budget, ClockPlan, Command, Gpus, Output, Pattern, Plan, Workload};
+pub use plan::{
+    Benchmark, Budget, ClockPlan, Command, Gpus, OnUnclear, Output, Pattern, Plan, Workload,
+};
 pub use reader::{Decimal, Declared, Format, Reader, Wildcard};
 pub use report::{Finding, Invocation, Narrowing, Outcome, Reference, Report, Verdict};
 pub use revision::{Action, Revision, Sensitivity};

@@ -4,6 +4,7 @@ use std::path::PathBuf;
 use std::time::Duration;
 
 use regex::Regex;
+use strum::{EnumMessage, VariantArray};
 
 use super::text::unknown;
 use super::{
@@ -17,6 +18,8 @@ pub struct Plan {
     pub dir: PathBuf,
     /// The smallest change for the worse that fails, where nothing more specific is set.
     pub threshold: Percent,
+    /// What an `unclear` verdict does to a check.
+    pub unclear: OnUnclear,
     /// What to do to the clocks.
     pub clocks: ClockPlan,
     /// The benchmarks in the config's order. No name is another's prefix up to a `/`.
@@ -34,6 +37,7 @@ impl Plan {
         Self {
             dir,
             threshold: Self::DEFAULT_THRESHOLD,
+            unclear: OnUnclear::Warn,
             clocks: ClockPlan::default(),
             benchmarks: Vec::new(),
             stages: Vec::new(),
@@ -62,6 +66,19 @@ impl Plan {
     }
 }
 
+/// What an `unclear` verdict does to a check, if it does not block it anyway.
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, EnumMessage, VariantArray)]
+#[strum(serialize_all = "kebab-case")]
+pub enum OnUnclear {
+    /// It is reported, and the check can still pass.
+    #[default]
+    Warn,
+    /// It fails the check, as under `--strict`.
+    Fail,
+}
+
+super::serde_as_choice!(OnUnclear, "choice");
+
 /// The `[clocks]` table.
 #[derive(Debug, Clone, Default)]
 pub struct ClockPlan {
@@ -83,10 +100,12 @@ impl ClockPlan {
     }
 }
 
-/// The limits on the process runs of a benchmark whose verdict is not settled.
+/// The limits on a benchmark's process runs in a check.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub struct Budget {
-    /// Process runs, per side.
+    /// The fewest process runs on each side, however long they take.
+    pub min_runs: u32,
+    /// The most process runs on each side.
     pub max_runs: u32,
     /// No further run starts once a benchmark's runs have taken this long.
     pub max_time: Duration,
@@ -95,6 +114,7 @@ pub struct Budget {
 impl Default for Budget {
     fn default() -> Self {
         Self {
+            min_runs: 1,
             max_runs: 24,
             max_time: Duration::from_secs(30 * 60),
         }

@@ -305,6 +305,26 @@ impl Readings {
         })
     }
 
+    /// The metrics that have figures and that `id` stands for: itself, or all those of a whole benchmark.
+    pub fn measured_under<'a>(&'a self, id: &'a MetricId) -> impl Iterator<Item = &'a MetricId> {
+        let from_name = self.0.range(MetricId::new(&id.benchmark, "")..);
+        let with_prefix =
+            from_name.take_while(|(other, _)| other.benchmark.starts_with(&id.benchmark));
+        with_prefix.filter_map(move |(other, reading)| {
+            let is_covered =
+                other == id || (id.is_whole() && other.owners().any(|owner| owner == id.benchmark));
+            (is_covered && matches!(reading, Reading::Measured(_))).then_some(other)
+        })
+    }
+
+    /// The metrics and benchmarks that failed, each with its message.
+    pub fn failures(&self) -> impl Iterator<Item = (&MetricId, &str)> {
+        self.iter().filter_map(|(id, reading)| match reading {
+            Reading::Failed(cause) => Some((id, cause.as_str())),
+            _ => None,
+        })
+    }
+
     /// Whether there is no reading at all.
     pub fn is_empty(&self) -> bool {
         self.0.is_empty()
@@ -365,8 +385,6 @@ pub struct Base {
     pub name: String,
     /// Whether it has no config, and runs by the change's. What fails on it may then simply not be there yet.
     pub borrows_config: bool,
-    /// The benchmarks that were tried on it, whether or not it has them.
-    pub tried: BTreeSet<String>,
     /// The metrics.
     pub readings: Readings,
 }

@@ -240,3 +240,13 @@ impl Pipeline {
         }
     }
 }
+
+impl Plan {
+    /// How many jobs judge a change along with the one for this stage and shard, that one included.
+    pub fn jobs_beside(&self, stage: Option<&str>, shard: Option<Shard>) -> usize {
+        let shards = shard.map_or(1, |shard| shard.count as usize);
+        let Some(stage) = stage else { return shards };
+        let usual = Pipeline::default().jobs(self).unwrap_or_default();
+        shards + usual.iter().filter(|job| job.stage != stage).count()
+    }
+}

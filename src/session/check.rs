@@ -51,14 +51,18 @@ pub fn run(
         project.selection.remember(&trusted.plan);
     }
 
+    let default = Policy::new(&project.plan, &project.selection);
     let policy = Policy {
-        plan: &project.plan,
-        selection: &project.selection,
-        base_baselines: base.as_ref().map(|base| &base.settings.baselines),
+        earlier_plan: base.as_ref().map(|base| &base.settings.plan),
+        earlier_baselines: base.as_ref().map(|base| &base.settings.baselines),
         trusted: trusted.as_ref(),
         threshold: options.threshold,
-        strict: options.strict,
+        strict: options.strict || default.strict,
         fixed_runs: !project.options.results.is_empty(),
+        jobs: project
+            .plan
+            .jobs_beside(project.options.stage.as_deref(), project.options.shard),
+        ..default
     };
     let mut gate = Gate::new(baselines, policy);
 

@@ -2,6 +2,7 @@
 
 use crate::gate::*;
 use crate::model::{Baseline, BaselineSet, Better, CardId, Clocks, Figure, Outcome, Readings};
+use crate::model::{Percent, Plan, Reading, Selection, Series, Verdict};
 
 fn id() -> MetricId {
     MetricId::new("llm/decode", "latency")

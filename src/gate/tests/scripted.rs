@@ -129,6 +129,7 @@ pub fn config(names: &str, max_runs: u32) -> Plan {
             Workload::Command(Command::Shell("true".into()), Output::Wall)
         };
         let budget = Budget {
+            min_runs: 1,
             max_runs,
             max_time: Duration::MAX,
         };

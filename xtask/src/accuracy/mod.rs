@@ -1,6 +1,7 @@
 //! Measures false alarms and missed slowdowns, on recordings and on synthetic noise.
 
 mod executor;
+mod few_runs;
 mod recordings;
 mod replay;
 mod synthetic;
@@ -32,6 +33,26 @@ pub struct Args {
     only: String,
 }
 
+impl Args {
+    fn rng(&self) -> Rng {
+        Rng::with_seed(self.seed)
+    }
+
+    /// How many of a scenario's checks to make.
+    fn scaled(&self, checks: usize) -> usize {
+        if self.quick { checks / 10 } else { checks }
+    }
+
+    /// What a quick run is allowed beyond a target: two standard errors of the share.
+    fn slack(&self, share: f64, checks: usize) -> f64 {
+        if self.quick {
+            2.0 * (share * (1.0 - share) / checks as f64).sqrt()
+        } else {
+            0.0
+        }
+    }
+}
+
 /// A suite, a way of checking it, and what the gate must achieve.
 struct Scenario {
     name: String,
@@ -60,15 +81,15 @@ pub fn run(args: &Args) -> Result<()> {
     scenarios.extend(synthetic::scenarios());
     scenarios.retain(|scenario| scenario.name.contains(&args.only));
     ensure!(
-        !scenarios.is_empty(),
+        !scenarios.is_empty() || args.only.starts_with("few runs"),
         "no scenario's name holds `{}`",
         args.only
     );
 
     println!(
-        "| Scenario | Change | Checks | perf-gate fails | 10% rule | t-test | Unclear | Runs |"
+        "| Scenario | Change | Checks | Not exit 0 | Regression | 10% rule | t-test | Unclear | Runs |"
     );
-    println!("| --- | --- | ---: | ---: | ---: | ---: | ---: | ---: |");
+    println!("| --- | --- | ---: | ---: | ---: | ---: | ---: | ---: | ---: |");
     let mut missed = Vec::new();
     for scenario in &scenarios {
         missed.extend(
@@ -77,31 +98,17 @@ pub fn run(args: &Args) -> Result<()> {
                 .map(|miss| format!("{}: {miss}", scenario.name)),
         );
     }
+    missed.extend(few_runs::run(&dir, args)?);
     ensure!(missed.is_empty(), "targets missed:\n{}", missed.join("\n"));
     Ok(())
 }
 
 fn evaluate(scenario: &Scenario, args: &Args) -> Vec<String> {
-    let checks = if args.quick {
-        scenario.checks / 10
-    } else {
-        scenario.checks
-    };
+    let checks = args.scaled(scenario.checks);
     let replay = |checks, slowdown| {
-        scenario.suite.replay(
-            scenario.mode,
-            checks,
-            slowdown,
-            &mut Rng::with_seed(args.seed),
-        )
-    };
-    // Two standard errors of a share.
-    let slack = |share: f64, checks: usize| {
-        if args.quick {
-            2.0 * (share * (1.0 - share) / checks as f64).sqrt()
-        } else {
-            0.0
-        }
+        scenario
+            .suite
+            .replay(scenario.mode, checks, slowdown, &mut args.rng())
     };
     let mut missed = Vec::new();
 
@@ -109,7 +116,7 @@ fn evaluate(scenario: &Scenario, args: &Args) -> Vec<String> {
     print_row(&scenario.name, "none", &unchanged);
     if scenario
         .false_failures
-        .is_some_and(|most| unchanged.share(0) > most + slack(most, checks))
+        .is_some_and(|most| unchanged.share(0) > most + args.slack(most, checks))
     {
         missed.push("too many unchanged checks fail".into());
     }
@@ -123,7 +130,7 @@ fn evaluate(scenario: &Scenario, args: &Args) -> Vec<String> {
         let slowed = replay(checks / 2, Some((class, size)));
         let change = format!("{class} +{:.0}%", size * 100.0);
         print_row("", change.trim(), &slowed);
-        if least.is_some_and(|least| slowed.share(0) < least - slack(least, checks / 2)) {
+        if least.is_some_and(|least| slowed.share(0) < least - args.slack(least, checks / 2)) {
             missed.push(format!("{change} is caught too seldom"));
         }
     }
@@ -132,6 +139,7 @@ fn evaluate(scenario: &Scenario, args: &Args) -> Vec<String> {
 
 fn print_row(name: &str, change: &str, tally: &Tally) {
     let shares = [
+        tally.not_passed_share(),
         tally.share(0),
         tally.share(1),
         tally.share(2),

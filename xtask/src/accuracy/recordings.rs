@@ -83,7 +83,8 @@ pub fn load(dir: &Path, prefix: &str) -> Result<Vec<Card>> {
     Ok(cards.into_values().collect())
 }
 
-fn suite(cards: &[Card], threshold: Option<f64>) -> Suite {
+/// The 14 recorded benchmarks, with one threshold for all or else that of each class.
+pub fn suite(cards: &[Card], threshold: Option<f64>) -> Suite {
     let of_class = |&(class, names, own): &(&'static str, &'static [&str], f64)| {
         names.iter().map(move |&name| Bench {
             name: name.into(),
@@ -104,6 +105,7 @@ fn suite(cards: &[Card], threshold: Option<f64>) -> Suite {
     Suite {
         benches,
         cards: cards.len(),
+        max_runs: None,
         draw: Box::new(move |run, rng| {
             let runs = &runs[run.card][run.bench];
             vec![runs[rng.usize(..runs.len())] * run.factor]

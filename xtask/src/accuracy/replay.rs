@@ -5,8 +5,8 @@ use std::fmt::Write;
 use fastrand::Rng;
 use perf_gate::internals::schedule::{self, BaseSide, Request, RunCount};
 use perf_gate::internals::{
-    Baselines, CardId, Estimate, Figure, Gate, Measurements, MetricId, Moments, Plan, Policy,
-    Reading, Readings, Selection, Update, Variance, Verdict, median, parse_config,
+    Baselines, CardId, Estimate, Figure, Gate, Measurements, MetricId, Moments, Outcome, Plan,
+    Policy, Reading, Readings, Selection, Update, Variance, Verdict, median, parse_config,
 };
 
 use super::executor::ReplayExecutor;
@@ -60,6 +60,8 @@ pub type Draw = Box<dyn Fn(&Circumstances, &mut Rng) -> Vec<f64>>;
 pub struct Suite {
     pub benches: Vec<Bench>,
     pub cards: usize,
+    /// The config's `max_runs`, unless that is the default.
+    pub max_runs: Option<u32>,
     pub draw: Draw,
 }
 
@@ -69,6 +71,8 @@ pub struct Tally {
     pub checks: usize,
     /// The checks failed by perf-gate, by a fixed 10% rule and by a t-test.
     failed: [usize; 3],
+    /// The checks that would exit with anything but 0, whichever metric is the cause.
+    not_passed: usize,
     metrics: usize,
     unclear: usize,
     runs: usize,
@@ -77,6 +81,10 @@ pub struct Tally {
 impl Tally {
     pub fn share(&self, rule: usize) -> f64 {
         self.failed[rule] as f64 / self.checks as f64
+    }
+
+    pub fn not_passed_share(&self) -> f64 {
+        self.not_passed as f64 / self.checks as f64
     }
 
     pub fn unclear_share(&self) -> f64 {
@@ -95,6 +103,7 @@ fn id(bench: &Bench, metric: usize) -> MetricId {
 
 impl Suite {
     /// Checks on each card in turn. A slowdown goes to each benchmark of its class in turn, and to one metric.
+    /// An empty class stands for all.
     pub fn replay(
         &self,
         mode: Mode,
@@ -125,7 +134,7 @@ impl Suite {
             let card = check % self.cards;
             let slowed = slowdown.map(|(class, size)| {
                 let members: Vec<_> = (0..self.benches.len())
-                    .filter(|&i| self.benches[i].class == class)
+                    .filter(|&i| class.is_empty() || self.benches[i].class == class)
                     .collect();
                 (
                     members[check / self.cards.min(4) % members.len()],
@@ -144,8 +153,9 @@ impl Suite {
 
             let target = slowed.map(|(bench, _)| id(&self.benches[bench], 0));
             let mut failed = [false; 3];
-            for finding in gate
-                .report(&run)
+            let report = gate.report(&run);
+            tally.not_passed += usize::from(report.outcome != Outcome::Pass);
+            for finding in report
                 .results
                 .iter()
                 .filter(|it| target.as_ref().is_none_or(|id| *id == it.id))
@@ -170,11 +180,9 @@ impl Suite {
                 tally.unclear += usize::from(finding.verdict == Verdict::Unclear);
                 tally.runs += finding.runs;
             }
-            tally
-                .failed
-                .iter_mut()
-                .zip(failed)
-                .for_each(|(count, failed)| *count += usize::from(failed));
+            for (count, failed) in tally.failed.iter_mut().zip(failed) {
+                *count += usize::from(failed);
+            }
         }
         tally
     }
@@ -204,7 +212,10 @@ impl Suite {
     }
 
     fn plan(&self) -> Plan {
-        let mut config = String::new();
+        let mut config = self
+            .max_runs
+            .map(|runs| format!("max_runs = {runs}\n"))
+            .unwrap_or_default();
         for Bench {
             name, threshold, ..
         } in &self.benches

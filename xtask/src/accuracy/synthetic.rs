@@ -11,7 +11,7 @@ fn normal(rng: &mut Rng) -> f64 {
 }
 
 /// A metric's figure, from its true time of about 1 and a normal draw that its process shares.
-type Noise = fn(time: f64, shared: f64, &Circumstances, &mut Rng) -> f64;
+pub type Noise = fn(time: f64, shared: f64, &Circumstances, &mut Rng) -> f64;
 
 const NORMAL: Noise = |time, _, _, rng| time * (1.0 + 0.01 * normal(rng));
 const TWO_MODES: Noise =
@@ -47,6 +47,27 @@ const CARDS: Noise = |time, _, run, rng| {
     ))));
     time * (between_cards * luck + between_runs * normal(rng)).exp()
 };
+
+/// The noises below are for a threshold of 5%, which each of them can cross by chance.
+pub const NORMAL_3: Noise = |time, _, _, rng| time * (0.03 * normal(rng)).exp();
+pub const TWO_MODES_10: Noise =
+    |time, _, _, rng| time * (if rng.f64() < 0.4 { 1.1 } else { 1.0 } + 0.002 * normal(rng));
+/// The same tails as [`HEAVY_TAILS`], three times as wide.
+pub const HEAVY_TAILS_3: Noise =
+    |time, shared, run, rng| time * HEAVY_TAILS(1.0, shared, run, rng).powi(3);
+pub const TICK_8: Noise = |time, _, run, rng| {
+    let time = time * (1.0 + 0.004 * run.bench as f64 + 0.01 * normal(rng));
+    (time / 0.08).round() * 0.08
+};
+
+/// Twenty benchmarks of one metric each, with a threshold of 5%.
+pub fn twenty_metrics(noise: Noise) -> Suite {
+    let mut suite = scenario("", (20, 1), 0, noise).suite;
+    for bench in &mut suite.benches {
+        bench.threshold = 0.05;
+    }
+    suite
+}
 
 fn new_cards() -> Scenario {
     let mut scenario = scenario(
@@ -96,6 +117,7 @@ fn scenario(
         suite: Suite {
             benches: (0..entries).map(bench).collect(),
             cards: 1,
+            max_runs: None,
             draw: Box::new(draw),
         },
         mode: Mode {
