@@ -200,7 +200,10 @@ fn gather(
     if tip.is_some()
         && let Some((before, after)) = settings(&fork_point)?.zip(context.settings(&target.sha)?)
     {
-        fleet.changes = gate::changes(&before, &after.plan, &after.baselines);
+        fleet.changes = gate::changes(
+            (&before.plan, &before.baselines),
+            (&after.plan, &after.baselines),
+        );
     }
     Ok(fleet)
 }

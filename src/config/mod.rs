@@ -5,6 +5,7 @@ mod expression;
 mod kernel;
 mod output;
 mod schema;
+mod sides;
 mod stage;
 mod stage_flags;
 #[cfg(test)]
@@ -123,6 +124,8 @@ fn plan(raw: RawConfig, dir: &Path) -> Result<Plan, Mistake> {
         dir: dir.into(),
         threshold,
         unclear: raw.unclear,
+        env: sides::env(raw.env)?,
+        links: sides::links(raw.checkout)?,
         clocks: raw.clocks.into(),
         benchmarks,
         stages,
@@ -198,6 +201,8 @@ fn benchmark(mut raw: RawBenchmark, inherited: Budget) -> Result<Benchmark, Mist
     let default = Benchmark::new(raw.name.into_inner(), workload);
     Ok(Benchmark {
         build: raw.build.map(|command| command.0),
+        activate: raw.activate.map(|command| command.0),
+        env: sides::env(raw.env)?,
         threshold: raw.threshold,
         timeout: raw.timeout.map_or(default.timeout, Into::into),
         build_timeout: raw.build_timeout.map_or(default.build_timeout, Into::into),

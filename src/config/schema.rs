@@ -10,6 +10,7 @@ use toml::{Spanned, Value};
 
 use super::clocks::RawClocks;
 use super::kernel::RawKernel;
+use super::sides::{RawCheckout, RawEnv};
 use crate::model::{
     Better, Command, Decimal, Format, Gpus, OnUnclear, Percent, Stage, Unit, Wildcard, text,
 };
@@ -17,6 +18,10 @@ use crate::model::{
 #[derive(Deserialize)]
 #[serde(deny_unknown_fields)]
 pub struct RawConfig {
+    #[serde(default)]
+    pub env: RawEnv,
+    #[serde(default)]
+    pub checkout: RawCheckout,
     #[serde(default)]
     pub unclear: OnUnclear,
     pub threshold: Option<Percent>,
@@ -36,6 +41,9 @@ pub struct RawConfig {
 pub struct RawBenchmark {
     pub name: Spanned<String>,
     pub build: Option<RawCommand>,
+    pub activate: Option<RawCommand>,
+    #[serde(default)]
+    pub env: RawEnv,
     pub command: Option<RawCommand>,
     pub format: Option<FormatName>,
     #[serde(default)]

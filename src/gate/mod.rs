@@ -6,6 +6,7 @@ pub mod accept;
 mod bisect;
 mod comparison;
 mod coverage;
+mod describe;
 mod enforce;
 mod few_runs;
 mod merge;

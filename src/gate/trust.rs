@@ -1,17 +1,18 @@
 //! The settings that bear on a verdict: which of them a change may not alter, and which it edits.
 //!
-//! Each function here takes a type apart without `..`. So a new field does not compile until
+//! Each function here and in `describe` takes a type apart without `..`. So a new field does not compile until
 //! someone has decided whether it is protected, only listed for the reviewer, or harmless.
 
 use std::collections::BTreeSet;
 use std::fmt::Display;
+use std::time::Duration;
 
-use humantime::format_duration;
+use indexmap::IndexSet;
 
-use crate::model::text::round_to;
+use super::describe::{self, Fields, joined};
 use crate::model::{
-    Baseline, Baselines, Benchmark, Budget, Change, ClockPlan, CommitSettings, MetricId, Plan,
-    SmClock, Stage, Subtype,
+    Baseline, Baselines, Benchmark, Budget, Change, ClockPlan, CommitSettings, Env, Gpus, MetricId,
+    Plan, SmClock, Stage, Subtype,
 };
 
 /// Replaces every protected setting of `plan` with that of the base branch.
@@ -19,11 +20,11 @@ pub fn adopt(plan: &mut Plan, trusted: &Plan) {
     Review::default().plan(plan, trusted);
 }
 
-/// Every setting that a change edits, those of the config first.
-pub fn changes(before: &CommitSettings, plan: &Plan, baselines: &Baselines) -> Vec<Change> {
+/// Every setting that differs between two configs with their baselines, those of the config first.
+pub fn changes(before: (&Plan, &Baselines), after: (&Plan, &Baselines)) -> Vec<Change> {
     let mut review = Review::default();
-    review.plan(&mut plan.clone(), &before.plan);
-    review.baselines(baselines, &before.baselines);
+    review.plan(&mut after.0.clone(), before.0);
+    review.baselines(after.1, before.1);
     review.changes
 }
 
@@ -53,13 +54,12 @@ fn shown(value: &impl Display) -> Option<String> {
     Some(value.to_string())
 }
 
-fn shown_if_set(value: &Option<impl Display>) -> Option<String> {
-    value.as_ref().map(ToString::to_string)
+fn duration(time: &Duration) -> Option<String> {
+    shown(&humantime::format_duration(*time))
 }
 
-fn joined<T: Display>(values: &[T]) -> Option<String> {
-    let words: Vec<String> = values.iter().map(ToString::to_string).collect();
-    (!words.is_empty()).then(|| words.join(", "))
+fn shown_if_set(value: &Option<impl Display>) -> Option<String> {
+    value.as_ref().map(ToString::to_string)
 }
 
 impl Review {
@@ -94,6 +94,8 @@ impl Review {
             dir: _,
             threshold,
             unclear,
+            env,
+            links,
             clocks,
             benchmarks,
             stages,
@@ -105,6 +107,10 @@ impl Review {
             shown,
         );
         self.protected("unclear".into(), unclear, &base.unclear, shown);
+        self.env("", env, &base.env);
+        self.listed("[checkout] link".into(), links, &base.links, |links| {
+            joined(links)
+        });
         self.benchmarks(benchmarks, &base.benchmarks);
         self.stages(stages, &base.stages);
         self.clocks(clocks, &base.clocks);
@@ -137,11 +143,13 @@ impl Review {
     fn benchmark(&mut self, own: &mut Benchmark, base: &Benchmark) {
         let Benchmark {
             name,
-            build: _,
-            workload: _,
+            build,
+            activate,
+            env,
+            workload,
             threshold,
-            timeout: _,
-            build_timeout: _,
+            timeout,
+            build_timeout,
             budget:
                 Budget {
                     min_runs,
@@ -150,21 +158,58 @@ impl Review {
                 },
             tags,
             optional,
-            gpus: _,
-            per_gpu: _,
-            shared_gpu: _,
+            gpus,
+            per_gpu,
+            shared_gpu,
         } = own;
         let key = |key: &str| format!("{key} of {name}");
         self.protected(key("threshold"), threshold, &base.threshold, shown_if_set);
         self.protected(key("min_runs"), min_runs, &base.budget.min_runs, shown);
         self.protected(key("max_runs"), max_runs, &base.budget.max_runs, shown);
-        self.protected(key("max_time"), max_time, &base.budget.max_time, |time| {
-            shown(&format_duration(*time))
-        });
+        self.protected(key("max_time"), max_time, &base.budget.max_time, duration);
         self.protected(key("optional"), optional, &base.optional, shown);
         // A change may put a benchmark into more stages, but may not take it out of one.
         self.listed(key("tags"), tags, &base.tags, |tags| joined(tags));
         tags.extend_from_slice(&base.tags);
+
+        self.listed(key("build"), build, &base.build, shown_if_set);
+        self.listed(key("activate"), activate, &base.activate, shown_if_set);
+        self.env(&format!(" of {name}"), env, &base.env);
+        self.listed(key("timeout"), timeout, &base.timeout, duration);
+        self.listed(
+            key("build_timeout"),
+            build_timeout,
+            &base.build_timeout,
+            duration,
+        );
+        self.listed(key("gpus"), gpus, &base.gpus, |gpus| match (*gpus)? {
+            Gpus::All => shown(&"all"),
+            Gpus::Exactly(count) => shown(&count),
+        });
+        self.listed(key("per_gpu"), per_gpu, &base.per_gpu, shown);
+        self.listed(key("shared_gpu"), shared_gpu, &base.shared_gpu, shown);
+        self.fields(
+            key,
+            &describe::workload(workload),
+            &describe::workload(&base.workload),
+        );
+    }
+
+    fn env(&mut self, owner: &str, own: &Env, base: &Env) {
+        let [own, base] = [own, base].map(|env| {
+            env.iter()
+                .map(|(name, value)| (name.clone(), value.to_string()))
+                .collect()
+        });
+        self.fields(|name| format!("the variable {name}{owner}"), &own, &base);
+    }
+
+    /// Lists the fields that differ between two descriptions of one thing.
+    fn fields(&mut self, setting: impl Fn(&str) -> String, own: &Fields, base: &Fields) {
+        let names: IndexSet<&String> = own.keys().chain(base.keys()).collect();
+        for name in names {
+            self.listed(setting(name), own, base, |fields| fields.get(name).cloned());
+        }
     }
 
     fn stages(&mut self, own: &mut Vec<Stage>, base: &[Stage]) {
@@ -173,7 +218,7 @@ impl Review {
             let [ours, theirs] =
                 [&own[..], base].map(|stages| stages.iter().find(|it| it.name == *name));
             self.listed(format!("stage {name}"), &ours, &theirs, |stage| {
-                stage.map(describe_stage)
+                stage.map(describe::stage)
             });
         }
         // The change that adds the first stage has to be able to run it.
@@ -209,74 +254,8 @@ impl Review {
             }
             let device = subtype.map_or("any device", Subtype::as_str);
             let [ours, theirs] =
-                [ours, theirs].map(|it| it.map(describe_baseline).unwrap_or_default());
-            let fields: indexmap::IndexSet<&String> = ours.keys().chain(theirs.keys()).collect();
-            for field in fields {
-                self.listed(
-                    format!("{id} on {device}: {field}"),
-                    &ours,
-                    &theirs,
-                    |fields| fields.get(field).cloned(),
-                );
-            }
+                [ours, theirs].map(|it| it.map(describe::baseline).unwrap_or_default());
+            self.fields(|field| format!("{id} on {device}: {field}"), &ours, &theirs);
         }
     }
-}
-
-fn describe_stage(stage: &Stage) -> String {
-    let Stage {
-        name: _,
-        runs_on,
-        gpu_type: _,
-        tags,
-        shards: _,
-        multi_gpu,
-        post_merge,
-        paired,
-    } = stage;
-    let mut parts = vec![format!("on {}", runs_on.join(" "))];
-    parts.extend(tags.iter().map(|tag| format!("tag {tag}")));
-    for (is_set, word) in [
-        (*post_merge, "post-merge"),
-        (*multi_gpu, "multi-GPU"),
-        (*paired == Some(false), "not paired"),
-    ] {
-        if is_set {
-            parts.push(word.into());
-        }
-    }
-    parts.join(", ")
-}
-
-/// The fields of a baseline that are set, by their names in a list of edits.
-fn describe_baseline(baseline: &Baseline) -> indexmap::IndexMap<String, String> {
-    let Baseline {
-        value,
-        unit,
-        better,
-        threshold,
-        absolute_threshold,
-        noise,
-        runs: _,
-        mean_ratio: _,
-        clocks: _,
-        method: _,
-        accepted: _,
-        cards: _,
-    } = baseline;
-    let amount = |value: f64| format!("{} {unit}", round_to(value, 6));
-    let fields = [
-        ("baseline", Some(amount(*value))),
-        ("threshold", shown_if_set(threshold)),
-        ("absolute threshold", absolute_threshold.map(amount)),
-        (
-            "direction",
-            better.map(|better| format!("{better} is better")),
-        ),
-        ("noise", shown_if_set(noise)),
-    ];
-    fields
-        .into_iter()
-        .filter_map(|(name, value)| Some((name.into(), value?)))
-        .collect()
 }

@@ -177,3 +177,14 @@ super::serde_as_choice!(Cache, "state of the cache");
 super::serde_as_choice!(Element, "type");
 super::serde_as_choice!(Fill, "fill");
 super::serde_as_choice!(Math, "kind of math");
+
+impl std::fmt::Display for Argument {
+    /// A scalar's type is not kept, so a float shows as the integer with its bits.
+    fn fmt(&self, f: &mut std::fmt::Formatter) -> std::fmt::Result {
+        match self {
+            Self::Buffer { element, len, fill } => write!(f, "{fill} {element}[{len}]"),
+            Self::Bits32(bits) => write!(f, "{bits}"),
+            Self::Bits64(bits) => write!(f, "{bits}"),
+        }
+    }
+}

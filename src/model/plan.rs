@@ -1,5 +1,6 @@
 //! What to run: a validated config.
 
+use std::fmt;
 use std::path::PathBuf;
 use std::time::Duration;
 
@@ -8,7 +9,8 @@ use strum::{EnumMessage, VariantArray};
 
 use super::text::unknown;
 use super::{
-    Better, ClockMode, Invalid, Kernel, MetricId, Percent, Reader, SmClock, Stage, Subtype, Unit,
+    Better, ClockMode, Env, Invalid, Kernel, MetricId, Percent, Reader, SmClock, Stage, Subtype,
+    Unit,
 };
 
 /// A whole config.
@@ -20,6 +22,10 @@ pub struct Plan {
     pub threshold: Percent,
     /// What an `unclear` verdict does to a check.
     pub unclear: OnUnclear,
+    /// The variables of every build and command.
+    pub env: Env,
+    /// Globs of the working tree's untracked paths that other commits' checkouts share.
+    pub links: Vec<String>,
     /// What to do to the clocks.
     pub clocks: ClockPlan,
     /// The benchmarks in the config's order. No name is another's prefix up to a `/`.
@@ -38,6 +44,8 @@ impl Plan {
             dir,
             threshold: Self::DEFAULT_THRESHOLD,
             unclear: OnUnclear::Warn,
+            env: Env::new(),
+            links: Vec::new(),
             clocks: ClockPlan::default(),
             benchmarks: Vec::new(),
             stages: Vec::new(),
@@ -126,8 +134,12 @@ impl Default for Budget {
 pub struct Benchmark {
     /// The start of each of its results' ids.
     pub name: String,
-    /// Runs once, before any measurement.
+    /// The command that builds it. It is run once, before any measurement.
     pub build: Option<Command>,
+    /// The command that makes its side's code the one that runs. It is run whenever the side changes.
+    pub activate: Option<Command>,
+    /// Its own variables, which are set after the config's.
+    pub env: Env,
     /// What is measured.
     pub workload: Workload,
     /// Its own threshold, which outranks the config's.
@@ -170,6 +182,8 @@ impl Benchmark {
         Self {
             name,
             build: None,
+            activate: None,
+            env: Env::new(),
             workload,
             threshold: None,
             timeout: Duration::from_secs(10 * 60),
@@ -243,6 +257,21 @@ impl Command {
         match self {
             Self::Shell(line) => line.contains(Self::OUTPUT),
             Self::Argv(words) => words.iter().any(|word| word.contains(Self::OUTPUT)),
+        }
+    }
+}
+
+impl fmt::Display for Command {
+    fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
+        match self {
+            Self::Shell(line) => f.write_str(line),
+            Self::Argv(words) => {
+                let quoted: Vec<_> = words
+                    .iter()
+                    .map(|word| shell_escape::unix::escape(word.into()))
+                    .collect();
+                f.write_str(&quoted.join(" "))
+            }
         }
     }
 }

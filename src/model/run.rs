@@ -370,7 +370,8 @@ impl FromIterator<(MetricId, Reading)> for Readings {
 }
 
 /// The two commits of a paired check.
-#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Hash, strum::Display)]
+#[strum(serialize_all = "lowercase")]
 pub enum Side {
     /// The change under test.
     Head,

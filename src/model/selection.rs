@@ -77,12 +77,11 @@ impl Selection {
     /// Also selects the baselines of what `earlier` would have run, so that removing a benchmark is
     /// noticed.
     pub fn remember(&mut self, earlier: &Plan) {
-        self.former = earlier
-            .benchmarks
-            .iter()
-            .filter(|benchmark| self.has_tags(benchmark))
-            .map(|benchmark| benchmark.name.clone())
-            .collect();
+        for benchmark in &earlier.benchmarks {
+            if self.has_tags(benchmark) {
+                self.former.insert(benchmark.name.clone());
+            }
+        }
     }
 
     /// The benchmarks to run: those that may yield a selected result.

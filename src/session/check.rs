@@ -43,7 +43,10 @@ pub fn run(
     if let Some(trusted) = &trusted {
         // The base branch may have moved on, and its later edits are not this change's.
         let before = base.as_ref().map_or(trusted, |base| &base.settings);
-        changes = gate::changes(before, &project.plan, baselines);
+        changes = gate::changes(
+            (&before.plan, &before.baselines),
+            (&project.plan, baselines),
+        );
         gate::adopt(&mut project.plan, &trusted.plan);
     }
     project.narrow()?;

@@ -1,0 +1,87 @@
+//! The keys by which each side of a pair gets its own code: `env` and `[checkout]`.
+
+use std::collections::BTreeMap;
+use std::path::{Component, Path};
+
+use serde::Deserialize;
+use toml::Spanned;
+
+use super::Mistake;
+use crate::model::{Env, Template};
+
+/// An `env` table as it is written.
+pub type RawEnv = BTreeMap<String, Spanned<Template>>;
+
+#[derive(Default, Deserialize)]
+#[serde(deny_unknown_fields, default)]
+pub struct RawCheckout {
+    link: Vec<Spanned<String>>,
+}
+
+/// Validates an `env` table.
+pub fn env(raw: RawEnv) -> Result<Env, Mistake> {
+    let mut env = Env::new();
+    for (name, value) in raw {
+        if let Some(problem) = problem_with(&name, &value.get_ref().to_string()) {
+            return Err(Mistake::at(&value, problem));
+        }
+        env.insert(name, value.into_inner());
+    }
+    Ok(env)
+}
+
+fn problem_with(name: &str, value: &str) -> Option<String> {
+    if name.is_empty() || name.contains(['=', '\0']) {
+        return Some(format!("{name:?} cannot name a variable"));
+    }
+    if matches!(name, "PWD" | "CUDA_VISIBLE_DEVICES" | "PERF_GATE")
+        || name.starts_with("PERF_GATE_")
+    {
+        return Some(format!(
+            "`{name}` belongs to perf-gate, and `env` cannot set it"
+        ));
+    }
+    for variable in [name, "HOME", "PWD"] {
+        if value.contains(&format!("${variable}")) || value.contains(&format!("${{{variable}}}")) {
+            let placeholder = if variable == "PWD" {
+                "root".into()
+            } else {
+                format!("env:{variable}")
+            };
+            return Some(format!(
+                "no shell reads `env`; write `{{{placeholder}}}` in place of `${variable}`"
+            ));
+        }
+    }
+    None
+}
+
+/// Validates the globs of `link`.
+pub fn links(raw: RawCheckout) -> Result<Vec<String>, Mistake> {
+    let mut links = Vec::new();
+    for link in raw.link {
+        let mut parts = Vec::new();
+        for part in Path::new(link.get_ref()).components() {
+            match part {
+                Component::Normal(name) if name != ".git" => parts.push(name.to_string_lossy()),
+                Component::CurDir => {}
+                _ => {
+                    return Err(Mistake::at(
+                        &link,
+                        "`link` takes paths from the top of the working tree, and within it",
+                    ));
+                }
+            }
+        }
+        let glob = parts.join("/");
+        if glob.is_empty() {
+            return Err(Mistake::at(
+                &link,
+                "`link` cannot share the whole working tree",
+            ));
+        }
+        glob::Pattern::new(&glob).map_err(|error| Mistake::at(&link, error.to_string()))?;
+        links.push(glob);
+    }
+    Ok(links)
+}

@@ -1,0 +1,108 @@
+//! The variables that a config sets for its builds and commands.
+
+use std::collections::BTreeMap;
+use std::fmt;
+use std::str::FromStr;
+use std::sync::LazyLock;
+
+use regex::Regex;
+
+use super::Invalid;
+use super::text::nearest;
+
+/// An `env` table, by the names of its variables.
+pub type Env = BTreeMap<String, Template>;
+
+/// The value of a variable, whose placeholders are filled in for each side.
+#[derive(Debug, Clone, PartialEq, Eq)]
+pub struct Template {
+    text: String,
+    parts: Vec<Part>,
+}
+
+/// A piece of a [`Template`].
+#[derive(Debug, Clone, PartialEq, Eq)]
+pub enum Part {
+    /// Text that stands for itself.
+    Text(String),
+    /// `{root}`: the top of this side's checkout.
+    Root,
+    /// `{head}`: the top of the working tree.
+    Head,
+    /// `{side}`: `head` or `base`.
+    Side,
+    /// `{subtype}`: the subtype of the device.
+    Subtype,
+    /// `{env:NAME}`: the value that a variable would otherwise have.
+    Variable(String),
+}
+
+impl Template {
+    /// Its pieces, in order.
+    pub fn parts(&self) -> &[Part] {
+        &self.parts
+    }
+
+    /// Whether it comes out differently on the two sides.
+    pub fn tells_sides_apart(&self) -> bool {
+        self.parts
+            .iter()
+            .any(|part| matches!(part, Part::Root | Part::Side))
+    }
+}
+
+impl FromStr for Template {
+    type Err = Invalid;
+
+    /// Other braces stay as they are, since a value may be JSON or another program's template.
+    fn from_str(text: &str) -> Result<Self, Invalid> {
+        static PLACEHOLDER: LazyLock<Regex> =
+            LazyLock::new(|| Regex::new(r"\{(env:)?(\w+)\}").expect("a valid regex"));
+        if text.contains('\0') {
+            return Err(Invalid("a variable cannot hold a NUL character".into()));
+        }
+        let mut parts = Vec::new();
+        let mut done = 0;
+        for found in PLACEHOLDER.captures_iter(text) {
+            let whole = found.get_match();
+            let part = match &found[2] {
+                name if found.get(1).is_some() => Part::Variable(name.into()),
+                "root" => Part::Root,
+                "head" => Part::Head,
+                "side" => Part::Side,
+                "subtype" => Part::Subtype,
+                other => {
+                    check_spelling(other)?;
+                    continue;
+                }
+            };
+            parts.push(Part::Text(text[done..whole.start()].into()));
+            parts.push(part);
+            done = whole.end();
+        }
+        parts.push(Part::Text(text[done..].into()));
+        Ok(Self {
+            text: text.into(),
+            parts,
+        })
+    }
+}
+
+/// A misspelt `{root}` would give both sides the same path.
+fn check_spelling(word: &str) -> Result<(), Invalid> {
+    let meant = nearest(word, ["root", "head", "side", "subtype"]);
+    match meant {
+        Some(meant) if strsim::osa_distance(&word.to_lowercase(), meant) <= 1 => Err(Invalid(
+            format!("unknown placeholder `{{{word}}}`; did you mean `{{{meant}}}`?"),
+        )),
+        _ => Ok(()),
+    }
+}
+
+impl fmt::Display for Template {
+    fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
+        f.write_str(&self.text)
+    }
+}
+
+super::serde_as_text!(Template, "a string such as \"{root}/src\"");
