@@ -1,0 +1,144 @@
+//! Finds a Python's installed packages, and the editable installs among them, without running it.
+
+use std::collections::BTreeMap;
+use std::env;
+use std::ffi::{OsStr, OsString};
+use std::fs;
+use std::path::{Path, PathBuf};
+use std::sync::LazyLock;
+
+use indexmap::IndexSet;
+use regex::Regex;
+
+/// The paths that `pattern` matches below a folder.
+fn matches(dir: &Path, pattern: &str) -> impl Iterator<Item = PathBuf> + use<> {
+    let dir = glob::Pattern::escape(&dir.to_string_lossy());
+    glob::glob(&format!("{dir}/{pattern}"))
+        .into_iter()
+        .flatten()
+        .flatten()
+}
+
+/// The `site-packages` of the first Python on the `PATH`, and of any whose programs are among `named`.
+pub fn site_packages(variables: &BTreeMap<OsString, OsString>, named: &[PathBuf]) -> Vec<PathBuf> {
+    let variable = |name: &str| variables.get(OsStr::new(name)).cloned().unwrap_or_default();
+    let has_python = |bin: &PathBuf| bin.join("python3").exists() || bin.join("python").exists();
+    let on_path = env::split_paths(&variable("PATH")).find(has_python);
+    let beside_named = named
+        .iter()
+        .filter_map(|path| path.parent().map(PathBuf::from))
+        .filter(has_python);
+
+    let mut prefixes = IndexSet::new();
+    for bin in beside_named.chain(on_path) {
+        let Some(prefix) = bin.parent() else { continue };
+        prefixes.insert(prefix.to_owned());
+        if !prefix.join("pyvenv.cfg").exists() {
+            // These are where pip installs for a system's Python, for pyenv's, and under `--user`.
+            prefixes.insert(prefix.join("local"));
+            prefixes.extend(matches(prefix, "versions/*"));
+            prefixes.insert(Path::new(&variable("HOME")).join(".local"));
+        }
+    }
+    let sites = prefixes
+        .iter()
+        .flat_map(|prefix| matches(prefix, "lib*/python3*/*-packages"));
+    let sites: IndexSet<PathBuf> = sites.flat_map(|site| site.canonicalize()).collect();
+    sites.into_iter().collect()
+}
+
+/// Whether a file of `site-packages` is one by which an editable install names its source folder.
+pub fn is_pointer(file: &Path) -> bool {
+    let name = file.file_name().unwrap_or_default().to_string_lossy();
+    let is_finder = name.starts_with("__editable__")
+        || (name.starts_with('_') && name.ends_with("_editable.py"));
+    is_finder || name.ends_with(".pth") || name.ends_with(".egg-link")
+}
+
+fn pointers(site: &Path) -> impl Iterator<Item = (PathBuf, String)> {
+    let paths = fs::read_dir(site)
+        .into_iter()
+        .flatten()
+        .flatten()
+        .map(|entry| entry.path());
+    paths
+        .filter(|path| is_pointer(path))
+        .filter_map(|path| Some((path.clone(), fs::read_to_string(path).ok()?)))
+}
+
+/// The folders from which a Python imports its editable installs.
+pub fn editable_sources(site: &Path) -> Vec<PathBuf> {
+    static PACKAGE: LazyLock<Regex> =
+        LazyLock::new(|| Regex::new(r"'(\w+)': '(/[^']+)'").expect("a valid regex"));
+    let mut sources = Vec::new();
+    for (_, text) in pointers(site) {
+        for line in text.lines() {
+            if line.starts_with('/') {
+                sources.push(line.trim_end().into());
+            } else if line.starts_with("MAPPING") {
+                // setuptools' finder maps each package to its own folder.
+                for found in PACKAGE.captures_iter(line) {
+                    sources.extend(
+                        found[2]
+                            .strip_suffix(&format!("/{}", &found[1]))
+                            .map(PathBuf::from),
+                    );
+                }
+            }
+        }
+    }
+    sources
+}
+
+/// The files of the packages that were installed from within `root`, as `pip install .` does.
+pub fn installed_from(site: &Path, root: &Path) -> Vec<PathBuf> {
+    let mut files = Vec::new();
+    for origin in matches(site, "*.dist-info/direct_url.json") {
+        let text = fs::read_to_string(&origin).unwrap_or_default();
+        let url = format!("file://{}", root.display());
+        if text.contains(&format!("{url}\"")) || text.contains(&format!("{url}/")) {
+            let record = fs::read_to_string(origin.with_file_name("RECORD")).unwrap_or_default();
+            files.extend(
+                record
+                    .lines()
+                    .filter_map(|line| Some(site.join(line.split_once(',')?.0))),
+            );
+        }
+    }
+    files
+}
+
+/// Points the editable installs that name the checkout `from` at `to`.
+pub fn retarget(site: &Path, from: &Path, to: &Path) {
+    let (Some(from), Some(to)) = (from.to_str(), to.to_str()) else {
+        return;
+    };
+    let origins = matches(site, "*.dist-info/direct_url.json");
+    let origins = origins.filter_map(|path| Some((path.clone(), fs::read_to_string(path).ok()?)));
+    for (path, text) in pointers(site).chain(origins) {
+        if text.contains(from)
+            && let Err(error) = fs::write(&path, text.replace(from, to))
+        {
+            log::warn!("{} still names {from}: {error}", path.display());
+        }
+    }
+}
+
+/// The files of bytecode that Python opens in place of a source file.
+pub fn bytecode_of(source: &Path, cache_prefix: Option<&OsStr>) -> Vec<PathBuf> {
+    let (Some(dir), Some(stem)) = (source.parent(), source.file_stem()) else {
+        return Vec::new();
+    };
+    if source.extension() != Some(OsStr::new("py")) {
+        return Vec::new();
+    }
+    let cache = match cache_prefix {
+        Some(prefix) => Path::new(prefix).join(dir.strip_prefix("/").unwrap_or(dir)),
+        None => dir.join("__pycache__"),
+    };
+    matches(
+        &cache,
+        &format!("{}.*.pyc", glob::Pattern::escape(&stem.to_string_lossy())),
+    )
+    .collect()
+}
