@@ -111,7 +111,7 @@ pub fn main() -> ExitCode {
         Command::Unlock => unlock::run(),
         Command::Completions(args) => completions::run(&args, &Cli::command()),
         Command::Watchdog { owner } => {
-            watchdog::serve(&owner);
+            crate::measure::serve_watchdog(&owner);
             Ok(Exit::Success)
         }
         Command::KernelWorker { job, reply } => worker::serve(&job, &reply)

@@ -262,6 +262,10 @@ impl<'a> Scheduler<'a> {
                 let results = self.executor.run(&batch)?;
                 for (benchmark, result) in batch.benchmarks.iter().zip(results) {
                     match result {
+                        Ok(ProcessRun {
+                            same_code: Some(cause),
+                            ..
+                        }) => self.retire(Side::Head, &benchmark.name, Reading::Failed(cause)),
                         Ok(run) => self.record(batch.side, &benchmark.name, run),
                         Err(cause) => {
                             self.retire(batch.side, &benchmark.name, Reading::Failed(cause))
@@ -298,6 +302,8 @@ impl<'a> Scheduler<'a> {
                 benchmark.is_kernel()
                     && other.is_kernel()
                     && benchmark.shared_gpu == other.shared_gpu
+                    && benchmark.env == other.env
+                    && benchmark.activate == other.activate
                     && (batch.side, batch.gpus, batch.is_paired) == (side, gpus, is_paired)
             };
             match batches.iter_mut().find(can_join) {

@@ -31,6 +31,7 @@ pub fn measure(
     };
     let child = |(copy, gpus)| {
         let mut child = prepared(command, context.dir, &file(copy).to_string_lossy());
+        child.env_clear().envs(&context.variables);
         if matches!(output, Output::Results(reader) if reader.format == Some(Format::Criterion)) {
             child.env("CRITERION_HOME", file(copy));
         }
@@ -39,11 +40,9 @@ pub fn measure(
         } else {
             context.log.clone()
         };
-        child.envs(
-            benchmark
-                .per_gpu
-                .then(|| ("PERF_GATE_GPU_INDEX", copy.to_string())),
-        );
+        if benchmark.per_gpu {
+            child.env("PERF_GATE_GPU_INDEX", copy.to_string());
+        }
         Child {
             command: child,
             gpus,

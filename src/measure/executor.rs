@@ -4,39 +4,26 @@ use std::collections::BTreeSet;
 use std::path::Path;
 use std::time::Instant;
 
-use super::build::{BuildPolicy, Builds};
 use super::process::{Launcher, RunContext};
 use super::progress::Progress;
+use super::sides::{Sides, Starter, Trees, log_name};
 use super::{Measured, command, kernel};
 use crate::device::{Device, LeaseOptions, LeasedGpus, Permission, Spoiled};
 use crate::model::{
-    Abort, Batch, Benchmark, ClockMode, Clocks, Executor, Gpus, Measurements, ProcessRun, Side,
-    Step, Unavailable, Workload,
+    Abort, Batch, Benchmark, Cancel, ClockMode, Clocks, Executor, Gpus, Measurements, ProcessRun,
+    Side, Step, Unavailable, Workload,
 };
 
 /// A spoiled run is tried this many times in all before the runner is called unfit.
 const ATTEMPTS: u32 = 3;
 
-/// Where one side's benchmarks are built and run.
-#[derive(Debug, Clone)]
-pub struct SideSetup<'a> {
-    /// The folder of its config, in which commands start.
-    pub dir: &'a Path,
-    /// When its build steps run.
-    pub build_policy: BuildPolicy,
-}
-
 /// Everything that the executor needs to know.
 #[derive(Debug, Clone)]
 pub struct Setup<'a> {
-    /// The change under test.
-    pub head: SideSetup<'a>,
-    /// The base side of a paired check.
-    pub base: Option<SideSetup<'a>>,
+    /// The checkouts of the two sides.
+    pub trees: Trees<'a>,
     /// The chosen device, then the other visible ones if any benchmark wants them.
     pub devices: &'a [Device],
-    /// The name of their subtype.
-    pub subtype: &'a str,
     /// How the GPUs are to be taken.
     pub lease_options: LeaseOptions<'a>,
     /// The folder of logs, if any are kept.
@@ -52,7 +39,7 @@ pub struct ProcessExecutor<'a> {
     launcher: Launcher,
     setup: Setup<'a>,
     uuids: Vec<String>,
-    builds: Builds,
+    sides: Sides<'a>,
     /// The benchmarks whose head side hits the power cap in every run under a clock lock.
     power_capped: BTreeSet<String>,
     progress: Progress,
@@ -69,14 +56,14 @@ impl<'a> ProcessExecutor<'a> {
             leased: None,
             launcher: Launcher::new(setup.lease_options.cancel, setup.logs)?,
             uuids: gpus.map(|gpu| gpu.uuid().into()).collect(),
-            builds: Builds::new(setup.subtype.into()),
+            sides: Sides::new(setup.trees.clone()),
             power_capped: BTreeSet::new(),
             progress: Progress::default(),
             setup,
         })
     }
 
-    /// Gives the GPUs back, and adds what was seen of them to the measurements.
+    /// Gives the GPUs and the user's environment back, and adds what was seen to the measurements.
     pub fn finish(mut self, measurements: &mut Measurements) {
         if !measurements.cut_short {
             for name in &self.power_capped {
@@ -89,102 +76,9 @@ impl<'a> ProcessExecutor<'a> {
             let warnings = leased.release(&mut measurements.conditions);
             measurements.warnings.extend(warnings);
         }
-    }
-
-    fn side(&self, side: Side) -> &SideSetup<'a> {
-        match (side, &self.setup.base) {
-            (Side::Base, Some(base)) => base,
-            _ => &self.setup.head,
-        }
-    }
-
-    fn context(&self, side: Side, name: &str, gpus: usize) -> RunContext<'_> {
-        let log = match side {
-            Side::Head => name.into(),
-            Side::Base => format!("{name}.base"),
-        };
-        RunContext {
-            launcher: &self.launcher,
-            dir: self.side(side).dir,
-            gpus: &self.uuids[..gpus],
-            cache: self.setup.cache,
-            log,
-        }
-    }
-
-    /// Runs a batch while watching its GPUs, and repeats it if they spoiled the run.
-    ///
-    /// The figures play no part in that decision, so it cannot bias them.
-    fn run_watched(
-        &mut self,
-        leased: &mut LeasedGpus,
-        batch: &Batch,
-    ) -> Result<Vec<Measured>, Abort> {
-        let first = batch.benchmarks[0];
-        let names = || {
-            batch
-                .benchmarks
-                .iter()
-                .map(|benchmark| benchmark.name.clone())
-        };
-        // Drawing more power is the change's own doing, unless the base turns out to hit the cap too.
-        let mut is_capped_by_change = batch.side == Side::Head && batch.is_paired;
-        let mut attempts = 0;
-        loop {
-            let work = || self.run_once(batch);
-            let (result, spoiled) =
-                leased.watch(batch.gpus, first.shared_gpu, &self.launcher.alarm, work)?;
-            let measured = result?;
-            let Some(Spoiled {
-                error,
-                by_power_cap,
-            }) = spoiled
-            else {
-                return Ok(measured);
-            };
-            attempts += 1;
-            is_capped_by_change &= by_power_cap;
-            let was_capped_before = names().any(|name| self.power_capped.contains(&name));
-            if is_capped_by_change && (attempts == ATTEMPTS || was_capped_before) {
-                self.power_capped.extend(names());
-                return Ok(measured);
-            }
-            if attempts == ATTEMPTS {
-                return Err(error.into());
-            }
-            log::warn!("repeating a run of {}: {error}", first.name);
-        }
-    }
-
-    fn run_once(&self, batch: &Batch) -> Result<Vec<Measured>, Abort> {
-        let first = batch.benchmarks[0];
-        match &first.workload {
-            Workload::Command(command, output) => {
-                let context = self.context(batch.side, &first.name, batch.gpus);
-                Ok(vec![command::measure(first, command, output, &context)?])
-            }
-            Workload::Kernel(_) => self.run_kernels(batch),
-        }
-    }
-
-    fn run_kernels(&self, batch: &Batch) -> Result<Vec<Measured>, Abort> {
-        let mut kernels = Vec::new();
-        let mut failures = Vec::new();
-        for (index, benchmark) in batch.benchmarks.iter().enumerate() {
-            let Workload::Kernel(kernel) = &benchmark.workload else {
-                unreachable!("a command never shares a batch");
-            };
-            match kernel.on(batch.gpus) {
-                Ok(kernel) => kernels.push((kernel, benchmark.timeout)),
-                Err(cause) => failures.push((index, cause)),
-            }
-        }
-        let mut measured =
-            kernel::measure(&kernels, &self.context(batch.side, "kernels", batch.gpus))?;
-        for (index, cause) in failures {
-            measured.insert(index, Err(cause));
-        }
-        Ok(measured)
+        measurements
+            .warnings
+            .extend(self.sides.finish(&self.launcher));
     }
 }
 
@@ -224,11 +118,11 @@ impl Executor for ProcessExecutor<'_> {
         benchmark: &Benchmark,
         gpus: usize,
     ) -> Result<Option<String>, Abort> {
-        let mut builds = std::mem::take(&mut self.builds);
-        let context = self.context(side, &benchmark.name, gpus);
-        let result = builds.ensure(benchmark, &self.side(side).build_policy, &context);
-        self.builds = builds;
-        result
+        let starter = Starter {
+            launcher: &self.launcher,
+            gpus: &self.uuids[..gpus],
+        };
+        self.sides.build(side, benchmark, starter)
     }
 
     fn acquire(&mut self, gpus: usize) -> Result<(), Abort> {
@@ -256,21 +150,49 @@ impl Executor for ProcessExecutor<'_> {
 
     fn run(&mut self, batch: &Batch) -> Result<Vec<Result<ProcessRun, String>>, Abort> {
         let start = Instant::now();
-        let measured = match self.leased.take() {
-            Some(mut leased) => {
-                let measured = self.run_watched(&mut leased, batch);
-                self.leased = Some(leased);
-                measured?
-            }
-            None => self.run_once(batch)?,
+        let first = batch.benchmarks[0];
+        let (launcher, gpus) = (&self.launcher, &self.uuids[..batch.gpus]);
+        if let Some(failure) = self
+            .sides
+            .activate(batch.side, first, Starter { launcher, gpus })?
+        {
+            return Ok(vec![Err(failure); batch.benchmarks.len()]);
+        }
+        let context = RunContext {
+            launcher,
+            dir: &self.setup.trees.of(batch.side).plan.dir,
+            variables: self.sides.environment(batch.side, first).variables,
+            gpus,
+            cache: self.setup.cache,
+            log: log_name(
+                batch.side,
+                if first.is_kernel() {
+                    "kernels"
+                } else {
+                    &first.name
+                },
+            ),
         };
+        let watch = self.sides.watch(batch.side, &batch.benchmarks);
+        let measured = match &mut self.leased {
+            Some(leased) => run_watched(leased, batch, &context, &mut self.power_capped)?,
+            None => run_once(batch, &context)?,
+        };
+        let same_code = self
+            .sides
+            .review(watch, batch.side, &batch.benchmarks, launcher);
+
         let took = start.elapsed() / batch.benchmarks.len() as u32;
-        let as_run = |results: crate::formats::Results| ProcessRun {
-            readings: results.readings,
-            warnings: results.warnings,
-            took,
-        };
-        Ok(measured.into_iter().map(|it| it.map(as_run)).collect())
+        let mut runs = Vec::new();
+        for (results, same_code) in measured.into_iter().zip(same_code) {
+            runs.push(results.map(|results| ProcessRun {
+                readings: results.readings,
+                warnings: results.warnings,
+                same_code,
+                took,
+            }));
+        }
+        Ok(runs)
     }
 
     fn clocks(&self) -> Clocks {
@@ -278,4 +200,100 @@ impl Executor for ProcessExecutor<'_> {
             .as_ref()
             .map_or(Clocks::Unknown, LeasedGpus::clocks)
     }
+}
+
+/// Runs a batch while watching its GPUs, and repeats it if they spoiled the run.
+///
+/// The figures play no part in that decision, so it cannot bias them.
+fn run_watched(
+    leased: &mut LeasedGpus,
+    batch: &Batch,
+    context: &RunContext,
+    power_capped: &mut BTreeSet<String>,
+) -> Result<Vec<Measured>, Abort> {
+    let first = batch.benchmarks[0];
+    let names = || {
+        batch
+            .benchmarks
+            .iter()
+            .map(|benchmark| benchmark.name.clone())
+    };
+    // Drawing more power is the change's own doing, unless the base turns out to hit the cap too.
+    let mut is_capped_by_change = batch.side == Side::Head && batch.is_paired;
+    let mut attempts = 0;
+    loop {
+        let work = || run_once(batch, context);
+        let (result, spoiled) =
+            leased.watch(batch.gpus, first.shared_gpu, &context.launcher.alarm, work)?;
+        let measured = result?;
+        let Some(Spoiled {
+            error,
+            by_power_cap,
+        }) = spoiled
+        else {
+            return Ok(measured);
+        };
+        attempts += 1;
+        is_capped_by_change &= by_power_cap;
+        let was_capped_before = names().any(|name| power_capped.contains(&name));
+        if is_capped_by_change && (attempts == ATTEMPTS || was_capped_before) {
+            power_capped.extend(names());
+            return Ok(measured);
+        }
+        if attempts == ATTEMPTS {
+            return Err(error.into());
+        }
+        log::warn!("repeating a run of {}: {error}", first.name);
+    }
+}
+
+fn run_once(batch: &Batch, context: &RunContext) -> Result<Vec<Measured>, Abort> {
+    let first = batch.benchmarks[0];
+    match &first.workload {
+        Workload::Command(command, output) => {
+            Ok(vec![command::measure(first, command, output, context)?])
+        }
+        Workload::Kernel(_) => run_kernels(batch, context),
+    }
+}
+
+fn run_kernels(batch: &Batch, context: &RunContext) -> Result<Vec<Measured>, Abort> {
+    let mut kernels = Vec::new();
+    let mut failures = Vec::new();
+    for (index, benchmark) in batch.benchmarks.iter().enumerate() {
+        let Workload::Kernel(kernel) = &benchmark.workload else {
+            unreachable!("a command never shares a batch");
+        };
+        match kernel.on(batch.gpus) {
+            Ok(kernel) => kernels.push((kernel, benchmark.timeout)),
+            Err(cause) => failures.push((index, cause)),
+        }
+    }
+    let mut measured = kernel::measure(&kernels, context)?;
+    for (index, cause) in failures {
+        measured.insert(index, Err(cause));
+    }
+    Ok(measured)
+}
+
+/// Runs the build steps of some benchmarks in the working tree, and gives a message for each that failed.
+pub fn build(
+    benchmarks: &[&Benchmark],
+    trees: Trees,
+    logs: Option<&Path>,
+    cancel: &Cancel,
+) -> Result<Vec<String>, Abort> {
+    let launcher = Launcher::new(cancel, logs)?;
+    let starter = Starter {
+        launcher: &launcher,
+        gpus: &[],
+    };
+    let mut sides = Sides::new(trees);
+    let mut failures = Vec::new();
+    for benchmark in benchmarks {
+        if let Some(cause) = sides.build(Side::Head, benchmark, starter)? {
+            failures.push(format!("{}: {cause}", benchmark.name));
+        }
+    }
+    Ok(failures)
 }

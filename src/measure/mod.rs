@@ -1,6 +1,5 @@
 //! Runs benchmarks: commands and CUDA kernels, each process run in a fresh process.
 
-mod build;
 mod capture;
 mod child_output;
 mod command;
@@ -15,13 +14,14 @@ mod process;
 pub mod progress;
 mod reaper;
 mod secrets;
+mod sides;
 mod this_program;
 pub mod watchdog;
 
-pub use build::{BuildPolicy, build};
 pub use capture::read_result;
-pub use executor::{ProcessExecutor, Setup, SideSetup};
+pub use executor::{ProcessExecutor, Setup, build};
 pub use kernel::worker;
+pub use sides::{BuildPolicy, Tree, Trees};
 
 use crate::model::Abort;
 
@@ -40,5 +40,14 @@ impl From<crate::device::Error> for Abort {
             crate::device::Error::Cancelled => Self::Cancelled,
             other => Self::Runner(other.to_string()),
         }
+    }
+}
+
+/// The watchdog process. After a kill, it also gives the user's environment back to the working tree.
+pub fn serve_watchdog(owner: &str) {
+    if let Some(json) = watchdog::serve(owner)
+        && let Ok(restoration) = serde_json::from_str::<sides::Restoration>(&json)
+    {
+        restoration.run_detached(std::time::Duration::from_secs(60));
     }
 }

@@ -1,5 +1,7 @@
 //! Child processes, from their start to the end of their last descendant.
 
+use std::collections::BTreeMap;
+use std::ffi::OsString;
 use std::io;
 use std::os::unix::process::CommandExt;
 use std::path::{Path, PathBuf};
@@ -15,7 +17,7 @@ use super::child_output::ChildOutput;
 use super::log_file::LogFile;
 use super::reaper::Reaper;
 use super::watchdog::Watchdog;
-use super::{orphans, owner, secrets};
+use super::{orphans, owner};
 use crate::model::{Abort, Cancel};
 
 /// How often the timeout and the request to stop are checked.
@@ -39,6 +41,8 @@ pub struct RunContext<'a> {
     pub launcher: &'a Launcher,
     /// The folder in which they start.
     pub dir: &'a Path,
+    /// All their variables, but for those that the launcher adds.
+    pub variables: BTreeMap<OsString, OsString>,
     /// The UUIDs of its GPUs.
     pub gpus: &'a [String],
     /// Where compiled kernels are kept.
@@ -126,6 +130,11 @@ impl Launcher {
         })
     }
 
+    /// Tells the watchdog what to restore if perf-gate is killed.
+    pub fn after_kill(&self, restoration: &impl serde::Serialize) {
+        self.watchdog.mind_restoration(restoration);
+    }
+
     /// Runs one child.
     pub fn run(&self, child: Child, timeout: Duration) -> Result<Finished, Abort> {
         Ok(self.run_all(vec![child], timeout)?.remove(0))
@@ -174,7 +183,10 @@ impl Launcher {
             return Err(Abort::Cancelled);
         }
         let mut command = child.command;
-        set_environment(&mut command, child.gpus);
+        owner::mark(&mut command);
+        if !child.gpus.is_empty() {
+            command.env("CUDA_VISIBLE_DEVICES", child.gpus.join(","));
+        }
         let (stdout, child_stdout) = io::pipe()?;
         let (stderr, child_stderr) = io::pipe()?;
         let (exited, running) = io::pipe()?;
@@ -249,20 +261,5 @@ impl Launcher {
                 return Ok(Some(ProcessFailure::Timeout(timeout)));
             }
         }
-    }
-}
-
-fn set_environment(command: &mut Command, gpus: &[String]) {
-    secrets::withhold(command);
-    owner::mark(command);
-    if !gpus.is_empty() {
-        command.env("CUDA_VISIBLE_DEVICES", gpus.join(","));
-    }
-    // Lazy loading makes first launches slow, and can deadlock a benchmark that blocks a stream.
-    if std::env::var_os("CUDA_MODULE_LOADING").is_none() {
-        command.env("CUDA_MODULE_LOADING", "EAGER");
-    }
-    if let Ok(program) = std::env::current_exe() {
-        command.env("PERF_GATE", program);
     }
 }

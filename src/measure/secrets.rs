@@ -2,8 +2,9 @@
 //!
 //! This stops accidents, such as a benchmark that prints its environment. It is no sandbox.
 
+use std::collections::BTreeMap;
 use std::env;
-use std::process::Command;
+use std::ffi::OsString;
 
 const TOKENS: [&str; 8] = [
     "GITHUB_TOKEN",
@@ -28,25 +29,22 @@ const CONTROL_FILES: [&str; 5] = [
 /// A shorter value is a placeholder, and may occur by chance in unrelated variables.
 const SHORTEST_TOKEN: usize = 16;
 
-/// Removes the tokens and control files from a child's environment, along with any other variable
-/// that contains a token.
-pub fn withhold(child: &mut Command) {
+/// This process's variables, without the tokens, the control files and any other that contains a token.
+pub fn public_variables() -> BTreeMap<OsString, OsString> {
     let tokens: Vec<_> = TOKENS
         .iter()
         .flat_map(env::var)
         .filter(|token| token.len() >= SHORTEST_TOKEN)
         .collect();
-    for (name, value) in env::vars_os() {
-        let named = TOKENS
+    let is_public = |(name, value): &(OsString, OsString)| {
+        let is_listed = TOKENS
             .iter()
             .chain(&CONTROL_FILES)
-            .any(|known| name == *known);
-        if named
-            || tokens
+            .any(|known| name == known);
+        !is_listed
+            && !tokens
                 .iter()
                 .any(|token| value.to_string_lossy().contains(token))
-        {
-            child.env_remove(name);
-        }
-    }
+    };
+    env::vars_os().filter(is_public).collect()
 }

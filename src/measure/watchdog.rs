@@ -18,6 +18,7 @@ use crate::device;
 /// The hidden subcommand that leads to [`serve`].
 pub const SUBCOMMAND: &str = "watchdog";
 
+const RESTORE: &str = "restore ";
 const FORGET: &str = "forget";
 const CLEAN_EXIT: &str = "farewell";
 
@@ -64,6 +65,13 @@ impl Watchdog {
         self.send(FORGET);
     }
 
+    /// Registers what the user's environment needs if perf-gate is killed, in place of any earlier need.
+    pub fn mind_restoration(&self, restoration: &impl serde::Serialize) {
+        if let Ok(json) = serde_json::to_string(restoration) {
+            self.send(&format!("{RESTORE}{json}"));
+        }
+    }
+
     /// Sends a line, ignoring errors. If the watchdog is dead, the journal still records any clock
     /// lock.
     fn send(&self, line: &str) {
@@ -83,18 +91,23 @@ impl Drop for Watchdog {
 }
 
 /// Runs the watchdog process. `owner` names the perf-gate that started it.
-pub fn serve(owner: &str) {
-    let Some(owner) = Owner::parse(owner) else {
-        return;
-    };
+///
+/// If that was killed, this gives the last restoration that it registered, as JSON.
+pub(super) fn serve(owner: &str) -> Option<String> {
+    let owner = Owner::parse(owner)?;
+    let mut restoration = None;
     let mut groups = Vec::new();
     for line in io::stdin().lock().lines().map_while(Result::ok) {
         match &*line {
-            CLEAN_EXIT => return,
+            CLEAN_EXIT => return None,
             FORGET => groups.clear(),
-            leader => groups.extend(leader.parse::<u32>()),
+            other => match other.strip_prefix(RESTORE) {
+                Some(json) => restoration = Some(json.into()),
+                None => groups.extend(other.parse::<u32>()),
+            },
         }
     }
     orphans::stop(&owner, &groups);
     device::recover_after(owner.pid);
+    restoration
 }

@@ -67,6 +67,8 @@ pub struct ProcessRun {
     pub readings: Readings,
     /// The choices that were made in reading them.
     pub warnings: Vec<String>,
+    /// This is set if the two sides have been seen to run the same code. It gives the cause and the fix.
+    pub same_code: Option<String>,
     /// How long it took. The benchmarks of a batch share its time equally.
     pub took: Duration,
 }

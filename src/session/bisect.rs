@@ -2,7 +2,7 @@
 
 use std::path::PathBuf;
 
-use super::measuring::measure;
+use super::measuring::{Commits, Measuring};
 use super::other_commit::OtherCommit;
 use super::{Error, Project};
 use crate::gate::schedule::RunCount;
@@ -288,28 +288,30 @@ impl Bisector {
             short_commit(later),
             short_commit(earlier)
         );
-        let base = OtherCommit::check_out(earlier, &self.top, &self.project);
-        let head = OtherCommit::check_out(later, &self.top, &self.project);
-        // A signal from the terminal also ends git, so its error would only mislead.
-        if self.project.cancel.is_set() {
+        let project = &self.project;
+        let measuring = Measuring::start(project)?;
+        let [base, head] = [earlier, later]
+            .map(|commit| OtherCommit::check_out(commit, &self.top, project, measuring.subtype()));
+        // A signal also ends git, whose error would then only mislead.
+        if project.cancel.is_set() {
             return Err(Stop::With(Answer::Cancelled));
         }
-        let (base, head) = (base?, head?);
-        let mut project = self.project.clone();
-        project.plan = head.settings.plan.clone();
-        project.build_policy = head.build_policy();
-        gate::adopt(&mut project.plan, &self.trusted.plan);
-        // The clocks describe this runner, so an old commit's choice does not count.
-        project.plan.clocks = self.trusted.plan.clocks.clone();
+        let (base, mut head) = (base?, head?);
+        gate::adopt(&mut head.plan, &self.trusted.plan);
 
         let policy = Policy {
             trusted: Some(&self.trusted),
             threshold,
-            ..Policy::new(&project.plan, &project.selection)
+            strict: false,
+            ..Policy::new(&head.plan, &project.selection)
         };
         let no_baselines = Baselines::default();
         let mut gate = Gate::new(&no_baselines, policy);
-        let measurements = measure(&project, Some(&base), RunCount::UntilSettled(&mut gate))?;
+        let commits = Commits {
+            head: Some(&head),
+            base: Some(&base),
+        };
+        let measurements = measuring.finish(project, commits, RunCount::UntilSettled(&mut gate))?;
         self.found.subtype.clone_from(&measurements.subtype);
         if project.cancel.is_set() {
             return Err(Stop::With(Answer::Cancelled));

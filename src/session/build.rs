@@ -1,7 +1,9 @@
 //! Runs the selected benchmarks' build steps, and measures nothing.
 
 use super::commit_files::trusted_settings;
-use super::{Error, Project, signals};
+use super::measuring::working_root;
+use super::{Error, Project, machine, signals};
+use crate::measure::{BuildPolicy, Tree, Trees};
 use crate::{gate, measure};
 
 /// What came of the builds.
@@ -28,13 +30,21 @@ pub fn run(project: &mut Project, thresholds_from: Option<&str>) -> Result<Built
     }
     signals::divert(&project.cancel);
     let logs = project.logs();
+    let root = working_root(project)?;
+    let tree = Tree {
+        root: &root,
+        plan: &project.plan,
+        build_policy: BuildPolicy::Always,
+    };
+    // A machine that only builds need not have a working GPU.
+    let subtype = machine::identify(&project.options).1.subtype;
     let failures = measure::build(
         &benchmarks,
-        &project.plan.dir,
+        Trees::only(tree, subtype),
         logs.as_deref(),
         &project.cancel,
     )
-    .map_err(Error::Broken)?;
+    .map_err(|abort| Error::Broken(abort.to_string()))?;
     Ok(Built {
         selected: benchmarks.len(),
         failures,

@@ -3,12 +3,13 @@
 use std::time::SystemTime;
 
 use super::commit_files::trusted_settings;
-use super::measuring::measure;
+use super::earlier::Earlier;
+use super::measuring::{Commits, Measuring};
 use super::other_commit::OtherCommit;
 use super::{BaseChoice, Error, Project};
 use crate::gate::schedule::RunCount;
 use crate::gate::{self, Gate, Policy};
-use crate::model::{Baselines, Invocation, Outcome, Percent, Report};
+use crate::model::{Baselines, Invocation, Outcome, Percent, Report, Subtype};
 use crate::store::git;
 
 /// The flags that only `check` has.
@@ -31,33 +32,42 @@ pub fn run(
     baselines: &Baselines,
     options: Options,
 ) -> Result<Report, Error> {
-    let base = match &options.base {
-        Some(choice) => Some(OtherCommit::open(choice, project)?),
-        None => None,
-    };
     let trusted = match &options.thresholds_from {
         Some(revision) => trusted_settings(project, revision)?,
         None => None,
     };
-    let mut changes = Vec::new();
+    let measuring = Measuring::start(project)?;
+    let base = match &options.base {
+        Some(choice) => open_base(choice, project, measuring.subtype())?,
+        None => None,
+    };
+    let earlier = match (&base, &options.thresholds_from) {
+        (Some(base), _) => base.earlier(project),
+        (None, Some(revision)) => {
+            let top = git::top(&project.plan.dir)?;
+            Earlier::at_merge_base(project, &top, &git::resolve(&top, revision)?)
+        }
+        (None, None) => Earlier::default(),
+    };
+    let changes = gate::changes(
+        (
+            earlier.plan.as_ref().unwrap_or(&project.plan),
+            earlier.baselines.as_ref().unwrap_or(baselines),
+        ),
+        (&project.plan, baselines),
+    );
     if let Some(trusted) = &trusted {
-        // The base branch may have moved on, and its later edits are not this change's.
-        let before = base.as_ref().map_or(trusted, |base| &base.settings);
-        changes = gate::changes(
-            (&before.plan, &before.baselines),
-            (&project.plan, baselines),
-        );
         gate::adopt(&mut project.plan, &trusted.plan);
     }
     project.narrow()?;
-    if let Some(trusted) = &trusted {
-        project.selection.remember(&trusted.plan);
+    for plan in trusted.iter().map(|it| &it.plan).chain(&earlier.plan) {
+        project.selection.remember(plan);
     }
 
     let default = Policy::new(&project.plan, &project.selection);
     let policy = Policy {
-        earlier_plan: base.as_ref().map(|base| &base.settings.plan),
-        earlier_baselines: base.as_ref().map(|base| &base.settings.baselines),
+        earlier_plan: earlier.plan.as_ref(),
+        earlier_baselines: earlier.baselines.as_ref(),
         trusted: trusted.as_ref(),
         threshold: options.threshold,
         strict: options.strict || default.strict,
@@ -69,7 +79,11 @@ pub fn run(
     };
     let mut gate = Gate::new(baselines, policy);
 
-    let measurements = measure(project, base.as_ref(), RunCount::UntilSettled(&mut gate))?;
+    let commits = Commits {
+        head: None,
+        base: base.as_ref(),
+    };
+    let measurements = measuring.finish(project, commits, RunCount::UntilSettled(&mut gate))?;
     let mut report = Report {
         invocation: options.invocation,
         time: Some(humantime::format_rfc3339_nanos(SystemTime::now()).to_string()),
@@ -87,4 +101,16 @@ pub fn run(
         report.outcome = Outcome::Cancelled;
     }
     Ok(report)
+}
+
+/// Opens the base. If a signal interrupts that, the check goes on without it, to its cancelled report.
+fn open_base(
+    choice: &BaseChoice,
+    project: &Project,
+    subtype: Option<&Subtype>,
+) -> Result<Option<OtherCommit>, Error> {
+    match OtherCommit::open(choice, project, subtype) {
+        Err(_) if project.cancel.is_set() => Ok(None),
+        other => other.map(Some),
+    }
 }

@@ -73,18 +73,18 @@ impl CommitFiles for OnDisk {
 }
 
 /// A commit in a local repository. Its paths start at the repository's top.
-struct InGit {
-    top: PathBuf,
-    commit: String,
+pub struct InGit<'a> {
+    pub top: &'a Path,
+    pub commit: &'a str,
 }
 
-impl CommitFiles for InGit {
+impl CommitFiles for InGit<'_> {
     fn list(&self, dir: &Path) -> Result<Vec<PathBuf>, Error> {
-        Ok(git::list(&self.top, &self.commit, dir)?)
+        Ok(git::list(self.top, self.commit, dir)?)
     }
 
     fn read(&self, path: &Path) -> Result<Vec<u8>, Error> {
-        Ok(git::read(&self.top, &self.commit, path)?)
+        Ok(git::read(self.top, self.commit, path)?)
     }
 }
 
@@ -105,7 +105,11 @@ pub fn trusted_settings(
     let config = from_top(&project.plan.dir)?.join(project.config_name());
     let baselines = from_top(&project.baselines_dir)?;
     let commit = git::resolve(&top, revision)?;
-    InGit { top, commit }.settings_if_valid(&config, &baselines)
+    InGit {
+        top: &top,
+        commit: &commit,
+    }
+    .settings_if_valid(&config, &baselines)
 }
 
 /// `path` relative to `dir`, if it lies within it. The last parts of `path` need not exist.

@@ -7,6 +7,7 @@ pub mod bisect;
 pub mod build;
 pub mod check;
 mod commit_files;
+mod earlier;
 #[cfg(feature = "history")]
 pub mod history;
 pub mod import;

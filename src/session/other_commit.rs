@@ -3,54 +3,89 @@
 use std::path::{Path, PathBuf};
 
 use super::commit_files::{CommitFiles, OnDisk, relative_to};
+use super::earlier::Earlier;
 use super::{Error, Project};
 use crate::gate::schedule::BaseSide;
-use crate::measure::BuildPolicy;
+use crate::measure::{BuildPolicy, Tree};
 use crate::model::text::short_commit;
-use crate::model::{Baselines, CommitSettings, Plan};
+use crate::model::{Env, Plan, Subtype};
 use crate::store::{Checkout, git};
 
 /// Where the base side of a check comes from.
 #[derive(Debug, Clone)]
 pub enum BaseChoice {
-    /// `--against`: a revision, which perf-gate checks out and builds.
+    /// `--against`: a revision, which perf-gate checks out and builds. `REV...` is its merge base.
     Revision(String),
     /// `--against-dir`: a checkout that the user has built.
     Folder(PathBuf),
 }
 
-/// Another commit's checkout, config and baselines.
+/// Another commit's checkout and config.
 pub struct OtherCommit {
     /// Its commit id, or its folder.
     name: String,
+    /// The top of its checkout.
+    root: PathBuf,
+    /// The folder of the working tree that `root` stands for.
+    pub working_root: PathBuf,
     /// The cached checkout, unless the user gave a folder.
     checkout: Option<Checkout>,
     /// Whether it runs with the working tree's config, because it has no valid one of its own.
     borrows_config: bool,
-    /// Its config and baselines.
-    pub settings: CommitSettings,
+    /// The config by which it runs.
+    pub plan: Plan,
+    /// What a report should say of it.
+    pub warnings: Vec<String>,
 }
 
 impl OtherCommit {
     /// Finds or makes the checkout of a check's base.
-    pub fn open(choice: &BaseChoice, project: &Project) -> Result<Self, Error> {
-        match choice {
-            BaseChoice::Revision(revision) => {
-                let top = git::top(&project.plan.dir)?;
-                Self::check_out(&git::resolve(&top, revision)?, &top, project)
-            }
-            BaseChoice::Folder(dir) => Self::in_folder(dir, project),
+    pub fn open(
+        choice: &BaseChoice,
+        project: &Project,
+        subtype: Option<&Subtype>,
+    ) -> Result<Self, Error> {
+        let revision = match choice {
+            BaseChoice::Revision(revision) => revision,
+            BaseChoice::Folder(dir) => return Self::in_folder(dir, project),
+        };
+        let top = git::top(&project.plan.dir)?;
+        if let Some(tip) = revision.strip_suffix("...") {
+            return Self::check_out(
+                &git::merge_base_with_head(&top, tip)?,
+                &top,
+                project,
+                subtype,
+            );
         }
+        let commit = git::resolve(&top, revision)?;
+        let mut base = Self::check_out(&commit, &top, project, subtype)?;
+        if git::fork_point(&top, &commit, "HEAD").is_some_and(|fork| fork != commit) {
+            base.warnings.push(format!(
+                "`{revision}` is not an ancestor of this commit, so what it gained since counts against this change; \
+                 `--against {revision}...` runs the merge base"
+            ));
+        }
+        Ok(base)
     }
 
     /// Checks out a commit of the repository at `top`, in the cache.
-    pub fn check_out(commit: &str, top: &Path, project: &Project) -> Result<Self, Error> {
-        let checkout = Checkout::of(top, commit)?;
-        let loaded = Self::load(commit.into(), project, top, checkout.dir());
-        Ok(Self {
-            checkout: Some(checkout),
-            ..loaded
-        })
+    pub fn check_out(
+        commit: &str,
+        top: &Path,
+        project: &Project,
+        subtype: Option<&Subtype>,
+    ) -> Result<Self, Error> {
+        let checkout = Checkout::of(top, commit, subtype, &project.cancel)?;
+        let mut other = Self::load(commit.into(), project, top, checkout.dir())?;
+        for glob in checkout.link(top, &other.plan.links)? {
+            other.warnings.push(format!(
+                "`[checkout] link`: `{glob}` matches nothing in {}",
+                top.display()
+            ));
+        }
+        other.checkout = Some(checkout);
+        Ok(other)
     }
 
     fn in_folder(dir: &Path, project: &Project) -> Result<Self, Error> {
@@ -68,49 +103,79 @@ impl OtherCommit {
             relative_to(top, config_dir).is_some_and(|inner| dir.join(inner).is_dir())
         };
         let top = candidates.find(fits).unwrap_or_else(|| config_dir.clone());
-        let base = Self::load(dir.display().to_string(), project, &top, dir);
-        if relative_to(config_dir, &base.settings.plan.dir) == Some(PathBuf::new()) {
-            log::warn!("--against-dir is this very checkout, so the check can show only noise");
+        let mut base = Self::load(dir.display().to_string(), project, &top, dir)?;
+        if base.root == base.working_root {
+            base.warnings.push(
+                "--against-dir is this very checkout, so the check can show only noise".into(),
+            );
         }
         Ok(base)
     }
 
-    /// A damaged file in the other commit only warns. Otherwise no change could ever repair it.
-    fn load(name: String, project: &Project, own_top: &Path, other_top: &Path) -> Self {
-        let counterpart =
-            |path: &Path| relative_to(own_top, path).map(|inner| other_top.join(inner));
-        let dir = counterpart(&project.plan.dir).unwrap_or_else(|| other_top.into());
+    fn load(
+        name: String,
+        project: &Project,
+        working_root: &Path,
+        root: &Path,
+    ) -> Result<Self, Error> {
+        let [working_root, root] = [working_root, root].map(real_path);
+        let (working_root, root) = (working_root?, root?);
+        let dir = root.join(relative_to(&working_root, &project.plan.dir).unwrap_or_default());
+        let commit = short_commit(&name);
+        let mut warnings = Vec::new();
+        // A damaged config only warns. Otherwise no change could ever repair it.
         let own_plan = OnDisk.plan(&dir.join(project.config_name())).unwrap_or_else(|error| {
-            let commit = short_commit(&name);
-            log::warn!("{commit} runs with the working tree's config, since its own is damaged: {error}");
+            warnings.push(format!("{commit} runs with the working tree's config, since its own is damaged: {error}"));
             None
         });
         let borrows_config = own_plan.is_none();
-        let plan = own_plan.unwrap_or_else(|| Plan {
-            dir,
-            ..project.plan.clone()
-        });
-
-        let mut baselines = Baselines::default();
-        if let Some(dir) = counterpart(&project.baselines_dir) {
-            match OnDisk.folder(&dir) {
-                Ok(folder) => baselines = folder.baselines(),
-                Err(error) => log::warn!("the base's baselines cannot be used: {error}"),
+        let plan = match own_plan {
+            Some(plan) => with_setup_of(plan, &project.plan),
+            None if dir.is_dir() => Plan {
+                dir,
+                ..project.plan.clone()
+            },
+            None => {
+                warnings.push(format!(
+                    "{commit} does not have the config's folder, so it runs no benchmark"
+                ));
+                Plan::empty(dir)
             }
-        }
-        Self {
+        };
+        Ok(Self {
             name,
+            root,
+            working_root,
             checkout: None,
             borrows_config,
-            settings: CommitSettings { plan, baselines },
+            plan,
+            warnings,
+        })
+    }
+
+    /// Its commit id, unless the user gave a folder.
+    pub fn commit(&self) -> Option<&str> {
+        self.checkout.as_ref().map(|_| self.name.as_str())
+    }
+
+    /// The project before the change, if this is the base of a check.
+    pub fn earlier(&self, project: &Project) -> Earlier {
+        match self.commit() {
+            Some(commit) => Earlier::at_merge_base(project, &self.working_root, commit),
+            None => Earlier::in_folder(project, &self.working_root, &self.root),
         }
     }
 
-    /// When its build steps run.
-    pub fn build_policy(&self) -> BuildPolicy {
-        match &self.checkout {
+    /// What the executor needs to know of it.
+    pub fn tree(&self) -> Tree<'_> {
+        let build_policy = match &self.checkout {
             Some(checkout) => BuildPolicy::Once(checkout.stamps()),
             None => BuildPolicy::Never,
+        };
+        Tree {
+            root: &self.root,
+            plan: &self.plan,
+            build_policy,
         }
     }
 
@@ -118,8 +183,39 @@ impl OtherCommit {
     pub fn as_base(&self) -> BaseSide<'_> {
         BaseSide {
             name: &self.name,
-            plan: &self.settings.plan,
+            plan: &self.plan,
             borrows_config: self.borrows_config,
         }
     }
+}
+
+/// An absolute path with no symbolic link in it.
+pub fn real_path(path: &Path) -> Result<PathBuf, Error> {
+    path.canonicalize()
+        .map_err(|error| Error::Usage(format!("cannot use {}: {error}", path.display())))
+}
+
+/// Adds to an older config what the working tree's has for keeping the sides apart.
+///
+/// Otherwise the change that adds those keys could never be checked, nor older commits bisected.
+/// Other variables are not passed on, since setting one may be the very change that is slower.
+fn with_setup_of(mut plan: Plan, working: &Plan) -> Plan {
+    let inherit = |own: &mut Env, from: &Env| {
+        for (name, value) in from.iter().filter(|(_, value)| value.tells_sides_apart()) {
+            own.entry(name.clone()).or_insert_with(|| value.clone());
+        }
+    };
+    inherit(&mut plan.env, &working.env);
+    for link in &working.links {
+        if !plan.links.contains(link) {
+            plan.links.push(link.clone());
+        }
+    }
+    for benchmark in &mut plan.benchmarks {
+        if let Some(newer) = working.benchmark(&benchmark.name) {
+            inherit(&mut benchmark.env, &newer.env);
+            benchmark.activate = benchmark.activate.take().or(newer.activate.clone());
+        }
+    }
+    plan
 }

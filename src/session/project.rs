@@ -5,7 +5,6 @@ use std::time::Duration;
 
 use super::Error;
 use crate::device::{self, Permission};
-use crate::measure::BuildPolicy;
 use crate::model::{
     Cancel, ClockMode, Narrowing, Output, Plan, Reader, Selection, Shard, Subtype, Workload,
 };
@@ -65,8 +64,6 @@ pub struct Project {
     pub plan: Plan,
     pub selection: Selection,
     pub baselines_dir: PathBuf,
-    /// When the head side's build steps run.
-    pub build_policy: BuildPolicy,
     /// Whether this runner allows its clocks to be changed.
     pub permission: Permission,
     /// Set when a signal asks perf-gate to stop.
@@ -107,7 +104,7 @@ impl Project {
         Ok(Self {
             permission: device::permission()?,
             selection: Selection::new(options.filters.clone(), options.tags.clone())?,
-            build_policy: BuildPolicy::Always,
+
             cancel: Cancel::default(),
             baselines_dir,
             options,

@@ -2,7 +2,7 @@
 
 use std::path::PathBuf;
 
-use super::measuring::measure;
+use super::measuring::{Commits, Measuring};
 use super::{Error, Project};
 use crate::gate::schedule::RunCount;
 use crate::gate::{self, Policy, Update};
@@ -51,7 +51,11 @@ pub fn run(project: &mut Project, options: &Options) -> Result<Rebaselined, Erro
     }
     let mut measurements = None;
     if let Some(runs) = options.runs {
-        let measured = measure(project, None, RunCount::Fixed(runs))?;
+        let measured = Measuring::start(project)?.finish(
+            project,
+            Commits::default(),
+            RunCount::Fixed(runs),
+        )?;
         if let Some(outcome) = refusal(&measured, project) {
             return Ok(Rebaselined::Refused(outcome));
         }

@@ -1,22 +1,26 @@
 //! Questions to git. Nothing here changes a repository.
 
 use std::collections::{HashMap, HashSet};
-use std::io::{Seek, Write};
+use std::io::{self, Read, Seek, Write};
+use std::os::unix::process::CommandExt;
 use std::path::{Path, PathBuf};
 use std::process::{Command, Stdio};
 use std::time::{Duration, SystemTime};
 
-use super::Error;
-use crate::model::Commit;
-use crate::model::text::is_commit;
+use nix::sys::signal::{Signal, killpg};
+use nix::unistd::{Pid, setsid};
 
-/// The cure for a shallow clone.
+use super::Error;
+use crate::model::text::is_commit;
+use crate::model::{Cancel, Commit};
+
+/// How to fix a shallow clone.
 pub const DEEPEN: &str = "run `git fetch --unshallow`, or give actions/checkout `fetch-depth: 0`";
 
 /// A commit, and the ids of some of its parents.
 pub type Node = (Commit, Vec<String>);
 
-/// git, to be run in `dir`.
+/// A git command that runs in `dir`.
 pub(super) fn command(dir: &Path) -> Command {
     let mut git = Command::new("git");
     // A hook that runs perf-gate has these set, and they would outrank `dir`.
@@ -28,7 +32,7 @@ pub(super) fn command(dir: &Path) -> Command {
     git
 }
 
-/// What a git command printed, less the last newline.
+/// What a git command printed, without the last newline.
 pub(super) fn output(git: &mut Command) -> Result<String, Error> {
     Ok(String::from_utf8_lossy(&bytes(git)?)
         .trim_end_matches('\n')
@@ -57,6 +61,40 @@ fn bytes(git: &mut Command) -> Result<Vec<u8>, Error> {
         )));
     }
     Ok(output.stdout)
+}
+
+/// Runs a git command that may take long, and ends it with its filters if perf-gate is asked to stop.
+pub(super) fn run_until_cancelled(git: &mut Command, cancel: &Cancel) -> Result<(), Error> {
+    let failed = |error: io::Error| Error::Git(format!("cannot run git: {error}"));
+    let mut stderr = tempfile::tempfile().map_err(failed)?;
+    git.stdout(Stdio::null())
+        .stderr(stderr.try_clone().map_err(failed)?);
+    // In a session of its own, git and its filters can be signalled as one group.
+    // SAFETY: `setsid` may be called between fork and exec.
+    let mut child = unsafe { git.pre_exec(|| Ok(setsid().map(drop)?)) }
+        .spawn()
+        .map_err(failed)?;
+    let status = loop {
+        if cancel.is_set() {
+            killpg(Pid::from_raw(child.id() as i32), Signal::SIGKILL).ok();
+        }
+        if let Some(status) = child.try_wait().map_err(failed)? {
+            break status;
+        }
+        std::thread::sleep(Duration::from_millis(2));
+    };
+    if status.success() {
+        return Ok(());
+    }
+    let mut message = Vec::new();
+    stderr
+        .rewind()
+        .and_then(|()| stderr.read_to_end(&mut message))
+        .map_err(failed)?;
+    Err(Error::Git(format!(
+        "git failed: {}",
+        String::from_utf8_lossy(&message).trim()
+    )))
 }
 
 /// The paths in one folder of a commit, from the repository's top. None if there is no such folder.
@@ -141,7 +179,7 @@ fn lines<'a>(ids: impl IntoIterator<Item = &'a str>) -> String {
         .collect()
 }
 
-/// Those of some commits that are here.
+/// Describes those of these commits that the repository has.
 pub fn describe<'a>(dir: &Path, ids: impl IntoIterator<Item = &'a str>) -> Vec<Commit> {
     let found = commits(dir, &["--no-walk", "--ignore-missing"], &lines(ids));
     found
@@ -151,7 +189,7 @@ pub fn describe<'a>(dir: &Path, ids: impl IntoIterator<Item = &'a str>) -> Vec<C
         .collect()
 }
 
-/// Those of some commits that are here and the commits between them, parents first.
+/// Those of these commits that the repository has, and the commits between them, parents first.
 pub fn lineage<'a>(dir: &Path, ids: impl IntoIterator<Item = &'a str>) -> Vec<Commit> {
     let known = describe(dir, ids);
     // Without a limit, git would walk to the project's first commit.
@@ -256,6 +294,36 @@ pub fn is_shallow(dir: &Path) -> bool {
 /// The latest commit that two have in common.
 pub fn fork_point(dir: &Path, a: &str, b: &str) -> Option<String> {
     output(command(dir).args(["merge-base", a, b])).ok()
+}
+
+/// The latest commit that `revision` has in common with the one checked out.
+pub fn merge_base_with_head(top: &Path, revision: &str) -> Result<String, Error> {
+    fork_point(top, &resolve(top, revision)?, "HEAD").ok_or_else(|| {
+        let mut message = format!("`{revision}` has no commit in common with HEAD");
+        if is_shallow(top) {
+            message += &format!(" in this shallow clone; {DEEPEN}");
+        }
+        Error::Git(message)
+    })
+}
+
+/// The files that `base` has too and that differ in `head`, or in the working tree without one.
+pub fn edited(top: &Path, base: &str, head: Option<&str>) -> Vec<PathBuf> {
+    let mut git = command(top);
+    // Unlike `git diff`, these two never rewrite the index.
+    match head {
+        Some(head) => git.args(["diff-tree", "-r", base, head]),
+        None => git.args(["diff-index", base]),
+    };
+    let names =
+        output(git.args(["--name-only", "--diff-filter=M", "-z", "--"])).unwrap_or_default();
+    names.split_terminator('\0').map(PathBuf::from).collect()
+}
+
+/// Whether git ignores the baselines in a folder, given by its path from `top`.
+pub fn is_ignored(top: &Path, dir: &Path) -> bool {
+    let file = Path::new(".").join(dir).join("any.yaml");
+    output(command(top).args(["check-ignore", "--quiet"]).arg(file)).is_ok()
 }
 
 /// Whether files that git tracks differ from the commit that is checked out.

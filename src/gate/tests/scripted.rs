@@ -107,6 +107,7 @@ fn process_run(time: f64) -> ProcessRun {
     ProcessRun {
         readings: readings.into_iter().collect(),
         warnings: Vec::new(),
+        same_code: None,
         took: Duration::from_secs(60),
     }
 }

@@ -101,6 +101,7 @@ fn in_one_worker(
     command
         .args([&job_file, &reply_file])
         .current_dir(context.dir);
+    command.env_clear().envs(&context.variables);
     if kernels
         .iter()
         .any(|(kernel, _)| matches!(kernel.source, KernelSource::Cuda(_)))

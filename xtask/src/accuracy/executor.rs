@@ -54,6 +54,7 @@ impl ReplayExecutor<'_> {
         ProcessRun {
             readings: readings.collect(),
             warnings: Vec::new(),
+            same_code: None,
             took: RUN_TIME,
         }
     }
