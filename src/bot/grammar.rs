@@ -119,7 +119,7 @@ impl Waiver {
 #[derive(Debug, PartialEq, clap::Args)]
 pub struct Rebaseline {
     /// Only benchmarks whose config name or id matches; may be repeated
-    #[arg(long, value_name = "GLOB")]
+    #[arg(long, value_name = "GLOB", allow_hyphen_values = true)]
     pub filter: Vec<String>,
     /// Only these subtypes, or the stages of these GPU types
     #[arg(long, value_name = "A,B", value_delimiter = ',')]

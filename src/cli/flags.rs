@@ -19,7 +19,7 @@ pub struct MeasuringArgs {
     #[arg(long, value_name = "DIR")]
     pub baselines: Option<PathBuf>,
     /// Only benchmarks whose config name or id matches; may be repeated
-    #[arg(long, value_name = "GLOB")]
+    #[arg(long, value_name = "GLOB", allow_hyphen_values = true)]
     pub filter: Vec<String>,
     /// Only benchmarks with this tag; may be repeated
     #[arg(long, value_name = "T")]

@@ -6,11 +6,16 @@ use globset::{Glob, GlobSet, GlobSetBuilder};
 
 use super::{Benchmark, Invalid, MetricId, Plan, Shard, Stage};
 
+/// The characters that start something other than plain text in a glob.
+const GLOB_SYNTAX: [char; 5] = ['*', '?', '[', '{', '\\'];
+
 /// The filters and tags of one invocation. Any filter may match, and any tag.
 #[derive(Debug, Clone, Default)]
 pub struct Selection {
     filters: Vec<String>,
     globs: GlobSet,
+    /// The tags that the user gave, without a stage's.
+    given_tags: Vec<String>,
     /// A benchmark needs a tag from each of these lists. No list is empty.
     tags: Vec<Vec<String>>,
     /// A shard, and the benchmarks assigned to it.
@@ -22,16 +27,18 @@ pub struct Selection {
 }
 
 impl Selection {
-    /// Compiles the globs.
+    /// Compiles the globs. A filter that is not a valid glob matches only its own text.
     pub fn new(filters: Vec<String>, tags: Vec<String>) -> Result<Self, Invalid> {
         let invalid = |error: globset::Error| Invalid(format!("--filter: {error}"));
         let mut globs = GlobSetBuilder::new();
         for filter in &filters {
-            globs.add(Glob::new(filter).map_err(invalid)?);
+            let glob = Glob::new(filter).or_else(|_| Glob::new(&escaped(filter)));
+            globs.add(glob.map_err(invalid)?);
         }
         Ok(Self {
             filters,
             globs: globs.build().map_err(invalid)?,
+            given_tags: tags.clone(),
             ..Self::default()
         }
         .tagged(tags))
@@ -39,11 +46,41 @@ impl Selection {
 
     /// Selects one metric of one benchmark.
     pub fn only(id: &MetricId) -> Result<Self, Invalid> {
-        let literal = globset::escape(&id.benchmark).replace('\\', r"\\");
         Ok(Self {
             metric: Some(id.metric.clone()),
-            ..Self::new(vec![literal], Vec::new())?
+            ..Self::new(vec![escaped(&id.benchmark)], Vec::new())?
         })
+    }
+
+    /// A filter that selects `benchmark` and none of the `others`, in a form that can be printed.
+    ///
+    /// That is the id itself, unless it would match another id as a glob or has control characters.
+    pub fn filter_for<'a>(
+        benchmark: &str,
+        others: impl IntoIterator<Item = &'a MetricId>,
+    ) -> String {
+        if benchmark.contains(char::is_control) {
+            // A control character cannot be pasted, so a `?` stands for each of its bytes.
+            let mut filter = String::new();
+            for c in escaped(benchmark).chars() {
+                if c.is_control() {
+                    filter += &"?".repeat(c.len_utf8());
+                } else {
+                    filter.push(c);
+                }
+            }
+            return filter;
+        }
+        if benchmark.contains(GLOB_SYNTAX)
+            && let Ok(glob) = Glob::new(benchmark)
+        {
+            let glob = glob.compile_matcher();
+            let mut names = others.into_iter().flat_map(MetricId::owners);
+            if names.any(|name| name != benchmark && glob.is_match(name)) {
+                return escaped(benchmark);
+            }
+        }
+        benchmark.into()
     }
 
     fn tagged(mut self, tags: Vec<String>) -> Self {
@@ -145,6 +182,18 @@ impl Selection {
         idle.into_iter().map(|(_, text)| text).collect()
     }
 
+    /// The user's tags that no benchmark has.
+    pub fn idle_tags(&self, plan: &Plan) -> Vec<&str> {
+        let mut idle = Vec::new();
+        for tag in &self.given_tags {
+            let is_used = plan.benchmarks.iter().any(|it| it.tags.contains(tag));
+            if !is_used && !idle.contains(&tag.as_str()) {
+                idle.push(tag.as_str());
+            }
+        }
+        idle
+    }
+
     fn has_tags(&self, benchmark: &Benchmark) -> bool {
         self.tags
             .iter()
@@ -179,12 +228,51 @@ impl Selection {
     fn may_match_below(&self, name: &str) -> bool {
         let below = format!("{name}/");
         self.filters.iter().any(|filter| {
-            let literal = filter
-                .split(['*', '?', '[', '{', '\\'])
-                .next()
-                .unwrap_or_default();
-            literal.starts_with(&below)
-                || (literal.len() < filter.len() && below.starts_with(literal))
+            if filter.starts_with(&below) {
+                return true;
+            }
+            // A glob can match anything that starts with the text before its first special character.
+            match filter.split_once(GLOB_SYNTAX) {
+                Some((start, _)) => below.starts_with(start) && Glob::new(filter).is_ok(),
+                None => false,
+            }
         })
+    }
+}
+
+/// A glob that matches only `text`.
+fn escaped(text: &str) -> String {
+    globset::escape(text).replace('\\', r"\\")
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn the_filter_for_an_id_selects_it_and_no_other() {
+        let names = [
+            "t[fp16-128]",
+            "t[ab]",
+            "ta",
+            "t*",
+            "t?",
+            "t{a,b}",
+            "t{",
+            "t}",
+            r"t\a",
+            r"t\",
+            "-t",
+            "u[x]",
+            "u\n\u{85}",
+        ];
+        let ids = names.map(|name| MetricId::new(name, "time"));
+        for name in names {
+            let filter = Selection::filter_for(name, &ids);
+            let selection = Selection::new(vec![filter.clone()], Vec::new()).unwrap();
+            let selected: Vec<_> = names.into_iter().filter(|it| selection.names(it)).collect();
+            assert_eq!(selected, [name], "{filter}");
+        }
+        assert_eq!(Selection::filter_for("u[x]", &ids), "u[x]");
     }
 }

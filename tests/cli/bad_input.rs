@@ -17,7 +17,7 @@ fn a_bad_config_exits_2_with_file_line_and_cause() {
         .run("check --threshold 5")
         .exits(2)
         .says("2.5%");
-    sandbox.run("check --filter [").exits(2).says("--filter");
+    sandbox.run("check --filter [").exits(3).says("--filter");
     assert!(!sandbox.path("ran").exists());
 }
 
