@@ -22,6 +22,9 @@ pub struct Args {
     /// Pool this card with those already recorded, replacing its own earlier figures
     #[arg(long, conflicts_with = "any_subtype")]
     add: bool,
+    /// Move every card of a pooled baseline by the change that this card shows, and so keep the pool
+    #[arg(long, conflicts_with_all = ["add", "drop_card"])]
+    move_pool: bool,
     /// Take a card, by id or UUID, out of the pools; measures nothing without --add
     #[arg(long, value_name = "ID", conflicts_with_all = ["any_subtype", "prune"])]
     drop_card: Vec<String>,
@@ -51,6 +54,7 @@ pub fn run(args: &Args) -> Result<Exit, Error> {
     let options = rebaseline::Options {
         runs: measures.then_some(args.runs.get()),
         add: args.add,
+        move_pool: args.move_pool,
         drop_cards: args.drop_card.clone(),
         any_subtype: args.any_subtype,
         prune: args.prune,

@@ -2,8 +2,8 @@
 
 use std::collections::HashMap;
 
-use super::update::{centre, forget_unused_cards, measured, pool};
-use crate::model::text::round_to;
+use super::update::entry::measured;
+use super::update::{forget_unused_cards, pool};
 use crate::model::{
     Baseline, BaselineSet, Baselines, Clocks, Finding, MetricId, Report, Series, Subtype, Verdict,
 };
@@ -40,7 +40,7 @@ pub fn accept(
         let old = found.map(|found| found.entry);
         let entry = old
             .filter(|_| !of_any)
-            .and_then(|old| shifted(old, &series, report, finding))
+            .and_then(|old| moved_pool(old, &series, report, finding))
             .unwrap_or_else(|| {
                 set.cards
                     .extend(card.map(|card| (card.clone(), report.conditions.facts.clone())));
@@ -87,17 +87,17 @@ fn is_shared(finding: &Finding, peers: &[&Finding]) -> bool {
     peers.iter().all(agrees) && (peers.len() > 1 || !timed)
 }
 
-/// A pool moved as a whole by the change that one card saw, so that what it knows of the others stays.
-fn shifted(
+/// The pool of `old` moved as a whole, if it is one and this card's change can speak for it.
+fn moved_pool(
     old: &Baseline,
     series: &Series,
     report: &Report,
     finding: &Finding,
 ) -> Option<Baseline> {
-    let alike = old.unit.same_kind(&series.unit)
-        && old.method == series.method
-        && old.clocks.comparable(report.conditions.clocks);
-    let cards = Some(pool(old)).filter(|cards| alike && cards.len() > 1)?;
+    if old.cards.len() <= 1 || !pool::is_comparable(old, series, report.conditions.clocks) {
+        return None;
+    }
+    let cards = pool::figures(old);
     // A card outside the pool speaks for it only if the base commit ran there as the pool would.
     let threshold = finding.threshold?;
     let near_pool = |base: &f64| {
@@ -114,15 +114,5 @@ fn shifted(
         .base
         .map(|base| old.unit.express(base))
         .filter(near_pool))?;
-    let factor = old.unit.express(finding.value?) / before;
-    let cards = cards
-        .into_iter()
-        .map(|(card, figure)| (card, round_to(figure * factor, 5)))
-        .collect();
-    let mut entry = Baseline {
-        cards,
-        ..old.clone()
-    };
-    centre(&mut entry);
-    Some(entry)
+    Some(pool::shifted(old, before, series))
 }

@@ -41,7 +41,7 @@ pub use plan::{
 };
 pub use reader::{Decimal, Declared, Format, Reader, Wildcard};
 pub use report::{Finding, Invocation, Narrowing, Outcome, Reference, Report, Verdict};
-pub use revision::{Action, Revision, Sensitivity};
+pub use revision::{Action, Caveat, Revision, Sensitivity};
 pub use run::{Base, Details, Figure, Measurements, MetricId, Reading, Readings, Series, Side};
 pub use selection::Selection;
 pub use stage::{Job, Pipeline, Shard, Stage};

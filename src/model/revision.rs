@@ -36,6 +36,24 @@ pub struct Revision {
     pub noise: Option<Percent>,
     /// What a check can catch with it.
     pub sensitivity: Option<Sensitivity>,
+    /// What the user should know about how it was made.
+    pub caveats: Vec<Caveat>,
+}
+
+/// Something about a new baseline that its figures do not show.
+#[derive(Debug, Clone, Copy, PartialEq)]
+pub enum Caveat {
+    /// One run lay far from the others, and was left out of the noise.
+    Outlier {
+        /// Which run, counted from 1.
+        run: usize,
+        /// How far it lay from the others, as a fraction.
+        change: f64,
+    },
+    /// It is timed and comes from one run, so its noise is unknown.
+    OneRun,
+    /// Its pool could not be moved, since it was measured in another way, and was started anew.
+    PoolReplaced,
 }
 
 /// The smallest slowdown that a check catches 19 times in 20. Sizes are fractions.

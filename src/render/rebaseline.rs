@@ -2,10 +2,10 @@
 
 use std::path::PathBuf;
 
-use super::table::{BAD, DOUBTFUL, GOOD, QUIET, remark, table};
+use super::table::{BAD, DOUBTFUL, GOOD, QUIET, remark, remarks, table};
 use super::words::{percent, signed_percent};
 use crate::model::text::{count, round_to};
-use crate::model::{Action, Revision, Unit};
+use crate::model::{Action, Caveat, Revision, Unit};
 
 /// A row for each baseline, and the reason for each that was not written.
 pub fn render(revisions: &[Revision]) -> String {
@@ -91,7 +91,38 @@ pub fn render(revisions: &[Revision]) -> String {
             _ => {}
         }
     }
-    text
+    text + &remarks(DOUBTFUL, "warning", &caveats(revisions))
+}
+
+/// A sentence for each caveat, except that all the baselines from one run share one.
+fn caveats(revisions: &[Revision]) -> Vec<String> {
+    let mut warnings = Vec::new();
+    let mut from_one_run = 0;
+    for revision in revisions {
+        let id = &revision.id;
+        for caveat in &revision.caveats {
+            match *caveat {
+                Caveat::Outlier { run, change } => warnings.push(format!(
+                    "{id}: run {run} is {} from the others, and was left out of the noise; \
+                     if it was a cold start, warm the benchmark up",
+                    signed_percent(change)
+                )),
+                Caveat::PoolReplaced => warnings.push(format!(
+                    "{id}: its pool has other clocks, units or timing method, so it was started anew; \
+                     bring the other cards back with --add"
+                )),
+                Caveat::OneRun => from_one_run += 1,
+            }
+        }
+    }
+    if from_one_run > 0 {
+        let warning = format!(
+            "one run says nothing of the noise of {}; rebaseline with --runs 5, or from several result files",
+            count(from_one_run, "timed metric")
+        );
+        warnings.insert(0, warning);
+    }
+    warnings
 }
 
 /// A line for each file that was written, or would have been in a dry run.

@@ -16,6 +16,8 @@ pub struct Options {
     pub runs: Option<usize>,
     /// Whether to pool this card with those already recorded.
     pub add: bool,
+    /// Whether to move whole pools by the change that this card shows.
+    pub move_pool: bool,
     /// The cards to take out of the pools, by id or UUID.
     pub drop_cards: Vec<String>,
     /// Whether to write the baselines that match every device.
@@ -131,6 +133,7 @@ fn revise(
     let update = Update {
         any_subtype: options.any_subtype,
         add: options.add,
+        move_pool: options.move_pool,
         reason: options.reason.as_deref(),
         prunable: &|id: &MetricId| may_prune && project.selection.includes(id, &project.plan),
         threshold: &|id, baseline| policy.threshold(id, Some(baseline)),

@@ -253,6 +253,7 @@ impl Suite {
                 any_subtype: false,
                 reason: None,
                 add: true,
+                move_pool: false,
                 prunable: &|_| false,
                 threshold: &|_, _| Plan::DEFAULT_THRESHOLD,
             }

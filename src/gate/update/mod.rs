@@ -1,18 +1,21 @@
 //! What a rebaseline changes. No I/O.
 
-use std::collections::BTreeMap;
+pub(super) mod entry;
+pub(super) mod pool;
 
-use crate::model::text::{round_to, stable_hash};
+use crate::model::text::stable_hash;
 use crate::model::{
-    Action, Baseline, BaselineSet, Baselines, CardId, Clocks, Invalid, Measurements, MetricId,
-    Percent, Reading, Revision, Series,
+    Action, Baseline, BaselineSet, Baselines, CardId, Caveat, Clocks, Invalid, Measurements,
+    MetricId, Percent, Reading, Revision, Series,
 };
-use crate::stats::{MEDIAN_COST, Moments, median};
+use crate::stats::MEDIAN_COST;
 
 /// Figures that differ by less than this many standard errors have moved only by noise.
 const NOISE_MARGIN: f64 = 3.0;
 /// Two estimates of one noise, from five runs each, differ by this factor once in a hundred times.
 const NOISE_FACTOR: f64 = 5.0;
+/// A ratio of mean to median that moves by more than this fraction shows a tail that came or went.
+const MEAN_RATIO_MARGIN: f64 = 0.2;
 
 /// How to take a run into the baselines.
 pub struct Update<'a> {
@@ -20,9 +23,11 @@ pub struct Update<'a> {
     pub any_subtype: bool,
     /// Pool this card with those recorded, rather than start anew.
     pub add: bool,
+    /// Move all the cards of a pool by the change that this card shows, rather than start anew.
+    pub move_pool: bool,
     /// Mark every entry that is measured as accepted, for this reason.
     pub reason: Option<&'a str>,
-    /// Remove the entries for which this holds, if the run has nothing on them.
+    /// Remove the entries for which this holds, if a check would call them missing.
     pub prunable: &'a dyn Fn(&MetricId) -> bool,
     /// An entry that has moved by more than this is rewritten, noise or not: a check could flag it.
     pub threshold: &'a dyn Fn(&MetricId, &Baseline) -> Percent,
@@ -51,26 +56,37 @@ impl Update<'_> {
         let mut revisions = Vec::new();
         for (id, reading) in run.readings.iter() {
             let before = set.entries.get(id).cloned();
+            let mut caveats = Vec::new();
             let action = match reading {
                 Reading::Shown(_) => continue,
+                // The pruning below accounts for this one.
+                Reading::Skipped(_) if before.is_some() && self.prunes(id, &set, run) => continue,
                 Reading::Skipped(reason) => Action::Skipped(reason.clone()),
                 Reading::Failed(cause) => Action::Refused(cause.clone()),
                 Reading::Measured(series) => {
                     let inherited = baselines
                         .lookup(subtype.as_ref(), id)
                         .map(|found| found.entry);
-                    let fresh = measured(series, inherited, card.as_ref(), clocks);
-                    let (mut action, mut entry) = self.merge(id, before.as_ref(), fresh);
+                    let fresh = entry::measured(series, inherited, card.as_ref(), clocks);
+                    let (mut action, mut entry) = self.merge(id, before.as_ref(), fresh, series);
                     if action == Action::Kept && self.reason.is_some() {
-                        (action, entry) = (Action::Updated, before.clone());
+                        action = Action::Updated;
+                        entry = before.clone();
                     }
-                    let accepted = self.reason.map(String::from);
-                    set.entries
-                        .extend(entry.map(|entry| (id.clone(), Baseline { accepted, ..entry })));
+                    if let Some(mut entry) = entry {
+                        entry.accepted = self.reason.map(String::from);
+                        set.entries.insert(id.clone(), entry);
+                    }
+                    if !matches!(action, Action::Refused(_)) {
+                        caveats = self.caveats(series, before.as_ref(), &set.entries[id]);
+                    }
                     action
                 }
             };
-            revisions.push(revision(id, action, before.as_ref(), set.entries.get(id)));
+            revisions.push(Revision {
+                caveats,
+                ..revision(id, action, before.as_ref(), set.entries.get(id))
+            });
         }
         if let Some(card) = card
             && revisions
@@ -79,13 +95,30 @@ impl Update<'_> {
         {
             set.cards.insert(card, run.conditions.facts.clone());
         }
-        set.entries.retain(|id, entry| {
-            let prune = run.readings.covering(id).is_none() && (self.prunable)(id);
-            revisions.extend(prune.then(|| revision(id, Action::Pruned, Some(entry), None)));
-            !prune
-        });
+        let ids = set.entries.keys();
+        let pruned: Vec<_> = ids
+            .filter(|id| self.prunes(id, &set, run))
+            .cloned()
+            .collect();
+        for id in pruned {
+            let entry = set.entries.remove(&id);
+            revisions.push(revision(&id, Action::Pruned, entry.as_ref(), None));
+        }
         forget_unused_cards(&mut set);
         (set, revisions)
+    }
+
+    /// Whether the entry that `set` has for `id` is to be removed.
+    fn prunes(&self, id: &MetricId, set: &BaselineSet, run: &Measurements) -> bool {
+        let is_missing = match run.readings.covering(id) {
+            None | Some((_, Reading::Shown(_))) => true,
+            // Other devices may run what a harness skips here, and other machines what is left out.
+            Some((_, Reading::Skipped(_))) => {
+                set.subtype.is_some() && !id.owners().any(|name| run.left_out.contains(name))
+            }
+            Some((_, Reading::Measured(_) | Reading::Failed(_))) => false,
+        };
+        is_missing && (self.prunable)(id)
     }
 
     /// What happens to an entry, and what takes its place if anything does.
@@ -94,103 +127,73 @@ impl Update<'_> {
         id: &MetricId,
         old: Option<&Baseline>,
         mut fresh: Baseline,
+        series: &Series,
     ) -> (Action, Option<Baseline>) {
         let Some(old) = old else {
             return (Action::Added, Some(fresh));
         };
-        let same_quantity =
-            old.unit == fresh.unit && (old.method.is_none() || old.method == fresh.method);
-        if self.add && !(same_quantity && old.clocks.comparable(fresh.clocks)) {
+        let is_comparable = pool::is_comparable(old, series, fresh.clocks);
+        if self.add && !is_comparable {
             let cause = "its pool has other clocks, units or timing method; leave out --add to start the pool anew";
             return (Action::Refused(cause.into()), None);
         }
-        let mut others = pool(old);
+        let mut others = pool::figures(old);
         let own = match fresh.cards.keys().next() {
             Some(card) => others.remove(card),
-            None => old.cards.is_empty().then_some(old.value),
+            None if old.cards.is_empty() => Some(old.value),
+            None => None,
         };
-        let alike = same_quantity
-            && old.better == fresh.better
-            && old.clocks.comparable(fresh.clocks)
-            && (old.clocks == Clocks::Unknown) == (fresh.clocks == Clocks::Unknown);
-        let same_pool = self.add || old.cards.len() <= 1;
-        let small =
-            |own: &f64| (fresh.value / own - 1.0).abs() <= (self.threshold)(id, old).fraction();
-        if alike
-            && same_pool
-            && own
-                .filter(small)
-                .is_some_and(|own| moved_only_by_noise(own, old, &fresh))
+        let is_unchanged_from = |before: f64| {
+            let threshold = (self.threshold)(id, old).fraction();
+            let mean_shift = series.mean_ratio() / old.mean_ratio.unwrap_or(1.0) - 1.0;
+            old.better == fresh.better
+                && (fresh.value / before - 1.0).abs() <= threshold
+                && mean_shift.abs() <= MEAN_RATIO_MARGIN
+                && moved_only_by_noise(before, old, &fresh)
+        };
+
+        let is_pooled = old.cards.len() > 1;
+        if self.move_pool && is_pooled && is_comparable {
+            let before = own.unwrap_or(old.value);
+            if is_unchanged_from(before) {
+                return (Action::Kept, None);
+            }
+            let mut moved = pool::shifted(old, before, series);
+            moved.better = fresh.better;
+            return (Action::Updated, Some(moved));
+        }
+        let knows_clocks_alike =
+            (old.clocks == Clocks::Unknown) == (fresh.clocks == Clocks::Unknown);
+        let keeps_its_cards = self.add || !is_pooled;
+        if is_comparable
+            && knows_clocks_alike
+            && keeps_its_cards
+            && own.is_some_and(is_unchanged_from)
         {
             return (Action::Kept, None);
         }
         if self.add && !others.is_empty() {
-            let (weight, square) = (others.len() as f64, |noise: Percent| {
-                noise.fraction().powi(2)
-            });
-            fresh.noise = match old.noise.zip(fresh.noise) {
-                Some((then, now)) => Some(
-                    Percent::from_fraction(
-                        ((weight * square(then) + square(now)) / (weight + 1.0)).sqrt(),
-                    )
-                    .rounded(2),
-                ),
-                None => old.noise.or(fresh.noise),
-            };
-            fresh.runs = old.runs.into_iter().chain(fresh.runs).min();
-            fresh.clocks = if old.clocks == Clocks::Unknown {
-                fresh.clocks
-            } else {
-                old.clocks
-            };
-            fresh.cards.extend(others);
-            centre(&mut fresh);
+            pool::join(&mut fresh, old, others);
         }
         (Action::Updated, Some(fresh))
     }
-}
 
-/// An entry for one card's runs, with what was set by hand in the entry that applied until now.
-pub(super) fn measured(
-    series: &Series,
-    previous: Option<&Baseline>,
-    card: Option<&CardId>,
-    clocks: Clocks,
-) -> Baseline {
-    let medians = series.medians();
-    let (value, logs) = (
-        median(&medians),
-        medians.iter().map(|figure| figure.ln()).collect::<Vec<_>>(),
-    );
-    let noise = Moments::of(&logs)
-        .sd()
-        .map(|sd| Percent::from_fraction(sd).rounded(2));
-    let convertible = previous.filter(|entry| entry.unit.same_kind(&series.unit));
-    let unit = match convertible {
-        Some(entry) => entry.unit.clone(),
-        None if series.unit.is_timed() => series.unit.fitting(value),
-        None => series.unit.clone(),
-    };
-    // A figure that may be exact is kept whole, so that a threshold of 0% can hold.
-    let value = round_to(
-        unit.express(value),
-        if noise.is_some_and(|noise| noise.fraction() > 1e-4) {
-            5
-        } else {
-            12
-        },
-    );
-    let stated = Some(series.better).filter(|better| unit.better() != Some(*better));
-    Baseline {
-        better: convertible.and_then(|entry| entry.better).or(stated),
-        threshold: previous.and_then(|entry| entry.threshold),
-        absolute_threshold: convertible.and_then(|entry| entry.absolute_threshold),
-        noise,
-        runs: noise.map(|_| medians.len() as u32),
-        clocks,
-        method: series.method.clone(),
-        cards: card.map(|card| (card.clone(), value)).into_iter().collect(),
-        ..Baseline::new(value, unit)
+    /// What the user should know about the entry that `series` has made or confirmed.
+    fn caveats(&self, series: &Series, old: Option<&Baseline>, new: &Baseline) -> Vec<Caveat> {
+        let mut caveats = Vec::new();
+        if let Some(outlier) = entry::outlier(series) {
+            caveats.push(Caveat::Outlier {
+                run: outlier.index + 1,
+                change: outlier.change,
+            });
+        }
+        if series.figures.len() == 1 && series.unit.is_timed() && new.noise.is_none() {
+            caveats.push(Caveat::OneRun);
+        }
+        if self.move_pool && old.is_some_and(|old| old.cards.len() > 1) && new.cards.len() <= 1 {
+            caveats.push(Caveat::PoolReplaced);
+        }
+        caveats
     }
 }
 
@@ -208,26 +211,6 @@ fn moved_only_by_noise(own: f64, old: &Baseline, fresh: &Baseline) -> bool {
     !better_known
         && now <= NOISE_FACTOR * then
         && (fresh.value / own).ln().abs() <= NOISE_MARGIN * error
-}
-
-/// Each card's figure, moved along with a `value` that was edited by hand.
-pub(super) fn pool(entry: &Baseline) -> BTreeMap<CardId, f64> {
-    if entry.cards.is_empty() {
-        return [(CardId::earlier(), entry.value)].into();
-    }
-    let factor = entry.value / median(&entry.cards.values().copied().collect::<Vec<_>>());
-    entry
-        .cards
-        .iter()
-        .map(|(card, figure)| (card.clone(), round_to(figure * factor, 12)))
-        .collect()
-}
-
-pub(super) fn centre(entry: &mut Baseline) {
-    entry.value = round_to(
-        median(&entry.cards.values().copied().collect::<Vec<_>>()),
-        13,
-    );
 }
 
 /// Result files name no card. Named after their figures, the same files still count only once.
@@ -259,6 +242,7 @@ fn revision(
         new: new.map(shown),
         noise: new.and_then(|e| e.noise),
         sensitivity: None,
+        caveats: Vec::new(),
     }
 }
 
@@ -272,7 +256,7 @@ pub fn drop_card(set: &mut BaselineSet, name: &str) -> Result<Vec<Revision>, Inv
         .filter(|(_, entry)| entry.cards.keys().any(is_named))
     {
         let before = entry.clone();
-        entry.cards = pool(entry)
+        entry.cards = pool::figures(entry)
             .into_iter()
             .filter(|(card, _)| !is_named(card))
             .collect();
@@ -281,7 +265,7 @@ pub fn drop_card(set: &mut BaselineSet, name: &str) -> Result<Vec<Revision>, Inv
                 "{name} is the only card of `{id}`; rebaseline on another instead"
             )));
         }
-        centre(entry);
+        pool::centre(entry);
         revisions.push(revision(id, Action::Updated, Some(&before), Some(entry)));
     }
     forget_unused_cards(set);
