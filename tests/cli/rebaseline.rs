@@ -347,3 +347,160 @@ fn it_says_what_a_check_can_catch_and_warns_of_a_threshold_below_that() {
         .exits(0)
         .says("its threshold of 5% is below the");
 }
+
+#[test]
+fn move_pool_goes_by_the_own_figure_of_a_card_and_else_by_the_value() {
+    let sandbox = Sandbox::new();
+    sandbox.bench("", "");
+    let record = |card, ms, flags: &str| {
+        sandbox.fake.set(&State::with([Gpu::h100(card)]));
+        sandbox.ms(ms).run(&format!("rebaseline {flags}")).exits(0)
+    };
+    let pool = |value: &str| {
+        let text = sandbox.read(FILE);
+        assert!(
+            text.contains(&format!("value: {value},")) && text.matches("uuid").count() == 2,
+            "{text}"
+        );
+    };
+    record(0, 100.0, "--move-pool").says("added");
+    record(1, 110.0, "--add");
+    record(0, 100.0, "--move-pool").says("kept");
+    record(0, 200.0, "--move-pool");
+    pool("210");
+    record(2, 420.0, "--move-pool");
+    pool("420");
+    sandbox
+        .write(
+            "bench.sh",
+            r#"echo '{"unit": "B", "metric": "time", "value": 1}'"#,
+        )
+        .run("rebaseline --move-pool")
+        .exits(0)
+        .says("started anew");
+}
+
+#[test]
+fn one_cold_run_is_left_out_of_the_noise() {
+    let sandbox = Sandbox::new();
+    sandbox
+        .bench("", "if [ -e warm ]; then echo 100 >ms; fi; touch warm")
+        .ms(200.0)
+        .run("rebaseline")
+        .exits(0)
+        .says("run 1 is +100.0% from the others");
+    assert!(sandbox.read(FILE).contains("noise: 0%, runs: 5"));
+}
+
+#[test]
+fn one_run_is_marked_and_warned_of_once() {
+    let sandbox = Sandbox::new();
+    sandbox.results("r.json", &[("a", 1.0), ("b", 1.0)]);
+    for action in ["added", "kept"] {
+        let ran = sandbox
+            .run("rebaseline --results r.json")
+            .exits(0)
+            .says(action);
+        assert_eq!(ran.stdout.matches("one run says nothing").count(), 1);
+    }
+    let text = sandbox.read(FILE);
+    assert!(
+        text.contains("runs: 1") && !text.contains("noise"),
+        "{text}"
+    );
+}
+
+#[test]
+fn a_card_with_one_run_does_not_weaken_the_noise_of_its_pool() {
+    for runs in [[5, 1], [1, 5]] {
+        let sandbox = Sandbox::new();
+        sandbox.bench("", "");
+        for (card, runs) in (0..).zip(runs) {
+            sandbox.fake.set(&State::with([Gpu::h100(card)]));
+            sandbox
+                .run(&format!("rebaseline --add --runs {runs}"))
+                .exits(0);
+        }
+        let text = sandbox.read(FILE);
+        assert!(
+            text.contains("noise: 0%") && text.contains("runs: 5"),
+            "{text}"
+        );
+    }
+}
+
+#[test]
+fn a_tail_is_recorded_and_rewritten_when_it_moves() {
+    let sandbox = Sandbox::new();
+    for (tail, action, ratio) in [
+        (12, "added", None),
+        (50, "updated", Some("2")),
+        (55, "kept", Some("2")),
+        (10, "updated", None),
+    ] {
+        sandbox
+            .write(
+                "r.json",
+                format!(r#"{{"unit": "ms", "samples": [10, 10, 10, {tail}]}}"#),
+            )
+            .run("rebaseline --results r.json")
+            .exits(0)
+            .says(action);
+        let text = sandbox.read(FILE);
+        let stored = text
+            .split_once("mean_ratio: ")
+            .and_then(|(_, rest)| rest.split([',', '}']).next());
+        assert_eq!(stored, ratio);
+    }
+}
+
+#[test]
+fn prune_removes_a_skipped_baseline_only_of_this_subtype() {
+    let sandbox = Sandbox::new();
+    sandbox.results("r.json", &[("gone", 1.0), ("a", 1.0)]);
+    sandbox.run("rebaseline --results r.json").exits(0);
+    sandbox
+        .run("rebaseline --results r.json --any-subtype")
+        .exits(0);
+    sandbox.write("r.json", r#"{"benchmark": "gone", "skipped": "too large"} {"benchmark": "a", "unit": "ms", "value": 1}"#);
+    sandbox
+        .run("rebaseline --results r.json --prune --any-subtype")
+        .exits(0);
+    sandbox.run("rebaseline --results r.json").exits(0);
+    assert!(sandbox.read(FILE).contains("gone"));
+    sandbox
+        .run("rebaseline --results r.json --prune --filter gone")
+        .exits(0)
+        .says("pruned");
+    assert!(!sandbox.read(FILE).contains("gone"));
+    assert!(sandbox.read("baselines/any.yaml").contains("gone"));
+}
+
+#[test]
+fn prune_spares_what_this_machine_cannot_run() {
+    let sandbox = Sandbox::new();
+    sandbox
+        .bench(
+            "[[benchmark]]\nname = 'wide'\ncommand = 'true'\ngpus = 4\noptional = true",
+            "",
+        )
+        .write(
+            FILE,
+            format!(
+                "subtype: {H100}\nbenchmarks:\n  wide/gpus=4:\n    time: {{value: 1, unit: ms}}\n"
+            ),
+        )
+        .run("rebaseline --prune")
+        .exits(0);
+    assert!(sandbox.read(FILE).contains("wide"));
+}
+
+#[test]
+fn a_tag_that_no_benchmark_has_is_named() {
+    Sandbox::new()
+        .config("[[benchmark]]\nname = 'a'\ntags = ['small', 'large']\ncommand = 'cat r.json'")
+        .results("r.json", &[("x", 1.0)])
+        .run("rebaseline --tag small --tag lrage")
+        .exits(0)
+        .says("unknown tag `lrage`; did you mean `large`?");
+}
