@@ -200,7 +200,7 @@ impl Finding {
 
     /// Orders accepted changes first, and then the worst.
     pub fn cmp_urgency(&self, other: &Self) -> std::cmp::Ordering {
-        let rank = |finding: &Self| (!finding.is_accepted(), finding.verdict);
+        let rank = |finding: &Self| (!finding.is_accepted(), finding.verdict, !finding.blocks);
         rank(self)
             .cmp(&rank(other))
             .then(other.worsening().total_cmp(&self.worsening()))

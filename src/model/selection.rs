@@ -60,11 +60,11 @@ impl Selection {
         others: impl IntoIterator<Item = &'a MetricId>,
     ) -> String {
         if benchmark.contains(char::is_control) {
-            // A control character cannot be pasted, so a `?` stands for each of its bytes.
+            // A control character cannot be pasted, so each of its bytes becomes "not printable ASCII".
             let mut filter = String::new();
             for c in escaped(benchmark).chars() {
                 if c.is_control() {
-                    filter += &"?".repeat(c.len_utf8());
+                    filter += &"[^ -~]".repeat(c.len_utf8());
                 } else {
                     filter.push(c);
                 }

@@ -39,6 +39,28 @@ pub fn code(name: &str) -> String {
     span(&printable(&clipped(name, NAME)))
 }
 
+/// A setting's value, such as a command, in a monospace font. It may be longer than a name.
+pub fn value(text: &str) -> String {
+    span(&printable(&clipped(text, MESSAGE)))
+}
+
+/// A command to be pasted, in a code span that it cannot close. Not for a table's cell.
+///
+/// It is never shortened, and gets none of the zero-width spaces that a shell would choke on.
+pub fn command(line: &str) -> String {
+    // A bracket is always within single quotes, where two more quotes change nothing for a shell.
+    let line = hiding_commands(printable(line).into_owned(), "''[");
+    if !line.contains('`') {
+        return format!("`{line}`");
+    }
+    let fence = "`".repeat(longest_backtick_run(&line) + 1);
+    format!("{fence} {line} {fence}")
+}
+
+fn longest_backtick_run(text: &str) -> usize {
+    text.split(|c| c != '`').map(str::len).max().unwrap_or(0)
+}
+
 fn span(text: &str) -> String {
     let is_plain = |c: char| c.is_alphanumeric() || " _-./=,:%+*'\"".contains(c);
     if text.is_empty() {
@@ -92,8 +114,7 @@ fn entities(text: &str) -> String {
 
 /// Text exactly as it is, in a fence that it cannot close.
 pub fn fenced(language: &str, text: &str) -> String {
-    let longest = text.split(|c| c != '`').map(str::len).max().unwrap_or(0);
-    let fence = "`".repeat(3.max(longest + 1));
+    let fence = "`".repeat(3.max(longest_backtick_run(text) + 1));
     format!(
         "{fence}{language}\n{}\n{fence}\n",
         text.strip_suffix('\n').unwrap_or(text)
@@ -126,6 +147,11 @@ mod tests {
             prose("[a](http://b) `"),
             "&#91;a&#93;(http:&#8203;//b) &#96;"
         );
+    }
+
+    #[test]
+    fn a_command_cannot_leave_its_span_or_reach_the_runner() {
+        assert_eq!(command("x 'a`b ##[c'"), "`` x 'a`b ##''[c' ``");
     }
 
     #[test]

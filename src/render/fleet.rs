@@ -4,7 +4,7 @@ use serde::Serialize;
 
 use super::table::{BAD, remark};
 use super::terminal;
-use super::words::tally;
+use super::words::summary;
 use crate::model::{Better, Fleet, MetricId, Subtype, Unit, Verdict};
 
 /// Each report, then the fleet's outcome.
@@ -12,7 +12,7 @@ pub fn render(fleet: &Fleet) -> String {
     let mut text: String = fleet
         .reports
         .iter()
-        .map(|report| terminal::render(report) + "\n")
+        .map(|report| terminal::with_edits(report, &fleet.changes) + "\n")
         .collect();
     text.extend(
         fleet
@@ -20,8 +20,10 @@ pub fn render(fleet: &Fleet) -> String {
             .iter()
             .map(|problem| remark(BAD, "error", problem)),
     );
-    let results = fleet.reports.iter().flat_map(|report| &report.results);
-    text + &terminal::ending(fleet.outcome, &format!("in all, {}", tally(results)))
+    text + &terminal::ending(
+        fleet.outcome,
+        &format!("in all, {}", summary(&fleet.reports)),
+    )
 }
 
 /// The fleet, with all verdicts in one list beside the reports that hold their evidence.
@@ -40,6 +42,8 @@ pub fn json(fleet: &Fleet) -> String {
         #[serde(flatten)]
         id: &'a MetricId,
         verdict: Verdict,
+        #[serde(skip_serializing_if = "std::ops::Not::not")]
+        blocks: bool,
         unit: &'a Option<Unit>,
         better: Option<Better>,
         value: Option<f64>,
@@ -55,6 +59,7 @@ pub fn json(fleet: &Fleet) -> String {
             stage: &report.stage,
             id: &it.id,
             verdict: it.verdict,
+            blocks: it.blocks,
             unit: &it.unit,
             better: it.better,
             value: it.value,
@@ -65,6 +70,6 @@ pub fn json(fleet: &Fleet) -> String {
         })
     });
     let mut results: Vec<_> = rows.collect();
-    results.sort_by_key(|row| row.verdict);
+    results.sort_by_key(|row| (row.verdict, !row.blocks));
     super::json(&Document { fleet, results })
 }

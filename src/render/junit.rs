@@ -3,7 +3,7 @@
 use quick_junit::{NonSuccessKind, Report as Document, TestCase, TestCaseStatus, TestSuite};
 
 use super::escape::hiding_commands;
-use super::words::{describe, label};
+use super::words::{describe, is_blocking, label};
 use crate::model::text::printable;
 use crate::model::{Finding, Fleet, Outcome, Report, Verdict};
 
@@ -54,6 +54,9 @@ fn case(finding: &Finding, suite: &str) -> TestCase {
     let mut status = match finding.verdict {
         Verdict::Regressed => TestCaseStatus::non_success(NonSuccessKind::Failure),
         Verdict::Failed | Verdict::Missing => TestCaseStatus::non_success(NonSuccessKind::Error),
+        Verdict::Unclear if is_blocking(finding) => {
+            TestCaseStatus::non_success(NonSuccessKind::Error)
+        }
         Verdict::Unclear | Verdict::New | Verdict::Skipped => TestCaseStatus::skipped(),
         Verdict::Inherited | Verdict::Improved | Verdict::Pass => TestCaseStatus::success(),
     };

@@ -2,10 +2,12 @@
 
 use indexmap::{IndexMap, IndexSet};
 
-use super::escape::{block, code, prose};
+use super::advice::next_steps;
+use super::commands;
+use super::escape::{self, block, code, prose};
 use super::words::{
-    acceptance, amounts, command_line, next_steps, percent, setting, signed_percent, source,
-    subtype, tally,
+    acceptance, amounts, is_failing, percent, setting, signed_percent, source, subtype, summary,
+    tally, verdict,
 };
 use crate::model::{Change, Finding, Fleet, Outcome, Report, Verdict};
 
@@ -45,10 +47,7 @@ pub fn headline(outcome: Outcome, reports: &[Report]) -> String {
         1..=3 => format!(" on {}", subtypes.join(", ")),
         many => format!(" on {many} subtypes"),
     };
-    format!(
-        "{outcome}{place}: {}",
-        tally(reports.iter().flat_map(|report| &report.results))
-    )
+    format!("{outcome}{place}: {}", summary(reports))
 }
 
 /// How much of a page is shown.
@@ -64,6 +63,8 @@ struct Page<'a> {
     headline: String,
     problems: &'a [String],
     changes: &'a [Change],
+    /// Whether every check took its thresholds from the base branch.
+    has_base_thresholds: bool,
     accepted: Vec<String>,
     sections: Vec<Section<'a>>,
 }
@@ -74,6 +75,8 @@ struct Section<'a> {
     reports: Vec<&'a Report>,
     notable: Vec<&'a Finding>,
     passes: Vec<&'a Finding>,
+    /// What to do next, as Markdown.
+    steps: IndexSet<String>,
 }
 
 impl<'a> Page<'a> {
@@ -88,6 +91,9 @@ impl<'a> Page<'a> {
         for report in reports {
             let section = sections.entry(subtype(report)).or_default();
             section.reports.push(report);
+            for step in next_steps(report, changes) {
+                section.steps.insert(step.written(prose, escape::command));
+            }
             for finding in &report.results {
                 let quiet = matches!(finding.verdict, Verdict::Pass | Verdict::Skipped);
                 if quiet {
@@ -108,11 +114,20 @@ impl<'a> Page<'a> {
             rows.sort_by(|a, b| {
                 a.verdict
                     .cmp(&b.verdict)
+                    .then(b.blocks.cmp(&a.blocks))
                     .then(b.worsening().total_cmp(&a.worsening()))
             });
         }
         let sections = sections.into_values().collect();
+        let takes_thresholds = |report: &Report| {
+            report
+                .invocation
+                .check
+                .iter()
+                .any(|it| it == "--thresholds-from")
+        };
         Self {
+            has_base_thresholds: !reports.is_empty() && reports.iter().all(takes_thresholds),
             headline: headline(outcome, reports),
             problems,
             changes,
@@ -149,10 +164,10 @@ impl<'a> Page<'a> {
     }
 
     fn within(&self, room: Room) -> String {
-        let edit = |change: &Change| {
-            let [from, to] = [&change.from, &change.to]
-                .map(|value| value.as_deref().map_or("none".into(), code));
-            format!("- {}: {from} → {to}\n", code(&change.setting))
+        let edits_title = if self.has_base_thresholds {
+            "This change edits its own gate. The base branch's thresholds apply until it is merged"
+        } else {
+            "This change edits its own gate"
         };
         let mut parts = vec![
             format!("## perf-gate: {}\n", prose(&self.headline)),
@@ -165,10 +180,7 @@ impl<'a> Page<'a> {
                     format!("- {}\n", prose(how))
                 }),
             ),
-            titled(
-                "This change edits its own gate. The base branch's thresholds apply until it is merged",
-                some(self.changes, room.rows, edit),
-            ),
+            titled(edits_title, some(self.changes, room.rows, edit)),
         ];
         parts.extend(
             self.sections
@@ -194,26 +206,8 @@ impl Section<'_> {
         };
         let errors =
             distinct(&|report| [&report.unfit[..], &report.unreadable, &report.errors].concat());
-        let failing = self
-            .reports
-            .iter()
-            .any(|report| report.outcome != Outcome::Pass);
-        let steps = if failing || !self.notable.is_empty() {
-            distinct(&next_steps)
-        } else {
-            Default::default()
-        };
-        let commands = distinct(&|report| {
-            let flags = report
-                .invocation
-                .project
-                .iter()
-                .chain(&report.invocation.check)
-                .map(String::as_str);
-            vec![command_line(
-                ["perf-gate", "check"].into_iter().chain(flags),
-            )]
-        });
+        let steps = Vec::from_iter(&self.steps);
+        let commands = distinct(&|report| vec![commands::check(report)]);
         let few = room.rows.div_ceil(5).min(20);
         let passes = format!(
             "{}\n{}",
@@ -228,7 +222,7 @@ impl Section<'_> {
             some(&distinct(&|report| report.warnings.clone()), few, |text| {
                 format!("- Warning: {}\n", prose(text))
             }),
-            some(&steps, few, |step| format!("- {}\n", prose(step))),
+            some(&steps, few, |step| format!("- {step}\n")),
             if self.passes.is_empty() {
                 String::new()
             } else {
@@ -239,6 +233,19 @@ impl Section<'_> {
                 &some(&commands, few, |command| block("sh", command)),
             ),
         ]
+    }
+}
+
+/// One edit as an item of a list.
+fn edit(change: &Change) -> String {
+    match (change.from.as_deref(), change.to.as_deref()) {
+        (None, Some(Change::PRESENT)) | (Some(Change::PRESENT), None) => {
+            format!("- {}\n", prose(&change.to_string()))
+        }
+        (from, to) => {
+            let [from, to] = [from, to].map(|value| value.map_or("none".into(), escape::value));
+            format!("- {}: {from} → {to}\n", code(&change.setting))
+        }
     }
 }
 
@@ -289,14 +296,10 @@ fn table(findings: &[&Finding], most: usize) -> String {
 
 fn row(finding: &Finding) -> String {
     let [value, baseline] = amounts(finding).map(|amount| amount.as_deref().map(prose));
-    let loud = matches!(
-        finding.verdict,
-        Verdict::Regressed | Verdict::Failed | Verdict::Missing
-    );
-    let verdict = if loud {
-        format!("**{}**", finding.verdict)
+    let verdict = if is_failing(finding) {
+        format!("**{}**", verdict(finding))
     } else {
-        finding.verdict.to_string()
+        verdict(finding)
     };
     let note = finding
         .note

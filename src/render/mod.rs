@@ -1,8 +1,10 @@
 //! Reports as text. Renderers decide nothing and do no I/O.
 
+mod advice;
 pub mod annotations;
 pub mod bisection;
 pub mod bmf;
+mod commands;
 pub mod compare;
 pub mod escape;
 pub mod fleet;
@@ -12,6 +14,8 @@ pub mod markdown;
 pub mod rebaseline;
 pub mod table;
 pub mod terminal;
+#[cfg(test)]
+mod tests;
 pub mod trends;
 pub mod words;
 

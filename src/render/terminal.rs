@@ -2,19 +2,26 @@
 
 use anstyle::Style;
 
+use super::advice::next_steps;
 use super::table::{
     BAD, DOUBTFUL, GOOD, QUIET, SHOWN, paragraphs, remark, remarks, style_of, table,
 };
 use super::words::{
-    acceptance, amounts, mean_and_sd, next_steps, percent, scale, setting, signed_percent, source,
-    tally, throughput,
+    acceptance, amounts, is_failing, mean_and_sd, percent, scale, setting, signed_percent, source,
+    summary, throughput, verdict,
 };
 use crate::model::text::printable;
-use crate::model::{Finding, Outcome, Report, Verdict};
+use crate::model::{Change, Finding, Outcome, Report, Verdict};
 
 /// The whole report.
 pub fn render(report: &Report) -> String {
-    let groups = || report.results.chunk_by(|a, b| a.verdict == b.verdict);
+    with_edits(report, &report.changes)
+}
+
+/// The whole report of a change that makes these edits to its own gate.
+pub(super) fn with_edits(report: &Report, edits: &[Change]) -> String {
+    let is_alike = |a: &Finding, b: &Finding| a.verdict == b.verdict && a.blocks == b.blocks;
+    let groups = || report.results.chunk_by(is_alike);
     let shown: Vec<&Finding> = groups()
         .flat_map(|group| group.iter().take(SHOWN))
         .collect();
@@ -39,7 +46,7 @@ pub fn render(report: &Report) -> String {
         body += &format!(
             "... and {} more: {}\n",
             group.len() - SHOWN,
-            group[0].verdict
+            verdict(&group[0])
         );
     }
 
@@ -84,12 +91,15 @@ pub fn render(report: &Report) -> String {
         remarks(BAD, "unfit", &report.unfit),
     ];
 
-    let mut ending = ending(report.outcome, &tally(&report.results));
-    ending.extend(
-        next_steps(report)
-            .iter()
-            .map(|step| format!("{}\n", printable(step))),
-    );
+    let mut ending = ending(report.outcome, &summary(std::slice::from_ref(report)));
+    let steps = next_steps(report, edits);
+    if steps.is_empty() {
+        ending += "Nothing to do.\n";
+    }
+    for step in steps {
+        let sentence = step.written(str::to_string, |command| format!("`{command}`"));
+        ending += &format!("{}\n", printable(&sentence));
+    }
 
     let accepted = remarks(
         DOUBTFUL,
@@ -102,11 +112,7 @@ pub fn render(report: &Report) -> String {
     ) + &remarks(
         DOUBTFUL,
         "edited",
-        &report
-            .changes
-            .iter()
-            .map(ToString::to_string)
-            .collect::<Vec<_>>(),
+        &edits.iter().map(ToString::to_string).collect::<Vec<_>>(),
     );
     let parts = [
         format!("perf-gate on {}\n", printable(&setting(report))),
@@ -138,7 +144,7 @@ fn row(finding: &Finding) -> (Style, [String; 11]) {
         .zip(finding.mean.zip(finding.sd))
         .map(|(unit, (mean, sd))| mean_and_sd(unit, mean, sd));
     let cells = [
-        Some(finding.verdict.to_string()),
+        Some(verdict(finding)),
         Some(finding.id.benchmark.clone()),
         (!finding.id.is_whole()).then(|| finding.id.metric.clone()),
         value,
@@ -150,8 +156,10 @@ fn row(finding: &Finding) -> (Style, [String; 11]) {
         throughput(finding),
         source(finding),
     ];
-    (
-        style_of(finding.verdict),
-        cells.map(Option::unwrap_or_default),
-    )
+    let style = if is_failing(finding) {
+        BAD
+    } else {
+        style_of(finding.verdict)
+    };
+    (style, cells.map(Option::unwrap_or_default))
 }

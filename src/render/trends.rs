@@ -4,10 +4,11 @@ use std::collections::BTreeMap;
 
 use serde::Serialize;
 
+use super::commands::{command_line, option};
 use super::table::{BAD, DOUBTFUL, GOOD, QUIET, paragraphs, remark, remarks, table};
-use super::words::{command_line, percent, signed_percent};
+use super::words::{percent, signed_percent};
 use crate::model::text::{count, is_commit, printable, round_to, short_commit};
-use crate::model::{Cause, Kind, MetricId, Point, Shift, Trend, Trends};
+use crate::model::{Cause, Kind, MetricId, Point, Selection, Shift, Trend, Trends};
 
 /// The most rows. `--filter` shows others.
 const ROWS: usize = 200;
@@ -241,18 +242,11 @@ pub fn next_step(all: &Trends) -> Option<String> {
         standing.find(|(trend, shift)| shift.kind == Kind::Step && trend.is_worse(shift.change))?;
     let threshold = percent(round_to(step.change.abs() / 2.0, 2));
     let (good, bad) = (commit(step.from)?, commit(step.to)?);
-    let words = [
-        "perf-gate",
-        "bisect",
-        "--good",
-        good,
-        "--bad",
-        bad,
-        "--filter",
-        &trend.id.benchmark,
-        "--threshold",
-        &threshold,
-    ];
+    let ids = all.trends.iter().map(|trend| &trend.id);
+    let filter = option("--filter", &Selection::filter_for(&trend.id.benchmark, ids));
+    let mut words = vec!["perf-gate", "bisect", "--good", good, "--bad", bad];
+    words.extend(filter.iter().map(String::as_str));
+    words.extend(["--threshold", &threshold]);
     Some(format!(
         "Confirm a step and find its commit with `{}`.",
         command_line(words)

@@ -2,11 +2,15 @@
 
 use std::collections::BTreeMap;
 
-use crate::model::text::{count, round_to, short_commit};
-use crate::model::{Clocks, Finding, Outcome, Reference, Report, Unit, Verdict};
+use indexmap::IndexSet;
+
+use crate::model::text::{clipped, printable, round_to, short_commit};
+use crate::model::{Clocks, Finding, Reference, Report, Unit, Verdict};
 
 /// How a null subtype is shown.
 const ANY: &str = "any";
+/// The longest id in a headline, in characters. A commit status holds only 140 in all.
+const HEADLINE_ID: usize = 60;
 
 /// A change with its sign, to about the precision that it can have.
 pub fn signed_percent(change: f64) -> String {
@@ -73,16 +77,61 @@ pub fn label(report: &Report) -> String {
         .join(" ")
 }
 
-/// Counts the verdicts, as in "1 regressed, 3 pass".
+/// Whether a finding is unclear and fails the check all the same.
+pub fn is_blocking(finding: &Finding) -> bool {
+    finding.blocks && finding.verdict == Verdict::Unclear
+}
+
+/// Whether a finding fails the check, and so has to stand out.
+pub fn is_failing(finding: &Finding) -> bool {
+    is_blocking(finding)
+        || matches!(
+            finding.verdict,
+            Verdict::Regressed | Verdict::Failed | Verdict::Missing
+        )
+}
+
+/// A finding's verdict as people see it.
+pub fn verdict(finding: &Finding) -> String {
+    if is_blocking(finding) {
+        format!("{} (blocks)", finding.verdict)
+    } else {
+        finding.verdict.to_string()
+    }
+}
+
+/// The verdicts of some reports, and the results that the change drops.
+pub fn summary(reports: &[Report]) -> String {
+    let mut text = tally(reports.iter().flat_map(|report| &report.results));
+    let dropped: IndexSet<_> = reports.iter().flat_map(|report| &report.dropped).collect();
+    if let Some(first) = dropped.first() {
+        let name = first.to_string();
+        text += &format!("; dropped: {}", printable(&clipped(&name, HEADLINE_ID)));
+    }
+    if dropped.len() > 1 {
+        text += &format!(" and {} more", dropped.len() - 1);
+    }
+    text
+}
+
+/// Counts the verdicts, as in "1 regressed, 2 unclear (1 blocking), 3 pass".
 pub fn tally<'a>(findings: impl IntoIterator<Item = &'a Finding>) -> String {
     let mut counts = BTreeMap::new();
+    let mut blocking = 0;
     for finding in findings {
         *counts.entry(finding.verdict).or_insert(0) += 1;
+        if is_blocking(finding) {
+            blocking += 1;
+        }
     }
-    let parts: Vec<_> = counts
-        .iter()
-        .map(|(verdict, count)| format!("{count} {verdict}"))
-        .collect();
+    let mut parts = Vec::new();
+    for (verdict, count) in counts {
+        if verdict == Verdict::Unclear && blocking > 0 {
+            parts.push(format!("{count} {verdict} ({blocking} blocking)"));
+        } else {
+            parts.push(format!("{count} {verdict}"));
+        }
+    }
     if parts.is_empty() {
         "no results".into()
     } else {
@@ -148,7 +197,7 @@ pub fn describe(finding: &Finding) -> String {
         .as_ref()
         .map(|note| format!("; {note}"))
         .unwrap_or_default();
-    format!("{}: {}{figures}{note}", finding.id, finding.verdict)
+    format!("{}: {}{figures}{note}", finding.id, verdict(finding))
 }
 
 /// "184.4 ± 0.31", in a scaled unit that is named elsewhere.
@@ -169,7 +218,7 @@ pub fn source(finding: &Finding) -> Option<String> {
 /// How a change moves a baseline, if it does.
 pub fn acceptance(finding: &Finding) -> Option<String> {
     let unit = finding.unit.as_ref().filter(|_| finding.is_accepted())?;
-    let how = match (finding.accepted_from, finding.baseline) {
+    let mut how = match (finding.accepted_from, finding.baseline) {
         (Some(from), Some(to)) => {
             format!(
                 "moves its baseline from {} to {} ({})",
@@ -181,112 +230,14 @@ pub fn acceptance(finding: &Finding) -> Option<String> {
         (Some(from), None) => format!("moves its baseline from {}", unit.show(from)),
         (None, _) => "sets its baseline".into(),
     };
+    if let (Some(value), Some(base)) = (finding.value, finding.base) {
+        let change = signed_percent(value / base - 1.0);
+        how += &format!(", and measures {change} against the base commit");
+    }
     let why = finding
         .accepted
         .as_ref()
         .map(|reason| format!(", because: {reason}"))
         .unwrap_or_default();
     Some(format!("{}: this change {how}{why}", finding.id))
-}
-
-/// Quotes and joins words into a command line for a POSIX shell.
-pub fn command_line<'a>(words: impl IntoIterator<Item = &'a str>) -> String {
-    words
-        .into_iter()
-        .map(|word| shell_escape::unix::escape(word.into()))
-        .collect::<Vec<_>>()
-        .join(" ")
-}
-
-/// What to do next, most pressing first. Never empty.
-pub fn next_steps(report: &Report) -> Vec<String> {
-    if report.outcome == Outcome::Cancelled {
-        return vec!["The check was stopped before its end; run it again.".into()];
-    }
-    let rebaseline = |verdict| {
-        let findings: Vec<_> = report
-            .results
-            .iter()
-            .filter(|finding| finding.verdict == verdict)
-            .collect();
-        let mut words = vec!["perf-gate", "rebaseline"];
-        words.extend(report.invocation.project.iter().map(String::as_str));
-        if let Some(first) = findings.first()
-            && findings
-                .iter()
-                .all(|finding| finding.id.benchmark == first.id.benchmark)
-        {
-            words.extend(["--filter", &first.id.benchmark]);
-        }
-        let of_any = |finding: &&Finding| source(finding).is_some_and(|source| source == ANY);
-        words.extend(findings.iter().all(of_any).then_some("--any-subtype"));
-        words.extend((verdict == Verdict::Missing).then_some("--prune"));
-        // Without a reason, a baseline that is new or has not moved would leave the pair to decide.
-        if verdict == Verdict::Regressed
-            && findings
-                .iter()
-                .any(|it| it.against == Some(Reference::Base))
-        {
-            words.extend(["--comment", "REASON"]);
-        }
-        format!("`{}`", command_line(words))
-    };
-    let step = |verdict, text: &dyn Fn(usize) -> String| {
-        Some(report.count(verdict)).filter(|n| *n > 0).map(text)
-    };
-    let faulty = !report.conditions.faults.is_empty();
-    let steps = [
-        step(Verdict::Regressed, &|_| {
-            format!(
-                "Fix the regression or, if it is intended, accept it with {}.",
-                rebaseline(Verdict::Regressed)
-            )
-        }),
-        faulty.then(|| {
-            "Mend this runner, or use another; `perf-gate device` shows its state.".into()
-        }),
-        (!report.unreadable.is_empty())
-            .then(|| "Mend the result files that could not be read.".into()),
-        step(Verdict::Failed, &|_| {
-            "Fix what failed; the errors above give the cause.".into()
-        }),
-        step(Verdict::Missing, &|n| {
-            format!(
-                "Bring back {}, or drop the baselines with {}.",
-                count(n, "missing result"),
-                rebaseline(Verdict::Missing)
-            )
-        })
-        .filter(|_| !faulty && report.unreadable.is_empty()),
-        step(Verdict::Unclear, &|n| {
-            format!("Settle {} as the notes say.", count(n, "unclear result"))
-        }),
-        step(Verdict::Inherited, &|_| {
-            "What is inherited predates this change: fix or rebaseline it on the base branch."
-                .into()
-        }),
-        step(Verdict::New, &|n| {
-            format!(
-                "Record {} with {}.",
-                count(n, "new baseline"),
-                rebaseline(Verdict::New)
-            )
-        }),
-        step(Verdict::Improved, &|_| {
-            format!("Keep the gain with {}.", rebaseline(Verdict::Improved))
-        }),
-    ];
-    let mut steps: Vec<String> = steps.into_iter().flatten().collect();
-    if steps.is_empty() {
-        let passed = report.outcome == Outcome::Pass;
-        steps.push(
-            if passed {
-                "Nothing to do."
-            } else {
-                "Deal with the errors above, and check again."
-            }
-            .into(),
-        );
-    }
-    steps
 }

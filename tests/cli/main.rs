@@ -1,5 +1,6 @@
 //! Tests of the real program, against a fake NVIDIA driver, in temporary folders.
 
+mod advice;
 mod against;
 mod bad_input;
 mod bisect;

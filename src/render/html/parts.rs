@@ -5,7 +5,7 @@ use std::borrow::Cow;
 use maud::{Markup, html};
 
 use crate::model::text::{clipped, printable};
-use crate::model::{Better, MetricId, Unit, Verdict};
+use crate::model::{Better, Finding, MetricId, Unit, Verdict};
 use crate::render::table::SHOWN;
 
 /// The most rows of a table, and the most metrics with charts. More would make a browser slow.
@@ -27,8 +27,9 @@ pub enum Tone {
 
 impl Tone {
     /// A pass is plain, so that what moved stands out.
-    pub fn of(verdict: Verdict) -> Self {
-        match verdict {
+    pub fn of(finding: &Finding) -> Self {
+        match finding.verdict {
+            Verdict::Unclear if finding.blocks => Self::Bad,
             Verdict::Regressed | Verdict::Failed | Verdict::Missing => Self::Bad,
             Verdict::Unclear | Verdict::Inherited | Verdict::New => Self::Doubtful,
             Verdict::Improved => Self::Good,
@@ -77,11 +78,6 @@ pub fn notes(
     label: &str,
     messages: impl IntoIterator<Item = impl AsRef<str>>,
 ) -> Markup {
-    let mut messages = messages.into_iter();
-    let shown: Vec<_> = messages.by_ref().take(SHOWN).collect();
-    let more = Some(messages.count())
-        .filter(|more| *more > 0)
-        .map(|more| format!("... and {more} more"));
     let message = |message: &str| {
         let (first, rest) = message.split_once('\n').unwrap_or((message, ""));
         html! {
@@ -89,11 +85,25 @@ pub fn notes(
             @if !rest.is_empty() { pre { @for line in rest.lines() { (text(&line.replace('\t', "    "))) "\n" } } }
         }
     };
+    aside(
+        tone,
+        label,
+        messages.into_iter().map(|it| message(it.as_ref())),
+    )
+}
+
+/// The first of some paragraphs, in one box.
+pub fn aside(tone: Tone, label: &str, mut paragraphs: impl Iterator<Item = Markup>) -> Markup {
+    let shown: Vec<_> = paragraphs.by_ref().take(SHOWN).collect();
+    let more = paragraphs.count();
     html! {
         @if !shown.is_empty() {
             aside.(tone.class()) {
                 b { (label) }
-                div { @for each in shown.iter().map(AsRef::as_ref).chain(more.as_deref()) { (message(each)) } }
+                div {
+                    @for paragraph in shown { (paragraph) }
+                    @if more > 0 { p { "... and " (more) " more" } }
+                }
             }
         }
     }

@@ -3,19 +3,20 @@
 use std::collections::BTreeSet;
 
 use indexmap::{IndexMap, IndexSet};
-use maud::{Markup, html};
+use maud::{Markup, PreEscaped, html};
 
 use super::Page;
 use super::changes::{Change, Scale};
 use super::figures::{self, Side};
-use super::parts::{Cell, ROWS, Tags, Tone, cards, notes, prose, section, table, text, titles};
-use crate::model::text::short_commit;
-use crate::model::{
-    self, Better, Finding, Fleet, MetricId, Outcome, Reference, Report, Unit, Verdict,
+use super::parts::{
+    Cell, ROWS, Tags, Tone, aside, cards, notes, prose, section, table, text, titles,
 };
+use crate::model::text::{printable, short_commit};
+use crate::model::{self, Better, Finding, Fleet, MetricId, Outcome, Reference, Report, Unit};
+use crate::render::advice::next_steps;
 use crate::render::words::{
-    acceptance, amounts, label, next_steps, percent, setting, signed_percent, source, span,
-    subtype, tally, throughput,
+    acceptance, amounts, label, percent, setting, signed_percent, source, span, subtype, summary,
+    throughput, verdict,
 };
 
 /// Renders the page of one check.
@@ -90,17 +91,6 @@ fn page(
     // A line break in these texts is part of a name. It does not start a program's output.
     let lines = |texts: Vec<String>| texts.iter().map(|line| text(line).into_owned()).collect();
     let accepted = each(&|report| lines(report.results.iter().filter_map(acceptance).collect()));
-    let is_calm = |report: &Report| {
-        report.outcome == Outcome::Pass
-            && report.results.iter().all(|it| it.verdict >= Verdict::Pass)
-    };
-    let steps = each(&|report| {
-        if is_calm(report) {
-            Vec::new()
-        } else {
-            lines(next_steps(report))
-        }
-    });
     let notes = html! {
         (notes(Tone::Doubtful, "Accepted", accepted))
         (notes(Tone::Doubtful, "Edited", edits.iter().map(ToString::to_string)))
@@ -108,7 +98,7 @@ fn page(
         (notes(Tone::Bad, "Unfit", each(&|report| report.unfit.clone())))
         (notes(Tone::Bad, "Error", each(&|report| [&report.unreadable[..], &report.errors].concat())))
         (notes(Tone::Doubtful, "Warning", each(&|report| report.warnings.clone())))
-        (notes(Tone::Plain, "Next", steps))
+        (advice(reports, edits))
     };
     let how = "A dot is the change, and its line the 95% interval. Shading starts at the threshold: red for worse, green for better.";
     let sections = html! {
@@ -131,13 +121,34 @@ fn page(
             },
             outcome.to_string(),
         )),
-        headline: tally(rows.iter().map(|(_, finding)| *finding)),
+        headline: summary(reports),
         context: reports.iter().map(context).collect(),
         notes,
         states: verdicts.iter().map(ToString::to_string).collect(),
         sections,
     }
     .render()
+}
+
+/// The next steps of every report, in one box.
+fn advice(reports: &[Report], edits: &[model::Change]) -> Markup {
+    let mut sentences = IndexSet::new();
+    for report in reports {
+        for mut step in next_steps(report, edits) {
+            if reports.len() > 1 {
+                step.text = format!("{}: {}", label(report), step.text);
+            }
+            sentences.insert(step.written(
+                |text| prose(text).into_string(),
+                |command| html! { code { (printable(command)) } }.into_string(),
+            ));
+        }
+    }
+    // Each part of a sentence was escaped as it was written.
+    let paragraphs = sentences
+        .into_iter()
+        .map(|it| html! { p { (PreEscaped(it)) } });
+    aside(Tone::Plain, "Next", paragraphs)
 }
 
 fn context(report: &Report) -> String {
@@ -164,7 +175,6 @@ fn change(finding: &Finding) -> Option<Change> {
     let Finding {
         interval,
         threshold,
-        verdict,
         ..
     } = *finding;
     Some(Change {
@@ -172,7 +182,7 @@ fn change(finding: &Finding) -> Option<Change> {
         interval,
         threshold,
         better: finding.better?,
-        tone: Tone::of(verdict),
+        tone: Tone::of(finding),
     })
 }
 
@@ -204,9 +214,9 @@ fn changes(rows: &[Row], is_mixed: bool) -> Markup {
             .map(|_| html! { (text(&baseline)) @if let Some(of) = of { small { (text(&of)) } } });
         let cells = vec![
             Cell::state(
-                Tone::of(finding.verdict),
-                finding.verdict,
-                finding.verdict as usize,
+                Tone::of(finding),
+                verdict(finding),
+                2 * finding.verdict as usize + usize::from(!finding.blocks),
             ),
             if is_mixed {
                 Cell::name(subtype)
@@ -289,8 +299,8 @@ fn side_by_side(metrics: &[Metric], subtypes: &[&str]) -> Markup {
                 .find(|(subtype, _)| subtype == wanted)
                 .map(|(_, finding)| finding);
             let content = found.and_then(|finding| {
-                let change = finding.change.map_or(finding.verdict.to_string(), signed_percent);
-                Some(html! { (unit.number(finding.value?)) " " span.change.(Tone::of(finding.verdict).class()) { (change) } })
+                let change = finding.change.map_or(verdict(finding), signed_percent);
+                Some(html! { (unit.number(finding.value?)) " " span.change.(Tone::of(finding).class()) { (change) } })
             });
             Cell::of(content, found.and_then(|finding| finding.value), "number")
         };
@@ -356,7 +366,7 @@ fn sides<'a>(subtype: Option<&str>, finding: &'a Finding) -> Vec<Side<'a>> {
     let sides = [
         side(
             subtype.unwrap_or("this run"),
-            Tone::of(finding.verdict),
+            Tone::of(finding),
             finding.value,
             finding.sd,
             &finding.figures,

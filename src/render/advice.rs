@@ -1,0 +1,165 @@
+//! What to do after a check.
+
+use super::commands;
+use super::words::is_blocking;
+use crate::model::text::count;
+use crate::model::{Change, Finding, MetricId, Outcome, Report, Verdict};
+
+/// The most dropped results that a step names. The JSON has them all.
+const NAMED: usize = 10;
+
+/// One sentence of advice. Its commands are kept apart, so that no format shortens or alters them.
+#[derive(Debug, Clone, PartialEq, Eq, Hash)]
+pub struct Step {
+    /// The sentence up to its commands, without a full stop.
+    pub text: String,
+    /// The commands that end it.
+    pub commands: Vec<String>,
+}
+
+impl Step {
+    fn new(text: impl Into<String>) -> Self {
+        Self {
+            text: text.into(),
+            commands: Vec::new(),
+        }
+    }
+
+    /// A step that ends with the commands which take `findings` into the baselines.
+    fn rebaseline(text: impl Into<String>, report: &Report, findings: &[&Finding]) -> Self {
+        Self {
+            text: text.into(),
+            commands: commands::rebaseline(report, findings),
+        }
+    }
+
+    /// The whole sentence, given how a format writes prose and a command.
+    pub fn written(
+        &self,
+        prose: impl Fn(&str) -> String,
+        command: impl Fn(&str) -> String,
+    ) -> String {
+        let text = prose(&self.text);
+        if self.commands.is_empty() {
+            return format!("{text}.");
+        }
+        let commands: Vec<_> = self.commands.iter().map(|it| command(it)).collect();
+        format!("{text} {}.", commands.join(" and "))
+    }
+}
+
+/// What to do next, most pressing first. It is empty if there is nothing to do.
+///
+/// `edits` are those of the change under test, which a fleet knows of even if this report does not.
+pub fn next_steps(report: &Report, edits: &[Change]) -> Vec<Step> {
+    if report.outcome == Outcome::Cancelled {
+        return vec![Step::new(
+            "The check was stopped before its end; run it again",
+        )];
+    }
+    let mut steps = for_failures(report);
+    steps.extend(for_other_verdicts(report));
+    if steps.is_empty() && report.outcome != Outcome::Pass {
+        steps.push(Step::new("Deal with the errors above, and check again"));
+    }
+    if !report.dropped.is_empty() {
+        steps.push(for_dropped(&report.dropped));
+    }
+    if !edits.is_empty() {
+        let edits = count(edits.len(), "edit");
+        steps.push(Step::new(format!(
+            "A reviewer should look at the {edits} that this change makes to its own gate"
+        )));
+    }
+    steps
+}
+
+/// The findings with a verdict, except those that block.
+fn with_verdict(report: &Report, verdict: Verdict) -> Vec<&Finding> {
+    let findings = report.results.iter();
+    findings
+        .filter(|it| it.verdict == verdict && !is_blocking(it))
+        .collect()
+}
+
+/// The steps for what fails a check.
+fn for_failures(report: &Report) -> Vec<Step> {
+    let mut steps = Vec::new();
+    let regressed = with_verdict(report, Verdict::Regressed);
+    if !regressed.is_empty() {
+        let text = "Fix the regression or, if it is intended, accept it with";
+        steps.push(Step::rebaseline(text, report, &regressed));
+    }
+    let is_faulty = !report.conditions.faults.is_empty();
+    if is_faulty {
+        steps.push(Step::new(
+            "Fix this runner, or use another; `perf-gate device` shows its state",
+        ));
+    }
+    if !report.unreadable.is_empty() {
+        steps.push(Step::new("Fix the result files that could not be read"));
+    }
+    if report.count(Verdict::Failed) > 0 {
+        steps.push(Step::new(
+            "Fix what failed; the errors above give the cause",
+        ));
+    }
+    // A fault or an unreadable file explains missing results, and their baselines should stay.
+    let missing = with_verdict(report, Verdict::Missing);
+    if !missing.is_empty() && !is_faulty && report.unreadable.is_empty() {
+        let results = count(missing.len(), "missing result");
+        let text = format!("Bring back {results}, or drop the baselines with");
+        steps.push(Step::rebaseline(text, report, &missing));
+    }
+    let blocking: Vec<_> = report.results.iter().filter(|it| is_blocking(it)).collect();
+    if !blocking.is_empty() {
+        let text = format!(
+            "Settle {}, probably past the threshold: allow more runs as the notes say, \
+             fix the slowdown, or accept it with",
+            count(blocking.len(), "blocking result")
+        );
+        steps.push(Step::rebaseline(text, report, &blocking));
+    }
+    steps
+}
+
+/// The steps for verdicts that let a check pass.
+fn for_other_verdicts(report: &Report) -> Vec<Step> {
+    let mut steps = Vec::new();
+    let unclear = with_verdict(report, Verdict::Unclear);
+    if !unclear.is_empty() {
+        let results = count(unclear.len(), "unclear result");
+        steps.push(Step::new(format!("Settle {results} as the notes say")));
+    }
+    if report.count(Verdict::Inherited) > 0 {
+        steps.push(Step::new(
+            "What is inherited predates this change: fix or rebaseline it on the base branch",
+        ));
+    }
+    let new = with_verdict(report, Verdict::New);
+    if !new.is_empty() {
+        let text = format!("Record {} with", count(new.len(), "new baseline"));
+        steps.push(Step::rebaseline(text, report, &new));
+    }
+    let improved = with_verdict(report, Verdict::Improved);
+    if !improved.is_empty() {
+        steps.push(Step::rebaseline("Keep the gain with", report, &improved));
+    }
+    steps
+}
+
+fn for_dropped(dropped: &[MetricId]) -> Step {
+    let mut names: Vec<_> = dropped
+        .iter()
+        .take(NAMED)
+        .map(ToString::to_string)
+        .collect();
+    if dropped.len() > NAMED {
+        names.push(format!("and {} more", dropped.len() - NAMED));
+    }
+    Step::new(format!(
+        "Bring back {} that only the base commit has, or have a reviewer agree to the loss: {}",
+        count(dropped.len(), "result"),
+        names.join(", ")
+    ))
+}
