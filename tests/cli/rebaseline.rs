@@ -62,7 +62,9 @@ fn comments_thresholds_and_everything_unselected_stay() {
         .exits(0);
     assert_eq!(
         sandbox.read("baselines/mine.yml"),
-        typed.replace("0.001", "0.002")
+        typed
+            .replace("0.001", "0.002")
+            .replace("0.5}", "0.5, runs: 1}")
     );
     assert_eq!(
         (
