@@ -47,6 +47,9 @@ pub fn run(args: &Args) -> Result<Exit, Error> {
     report
         .warnings
         .extend(a.warnings.into_iter().chain(b.warnings));
+    report
+        .warnings
+        .extend(results::unmatched_in_all(&[a.unmatched, b.unmatched]));
     if let Some((Ok(ours), Ok(theirs))) = a.subtype.zip(b.subtype).filter(|(a, b)| a != b) {
         report
             .warnings

@@ -3,6 +3,7 @@
 
 use std::collections::HashMap;
 
+use super::unmatched::Unmatched;
 use super::{Error, FileContext, Results};
 use crate::model::{
     Better, Figure, MAX_METRICS, MetricId, PciTable, Reader, Reading, Series, Subtype, Unit, text,
@@ -121,6 +122,7 @@ pub struct ResultsBuilder<'a> {
     /// Scratch values for formats that compare a document with earlier ones in the file.
     pub memo: HashMap<String, f64>,
     results: Results,
+    unmatched: Unmatched<'a>,
     /// Caches parsed units, since a file has few units and many figures.
     units: HashMap<String, Unit>,
 }
@@ -133,17 +135,21 @@ impl<'a> ResultsBuilder<'a> {
             context,
             memo: HashMap::new(),
             results: Results::default(),
+            unmatched: Unmatched::of(reader),
             units: HashMap::new(),
         }
     }
 
     /// Whether a metric that does not gate by default is worth reading.
-    pub fn wants(&self, name: &str) -> bool {
+    pub fn wants(&mut self, name: &str) -> bool {
+        self.unmatched.saw_metric(name);
         self.reader.all_metrics || self.reader.gates(name, false)
     }
 
     /// Records one figure.
     pub fn put(&mut self, benchmark: &str, metric: Metric, data: Data) -> Result<(), Error> {
+        self.unmatched.saw_benchmark(benchmark);
+        self.unmatched.saw_metric(metric.name);
         let gates = self.reader.gates(metric.name, metric.gates);
         if !gates && !self.reader.all_metrics {
             return Ok(());
@@ -224,6 +230,10 @@ impl<'a> ResultsBuilder<'a> {
         metric: Option<&str>,
         reading: Reading,
     ) -> Result<(), Error> {
+        self.unmatched.saw_benchmark(benchmark);
+        if let Some(name) = metric {
+            self.unmatched.saw_metric(name);
+        }
         let benchmark = self.reader.renamed(benchmark);
         match metric {
             Some(name) if !self.reader.gates(name, true) => Ok(()),
@@ -317,25 +327,7 @@ impl<'a> ResultsBuilder<'a> {
     /// Returns the results, or an error if there are none.
     pub fn finish(mut self) -> Result<Results, Error> {
         self.results.readings.drop_tainted();
-        let choices = self
-            .reader
-            .include
-            .iter()
-            .map(ToString::to_string)
-            .chain(self.reader.declared.iter().map(|it| it.name.clone()));
-        for choice in choices.filter(|choice| !choice.contains(['*', '?', '[', '{'])) {
-            let name = self.reader.renamed(&choice);
-            if !self
-                .results
-                .readings
-                .iter()
-                .any(|(id, _)| id.metric.eq_ignore_ascii_case(name))
-            {
-                self.warn(format!(
-                    "it has no metric `{choice}`; --all-metrics shows those that it has"
-                ));
-            }
-        }
+        self.results.warn_of(&self.unmatched);
         if self.results.readings.is_empty() {
             Err(Error::Empty)
         } else {

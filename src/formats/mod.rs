@@ -27,6 +27,7 @@ mod table;
 mod tests;
 mod trtllm_bench;
 pub mod trtllm_csv;
+mod unmatched;
 mod vllm;
 
 use std::path::Path;
@@ -36,6 +37,7 @@ use builder::ResultsBuilder;
 pub use builder::reading;
 use documents::Documents;
 use table::Table;
+use unmatched::Unmatched;
 
 /// The contents of one result file.
 #[derive(Debug, Clone, Default, PartialEq)]
@@ -52,6 +54,8 @@ pub struct Results {
     pub unreadable: Vec<String>,
     /// The choices that were made in reading it.
     pub warnings: Vec<String>,
+    /// Those of the warnings that name an option which matched nothing. It may match in another file.
+    pub unmatched: Vec<String>,
 }
 
 /// What a parser may need besides the contents of a result file.
@@ -113,7 +117,16 @@ pub fn read(bytes: &[u8], reader: &Reader, context: FileContext) -> Result<Resul
         return builder.finish();
     }
     let results = match read_documents(&number::quote_non_finite(&text), &mut builder)? {
-        Found::Report(results) => *results,
+        Found::Report(mut results) => {
+            results.warn_of(&Unmatched::of(reader));
+            if !results.unmatched.is_empty() {
+                results.warnings.push(
+                    "it is a saved report, to which include, exclude and rename do not apply"
+                        .into(),
+                );
+            }
+            *results
+        }
         Found::Results => builder.finish()?,
         // A table has no log lines in which invalid bytes could be ignored.
         Found::Nothing if text.contains(char::REPLACEMENT_CHARACTER) => {
@@ -132,6 +145,11 @@ pub fn read(bytes: &[u8], reader: &Reader, context: FileContext) -> Result<Resul
 }
 
 impl Results {
+    fn warn_of(&mut self, unmatched: &Unmatched) {
+        self.unmatched = unmatched.warnings();
+        self.warnings.extend(self.unmatched.clone());
+    }
+
     fn is_garbled(&self) -> bool {
         let garbled = |text: &str| text.contains(char::REPLACEMENT_CHARACTER);
         self.readings

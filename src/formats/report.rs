@@ -82,7 +82,7 @@ pub fn read(text: &str) -> Result<Results, Error> {
         subtype: report.subtype.map(Ok),
         conditions: Some(report.conditions),
         unreadable: report.unreadable,
-        warnings: Vec::new(),
+        ..Results::default()
     })
 }
 

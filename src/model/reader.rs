@@ -69,6 +69,11 @@ super::serde_as_choice!(Decimal, "decimal mark");
 pub struct Wildcard(GlobMatcher);
 
 impl Wildcard {
+    /// Whether it matches a name.
+    pub fn matches(&self, name: &str) -> bool {
+        self.weight(name).is_some()
+    }
+
     /// The length of its text, if it matches: a longer glob is taken to be more specific.
     fn weight(&self, name: &str) -> Option<usize> {
         let text = self.0.glob().glob();
@@ -105,6 +110,13 @@ pub struct Declared {
     pub unit: Option<Unit>,
     /// The direction of improvement. It overrides any other source.
     pub better: Option<Better>,
+}
+
+impl Declared {
+    /// Whether it declares the metric that a file calls `name` and the user calls `renamed`.
+    pub fn names(&self, name: &str, renamed: &str) -> bool {
+        self.name.eq_ignore_ascii_case(name) || self.name == renamed
+    }
 }
 
 /// The options of reading, from flags or from a `[[benchmark]]`.
@@ -145,7 +157,7 @@ impl Reader {
     pub fn declaration(&self, name: &str) -> Option<&Declared> {
         self.declared
             .iter()
-            .find(|it| it.name.eq_ignore_ascii_case(name) || it.name == self.renamed(name))
+            .find(|it| it.names(name, self.renamed(name)))
     }
 
     /// Whether a metric gates. Between `include` and `exclude`, the longer glob wins.

@@ -18,6 +18,7 @@ pub fn read(options: &Options) -> Result<Measurements, Error> {
     };
     let mut recorded: Option<Conditions> = None;
     let mut counts = Vec::new();
+    let mut unmatched = Vec::new();
     for path in &options.results {
         let results = match read_one(path, &options.reader, options.device.as_deref()) {
             Ok(results) => results,
@@ -28,6 +29,7 @@ pub fn read(options: &Options) -> Result<Measurements, Error> {
         };
         all.unreadable.extend(results.unreadable);
         all.warnings.extend(results.warnings);
+        unmatched.push(results.unmatched);
         if options.subtype.is_none()
             && let Some(named) = results.subtype
         {
@@ -51,6 +53,7 @@ pub fn read(options: &Options) -> Result<Measurements, Error> {
         counts.push(results.readings.len());
         all.readings.absorb(results.readings);
     }
+    all.warnings.extend(unmatched_in_all(&unmatched));
     // Files of different benchmarks share no metric, and runs of the same benchmarks share all.
     let share_all = counts.iter().all(|count| *count == all.readings.len());
     let share_none = counts.iter().sum::<usize>() == all.readings.len();
@@ -70,16 +73,26 @@ pub fn read(options: &Options) -> Result<Measurements, Error> {
     Ok(all)
 }
 
-/// Reads one file, or says what is wrong with it.
+/// Reads one file, or says what is wrong with it. Options that matched nothing are left out of its
+/// warnings, for [`unmatched_in_all`] to judge.
 pub fn read_one(path: &Path, reader: &Reader, device: Option<&str>) -> Result<Results, String> {
     let placed = |text: String| format!("{}: {text}", path.display());
     let results = files::read(path, reader, device).map_err(placed)?;
-    let warnings = results.warnings.into_iter().map(placed).collect();
+    let mut warnings = results.warnings;
+    warnings.retain(|warning| !results.unmatched.contains(warning));
+    let warnings = warnings.into_iter().map(placed).collect();
     Ok(Results {
         readings: results.readings.named(UNNAMED),
         warnings,
         ..results
     })
+}
+
+/// The warnings of the options that matched nothing in any file, given those of each file.
+pub fn unmatched_in_all(files: &[Vec<String>]) -> Vec<String> {
+    let mut warnings = files.first().cloned().unwrap_or_default();
+    warnings.retain(|warning| files.iter().all(|file| file.contains(warning)));
+    warnings
 }
 
 fn unlike(path: &Path, how: String) -> Error {

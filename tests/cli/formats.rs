@@ -123,7 +123,7 @@ fn the_config_includes_excludes_and_renames() {
         .says("`fill/8 lanes` needs a `unit`");
     config("include = ['lames']")
         .check("")
-        .says("no metric `lames`");
+        .says("include `lames` matches no metric");
     config("[[benchmark.metric]]\nname = 'lanes'\nunit = 'lanes'\nbetter = 'Higher'");
     assert_eq!(fill("")[0], "new g/fill/8 lanes 4.0");
     sandbox.check("--unit ms").exits(2).says("is for --results");
@@ -266,4 +266,44 @@ fn files_past_the_limits_are_refused() {
         .check("--config huge")
         .exits(2)
         .says("limit of 16 MiB");
+}
+
+/// The warnings of a command's JSON document that name an option which matched nothing.
+fn unmatched(sandbox: &Sandbox, command: &str) -> Vec<String> {
+    let document = sandbox.run(&format!("{command} --json -")).json();
+    let warnings = document["warnings"].as_array().unwrap().iter();
+    warnings
+        .filter_map(|warning| warning.as_str()?.split_once(" matches no "))
+        .map(|(option, _)| option.into())
+        .collect()
+}
+
+#[test]
+fn an_option_that_matches_in_no_file_is_named() {
+    let sandbox = Sandbox::new();
+    for (file, metric) in [("a", "p50"), ("b", "p99")] {
+        let record =
+            |metric| json!({"benchmark": file, "metric": metric, "unit": "ms", "value": 1});
+        sandbox.write(file, json!([record("time"), record(metric)]).to_string());
+    }
+    for command in ["check --results a b", "compare a b"] {
+        let matching = "--exclude P99 --include mid* --rename p50=middle --rename b=c";
+        assert_eq!(
+            unmatched(&sandbox, &format!("{command} {matching}")),
+            [""; 0]
+        );
+        let mut named = unmatched(
+            &sandbox,
+            &format!("{command} --exclude a --include q* --rename x=y"),
+        );
+        named.sort();
+        assert_eq!(named, ["exclude `a`", "include `q*`", "rename `x`"]);
+    }
+    sandbox.config("[[benchmark]]\nname = 'n'\ncommand = 'cat a'\nexclude = ['p50', 'p99']");
+    assert_eq!(unmatched(&sandbox, "check"), ["n: exclude `p99`"]);
+
+    sandbox.run("check --results a --json saved");
+    sandbox
+        .run("check --results saved --exclude p50")
+        .says("it is a saved report");
 }
