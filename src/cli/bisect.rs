@@ -4,6 +4,7 @@ use std::path::PathBuf;
 
 use super::exit::Exit;
 use super::flags::{self, MeasuringArgs};
+use super::inputs::Inputs;
 use super::output::Outputs;
 use crate::model::{Answer, Outcome, Percent};
 use crate::render;
@@ -31,7 +32,7 @@ pub struct Args {
 pub fn run(args: &Args) -> Result<Exit, Error> {
     let project = Project::load(flags::Args::from(args.measuring.clone()).options()?)?;
     let baselines = Folder::load(&project.baselines_dir)?.baselines();
-    let outputs = Outputs::open(&[(&args.json, render::json)])?;
+    let outputs = Outputs::open(&[(&args.json, render::json)], &Inputs::of(&project))?;
     let cancel = project.cancel.clone();
 
     let found = bisect::run(project, baselines, &args.good, &args.bad, args.threshold)?;

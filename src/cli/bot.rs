@@ -21,6 +21,9 @@ pub struct Args {
 }
 
 pub fn run(args: &Args) -> Result<Exit, Error> {
+    if let Some(patch) = &args.patch {
+        args.repository.inputs().refuse_overwrite(patch)?;
+    }
     let context = args.repository.connect()?;
     let account = bot::answer_event(&context, &args.prefix, args.patch.as_deref())?;
     for line in account.lines() {

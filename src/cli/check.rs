@@ -5,8 +5,11 @@ use std::path::PathBuf;
 use super::actions;
 use super::exit::Exit;
 use super::flags::{self, TrustArgs, flag};
+use super::inputs::Inputs;
+#[cfg(feature = "history")]
+use super::loss::NoteLoss;
 use super::output::{Documents, Outputs};
-use crate::model::{Invocation, Outcome, Percent};
+use crate::model::{Cancel, Invocation, Outcome, Percent};
 use crate::render;
 use crate::session::{BaseChoice, Error, Project, check};
 use crate::store::Folder;
@@ -73,31 +76,61 @@ impl Args {
             },
         }
     }
+
+    fn inputs(&self, project: &Project) -> Inputs {
+        let mut inputs = Inputs::of(project);
+        if let Some(base) = &self.against_dir {
+            inputs = inputs
+                .files([base.join(project.config_name())])
+                .baselines(&base.join("baselines"));
+        }
+        #[cfg(feature = "history")]
+        let inputs = inputs.history(&self.recording.archive(&project.plan.dir));
+        inputs
+    }
+
+    /// The exit code, and a last line for people where the outcome alone does not explain it.
+    fn exit(&self, outcome: Outcome, has_loss: bool, cancel: &Cancel) -> (Exit, &'static str) {
+        if !self.report_only || outcome == Outcome::Cancelled {
+            (Exit::of(outcome, cancel), "")
+        } else if has_loss {
+            (
+                Exit::Broken,
+                "The exit code is 3 despite --report-only, because something could not be written.\n",
+            )
+        } else {
+            (
+                Exit::Success,
+                "The exit code is 0 whatever the verdict, because of --report-only.\n",
+            )
+        }
+    }
 }
 
 pub fn run(args: &Args) -> Result<Exit, Error> {
     let mut project = Project::load(args.project.options()?)?;
     let baselines = Folder::load(&project.baselines_dir)?.baselines();
-    let outputs = Outputs::of_report(&args.documents, &args.bmf)?.sparing(&args.project.results)?;
+    let outputs = Outputs::of_report(&args.documents, &args.bmf, &args.inputs(&project))?;
     #[cfg(feature = "history")]
     let archive = args.recording.open(&project.plan.dir)?;
 
-    let report = check::run(&mut project, &baselines, args.options())?;
+    let mut report = check::run(&mut project, &baselines, args.options())?;
 
-    let mut exit = Exit::of(report.outcome, &project.cancel);
-    if args.report_only && report.outcome != Outcome::Cancelled {
-        exit = Exit::Success;
-    }
+    let errors_of_check = report.errors.len();
     #[cfg(feature = "history")]
-    if let Some(archive) = archive
-        && let Err(error) = crate::session::history::record(&archive, &report, &project.plan.dir)
+    if args.recording.record
+        && let Some(archive) = &archive
+        && let Err(error) = crate::session::history::record(archive, &report, &project.plan.dir)
     {
-        log::error!("the run was not recorded: {error}");
-        exit = exit.after_loss();
+        report.note_loss(format!("the run was not recorded: {error}"));
     }
-    exit = outputs.finish(&report, &render::terminal::render(&report), exit);
+    let lost = outputs.write_verdict(&mut report);
     if args.github {
-        actions::tell(&report, args.documents.json.as_deref());
+        let json = args.documents.json.as_deref();
+        actions::tell(&report, json.filter(|path| !lost.contains(path)));
     }
+    let has_loss = report.errors.len() > errors_of_check;
+    let (exit, last_line) = args.exit(report.outcome, has_loss, &project.cancel);
+    outputs.print(&(render::terminal::render(&report) + last_line));
     Ok(exit)
 }

@@ -3,6 +3,7 @@
 use std::path::{Path, PathBuf};
 
 use super::exit::Exit;
+use super::inputs::Inputs;
 use super::output::Outputs;
 use super::reading::ReadingArgs;
 use crate::session::Error;
@@ -29,11 +30,13 @@ pub struct Args {
 }
 
 pub fn run(args: &Args) -> Result<Exit, Error> {
-    let outputs = Outputs::open(&[
-        (&args.json, render::json),
-        (&args.html, render::html::compare),
-    ])?
-    .sparing([&args.a, &args.b])?;
+    let outputs = Outputs::open(
+        &[
+            (&args.json, render::json),
+            (&args.html, render::html::compare),
+        ],
+        &Inputs::beside(None).results([&args.a, &args.b]),
+    )?;
     let read =
         |path: &Path| results::read_one(path, &args.reading.reader(), args.device.as_deref());
     let (a, b) = rayon::join(|| read(&args.a), || read(&args.b));

@@ -5,6 +5,7 @@ use std::path::PathBuf;
 use serde::Serialize;
 
 use super::exit::Exit;
+use super::inputs::Inputs;
 use super::output::Outputs;
 use crate::device::{self, Device, Obstacle, Permission};
 use crate::model::text::{count, printable};
@@ -42,7 +43,7 @@ struct Described {
 }
 
 pub fn run(args: &Args) -> Result<Exit, Error> {
-    let outputs = Outputs::open(&[(&args.json, crate::render::json)])?;
+    let outputs = Outputs::open(&[(&args.json, crate::render::json)], &Inputs::beside(None))?;
     let permission = device::permission()?;
     let describe = |(index, device): (usize, Result<Device, device::Error>)| {
         let failed = |error: device::Error| Described {

@@ -4,6 +4,7 @@ use std::path::{Path, PathBuf};
 
 use super::console;
 use super::exit::Exit;
+use super::inputs::Inputs;
 use super::output::{self, Outputs};
 use crate::model::text::{count, printable};
 use crate::model::{Percent, Selection, Subtype};
@@ -91,20 +92,28 @@ struct Remote {
 pub struct Recording {
     /// Add the run to the history, whatever its verdict
     #[arg(long)]
-    record: bool,
+    pub record: bool,
     /// The folder of recorded runs [default: .perf-gate/history, beside the config]
-    #[arg(long, value_name = "DIR", requires = "record")]
+    #[arg(long, value_name = "DIR")]
     history: Option<PathBuf>,
 }
 
 impl Recording {
-    /// Tries the folder now, before any time is spent on measuring.
+    /// The history that the flags name, which need not exist.
+    pub fn archive(&self, project: &Path) -> Archive {
+        history::archive(self.history.as_deref(), project)
+    }
+
+    /// The history, if there is one. Under `--record` this makes its folder and tries writing to it,
+    /// before any time is spent on measuring.
     pub fn open(&self, project: &Path) -> Result<Option<Archive>, Error> {
-        if !self.record {
+        let archive = self.archive(project);
+        if self.record {
+            archive.prepare()?;
+        }
+        if !archive.dir().is_dir() {
             return Ok(None);
         }
-        let archive = history::archive(self.history.as_deref(), project);
-        archive.prepare()?;
         Ok(Some(archive))
     }
 }
@@ -173,8 +182,9 @@ pub fn run(args: &Args) -> Result<Exit, Error> {
         .filter(|dir| *dir != Path::new(""))
         .unwrap_or(Path::new("."));
     let archive = history::archive(args.history.as_deref(), project);
+    let inputs = Inputs::beside(args.config.as_deref()).history(&archive);
     let Some(command) = &args.command else {
-        return show(args, &archive, project);
+        return show(args, &archive, &inputs, project);
     };
     if args.rows != Rows::default()
         || args.max_drift.is_some()
@@ -207,7 +217,10 @@ pub fn run(args: &Args) -> Result<Exit, Error> {
                 Vec::new(),
             ),
         },
-        Command::Export { path, rows } => return export(&archive, path, rows, project),
+        Command::Export { path, rows } => {
+            output::probe(path, &inputs)?;
+            return export(&archive, path, rows, project);
+        }
     };
     console::print(&format!("{}\n", printable(&account)));
     Ok(with_problems(Exit::Success, &problems))
@@ -233,7 +246,6 @@ fn add(
 
 fn export(archive: &Archive, path: &Path, rows: &Rows, project: &Path) -> Result<Exit, Error> {
     let (wanted, mut problems) = (rows.wanted(project)?, Vec::new());
-    output::probe(path)?;
     let written = output::write(path, |out| {
         let (count, unreadable) = archive.export(&wanted, out)?;
         problems = unreadable;
@@ -248,11 +260,14 @@ fn export(archive: &Archive, path: &Path, rows: &Rows, project: &Path) -> Result
     Ok(with_problems(Exit::Success, &problems))
 }
 
-fn show(args: &Args, archive: &Archive, project: &Path) -> Result<Exit, Error> {
-    let outputs = Outputs::open(&[
-        (&args.json, render::trends::json),
-        (&args.html, render::html::trends),
-    ])?;
+fn show(args: &Args, archive: &Archive, inputs: &Inputs, project: &Path) -> Result<Exit, Error> {
+    let outputs = Outputs::open(
+        &[
+            (&args.json, render::trends::json),
+            (&args.html, render::html::trends),
+        ],
+        inputs,
+    )?;
     let mut trends = history::trends(
         archive,
         &args.rows.wanted(project)?,

@@ -3,6 +3,7 @@
 use std::path::PathBuf;
 
 use super::exit::Exit;
+use super::inputs::Inputs;
 use super::output::Outputs;
 use crate::config;
 use crate::session::Error;
@@ -22,12 +23,11 @@ pub struct Args {
 pub fn run(args: &Args) -> Result<Exit, Error> {
     let jobs = args.stages.pipeline().jobs(&config::load(&args.config)?)?;
     // On one line, as a step's output must be.
-    let outputs = Outputs::open(&[(&args.json, |matrix: &serde_json::Value| {
-        format!("{matrix}\n")
-    })])?;
-    Ok(outputs.sparing([&args.config])?.finish(
-        &serde_json::json!({ "include": jobs }),
-        "",
-        Exit::Success,
-    ))
+    let outputs = Outputs::open(
+        &[(&args.json, |matrix: &serde_json::Value| {
+            format!("{matrix}\n")
+        })],
+        &Inputs::beside(Some(&args.config)),
+    )?;
+    Ok(outputs.finish(&serde_json::json!({ "include": jobs }), "", Exit::Success))
 }

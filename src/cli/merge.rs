@@ -3,6 +3,7 @@
 use std::path::{Path, PathBuf};
 
 use super::exit::Exit;
+use super::inputs::Inputs;
 use super::output::{Documents, Outputs};
 use crate::model::{Cancel, Pipeline};
 use crate::session::Error;
@@ -27,7 +28,8 @@ pub struct Args {
 }
 
 pub fn run(args: &Args) -> Result<Exit, Error> {
-    let outputs = Outputs::of_fleet(&args.documents)?.sparing(&args.reports)?;
+    let inputs = Inputs::beside(args.config.as_deref()).files(&args.reports);
+    let outputs = Outputs::of_fleet(&args.documents, &inputs)?;
     let pipeline = args.stages.pipeline();
     let usual = pipeline == Pipeline::default();
     let required = match config::load(
@@ -44,10 +46,8 @@ pub fn run(args: &Args) -> Result<Exit, Error> {
     if !required.is_empty() && reports.iter().all(|report| report.stage.is_none()) {
         log::warn!("no report names a stage; give each check --stage, or merge with --no-stages");
     }
-    let fleet = gate::merge(reports, &required, problems);
-    Ok(outputs.finish(
-        &fleet,
-        &render::fleet::render(&fleet),
-        Exit::of(fleet.outcome, &Cancel::default()),
-    ))
+    let mut fleet = gate::merge(reports, &required, problems);
+    outputs.write_verdict(&mut fleet);
+    outputs.print(&render::fleet::render(&fleet));
+    Ok(Exit::of(fleet.outcome, &Cancel::default()))
 }

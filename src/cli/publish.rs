@@ -3,6 +3,7 @@
 use std::path::PathBuf;
 
 use super::exit::Exit;
+use super::loss::NoteLoss;
 use super::output::{Documents, Outputs};
 use super::{actions, repository};
 use crate::bot::publish::{self, Published};
@@ -39,7 +40,8 @@ pub struct Args {
 }
 
 pub fn run(args: &Args) -> Result<Exit, Error> {
-    let outputs = Outputs::of_fleet(&args.documents)?.sparing(&args.reports)?;
+    let inputs = args.repository.inputs().files(&args.reports);
+    let outputs = Outputs::of_fleet(&args.documents, &inputs)?;
     let context = args.repository.connect()?;
     let options = publish::Options {
         reports: &args.reports,
@@ -48,14 +50,14 @@ pub fn run(args: &Args) -> Result<Exit, Error> {
         no_stages: args.no_stages,
         jobs_succeeded: args.jobs_result.as_deref() == Some("success"),
     };
-    let Published::Verdict { fleet, posted } = publish::run(&context, &options)? else {
+    let Published::Verdict { mut fleet, posted } = publish::run(&context, &options)? else {
         return Ok(Exit::Success);
     };
-    actions::append("GITHUB_STEP_SUMMARY", &render::markdown::fleet(&fleet));
-    let mut exit = Exit::of(fleet.outcome, &Cancel::default());
     if let Err(error) = posted {
-        log::error!("the verdict was not published: {error}");
-        exit = exit.after_loss();
+        fleet.note_loss(format!("the verdict was not published: {error}"));
     }
-    Ok(outputs.finish(&fleet, &render::fleet::render(&fleet), exit))
+    outputs.write_verdict(&mut fleet);
+    actions::append("GITHUB_STEP_SUMMARY", &render::markdown::fleet(&fleet));
+    outputs.print(&render::fleet::render(&fleet));
+    Ok(Exit::of(fleet.outcome, &Cancel::default()))
 }

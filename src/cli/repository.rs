@@ -2,6 +2,7 @@
 
 use std::path::{Component, Path, PathBuf};
 
+use super::inputs::Inputs;
 use crate::bot::BotContext;
 use crate::session::Error;
 use crate::{config, github};
@@ -32,6 +33,16 @@ fn inner_path(text: &str) -> Result<PathBuf, &'static str> {
 }
 
 impl Args {
+    /// The event, and the project's files. They are read from GitHub, but may be checked out here too.
+    pub fn inputs(&self) -> Inputs {
+        let inputs =
+            Inputs::beside(Some(&self.config)).files(std::env::var_os("GITHUB_EVENT_PATH"));
+        match &self.baselines {
+            Some(dir) => inputs.baselines(dir),
+            None => inputs,
+        }
+    }
+
     pub fn connect(&self) -> Result<BotContext, Error> {
         let beside_config = self.config.with_file_name("baselines");
         let baselines = self.baselines.clone().unwrap_or(beside_config);

@@ -34,7 +34,7 @@ pub struct Edit {
 }
 
 /// Accepts YAML files, except hidden ones such as editors' swap files and our temporary files.
-fn is_baseline_file(path: &Path) -> bool {
+pub fn is_baseline_file(path: &Path) -> bool {
     let name = path
         .file_name()
         .unwrap_or_default()

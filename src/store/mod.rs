@@ -16,7 +16,7 @@ use std::{fs, io};
 pub use checkout::{Checkout, cache_dir};
 #[cfg(any(test, feature = "internals"))]
 pub use file::{edit, parse};
-pub use folder::{Folder, Writer};
+pub use folder::{Folder, Writer, is_baseline_file};
 
 /// Makes a folder, which git is told to ignore, and tries writing to it.
 pub fn ignored_folder(dir: &Path) -> io::Result<()> {

@@ -22,6 +22,7 @@ mod kernels;
 #[cfg(feature = "clock-control")]
 mod kills;
 mod manual;
+mod outputs;
 mod rebaseline;
 mod released;
 mod sandbox;

@@ -36,6 +36,11 @@ fn is_run(name: &str) -> bool {
     name.ends_with(".parquet") && !name.starts_with('.') && !name.contains(['/', '\n', '\r', '"'])
 }
 
+/// Whether a file in a history's folder would be read as a recorded run.
+pub fn is_run_file(path: &Path) -> bool {
+    is_run(&path.file_name().unwrap_or_default().to_string_lossy())
+}
+
 impl Archive {
     /// Refers to the archive in `dir`, without touching the disk.
     pub fn at(dir: PathBuf) -> Self {
