@@ -1,5 +1,6 @@
 //! Analyses that inform and never gate: `compare`, and the trends of a history. No I/O.
 
+mod coincident;
 mod compare;
 mod timeline;
 mod track;

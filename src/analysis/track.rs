@@ -14,6 +14,29 @@ const COMMITS_TO_ACCEPT: u32 = 3;
 /// A change of setup is not reported if it moves the level by less than this, or by less than three
 /// standard deviations.
 const NOTABLE: f64 = 0.01;
+/// A setup's level is not trusted for a finding until it has this many figures.
+const FIGURES_FOR_LEVEL: usize = 2;
+
+/// How one metric moved when a new setup first measured it.
+pub struct SetupChange {
+    /// The new setup's number, which all metrics share.
+    pub setup: u32,
+    /// The index of its first figure in the series.
+    pub first_figure: usize,
+    /// The difference of the levels' logarithms.
+    pub size: f64,
+    /// The move as a shift that the setup explains.
+    pub shift: Shift,
+    /// Whether a step at this commit would go unseen, and no rebaseline accepted one.
+    pub may_hide_step: bool,
+}
+
+impl SetupChange {
+    /// Whether the move is worth listing, in a series with this much noise.
+    pub fn is_notable(&self, noise: f64) -> bool {
+        self.size.abs() >= NOTABLE.max(3.0 * noise)
+    }
+}
 
 /// A track's figures, prepared for [`TrendFit`].
 #[derive(Default)]
@@ -27,6 +50,8 @@ pub struct Observations {
     /// The positions at which the baseline moved, and by how much. The amount is `None` if a reason
     /// was given instead.
     rebaselines: Vec<(u32, Option<f64>)>,
+    /// The same for each setup's first baseline, against the last baseline of any setup.
+    first_baselines: Vec<(u32, Option<f64>)>,
 }
 
 impl Observations {
@@ -57,6 +82,7 @@ impl Observations {
         let mut figures = Self::default();
         // Each setup's last baseline, since the cards of a pool have one each.
         let mut setups: IndexMap<_, Option<f32>> = IndexMap::new();
+        let mut last_of_any_setup: Option<f32> = None;
         for alike in records
             .chunk_by(|a, b| (place(a).commit, setup_of(a)) == (place(b).commit, setup_of(b)))
         {
@@ -85,6 +111,14 @@ impl Observations {
                                 .rebaselines
                                 .push((at, Some((now - previous).into())));
                         }
+                        if previous.is_none()
+                            && let Some(other) = last_of_any_setup
+                        {
+                            figures
+                                .first_baselines
+                                .push((at, Some((now - other).into())));
+                        }
+                        last_of_any_setup = Some(now);
                     }
                     BaselineState::Moved(by) => figures.rebaselines.push((at, Some(by.into()))),
                     BaselineState::Vouched => figures.rebaselines.push((at, None)),
@@ -110,10 +144,7 @@ impl Observations {
 
     /// Whether a rebaseline accepted a step, by moving at least half as far or by giving a reason.
     pub fn accepts(&self, step: &Step) -> bool {
-        self.rebaselines.iter().any(|(at, moved)| {
-            (step.before + 1..=step.after + COMMITS_TO_ACCEPT).contains(at)
-                && moved.is_none_or(|by| by / step.size >= 0.5)
-        })
+        is_accepted(step, &self.rebaselines)
     }
 
     /// Builds the [`Shift`] for a change of `size` between two positions.
@@ -133,38 +164,82 @@ impl Observations {
         }
     }
 
-    /// The jumps that came with a new setup.
+    /// The move that came with each setup after the first.
     pub fn changes_of_setup(
         &self,
         fit: &TrendFit,
         history: &History,
-    ) -> impl Iterator<Item = Shift> {
-        self.first_of_setup
-            .iter()
-            .skip(1)
-            .filter_map(move |&(index, new)| {
-                let (then, now) = (self.observations[index - 1], self.observations[index]);
-                let size = fit.offsets[now.setup as usize] - fit.offsets[then.setup as usize];
-                let old = self.first_of_setup[then.setup as usize].1;
-                let (a, b) = (
-                    &history.runs[old.run as usize],
-                    &history.runs[new.run as usize],
-                );
-                let cause = if old.method != new.method {
-                    Cause::Method
-                } else if !a.clocks.comparable(b.clocks) {
-                    Cause::Clocks
-                } else if a.runner.card != b.runner.card {
-                    Cause::Card
-                } else if a.runner.driver != b.runner.driver {
-                    Cause::Driver
-                } else if a.runner.power_limit_w != b.runner.power_limit_w {
-                    Cause::PowerLimit
-                } else {
-                    Cause::Clocks
-                };
-                (size.abs() >= NOTABLE.max(3.0 * fit.noise))
-                    .then(|| self.shift(Kind::Step, (then.at, now.at), size, Some(cause)))
-            })
+        places: &[Position],
+    ) -> Vec<SetupChange> {
+        let mut changes = Vec::new();
+        for &(index, new) in self.first_of_setup.iter().skip(1) {
+            let (then, now) = (self.observations[index - 1], self.observations[index]);
+            let size = fit.offsets[now.setup as usize] - fit.offsets[then.setup as usize];
+            let old = self.first_of_setup[then.setup as usize].1;
+            let step = Step {
+                before: then.at,
+                after: now.at,
+                size,
+            };
+            // Another power limit moves only the metrics that reach it, so the others prove nothing.
+            let power_limit =
+                |record: Record| history.runs[record.run as usize].runner.power_limit_w;
+            changes.push(SetupChange {
+                setup: places[new.run as usize].setup,
+                first_figure: index,
+                size,
+                shift: self.shift(
+                    Kind::Step,
+                    (then.at, now.at),
+                    size,
+                    Some(cause(old, new, history)),
+                ),
+                may_hide_step: power_limit(old) == power_limit(new)
+                    && self.is_replacement(index)
+                    && !self.accepts(&step)
+                    && !is_accepted(&step, &self.first_baselines),
+            });
+        }
+        changes
+    }
+
+    /// Whether the setup that starts at `index` took over from all earlier ones, and both levels are
+    /// known. If an earlier setup measured this commit or a later one, it would show a step itself.
+    fn is_replacement(&self, index: usize) -> bool {
+        let (before, after) = self.observations.split_at(index);
+        let (then, now) = (before[index - 1], after[0]);
+        let has_level = |figures: &[Observation], setup: u32| {
+            figures.iter().filter(|it| it.setup == setup).count() >= FIGURES_FOR_LEVEL
+        };
+        then.at < now.at
+            && after.iter().all(|it| it.setup >= now.setup)
+            && has_level(before, then.setup)
+            && has_level(after, now.setup)
+    }
+}
+
+fn is_accepted(step: &Step, rebaselines: &[(u32, Option<f64>)]) -> bool {
+    rebaselines.iter().any(|(at, moved)| {
+        (step.before + 1..=step.after + COMMITS_TO_ACCEPT).contains(at)
+            && moved.is_none_or(|by| by / step.size >= 0.5)
+    })
+}
+
+/// What differs between the setups of two records.
+fn cause(old: Record, new: Record, history: &History) -> Cause {
+    let a = &history.runs[old.run as usize];
+    let b = &history.runs[new.run as usize];
+    if old.method != new.method {
+        Cause::Method
+    } else if !a.clocks.comparable(b.clocks) {
+        Cause::Clocks
+    } else if a.runner.card != b.runner.card {
+        Cause::Card
+    } else if a.runner.driver != b.runner.driver {
+        Cause::Driver
+    } else if a.runner.power_limit_w != b.runner.power_limit_w {
+        Cause::PowerLimit
+    } else {
+        Cause::Clocks
     }
 }

@@ -2,8 +2,9 @@
 
 use rayon::prelude::*;
 
+use super::coincident;
 use super::timeline::{Position, Timeline};
-use super::track::Observations;
+use super::track::{Observations, SetupChange};
 use crate::model::text::{count, round_to};
 use crate::model::{
     Better, Cause, Commit, History, Kind, Percent, Point, Shift, Track, Trend, Trends,
@@ -20,10 +21,17 @@ pub fn trends(mut history: History, lineage: &[Commit], budget: Option<Percent>)
     let timeline = Timeline::new(&history.runs, lineage);
     let budget = budget.map(Percent::fraction);
     let tracks = std::mem::take(&mut history.tracks);
-    let mut trends: Vec<_> = tracks
+    let mut fitted: Vec<_> = tracks
         .into_par_iter()
-        .map(|track| trend(track, &history, &timeline.runs, budget))
+        .map(|track| trend(track, &history, &timeline.runs))
         .collect();
+    coincident::promote(&mut fitted);
+    let mut trends: Vec<_> = fitted.into_iter().map(|(trend, _)| trend).collect();
+    for trend in &mut trends {
+        trend.change = unaccepted(&trend.shifts, trend.better);
+        trend.over_budget =
+            budget.is_some_and(|budget| trend.change * trend.better.sign() > budget);
+    }
 
     let urgency = |trend: &Trend| {
         (
@@ -44,18 +52,37 @@ pub fn trends(mut history: History, lineage: &[Commit], budget: Option<Percent>)
             count(history.unfit, "run")
         ));
     }
+    let mut problems = Vec::new();
     if let Some(budget) = budget {
+        let uncompared: Vec<_> = trends.iter().filter(|trend| trend.commits < 2).collect();
+        if let Some(first) = uncompared.first() {
+            if uncompared.len() == trends.len() {
+                problems.push(
+                    "--max-drift compared nothing, since no metric has figures of two commits; record \
+                     more commits, run `history pull`, or widen --commits"
+                        .into(),
+                );
+            } else {
+                warnings.push(format!(
+                    "--max-drift does not cover {} with figures of only one commit, such as {} on {}",
+                    count(uncompared.len(), "metric"),
+                    first.id,
+                    first.subtype
+                ));
+            }
+        }
         warnings.extend(trends.iter().filter_map(|trend| unconfirmed(trend, budget)));
     }
     Trends {
         commits: timeline.commits,
         trends,
         budget,
-        problems: Vec::new(),
+        problems,
         warnings,
     }
 }
 
+/// Fits one metric. Its total change is left at zero, since the other metrics may add a finding.
 fn trend(
     Track {
         subtype,
@@ -66,8 +93,7 @@ fn trend(
     }: Track,
     history: &History,
     places: &[Position],
-    budget: Option<f64>,
-) -> Trend {
+) -> (Trend, Vec<SetupChange>) {
     let figures = Observations::of(records, places);
     let (observations, fit) = (&figures.observations, TrendFit::of(&figures.observations));
     let last = observations[observations.len() - 1];
@@ -83,11 +109,13 @@ fn trend(
     let drift = fit
         .drift
         .map(|size| figures.shift(Kind::Drift, (0, last.at), size, None));
-    let shifts: Vec<_> = steps
-        .chain(drift)
-        .chain(figures.changes_of_setup(&fit, history))
-        .collect();
-    let change = unaccepted(&shifts, better);
+    let mut shifts: Vec<_> = steps.chain(drift).collect();
+    let changes = figures.changes_of_setup(&fit, history, places);
+    for change in &changes {
+        if change.is_notable(fit.noise) {
+            shifts.push(change.shift);
+        }
+    }
 
     let offset = |observation: &Observation| fit.offsets[observation.setup as usize];
     let point = |observation: &Observation| Point {
@@ -98,7 +126,7 @@ fn trend(
     let points: Vec<_> = observations.iter().map(point).collect();
     // Taking logarithms and back leaves rounding error in the last digits.
     let exact = |value: f64| round_to(value, 12);
-    Trend {
+    let trend = Trend {
         subtype,
         id,
         unit,
@@ -107,11 +135,12 @@ fn trend(
         first: exact(points[0].value),
         latest: exact(last.value.exp()),
         noise: (figures.repeats() >= FIGURES_FOR_NOISE).then_some(fit.noise),
-        change,
-        over_budget: budget.is_some_and(|budget| change * better.sign() > budget),
+        change: 0.0,
+        over_budget: false,
         shifts,
         points,
-    }
+    };
+    (trend, changes)
 }
 
 /// The change since the start, excluding accepted changes. Undoing an accepted slowdown does not
@@ -119,8 +148,9 @@ fn trend(
 /// accepted.
 fn unaccepted(shifts: &[Shift], better: Better) -> f64 {
     let (mut owed, mut allowed) = (0.0_f64, 0.0_f64);
-    let of_kind = |kind| shifts.iter().filter(move |shift| shift.kind == kind);
-    for shift in of_kind(Kind::Drift).chain(of_kind(Kind::Step)) {
+    let mut in_order = shifts.to_vec();
+    in_order.sort_by_key(|shift| (shift.kind == Kind::Step, shift.to));
+    for shift in in_order {
         let worsening = shift.change.ln_1p() * better.sign();
         match shift.cause {
             None if worsening > 0.0 => owed += worsening,

@@ -35,6 +35,12 @@ pub fn record(archive: &Archive, report: &Report, config_dir: &Path) -> Result<(
             short_commit(commit)
         );
     }
+    if report.conditions.facts.commit.is_none() {
+        log::warn!(
+            "no commit is known for this run, which will go by the time of measuring; check that \
+             `git rev-parse HEAD` works here, or record its report with `history add --commit`"
+        );
+    }
     store(archive, std::slice::from_ref(report), config_dir).map(drop)
 }
 
@@ -134,10 +140,8 @@ pub fn trends(
         });
     }
     let lineage = git::lineage(config_dir, history.commits());
-    let mut trends = Trends {
-        problems,
-        ..analysis::trends(history, &lineage, max_drift)
-    };
+    let mut trends = analysis::trends(history, &lineage, max_drift);
+    trends.problems.extend(problems);
     if dropped > 0 {
         let runs = count(dropped, "run");
         trends.warnings.push(format!(

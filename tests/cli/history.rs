@@ -476,3 +476,115 @@ fn a_push_that_cannot_succeed_says_why_and_harms_nothing() {
     sandbox.run("history push").exits(3).says("protected");
     assert_eq!(exported(&sandbox, "run").len(), 1);
 }
+
+#[test]
+fn recording_without_a_commit_warns() {
+    let sandbox = Sandbox::new();
+    sandbox.bench("", "").baseline();
+    sandbox
+        .check("--record")
+        .exits(0)
+        .says("no commit is known");
+    sandbox.commit();
+    assert!(
+        !sandbox
+            .check("--record")
+            .exits(0)
+            .stderr
+            .contains("no commit")
+    );
+}
+
+#[test]
+fn a_check_may_name_a_history_without_recording() {
+    let sandbox = Sandbox::new();
+    sandbox
+        .bench("", "")
+        .baseline()
+        .check("--history runs")
+        .exits(0);
+    assert!(!sandbox.path("runs").exists());
+    sandbox
+        .write("runs/damaged.parquet", "")
+        .check("--history runs")
+        .exits(0);
+    assert_eq!(sandbox.list("runs"), ["damaged.parquet"]);
+}
+
+#[test]
+fn a_budget_needs_two_commits_to_compare() {
+    let one = recorded(3, stepping, |_, report| {
+        report["conditions"]["commit"] = id(0).into()
+    });
+    one.run("history").exits(0);
+    one.run("history --max-drift 5%")
+        .exits(3)
+        .says("no metric has figures of two commits");
+    let renamed_last = |commit, report: &mut Value| {
+        if commit == 2 {
+            report["results"][0]["benchmark"] = "late".into();
+        }
+    };
+    recorded(3, stepping, renamed_last)
+        .run("history --max-drift 5%")
+        .exits(0)
+        .says("does not cover 1 metric");
+}
+
+/// A history in which `bench` slows by 20% at commit 12, and some other metrics by `factor`.
+fn among_others(others: usize, factor: f64, edit: impl Fn(usize, &mut Value)) -> Sandbox {
+    let ms = |commit| if commit < 12 { 100.0 } else { 120.0 };
+    recorded(24, ms, |commit, report| {
+        let results = report["results"].as_array_mut().unwrap();
+        results.truncate(1);
+        for other in 0..others {
+            let mut result = results[0].clone();
+            result["benchmark"] = format!("other{other}").into();
+            result["value"] = if commit < 12 { 0.1 } else { 0.1 * factor }.into();
+            results.push(result);
+        }
+        edit(commit, report);
+    })
+}
+
+#[test]
+fn a_new_card_or_driver_explains_no_step_that_the_other_metrics_lack() {
+    for (field, name) in [("card", "card-123456"), ("driver", "999.1")] {
+        let replace = |commit, report: &mut Value| {
+            if commit == 12 {
+                report["conditions"][field] = name.into();
+            }
+        };
+        let alone = among_others(3, 1.0, replace);
+        assert_eq!(listed(&alone, "findings"), ["step 11..12 +20%"]);
+        assert_eq!(listed(&alone, "explained"), [""; 0]);
+        alone.run("history --max-drift 10%").exits(1);
+
+        let accept = |commit, report: &mut Value| {
+            replace(commit, report);
+            if commit == 12 {
+                report["results"][0]["baseline"] = 0.12.into();
+            }
+        };
+        for explained in [
+            among_others(3, 1.15, replace),
+            among_others(2, 1.0, replace),
+            among_others(3, 1.0, accept),
+        ] {
+            explained
+                .run("history --max-drift 10%")
+                .exits(0)
+                .says("0 steps");
+        }
+    }
+}
+
+#[test]
+fn a_slow_card_that_joins_a_pool_is_no_step() {
+    let pool = among_others(3, 1.0, |commit, report| {
+        let is_new = commit >= 12 && commit % 2 == 0;
+        report["conditions"]["card"] = if is_new { "card-2" } else { "card-1" }.into();
+        report["results"][0]["value"] = if is_new { 0.12 } else { 0.1 }.into();
+    });
+    assert_eq!(listed(&pool, "findings"), [""; 0]);
+}
