@@ -8,7 +8,8 @@ use rayon::prelude::*;
 use super::{Error, saved_reports};
 use crate::analysis;
 use crate::model::text::{count, short_commit};
-use crate::model::{Percent, Report, Trends};
+use crate::model::{MetricId, Percent, Report, Subtype, Trends};
+use crate::stats::run_variance;
 use crate::store::history::{Archive, Wanted};
 use crate::store::{self, git};
 
@@ -149,4 +150,68 @@ pub fn trends(
         ));
     }
     Ok(trends)
+}
+
+/// For each metric, the variance of the logarithm of one process run's figure, and its degrees of
+/// freedom. The variance is zero for a metric that does not vary. A history that is absent, damaged
+/// or too short gives nothing.
+#[allow(dead_code)]
+pub fn noise_of_runs(archive: &Archive, subtype: &Subtype) -> Vec<(MetricId, f64, f64)> {
+    let mut all = Vec::new();
+    for (id, setups) in archive.recent(subtype) {
+        let series: Vec<_> = setups.into_values().collect();
+        if let Some(noise) = run_variance(&series) {
+            all.push((id, noise.variance, noise.df));
+        }
+    }
+    all
+}
+
+#[cfg(test)]
+mod tests {
+    use serde_json::json;
+
+    use super::*;
+
+    /// Records a check of one process run, at some minute of one hour.
+    fn record_at(archive: &Archive, minute: u32, subtype: &str, driver: &str, value: f64) {
+        let result = json!({"benchmark": "a", "metric": "time", "verdict": "pass", "value": value, "runs": 1});
+        let mut report: Report = serde_json::from_value(json!({
+            "version": 1,
+            "outcome": "pass",
+            "subtype": subtype,
+            "time": format!("2026-01-01T00:{minute:02}:00Z"),
+            "results": [result],
+        }))
+        .unwrap();
+        report.conditions.facts.driver = Some(driver.into());
+        archive.add(&report, None).unwrap();
+    }
+
+    #[test]
+    fn noise_comes_from_the_newest_readable_runs_of_a_subtype() {
+        let dir = tempfile::tempdir().unwrap();
+        let archive = Archive::at(dir.path().join("history"));
+        let subtype = "H200".parse().unwrap();
+        assert!(noise_of_runs(&archive, &subtype).is_empty());
+        archive.prepare().unwrap();
+        std::fs::write(archive.dir().join("damaged.parquet"), "PAR1").unwrap();
+        assert!(noise_of_runs(&archive, &subtype).is_empty());
+
+        for minute in 0..10 {
+            record_at(&archive, minute, "H200", "1", f64::from(1 + minute % 2));
+            record_at(&archive, 50 + minute, "L4", "1", f64::from(1 + minute % 2));
+        }
+        // Two drivers take turns at levels far apart, and each moves by 2% from run to run.
+        for minute in 10..40 {
+            let (driver, level) = [("1", 1.0), ("2", 5.0)][minute as usize % 2];
+            let value = level * (0.02 * f64::from(minute / 2 % 2)).exp();
+            record_at(&archive, minute, "H200", driver, value);
+        }
+        let [(id, variance, df)] = &noise_of_runs(&archive, &subtype)[..] else {
+            panic!("there is one metric");
+        };
+        assert_eq!((id, *df), (&MetricId::new("a", "time"), 14.0));
+        assert!((variance - 0.02 * 0.02 / 2.0).abs() < 1e-9, "{variance}");
+    }
 }

@@ -12,4 +12,4 @@ pub use estimate::{Estimate, Sample, Variance};
 pub use ranks::Ranks;
 pub use rule::{Decision, Evidence, Look, SequentialTest};
 pub use sampling::Sampler;
-pub use trend::{Observation, Step, TrendFit};
+pub use trend::{Observation, Step, TrendFit, run_variance};

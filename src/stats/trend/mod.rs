@@ -6,11 +6,13 @@
 
 mod drift;
 mod fit;
+mod run_noise;
 mod series;
 mod steps;
 #[cfg(test)]
 mod tests;
 
+pub use run_noise::run_variance;
 use series::Series;
 
 /// The false alarm rate for a series that never changed, assuming normal noise. Real noise has

@@ -5,6 +5,7 @@
 
 mod branch;
 mod gather;
+mod recent;
 mod record;
 mod table;
 
