@@ -74,6 +74,8 @@ impl Args {
                 project: self.project.project_flags(),
                 check: typed,
             },
+            #[cfg(feature = "history")]
+            history: None,
         }
     }
 
@@ -114,7 +116,12 @@ pub fn run(args: &Args) -> Result<Exit, Error> {
     #[cfg(feature = "history")]
     let archive = args.recording.open(&project.plan.dir)?;
 
-    let mut report = check::run(&mut project, &baselines, args.options())?;
+    let options = check::Options {
+        #[cfg(feature = "history")]
+        history: archive.clone(),
+        ..args.options()
+    };
+    let mut report = check::run(&mut project, &baselines, options)?;
 
     let errors_of_check = report.errors.len();
     #[cfg(feature = "history")]

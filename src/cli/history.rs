@@ -66,7 +66,7 @@ enum Command {
 #[group(skip)]
 struct Rows {
     /// Only benchmarks whose config name or id matches; may be repeated
-    #[arg(long, value_name = "GLOB")]
+    #[arg(long, value_name = "GLOB", allow_hyphen_values = true)]
     filter: Vec<String>,
     /// Only this subtype; may be repeated
     #[arg(long, value_name = "NAME")]

@@ -17,6 +17,8 @@ const ENOUGH_FOR_OWN_NOISE: usize = 6;
 const FEWEST_PEERS: usize = 5;
 /// The weight that the mean variance of all metrics has in that of each, in degrees of freedom.
 const PEER_DF: f64 = 8.0;
+/// The metrics' variances count as alike if their median is at least this share of their mean.
+const LIKE_VARIANCES: f64 = 0.15;
 
 /// A shift is taken for a second mode unless it is this many times the widest range in the check.
 const BEYOND_RANGE: f64 = 1.5;
@@ -85,13 +87,7 @@ impl Peers {
                 variances.extend(comparison.uncertainty.map(|it| it.noise.variance));
             }
         }
-        if variances.len() > FEWEST_PEERS {
-            let variance = variances.iter().sum::<f64>() / variances.len() as f64;
-            peers.common_noise = Some(Variance {
-                variance,
-                df: PEER_DF,
-            });
-        }
+        peers.common_noise = common_noise(variances);
         ranges.sort_unstable_by(f64::total_cmp);
         if let Some(widest) = ranges.last() {
             peers.widest_range = *widest;
@@ -111,6 +107,21 @@ impl Peers {
     fn rule_out_modes(&self, comparison: &Comparison) -> bool {
         comparison.smallest_shift > BEYOND_RANGE * self.widest_range
     }
+}
+
+/// The mean of some variances, if there are enough of them and they are alike. A few noisy host-bound
+/// metrics among many steady kernels must not be credited with the kernels' steadiness.
+fn common_noise(mut variances: Vec<f64>) -> Option<Variance> {
+    if variances.len() <= FEWEST_PEERS {
+        return None;
+    }
+    variances.sort_unstable_by(f64::total_cmp);
+    let median = variances[variances.len() / 2];
+    let mean = variances.iter().sum::<f64>() / variances.len() as f64;
+    (median >= LIKE_VARIANCES * mean).then_some(Variance {
+        variance: mean,
+        df: PEER_DF,
+    })
 }
 
 /// A change with its error, by the metric's own runs and by what earlier measurements show of them.

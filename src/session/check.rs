@@ -11,6 +11,8 @@ use crate::gate::schedule::RunCount;
 use crate::gate::{self, Gate, Policy};
 use crate::model::{Baselines, Invocation, Outcome, Percent, Report, Subtype};
 use crate::store::git;
+#[cfg(feature = "history")]
+use crate::store::history::Archive;
 
 /// The flags that only `check` has.
 pub struct Options {
@@ -24,6 +26,9 @@ pub struct Options {
     pub strict: bool,
     /// The flags as they were typed, for the report's advice to repeat.
     pub invocation: Invocation,
+    /// The history, which knows how noisy each metric is.
+    #[cfg(feature = "history")]
+    pub history: Option<Archive>,
 }
 
 /// Checks a project against its baselines, and against the base commit if there is one.
@@ -64,11 +69,18 @@ pub fn run(
         project.selection.remember(plan);
     }
 
+    #[cfg(feature = "history")]
+    let recorded_noise = (options.history.as_ref().zip(measuring.subtype()))
+        .map(|(archive, subtype)| super::history::noise_of_runs(archive, subtype));
+    #[cfg(not(feature = "history"))]
+    let recorded_noise = None;
+
     let default = Policy::new(&project.plan, &project.selection);
     let policy = Policy {
         earlier_plan: earlier.plan.as_ref(),
         earlier_baselines: earlier.baselines.as_ref(),
         trusted: trusted.as_ref(),
+        recorded_noise: recorded_noise.as_ref(),
         threshold: options.threshold,
         strict: options.strict || default.strict,
         fixed_runs: !project.options.results.is_empty(),
@@ -93,6 +105,7 @@ pub fn run(
         changes,
         ..gate.report(&measurements)
     };
+    report.warnings.extend(project.idle_tags());
     // Result files that name no commit are taken to be of the one that is checked out.
     if report.conditions.facts.commit.is_none() && !project.options.results.is_empty() {
         report.conditions.facts.commit = git::head(&project.plan.dir);

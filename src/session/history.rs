@@ -9,7 +9,7 @@ use super::{Error, saved_reports};
 use crate::analysis;
 use crate::model::text::{count, short_commit};
 use crate::model::{MetricId, Percent, Report, Subtype, Trends};
-use crate::stats::run_variance;
+use crate::stats::{Variance, run_variance};
 use crate::store::history::{Archive, Wanted};
 use crate::store::{self, git};
 
@@ -152,16 +152,15 @@ pub fn trends(
     Ok(trends)
 }
 
-/// For each metric, the variance of the logarithm of one process run's figure, and its degrees of
-/// freedom. The variance is zero for a metric that does not vary. A history that is absent, damaged
-/// or too short gives nothing.
-#[allow(dead_code)]
-pub fn noise_of_runs(archive: &Archive, subtype: &Subtype) -> Vec<(MetricId, f64, f64)> {
-    let mut all = Vec::new();
+/// For each metric, the variance of the logarithm of one process run's figure. A history that is
+/// absent, damaged or too short gives nothing. Nor does a metric that has never varied, since a
+/// coarse timer can hide its noise.
+pub fn noise_of_runs(archive: &Archive, subtype: &Subtype) -> HashMap<MetricId, Variance> {
+    let mut all = HashMap::new();
     for (id, setups) in archive.recent(subtype) {
         let series: Vec<_> = setups.into_values().collect();
-        if let Some(noise) = run_variance(&series) {
-            all.push((id, noise.variance, noise.df));
+        if let Some(noise) = run_variance(&series).filter(|it| it.variance > 0.0) {
+            all.insert(id, noise);
         }
     }
     all
@@ -208,10 +207,9 @@ mod tests {
             let value = level * (0.02 * f64::from(minute / 2 % 2)).exp();
             record_at(&archive, minute, "H200", driver, value);
         }
-        let [(id, variance, df)] = &noise_of_runs(&archive, &subtype)[..] else {
-            panic!("there is one metric");
-        };
-        assert_eq!((id, *df), (&MetricId::new("a", "time"), 14.0));
+        let noise = noise_of_runs(&archive, &subtype);
+        let Variance { variance, df } = noise[&MetricId::new("a", "time")];
+        assert_eq!((noise.len(), df), (1, 14.0));
         assert!((variance - 0.02 * 0.02 / 2.0).abs() < 1e-9, "{variance}");
     }
 }

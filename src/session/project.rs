@@ -5,6 +5,7 @@ use std::time::Duration;
 
 use super::Error;
 use crate::device::{self, Permission};
+use crate::model::text::unknown;
 use crate::model::{
     Cancel, ClockMode, Narrowing, Output, Plan, Reader, Selection, Shard, Subtype, Workload,
 };
@@ -121,6 +122,17 @@ impl Project {
             self.selection = std::mem::take(&mut self.selection).dealt_to(shard, &self.plan);
         }
         Ok(())
+    }
+
+    /// A warning for each tag that matches nothing. A misspelt tag beside a good one would otherwise
+    /// leave its benchmarks out unnoticed.
+    pub fn idle_tags(&self) -> Vec<String> {
+        let mut warnings = Vec::new();
+        for tag in self.selection.idle_tags(&self.plan) {
+            let known = self.plan.benchmarks.iter().flat_map(|it| &it.tags);
+            warnings.push(unknown("tag", tag, known.map(String::as_str)));
+        }
+        warnings
     }
 
     /// Makes the folder of logs. If it cannot be written, this warns and no logs are kept.

@@ -6,7 +6,6 @@ use super::measuring::{Commits, Measuring};
 use super::{Error, Project};
 use crate::gate::schedule::RunCount;
 use crate::gate::{self, Policy, Update};
-use crate::model::text::unknown;
 use crate::model::{Action, BaselineSet, Baselines, Measurements, MetricId, Outcome, Revision};
 use crate::store::{Folder, Writer};
 
@@ -46,7 +45,9 @@ pub enum Rebaselined {
 /// Measures the project, and writes its baselines.
 pub fn run(project: &mut Project, options: &Options) -> Result<Rebaselined, Error> {
     project.narrow()?;
-    warn_of_idle_tags(project);
+    for warning in project.idle_tags() {
+        log::warn!("{warning}");
+    }
     let dir = &project.baselines_dir;
     // A damaged file or a read-only folder should show before any GPU time is spent.
     Folder::load(dir)?;
@@ -89,14 +90,6 @@ pub fn run(project: &mut Project, options: &Options) -> Result<Rebaselined, Erro
     }
     let files = edits.into_iter().map(|edit| edit.path).collect();
     Ok(Rebaselined::Revised { revisions, files })
-}
-
-/// A misspelt tag beside a good one would otherwise leave its benchmarks out unnoticed.
-fn warn_of_idle_tags(project: &Project) {
-    for tag in project.selection.idle_tags(&project.plan) {
-        let known = project.plan.benchmarks.iter().flat_map(|it| &it.tags);
-        log::warn!("{}", unknown("tag", tag, known.map(String::as_str)));
-    }
 }
 
 /// Logs what went wrong while measuring, and gives the outcome if that forbids storing anything.

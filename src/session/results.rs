@@ -5,7 +5,7 @@ use std::path::Path;
 use super::{Error, Options, machine};
 use crate::formats::Results;
 use crate::measure::files;
-use crate::model::{Conditions, Measurements, Reader};
+use crate::model::{Conditions, Measurements, Reader, Reading};
 
 /// The id of a result that names no benchmark. A file's name would differ from run to run.
 const UNNAMED: &str = "default";
@@ -48,6 +48,12 @@ pub fn read(options: &Options) -> Result<Measurements, Error> {
             }
         }
         if let Some(conditions) = results.conditions {
+            // The check that saved this report has already told a lost result from a benchmark left out.
+            for (id, reading) in results.readings.iter() {
+                if matches!(reading, Reading::Skipped(_)) {
+                    all.left_out.insert(id.benchmark.clone());
+                }
+            }
             recorded = Some(joined(recorded, conditions).map_err(|how| unlike(path, how))?);
         }
         counts.push(results.readings.len());
