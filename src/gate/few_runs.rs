@@ -18,14 +18,18 @@ const FEWEST_PEERS: usize = 5;
 /// The weight that the mean variance of all metrics has in that of each, in degrees of freedom.
 const PEER_DF: f64 = 8.0;
 /// The metrics' variances count as alike if their median is at least this share of their mean.
-const LIKE_VARIANCES: f64 = 0.15;
+const LIKE_VARIANCES: f64 = 0.3;
 
 /// A shift is taken for a second mode unless it is this many times the widest range in the check.
 const BEYOND_RANGE: f64 = 1.5;
-/// It does not even block unless it is this many times the range that most of the metrics have.
+/// One pair has no range of its own, only what stored noise implies, so it must show more.
+const BEYOND_RANGE_FOR_ONE_PAIR: f64 = 2.5;
+/// A shift does not even block unless it is this many times the range that most of the metrics have.
 const BEYOND_USUAL_RANGE: f64 = 1.2;
 /// Two pairs can both be in different modes one time in 16, so they must also show this much.
-const LEAST_FOR_TWO_PAIRS: f64 = 0.1;
+const LEAST_FOR_TWO_PAIRS: f64 = 0.15;
+/// A host-bound run can be far slower than any that its baseline saw, so one pair must show this much.
+const LEAST_FOR_ONE_PAIR: f64 = 0.25;
 /// A shift of this size, which is a factor of 1.5, need not wait for the rank test.
 const OBVIOUS_SHIFT: f64 = 0.4;
 /// It still needs this many runs, so that a cold start cannot be the cause.
@@ -33,7 +37,7 @@ const RUNS_FOR_OBVIOUS: usize = 3;
 
 /// The smallest shift that blocks a check after one to five runs, whatever is known of the noise.
 /// In the recordings, host-bound benchmarks reach these by chance in a few percent of checks.
-const LARGE_SHIFT: [f64; 5] = [0.16, 0.13, 0.09, 0.07, 0.052];
+const LARGE_SHIFT: [f64; 5] = [0.16, 0.145, 0.095, 0.08, 0.064];
 /// A single run also blocks if it is past the threshold by this many times the other metrics' changes.
 const PROBABLE_OVER_PEERS: f64 = 5.0;
 /// Against a baseline of one run, it is a regression if it is this many times their changes.
@@ -219,10 +223,12 @@ fn rules_out_two_modes(comparison: &Comparison, peers: &Peers, test: &Sequential
     if share.powf(slow) * (1.0 - share).powf(fast) <= test.last_level() {
         return true;
     }
-    let has_only_two_pairs =
-        comparison.runs + reference_runs <= 4 && comparison.earlier_noise.is_none();
-    peers.rule_out_modes(comparison)
-        && (!has_only_two_pairs || comparison.smallest_shift >= LEAST_FOR_TWO_PAIRS)
+    let least = match comparison.runs + reference_runs {
+        2 => (BEYOND_RANGE_FOR_ONE_PAIR * peers.widest_range).max(LEAST_FOR_ONE_PAIR),
+        3 | 4 if comparison.earlier_noise.is_none() => LEAST_FOR_TWO_PAIRS,
+        _ => 0.0,
+    };
+    peers.rule_out_modes(comparison) && comparison.smallest_shift >= least
 }
 
 /// Weighs one run against one figure, with no estimate of this metric's noise.

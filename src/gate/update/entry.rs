@@ -4,10 +4,11 @@ use crate::model::text::round_to;
 use crate::model::{Baseline, CardId, Clocks, Percent, Series};
 use crate::stats::{Moments, median};
 
-/// A run is an outlier if it differs from the other runs by more than this fraction, which is more
-/// than the noise of all but a few of the recorded benchmarks,
-const OUTLIER_CHANGE: f64 = 0.1;
-/// and by more than this many of their standard deviations.
+/// The first run is taken for a cold one if it lies this far from the others.
+const COLD_CHANGE: f64 = 0.1;
+/// A later run must lie this far away. Nearer ones are part of a host-bound benchmark's real noise.
+const OUTLIER_CHANGE: f64 = 0.5;
+/// Either must also lie more than this many of the others' standard deviations away.
 const OUTLIER_SDS: f64 = 6.0;
 /// A mean within this fraction of the median shows no tail that is worth recording.
 const USUAL_MEAN_GAP: f64 = 0.1;
@@ -83,7 +84,12 @@ pub fn outlier(series: &Series) -> Option<Outlier> {
     let sd = others.sd()?;
     let gap = extreme - others.mean;
     let change = gap.exp_m1();
-    if change.abs() > OUTLIER_CHANGE && gap.abs() > OUTLIER_SDS * sd {
+    let least = if index == 0 {
+        COLD_CHANGE
+    } else {
+        OUTLIER_CHANGE
+    };
+    if change.abs() > least && gap.abs() > OUTLIER_SDS * sd {
         Some(Outlier { index, change })
     } else {
         None
