@@ -29,7 +29,7 @@ const BEYOND_USUAL_RANGE: f64 = 1.2;
 /// Two pairs can both be in different modes one time in 16, so they must also show this much.
 const LEAST_FOR_TWO_PAIRS: f64 = 0.15;
 /// A host-bound run can be far slower than any that its baseline saw, so one pair must show this much.
-const LEAST_FOR_ONE_PAIR: f64 = 0.25;
+const LEAST_FOR_ONE_PAIR: f64 = 0.6;
 /// A shift of this size, which is a factor of 1.5, need not wait for the rank test.
 const OBVIOUS_SHIFT: f64 = 0.4;
 /// It still needs this many runs, so that a cold start cannot be the cause.
@@ -45,7 +45,9 @@ const CERTAIN_OVER_PEERS: f64 = 12.0;
 /// Against a baseline, a large shift must also have this p-value, since another card can cause one.
 const P_OF_LARGE_SHIFT: f64 = 0.025;
 /// With more runs, a change blocks if it is past the threshold itself with this p-value.
-const P_PAST_THRESHOLD: f64 = 0.01;
+const P_PAST_BASE: f64 = 0.01;
+/// Against a baseline it must be surer, since host-bound work differs widely between hosts.
+const P_PAST_BASELINE: f64 = 0.002;
 
 /// How strong the evidence is for a change whose medians are past the threshold.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
@@ -105,6 +107,17 @@ impl Peers {
         let others = self.count.saturating_sub(1);
         let squares = (self.squares - own.evidence.observed.powi(2)).max(0.0);
         (others >= FEWEST_PEERS).then(|| (squares / others as f64).sqrt())
+    }
+
+    /// Whether every run is past the threshold, and their median beyond any range in a large check.
+    fn are_far_below(&self, comparison: &Comparison) -> bool {
+        let Evidence {
+            observed, limit, ..
+        } = comparison.evidence;
+        self.count > FEWEST_PEERS
+            && comparison.runs > 1
+            && comparison.smallest_shift > limit
+            && observed > BEYOND_RANGE * self.widest_range
     }
 
     /// Whether a shift is far wider than any two modes that this check has seen.
@@ -187,15 +200,23 @@ pub fn strength(comparison: &Comparison, peers: &Peers, test: &SequentialTest) -
         return Strength::Regression;
     }
     let p_value = estimate.p_value_above(0.0);
-    let is_large = is_large(comparison)
-        && (comparison.against == Reference::Base || p_value <= P_OF_LARGE_SHIFT);
+    let has_few_runs = comparison.runs < ENOUGH_FOR_OWN_NOISE;
+    let is_paired = comparison.against == Reference::Base;
+    let is_large =
+        is_large(comparison) && (is_paired || has_few_runs && p_value <= P_OF_LARGE_SHIFT);
     let is_unusual = comparison.smallest_shift > BEYOND_USUAL_RANGE * peers.usual_range;
     let by_own_runs = is_unusual && (is_large || p_value <= test.last_level());
-    let by_all_runs = if comparison.runs < ENOUGH_FOR_OWN_NOISE {
-        moderated_estimate(comparison, peers)
-            .is_some_and(|it| it.p_value_above(0.0) <= test.last_level())
+    let by_all_runs = if has_few_runs {
+        let moderated = moderated_estimate(comparison, peers);
+        moderated.is_some_and(|it| it.p_value_above(0.0) <= test.last_level())
+            || is_paired && peers.are_far_below(comparison)
     } else {
-        estimate.p_value_above(comparison.evidence.limit) <= P_PAST_THRESHOLD
+        let level = if is_paired {
+            P_PAST_BASE
+        } else {
+            P_PAST_BASELINE
+        };
+        estimate.p_value_above(comparison.evidence.limit) <= level
     };
     if by_own_runs || by_all_runs {
         Strength::Probable

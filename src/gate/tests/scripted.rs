@@ -40,8 +40,13 @@ impl<'a> Scripted<'a> {
 
     /// A check in which both sides have this config, and every process run takes a minute.
     pub fn check(&mut self, config: &Plan, baselines: &Baselines) -> Report {
-        let selection = Selection::default();
-        let mut gate = Gate::new(baselines, Policy::new(config, &selection));
+        self.check_by(Policy::new(config, &Selection::default()), baselines)
+    }
+
+    /// The same, by a policy that says more than its config does.
+    pub fn check_by(&mut self, policy: Policy, baselines: &Baselines) -> Report {
+        let config = policy.plan;
+        let mut gate = Gate::new(baselines, policy);
         let base = BaseSide {
             name: "base",
             plan: config,
@@ -49,7 +54,7 @@ impl<'a> Scripted<'a> {
         };
         let request = Request {
             plan: config,
-            selection: &selection,
+            selection: policy.selection,
             base: Some(base),
         };
         let count = RunCount::UntilSettled(&mut gate);
