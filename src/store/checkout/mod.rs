@@ -14,6 +14,25 @@ use crate::model::{Cancel, Subtype};
 
 /// This many checkouts are kept for each repository. Each holds a whole build.
 const KEPT: usize = 3;
+/// The usual variables that choose a compiler or its flags.
+const BUILD_VARIABLES: [&str; 16] = [
+    "CC",
+    "CXX",
+    "CFLAGS",
+    "CXXFLAGS",
+    "CPPFLAGS",
+    "LDFLAGS",
+    "RUSTFLAGS",
+    "CMAKE_BUILD_TYPE",
+    "CUDACXX",
+    "CUDAFLAGS",
+    "CUDAARCHS",
+    "CUDA_HOME",
+    "CUDA_PATH",
+    "NVCC_APPEND_FLAGS",
+    "NVCC_PREPEND_FLAGS",
+    "TORCH_CUDA_ARCH_LIST",
+];
 
 /// A commit's files in a folder of their own, which is ours until this is dropped.
 #[derive(Debug)]
@@ -39,6 +58,7 @@ impl Checkout {
     /// Checks out a commit of `repository`, or finds it in the cache.
     ///
     /// Each subtype has a checkout of its own, since a build may depend on it, as `-arch=native` does.
+    /// So has each choice of compiler and flags.
     pub fn of(
         repository: &Path,
         commit: &str,
@@ -53,9 +73,8 @@ impl Checkout {
                 home.display()
             ))
         };
-        let subtype_hash = stable_hash(subtype.map_or("", Subtype::as_str)) as u32;
-        let checkout =
-            Self::lock(&home, &format!("{commit:.12}-{subtype_hash:08x}")).map_err(failed)?;
+        let name = format!("{commit:.12}-{:08x}", build_key(subtype));
+        let checkout = Self::lock(&home, &name).map_err(failed)?;
 
         // This file is written last. It is absent if perf-gate was killed while checking out, and
         // differs if the working tree has gained or lost a submodule since.
@@ -113,6 +132,17 @@ impl Checkout {
     pub fn stamps(&self) -> PathBuf {
         self.dir.join(".git/perf-gate-builds")
     }
+}
+
+/// A hash of what a build depends on, besides its commit and its config.
+fn build_key(subtype: Option<&Subtype>) -> u32 {
+    let mut key = subtype.map_or("", Subtype::as_str).to_owned();
+    for name in BUILD_VARIABLES {
+        if let Some(value) = std::env::var_os(name) {
+            key += &format!("\0{name}={}", value.display());
+        }
+    }
+    stable_hash(key) as u32
 }
 
 /// Removes the checkouts used longest ago, unless a job has them.
