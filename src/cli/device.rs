@@ -165,7 +165,7 @@ fn for_people(device: &Described) -> String {
                 if it.blocks { "unfit" } else { "note" },
                 Some(it.problem.clone()),
             ),
-            ("  to mend it", Some(it.cure.clone())),
+            ("  to fix it", Some(it.cure.clone())),
         ]
     });
     let clear = (

@@ -149,7 +149,7 @@ impl<'a> Notes<'a> {
         self.report_base_failures();
         if strict && !dropped.is_empty() {
             self.errors.push(format!(
-                "this change drops {}, and --strict allows none",
+                "this change drops {}, and a strict check allows none",
                 count(dropped.len(), "result")
             ));
         }
@@ -176,7 +176,7 @@ impl<'a> Notes<'a> {
                 ));
             } else if strict && unclear > 0 {
                 self.unfit.insert(format!(
-                    "{metrics} stayed unclear, and --strict allows none"
+                    "{metrics} stayed unclear, and a strict check allows none"
                 ));
             } else if !is_settled && !is_broken {
                 inconclusive = true;

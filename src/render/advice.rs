@@ -62,6 +62,17 @@ pub fn next_steps(report: &Report, edits: &[Change]) -> Vec<Step> {
     if steps.is_empty() && report.outcome != Outcome::Pass {
         steps.push(Step::new("Deal with the errors above, and check again"));
     }
+    let unpaired = report
+        .results
+        .iter()
+        .filter(|it| report.base.is_some() && it.verdict == Verdict::Pass && it.base.is_none());
+    let unpaired = unpaired.count();
+    if unpaired > 0 {
+        steps.push(Step::new(format!(
+            "The base commit gave no figure for {}, which passed by a baseline alone; see that the base can run, unless this change adds the benchmark",
+            count(unpaired, "result")
+        )));
+    }
     if !report.dropped.is_empty() {
         steps.push(for_dropped(&report.dropped));
     }

@@ -65,7 +65,7 @@ fn the_sides_take_balanced_turns() {
     sandbox.ms(120.0).check("--against HEAD").exits(1);
     let log = sandbox.read("log").replace('\n', " ");
     assert!(
-        log.starts_with("built-head built-base head base base head base head head base "),
+        log.starts_with("built-base built-head head base base head base head head base "),
         "{log}"
     );
     assert_eq!(logged(&sandbox, "head"), logged(&sandbox, "base"));
@@ -100,6 +100,16 @@ fn the_base_is_built_once_and_aside() {
         (1, 2)
     );
     assert_eq!((state(), sandbox.read("side")), (before, "head".into()));
+}
+
+#[test]
+fn other_compiler_flags_build_the_base_again() {
+    let mut sandbox = repository("");
+    for (flags, builds) in [("-O0", 1), ("-O3", 2), ("-O3", 2)] {
+        sandbox = sandbox.env("CXXFLAGS", flags);
+        sandbox.check("--against HEAD").exits(0);
+        assert_eq!(logged(&sandbox, "built-base"), builds);
+    }
 }
 
 #[test]
@@ -175,24 +185,11 @@ fn a_stale_baseline_hides_no_slowdown() {
 }
 
 #[test]
-fn the_pair_is_skipped_only_where_the_pool_leaves_no_room() {
-    for (cards, threshold, paired) in [
-        ("a: 99.9, b: 100, c: 100.1", "5%", false),
-        ("a: 99.9, b: 100, c: 100.1", "1%", true),
-        ("a: 90, b: 100, c: 110", "5%", true),
-        ("a: 100", "5%", true),
-    ] {
-        let sandbox = repository("");
-        pool(&sandbox, cards);
-        sandbox
-            .check(&format!("--against HEAD --threshold {threshold}"))
-            .exits(0);
-        assert_eq!(
-            logged(&sandbox, "built-base") > 0,
-            paired,
-            "{cards} at {threshold}"
-        );
-    }
+fn the_base_runs_even_if_a_pool_shows_a_pass() {
+    let sandbox = repository("");
+    sandbox.ms(70.0).commit();
+    pool(&sandbox, "a: 99.9, b: 100, c: 100.1");
+    sandbox.ms(100.0).check("--against HEAD").exits(1);
 }
 
 #[test]
@@ -224,9 +221,10 @@ fn a_base_that_fails_leaves_the_baseline_to_judge() {
     let sandbox = repository("[ $(cat side) = head ] || exit 9");
     sandbox
         .check("--against HEAD")
-        .exits(4)
+        .exits(3)
         .says("on the base commit it exited with code 9");
-    sandbox.baseline().check("--against HEAD").exits(0);
+    let ran = sandbox.baseline().check("--against HEAD").exits(0);
+    ran.says("passed by a baseline alone");
     sandbox.ms(120.0).check("--against HEAD").exits(1);
 }
 

@@ -257,7 +257,7 @@ fn a_tagged_stage_misses_an_entry_that_the_change_removes() {
     let ran = sandbox
         .check("--stage small --thresholds-from HEAD")
         .exits(3)
-        .says("stage pair: on h100 x2, multi-GPU to on h100 x2, post-merge");
+        .says("sets stage pair to `on h100 x2, for H100_PCIe, post-merge`");
     assert_eq!(ran.verdicts(), ["missing b", "new renamed", "pass a"]);
 }
 

@@ -238,7 +238,7 @@ fn the_budget_counts_what_is_still_slower_and_was_never_accepted() {
         };
         recorded(32, |commit| levels[commit / 8], edit).run("history --max-drift 5%")
     };
-    // Hidden by a late rebaseline, and then mended.
+    // Hidden by a late rebaseline, and then fixed.
     budget([100.0, 110.0, 110.0, 100.0], [100.0, 100.0, 110.0, 100.0]).exits(0);
     // Accepted and reverted, which excuses nothing later.
     budget([100.0, 120.0, 100.0, 115.0], [100.0, 120.0, 120.0, 120.0]).exits(1);

@@ -223,11 +223,7 @@ fn a_power_cap_that_only_the_change_hits_counts_against_it() {
         stuck_at_mhz: Some(1000),
         ..Gpu::h100(0)
     }]);
-    let become_ = |state: &str| {
-        format!(
-            "cp $LD_LIBRARY_PATH/{state} $LD_LIBRARY_PATH/n; mv $LD_LIBRARY_PATH/n $LD_LIBRARY_PATH/state.json"
-        )
-    };
+    let become_ = |state: &str| format!("(cd $HOME/../fake; cp {state} n; mv n state.json)");
     for (base, code) in [("calm", 1), ("capped", 4)] {
         let settings = "clocks = { mode = 'lock', sm = 1200 }";
         let sandbox = Sandbox::locking(&State::one_h100());

@@ -12,6 +12,7 @@ mod compare;
 mod corpus;
 mod devices;
 mod documents;
+mod edits;
 mod fleet;
 mod formats;
 #[cfg(feature = "github")]

@@ -95,14 +95,14 @@ fn every_card_in_use_is_watched_and_no_other() {
 }
 
 #[test]
-fn a_stranger_makes_it_unfit_and_is_never_signalled() {
-    let mut stranger = std::process::Command::new("sleep")
+fn another_process_makes_it_unfit_and_is_never_signalled() {
+    let mut other = std::process::Command::new("sleep")
         .arg("300")
         .spawn()
         .unwrap();
     let (free, taken) = (
         State::one_h100(),
-        card(|gpu| gpu.processes = vec![stranger.id()]),
+        card(|gpu| gpu.processes = vec![other.id()]),
     );
     let (hidden, arriving) = (
         card(|gpu| gpu.load = 100),
@@ -128,13 +128,13 @@ fn a_stranger_makes_it_unfit_and_is_never_signalled() {
         .run("device")
         .says("unfit")
         .says("another process");
-    assert!(stranger.try_wait().unwrap().is_none());
-    stranger.kill().unwrap();
-    stranger.wait().unwrap();
+    assert!(other.try_wait().unwrap().is_none());
+    other.kill().unwrap();
+    other.wait().unwrap();
 }
 
 #[test]
-fn the_benchmark_is_no_stranger_under_its_own_id_or_a_hosts() {
+fn the_benchmark_is_not_foreign_under_its_own_id_or_a_hosts() {
     for pid in ["$$", "4190000"] {
         let sandbox = Sandbox::new();
         sandbox.fake.prepare("free", &State::one_h100());

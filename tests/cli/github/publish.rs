@@ -96,7 +96,7 @@ fn rate_limits_and_lost_answers_are_waited_out_once() {
         Fault::Refuse(429, "Slow down", vec![("retry-after", "2".into())]),
     );
     world.mock.fault("POST /comments", Fault::Land);
-    publish(&world, "")
+    publish(&world, "--timeout 5s")
         .exits(0)
         .says("no whole answer in 5s")
         .says("a rate limit; waiting 2s");

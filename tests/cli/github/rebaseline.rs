@@ -56,9 +56,9 @@ fn the_life_of_a_pull_request() {
     world.work().exits(0);
     world.assert_status("success");
     assert!(
-        world
-            .comment()
-            .contains("from 100 ms to 120 ms (+20.0%), because: exact softmax costs more"),
+        world.comment().contains(
+            "to 120 ms (+20.0%), and measures +20.0% against the base commit, because: exact"
+        ),
         "{}",
         world.comment()
     );

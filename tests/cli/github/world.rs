@@ -138,7 +138,6 @@ impl World {
             ("GITHUB_REPOSITORY", REPOSITORY.into()),
             ("GITHUB_API_URL", self.mock.url()),
             ("GITHUB_SERVER_URL", self.mock.state().storage_url.clone()),
-            ("PERF_GATE_TIMEOUT", "5s".into()),
         ]
     }
 
