@@ -7,11 +7,13 @@ use crate::session::Error;
 
 pub const HELP: &str = "\
 Exit codes:
-  0      something was settled, and nothing regressed
+  0      something was settled, nothing regressed, and no slowdown is probable
   1      a regression
   2      bad usage, config or baseline file
-  3      a benchmark failed, a result is unreadable or missing, or nothing was compared
-  4      this runner cannot give a valid measurement, or every verdict is unclear
+  3      a benchmark failed, a result is unreadable or missing, both sides ran the same code,
+         nothing was compared, or a report could not be written
+  4      this runner cannot give a valid measurement, a slowdown is probable but not settled,
+         or every verdict is unclear
   128+N  stopped by signal N";
 
 /// How a command ended.
