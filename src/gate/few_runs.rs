@@ -37,7 +37,7 @@ const RUNS_FOR_OBVIOUS: usize = 3;
 
 /// The smallest shift that blocks a check after one to five runs, whatever is known of the noise.
 /// In the recordings, host-bound benchmarks reach these by chance in a few percent of checks.
-const LARGE_SHIFT: [f64; 5] = [0.16, 0.145, 0.095, 0.08, 0.064];
+const LARGE_SHIFT: [f64; 5] = [0.16, 0.148, 0.1, 0.08, 0.064];
 /// A single run also blocks if it is past the threshold by this many times the other metrics' changes.
 const PROBABLE_OVER_PEERS: f64 = 5.0;
 /// Against a baseline of one run, it is a regression if it is this many times their changes.
@@ -115,7 +115,7 @@ impl Peers {
             observed, limit, ..
         } = comparison.evidence;
         self.count > FEWEST_PEERS
-            && comparison.runs > 1
+            && comparison.runs >= RUNS_FOR_OBVIOUS
             && comparison.smallest_shift > limit
             && observed > BEYOND_RANGE * self.widest_range
     }
