@@ -166,9 +166,8 @@ fn evict(home: &Path) {
     for (_, lock, dir) in all.into_iter().skip(KEPT) {
         if lock.try_lock().is_ok() {
             // `.git` goes first, so that an interrupted removal leaves nothing that looks complete.
-            fs::remove_dir_all(dir.join(".git"))
-                .and_then(|()| fs::remove_dir_all(dir))
-                .ok();
+            fs::remove_dir_all(dir.join(".git")).ok();
+            fs::remove_dir_all(dir).ok();
         }
     }
 }
