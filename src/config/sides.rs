@@ -2,7 +2,9 @@
 
 use std::collections::BTreeMap;
 use std::path::{Component, Path};
+use std::sync::LazyLock;
 
+use regex::Regex;
 use serde::Deserialize;
 use toml::Spanned;
 
@@ -41,17 +43,22 @@ fn problem_with(name: &str, value: &str) -> Option<String> {
             "`{name}` belongs to perf-gate, and `env` cannot set it"
         ));
     }
-    for variable in [name, "HOME", "PWD"] {
-        if value.contains(&format!("${variable}")) || value.contains(&format!("${{{variable}}}")) {
-            let placeholder = if variable == "PWD" {
-                "root".into()
-            } else {
-                format!("env:{variable}")
-            };
-            return Some(format!(
-                "no shell reads `env`; write `{{{placeholder}}}` in place of `${variable}`"
-            ));
-        }
+    static VARIABLE: LazyLock<Regex> =
+        LazyLock::new(|| Regex::new(r"\$(?:\{(\w+)\}|(\w+))").expect("a valid regex"));
+    for found in VARIABLE.captures_iter(value) {
+        let (written, [variable]) = found.extract();
+        let placeholder = match variable {
+            "PWD" | "PERF_GATE_ROOT" | "root" => "root".into(),
+            "PERF_GATE_HEAD_ROOT" | "head" => "head".into(),
+            "PERF_GATE_SIDE" | "side" => "side".into(),
+            "PERF_GATE_SUBTYPE" | "subtype" => "subtype".into(),
+            _ if variable == name || variable == "HOME" => format!("env:{variable}"),
+            // Any other, such as `$ORIGIN`, may be meant for the program that reads the value.
+            _ => continue,
+        };
+        return Some(format!(
+            "no shell reads `env`; write `{{{placeholder}}}` in place of `{written}`"
+        ));
     }
     None
 }

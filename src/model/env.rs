@@ -90,6 +90,10 @@ impl FromStr for Template {
 
 /// A misspelt `{root}` would give both sides the same path.
 fn check_spelling(word: &str) -> Result<(), Invalid> {
+    // These are one letter from a placeholder, but likelier to be another program's.
+    if ["size", "site", "read", "heap", "boot"].contains(&word) {
+        return Ok(());
+    }
     let meant = nearest(word, ["root", "head", "side", "subtype"]);
     match meant {
         Some(meant) if strsim::osa_distance(&word.to_lowercase(), meant) <= 1 => Err(Invalid(

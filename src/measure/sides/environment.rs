@@ -177,10 +177,10 @@ impl Environment {
                 Part::Subtype => "PERF_GATE_SUBTYPE",
                 Part::Variable(name) => name,
             };
-            has_unset |= self.get(name).is_none();
+            has_unset |= self.get(name).is_none_or(OsStr::is_empty);
             value.push(self.get(name).unwrap_or_default());
         }
-        // An unset variable would leave an empty item in a search path, which means the current folder.
+        // An empty variable would leave an empty item in a search path, which means the current folder.
         match value.to_str() {
             Some(text) if has_unset => text.trim_matches(':').into(),
             _ => value,
