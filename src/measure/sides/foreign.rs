@@ -1,5 +1,6 @@
 //! Finds the files that hold another commit's code, and that a side must therefore not run.
 
+use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
 use std::time::SystemTime;
 
@@ -65,6 +66,8 @@ struct Difference {
 /// How the checkouts of a check differ from each other, once they are built.
 pub struct Survey {
     differences: Vec<Difference>,
+    /// The files of each checkout, by its top.
+    listings: BTreeMap<PathBuf, Vec<PathBuf>>,
     /// The base's own programs, libraries and edited sources, if compiled sources differ.
     own_code_of_base: Option<Vec<PathBuf>>,
 }
@@ -121,6 +124,10 @@ impl Survey {
         }
         Self {
             differences,
+            listings: listings
+                .into_iter()
+                .map(|(root, listing)| (root.into(), listing))
+                .collect(),
             own_code_of_base: edits_compiled_code.then_some(own_code),
         }
     }
@@ -128,6 +135,14 @@ impl Survey {
     /// Files of which the base opens one if it runs its own build. `None` if no compiled source differs.
     pub fn signs_of_own_code(&self) -> Option<Vec<PathBuf>> {
         self.own_code_of_base.clone()
+    }
+
+    /// Whether a checkout has a file of which `name`, in a folder of Python packages, is a true copy.
+    fn has_original(&self, root: &Path, site: &Path, name: &Path) -> bool {
+        self.listings[root]
+            .iter()
+            .filter(|path| path.ends_with(name))
+            .any(|path| files::are_equal(&root.join(path), &site.join(name)))
     }
 }
 
@@ -209,7 +224,7 @@ pub fn find(trees: &Trees, survey: &Survey, builds: &[Build], name: &str) -> Vec
             outside.extend(overwritten(builds, side));
         }
         for difference in survey.differences.iter().filter(|it| it.side == side) {
-            outside.extend(installed(difference, tree, benchmark, &environment));
+            outside.extend(installed(survey, difference, tree, benchmark, &environment));
             inside.extend(in_other_checkout(difference, tree, benchmark));
         }
     }
@@ -235,16 +250,8 @@ fn overwritten(builds: &[Build], side: Side) -> Vec<Foreign> {
         .iter()
         .filter(|build| build.side == side)
         .flat_map(|build| &build.outputs);
-    // `PYTHONPATH` already steers each side past an editable install, and a package's metadata is no code.
-    let is_harmless = |path: &Path| {
-        python::is_pointer(path)
-            || path
-                .parent()
-                .and_then(Path::extension)
-                .is_some_and(|it| it == "dist-info")
-    };
     let mut found = Vec::new();
-    for (path, built) in outputs.filter(|(path, _)| !is_harmless(path)) {
+    for (path, built) in outputs.filter(|(path, _)| !python::is_metadata(path)) {
         let foreign = Foreign {
             path: path.clone(),
             to: side,
@@ -260,6 +267,7 @@ fn overwritten(builds: &[Build], side: Side) -> Vec<Foreign> {
 
 /// Where a Python has, or may come to have, another checkout's version of a file installed.
 fn installed(
+    survey: &Survey,
     difference: &Difference,
     tree: &Tree,
     benchmark: &Benchmark,
@@ -277,22 +285,31 @@ fn installed(
         .any(|path| files::is_compiled_source(path));
     let mut found = Vec::new();
     for site in &environment.site_packages {
+        // With `activate`, what is installed now says nothing of what a side will run.
+        let from_other = match benchmark.activate {
+            Some(_) => Vec::new(),
+            None => python::installed_from(site, &difference.other_root),
+        };
         for path in &difference.differing {
             // A package may lie at any depth of its checkout, as in `src/engine` or `python/engine`.
             let parts: Vec<_> = path.iter().collect();
-            let copies =
-                (0..parts.len()).map(|skipped| site.join(PathBuf::from_iter(&parts[skipped..])));
-            for copy in copies.filter(|copy| copy.is_file()) {
-                let origin = Origin::Installed {
-                    source: difference.other_root.join(path),
+            let names = (0..parts.len()).map(|skipped| PathBuf::from_iter(&parts[skipped..]));
+            for name in names.filter(|name| site.join(name).is_file()) {
+                let copy = site.join(&name);
+                // The other checkout may have been edited since it was installed.
+                let is_surely_foreign =
+                    from_other.contains(&copy) && !survey.has_original(tree.root, site, &name);
+                let source = if is_surely_foreign {
+                    copy.clone()
+                } else {
+                    difference.other_root.join(path)
                 };
+                let origin = Origin::Installed { source };
                 found.push(foreign(copy, Some(tree.root.join(path)), origin));
             }
         }
-        if edits_compiled_code && benchmark.activate.is_none() && !site.starts_with(tree.root) {
-            let libraries = python::installed_from(site, &difference.other_root)
-                .into_iter()
-                .filter(|it| files::is_native(it));
+        if edits_compiled_code && !site.starts_with(tree.root) {
+            let libraries = from_other.into_iter().filter(|it| files::is_native(it));
             found.extend(
                 libraries
                     .map(|path| foreign(path.clone(), None, Origin::Installed { source: path })),

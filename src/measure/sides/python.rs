@@ -48,11 +48,17 @@ pub fn site_packages(variables: &BTreeMap<OsString, OsString>, named: &[PathBuf]
 }
 
 /// Whether a file of `site-packages` is one by which an editable install names its source folder.
-pub fn is_pointer(file: &Path) -> bool {
+fn is_pointer(file: &Path) -> bool {
     let name = file.file_name().unwrap_or_default().to_string_lossy();
     let is_finder = name.starts_with("__editable__")
         || (name.starts_with('_') && name.ends_with("_editable.py"));
     is_finder || name.ends_with(".pth") || name.ends_with(".egg-link")
+}
+
+/// Whether a file only describes an install. `PYTHONPATH` steers each side past an editable one.
+pub fn is_metadata(file: &Path) -> bool {
+    let extension_of_folder = file.parent().and_then(Path::extension);
+    is_pointer(file) || extension_of_folder.is_some_and(|it| it == "dist-info")
 }
 
 fn pointers(site: &Path) -> impl Iterator<Item = (PathBuf, String)> {
