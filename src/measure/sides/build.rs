@@ -4,13 +4,15 @@ use std::fs::{self, File};
 use std::path::PathBuf;
 use std::time::SystemTime;
 
+use serde::{Deserialize, Serialize};
+
 use super::outputs::{self, Outputs, Start};
 use super::trees::BuildPolicy;
 use super::watch::{Access, Watch};
-use super::{Sides, Starter, files, log_name};
+use super::{Sides, Starter, files, log_name, python};
 use crate::measure::process::Launcher;
 use crate::model::text::stable_hash;
-use crate::model::{Abort, Benchmark, Command, Env, Side};
+use crate::model::{Abort, Benchmark, Command, Env, Part, Side};
 
 /// A build step that is done on one side. Benchmarks often share one.
 pub struct Build {
@@ -24,6 +26,14 @@ pub struct Build {
     pub outputs: Outputs,
     /// The edited files that it opened, if it ran in this check.
     access: Option<Access>,
+}
+
+/// What a later check needs to know of a build in a cached checkout.
+#[derive(Serialize, Deserialize)]
+struct Stamp {
+    /// A bisection runs one commit on either side.
+    was_base: bool,
+    outputs: Outputs,
 }
 
 impl Build {
@@ -67,7 +77,8 @@ impl Sides<'_> {
         };
         let stored = stamp
             .as_ref()
-            .and_then(|it| serde_json::from_slice(&fs::read(it).ok()?).ok());
+            .and_then(|it| serde_json::from_slice(&fs::read(it).ok()?).ok())
+            .filter(|stored| self.still_holds(stored, side, benchmark));
         let mut build = Build {
             side,
             command: command.clone(),
@@ -78,7 +89,7 @@ impl Sides<'_> {
             access: None,
         };
         match stored {
-            Some(outputs) => build.outputs = outputs,
+            Some(Stamp { outputs, .. }) => build.outputs = outputs,
             None => self.run_build(&mut build, benchmark, starter)?,
         }
         if side == Side::Head && build.failure.is_none() {
@@ -87,6 +98,33 @@ impl Sides<'_> {
         let failure = build.failure.clone();
         self.builds.push(build);
         Ok(failure)
+    }
+
+    /// Whether an earlier build can stand for this one. Only the checkout itself is sure to be as it was.
+    fn still_holds(&self, stamp: &Stamp, side: Side, benchmark: &Benchmark) -> bool {
+        let roots = self.trees.roots();
+        let mut products = stamp
+            .outputs
+            .iter()
+            .filter(|(path, _)| {
+                // Other files in a checkout are most likely logs, or the user's own edits during the build.
+                let is_outside = !roots.iter().any(|root| path.starts_with(root));
+                (is_outside || files::is_code(path)) && !python::is_metadata(path)
+            })
+            .peekable();
+        let mut templates = self
+            .trees
+            .of(side)
+            .plan
+            .env
+            .values()
+            .chain(benchmark.env.values());
+        let may_depend_on_side = products.peek().is_some()
+            || templates.any(|template| template.parts().contains(&Part::Side));
+        if may_depend_on_side && stamp.was_base != (side == Side::Base) {
+            return false;
+        }
+        products.all(|(path, built)| files::fingerprint(path) == Some(*built))
     }
 
     fn build_of(&self, side: Side, benchmark: &Benchmark) -> Option<&Build> {
@@ -102,6 +140,8 @@ impl Sides<'_> {
         starter: Starter,
     ) -> Result<(), Abort> {
         let side = build.side;
+        // If this build fails halfway, the one before it is spoilt too.
+        build.forget_stamp();
         let tree = self.trees.of(side).clone();
         log::info!("building {} in {}", benchmark.name, tree.plan.dir.display());
         let is_suspect = |other: &Build| {
@@ -143,9 +183,12 @@ impl Sides<'_> {
         if build.failure.is_none()
             && self.foreign_sources(build).is_empty()
             && let Some(stamp) = &build.stamp
-            && let Ok(outputs) = serde_json::to_vec(&build.outputs)
+            && let Ok(contents) = serde_json::to_vec(&Stamp {
+                was_base: side == Side::Base,
+                outputs: build.outputs.clone(),
+            })
         {
-            fs::write(stamp, outputs)?;
+            fs::write(stamp, contents)?;
         }
         Ok(())
     }
