@@ -5,6 +5,7 @@ mod against;
 mod bad_input;
 mod bisect;
 mod check;
+mod checkout;
 #[cfg(feature = "clock-control")]
 mod clocks;
 mod commands;
@@ -28,4 +29,5 @@ mod rebaseline;
 mod released;
 mod sandbox;
 mod several_cards;
+mod sides;
 mod watching;
