@@ -229,6 +229,9 @@ impl<'a> Notes<'a> {
     }
 
     fn why_nothing(&self, results: &[Finding], baselines: &Baselines) -> String {
+        if results.is_empty() && self.measurements.cut_short {
+            return "the check ended before anything was measured".into();
+        }
         if results.is_empty() {
             return "no benchmark was selected; check --filter, --tag and --shard".into();
         }
