@@ -144,13 +144,17 @@ fn one_result_file_with_a_large_slowdown_does_not_pass() {
         times[0].1 = first;
         sandbox.results(file, &times);
     };
-    for (index, ms) in [97.5, 100.0, 99.0, 102.5, 101.0].into_iter().enumerate() {
-        write(&format!("run{index}.json"), ms, ms);
-    }
-    sandbox.shell("$0 rebaseline --results run*.json").exits(0);
+    let rebaseline = |times: [f64; 5]| {
+        for (index, ms) in times.into_iter().enumerate() {
+            write(&format!("run{index}.json"), ms, ms);
+        }
+        let line = "rm -rf baselines; $0 rebaseline --results run*.json";
+        sandbox.shell(line).exits(0);
+    };
     write("new.json", 125.0, 100.0);
+    rebaseline([97.5, 100.0, 99.0, 102.5, 101.0]);
     sandbox.check("--results new.json").exits(1);
-    write("new.json", 118.0, 100.0);
+    rebaseline([94.0, 100.0, 97.0, 106.0, 103.0]);
     let ran = sandbox.check("--results new.json").exits(4);
     ran.says("give --results a file for each run");
 }
