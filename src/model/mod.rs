@@ -10,6 +10,7 @@ mod executor;
 mod fleet;
 mod history;
 mod kernel;
+mod measurements;
 mod pci;
 mod percent;
 mod plan;
@@ -34,6 +35,7 @@ pub use executor::{Abort, Batch, Executor, ProcessRun, Step, Unavailable};
 pub use fleet::{Change, CommitSettings, Fleet};
 pub use history::{BaselineState, Commit, History, Origin, Record, Runner, Track};
 pub use kernel::{Argument, Cache, Element, Fill, Kernel, KernelSource, Launch, Math};
+pub use measurements::{Base, Measurements, Side};
 pub use pci::{PciId, PciTable, Route};
 pub use percent::Percent;
 pub use plan::{
@@ -42,7 +44,7 @@ pub use plan::{
 pub use reader::{Decimal, Declared, Format, Reader, Wildcard};
 pub use report::{Finding, Invocation, Narrowing, Outcome, Reference, Report, Verdict};
 pub use revision::{Action, Caveat, Revision, Sensitivity};
-pub use run::{Base, Details, Figure, Measurements, MetricId, Reading, Readings, Series, Side};
+pub use run::{Details, Figure, MetricId, Reading, Readings, Series};
 pub use selection::Selection;
 pub use stage::{Job, Pipeline, Shard, Stage};
 pub use subtype::Subtype;

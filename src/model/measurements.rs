@@ -1,0 +1,52 @@
+//! Everything that one check or rebaseline has measured.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::time::Duration;
+
+use super::{Conditions, Readings, Subtype};
+
+/// The two commits of a paired check.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Hash, strum::Display)]
+#[strum(serialize_all = "lowercase")]
+pub enum Side {
+    /// The change under test.
+    Head,
+    /// The commit that it is set against.
+    Base,
+}
+
+/// What was measured of the base commit. A metric's nth run here is paired with the head's nth.
+#[derive(Debug, Clone, Default, PartialEq)]
+pub struct Base {
+    /// Its commit id, or its folder.
+    pub name: String,
+    /// Whether it has no config, and runs by the change's. What fails on it may then simply not be there yet.
+    pub borrows_config: bool,
+    /// The metrics.
+    pub readings: Readings,
+}
+
+/// Everything measured on one device.
+#[derive(Debug, Clone, Default, PartialEq)]
+pub struct Measurements {
+    /// The device's subtype, unless it could not be found.
+    pub subtype: Option<Subtype>,
+    /// The circumstances.
+    pub conditions: Conditions,
+    /// The metrics.
+    pub readings: Readings,
+    /// What was measured of the base commit, in a paired check.
+    pub base: Option<Base>,
+    /// How many cards "all" came to.
+    pub gpus: Option<usize>,
+    /// How long a process run of each benchmark took.
+    pub pace: BTreeMap<String, Duration>,
+    /// The optional benchmarks that this machine cannot run. Any other skip is a harness's own.
+    pub left_out: BTreeSet<String>,
+    /// Whether a fault or a signal ended it before the gate was satisfied.
+    pub cut_short: bool,
+    /// Result files that could not be read.
+    pub unreadable: Vec<String>,
+    /// What a reader should know, though it changes no verdict.
+    pub warnings: BTreeSet<String>,
+}
