@@ -2,6 +2,8 @@
 
 use std::ffi::{OsStr, OsString};
 use std::fs;
+use std::path::Path;
+use std::sync::LazyLock;
 
 /// The inode of the first PID namespace, which is the same on every kernel.
 const HOST_NAMESPACE: u64 = 0xEFFF_FFFC;
@@ -49,6 +51,25 @@ impl Process {
     pub fn all() -> impl Iterator<Item = Self> {
         let all = procfs::process::all_processes().into_iter().flatten();
         all.filter_map(|process| Self::read(&process.ok()?))
+    }
+
+    /// The ids of a process's children, zombies included.
+    ///
+    /// The kernel lists them for each thread, so this costs the same however many other processes
+    /// there are. Only a kernel built without those lists makes it read every process.
+    pub fn children(parent: u32) -> Vec<u32> {
+        static HAS_LISTS: LazyLock<bool> =
+            LazyLock::new(|| Path::new("/proc/thread-self/children").exists());
+        if !*HAS_LISTS {
+            let children = Self::all().filter(|process| process.parent == parent);
+            return children.map(|process| process.pid).collect();
+        }
+        let Ok(threads) = procfs::process::Process::new(parent as i32).and_then(|it| it.tasks())
+        else {
+            return Vec::new();
+        };
+        let lists = threads.flatten().flat_map(|thread| thread.children());
+        lists.flatten().collect()
     }
 
     /// Whether it is a descendant of this process.

@@ -1,11 +1,10 @@
 //! Finds and ends what a child leaves behind, also outside its process group.
 
-use std::collections::HashMap;
 use std::thread::sleep;
 use std::time::{Duration, Instant};
 
 use nix::sys::signal::{Signal, kill};
-use nix::sys::wait::{Id, WaitPidFlag, waitid, waitpid};
+use nix::sys::wait::{WaitPidFlag, WaitStatus, waitpid};
 use nix::unistd::Pid;
 
 use super::owner::is_marked;
@@ -28,9 +27,7 @@ impl Reaper {
         // refuses, the process group is still signalled.
         nix::sys::prctl::set_child_subreaper(true).ok();
         // After `server & exec perf-gate`, the server is our child too, but we must not kill it.
-        let mut spared = children_by_parent()
-            .remove(&Pid::this())
-            .unwrap_or_default();
+        let mut spared = children_of(Pid::this());
         spared.retain(|pid| *pid != watchdog);
         Self { spared, watchdog }
     }
@@ -44,22 +41,25 @@ impl Reaper {
                 if left.is_empty() {
                     return left;
                 }
+                let mut is_any_running = false;
                 for pid in left {
                     if !signalled.contains(&pid) {
                         kill(pid, signal).ok();
                         signalled.push(pid);
                     }
-                    waitpid(pid, Some(WaitPidFlag::WNOHANG)).ok();
+                    let status = waitpid(pid, Some(WaitPidFlag::WNOHANG));
+                    is_any_running |= matches!(status, Ok(WaitStatus::StillAlive) | Err(_));
                 }
-                sleep(Duration::from_millis(5));
+                if is_any_running {
+                    sleep(Duration::from_millis(5));
+                }
             }
         }
         self.descendants()
     }
 
     fn descendants(&self) -> Vec<Pid> {
-        let mut children = children_by_parent();
-        let mut found = children.remove(&Pid::this()).unwrap_or_default();
+        let mut found = children_of(Pid::this());
         // We also inherit the orphans of a spared process. Only the mark tells them from ours.
         let is_ours = |pid: &Pid| {
             Process::find(pid.as_raw() as u32).is_some_and(|it| it.is_zombie || is_marked(&it))
@@ -68,30 +68,14 @@ impl Reaper {
         found.retain(|pid| self.spared.is_empty() || (!self.spared.contains(pid) && is_ours(pid)));
         let mut next = 0;
         while let Some(pid) = found.get(next) {
-            found.extend(children.remove(pid).unwrap_or_default());
+            found.extend(children_of(*pid));
             next += 1;
         }
         found
     }
 }
 
-/// Maps each process to its children. If we have no children, it returns an empty map without
-/// reading /proc.
-fn children_by_parent() -> HashMap<Pid, Vec<Pid>> {
-    let mut children: HashMap<Pid, Vec<Pid>> = HashMap::new();
-    if waitid(
-        Id::All,
-        WaitPidFlag::WEXITED | WaitPidFlag::WNOHANG | WaitPidFlag::WNOWAIT,
-    )
-    .is_err()
-    {
-        return children;
-    }
-    for Process { pid, parent, .. } in Process::all() {
-        children
-            .entry(Pid::from_raw(parent as i32))
-            .or_default()
-            .push(Pid::from_raw(pid as i32));
-    }
-    children
+fn children_of(parent: Pid) -> Vec<Pid> {
+    let children = Process::children(parent.as_raw() as u32).into_iter();
+    children.map(|pid| Pid::from_raw(pid as i32)).collect()
 }

@@ -5,6 +5,7 @@ mod bundle;
 mod history;
 mod layers;
 mod openapi;
+mod overhead;
 mod ptx;
 mod soak;
 mod speed;
@@ -31,6 +32,8 @@ enum Task {
     Speed(speed::Args),
     /// Measure the time and memory of `history` on millions of rows, and hold them to their targets
     HistorySpeed,
+    /// Measure the time that perf-gate adds to each process run, and hold it to its target
+    Overhead,
     /// Add the products in a CSV of PCI IDs to the subtype table
     Subtypes {
         /// Columns: device_id, subsystem_vendor_id, subsystem_id, product_name
@@ -53,6 +56,7 @@ fn main() -> Result<()> {
         Task::Soak(args) => soak::run(&args),
         Task::Speed(args) => speed::run(&args),
         Task::HistorySpeed => history::run(),
+        Task::Overhead => overhead::run(),
         Task::Ptx => ptx::compile(),
     }
 }

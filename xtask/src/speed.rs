@@ -58,6 +58,7 @@ pub fn cost(program: &Path, args: &str, dir: &Path, prepare: impl Fn()) -> Resul
             .args(args.split(' '))
             .current_dir(dir)
             .stdout(Stdio::null())
+            .stderr(Stdio::null())
             .spawn()?;
         let (mut status, mut usage) = (0, std::mem::MaybeUninit::<libc::rusage>::zeroed());
         // SAFETY: the child is ours, and all zeros are a valid `rusage`. No other call tells one child's peak.

@@ -84,6 +84,9 @@ impl Watch {
                     .extend(self.files.remove(&event.wd).unwrap_or_default());
             }
         }
+        // Closing an inotify instance waits for the kernel's next RCU grace period, of about 10 ms.
+        let inotify = self.inotify;
+        std::thread::spawn(move || drop(inotify));
         for (path, before) in self.changed_at {
             if last_change(&path) != before {
                 access.written.insert(path);
