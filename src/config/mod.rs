@@ -208,6 +208,7 @@ fn benchmark(mut raw: RawBenchmark, inherited: Budget) -> Result<Benchmark, Mist
         build_timeout: raw.build_timeout.map_or(default.build_timeout, Into::into),
         budget,
         tags: raw.tags,
+        subtypes: raw.subtypes,
         optional: raw.optional,
         gpus,
         per_gpu: raw.per_gpu,

@@ -12,7 +12,8 @@ use super::clocks::RawClocks;
 use super::kernel::RawKernel;
 use super::sides::{RawCheckout, RawEnv};
 use crate::model::{
-    Better, Command, Decimal, Format, Gpus, OnUnclear, Percent, Stage, Unit, Wildcard, text,
+    Better, Command, Decimal, Format, Gpus, OnUnclear, Percent, Stage, SubtypeGlobs, Unit,
+    Wildcard, text,
 };
 
 #[derive(Deserialize)]
@@ -68,6 +69,8 @@ pub struct RawBenchmark {
     pub max_time: Option<Span>,
     #[serde(default)]
     pub tags: Vec<String>,
+    #[serde(default)]
+    pub subtypes: SubtypeGlobs,
     #[serde(default)]
     pub optional: bool,
     pub gpus: Option<RawGpus>,

@@ -158,6 +158,7 @@ pub fn stage(stage: &Stage) -> String {
         name: _,
         runs_on,
         gpu_type,
+        subtypes,
         tags,
         shards,
         multi_gpu,
@@ -166,6 +167,9 @@ pub fn stage(stage: &Stage) -> String {
     } = stage;
     let mut parts = vec![format!("on {}", runs_on.join(" "))];
     parts.extend(gpu_type.iter().map(|gpu| format!("for {gpu}")));
+    if subtypes.is_set() {
+        parts.push(format!("only on {subtypes}"));
+    }
     parts.extend(tags.iter().map(|tag| format!("tag {tag}")));
     parts.extend(shards.iter().map(|shards| format!("shards {shards}")));
     for (is_set, word) in [

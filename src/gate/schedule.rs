@@ -139,6 +139,10 @@ impl<'a> Scheduler<'a> {
     fn prepare(&mut self) -> Result<(), Abort> {
         let mut available = Vec::new();
         for benchmark in self.request.selection.benchmarks(self.request.plan) {
+            if let Some(reason) = benchmark.reason_to_skip(self.measurements.subtype.as_ref()) {
+                self.skip(&benchmark.name, reason);
+                continue;
+            }
             match self.executor.gpus_for(benchmark) {
                 Ok(gpus) => available.push((benchmark, gpus)),
                 Err(why) => self.leave_out(benchmark, &why),
@@ -161,6 +165,9 @@ impl<'a> Scheduler<'a> {
         let Some(benchmark) = self.request.base.and_then(|base| base.plan.benchmark(name)) else {
             return Ok(());
         };
+        if !benchmark.subtypes.admit(self.measurements.subtype.as_ref()) {
+            return Ok(());
+        }
         match self.executor.gpus_for(benchmark) {
             Ok(gpus) => self.build(Side::Base, benchmark, gpus),
             Err(why) => {
@@ -191,7 +198,12 @@ impl<'a> Scheduler<'a> {
             Unavailable::NoGpu => "no GPU".into(),
             _ => format!("it {why}"),
         };
-        self.measurements.left_out.insert(name.clone());
+        self.skip(name, reason);
+    }
+
+    /// Leaves a benchmark out on purpose, so that its baselines are not missed.
+    fn skip(&mut self, name: &str, reason: String) {
+        self.measurements.left_out.insert(name.into());
         self.retire(Side::Head, name, Reading::Skipped(reason));
     }
 

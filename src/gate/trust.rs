@@ -157,6 +157,7 @@ impl Review {
                     max_time,
                 },
             tags,
+            subtypes,
             optional,
             gpus,
             per_gpu,
@@ -167,6 +168,7 @@ impl Review {
         self.protected(key("min_runs"), min_runs, &base.budget.min_runs, shown);
         self.protected(key("max_runs"), max_runs, &base.budget.max_runs, shown);
         self.protected(key("max_time"), max_time, &base.budget.max_time, duration);
+        self.protected(key("subtypes"), subtypes, &base.subtypes, shown);
         self.protected(key("optional"), optional, &base.optional, shown);
         // A change may put a benchmark into more stages, but may not take it out of one.
         self.listed(key("tags"), tags, &base.tags, |tags| joined(tags));

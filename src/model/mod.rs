@@ -21,6 +21,7 @@ mod run;
 mod selection;
 mod stage;
 mod subtype;
+mod subtype_globs;
 pub mod text;
 mod trend;
 mod unit;
@@ -48,6 +49,7 @@ pub use run::{Details, Figure, MetricId, Reading, Readings, Series};
 pub use selection::Selection;
 pub use stage::{Job, Pipeline, Shard, Stage};
 pub use subtype::Subtype;
+pub use subtype_globs::SubtypeGlobs;
 pub use trend::{Cause, Kind, Point, Shift, Trend, Trends};
 pub use unit::{Better, Unit};
 

@@ -84,6 +84,25 @@ impl PciTable {
             .map(Self)
     }
 
+    /// Whether a pool's name for its cards is that of a known product, and not of this one.
+    ///
+    /// Words that no product has, such as `large` in `h100-large`, are the pool's own and do not count.
+    pub fn names_another(&self, name: &Subtype, actual: &Subtype) -> bool {
+        let words_of = |key: &Subtype| -> Vec<String> {
+            let words = key.as_str().split(['_', '-']);
+            words.map(str::to_ascii_lowercase).collect()
+        };
+        let products: Vec<_> = self.0.iter().map(|row| words_of(&row.key)).collect();
+        let mut words = words_of(name);
+        words.retain(|word| products.iter().any(|product| product.contains(word)));
+        let fits = |product: &Vec<String>| words.iter().all(|word| product.contains(word));
+        let has_model = words.iter().any(|word| {
+            word.contains(char::is_numeric)
+                && (word.len() > 3 || word.contains(char::is_alphabetic))
+        });
+        has_model && !fits(&words_of(actual)) && products.iter().any(fits)
+    }
+
     /// The subtype of a card, or `None` where neither its IDs nor its name identify the hardware.
     pub fn identify(&self, id: Option<PciId>, name: Option<&str>) -> Option<(Subtype, Route)> {
         let listed = |id: PciId| self.0.iter().find(|row| row.id == id);
@@ -137,6 +156,23 @@ fn is_generic(name: &Subtype) -> bool {
 #[cfg(test)]
 mod tests {
     use super::*;
+
+    #[test]
+    fn a_pools_name_counts_only_where_it_is_a_products() {
+        for (name, is_another) in [
+            ("H100", false),
+            ("h100-large-2", false),
+            ("DGX_H100", false),
+            ("gpu", false),
+            ("H100_PCIe", true),
+            ("H200", true),
+            ("a100-pool", true),
+        ] {
+            let [name, actual] = [name, "H100_80GB_HBM3"].map(|it| it.parse().unwrap());
+            let found = PciTable::builtin().names_another(&name, &actual);
+            assert_eq!(found, is_another, "{name}");
+        }
+    }
     use crate::model::text::stable_hash;
 
     fn identify(id: Option<(u16, u32)>, name: &str) -> Option<(String, Route)> {

@@ -10,7 +10,7 @@ use strum::{EnumMessage, VariantArray};
 use super::text::unknown;
 use super::{
     Better, ClockMode, Env, Invalid, Kernel, MetricId, Percent, Reader, SmClock, Stage, Subtype,
-    Unit,
+    SubtypeGlobs, Unit,
 };
 
 /// A whole config.
@@ -152,6 +152,8 @@ pub struct Benchmark {
     pub budget: Budget,
     /// The tags by which `--tag` and stages select it.
     pub tags: Vec<String>,
+    /// The subtypes on which it runs. On any other it is skipped.
+    pub subtypes: SubtypeGlobs,
     /// Skipped on a machine without a GPU.
     pub optional: bool,
     /// How many cards it runs on, where it says.
@@ -190,6 +192,7 @@ impl Benchmark {
             build_timeout: Duration::from_secs(2 * 60 * 60),
             budget: Budget::default(),
             tags: Vec::new(),
+            subtypes: SubtypeGlobs::default(),
             optional: false,
             gpus: None,
             per_gpu: false,
@@ -200,6 +203,14 @@ impl Benchmark {
     /// Whether it is a CUDA kernel that perf-gate times itself.
     pub fn is_kernel(&self) -> bool {
         matches!(self.workload, Workload::Kernel(_))
+    }
+
+    /// Why it is skipped on a device of this subtype, if it is.
+    pub fn reason_to_skip(&self, subtype: Option<&Subtype>) -> Option<String> {
+        if self.subtypes.admit(subtype) {
+            return None;
+        }
+        Some(format!("it runs only on {}", self.subtypes))
     }
 
     /// The start of its ids when it runs on this many cards.

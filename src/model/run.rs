@@ -306,14 +306,19 @@ impl Readings {
 
     /// The metrics that have figures and that `id` stands for: itself, or all those of a whole benchmark.
     pub fn measured_under<'a>(&'a self, id: &'a MetricId) -> impl Iterator<Item = &'a MetricId> {
-        let from_name = self.0.range(MetricId::new(&id.benchmark, "")..);
-        let with_prefix =
-            from_name.take_while(|(other, _)| other.benchmark.starts_with(&id.benchmark));
-        with_prefix.filter_map(move |(other, reading)| {
-            let is_covered =
-                other == id || (id.is_whole() && other.owners().any(|owner| owner == id.benchmark));
-            (is_covered && matches!(reading, Reading::Measured(_))).then_some(other)
-        })
+        self.below(&id.benchmark)
+            .filter_map(move |(other, reading)| {
+                let is_covered = other == id || id.is_whole();
+                (is_covered && matches!(reading, Reading::Measured(_))).then_some(other)
+            })
+    }
+
+    /// The readings of a benchmark, and of those named below it.
+    pub fn below<'a>(&'a self, name: &'a str) -> impl Iterator<Item = (&'a MetricId, &'a Reading)> {
+        let from_name = self.0.range(MetricId::new(name, "")..);
+        from_name
+            .take_while(move |(id, _)| id.benchmark.starts_with(name))
+            .filter(move |(id, _)| id.owners().any(|owner| owner == name))
     }
 
     /// The metrics and benchmarks that failed, each with its message.

@@ -7,7 +7,7 @@ use super::{Error, Project, machine, results, signals};
 use crate::device::{self, Device, LeaseOptions};
 use crate::gate::schedule::{self, Request, RunCount};
 use crate::measure::{BuildPolicy, ProcessExecutor, Setup, Tree, Trees};
-use crate::model::{Measurements, Plan, Subtype};
+use crate::model::{Measurements, Plan, Reading, Readings, Subtype};
 use crate::store::{self, git};
 
 /// Measurements whose subtype is known. Unless they came from files, they have yet to be made.
@@ -72,12 +72,36 @@ impl Measuring {
         }
         if project.options.results.is_empty() {
             measurements.conditions.facts.commit = git::head(&plan.dir);
+        } else {
+            skip_other_subtypes(project, &mut measurements);
+        }
+        if let (Some(name), Some(subtype)) = (&project.options.stage, &measurements.subtype) {
+            let stage = project.plan.stage(name)?;
+            measurements.warnings.extend(stage.warning_for(subtype));
+            if let Some(objection) = stage.objection_to(subtype) {
+                measurements.conditions.faults.push(objection);
+                return Ok(measurements);
+            }
         }
         match device {
             Some(device) if !project.cancel.is_set() => {
                 run_benchmarks(project, plan, commits, device, count, measurements)
             }
             _ => Ok(measurements),
+        }
+    }
+}
+
+/// Marks the benchmarks that are not for the result files' subtype, and that those files lack.
+fn skip_other_subtypes(project: &Project, measurements: &mut Measurements) {
+    for benchmark in project.selection.benchmarks(&project.plan) {
+        let name = &benchmark.name;
+        if let Some(reason) = benchmark.reason_to_skip(measurements.subtype.as_ref())
+            && measurements.readings.below(name).next().is_none()
+        {
+            let skipped = Readings::whole(name, Reading::Skipped(reason));
+            measurements.readings.absorb(skipped);
+            measurements.left_out.insert(name.clone());
         }
     }
 }

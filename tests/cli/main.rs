@@ -30,4 +30,5 @@ mod released;
 mod sandbox;
 mod several_cards;
 mod sides;
+mod subtypes;
 mod watching;
