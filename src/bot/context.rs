@@ -116,7 +116,7 @@ impl BotContext {
             return Err(format!("the report of {job} is of another stage or shard"));
         }
         if let Some(settings) = settings {
-            gate::enforce(&mut report, settings);
+            gate::enforce(&mut report, settings, &crate::session::today());
         }
         Ok(report)
     }

@@ -188,7 +188,7 @@ fn gather(
         problems.extend(drop_strays(context, &target.sha, &mut reports)?);
         if let Some(settings) = &trusted {
             for report in &mut reports {
-                gate::enforce(report, settings);
+                gate::enforce(report, settings, &crate::session::today());
             }
             if !options.no_stages {
                 required = Pipeline::default().jobs(&settings.plan).unwrap_or_default();

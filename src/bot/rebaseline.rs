@@ -140,7 +140,7 @@ fn measurements(
     });
     if let Some(settings) = trusted {
         for report in &mut reports {
-            gate::enforce(report, settings);
+            gate::enforce(report, settings, &crate::session::today());
         }
     }
     if reports.is_empty() {

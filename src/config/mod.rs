@@ -4,6 +4,7 @@ mod clocks;
 mod expression;
 mod kernel;
 mod output;
+mod rule;
 mod schema;
 mod sides;
 mod stage;
@@ -129,6 +130,11 @@ fn plan(raw: RawConfig, dir: &Path) -> Result<Plan, Mistake> {
         clocks: raw.clocks.into(),
         benchmarks,
         stages,
+        rules: raw
+            .rule
+            .into_iter()
+            .map(rule::validate)
+            .collect::<Result<_, _>>()?,
     })
 }
 

@@ -10,6 +10,7 @@ use toml::{Spanned, Value};
 
 use super::clocks::RawClocks;
 use super::kernel::RawKernel;
+use super::rule::RawRule;
 use super::sides::{RawCheckout, RawEnv};
 use crate::model::{
     Better, Command, Decimal, Format, Gpus, OnUnclear, Percent, Stage, SubtypeGlobs, Unit,
@@ -35,6 +36,8 @@ pub struct RawConfig {
     pub benchmark: Vec<RawBenchmark>,
     #[serde(default)]
     pub stage: Vec<Spanned<Stage>>,
+    #[serde(default)]
+    pub rule: Vec<RawRule>,
 }
 
 #[derive(Deserialize)]

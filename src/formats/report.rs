@@ -88,7 +88,8 @@ pub fn read(text: &str) -> Result<Results, Error> {
 
 fn reading(finding: Finding) -> Option<Reading> {
     match (finding.series(), finding.verdict, finding.note) {
-        (Some(_), Verdict::Skipped, _) | (None, Verdict::Missing, _) => None,
+        (Some(_), Verdict::Skipped, _) if !finding.quarantined => None,
+        (None, Verdict::Missing, _) => None,
         (Some(series), ..) => Some(checked(series)),
         (_, Verdict::Skipped, note) => Some(Reading::Skipped(note.unwrap_or_default())),
         (.., note) => Some(Reading::Failed(note.unwrap_or_else(|| {

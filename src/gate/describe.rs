@@ -8,7 +8,7 @@ use indexmap::IndexMap;
 
 use crate::model::text::{round_to, stable_hash};
 use crate::model::{
-    Baseline, Clocks, Declared, Kernel, KernelSource, Launch, Output, Pattern, Reader, Stage,
+    Baseline, Clocks, Declared, Kernel, KernelSource, Launch, Output, Pattern, Reader, Rule, Stage,
     Workload,
 };
 
@@ -182,6 +182,37 @@ pub fn stage(stage: &Stage) -> String {
         }
     }
     parts.join(", ")
+}
+
+/// What some rules set, by what each applies to.
+pub fn rules(rules: &[Rule]) -> Fields {
+    let mut fields = Fields::new();
+    for Rule {
+        pattern,
+        selection: _,
+        metric,
+        subtypes,
+        threshold,
+        unclear,
+        quarantine,
+        until,
+    } in rules
+    {
+        let mut scope = pattern.clone();
+        if let Some(metric) = metric {
+            scope += &format!(" {metric}");
+        }
+        if subtypes.is_set() {
+            scope += &format!(" on {subtypes}");
+        }
+        let mut parts = Vec::from_iter(fields.get(&scope).cloned());
+        parts.extend(threshold.map(|it| format!("threshold {it}")));
+        parts.extend(unclear.map(|it| format!("unclear {it}")));
+        parts.extend(quarantine.iter().map(|it| format!("quarantine ({it})")));
+        parts.extend(until.iter().map(|it| format!("until {it}")));
+        set(&mut fields, &scope, joined(parts));
+    }
+    fields
 }
 
 /// A stored baseline.

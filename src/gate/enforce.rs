@@ -3,19 +3,30 @@
 use super::Policy;
 use super::comparison::Threshold;
 use super::trust::governing;
-use crate::model::{Baseline, CommitSettings, Finding, Outcome, Report, Selection, Verdict};
+use crate::model::{Baseline, CommitSettings, Date, Finding, Outcome, Report, Selection, Verdict};
 
 /// Keeps rounding from telling two equal thresholds apart.
 const ROUNDING: f64 = 1e-9;
 
 /// Judges again whatever a runner let through at a looser threshold than `trusted` sets.
-pub fn enforce(report: &mut Report, trusted: &CommitSettings) {
+pub fn enforce(report: &mut Report, trusted: &CommitSettings, today: &Date) {
     let selection = Selection::default();
-    let policy = Policy::new(&trusted.plan, &selection);
+    let rules = trusted.plan.rules_in_force(report.subtype.as_ref(), today);
+    let policy = Policy {
+        rules: &rules,
+        ..Policy::new(&trusted.plan, &selection)
+    };
     let mut was_loosened = false;
     for finding in &mut report.results {
         let baseline = governing(trusted, report.subtype.as_ref(), &finding.id, None);
         let is_known = baseline.is_some() || trusted.plan.owner(&finding.id).is_some();
+        if finding.quarantined && policy.quarantine(&finding.id).is_none() {
+            finding.quarantined = false;
+            finding.verdict = Verdict::Unclear;
+            finding.blocks = finding.worsening() > finding.threshold.unwrap_or(f64::INFINITY);
+            finding.note = Some("the base branch does not have it in quarantine".into());
+            was_loosened = true;
+        }
         if is_known && matches!(finding.verdict, Verdict::Pass | Verdict::Unclear) {
             was_loosened |= tighten(finding, baseline, &policy);
         }

@@ -59,7 +59,7 @@ impl<'a> Gate<'a> {
 
     /// The benchmarks that another process run, or pair of runs, could help to settle.
     pub fn unsettled(&mut self, measurements: &Measurements) -> BTreeSet<&'a str> {
-        let metrics = self.compare_all(measurements);
+        let (metrics, _) = self.compare_all(measurements);
         let peers = Peers::of(metrics.iter().flat_map(|it| &it.comparison));
         let mut unsettled = BTreeSet::new();
         for Compared {
@@ -95,7 +95,7 @@ impl<'a> Gate<'a> {
 
     /// The verdicts on everything that has been measured so far.
     pub fn report(&self, measurements: &Measurements) -> Report {
-        let metrics = self.compare_all(measurements);
+        let (metrics, quarantined) = self.compare_all(measurements);
         let peers = Peers::of(metrics.iter().flat_map(|it| &it.comparison));
         let count = metrics.len();
         let mut notes = Notes::of(measurements);
@@ -110,7 +110,22 @@ impl<'a> Gate<'a> {
                 &mut notes,
             ));
         }
+        for metric in quarantined {
+            results.push(verdict::in_quarantine(&metric, &self.policy));
+        }
         results.extend(self.unmeasured(measurements));
+        if self.policy.selection.is_everything() && !measurements.cut_short {
+            for rule in self.policy.rules {
+                // The cases of a benchmark that failed or was skipped as a whole are not known.
+                let may_match = |id: &MetricId| {
+                    rule.matches(id)
+                        || id.is_whole() && rule.selection.includes(id, self.policy.plan)
+                };
+                if !results.iter().any(|finding| may_match(&finding.id)) {
+                    notes.warn(format!("the rule for `{}` matches nothing", rule.pattern));
+                }
+            }
+        }
         let ids = results.iter().map(|finding| &finding.id);
         for filter in self.policy.selection.idle_filters(ids) {
             notes.warn(format!("--filter {filter} matches nothing"));
@@ -119,7 +134,7 @@ impl<'a> Gate<'a> {
             results,
             self.dropped(measurements),
             self.baselines,
-            self.policy.strict,
+            &self.policy,
         )
     }
 }

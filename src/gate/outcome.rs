@@ -2,6 +2,7 @@
 
 use std::collections::BTreeSet;
 
+use super::Policy;
 use super::comparison::NoComparison;
 use crate::model::text::count;
 use crate::model::{
@@ -144,10 +145,10 @@ impl<'a> Notes<'a> {
         results: Vec<Finding>,
         dropped: Vec<MetricId>,
         baselines: &Baselines,
-        strict: bool,
+        policy: &Policy,
     ) -> Report {
         self.report_base_failures();
-        if strict && !dropped.is_empty() {
+        if policy.fails_if_dropped() && !dropped.is_empty() {
             self.errors.push(format!(
                 "this change drops {}, and a strict check allows none",
                 count(dropped.len(), "result")
@@ -161,6 +162,10 @@ impl<'a> Notes<'a> {
         };
         let unclear = with(Verdict::Unclear);
         let blocking = results.iter().filter(|finding| finding.blocks).count();
+        let not_allowed = results
+            .iter()
+            .filter(|it| it.verdict == Verdict::Unclear && policy.fails_if_unclear(&it.id))
+            .count();
         let is_settled = results.iter().any(|finding| finding.verdict.is_settled());
         let is_broken = !self.errors.is_empty()
             || !self.measurements.unreadable.is_empty()
@@ -174,10 +179,15 @@ impl<'a> Notes<'a> {
                     "a slowdown of {} is probable, but not settled",
                     count(blocking, "metric")
                 ));
-            } else if strict && unclear > 0 {
-                self.unfit.insert(format!(
-                    "{metrics} stayed unclear, and a strict check allows none"
-                ));
+            } else if not_allowed > 0 {
+                let metrics = count(not_allowed, "metric");
+                let why = if policy.fails_if_dropped() {
+                    "a strict check allows none"
+                } else {
+                    "a rule with `unclear = \"fail\"` does not allow that"
+                };
+                self.unfit
+                    .insert(format!("{metrics} stayed unclear, and {why}"));
             } else if !is_settled && !is_broken {
                 inconclusive = true;
                 if unclear > 0 {

@@ -3,7 +3,7 @@
 use std::collections::HashMap;
 
 use crate::model::{
-    Baseline, Baselines, CommitSettings, MetricId, OnUnclear, Percent, Plan, Selection,
+    Baseline, Baselines, CommitSettings, MetricId, OnUnclear, Percent, Plan, Rule, Selection,
 };
 use crate::stats::{SequentialTest, Variance};
 
@@ -24,7 +24,9 @@ pub struct Policy<'a> {
     pub recorded_noise: Option<&'a HashMap<MetricId, Variance>>,
     /// A threshold that outranks every other.
     pub threshold: Option<Percent>,
-    /// Whether any `unclear` verdict or dropped result fails the check.
+    /// The config's rules that are in force on this subtype and this day.
+    pub rules: &'a [Rule],
+    /// Whether any `unclear` verdict or dropped result fails the check, whatever the config says.
     pub strict: bool,
     /// Whether the runs came from files, so that no more can be made.
     pub fixed_runs: bool,
@@ -33,7 +35,7 @@ pub struct Policy<'a> {
 }
 
 impl<'a> Policy<'a> {
-    /// What the config says, and no more.
+    /// What the config says, apart from its rules.
     pub fn new(plan: &'a Plan, selection: &'a Selection) -> Self {
         Self {
             plan,
@@ -43,19 +45,45 @@ impl<'a> Policy<'a> {
             trusted: None,
             recorded_noise: None,
             threshold: None,
-            strict: plan.unclear == OnUnclear::Fail,
+            rules: &[],
+            strict: false,
             fixed_runs: false,
             jobs: 1,
         }
     }
 
-    /// A metric's threshold: the flag's, else its baseline's, else its benchmark's, else the config's.
+    /// A metric's threshold: the flag's, else its baseline's, else a rule's, else its benchmark's, else the config's.
     pub fn threshold(&self, id: &MetricId, baseline: Option<&Baseline>) -> Percent {
         let of_benchmark = || self.plan.owner(id)?.threshold;
         self.threshold
             .or(baseline.and_then(|it| it.threshold))
+            .or_else(|| self.by_rule(id, |rule| rule.threshold))
             .or_else(of_benchmark)
             .unwrap_or(self.plan.threshold)
+    }
+
+    /// A setting of the last rule that has it and matches the metric.
+    fn by_rule<T>(&self, id: &MetricId, setting: impl Fn(&'a Rule) -> Option<T>) -> Option<T> {
+        let mut last_first = self.rules.iter().rev();
+        last_first.find_map(|rule| setting(rule).filter(|_| rule.matches(id)))
+    }
+
+    /// Whether an `unclear` verdict of this metric fails the check.
+    pub(super) fn fails_if_unclear(&self, id: &MetricId) -> bool {
+        let by_rule = self.by_rule(id, |rule| rule.unclear);
+        self.strict || by_rule.unwrap_or(self.plan.unclear) == OnUnclear::Fail
+    }
+
+    /// Whether a dropped result fails the check.
+    pub(super) fn fails_if_dropped(&self) -> bool {
+        self.strict || self.plan.unclear == OnUnclear::Fail
+    }
+
+    /// The note for a metric that is in quarantine, if it is.
+    pub(super) fn quarantine(&self, id: &MetricId) -> Option<String> {
+        let (reason, until) =
+            self.by_rule(id, |rule| rule.quarantine.as_ref().zip(rule.until.as_ref()))?;
+        Some(format!("in quarantine until {until}: {reason}"))
     }
 
     /// The most process runs that a metric can get on each side.

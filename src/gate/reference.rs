@@ -47,16 +47,26 @@ impl Acceptance<'_> {
 }
 
 impl<'g> Gate<'g> {
-    /// Compares every measured metric with its reference.
-    pub(super) fn compare_all<'a>(&self, measurements: &'a Measurements) -> Vec<Compared<'a>>
+    /// Compares every measured metric with its reference. Gives those that are judged, and then
+    /// those in quarantine, whose noise must not bear on the others.
+    pub(super) fn compare_all<'a>(
+        &self,
+        measurements: &'a Measurements,
+    ) -> (Vec<Compared<'a>>, Vec<Compared<'a>>)
     where
         'g: 'a,
     {
-        let mut all = Vec::with_capacity(measurements.readings.len());
+        let mut judged = Vec::with_capacity(measurements.readings.len());
+        let mut quarantined = Vec::new();
         for (id, series) in measurements.readings.measured() {
-            all.push(self.compare(measurements, id, series));
+            let compared = self.compare(measurements, id, series);
+            if self.policy.quarantine(id).is_some() {
+                quarantined.push(compared);
+            } else {
+                judged.push(compared);
+            }
         }
-        all
+        (judged, quarantined)
     }
 
     /// In a paired check the pair decides, unless the change is accepted or the base has no figure.

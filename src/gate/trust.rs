@@ -12,7 +12,7 @@ use indexmap::IndexSet;
 use super::describe::{self, Fields, joined};
 use crate::model::{
     Baseline, Baselines, Benchmark, Budget, Change, ClockPlan, CommitSettings, Env, Gpus, MetricId,
-    Plan, SmClock, Stage, Subtype,
+    Plan, Rule, SmClock, Stage, Subtype,
 };
 
 /// Replaces every protected setting of `plan` with that of the base branch.
@@ -99,6 +99,7 @@ impl Review {
             clocks,
             benchmarks,
             stages,
+            rules,
         } = own;
         self.protected(
             "the default threshold".into(),
@@ -113,6 +114,7 @@ impl Review {
         });
         self.benchmarks(benchmarks, &base.benchmarks);
         self.stages(stages, &base.stages);
+        self.rules(rules, &base.rules);
         self.clocks(clocks, &base.clocks);
     }
 
@@ -227,6 +229,18 @@ impl Review {
         if !base.is_empty() {
             *own = base.to_vec();
         }
+    }
+
+    fn rules(&mut self, own: &mut Vec<Rule>, base: &[Rule]) {
+        let [ours, theirs] = [&own[..], base].map(describe::rules);
+        self.fields(|scope| format!("the rule for {scope}"), &ours, &theirs);
+        // The last rule that matches wins, so their order is a setting too.
+        let order = |fields: &Fields| {
+            let shared = fields.keys();
+            joined(shared.filter(|it| ours.contains_key(*it) && theirs.contains_key(*it)))
+        };
+        self.listed("the order of the rules".into(), &ours, &theirs, order);
+        *own = base.to_vec();
     }
 
     fn clocks(&mut self, own: &ClockPlan, base: &ClockPlan) {

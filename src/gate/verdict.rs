@@ -15,6 +15,10 @@ const RUNS_FOR_UNTIMED: usize = 3;
 const PAIRS_TO_PASS: usize = 3;
 /// A note gives no estimate of the runs needed that is more than this far away.
 const MOST_FURTHER_RUNS: usize = 500;
+/// A metric that is still unclear after this many runs is noisy, and not just short of runs.
+const RUNS_TO_CALL_NOISY: usize = 6;
+/// A suggested threshold is one that the noise alone crosses this seldom.
+const P_OF_SUGGESTED_THRESHOLD: f64 = 0.01;
 /// A mean is worth a warning if it worsened by this much more than its median.
 const MEAN_BEYOND_MEDIAN: f64 = 0.25;
 
@@ -71,20 +75,7 @@ pub fn finding<'a>(
     policy: &Policy,
     notes: &mut Notes<'a>,
 ) -> Finding {
-    let mut finding = describe(metric.id, metric.series);
-    if let Some(stored) = metric.stored {
-        finding.baseline_subtype = stored.set.subtype.clone();
-        finding.pooled = stored.entry.cards.len() > 1;
-    }
-    if let Some(acceptance) = metric.accepted {
-        finding.accepted_from = acceptance.from;
-        finding.accepted = acceptance.reason.map(String::from);
-    }
-    if let Some(base) = metric.base {
-        finding.base = Some(median(&base.medians()));
-        finding.base_sd = all_samples(base).sd();
-        finding.base_figures = base.figures.clone();
-    }
+    let mut finding = describe_with_references(&metric);
     let comparison = match &metric.comparison {
         Ok(comparison) => comparison,
         Err(why) => {
@@ -120,6 +111,39 @@ pub fn finding<'a>(
         && finding.against == Some(Reference::Baseline)
     {
         notes.baseline_used(stored);
+    }
+    finding
+}
+
+/// A metric that a rule keeps from being judged. Its change is still shown.
+pub fn in_quarantine(metric: &Compared, policy: &Policy) -> Finding {
+    let mut finding = describe_with_references(metric);
+    if let Ok(comparison) = &metric.comparison {
+        add_figures(&mut finding, comparison);
+    }
+    Finding {
+        verdict: Verdict::Skipped,
+        quarantined: true,
+        note: policy.quarantine(metric.id),
+        ..finding
+    }
+}
+
+/// What a metric's runs, its baseline and the base commit's runs say, before any comparison.
+fn describe_with_references(metric: &Compared) -> Finding {
+    let mut finding = describe(metric.id, metric.series);
+    if let Some(stored) = metric.stored {
+        finding.baseline_subtype = stored.set.subtype.clone();
+        finding.pooled = stored.entry.cards.len() > 1;
+    }
+    if let Some(acceptance) = metric.accepted {
+        finding.accepted_from = acceptance.from;
+        finding.accepted = acceptance.reason.map(String::from);
+    }
+    if let Some(base) = metric.base {
+        finding.base = Some(median(&base.medians()));
+        finding.base_sd = all_samples(base).sd();
+        finding.base_figures = base.figures.clone();
     }
     finding
 }
@@ -197,7 +221,22 @@ fn decide(
             format!("too noisy for {runs}")
         };
         finding.note = Some(format!("{problem}; {}", remedy(comparison, test, policy)));
+        if !finding.blocks {
+            finding.suggested_threshold = threshold_above_noise(comparison);
+        }
     }
+}
+
+/// The threshold, in whole percent, that a metric's noise calls for, if its own runs are too noisy.
+fn threshold_above_noise(comparison: &Comparison) -> Option<f64> {
+    let uncertainty = comparison.uncertainty?;
+    if comparison.runs < RUNS_TO_CALL_NOISY || uncertainty.is_mostly_fixed() {
+        return None;
+    }
+    let margin = uncertainty.around(0.0).margin(P_OF_SUGGESTED_THRESHOLD);
+    let percent = (100.0 * margin.exp_m1()).ceil();
+    let threshold = percent / 100.0;
+    (threshold > comparison.threshold && threshold < 1.0).then_some(threshold)
 }
 
 /// Whether this many runs would settle it, if the change and its noise stayed as they are.

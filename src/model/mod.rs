@@ -17,6 +17,7 @@ mod plan;
 mod reader;
 mod report;
 mod revision;
+mod rule;
 mod run;
 mod selection;
 mod stage;
@@ -45,6 +46,7 @@ pub use plan::{
 pub use reader::{Decimal, Declared, Format, Reader, Wildcard};
 pub use report::{Finding, Invocation, Narrowing, Outcome, Reference, Report, Verdict};
 pub use revision::{Action, Caveat, Revision, Sensitivity};
+pub use rule::{Date, Rule};
 pub use run::{Details, Figure, MetricId, Reading, Readings, Series};
 pub use selection::Selection;
 pub use stage::{Job, Pipeline, Shard, Stage};

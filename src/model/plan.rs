@@ -9,8 +9,8 @@ use strum::{EnumMessage, VariantArray};
 
 use super::text::unknown;
 use super::{
-    Better, ClockMode, Env, Invalid, Kernel, MetricId, Percent, Reader, SmClock, Stage, Subtype,
-    SubtypeGlobs, Unit,
+    Better, ClockMode, Env, Invalid, Kernel, MetricId, Percent, Reader, Rule, SmClock, Stage,
+    Subtype, SubtypeGlobs, Unit,
 };
 
 /// A whole config.
@@ -32,6 +32,8 @@ pub struct Plan {
     pub benchmarks: Vec<Benchmark>,
     /// The stages in the config's order.
     pub stages: Vec<Stage>,
+    /// The rules in the config's order.
+    pub rules: Vec<Rule>,
 }
 
 impl Plan {
@@ -49,6 +51,7 @@ impl Plan {
             clocks: ClockPlan::default(),
             benchmarks: Vec::new(),
             stages: Vec::new(),
+            rules: Vec::new(),
         }
     }
 

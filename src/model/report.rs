@@ -89,6 +89,9 @@ pub struct Finding {
     /// Whether an `unclear` change is probably past the threshold, and so fails the check.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub blocks: bool,
+    /// Whether it is `skipped` because a rule has it in quarantine.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub quarantined: bool,
     /// A base unit.
     pub unit: Option<Unit>,
     /// The direction of improvement.
@@ -122,6 +125,9 @@ pub struct Finding {
     pub interval: Option<(f64, f64)>,
     /// The threshold that applied, as a fraction.
     pub threshold: Option<f64>,
+    /// The threshold that its noise calls for, if it stayed `unclear` through many runs.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub suggested_threshold: Option<f64>,
     /// How many process runs there were.
     #[serde(default)]
     pub runs: usize,
@@ -162,6 +168,8 @@ impl Finding {
             baseline_subtype: None,
             pooled: false,
             blocks: false,
+            quarantined: false,
+            suggested_threshold: None,
             change: None,
             interval: None,
             threshold: None,

@@ -129,6 +129,11 @@ impl Selection {
             .collect()
     }
 
+    /// Whether it leaves nothing out.
+    pub fn is_everything(&self) -> bool {
+        self.filters.is_empty() && self.tags.is_empty() && self.dealt.is_none()
+    }
+
     /// Whether a result or a baseline is within the selection.
     pub fn includes(&self, id: &MetricId, plan: &Plan) -> bool {
         let owner = plan.owner(id);

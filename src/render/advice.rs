@@ -1,7 +1,7 @@
 //! What to do after a check.
 
-use super::commands;
 use super::words::is_blocking;
+use super::{commands, rules};
 use crate::model::text::count;
 use crate::model::{Change, Finding, MetricId, Outcome, Report, Verdict};
 
@@ -15,6 +15,8 @@ pub struct Step {
     pub text: String,
     /// The commands that end it.
     pub commands: Vec<String>,
+    /// Lines for the config, which follow the sentence.
+    pub config: Option<String>,
 }
 
 impl Step {
@@ -22,14 +24,15 @@ impl Step {
         Self {
             text: text.into(),
             commands: Vec::new(),
+            config: None,
         }
     }
 
     /// A step that ends with the commands which take `findings` into the baselines.
     fn rebaseline(text: impl Into<String>, report: &Report, findings: &[&Finding]) -> Self {
         Self {
-            text: text.into(),
             commands: commands::rebaseline(report, findings),
+            ..Self::new(text)
         }
     }
 
@@ -141,6 +144,12 @@ fn for_other_verdicts(report: &Report) -> Vec<Step> {
     if !unclear.is_empty() {
         let results = count(unclear.len(), "unclear result");
         steps.push(Step::new(format!("Settle {results} as the notes say")));
+    }
+    if let Some(rules) = rules::for_noisy_cases(report) {
+        steps.push(Step {
+            config: Some(rules),
+            ..Step::new("If the noise cannot be cured, add this to the config on the base branch")
+        });
     }
     if report.count(Verdict::Inherited) > 0 {
         steps.push(Step::new(

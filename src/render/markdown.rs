@@ -92,7 +92,11 @@ impl<'a> Page<'a> {
             let section = sections.entry(subtype(report)).or_default();
             section.reports.push(report);
             for step in next_steps(report, changes) {
-                section.steps.insert(step.written(prose, escape::command));
+                let mut text = step.written(prose, escape::command);
+                if let Some(config) = &step.config {
+                    text += &format!("\n\n{}", block("toml", config));
+                }
+                section.steps.insert(text);
             }
             for finding in &report.results {
                 let quiet = matches!(finding.verdict, Verdict::Pass | Verdict::Skipped);

@@ -12,6 +12,7 @@ pub mod html;
 pub mod junit;
 pub mod markdown;
 pub mod rebaseline;
+mod rules;
 pub mod table;
 pub mod terminal;
 #[cfg(test)]

@@ -99,6 +99,10 @@ pub(super) fn with_edits(report: &Report, edits: &[Change]) -> String {
     for step in steps {
         let sentence = step.written(str::to_string, |command| format!("`{command}`"));
         ending += &format!("{}\n", printable(&sentence));
+        for line in step.config.iter().flat_map(|config| config.lines()) {
+            ending += format!("    {}", printable(line)).trim_end();
+            ending.push('\n');
+        }
     }
 
     let accepted = remarks(

@@ -4,7 +4,7 @@ use std::path::PathBuf;
 
 use super::measuring::{Commits, Measuring};
 use super::other_commit::OtherCommit;
-use super::{Error, Project};
+use super::{Error, Project, today};
 use crate::gate::schedule::RunCount;
 use crate::gate::{self, Gate, Policy, Search};
 use crate::model::text::{count, short_commit};
@@ -299,10 +299,11 @@ impl Bisector {
         let (base, mut head) = (base?, head?);
         gate::adopt(&mut head.plan, &self.trusted.plan);
 
+        let rules = head.plan.rules_in_force(measuring.subtype(), &today());
         let policy = Policy {
             trusted: Some(&self.trusted),
             threshold,
-            strict: false,
+            rules: &rules,
             ..Policy::new(&head.plan, &project.selection)
         };
         let no_baselines = Baselines::default();

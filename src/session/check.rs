@@ -6,7 +6,7 @@ use super::commit_files::trusted_settings;
 use super::earlier::Earlier;
 use super::measuring::{Commits, Measuring};
 use super::other_commit::OtherCommit;
-use super::{BaseChoice, Error, Project};
+use super::{BaseChoice, Error, Project, today};
 use crate::gate::schedule::RunCount;
 use crate::gate::{self, Gate, Policy};
 use crate::model::{Baselines, Invocation, Outcome, Percent, Report, Subtype};
@@ -75,19 +75,21 @@ pub fn run(
     #[cfg(not(feature = "history"))]
     let recorded_noise = None;
 
-    let default = Policy::new(&project.plan, &project.selection);
+    let today = today();
+    let rules = project.plan.rules_in_force(measuring.subtype(), &today);
     let policy = Policy {
         earlier_plan: earlier.plan.as_ref(),
         earlier_baselines: earlier.baselines.as_ref(),
         trusted: trusted.as_ref(),
         recorded_noise: recorded_noise.as_ref(),
         threshold: options.threshold,
-        strict: options.strict || default.strict,
+        rules: &rules,
+        strict: options.strict,
         fixed_runs: !project.options.results.is_empty(),
         jobs: project
             .plan
             .jobs_beside(project.options.stage.as_deref(), project.options.shard),
-        ..default
+        ..Policy::new(&project.plan, &project.selection)
     };
     let mut gate = Gate::new(baselines, policy);
 
@@ -106,6 +108,7 @@ pub fn run(
         ..gate.report(&measurements)
     };
     report.warnings.extend(project.idle_tags());
+    report.warnings.extend(project.plan.lapsed_rules(&today));
     // Result files that name no commit are taken to be of the one that is checked out.
     if report.conditions.facts.commit.is_none() && !project.options.results.is_empty() {
         report.conditions.facts.commit = git::head(&project.plan.dir);

@@ -24,8 +24,13 @@ pub use commit_files::CommitFiles;
 pub use other_commit::BaseChoice;
 pub use project::{Options, Project};
 
-use crate::model::Invalid;
+use crate::model::{Date, Invalid};
 use crate::{config, device, store};
+
+/// The day by which rules lapse.
+pub fn today() -> Date {
+    Date::of(std::time::SystemTime::now())
+}
 
 /// What ends a command before it has a report. A verdict is never an error.
 #[derive(Debug, thiserror::Error)]

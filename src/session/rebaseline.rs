@@ -3,7 +3,7 @@
 use std::path::PathBuf;
 
 use super::measuring::{Commits, Measuring};
-use super::{Error, Project};
+use super::{Error, Project, today};
 use crate::gate::schedule::RunCount;
 use crate::gate::{self, Policy, Update};
 use crate::model::{Action, BaselineSet, Baselines, Measurements, MetricId, Outcome, Revision};
@@ -119,7 +119,13 @@ fn revise(
     baselines: Baselines,
     measurements: &Measurements,
 ) -> (Vec<BaselineSet>, Vec<Revision>) {
-    let policy = Policy::new(&project.plan, &project.selection);
+    let rules = project
+        .plan
+        .rules_in_force(measurements.subtype.as_ref(), &today());
+    let policy = Policy {
+        rules: &rules,
+        ..Policy::new(&project.plan, &project.selection)
+    };
     // If nothing ran at all, only an explicit selection shows that the user wants baselines removed.
     let may_prune =
         options.prune && (!measurements.readings.is_empty() || project.options.selects_a_part());

@@ -27,6 +27,7 @@ mod manual;
 mod outputs;
 mod rebaseline;
 mod released;
+mod rules;
 mod sandbox;
 mod several_cards;
 mod sides;

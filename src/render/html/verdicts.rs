@@ -138,16 +138,20 @@ fn advice(reports: &[Report], edits: &[model::Change]) -> Markup {
             if reports.len() > 1 {
                 step.text = format!("{}: {}", label(report), step.text);
             }
-            sentences.insert(step.written(
+            let sentence = step.written(
                 |text| prose(text).into_string(),
                 |command| html! { code { (printable(command)) } }.into_string(),
-            ));
+            );
+            sentences.insert((sentence, step.config));
         }
     }
     // Each part of a sentence was escaped as it was written.
-    let paragraphs = sentences
-        .into_iter()
-        .map(|it| html! { p { (PreEscaped(it)) } });
+    let paragraphs = sentences.into_iter().map(|(sentence, config)| {
+        html! {
+            p { (PreEscaped(sentence)) }
+            @if let Some(config) = config { pre { (config) } }
+        }
+    });
     aside(Tone::Plain, "Next", paragraphs)
 }
 
