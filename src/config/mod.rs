@@ -1,14 +1,17 @@
 //! `perf-gate.toml`, validated into a [`Plan`].
 
+mod benchmark;
 mod clocks;
 mod expression;
 mod kernel;
 mod output;
 mod rule;
 mod schema;
+mod service;
 mod sides;
 mod stage;
 mod stage_flags;
+mod sweep;
 #[cfg(test)]
 mod tests;
 
@@ -19,8 +22,8 @@ use std::path::{Path, PathBuf};
 
 use toml::Spanned;
 
-use crate::model::{Benchmark, Budget, Plan, Workload, text};
-use schema::{RawBenchmark, RawConfig};
+use crate::model::{Budget, Plan, text};
+use schema::RawConfig;
 pub use stage_flags::StageFlags;
 
 /// The config's usual name.
@@ -114,11 +117,8 @@ fn plan(raw: RawConfig, dir: &Path) -> Result<Plan, Mistake> {
         max_runs: raw.max_runs.map_or(Budget::default().max_runs, Into::into),
         max_time: raw.max_time.map_or(Budget::default().max_time, Into::into),
     };
-    let mut benchmarks: Vec<Benchmark> = Vec::new();
-    for table in raw.benchmark {
-        check_name(&table.name, &benchmarks)?;
-        benchmarks.push(benchmark(table, budget)?);
-    }
+    let services = service::validate(raw.service)?;
+    let benchmarks = benchmark::validate(raw.benchmark, budget, &services)?;
     let threshold = raw.threshold.unwrap_or(Plan::DEFAULT_THRESHOLD);
     let stages = stage::validate(raw.stage, &benchmarks)?;
     Ok(Plan {
@@ -135,90 +135,5 @@ fn plan(raw: RawConfig, dir: &Path) -> Result<Plan, Mistake> {
             .into_iter()
             .map(rule::validate)
             .collect::<Result<_, _>>()?,
-    })
-}
-
-/// A result's id must lead back to exactly one benchmark.
-fn check_name(name: &Spanned<String>, earlier: &[Benchmark]) -> Result<(), Mistake> {
-    let text = name.get_ref();
-    if text
-        .split('/')
-        .any(|part| matches!(part.trim(), "" | "." | ".."))
-        || text.contains(char::is_control)
-    {
-        return Err(Mistake::at(
-            name,
-            format!("{text:?} cannot name a benchmark"),
-        ));
-    }
-    let within = |a: &str, b: &str| {
-        a.strip_prefix(b)
-            .is_some_and(|rest| rest.is_empty() || rest.starts_with('/'))
-    };
-    match earlier
-        .iter()
-        .find(|other| within(text, &other.name) || within(&other.name, text))
-    {
-        Some(other) if other.name == *text => Err(Mistake::at(
-            name,
-            format!("duplicate benchmark name `{text}`"),
-        )),
-        Some(other) => Err(Mistake::at(
-            name,
-            format!("`{text}` and `{}` could share ids; rename one", other.name),
-        )),
-        None => Ok(()),
-    }
-}
-
-fn benchmark(mut raw: RawBenchmark, inherited: Budget) -> Result<Benchmark, Mistake> {
-    let gpus = raw.gpus.map(|gpus| gpus.0);
-    if raw.per_gpu && (gpus.is_none() || raw.command.is_none()) {
-        return Err(raw.mistake("has `per_gpu`, which is for a `command` with `gpus`"));
-    }
-    let budget = Budget {
-        min_runs: raw.min_runs.map_or(inherited.min_runs, Into::into),
-        max_runs: raw.max_runs.map_or(inherited.max_runs, Into::into),
-        max_time: raw.max_time.map_or(inherited.max_time, Into::into),
-    };
-    if budget.min_runs > budget.max_runs {
-        let Budget {
-            min_runs, max_runs, ..
-        } = budget;
-        return Err(raw.mistake(&format!(
-            "has a `min_runs` of {min_runs}, which is above its `max_runs` of {max_runs}"
-        )));
-    }
-    let workload = match (raw.command.take(), raw.kernel.take()) {
-        (Some(_), Some(_)) => {
-            return Err(raw.mistake("has both a `command` and a `kernel`; keep one"));
-        }
-        (None, None) => return Err(raw.mistake("needs a `command` or a [benchmark.kernel]")),
-        (None, Some(_))
-            if raw.format.is_some() || !raw.metric.is_empty() || raw.has_reading_options() =>
-        {
-            return Err(raw.mistake(
-                "is a kernel, which takes no `format`, `metric` or other option of reading",
-            ));
-        }
-        (None, Some(kernel)) => Workload::Kernel(kernel::expand(kernel, gpus)?),
-        (Some(command), None) => Workload::Command(command.0, output::of(&mut raw)?),
-    };
-    let default = Benchmark::new(raw.name.into_inner(), workload);
-    Ok(Benchmark {
-        build: raw.build.map(|command| command.0),
-        activate: raw.activate.map(|command| command.0),
-        env: sides::env(raw.env)?,
-        threshold: raw.threshold,
-        timeout: raw.timeout.map_or(default.timeout, Into::into),
-        build_timeout: raw.build_timeout.map_or(default.build_timeout, Into::into),
-        budget,
-        tags: raw.tags,
-        subtypes: raw.subtypes,
-        optional: raw.optional,
-        gpus,
-        per_gpu: raw.per_gpu,
-        shared_gpu: raw.shared_gpu,
-        ..default
     })
 }

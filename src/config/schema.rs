@@ -11,7 +11,9 @@ use toml::{Spanned, Value};
 use super::clocks::RawClocks;
 use super::kernel::RawKernel;
 use super::rule::RawRule;
+use super::service::RawService;
 use super::sides::{RawCheckout, RawEnv};
+use super::sweep::RawAxes;
 use crate::model::{
     Better, Command, Decimal, Format, Gpus, OnUnclear, Percent, Stage, SubtypeGlobs, Unit,
     Wildcard, text,
@@ -35,6 +37,8 @@ pub struct RawConfig {
     #[serde(default)]
     pub benchmark: Vec<RawBenchmark>,
     #[serde(default)]
+    pub service: Vec<RawService>,
+    #[serde(default)]
     pub stage: Vec<Spanned<Stage>>,
     #[serde(default)]
     pub rule: Vec<RawRule>,
@@ -49,6 +53,11 @@ pub struct RawBenchmark {
     #[serde(default)]
     pub env: RawEnv,
     pub command: Option<RawCommand>,
+    #[serde(default)]
+    pub axes: RawAxes,
+    pub service: Option<Spanned<String>>,
+    #[serde(default)]
+    pub warmup: u32,
     pub format: Option<FormatName>,
     #[serde(default)]
     pub metric: Vec<RawMetric>,

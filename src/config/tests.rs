@@ -1,5 +1,5 @@
 use super::*;
-use crate::model::{Argument, ClockMode, Kernel, MetricId, Selection, SmClock};
+use crate::model::{Argument, ClockMode, Kernel, MetricId, Selection, SmClock, Workload};
 
 fn plan(source: &str) -> Plan {
     parse(source, Path::new("perf-gate.toml")).unwrap()

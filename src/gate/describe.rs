@@ -8,8 +8,8 @@ use indexmap::IndexMap;
 
 use crate::model::text::{round_to, stable_hash};
 use crate::model::{
-    Baseline, Clocks, Declared, Kernel, KernelSource, Launch, Output, Pattern, Reader, Rule, Stage,
-    Workload,
+    Baseline, Clocks, Declared, Kernel, KernelSource, Launch, Output, Pattern, Reader, Readiness,
+    Rule, Service, Stage, Workload,
 };
 
 /// The fields of something that are set, by their names.
@@ -150,6 +150,40 @@ fn kernel(fields: &mut Fields, kernel: &Kernel) {
             set(fields, name, Some(text));
         }
     }
+}
+
+/// The service of a benchmark, if it has one.
+pub fn service(service: Option<&Service>) -> Fields {
+    let mut fields = Fields::new();
+    let Some(Service {
+        name: _,
+        start,
+        ready,
+        ready_timeout,
+        reset,
+        stop,
+        env,
+    }) = service
+    else {
+        return fields;
+    };
+    set(&mut fields, "the service's start", Some(start));
+    match ready {
+        Readiness::Url(url) => set(&mut fields, "the service's ready", Some(url)),
+        Readiness::LogLine(regex) => set(&mut fields, "the service's ready_log", Some(regex)),
+    }
+    let timeout = humantime::format_duration(*ready_timeout);
+    set(&mut fields, "the service's ready_timeout", Some(timeout));
+    set(&mut fields, "the service's reset", reset.as_ref());
+    set(&mut fields, "the service's stop", stop.as_ref());
+    for (name, value) in env {
+        set(
+            &mut fields,
+            &format!("the service's variable {name}"),
+            Some(value),
+        );
+    }
+    fields
 }
 
 /// A stage, on one line.

@@ -25,7 +25,7 @@ pub fn changes(before: (&Plan, &Baselines), after: (&Plan, &Baselines)) -> Vec<C
     let mut review = Review::default();
     review.plan(&mut after.0.clone(), before.0);
     review.baselines(after.1, before.1);
-    review.changes
+    review.changes.into_iter().collect()
 }
 
 /// The baseline whose thresholds and direction apply to a metric.
@@ -47,7 +47,8 @@ pub fn governing<'a>(
 /// One pass over a change's settings, beside those of the commit before it.
 #[derive(Default)]
 struct Review {
-    changes: Vec<Change>,
+    /// The points of a sweep repeat their table's settings, and an edit of one is listed once.
+    changes: IndexSet<Change>,
 }
 
 fn shown(value: &impl Display) -> Option<String> {
@@ -73,7 +74,7 @@ impl Review {
     ) {
         let (from, to) = (show(base), show(own));
         if from != to {
-            self.changes.push(Change { setting, from, to });
+            self.changes.insert(Change { setting, from, to });
         }
     }
 
@@ -144,7 +145,10 @@ impl Review {
 
     fn benchmark(&mut self, own: &mut Benchmark, base: &Benchmark) {
         let Benchmark {
-            name,
+            name: _,
+            entry: name,
+            service,
+            warmup,
             build,
             activate,
             env,
@@ -179,6 +183,9 @@ impl Review {
         self.listed(key("build"), build, &base.build, shown_if_set);
         self.listed(key("activate"), activate, &base.activate, shown_if_set);
         self.env(&format!(" of {name}"), env, &base.env);
+        self.listed(key("warmup"), warmup, &base.warmup, shown);
+        let [ours, theirs] = [&*service, &base.service].map(|it| describe::service(it.as_deref()));
+        self.fields(key, &ours, &theirs);
         self.listed(key("timeout"), timeout, &base.timeout, duration);
         self.listed(
             key("build_timeout"),

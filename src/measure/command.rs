@@ -30,7 +30,10 @@ pub fn measure(
         ))
     };
     let child = |(copy, gpus)| {
-        let mut child = prepared(command, context.dir, &file(copy).to_string_lossy());
+        let mut child = prepared(
+            &command.with_output(&file(copy).to_string_lossy()),
+            context.dir,
+        );
         child.env_clear().envs(&context.variables);
         if matches!(output, Output::Results(reader) if reader.format == Some(Format::Criterion)) {
             child.env("CRITERION_HOME", file(copy));
@@ -118,20 +121,18 @@ fn read(mut finished: Finished, file: &Path, output: &Output) -> Measured {
     })
 }
 
-/// A command ready to start in `dir`, with `output` in place of `{output}`.
-pub fn prepared(command: &Command, dir: &Path, output: &str) -> process::Command {
+/// A command ready to start in `dir`.
+pub fn prepared(command: &Command, dir: &Path) -> process::Command {
     let words: Vec<&str> = match command {
         Command::Shell(line) => vec!["sh", "-c", line],
         Command::Argv(words) => words.iter().map(String::as_str).collect(),
     };
-    let mut words = words
-        .into_iter()
-        .map(|word| word.replace(Command::OUTPUT, output));
+    let mut words = words.into_iter();
     let program = words.next().unwrap_or_default();
     // Whether a relative program is found from the old folder or the new one is otherwise unspecified.
     let in_dir = program
         .contains('/')
-        .then(|| std::path::absolute(dir.join(&program)).ok())
+        .then(|| std::path::absolute(dir.join(program)).ok())
         .flatten();
     let mut child = process::Command::new(in_dir.unwrap_or_else(|| program.into()));
     child.args(words).current_dir(dir);

@@ -22,7 +22,7 @@ pub struct Fleet {
 }
 
 /// One setting that a change edits.
-#[derive(Debug, Clone, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+#[derive(Debug, Clone, PartialEq, Eq, Hash, PartialOrd, Ord, Serialize, Deserialize)]
 pub struct Change {
     /// Which setting, such as `threshold of decode`.
     pub setting: String,

@@ -3,6 +3,7 @@
 mod baseline;
 mod bisection;
 mod cancel;
+pub mod command;
 mod compare;
 mod conditions;
 mod env;
@@ -20,6 +21,7 @@ mod revision;
 mod rule;
 mod run;
 mod selection;
+mod service;
 mod stage;
 mod subtype;
 mod subtype_globs;
@@ -30,6 +32,7 @@ mod unit;
 pub use baseline::{Baseline, BaselineSet, Baselines, Match};
 pub use bisection::{Answer, Bisection, Trial};
 pub use cancel::Cancel;
+pub use command::{Command, Filling};
 pub use compare::{Basis, CompareReport, Difference, Summary};
 pub use conditions::{Card, CardId, ClockMode, Clocks, Conditions, SmClock};
 pub use env::{Env, Part, Template};
@@ -40,15 +43,14 @@ pub use kernel::{Argument, Cache, Element, Fill, Kernel, KernelSource, Launch, M
 pub use measurements::{Base, Measurements, Side};
 pub use pci::{PciId, PciTable, Route};
 pub use percent::Percent;
-pub use plan::{
-    Benchmark, Budget, ClockPlan, Command, Gpus, OnUnclear, Output, Pattern, Plan, Workload,
-};
+pub use plan::{Benchmark, Budget, ClockPlan, Gpus, OnUnclear, Output, Pattern, Plan, Workload};
 pub use reader::{Decimal, Declared, Format, Reader, Wildcard};
 pub use report::{Finding, Invocation, Narrowing, Outcome, Reference, Report, Verdict};
 pub use revision::{Action, Caveat, Revision, Sensitivity};
 pub use rule::{Date, Rule};
 pub use run::{Details, Figure, MetricId, Reading, Readings, Series};
 pub use selection::Selection;
+pub use service::{Readiness, Service};
 pub use stage::{Job, Pipeline, Shard, Stage};
 pub use subtype::Subtype;
 pub use subtype_globs::SubtypeGlobs;

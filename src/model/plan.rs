@@ -1,7 +1,7 @@
 //! What to run: a validated config.
 
-use std::fmt;
 use std::path::PathBuf;
+use std::sync::Arc;
 use std::time::Duration;
 
 use regex::Regex;
@@ -9,8 +9,8 @@ use strum::{EnumMessage, VariantArray};
 
 use super::text::unknown;
 use super::{
-    Better, ClockMode, Env, Invalid, Kernel, MetricId, Percent, Reader, Rule, SmClock, Stage,
-    Subtype, SubtypeGlobs, Unit,
+    Better, ClockMode, Command, Env, Invalid, Kernel, MetricId, Percent, Reader, Rule, Service,
+    SmClock, Stage, Subtype, SubtypeGlobs, Unit,
 };
 
 /// A whole config.
@@ -132,11 +132,13 @@ impl Default for Budget {
     }
 }
 
-/// One `[[benchmark]]`.
+/// One `[[benchmark]]`, or one point of its sweep.
 #[derive(Debug, Clone)]
 pub struct Benchmark {
     /// The start of each of its results' ids.
     pub name: String,
+    /// The name of its table in the config. A point of a sweep has that before its axes in `name`.
+    pub entry: String,
     /// The command that builds it. It is run once, before any measurement.
     pub build: Option<Command>,
     /// The command that makes its side's code the one that runs. It is run whenever the side changes.
@@ -145,6 +147,10 @@ pub struct Benchmark {
     pub env: Env,
     /// What is measured.
     pub workload: Workload,
+    /// The server that its command is a client of.
+    pub service: Option<Arc<Service>>,
+    /// The runs to discard after each start of that server, or else before the first run of a side.
+    pub warmup: u32,
     /// Its own threshold, which outranks the config's.
     pub threshold: Option<Percent>,
     /// The limit for one process run.
@@ -185,7 +191,10 @@ impl Benchmark {
     /// A benchmark with every other setting at its default.
     pub fn new(name: String, workload: Workload) -> Self {
         Self {
+            entry: name.clone(),
             name,
+            service: None,
+            warmup: 0,
             build: None,
             activate: None,
             env: Env::new(),
@@ -206,6 +215,15 @@ impl Benchmark {
     /// Whether it is a CUDA kernel that perf-gate times itself.
     pub fn is_kernel(&self) -> bool {
         matches!(self.workload, Workload::Kernel(_))
+    }
+
+    /// Whether one start of a server can serve both benchmarks.
+    pub fn shares_server_with(&self, other: &Self) -> bool {
+        self.service.is_some()
+            && self.service == other.service
+            && (self.gpus, self.shared_gpu) == (other.gpus, other.shared_gpu)
+            && self.activate == other.activate
+            && (self.activate.is_none() || self.env == other.env)
     }
 
     /// Why it is skipped on a device of this subtype, if it is.
@@ -251,43 +269,6 @@ pub enum Workload {
     Command(Command, Output),
     /// A CUDA kernel, timed by perf-gate.
     Kernel(Kernel),
-}
-
-/// A program to run.
-#[derive(Debug, Clone, PartialEq, Eq)]
-pub enum Command {
-    /// A line for `sh -c`.
-    Shell(String),
-    /// A program and its arguments. Never empty.
-    Argv(Vec<String>),
-}
-
-impl Command {
-    /// Replaced by the path of a fresh file, which is then read in place of stdout.
-    pub const OUTPUT: &str = "{output}";
-
-    /// Whether it takes a path to write to.
-    pub fn names_output(&self) -> bool {
-        match self {
-            Self::Shell(line) => line.contains(Self::OUTPUT),
-            Self::Argv(words) => words.iter().any(|word| word.contains(Self::OUTPUT)),
-        }
-    }
-}
-
-impl fmt::Display for Command {
-    fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
-        match self {
-            Self::Shell(line) => f.write_str(line),
-            Self::Argv(words) => {
-                let quoted: Vec<_> = words
-                    .iter()
-                    .map(|word| shell_escape::unix::escape(word.into()))
-                    .collect();
-                f.write_str(&quoted.join(" "))
-            }
-        }
-    }
 }
 
 /// How a command yields figures.

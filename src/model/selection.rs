@@ -155,7 +155,7 @@ impl Selection {
                 .as_ref()
                 .is_none_or(|metric| *metric == id.metric))
             && owner.map_or_else(takes_strays, |benchmark| self.admits(benchmark))
-            && (by_name || owner.is_some_and(|benchmark| self.matches(&benchmark.name)))
+            && (by_name || owner.is_some_and(|benchmark| self.names_all_of(benchmark)))
     }
 
     /// Whether a filter matches a benchmark id or one of its parent names. This is for use when
@@ -221,8 +221,13 @@ impl Selection {
             || self.filters.iter().any(|text| text == name)
     }
 
+    /// Whether a filter matches a benchmark's own name, or that of the sweep that it is a point of.
+    fn names_all_of(&self, benchmark: &Benchmark) -> bool {
+        self.matches(&benchmark.name) || self.matches(&benchmark.entry)
+    }
+
     fn may_match(&self, benchmark: &Benchmark) -> bool {
-        self.matches(&benchmark.name)
+        self.names_all_of(benchmark)
             || match benchmark.known_ids() {
                 Some(ids) => ids.iter().any(|id| self.matches(id)),
                 None => self.may_match_below(&benchmark.name),

@@ -40,7 +40,7 @@ impl Step {
         benchmark: &Benchmark,
     ) -> Self {
         let dir = tree.dir();
-        let process = prepared(command, &dir, "");
+        let process = prepared(&command.with_output(""), &dir);
         Self {
             text: command.to_string(),
             timeout: benchmark.build_timeout,

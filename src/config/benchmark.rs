@@ -1,0 +1,178 @@
+//! The `[[benchmark]]` tables.
+
+use std::collections::BTreeSet;
+use std::sync::Arc;
+
+use toml::Spanned;
+
+use super::schema::RawBenchmark;
+use super::sweep::{self, RawAxes};
+use super::{Mistake, kernel, output, service, sides};
+use crate::model::text::unknown;
+use crate::model::{Benchmark, Budget, Service, Workload};
+
+/// The most benchmarks in a config, where each point of a sweep counts as one.
+const MAX_BENCHMARKS: usize = 100_000;
+
+/// Validates the tables, and gives a benchmark for each, or for each point of its sweep.
+pub fn validate(
+    tables: Vec<RawBenchmark>,
+    budget: Budget,
+    services: &[Service],
+) -> Result<Vec<Benchmark>, Mistake> {
+    let all_axes = tables.iter().flat_map(|table| table.axes.keys().cloned());
+    let all_axes: BTreeSet<String> = all_axes.collect();
+    let mut benchmarks = Vec::new();
+    for mut table in tables {
+        check_name(&table.name, &benchmarks)?;
+        let name = table.name.clone();
+        let mistake =
+            |cause: String| Mistake::at(&name, format!("benchmark `{}` {cause}", name.get_ref()));
+        let axes = std::mem::take(&mut table.axes);
+        let service = table.service.take();
+        let service = service
+            .map(|name| find_service(&name, services))
+            .transpose()?;
+        if table.kernel.is_some() && (service.is_some() || table.warmup > 0 || !axes.is_empty()) {
+            return Err(mistake(
+                "is a kernel, which takes no `service` or `warmup`, and has its `axes` in [benchmark.kernel]".into(),
+            ));
+        }
+        let mut lacking = all_axes.iter().filter(|axis| !axes.contains_key(*axis));
+        if let Some(axis) = lacking.find(|axis| service.is_some_and(|it| service::uses(it, axis))) {
+            return Err(mistake(format!(
+                "needs the axis `{axis}`, which its service uses"
+            )));
+        }
+        let benchmark = benchmark(table, budget)?;
+        benchmarks.extend(points_of(&benchmark, &axes, service).map_err(mistake)?);
+        if benchmarks.len() > MAX_BENCHMARKS {
+            return Err(mistake(format!(
+                "takes the config over the limit of {MAX_BENCHMARKS} benchmarks and points"
+            )));
+        }
+    }
+    Ok(benchmarks)
+}
+
+fn find_service<'a>(
+    name: &Spanned<String>,
+    services: &'a [Service],
+) -> Result<&'a Service, Mistake> {
+    let known = services.iter().map(|service| service.name.as_str());
+    let found = services
+        .iter()
+        .find(|service| service.name == *name.get_ref());
+    found.ok_or_else(|| Mistake::at(name, unknown("service", name.get_ref(), known)))
+}
+
+/// A benchmark at each point of its axes, with its service as that point needs it.
+fn points_of(
+    benchmark: &Benchmark,
+    axes: &RawAxes,
+    service: Option<&Service>,
+) -> Result<Vec<Benchmark>, String> {
+    let points = sweep::points(axes)?;
+    sweep::check_uses(axes, benchmark, |axis| {
+        service.is_some_and(|it| service::uses(it, axis))
+    })?;
+    let mut all = Vec::new();
+    for point in points {
+        let mut at_point = benchmark.clone();
+        at_point.name = point.under(&benchmark.entry);
+        if let Workload::Command(command, _) = &mut at_point.workload {
+            *command = point.fill(command);
+        }
+        if let Some(service) = service {
+            at_point.service = Some(Arc::new(service::at(service, &point)?));
+        }
+        all.push(at_point);
+    }
+    Ok(all)
+}
+
+/// A result's id must lead back to exactly one benchmark.
+fn check_name(name: &Spanned<String>, earlier: &[Benchmark]) -> Result<(), Mistake> {
+    let text = name.get_ref();
+    if text
+        .split('/')
+        .any(|part| matches!(part.trim(), "" | "." | ".."))
+        || text.contains(char::is_control)
+    {
+        return Err(Mistake::at(
+            name,
+            format!("{text:?} cannot name a benchmark"),
+        ));
+    }
+    let within = |a: &str, b: &str| {
+        a.strip_prefix(b)
+            .is_some_and(|rest| rest.is_empty() || rest.starts_with('/'))
+    };
+    match earlier
+        .iter()
+        .find(|other| within(text, &other.entry) || within(&other.entry, text))
+    {
+        Some(other) if other.entry == *text => Err(Mistake::at(
+            name,
+            format!("duplicate benchmark name `{text}`"),
+        )),
+        Some(other) => Err(Mistake::at(
+            name,
+            format!("`{text}` and `{}` could share ids; rename one", other.entry),
+        )),
+        None => Ok(()),
+    }
+}
+
+fn benchmark(mut raw: RawBenchmark, inherited: Budget) -> Result<Benchmark, Mistake> {
+    let gpus = raw.gpus.map(|gpus| gpus.0);
+    if raw.per_gpu && (gpus.is_none() || raw.command.is_none()) {
+        return Err(raw.mistake("has `per_gpu`, which is for a `command` with `gpus`"));
+    }
+    let budget = Budget {
+        min_runs: raw.min_runs.map_or(inherited.min_runs, Into::into),
+        max_runs: raw.max_runs.map_or(inherited.max_runs, Into::into),
+        max_time: raw.max_time.map_or(inherited.max_time, Into::into),
+    };
+    if budget.min_runs > budget.max_runs {
+        let Budget {
+            min_runs, max_runs, ..
+        } = budget;
+        return Err(raw.mistake(&format!(
+            "has a `min_runs` of {min_runs}, which is above its `max_runs` of {max_runs}"
+        )));
+    }
+    let workload = match (raw.command.take(), raw.kernel.take()) {
+        (Some(_), Some(_)) => {
+            return Err(raw.mistake("has both a `command` and a `kernel`; keep one"));
+        }
+        (None, None) => return Err(raw.mistake("needs a `command` or a [benchmark.kernel]")),
+        (None, Some(_))
+            if raw.format.is_some() || !raw.metric.is_empty() || raw.has_reading_options() =>
+        {
+            return Err(raw.mistake(
+                "is a kernel, which takes no `format`, `metric` or other option of reading",
+            ));
+        }
+        (None, Some(kernel)) => Workload::Kernel(kernel::expand(kernel, gpus)?),
+        (Some(command), None) => Workload::Command(command.0, output::of(&mut raw)?),
+    };
+    let default = Benchmark::new(raw.name.into_inner(), workload);
+    Ok(Benchmark {
+        build: raw.build.map(|command| command.0),
+        activate: raw.activate.map(|command| command.0),
+        env: sides::env(raw.env)?,
+        warmup: raw.warmup,
+        threshold: raw.threshold,
+        timeout: raw.timeout.map_or(default.timeout, Into::into),
+        build_timeout: raw.build_timeout.map_or(default.build_timeout, Into::into),
+        budget,
+        tags: raw.tags,
+        subtypes: raw.subtypes,
+        optional: raw.optional,
+        gpus,
+        per_gpu: raw.per_gpu,
+        shared_gpu: raw.shared_gpu,
+        ..default
+    })
+}
