@@ -84,7 +84,7 @@ fn points_of(
             *command = point.fill(command);
         }
         if let Some(service) = service {
-            at_point.service = Some(Arc::new(service::at(service, &point)?));
+            at_point.service = Some(Arc::new(service::at(service, &point)));
         }
         all.push(at_point);
     }

@@ -80,17 +80,17 @@ pub fn uses(service: &Service, name: &str) -> bool {
 }
 
 /// A service as one point of a sweep needs it. Points that differ only on other axes get equal ones.
-pub fn at(service: &Service, point: &Point) -> Result<Service, String> {
+pub fn at(service: &Service, point: &Point) -> Service {
     let mut point = point.clone();
     point.0.retain(|axis, _| uses(service, axis));
     let fill_text = |text: &str| fill(text, |_, name| point.0.get(name).cloned());
     let mut env = service.env.clone();
     for value in env.values_mut() {
-        *value = fill_text(&value.to_string())
-            .parse()
-            .map_err(|invalid| format!("gives its service a bad variable: {invalid}"))?;
+        for (axis, text) in &point.0 {
+            *value = value.with(axis, text);
+        }
     }
-    Ok(Service {
+    Service {
         name: point.under(&service.name),
         start: point.fill(&service.start),
         ready: match &service.ready {
@@ -101,5 +101,5 @@ pub fn at(service: &Service, point: &Point) -> Result<Service, String> {
         reset: service.reset.as_ref().map(|command| point.fill(command)),
         stop: service.stop.as_ref().map(|command| point.fill(command)),
         env,
-    })
+    }
 }

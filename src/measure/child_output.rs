@@ -5,8 +5,11 @@ use std::os::fd::AsFd;
 
 use nix::poll::{PollFd, PollFlags, poll};
 
+use regex::Regex;
+
 use super::capture::{Spool, Tail};
 use super::log_file::LogFile;
+use crate::model::text::decode_lossy;
 
 const CHUNK_BYTES: usize = 1 << 16;
 /// A pipe holds at most 1 MiB, so this many chunks are more than can be left in one.
@@ -23,6 +26,10 @@ pub struct ChildOutput {
     /// All of stdout, if it holds the results.
     pub spool: Option<Spool>,
     log: Option<LogFile>,
+    /// What a line is awaited to match. It becomes `None` once one has.
+    pub awaited: Option<Regex>,
+    /// The last line of each stream while one is awaited, as far as it has come.
+    last_lines: [Vec<u8>; 2],
 }
 
 /// What happened during one wait for output.
@@ -47,6 +54,8 @@ impl ChildOutput {
             tails: Default::default(),
             spool,
             log,
+            awaited: None,
+            last_lines: Default::default(),
         }
     }
 
@@ -94,6 +103,7 @@ impl ChildOutput {
         }
         let chunk = &buffer[..length];
         self.tails[stream].push(chunk);
+        self.look_for_awaited(stream, chunk);
         if let Some(log) = &mut self.log {
             log.push(chunk);
         }
@@ -110,6 +120,21 @@ impl ChildOutput {
         Ok(true)
     }
 
+    fn look_for_awaited(&mut self, stream: usize, chunk: &[u8]) {
+        let Some(regex) = &self.awaited else { return };
+        let pending = &mut self.last_lines[stream];
+        pending.extend_from_slice(chunk);
+        // A progress bar ends its lines with a carriage return.
+        if decode_lossy(pending)
+            .split(['\n', '\r'])
+            .any(|line| regex.is_match(line))
+        {
+            self.awaited = None;
+        }
+        let whole_lines = memchr::memrchr2(b'\n', b'\r', pending).map_or(0, |end| end + 1);
+        pending.drain(..whole_lines.max(pending.len().saturating_sub(CHUNK_BYTES)));
+    }
+
     /// Takes what is left in the pipes. It does not wait for their end, since an unrelated process may hold them.
     pub fn drain(&mut self) -> io::Result<()> {
         for _ in 0..CHUNKS_TO_DRAIN {
@@ -118,6 +143,12 @@ impl ChildOutput {
             }
         }
         Ok(())
+    }
+
+    /// The ends of both streams. A server often logs requests to one, and errors to the other.
+    pub fn both_tails(&self) -> String {
+        let texts: Vec<_> = self.tails.iter().map(Tail::text).collect();
+        texts.join("\n").trim().into()
     }
 
     /// The end of stderr, or of stdout if the child wrote only there.

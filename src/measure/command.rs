@@ -8,12 +8,15 @@ use super::capture::{Spool, read_result, scratch_folder};
 use super::process::{Child, Finished, RunContext};
 use super::{Abort, Measured, copies, files};
 use crate::formats::{self, FileContext, Results};
-use crate::model::{Benchmark, Better, Command, Format, MetricId, Output, Unit, text};
+use crate::model::{Benchmark, Better, Command, Filling, Format, MetricId, Output, Unit, text};
 
 /// One process run of a command, or one on each card at once.
-pub fn measure(
+///
+/// `filling` gives its placeholders other than `{output}`.
+pub fn measure<'a>(
     benchmark: &Benchmark,
     command: &Command,
+    filling: impl Fn(&str) -> Option<Filling<'a>>,
     output: &Output,
     context: &RunContext,
 ) -> Result<Measured, Abort> {
@@ -30,10 +33,8 @@ pub fn measure(
         ))
     };
     let child = |(copy, gpus)| {
-        let mut child = prepared(
-            &command.with_output(&file(copy).to_string_lossy()),
-            context.dir,
-        );
+        let with_output = command.with_output(&file(copy).to_string_lossy());
+        let mut child = prepared(&with_output.filled(&filling), context.dir);
         child.env_clear().envs(&context.variables);
         if matches!(output, Output::Results(reader) if reader.format == Some(Format::Criterion)) {
             child.env("CRITERION_HOME", file(copy));

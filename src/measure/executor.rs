@@ -1,17 +1,18 @@
 //! The real [`Executor`]: it starts processes on leased GPUs, and repeats runs that a GPU spoiled.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeSet, HashSet};
 use std::path::Path;
 use std::time::Instant;
 
-use super::process::{Launcher, RunContext};
+use super::Measured;
+use super::batch::BatchRun;
+use super::process::Launcher;
 use super::progress::Progress;
-use super::sides::{Sides, Starter, Trees, log_name};
-use super::{Measured, command, kernel};
+use super::sides::{Sides, Starter, Trees};
 use crate::device::{Device, LeaseOptions, LeasedGpus, Permission, Spoiled};
 use crate::model::{
     Abort, Batch, Benchmark, Cancel, ClockMode, Clocks, Executor, Gpus, Measurements, ProcessRun,
-    Side, Step, Unavailable, Workload,
+    Side, Step, Unavailable,
 };
 
 /// A spoiled run is tried this many times in all before the runner is called unfit.
@@ -42,6 +43,8 @@ pub struct ProcessExecutor<'a> {
     sides: Sides<'a>,
     /// The benchmarks whose head side hits the power cap in every run under a clock lock.
     power_capped: BTreeSet<String>,
+    /// The benchmarks that have run on each side.
+    have_run: HashSet<(Side, String)>,
     progress: Progress,
 }
 
@@ -58,6 +61,7 @@ impl<'a> ProcessExecutor<'a> {
             uuids: gpus.map(|gpu| gpu.uuid().into()).collect(),
             sides: Sides::new(setup.trees.clone()),
             power_capped: BTreeSet::new(),
+            have_run: HashSet::new(),
             progress: Progress::default(),
             setup,
         })
@@ -158,25 +162,17 @@ impl Executor for ProcessExecutor<'_> {
         {
             return Ok(vec![Err(failure); batch.benchmarks.len()]);
         }
-        let context = RunContext {
-            launcher,
-            dir: &self.setup.trees.of(batch.side).plan.dir,
-            variables: self.sides.environment(batch.side, first).variables,
-            gpus,
-            cache: self.setup.cache,
-            log: log_name(
-                batch.side,
-                if first.is_kernel() {
-                    "kernels"
-                } else {
-                    &first.name
-                },
-            ),
-        };
         let watch = self.sides.watch(batch.side, &batch.benchmarks);
+        let mut run = BatchRun {
+            batch,
+            starter: Starter { launcher, gpus },
+            sides: &mut self.sides,
+            cache: self.setup.cache,
+            is_warm: !self.have_run.insert((batch.side, first.name.clone())),
+        };
         let measured = match &mut self.leased {
-            Some(leased) => run_watched(leased, batch, &context, &mut self.power_capped)?,
-            None => run_once(batch, &context)?,
+            Some(leased) => run_watched(leased, &mut run, &mut self.power_capped)?,
+            None => run.once()?,
         };
         let same_code = self
             .sides
@@ -205,12 +201,12 @@ impl Executor for ProcessExecutor<'_> {
 /// Runs a batch while watching its GPUs, and repeats it if they spoiled the run.
 ///
 /// The figures play no part in that decision, so it cannot bias them.
-fn run_watched(
+fn run_watched<'r, 'a: 'r>(
     leased: &mut LeasedGpus,
-    batch: &Batch,
-    context: &RunContext,
+    run: &mut BatchRun<'r, 'a>,
     power_capped: &mut BTreeSet<String>,
 ) -> Result<Vec<Measured>, Abort> {
+    let (batch, launcher) = (run.batch, run.starter.launcher);
     let first = batch.benchmarks[0];
     let names = || {
         batch
@@ -222,9 +218,9 @@ fn run_watched(
     let mut is_capped_by_change = batch.side == Side::Head && batch.is_paired;
     let mut attempts = 0;
     loop {
-        let work = || run_once(batch, context);
+        let work = || run.once();
         let (result, spoiled) =
-            leased.watch(batch.gpus, first.shared_gpu, &context.launcher.alarm, work)?;
+            leased.watch(batch.gpus, first.shared_gpu, &launcher.alarm, work)?;
         let measured = result?;
         let Some(Spoiled {
             error,
@@ -245,35 +241,6 @@ fn run_watched(
         }
         log::warn!("repeating a run of {}: {error}", first.name);
     }
-}
-
-fn run_once(batch: &Batch, context: &RunContext) -> Result<Vec<Measured>, Abort> {
-    let first = batch.benchmarks[0];
-    match &first.workload {
-        Workload::Command(command, output) => {
-            Ok(vec![command::measure(first, command, output, context)?])
-        }
-        Workload::Kernel(_) => run_kernels(batch, context),
-    }
-}
-
-fn run_kernels(batch: &Batch, context: &RunContext) -> Result<Vec<Measured>, Abort> {
-    let mut kernels = Vec::new();
-    let mut failures = Vec::new();
-    for (index, benchmark) in batch.benchmarks.iter().enumerate() {
-        let Workload::Kernel(kernel) = &benchmark.workload else {
-            unreachable!("a command never shares a batch");
-        };
-        match kernel.on(batch.gpus) {
-            Ok(kernel) => kernels.push((kernel, benchmark.timeout)),
-            Err(cause) => failures.push((index, cause)),
-        }
-    }
-    let mut measured = kernel::measure(&kernels, context)?;
-    for (index, cause) in failures {
-        measured.insert(index, Err(cause));
-    }
-    Ok(measured)
 }
 
 /// Runs the build steps of some benchmarks in the working tree, and gives a message for each that failed.

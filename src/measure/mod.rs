@@ -1,5 +1,6 @@
 //! Runs benchmarks: commands and CUDA kernels, each process run in a fresh process.
 
+mod batch;
 mod capture;
 mod child_output;
 mod command;
@@ -14,6 +15,7 @@ mod process;
 pub mod progress;
 mod reaper;
 mod secrets;
+mod server;
 mod sides;
 mod this_program;
 pub mod watchdog;

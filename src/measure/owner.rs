@@ -9,6 +9,8 @@ use crate::model::text::stable_hash;
 
 /// The variable that holds the mark.
 pub(super) const MARK: &str = "PERF_GATE_OWNER";
+/// A server's processes also have this variable, which holds the name of their service.
+pub(super) const SERVICE_MARK: &str = "PERF_GATE_SERVICE";
 
 /// Identifies one perf-gate process. A PID can be reused, but not with the same start time.
 #[derive(Debug, Clone, PartialEq, Eq, Hash)]

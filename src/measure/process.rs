@@ -6,6 +6,9 @@ use std::io;
 use std::os::unix::process::CommandExt;
 use std::path::{Path, PathBuf};
 use std::process::{Command, Stdio};
+use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering};
+use std::thread::JoinHandle;
 use std::time::{Duration, Instant};
 
 use nix::sys::signal::{Signal, killpg};
@@ -15,13 +18,13 @@ use nix::unistd::Pid;
 use super::capture::Spool;
 use super::child_output::ChildOutput;
 use super::log_file::LogFile;
-use super::reaper::Reaper;
+use super::reaper::{Reaper, Scope};
 use super::watchdog::Watchdog;
 use super::{orphans, owner};
 use crate::model::{Abort, Cancel};
 
 /// How often the timeout and the request to stop are checked.
-const TICK_MS: u8 = 20;
+pub(super) const TICK_MS: u8 = 20;
 
 /// A process to start.
 pub struct Child<'a> {
@@ -53,7 +56,7 @@ pub struct RunContext<'a> {
 
 /// How a process failed. Each text follows a subject, such as "it" or "its build".
 #[derive(Debug, thiserror::Error)]
-enum ProcessFailure {
+pub(super) enum ProcessFailure {
     #[error("cannot start `{}`: {error}", program.display())]
     Spawn { program: PathBuf, error: io::Error },
     #[error("exited with code {0}")]
@@ -64,12 +67,23 @@ enum ProcessFailure {
     Timeout(Duration),
     #[error("printed results past the limit of 1 GiB")]
     TooMuchOutput,
+    #[error("lost its server")]
+    LostServer,
     #[error("ended in an unknown way")]
     Unknown,
 }
 
 /// How long a process ran, if it exited with code 0.
-type Ending = Result<Duration, ProcessFailure>;
+pub(super) type Ending = Result<Duration, ProcessFailure>;
+
+/// A child that has been started.
+pub(super) struct Started {
+    /// Its id, which is also that of its process group.
+    pub pid: Pid,
+    at: Instant,
+    /// The thread that ends when it exits.
+    pub waiter: JoinHandle<Ending>,
+}
 
 /// A child that has ended.
 pub struct Finished {
@@ -112,6 +126,8 @@ pub struct Launcher {
     cancel: Cancel,
     /// This is raised when the GPU is lost, so that waiting for a child is of no more use.
     pub alarm: Cancel,
+    /// This is set while the server that children are clients of is dead, so that none waits for it.
+    pub(super) has_lost_server: Arc<AtomicBool>,
     watchdog: Watchdog,
     logs: Option<PathBuf>,
 }
@@ -125,6 +141,7 @@ impl Launcher {
         Ok(Self {
             cancel: cancel.clone(),
             alarm: Cancel::default(),
+            has_lost_server: Arc::default(),
             watchdog,
             logs: logs.map(PathBuf::from),
         })
@@ -142,7 +159,7 @@ impl Launcher {
 
     /// Runs children at once, each in a process group of its own.
     pub fn run_all(&self, children: Vec<Child>, timeout: Duration) -> Result<Vec<Finished>, Abort> {
-        let reaper = Reaper::new(self.watchdog.pid());
+        let reaper = self.reaper(Scope::Command);
         let ended: Vec<_> = std::thread::scope(|scope| {
             let threads: Vec<_> = children
                 .into_iter()
@@ -157,14 +174,7 @@ impl Launcher {
                 })
                 .collect()
         });
-        let survivors: Vec<_> = reaper.sweep().iter().map(Pid::to_string).collect();
-        self.watchdog.forget_groups();
-        if !survivors.is_empty() {
-            return Err(Abort::Runner(format!(
-                "processes survive SIGKILL and may hold the GPU: {}",
-                survivors.join(", ")
-            )));
-        }
+        self.sweep(&reaper)?;
         let mut finished = Vec::new();
         for result in ended {
             let (ending, output) = result?;
@@ -173,15 +183,55 @@ impl Launcher {
         Ok(finished)
     }
 
-    fn is_stopping(&self) -> bool {
-        self.cancel.is_set() || self.alarm.is_set()
+    /// Fails if perf-gate has been asked to stop, or has lost its GPU.
+    pub(super) fn may_go_on(&self) -> Result<(), Abort> {
+        if self.cancel.is_set() || self.alarm.is_set() {
+            return Err(Abort::Cancelled);
+        }
+        Ok(())
+    }
+
+    /// Notes which children there are, so that those which start from now on can be ended.
+    pub(super) fn reaper(&self, scope: Scope) -> Reaper {
+        Reaper::new(self.watchdog.pid(), scope)
+    }
+
+    /// Ends all that was started since a reaper was made. It is the runner's fault if some of it survives.
+    pub(super) fn sweep(&self, reaper: &Reaper) -> Result<(), Abort> {
+        let survivors = reaper.sweep(|| self.may_go_on().is_err());
+        self.watchdog.keep_only_groups(reaper.spared());
+        if survivors.is_empty() {
+            return Ok(());
+        }
+        let survivors: Vec<_> = survivors.iter().map(Pid::to_string).collect();
+        Err(Abort::Runner(format!(
+            "processes survive SIGKILL and may hold the GPU: {}",
+            survivors.join(", ")
+        )))
     }
 
     /// Starts a child, and reads its output until it exits or must be ended.
     fn supervise(&self, child: Child, timeout: Duration) -> Result<(Ending, ChildOutput), Abort> {
-        if self.is_stopping() {
-            return Err(Abort::Cancelled);
-        }
+        let (started, mut output) = self.start(child)?;
+        let Started { pid, at, waiter } = match started {
+            Ok(started) => started,
+            Err(failure) => return Ok((Err(failure), output)),
+        };
+        let interruption = self.wait(&mut output, at, timeout);
+        killpg(pid, Signal::SIGTERM).ok();
+        let ending = match interruption? {
+            Some(failure) => Err(failure),
+            None => waiter.join().unwrap_or(Err(ProcessFailure::Unknown)),
+        };
+        Ok((ending, output))
+    }
+
+    /// Starts a child in a process group of its own. The caller must read its output, and end it.
+    pub(super) fn start(
+        &self,
+        child: Child,
+    ) -> Result<(Result<Started, ProcessFailure>, ChildOutput), Abort> {
+        self.may_go_on()?;
         let mut command = child.command;
         owner::mark(&mut command);
         if !child.gpus.is_empty() {
@@ -204,7 +254,7 @@ impl Launcher {
         } else {
             None
         };
-        let mut output = ChildOutput::new([stdout, stderr], exited, spool, log);
+        let output = ChildOutput::new([stdout, stderr], exited, spool, log);
 
         let start = Instant::now();
         let pid = match command.spawn() {
@@ -230,13 +280,14 @@ impl Launcher {
             }
         });
         self.watchdog.mind_group(pid);
-        let interruption = self.wait(&mut output, start, timeout);
-        killpg(pid, Signal::SIGTERM).ok();
-        let ending = match interruption? {
-            Some(failure) => Err(failure),
-            None => waiter.join().unwrap_or(Err(ProcessFailure::Unknown)),
-        };
-        Ok((ending, output))
+        Ok((
+            Ok(Started {
+                pid,
+                at: start,
+                waiter,
+            }),
+            output,
+        ))
     }
 
     /// Reads a child's output until it exits. Gives the reason if it must be ended before that.
@@ -248,14 +299,15 @@ impl Launcher {
     ) -> Result<Option<ProcessFailure>, Abort> {
         loop {
             let activity = output.read_some(TICK_MS)?;
-            if self.is_stopping() {
-                return Err(Abort::Cancelled);
-            }
+            self.may_go_on()?;
             if output.spool.as_ref().is_some_and(Spool::is_over) {
                 return Ok(Some(ProcessFailure::TooMuchOutput));
             }
             if activity.has_exited {
                 return Ok(None);
+            }
+            if self.has_lost_server.load(Ordering::SeqCst) {
+                return Ok(Some(ProcessFailure::LostServer));
             }
             if start.elapsed() >= timeout {
                 return Ok(Some(ProcessFailure::Timeout(timeout)));

@@ -7,36 +7,72 @@ use nix::sys::signal::{Signal, kill};
 use nix::sys::wait::{WaitPidFlag, WaitStatus, waitpid};
 use nix::unistd::Pid;
 
-use super::owner::is_marked;
+use super::owner::{SERVICE_MARK, is_marked};
 use crate::device::Process;
 
 /// The grace period between TERM and KILL. Together with the wait after KILL, it fits well within
 /// the 7 s that a cancelled CI job gets.
 const GRACE: Duration = Duration::from_millis(1500);
+/// A server gets this long to shut down, unless perf-gate itself has to stop.
+const SERVER_GRACE: Duration = Duration::from_secs(10);
+/// After KILL, the driver can take many seconds to free what a large model held.
+const SERVER_TEARDOWN: Duration = Duration::from_secs(60);
+
+/// What a reaper is to end.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Scope {
+    /// A command, but not a server that it is a client of.
+    Command,
+    /// A server.
+    Server,
+}
 
 /// Tells the descendants of one child from the children that were there before it.
 pub struct Reaper {
     spared: Vec<Pid>,
     watchdog: Pid,
+    scope: Scope,
 }
 
 impl Reaper {
     /// Call this just before spawning the child.
-    pub fn new(watchdog: Pid) -> Self {
+    pub fn new(watchdog: Pid, scope: Scope) -> Self {
         // As a subreaper we inherit orphaned descendants, however they detach. If the kernel
         // refuses, the process group is still signalled.
         nix::sys::prctl::set_child_subreaper(true).ok();
         // After `server & exec perf-gate`, the server is our child too, but we must not kill it.
         let mut spared = children_of(Pid::this());
         spared.retain(|pid| *pid != watchdog);
-        Self { spared, watchdog }
+        Self {
+            spared,
+            watchdog,
+            scope,
+        }
+    }
+
+    /// The children that were there before.
+    pub fn spared(&self) -> &[Pid] {
+        &self.spared
+    }
+
+    /// Whether any descendant is still running.
+    pub fn is_any_running(&self) -> bool {
+        let mut processes = self.descendants().into_iter().filter_map(find);
+        processes.any(|process| !process.is_zombie)
     }
 
     /// Sends TERM to every descendant, then KILL. Returns those that survive both.
-    pub fn sweep(&self) -> Vec<Pid> {
-        for signal in [Signal::SIGTERM, Signal::SIGKILL] {
+    pub fn sweep(&self, is_in_a_hurry: impl Fn() -> bool) -> Vec<Pid> {
+        for (signal, for_server) in [
+            (Signal::SIGTERM, SERVER_GRACE),
+            (Signal::SIGKILL, SERVER_TEARDOWN),
+        ] {
+            let patience = || match self.scope {
+                Scope::Server if !is_in_a_hurry() => for_server,
+                _ => GRACE,
+            };
             let (start, mut signalled) = (Instant::now(), Vec::new());
-            while start.elapsed() < GRACE {
+            while start.elapsed() < patience() {
                 let left = self.descendants();
                 if left.is_empty() {
                     return left;
@@ -60,12 +96,11 @@ impl Reaper {
 
     fn descendants(&self) -> Vec<Pid> {
         let mut found = children_of(Pid::this());
-        // We also inherit the orphans of a spared process. Only the mark tells them from ours.
-        let is_ours = |pid: &Pid| {
-            Process::find(pid.as_raw() as u32).is_some_and(|it| it.is_zombie || is_marked(&it))
-        };
-        found.retain(|pid| *pid != self.watchdog);
-        found.retain(|pid| self.spared.is_empty() || (!self.spared.contains(pid) && is_ours(pid)));
+        found.retain(|pid| *pid != self.watchdog && !self.spared.contains(pid));
+        // We also inherit the orphans of a spared process. Only the marks tell them from ours.
+        if !self.spared.is_empty() {
+            found.retain(|pid| find(*pid).is_some_and(|process| self.is_ours(&process)));
+        }
         let mut next = 0;
         while let Some(pid) = found.get(next) {
             found.extend(children_of(*pid));
@@ -73,6 +108,16 @@ impl Reaper {
         }
         found
     }
+
+    fn is_ours(&self, process: &Process) -> bool {
+        let is_in_scope =
+            || self.scope == Scope::Server || process.variable(SERVICE_MARK).is_none();
+        process.is_zombie || is_marked(process) && is_in_scope()
+    }
+}
+
+fn find(pid: Pid) -> Option<Process> {
+    Process::find(pid.as_raw() as u32)
 }
 
 fn children_of(parent: Pid) -> Vec<Pid> {

@@ -19,7 +19,7 @@ use crate::device;
 pub const SUBCOMMAND: &str = "watchdog";
 
 const RESTORE: &str = "restore ";
-const FORGET: &str = "forget";
+const KEEP_ONLY: &str = "keep only ";
 const CLEAN_EXIT: &str = "farewell";
 
 /// perf-gate's handle to the watchdog. Dropping it tells the watchdog to exit without cleaning up,
@@ -60,9 +60,10 @@ impl Watchdog {
         self.send(&leader.to_string());
     }
 
-    /// Clears the registered process groups, since their ids may now be reused.
-    pub fn forget_groups(&self) {
-        self.send(FORGET);
+    /// Forgets the process groups of all but these leaders, since their ids may now be reused.
+    pub fn keep_only_groups(&self, leaders: &[Pid]) {
+        let leaders: Vec<_> = leaders.iter().map(Pid::to_string).collect();
+        self.send(&format!("{KEEP_ONLY}{}", leaders.join(" ")));
     }
 
     /// Registers what the user's environment needs if perf-gate is killed, in place of any earlier need.
@@ -98,13 +99,14 @@ pub(super) fn serve(owner: &str) -> Option<String> {
     let mut restoration = None;
     let mut groups = Vec::new();
     for line in io::stdin().lock().lines().map_while(Result::ok) {
-        match &*line {
-            CLEAN_EXIT => return None,
-            FORGET => groups.clear(),
-            other => match other.strip_prefix(RESTORE) {
-                Some(json) => restoration = Some(json.into()),
-                None => groups.extend(other.parse::<u32>()),
-            },
+        if line == CLEAN_EXIT {
+            return None;
+        } else if let Some(json) = line.strip_prefix(RESTORE) {
+            restoration = Some(json.into());
+        } else if let Some(leaders) = line.strip_prefix(KEEP_ONLY) {
+            groups.retain(|group| leaders.split(' ').any(|it| it.parse() == Ok(*group)));
+        } else {
+            groups.extend(line.parse::<u32>());
         }
     }
     orphans::stop(&owner, &groups);

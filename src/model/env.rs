@@ -8,6 +8,7 @@ use std::sync::LazyLock;
 use regex::Regex;
 
 use super::Invalid;
+use super::command::fill;
 use super::text::nearest;
 
 /// An `env` table, by the names of its variables.
@@ -41,6 +42,19 @@ impl Template {
     /// Its pieces, in order.
     pub fn parts(&self) -> &[Part] {
         &self.parts
+    }
+
+    /// The template with a value in place of a placeholder that is not one of its own.
+    pub fn with(&self, placeholder: &str, value: &str) -> Self {
+        let filled = |text: &str| fill(text, |_, name| (name == placeholder).then(|| value.into()));
+        let mut template = self.clone();
+        template.text = filled(&self.text);
+        for part in &mut template.parts {
+            if let Part::Text(text) = part {
+                *text = filled(text);
+            }
+        }
+        template
     }
 
     /// Whether it comes out differently on the two sides.

@@ -36,7 +36,8 @@ pub trait Executor {
     fn clocks(&self) -> Clocks;
 }
 
-/// The benchmarks that share one process: a single command, or kernels on one number of GPUs.
+/// The benchmarks that share one process: a single command, the kernels of one worker, or the clients
+/// of one start of a server.
 #[derive(Debug, Clone)]
 pub struct Batch<'a> {
     /// The commit whose code they run.

@@ -217,6 +217,15 @@ impl Benchmark {
         matches!(self.workload, Workload::Kernel(_))
     }
 
+    /// Whether one worker process can time both benchmarks.
+    pub fn shares_worker_with(&self, other: &Self) -> bool {
+        self.is_kernel()
+            && other.is_kernel()
+            && self.shared_gpu == other.shared_gpu
+            && self.env == other.env
+            && self.activate == other.activate
+    }
+
     /// Whether one start of a server can serve both benchmarks.
     pub fn shares_server_with(&self, other: &Self) -> bool {
         self.service.is_some()

@@ -28,6 +28,15 @@ pub struct Service {
 impl Service {
     /// The placeholder for the free TCP port that each start gets.
     pub const PORT: &str = "port";
+
+    /// Its variables, for a start that has this port.
+    pub fn env_at(&self, port: &str) -> Env {
+        let mut env = self.env.clone();
+        for value in env.values_mut() {
+            *value = value.with(Self::PORT, port);
+        }
+        env
+    }
 }
 
 /// The sign that a server is ready.

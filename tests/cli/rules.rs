@@ -23,7 +23,7 @@ fn suite(rules: &str, time: &str) -> Sandbox {
     sandbox
 }
 
-const NOISY: &str = "70 + n * n * 37 % 61";
+const NOISY: &str = "80 + n / 2 % 2 * 44";
 
 fn second_case(report: &Value) -> &Value {
     let mut results = report["results"].as_array().unwrap().iter();

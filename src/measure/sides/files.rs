@@ -146,6 +146,7 @@ pub fn named_by(
     if let Workload::Command(command, _) = &benchmark.workload {
         commands.push(command.to_string());
     }
+    commands.extend(benchmark.service.iter().map(|it| it.start.to_string()));
     let mut texts = vec![commands.join("\n")];
     let mut paths = Vec::new();
     for word in commands

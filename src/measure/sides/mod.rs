@@ -22,7 +22,7 @@ use build::Build;
 use environment::Environment;
 use guard::Guard;
 pub use restore::Restoration;
-use restore::Step;
+pub use restore::Step;
 pub use trees::{BuildPolicy, Tree, Trees};
 use watch::Watch;
 
@@ -78,7 +78,7 @@ impl<'a> Sides<'a> {
     }
 
     /// One of a benchmark's commands, ready to run on one side.
-    fn step(&self, side: Side, benchmark: &Benchmark, command: &Command) -> Step {
+    pub fn step(&self, side: Side, benchmark: &Benchmark, command: &Command) -> Step {
         Step::new(
             command,
             self.trees.of(side),
@@ -153,7 +153,14 @@ impl<'a> Sides<'a> {
         launcher.after_kill(&self.restoration);
     }
 
-    fn mark_as_restored(&mut self, step: &Step, launcher: &Launcher) {
+    /// Notes a step that must run even if perf-gate is cancelled or killed, until it is marked as done.
+    pub fn insure(&mut self, step: Step, launcher: &Launcher) {
+        self.restoration.add_first_step(step);
+        launcher.after_kill(&self.restoration);
+    }
+
+    /// Notes that a step has run, and so is no longer owed to the user's environment.
+    pub fn mark_as_restored(&mut self, step: &Step, launcher: &Launcher) {
         self.restoration.forget(step);
         launcher.after_kill(&self.restoration);
     }
@@ -161,10 +168,13 @@ impl<'a> Sides<'a> {
     /// Starts to watch which side's files the next process run of these benchmarks opens.
     pub fn watch(&mut self, side: Side, benchmarks: &[&Benchmark]) -> Option<Watch> {
         self.trees.base.as_ref()?;
-        for benchmark in benchmarks.iter().filter(|it| it.shared_gpu) {
+        for benchmark in benchmarks
+            .iter()
+            .filter(|it| it.shared_gpu && it.service.is_none())
+        {
             self.warnings.push(format!(
                 "{}: if it measures a server that perf-gate did not start, both sides measure that one server's code; \
-                 start it in the benchmark's command, or restart it in `activate`",
+                 let a [[service]] start it",
                 benchmark.name
             ));
         }
@@ -224,10 +234,7 @@ impl<'a> Sides<'a> {
             gpus: &[],
         };
         for step in self.restoration.steps() {
-            let subject = format!(
-                "`{}`, which was to restore the working tree's code,",
-                step.text
-            );
+            let subject = format!("`{}`, which was to {},", step.text, step.purpose);
             match run(&step, "restore".into(), starter, &subject) {
                 Ok(failure) => self.warnings.extend(failure),
                 Err(_) => break,
@@ -241,8 +248,13 @@ impl<'a> Sides<'a> {
     }
 }
 
-/// Runs a build or an activation. Gives its failure, if any, in a message that starts with `subject`.
-fn run(step: &Step, log: String, starter: Starter, subject: &str) -> Result<Option<String>, Abort> {
+/// Runs a step. Gives its failure, if any, in a message that starts with `subject`.
+pub fn run(
+    step: &Step,
+    log: String,
+    starter: Starter,
+    subject: &str,
+) -> Result<Option<String>, Abort> {
     let child = Child {
         command: step.command(),
         gpus: starter.gpus,

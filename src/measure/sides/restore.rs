@@ -17,11 +17,13 @@ use super::trees::Tree;
 use crate::measure::command::prepared;
 use crate::model::{Benchmark, Command};
 
-/// A build or an activation, with all that it takes to start it.
+/// A command that gives no figures, such as a build, with all that it takes to start it.
 #[derive(Debug, Clone, Serialize, Deserialize)]
 pub struct Step {
     /// The command as the config has it.
     pub text: String,
+    /// What it is for when a [`Restoration`] runs it. This follows "to".
+    pub purpose: String,
     pub timeout: Duration,
     /// What the config sets for it. Two steps that agree in this and in their text and folder are the same.
     configured: String,
@@ -43,6 +45,7 @@ impl Step {
         let process = prepared(&command.with_output(""), &dir);
         Self {
             text: command.to_string(),
+            purpose: "restore the working tree's code".into(),
             timeout: benchmark.build_timeout,
             configured: format!("{:?}", benchmark.env),
             program: process.get_program().into(),
@@ -72,7 +75,7 @@ impl Step {
 /// What is still needed to give the user's environment back to the working tree.
 #[derive(Debug, Clone, Default, Serialize, Deserialize)]
 pub struct Restoration {
-    /// The working tree's builds and activations that must run again.
+    /// The command that stops a running server, and the working tree's builds and activations that must run again.
     steps: Vec<Step>,
     /// Folders of Python packages, each with a cached checkout that they may name, and the working tree.
     installs: BTreeSet<(PathBuf, PathBuf, PathBuf)>,
@@ -88,6 +91,11 @@ impl Restoration {
     pub fn add_step(&mut self, step: Step) {
         self.forget(&step);
         self.steps.push(step);
+    }
+
+    /// Adds a step that is to run before all others.
+    pub fn add_first_step(&mut self, step: Step) {
+        self.steps.insert(0, step);
     }
 
     /// Notes that a step has been run.
@@ -132,8 +140,8 @@ impl Restoration {
                 _ => "failed; run it yourself",
             };
             warnings.push(format!(
-                "`{}`, which restores the working tree's code, {state}",
-                step.text
+                "`{}`, which was to {}, {state}",
+                step.text, step.purpose
             ));
         }
         warnings

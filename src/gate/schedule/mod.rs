@@ -3,13 +3,15 @@
 //! Measuring goes in rounds. In each round, every benchmark that still needs evidence gets one
 //! process run, or one pair of them. An [`Executor`] does the work, so this file has no I/O.
 
+mod prepare;
+
 use std::collections::BTreeMap;
 use std::time::Duration;
 
 use super::Gate;
 use crate::model::{
     Abort, Base, Batch, Benchmark, Executor, Measurements, Plan, ProcessRun, Reading, Readings,
-    Selection, Side, Step, Unavailable,
+    Selection, Side, Step,
 };
 
 /// What is to be measured.
@@ -133,50 +135,6 @@ impl<'a> Scheduler<'a> {
         Ok(())
     }
 
-    /// Builds the selected benchmarks, and only then takes the GPUs, which a build does not need.
-    ///
-    /// The base is built first. If both builds write to one place, the head's files then stay there.
-    fn prepare(&mut self) -> Result<(), Abort> {
-        let mut available = Vec::new();
-        for benchmark in self.request.selection.benchmarks(self.request.plan) {
-            if let Some(reason) = benchmark.reason_to_skip(self.measurements.subtype.as_ref()) {
-                self.skip(&benchmark.name, reason);
-                continue;
-            }
-            match self.executor.gpus_for(benchmark) {
-                Ok(gpus) => available.push((benchmark, gpus)),
-                Err(why) => self.leave_out(benchmark, &why),
-            }
-        }
-        for (benchmark, _) in &available {
-            self.build_base(&benchmark.name)?;
-        }
-        for (benchmark, gpus) in available {
-            self.build(Side::Head, benchmark, gpus)?;
-        }
-        self.base.retain(|name, _| self.head.contains_key(name));
-        let all = self.head.values().chain(self.base.values());
-        self.executor
-            .acquire(all.map(|it| it.gpus).max().unwrap_or(0))
-    }
-
-    /// Builds the base side's benchmark of this name, if it has one.
-    fn build_base(&mut self, name: &str) -> Result<(), Abort> {
-        let Some(benchmark) = self.request.base.and_then(|base| base.plan.benchmark(name)) else {
-            return Ok(());
-        };
-        if !benchmark.subtypes.admit(self.measurements.subtype.as_ref()) {
-            return Ok(());
-        }
-        match self.executor.gpus_for(benchmark) {
-            Ok(gpus) => self.build(Side::Base, benchmark, gpus),
-            Err(why) => {
-                self.retire(Side::Base, name, Reading::Failed(format!("it {why}")));
-                Ok(())
-            }
-        }
-    }
-
     /// Whether a benchmark's runs on both sides have taken less than its `max_time`.
     fn has_time(&self, benchmark: &Benchmark) -> bool {
         let sides = [&self.head, &self.base];
@@ -186,42 +144,6 @@ impl<'a> Scheduler<'a> {
         times.sum::<Duration>() < benchmark.budget.max_time
     }
 
-    /// Skips an optional benchmark that cannot run here. Any other makes the runner unfit.
-    fn leave_out(&mut self, benchmark: &Benchmark, why: &Unavailable) {
-        let name = &benchmark.name;
-        if !benchmark.optional {
-            let fault = format!("`{name}` {why}; `optional = true` would skip it");
-            self.measurements.conditions.faults.push(fault);
-            return;
-        }
-        let reason = match why {
-            Unavailable::NoGpu => "no GPU".into(),
-            _ => format!("it {why}"),
-        };
-        self.skip(name, reason);
-    }
-
-    /// Leaves a benchmark out on purpose, so that its baselines are not missed.
-    fn skip(&mut self, name: &str, reason: String) {
-        self.measurements.left_out.insert(name.into());
-        self.retire(Side::Head, name, Reading::Skipped(reason));
-    }
-
-    fn build(&mut self, side: Side, benchmark: &'a Benchmark, gpus: usize) -> Result<(), Abort> {
-        if let Some(failure) = self.executor.build(side, benchmark, gpus)? {
-            self.retire(side, &benchmark.name, Reading::Failed(failure));
-        } else {
-            let progress = Progress {
-                benchmark,
-                gpus,
-                runs: 0,
-                time: Duration::ZERO,
-            };
-            self.side_mut(side).0.insert(&benchmark.name, progress);
-        }
-        Ok(())
-    }
-
     /// The benchmarks that can run on the head side, in the config's order.
     fn runnable(&self) -> Vec<&'a Benchmark> {
         let all = self.request.plan.benchmarks.iter();
@@ -229,20 +151,23 @@ impl<'a> Scheduler<'a> {
             .collect()
     }
 
-    /// Each command is a step of its own. All kernels share the last step, and so a worker process.
-    fn run_round(&mut self, round: usize, benchmarks: Vec<&'a Benchmark>) -> Result<(), Abort> {
-        let mut steps: Vec<Vec<&str>> = Vec::new();
-        let mut kernels = Vec::new();
+    /// Each command is a step of its own, and the clients of one server share one. All kernels share
+    /// the last step, and so a worker process.
+    fn run_round(&mut self, round: usize, mut benchmarks: Vec<&'a Benchmark>) -> Result<(), Abort> {
+        benchmarks.sort_by_key(|benchmark| benchmark.is_kernel());
+        let mut groups: Vec<Vec<&Benchmark>> = Vec::new();
         for benchmark in benchmarks {
-            if benchmark.is_kernel() {
-                kernels.push(benchmark.name.as_str());
-            } else {
-                steps.push(vec![&benchmark.name]);
+            let can_join = |group: &&mut Vec<&Benchmark>| {
+                group[0].is_kernel() || benchmark.shares_server_with(group[0])
+            };
+            match groups.iter_mut().find(can_join) {
+                Some(group) => group.push(benchmark),
+                None => groups.push(vec![benchmark]),
             }
         }
-        if !kernels.is_empty() {
-            steps.push(kernels);
-        }
+        let names_of =
+            |group: Vec<&'a Benchmark>| group.iter().map(|it| it.name.as_str()).collect();
+        let steps: Vec<Vec<&str>> = groups.into_iter().map(names_of).collect();
         for names in &steps {
             self.executor.announce(&Step {
                 round,
@@ -311,11 +236,7 @@ impl<'a> Scheduler<'a> {
             let is_paired = self.base.contains_key(name);
             let can_join = |batch: &&mut Batch| {
                 let other = batch.benchmarks[0];
-                benchmark.is_kernel()
-                    && other.is_kernel()
-                    && benchmark.shared_gpu == other.shared_gpu
-                    && benchmark.env == other.env
-                    && benchmark.activate == other.activate
+                (benchmark.shares_worker_with(other) || benchmark.shares_server_with(other))
                     && (batch.side, batch.gpus, batch.is_paired) == (side, gpus, is_paired)
             };
             match batches.iter_mut().find(can_join) {

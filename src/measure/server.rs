@@ -1,0 +1,204 @@
+//! One start of a service: from its process to its readiness, and on to its end.
+
+use std::net::{Ipv4Addr, TcpListener};
+use std::sync::atomic::{AtomicBool, Ordering};
+use std::sync::{Arc, OnceLock};
+use std::thread::{self, JoinHandle};
+use std::time::{Duration, Instant};
+
+use nix::sys::signal::{Signal, killpg};
+use nix::unistd::Pid;
+
+use super::child_output::ChildOutput;
+use super::process::{Child, Ending, Launcher, ProcessFailure, Started, TICK_MS};
+use super::reaper::{Reaper, Scope};
+use crate::model::command::fill;
+use crate::model::{Abort, Readiness, Service};
+
+/// The wait between two looks at a server that is not ready.
+const POLL: Duration = Duration::from_millis(TICK_MS as u64);
+/// How long a crashing server may take to exit, after it has dropped its client.
+const DYING: Duration = Duration::from_secs(1);
+/// The limit for one request to its URL.
+const REQUEST_SECONDS: u64 = 2;
+
+/// A TCP port that nothing listens on.
+pub fn free_port() -> Result<u16, Abort> {
+    let address = TcpListener::bind((Ipv4Addr::LOCALHOST, 0)).and_then(|it| it.local_addr());
+    let no_port = |error| Abort::Runner(format!("cannot find a free port for a service: {error}"));
+    Ok(address.map_err(no_port)?.port())
+}
+
+/// What the thread that reads a server's output has seen.
+#[derive(Default)]
+struct Seen {
+    has_logged_ready: AtomicBool,
+    ending: OnceLock<Ending>,
+    /// Whether an exit is now what perf-gate has asked for.
+    is_stopping: AtomicBool,
+    /// This tells the thread to end.
+    is_over: AtomicBool,
+}
+
+/// A server's running processes. [`Server::end`] must be called.
+pub struct Server<'a> {
+    service: &'a Service,
+    launcher: &'a Launcher,
+    url: Option<String>,
+    leader: Pid,
+    reaper: Reaper,
+    seen: Arc<Seen>,
+    reader: JoinHandle<ChildOutput>,
+}
+
+impl<'a> Server<'a> {
+    /// Starts a service's process. A failure's text follows the service's name.
+    pub fn start(
+        service: &'a Service,
+        child: Child,
+        port: &str,
+        launcher: &'a Launcher,
+    ) -> Result<Result<Self, String>, Abort> {
+        let mut url = None;
+        if let Readiness::Url(written) = &service.ready {
+            let filled = fill(written, |_, name| {
+                (name == Service::PORT).then(|| port.into())
+            });
+            // Both sides would be measured on that other server, and would agree.
+            if status_of(&filled).is_ok() {
+                return Ok(Err(format!(
+                    "was not started, because another server already answers at {filled}; stop that one, or use {{port}}"
+                )));
+            }
+            url = Some(filled);
+        }
+        let reaper = launcher.reaper(Scope::Server);
+        let (started, mut output) = launcher.start(child)?;
+        let Started { pid, waiter, .. } = match started {
+            Ok(started) => started,
+            Err(failure) => return Ok(Err(failure.to_string())),
+        };
+        if let Readiness::LogLine(regex) = &service.ready {
+            output.awaited = Some(regex.clone());
+        }
+        let seen = Arc::<Seen>::default();
+        let (shared, is_lost) = (seen.clone(), launcher.has_lost_server.clone());
+        Ok(Ok(Self {
+            service,
+            launcher,
+            url,
+            leader: pid,
+            reaper,
+            seen,
+            reader: thread::spawn(move || read_output(output, waiter, &shared, &is_lost)),
+        }))
+    }
+
+    /// Waits until it can take requests. Gives the reason if it never can.
+    pub fn wait_until_ready(&self) -> Result<Option<String>, Abort> {
+        let start = Instant::now();
+        loop {
+            self.launcher.may_go_on()?;
+            let lack = match self.url.as_ref().map(|url| (url, status_of(url))) {
+                None if self.seen.has_logged_ready.load(Ordering::SeqCst) => return Ok(None),
+                None => "no line of its output matched `ready_log`".into(),
+                Some((_, Ok(200..300))) => return Ok(None),
+                Some((url, Ok(status))) => format!("{url} answered with the status {status}"),
+                Some((url, Err(error))) => format!("{url} did not answer: {error}"),
+            };
+            if let Some(death) = self.death() {
+                return Ok(Some(format!("{death} before it was ready")));
+            }
+            if start.elapsed() >= self.service.ready_timeout {
+                let limit = humantime::format_duration(self.service.ready_timeout);
+                return Ok(Some(format!(
+                    "was not ready within its `ready_timeout` of {limit}; {lack}"
+                )));
+            }
+            // A server that takes minutes to load need not be asked fifty times a second.
+            thread::sleep((start.elapsed() / 20).clamp(POLL, 25 * POLL));
+        }
+    }
+
+    /// How it died, if it has.
+    ///
+    /// A command such as `docker run -d` or `server &` exits with code 0, and leaves the server running.
+    fn death(&self) -> Option<String> {
+        match self.seen.ending.get()? {
+            Err(failure) => Some(failure.to_string()),
+            Ok(_) if self.service.stop.is_some() || self.reaper.is_any_running() => None,
+            Ok(_) => Some("exited with code 0".into()),
+        }
+    }
+
+    /// The same, once a client has run. A client can notice a crash before the process has gone.
+    pub fn death_after_client(&self, has_client_failed: bool) -> Option<String> {
+        let start = Instant::now();
+        while has_client_failed && self.seen.ending.get().is_none() && start.elapsed() < DYING {
+            thread::sleep(POLL);
+        }
+        self.death()
+    }
+
+    /// Stops reporting its death to clients, so that the command which stops it can run to its end.
+    pub fn expect_end(&self) {
+        self.seen.is_stopping.store(true, Ordering::SeqCst);
+        self.launcher.has_lost_server.store(false, Ordering::SeqCst);
+    }
+
+    /// Ends all its processes, and gives the end of its output.
+    pub fn end(self) -> Result<String, Abort> {
+        self.expect_end();
+        killpg(self.leader, Signal::SIGTERM).ok();
+        let swept = self.launcher.sweep(&self.reaper);
+        self.seen.is_over.store(true, Ordering::SeqCst);
+        let joined = self.reader.join();
+        let mut output = joined.unwrap_or_else(|panic| std::panic::resume_unwind(panic));
+        self.launcher.has_lost_server.store(false, Ordering::SeqCst);
+        swept?;
+        output.drain()?;
+        Ok(output.both_tails())
+    }
+}
+
+/// The HTTP status with which a URL answers. No proxy is used, and no redirect is followed.
+fn status_of(url: &str) -> Result<u16, minreq::Error> {
+    let request = minreq::get(url).with_timeout(REQUEST_SECONDS);
+    Ok(request
+        .with_follow_redirects(false)
+        .send_lazy()?
+        .status_code)
+}
+
+/// Reads a server's output for as long as it runs, since it would block on a full pipe.
+fn read_output(
+    mut output: ChildOutput,
+    waiter: JoinHandle<Ending>,
+    seen: &Seen,
+    is_lost: &AtomicBool,
+) -> ChildOutput {
+    let mut waiter = Some(waiter);
+    while !seen.is_over.load(Ordering::SeqCst) {
+        let Ok(activity) = output.read_some(TICK_MS) else {
+            break;
+        };
+        seen.has_logged_ready
+            .store(output.awaited.is_none(), Ordering::SeqCst);
+        if !activity.has_exited {
+            continue;
+        }
+        if let Some(waiter) = waiter.take() {
+            let ending = waiter.join().unwrap_or(Err(ProcessFailure::Unknown));
+            let has_failed = seen.ending.get_or_init(|| ending).is_err();
+            is_lost.store(
+                has_failed && !seen.is_stopping.load(Ordering::SeqCst),
+                Ordering::SeqCst,
+            );
+        }
+        // Reading no longer waits once the first process has exited, but its children may still write.
+        if !activity.had_output {
+            thread::sleep(POLL);
+        }
+    }
+    output
+}
