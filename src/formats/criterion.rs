@@ -6,7 +6,7 @@ use serde::Deserialize;
 
 use super::builder::{Data, Metric};
 use super::{Error, FileContext, Results, ResultsBuilder};
-use crate::model::{Reader, text};
+use crate::model::{Format, Reader, text};
 
 /// The batches of one benchmark.
 #[derive(Deserialize)]
@@ -53,7 +53,10 @@ pub fn read_folder(
             .map_err(|error| wrong(Error::from(error).to_string()))?;
         put(batches, path, &mut builder)?;
     }
-    builder.finish()
+    Ok(Results {
+        format: Some(Format::Criterion),
+        ..builder.finish()?
+    })
 }
 
 fn put(batches: Batches, path: &Path, builder: &mut ResultsBuilder) -> Result<(), Error> {

@@ -6,6 +6,7 @@
 
 mod bmf;
 mod builder;
+pub mod cases;
 pub mod criterion;
 mod csv;
 mod documents;
@@ -45,6 +46,8 @@ pub struct Results {
     /// The readings, under the file's own names. A result that names no benchmark has an empty
     /// name.
     pub readings: Readings,
+    /// The format of its documents, if it is JSON or a folder of Criterion's.
+    pub format: Option<Format>,
     /// The subtype of the device that the file names, or `Err` with the name if it covers several
     /// products.
     pub subtype: Option<Result<Subtype, String>>,
@@ -127,7 +130,10 @@ pub fn read(bytes: &[u8], reader: &Reader, context: FileContext) -> Result<Resul
             }
             *results
         }
-        Found::Results => builder.finish()?,
+        Found::Results(format) => Results {
+            format: Some(format),
+            ..builder.finish()?
+        },
         // A table has no log lines in which invalid bytes could be ignored.
         Found::Nothing if text.contains(char::REPLACEMENT_CHARACTER) => {
             return Err(Error::Malformed(text::not_utf8(&text).0));
@@ -186,7 +192,7 @@ const LOGS: [Log; 4] = [
 
 enum Found {
     Report(Box<Results>),
-    Results,
+    Results(Format),
     Nothing,
 }
 
@@ -240,8 +246,7 @@ fn read_documents(text: &str, builder: &mut ResultsBuilder) -> Result<Found, Err
     }
     Ok(match report {
         Some(report) => Found::Report(Box::new(report)),
-        None if kind.is_some() => Found::Results,
-        None => Found::Nothing,
+        None => kind.map_or(Found::Nothing, Found::Results),
     })
 }
 

@@ -3,6 +3,7 @@
 mod baseline;
 mod bisection;
 mod cancel;
+mod cases;
 pub mod command;
 mod compare;
 mod conditions;
@@ -32,6 +33,7 @@ mod unit;
 pub use baseline::{Baseline, BaselineSet, Baselines, Match};
 pub use bisection::{Answer, Bisection, Trial};
 pub use cancel::Cancel;
+pub use cases::{CASES, Cases};
 pub use command::{Command, Filling};
 pub use compare::{Basis, CompareReport, Difference, Summary};
 pub use conditions::{Card, CardId, ClockMode, Clocks, Conditions, SmClock};

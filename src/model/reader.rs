@@ -153,6 +153,12 @@ impl Reader {
             .map_or(name, |(_, new)| new)
     }
 
+    /// The name that a file has for what goes by `name`.
+    pub fn before_rename<'a>(&'a self, name: &'a str) -> &'a str {
+        let found = self.rename.iter().find(|(_, new)| new == name);
+        found.map_or(name, |(old, _)| old)
+    }
+
     /// What the config says of a metric, by either of its names.
     pub fn declaration(&self, name: &str) -> Option<&Declared> {
         self.declared
