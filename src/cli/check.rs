@@ -1,6 +1,7 @@
 //! `perf-gate check`.
 
 use std::path::PathBuf;
+use std::time::Duration;
 
 use super::actions;
 use super::exit::Exit;
@@ -30,6 +31,9 @@ pub struct Args {
     /// Exit 4 if any verdict is unclear
     #[arg(long)]
     strict: bool,
+    /// Bound the whole check, and spend what is left after one run of each benchmark on the likeliest regressions
+    #[arg(long, value_name = "TIME", value_parser = humantime::parse_duration, conflicts_with = "results")]
+    budget: Option<Duration>,
     /// Exit 0 whatever the verdict
     #[arg(long)]
     report_only: bool,
@@ -59,6 +63,7 @@ impl Args {
                 self.against_dir.iter().map(|dir| dir.display()),
             ),
             flag("--thresholds-from", &self.trust.thresholds_from),
+            flag("--budget", self.budget.map(humantime::format_duration)),
         ]
         .concat();
         if self.strict {
@@ -70,6 +75,7 @@ impl Args {
             thresholds_from: self.trust.thresholds_from.clone(),
             threshold: self.threshold,
             strict: self.strict,
+            budget: self.budget,
             invocation: Invocation {
                 project: self.project.project_flags(),
                 check: typed,

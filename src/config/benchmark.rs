@@ -9,7 +9,7 @@ use super::schema::RawBenchmark;
 use super::sweep::{self, RawAxes};
 use super::{Mistake, kernel, output, service, sides};
 use crate::model::text::unknown;
-use crate::model::{Benchmark, Budget, Service, Workload};
+use crate::model::{Benchmark, Budget, CASES, Service, Workload};
 
 /// The most benchmarks in a config, where each point of a sweep counts as one.
 const MAX_BENCHMARKS: usize = 100_000;
@@ -142,6 +142,10 @@ fn benchmark(mut raw: RawBenchmark, inherited: Budget) -> Result<Benchmark, Mist
             "has a `min_runs` of {min_runs}, which is above its `max_runs` of {max_runs}"
         )));
     }
+    let picks_cases = raw.command.as_ref().is_some_and(|it| it.0.uses(CASES));
+    if !raw.all_cases.is_empty() && !picks_cases {
+        return Err(raw.mistake("has `all_cases`, but no {cases} in its command"));
+    }
     let workload = match (raw.command.take(), raw.kernel.take()) {
         (Some(_), Some(_)) => {
             return Err(raw.mistake("has both a `command` and a `kernel`; keep one"));
@@ -162,6 +166,7 @@ fn benchmark(mut raw: RawBenchmark, inherited: Budget) -> Result<Benchmark, Mist
         build: raw.build.map(|command| command.0),
         activate: raw.activate.map(|command| command.0),
         env: sides::env(raw.env)?,
+        all_cases: raw.all_cases,
         warmup: raw.warmup,
         threshold: raw.threshold,
         timeout: raw.timeout.map_or(default.timeout, Into::into),

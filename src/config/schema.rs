@@ -55,6 +55,8 @@ pub struct RawBenchmark {
     pub command: Option<RawCommand>,
     #[serde(default)]
     pub axes: RawAxes,
+    #[serde(default)]
+    pub all_cases: Vec<String>,
     pub service: Option<Spanned<String>>,
     #[serde(default)]
     pub warmup: u32,

@@ -92,6 +92,9 @@ fn reading(finding: Finding) -> Option<Reading> {
         (None, Verdict::Missing, _) => None,
         (Some(series), ..) => Some(checked(series)),
         (_, Verdict::Skipped, note) => Some(Reading::Skipped(note.unwrap_or_default())),
+        _ if finding.narrowed => Some(Reading::Failed(
+            "the report holds only narrowed runs of it, which fit no baseline".into(),
+        )),
         (.., note) => Some(Reading::Failed(note.unwrap_or_else(|| {
             "the report holds no figure in base units for it".into()
         }))),

@@ -97,6 +97,8 @@ pub struct Comparison {
     pub range: f64,
     /// The variance between runs that earlier measurements show, beyond what `uncertainty` holds.
     pub earlier_noise: Option<Variance>,
+    /// Whether the other cases of its suite show that it needs no more runs to pass.
+    pub is_screened: bool,
 }
 
 impl Comparison {
@@ -219,6 +221,7 @@ impl Comparison {
             smallest_shift: observed,
             range: 0.0,
             earlier_noise: None,
+            is_screened: false,
         }
     }
 

@@ -7,14 +7,17 @@ mod bisect;
 mod comparison;
 mod coverage;
 mod describe;
+mod doubt;
 mod enforce;
 mod few_runs;
 mod merge;
+mod narrowed;
 mod noise;
 mod outcome;
 mod policy;
 mod reference;
 pub mod schedule;
+mod screening;
 mod sensitivity;
 #[cfg(test)]
 mod tests;
@@ -22,17 +25,17 @@ mod trust;
 mod update;
 mod verdict;
 
-use std::collections::{BTreeSet, HashSet};
+use std::collections::{BTreeMap, HashSet};
 
 use crate::model::{Baselines, Measurements, MetricId, Reference, Report};
 use crate::stats::Decision;
 pub use bisect::Search;
+use doubt::Doubt;
 pub use enforce::enforce;
 use few_runs::Peers;
 pub use merge::merge;
 use outcome::Notes;
 pub use policy::Policy;
-use reference::Compared;
 pub use sensitivity::sensitivity;
 pub use trust::{adopt, changes};
 pub use update::{Update, drop_card};
@@ -58,34 +61,32 @@ impl<'a> Gate<'a> {
     }
 
     /// The benchmarks that another process run, or pair of runs, could help to settle.
-    pub fn unsettled(&mut self, measurements: &Measurements) -> BTreeSet<&'a str> {
+    fn unsettled(&mut self, measurements: &Measurements) -> BTreeMap<&'a str, Doubt> {
         let (metrics, _) = self.compare_all(measurements);
         let peers = Peers::of(metrics.iter().flat_map(|it| &it.comparison));
-        let mut unsettled = BTreeSet::new();
-        for Compared {
-            id,
-            series,
-            comparison,
-            ..
-        } in &metrics
-        {
-            let (Some(benchmark), Ok(comparison)) = (self.policy.plan.owner(id), comparison) else {
+        let mut unsettled: BTreeMap<&str, Doubt> = BTreeMap::new();
+        for metric in &metrics {
+            let id = metric.id;
+            let (Some(benchmark), Ok(comparison)) =
+                (self.policy.plan.owner(id), &metric.comparison)
+            else {
                 continue;
             };
             let max_runs = benchmark.budget.max_runs as usize;
             let has_passed = self.passed.contains(id) && !comparison.evidence.is_over();
-            if has_passed || series.figures.len() >= max_runs {
+            if has_passed || metric.series.figures.len() >= max_runs {
                 continue;
             }
             let test = self.policy.test(id, metrics.len());
             // In a paired check, a baseline judges only for as long as the pair does not.
             let is_final = measurements.base.is_none() || comparison.against == Reference::Base;
             match verdict::early_decision(comparison, &peers, &test, max_runs) {
-                None => {
-                    unsettled.insert(benchmark.name.as_str());
-                }
+                None => unsettled
+                    .entry(&benchmark.name)
+                    .or_default()
+                    .add(metric, comparison),
                 Some(Decision::Within | Decision::Better) if is_final => {
-                    self.passed.insert((*id).clone());
+                    self.passed.insert(id.clone());
                 }
                 Some(_) => {}
             }

@@ -148,6 +148,15 @@ impl<'a> Notes<'a> {
         policy: &Policy,
     ) -> Report {
         self.report_base_failures();
+        if let Some(first) = self.measurements.not_reached.first() {
+            let mut names = first.clone();
+            if let more @ 1.. = self.measurements.not_reached.len() - 1 {
+                names += &format!(" and {more} more");
+            }
+            self.unfit.insert(format!(
+                "the time of --budget ran out before {names} could be measured"
+            ));
+        }
         if policy.fails_if_dropped() && !dropped.is_empty() {
             self.errors.push(format!(
                 "this change drops {}, and a strict check allows none",

@@ -1,7 +1,7 @@
 //! Chooses what a metric is compared with: the base commit's runs, or a baseline.
 
 use super::comparison::{Comparison, NoComparison, Threshold};
-use super::{Gate, noise, trust};
+use super::{Gate, noise, screening, trust};
 use crate::model::{Baseline, Match, Measurements, MetricId, Reading, Series};
 use crate::stats::Variance;
 
@@ -10,6 +10,12 @@ pub struct Compared<'a> {
     pub id: &'a MetricId,
     /// Its process runs.
     pub series: &'a Series,
+    /// Its whole runs, if `series` and `base` are narrowed runs that decide in their place.
+    pub whole: Option<&'a Series>,
+    /// Whether all its runs were narrowed.
+    pub has_no_whole_run: bool,
+    /// Whether its narrowed runs disagree with its whole runs, and so do not count.
+    pub needs_whole_runs: bool,
     /// The base commit's process runs of it.
     pub base: Option<&'a Series>,
     /// Its baseline, whether or not that decides.
@@ -66,6 +72,7 @@ impl<'g> Gate<'g> {
                 judged.push(compared);
             }
         }
+        screening::screen(&mut judged, self.policy.plan);
         (judged, quarantined)
     }
 
@@ -96,19 +103,25 @@ impl<'g> Gate<'g> {
             .policy
             .recorded_noise
             .and_then(|all| all.get(id).copied());
+        let has_no_whole_run = id
+            .owners()
+            .any(|name| measurements.only_narrowed.contains(name));
         let by_baseline = match baseline {
-            Some(baseline) => Comparison::with_baseline(
+            Some(baseline) if !has_no_whole_run => Comparison::with_baseline(
                 series,
                 &measurements.conditions,
                 baseline,
                 threshold,
                 recorded,
             ),
-            None => Err(NoComparison::NoBaseline),
+            _ => Err(NoComparison::NoBaseline),
         };
         let mut compared = Compared {
             id,
             series,
+            whole: None,
+            has_no_whole_run,
+            needs_whole_runs: false,
             base: None,
             stored,
             comparison: by_baseline,
@@ -136,7 +149,9 @@ impl<'g> Gate<'g> {
                     .reduce(Variance::pooled);
                 compared.base = Some(theirs);
                 let pair = Comparison::with_base(series, theirs, threshold, known);
-                compared.prefer(pair)
+                compared
+                    .prefer(pair)
+                    .prefer_narrowed(measurements, threshold)
             }
             Some((_, Reading::Failed(_))) if baseline.is_none() && !base.borrows_config => {
                 Compared {

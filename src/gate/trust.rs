@@ -148,6 +148,7 @@ impl Review {
             name: _,
             entry: name,
             service,
+            all_cases,
             warmup,
             build,
             activate,
@@ -183,6 +184,9 @@ impl Review {
         self.listed(key("build"), build, &base.build, shown_if_set);
         self.listed(key("activate"), activate, &base.activate, shown_if_set);
         self.env(&format!(" of {name}"), env, &base.env);
+        self.listed(key("all_cases"), all_cases, &base.all_cases, |it| {
+            joined(it)
+        });
         self.listed(key("warmup"), warmup, &base.warmup, shown);
         let [ours, theirs] = [&*service, &base.service].map(|it| describe::service(it.as_deref()));
         self.fields(key, &ours, &theirs);

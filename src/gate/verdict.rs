@@ -35,6 +35,9 @@ pub fn early_decision(
         against,
         ..
     } = *comparison;
+    if comparison.is_screened {
+        return Some(Decision::Within);
+    }
     if is_timed && against == Reference::Base && runs < PAIRS_TO_PASS {
         return None;
     }
@@ -84,7 +87,22 @@ pub fn finding<'a>(
         }
     };
     add_figures(&mut finding, comparison);
-    decide(&mut finding, comparison, peers, test, policy);
+    let how_to_add_runs = if policy.fixed_runs {
+        "give --results a file for each run"
+    } else if notes.measurements.is_out_of_time {
+        "raise --budget"
+    } else {
+        "raise max_runs and max_time"
+    };
+    decide(&mut finding, comparison, peers, test);
+    if finding.verdict == Verdict::Unclear {
+        let remedy = remedy(comparison, test, policy, how_to_add_runs);
+        explain_unclear(&mut finding, comparison, &remedy);
+    }
+    if metric.needs_whole_runs && finding.note.is_none() {
+        finding.note =
+            Some("run alone, it changed by another amount, so whole runs decided".into());
+    }
 
     let max_runs = policy.max_runs(metric.id) as usize;
     let had_runs_left = notes.measurements.cut_short && metric.series.figures.len() < max_runs;
@@ -98,10 +116,22 @@ pub fn finding<'a>(
     }
     if matches!(finding.verdict, Verdict::Pass | Verdict::Improved) {
         warn_of_slow_samples(&metric, comparison, notes);
-        if comparison.is_timed && comparison.against == Reference::Base && comparison.runs == 1 {
+        if comparison.is_timed
+            && comparison.against == Reference::Base
+            && comparison.runs == 1
+            && !comparison.is_screened
+        {
             notes.warn("some metrics passed on a single pair of runs, which shows only large slowdowns; `min_runs` gives them more".into());
         }
         if let Some(by_baseline) = &metric.inherited {
+            if let Some(whole) = metric.whole {
+                // The baseline was compared with the whole runs, so those are the ones to show.
+                finding = Finding {
+                    baseline_subtype: finding.baseline_subtype,
+                    pooled: finding.pooled,
+                    ..describe(metric.id, whole)
+                };
+            }
             add_figures(&mut finding, by_baseline);
             finding.verdict = Verdict::Inherited;
             finding.note = Some("the base commit is as slow here".into());
@@ -132,6 +162,10 @@ pub fn in_quarantine(metric: &Compared, policy: &Policy) -> Finding {
 /// What a metric's runs, its baseline and the base commit's runs say, before any comparison.
 fn describe_with_references(metric: &Compared) -> Finding {
     let mut finding = describe(metric.id, metric.series);
+    finding.narrowed = metric.whole.is_some() || metric.has_no_whole_run;
+    if let Some(whole) = metric.whole {
+        finding.whole_figures = whole.figures.clone();
+    }
     if let Some(stored) = metric.stored {
         finding.baseline_subtype = stored.set.subtype.clone();
         finding.pooled = stored.entry.cards.len() > 1;
@@ -191,14 +225,10 @@ fn add_figures(finding: &mut Finding, comparison: &Comparison) {
 }
 
 /// Sets the verdict that the runs allow, now that no more will be made.
-fn decide(
-    finding: &mut Finding,
-    comparison: &Comparison,
-    peers: &Peers,
-    test: &SequentialTest,
-    policy: &Policy,
-) {
-    if comparison.evidence.is_over() {
+fn decide(finding: &mut Finding, comparison: &Comparison, peers: &Peers, test: &SequentialTest) {
+    if comparison.is_screened {
+        finding.verdict = Verdict::Pass;
+    } else if comparison.evidence.is_over() {
         let strength = few_runs::strength(comparison, peers, test);
         finding.blocks = strength == Strength::Probable;
         finding.verdict = if strength == Strength::Regression {
@@ -213,18 +243,17 @@ fn decide(
             Decision::Worse | Decision::Open => Verdict::Unclear,
         };
     }
-    if finding.verdict == Verdict::Unclear {
-        let runs = count(comparison.runs, "run");
-        let problem = if finding.blocks {
-            format!("probably past the threshold, but {runs} cannot show it")
-        } else {
-            format!("too noisy for {runs}")
-        };
-        finding.note = Some(format!("{problem}; {}", remedy(comparison, test, policy)));
-        if !finding.blocks {
-            finding.suggested_threshold = threshold_above_noise(comparison);
-        }
-    }
+}
+
+fn explain_unclear(finding: &mut Finding, comparison: &Comparison, remedy: &str) {
+    let runs = count(comparison.runs, "run");
+    let problem = if finding.blocks {
+        format!("probably past the threshold, but {runs} cannot show it")
+    } else {
+        finding.suggested_threshold = threshold_above_noise(comparison);
+        format!("too noisy for {runs}")
+    };
+    finding.note = Some(format!("{problem}; {remedy}"));
 }
 
 /// The threshold, in whole percent, that a metric's noise calls for, if its own runs are too noisy.
@@ -253,7 +282,12 @@ fn would_settle(comparison: &Comparison, runs: usize, test: &SequentialTest) -> 
 }
 
 /// What would settle an unclear verdict.
-fn remedy(comparison: &Comparison, test: &SequentialTest, policy: &Policy) -> String {
+fn remedy(
+    comparison: &Comparison,
+    test: &SequentialTest,
+    policy: &Policy,
+    how_to_add_runs: &str,
+) -> String {
     let most = comparison.runs + MOST_FURTHER_RUNS;
     let mut runs = comparison.runs + 1;
     if comparison.evidence.is_over() && comparison.is_timed {
@@ -261,12 +295,7 @@ fn remedy(comparison: &Comparison, test: &SequentialTest, policy: &Policy) -> St
     }
     while runs <= most {
         if would_settle(comparison, runs, test) {
-            let how = if policy.fixed_runs {
-                "give --results a file for each run"
-            } else {
-                "raise max_runs and max_time"
-            };
-            return format!("about {runs} would settle it: {how}");
+            return format!("about {runs} would settle it: {how_to_add_runs}");
         }
         runs += runs.div_ceil(4);
     }

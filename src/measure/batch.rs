@@ -8,7 +8,8 @@ use super::process::{Child, RunContext};
 use super::server::{self, Server};
 use super::sides::{self, Sides, Starter, Step, log_name};
 use super::{Measured, command, kernel};
-use crate::model::{Abort, Batch, Benchmark, Command, Filling, Service, Workload};
+use crate::formats;
+use crate::model::{Abort, Batch, Benchmark, CASES, Command, Filling, Output, Service, Workload};
 
 /// The limit for a service's `reset` and `stop` commands.
 const STEP_TIMEOUT: Duration = Duration::from_secs(120);
@@ -84,7 +85,17 @@ impl<'r, 'a: 'r> BatchRun<'r, 'a> {
                 return Ok(Err(failure));
             }
         }
+        let cases = match (&self.batch.cases, output) {
+            (Some(cases), Output::Results(reader)) => {
+                match formats::cases::arguments(cases, reader) {
+                    Ok(arguments) => arguments,
+                    Err(cause) => return Ok(Err(cause)),
+                }
+            }
+            _ => benchmark.all_cases.clone(),
+        };
         let filling = |name: &str| match name {
+            CASES => Some(Filling::Arguments(&cases)),
             Service::PORT => port.map(Filling::Text),
             _ => None,
         };

@@ -2,7 +2,7 @@
 
 use std::collections::{BTreeSet, HashSet};
 use std::path::Path;
-use std::time::Instant;
+use std::time::{Duration, Instant};
 
 use super::Measured;
 use super::batch::BatchRun;
@@ -31,6 +31,8 @@ pub struct Setup<'a> {
     pub logs: Option<&'a Path>,
     /// The folder in which compiled kernels are kept.
     pub cache: &'a Path,
+    /// When the time budget ends, if there is one.
+    pub deadline: Option<Instant>,
 }
 
 /// Runs benchmarks as child processes of this one.
@@ -55,9 +57,11 @@ impl<'a> ProcessExecutor<'a> {
             .devices
             .iter()
             .filter_map(|device| device.gpu.as_ref());
+        let mut launcher = Launcher::new(setup.lease_options.cancel, setup.logs)?;
+        launcher.deadline = setup.deadline;
         Ok(Self {
             leased: None,
-            launcher: Launcher::new(setup.lease_options.cancel, setup.logs)?,
+            launcher,
             uuids: gpus.map(|gpu| gpu.uuid().into()).collect(),
             sides: Sides::new(setup.trees.clone()),
             power_capped: BTreeSet::new(),
@@ -69,6 +73,8 @@ impl<'a> ProcessExecutor<'a> {
 
     /// Gives the GPUs and the user's environment back, and adds what was seen to the measurements.
     pub fn finish(mut self, measurements: &mut Measurements) {
+        // Undoing what the base did to the user's environment is owed whatever the budget.
+        self.launcher.deadline = None;
         if !measurements.cut_short {
             for name in &self.power_capped {
                 measurements.warnings.insert(format!(
@@ -130,7 +136,10 @@ impl Executor for ProcessExecutor<'_> {
     }
 
     fn acquire(&mut self, gpus: usize) -> Result<(), Abort> {
-        let options = self.setup.lease_options;
+        let mut options = self.setup.lease_options;
+        if let Some(left) = self.time_left() {
+            options.patience = options.patience.min(Duration::from_secs(left.as_secs()));
+        }
         let needs_lock =
             options.clocks.0 == ClockMode::Require && options.permission != Permission::Vetoed;
         if needs_lock && self.uuids.is_empty() {
@@ -181,14 +190,27 @@ impl Executor for ProcessExecutor<'_> {
         let took = start.elapsed() / batch.benchmarks.len() as u32;
         let mut runs = Vec::new();
         for (results, same_code) in measured.into_iter().zip(same_code) {
-            runs.push(results.map(|results| ProcessRun {
-                readings: results.readings,
-                warnings: results.warnings,
-                same_code,
-                took,
+            runs.push(results.map(|mut results| {
+                // An option that matches none of a few cases may well match one of the others.
+                if batch.cases.is_some() {
+                    results
+                        .warnings
+                        .retain(|it| !results.unmatched.contains(it));
+                }
+                ProcessRun {
+                    readings: results.readings,
+                    format: results.format,
+                    warnings: results.warnings,
+                    same_code,
+                    took,
+                }
             }));
         }
         Ok(runs)
+    }
+
+    fn time_left(&self) -> Option<Duration> {
+        self.launcher.time_left()
     }
 
     fn clocks(&self) -> Clocks {

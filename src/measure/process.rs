@@ -128,6 +128,8 @@ pub struct Launcher {
     pub alarm: Cancel,
     /// This is set while the server that children are clients of is dead, so that none waits for it.
     pub(super) has_lost_server: Arc<AtomicBool>,
+    /// When the time budget ends, and with it any child.
+    pub deadline: Option<Instant>,
     watchdog: Watchdog,
     logs: Option<PathBuf>,
 }
@@ -141,6 +143,7 @@ impl Launcher {
         Ok(Self {
             cancel: cancel.clone(),
             alarm: Cancel::default(),
+            deadline: None,
             has_lost_server: Arc::default(),
             watchdog,
             logs: logs.map(PathBuf::from),
@@ -183,12 +186,20 @@ impl Launcher {
         Ok(finished)
     }
 
-    /// Fails if perf-gate has been asked to stop, or has lost its GPU.
+    /// Fails if perf-gate has been asked to stop, has lost its GPU, or is out of time.
     pub(super) fn may_go_on(&self) -> Result<(), Abort> {
         if self.cancel.is_set() || self.alarm.is_set() {
             return Err(Abort::Cancelled);
         }
+        if self.time_left() == Some(Duration::ZERO) {
+            return Err(Abort::OutOfTime);
+        }
         Ok(())
+    }
+
+    /// What is left of the time budget, if there is one.
+    pub fn time_left(&self) -> Option<Duration> {
+        Some(self.deadline?.saturating_duration_since(Instant::now()))
     }
 
     /// Notes which children there are, so that those which start from now on can be ended.
@@ -198,7 +209,7 @@ impl Launcher {
 
     /// Ends all that was started since a reaper was made. It is the runner's fault if some of it survives.
     pub(super) fn sweep(&self, reaper: &Reaper) -> Result<(), Abort> {
-        let survivors = reaper.sweep(|| self.may_go_on().is_err());
+        let survivors = reaper.sweep(|| self.cancel.is_set());
         self.watchdog.keep_only_groups(reaper.spared());
         if survivors.is_empty() {
             return Ok(());

@@ -39,10 +39,18 @@ impl Progress {
         }
         let names = step.benchmarks.join(", ");
         let names = clipped(&names, 100);
+        let doubt = match step.in_doubt {
+            [] => String::new(),
+            _ if step.in_doubt == step.benchmarks => String::new(),
+            [only] => format!("; in doubt: {}", clipped(only, 60)),
+            [first, rest @ ..] => {
+                format!("; in doubt: {} and {} more", clipped(first, 60), rest.len())
+            }
+        };
         if bar.is_hidden() {
-            log::info!("measuring {names} (run {})", step.round);
+            log::info!("measuring {names} (round {}){doubt}", step.round);
         }
-        bar.set_message(printable(&names).into_owned());
+        bar.set_message(printable(&format!("{names}{doubt}")).into_owned());
     }
 }
 

@@ -6,7 +6,7 @@
 use std::time::Duration;
 
 use super::text::count;
-use super::{Benchmark, Clocks, Readings, Side};
+use super::{Benchmark, Cases, Clocks, Format, Readings, Side};
 
 /// Builds and runs benchmarks on request. It never decides what runs next.
 pub trait Executor {
@@ -32,6 +32,9 @@ pub trait Executor {
     /// A benchmark that failed has a message, whose first line is a summary.
     fn run(&mut self, batch: &Batch) -> Result<Vec<Result<ProcessRun, String>>, Abort>;
 
+    /// What is left of the time budget, if there is one.
+    fn time_left(&self) -> Option<Duration>;
+
     /// The state of the GPUs' clocks, as far as it is known by now.
     fn clocks(&self) -> Clocks;
 }
@@ -48,6 +51,8 @@ pub struct Batch<'a> {
     pub gpus: usize,
     /// Whether both sides run them.
     pub is_paired: bool,
+    /// The cases that the run of a command is narrowed to. A whole run has none.
+    pub cases: Option<Cases>,
 }
 
 /// One step of a round: some benchmarks get one more process run on each side.
@@ -59,6 +64,8 @@ pub struct Step<'a> {
     pub steps: usize,
     /// The benchmarks' names.
     pub benchmarks: &'a [&'a str],
+    /// Their results that are still in doubt, the likeliest regression first.
+    pub in_doubt: &'a [&'a str],
 }
 
 /// What one process run of a benchmark gave.
@@ -66,6 +73,8 @@ pub struct Step<'a> {
 pub struct ProcessRun {
     /// Its metrics, by the names in its output.
     pub readings: Readings,
+    /// The format of that output, where that tells how the harness picks cases.
+    pub format: Option<Format>,
     /// The choices that were made in reading them.
     pub warnings: Vec<String>,
     /// This is set if the two sides have been seen to run the same code. It gives the cause and the fix.
@@ -99,6 +108,9 @@ pub enum Abort {
     /// The runner is at fault.
     #[error("{0}")]
     Runner(String),
+    /// The time budget is spent.
+    #[error("the time of --budget ran out")]
+    OutOfTime,
     /// A signal asked perf-gate to stop.
     #[error("cancelled")]
     Cancelled,

@@ -3,7 +3,7 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::time::Duration;
 
-use super::{Conditions, Readings, Subtype};
+use super::{Conditions, Format, Readings, Subtype};
 
 /// The two commits of a paired check.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Hash, strum::Display)]
@@ -24,6 +24,8 @@ pub struct Base {
     pub borrows_config: bool,
     /// The metrics.
     pub readings: Readings,
+    /// Its runs that were narrowed to some cases.
+    pub narrowed: Readings,
 }
 
 /// Everything measured on one device.
@@ -35,6 +37,12 @@ pub struct Measurements {
     pub conditions: Conditions,
     /// The metrics.
     pub readings: Readings,
+    /// The runs that were narrowed to some cases, after whole runs. The two are never pooled.
+    pub narrowed: Readings,
+    /// The benchmarks that had no whole run. Their `readings` are of narrowed runs, and fit no baseline.
+    pub only_narrowed: BTreeSet<String>,
+    /// The format of each benchmark's output, where that tells how its harness picks cases.
+    pub formats: BTreeMap<String, Format>,
     /// What was measured of the base commit, in a paired check.
     pub base: Option<Base>,
     /// How many cards "all" came to.
@@ -45,6 +53,10 @@ pub struct Measurements {
     pub left_out: BTreeSet<String>,
     /// Whether a fault or a signal ended it before the gate was satisfied.
     pub cut_short: bool,
+    /// Whether the time budget ended it before the gate was satisfied.
+    pub is_out_of_time: bool,
+    /// The benchmarks that the time budget left without any run.
+    pub not_reached: Vec<String>,
     /// Result files that could not be read.
     pub unreadable: Vec<String>,
     /// What a reader should know, though it changes no verdict.

@@ -10,6 +10,7 @@ mod conditions;
 mod env;
 mod executor;
 mod fleet;
+mod hand;
 mod history;
 mod kernel;
 mod measurements;
@@ -51,7 +52,7 @@ pub use report::{Finding, Invocation, Narrowing, Outcome, Reference, Report, Ver
 pub use revision::{Action, Caveat, Revision, Sensitivity};
 pub use rule::{Date, Rule};
 pub use run::{Details, Figure, MetricId, Reading, Readings, Series};
-pub use selection::Selection;
+pub use selection::{KnownCases, Selection};
 pub use service::{Readiness, Service};
 pub use stage::{Job, Pipeline, Shard, Stage};
 pub use subtype::Subtype;

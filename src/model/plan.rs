@@ -147,6 +147,8 @@ pub struct Benchmark {
     pub env: Env,
     /// What is measured.
     pub workload: Workload,
+    /// The arguments that take the place of `{cases}` in a whole run.
+    pub all_cases: Vec<String>,
     /// The server that its command is a client of.
     pub service: Option<Arc<Service>>,
     /// The runs to discard after each start of that server, or else before the first run of a side.
@@ -193,6 +195,7 @@ impl Benchmark {
         Self {
             entry: name.clone(),
             name,
+            all_cases: Vec::new(),
             service: None,
             warmup: 0,
             build: None,

@@ -148,6 +148,12 @@ pub struct Finding {
     /// Each process run of the base commit.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub base_figures: Vec<Figure>,
+    /// Whether the figures above are of runs that were narrowed to some cases.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub narrowed: bool,
+    /// The whole runs that came before those, if there were any.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub whole_figures: Vec<Figure>,
 }
 
 impl Finding {
@@ -181,13 +187,17 @@ impl Finding {
             note: None,
             figures: Vec::new(),
             base_figures: Vec::new(),
+            narrowed: false,
+            whole_figures: Vec::new(),
         }
     }
 
-    /// Its runs, if it has a figure in base units.
+    /// Its whole runs, if it has any with a figure in base units. Only they may become a baseline.
     pub fn series(&self) -> Option<Series> {
         let unit = self.unit.clone().filter(|unit| *unit == unit.base())?;
-        let figures = if self.figures.is_empty() {
+        let figures = if self.narrowed {
+            Some(self.whole_figures.clone()).filter(|it| !it.is_empty())?
+        } else if self.figures.is_empty() {
             vec![Figure::single(self.value?)]
         } else {
             self.figures.clone()

@@ -282,6 +282,19 @@ impl Readings {
         self.0.retain(|id, _| wanted(id));
     }
 
+    /// Drops the readings of a benchmark, and of those named below it.
+    pub fn remove_below(&mut self, name: &str) {
+        self.retain(|id| id.owners().all(|owner| owner != name));
+    }
+
+    /// A metric's figures, if it has any that are judged.
+    pub fn series(&self, id: &MetricId) -> Option<&Series> {
+        match self.0.get(id)? {
+            Reading::Measured(series) => Some(series),
+            _ => None,
+        }
+    }
+
     /// A metric's own reading, or else that of a whole benchmark which holds it.
     pub fn covering(&self, id: &MetricId) -> Option<(&MetricId, &Reading)> {
         let whole = || {

@@ -1,13 +1,23 @@
 //! Which benchmarks a command is about: `--filter`, `--tag`, `--stage` and `--shard`.
 
-use std::collections::HashSet;
+use std::collections::{BTreeSet, HashMap, HashSet};
 
 use globset::{Glob, GlobSet, GlobSetBuilder};
 
-use super::{Benchmark, Invalid, MetricId, Plan, Shard, Stage};
+use super::hand::Hand;
+use super::{Baselines, Benchmark, Format, Invalid, MetricId, Plan, Shard, Stage};
 
 /// The characters that start something other than plain text in a glob.
 const GLOB_SYNTAX: [char; 5] = ['*', '?', '[', '{', '\\'];
+
+/// Cases that a check can ask for without a whole run to learn their names from.
+#[derive(Debug, Clone)]
+pub struct KnownCases {
+    /// The format of their benchmark's output.
+    pub format: Option<Format>,
+    /// Their ids.
+    pub ids: BTreeSet<String>,
+}
 
 /// The filters and tags of one invocation. Any filter may match, and any tag.
 #[derive(Debug, Clone, Default)]
@@ -18,8 +28,10 @@ pub struct Selection {
     given_tags: Vec<String>,
     /// A benchmark needs a tag from each of these lists. No list is empty.
     tags: Vec<Vec<String>>,
-    /// A shard, and the benchmarks assigned to it.
-    dealt: Option<(Shard, HashSet<String>)>,
+    /// A shard's part of the suite.
+    dealt: Option<Hand>,
+    /// For some benchmarks, all the cases that are selected.
+    known_cases: HashMap<String, KnownCases>,
     /// The benchmarks that the tags select in an earlier config.
     former: HashSet<String>,
     /// The one metric that counts.
@@ -95,20 +107,53 @@ impl Selection {
         self.tagged(stage.tags.clone())
     }
 
-    /// Narrows the selection to one shard. Benchmarks are assigned to shards round-robin.
+    /// Narrows the selection to one shard.
     pub fn dealt_to(self, shard: Shard, plan: &Plan) -> Self {
-        let hand = self
-            .benchmarks(plan)
-            .into_iter()
-            .skip(shard.index as usize - 1)
-            .step_by(shard.count as usize);
         Self {
-            dealt: Some((
-                shard,
-                hand.map(|benchmark| benchmark.name.clone()).collect(),
-            )),
+            dealt: Some(Hand::deal(&self.benchmarks(plan), shard)),
             ..self
         }
+    }
+
+    /// Learns the names of cases from their baselines, where those are all the cases that are selected.
+    ///
+    /// That is so if the filters are whole ids, or for a shard that is not the first of a command's.
+    pub fn learn_cases(&mut self, plan: &Plan, baselines: &Baselines) {
+        for benchmark in self.benchmarks(plan) {
+            let format = benchmark.named_format();
+            if !benchmark.can_narrow() || benchmark.gpus.is_some() || format.is_none() {
+                continue;
+            }
+            let name = &benchmark.name;
+            let stored = baselines.sets().iter().flat_map(|set| set.entries.keys());
+            let stored: Vec<_> = stored
+                .filter(|id| id.owners().skip(1).any(|it| it == name))
+                .collect();
+            let cases: BTreeSet<String> = stored.iter().map(|id| id.benchmark.clone()).collect();
+
+            let mut filters = self.filters.iter().filter(|it| may_match_below(it, name));
+            let are_whole_ids =
+                !self.names_all_of(benchmark) && filters.all(|it| cases.contains(it));
+            let has_only_these = self
+                .dealt
+                .as_mut()
+                .is_some_and(|hand| hand.deal_cases(name, cases));
+            let selected = stored.into_iter().filter(|id| self.includes(id, plan));
+            let ids: BTreeSet<String> = selected.map(|id| id.benchmark.clone()).collect();
+            if (are_whole_ids || has_only_these) && !ids.is_empty() {
+                self.know(name, KnownCases { format, ids });
+            }
+        }
+    }
+
+    /// Notes all the selected cases of a benchmark.
+    pub fn know(&mut self, benchmark: &str, cases: KnownCases) {
+        self.known_cases.insert(benchmark.into(), cases);
+    }
+
+    /// All the selected cases of a benchmark, if they are known before it has run.
+    pub fn known_cases(&self, benchmark: &str) -> Option<&KnownCases> {
+        self.known_cases.get(benchmark)
     }
 
     /// Also selects the baselines of what `earlier` would have run, so that removing a benchmark is
@@ -125,7 +170,7 @@ impl Selection {
     pub fn benchmarks<'a>(&self, plan: &'a Plan) -> Vec<&'a Benchmark> {
         plan.benchmarks
             .iter()
-            .filter(|benchmark| self.admits(benchmark) && self.may_match(benchmark))
+            .filter(|benchmark| self.admits(benchmark) && self.may_match(benchmark, plan))
             .collect()
     }
 
@@ -138,23 +183,33 @@ impl Selection {
     pub fn includes(&self, id: &MetricId, plan: &Plan) -> bool {
         let owner = plan.owner(id);
         // A benchmark that failed as a whole might have produced a result that a filter matches.
-        let by_name =
-            self.matches(&id.benchmark) || (id.is_whole() && self.may_match_below(&id.benchmark));
+        let by_name = self.matches(&id.benchmark)
+            || (id.is_whole()
+                && self
+                    .filters
+                    .iter()
+                    .any(|it| may_match_below(it, &id.benchmark)));
         // A result or baseline that belongs to no benchmark goes to the first shard, so that it is
         // reported once.
         let takes_strays = || {
             (self.tags.is_empty() || id.owners().any(|name| self.former.contains(name)))
-                && self
-                    .dealt
-                    .as_ref()
-                    .is_none_or(|(shard, _)| shard.index == 1)
+                && self.dealt.as_ref().is_none_or(|hand| hand.shard.index == 1)
+        };
+        let takes = |benchmark: &Benchmark| {
+            let is_other_point =
+                benchmark.name != benchmark.entry && !self.may_match(benchmark, plan);
+            let is_dealt = self
+                .dealt
+                .as_ref()
+                .is_none_or(|hand| hand.has_case(&benchmark.name, id));
+            self.admits(benchmark) && is_dealt && !is_other_point
         };
         (id.is_whole()
             || self
                 .metric
                 .as_ref()
                 .is_none_or(|metric| *metric == id.metric))
-            && owner.map_or_else(takes_strays, |benchmark| self.admits(benchmark))
+            && owner.map_or_else(takes_strays, takes)
             && (by_name || owner.is_some_and(|benchmark| self.names_all_of(benchmark)))
     }
 
@@ -210,7 +265,7 @@ impl Selection {
             && self
                 .dealt
                 .as_ref()
-                .is_none_or(|(_, hand)| hand.contains(&benchmark.name))
+                .is_none_or(|hand| hand.has(&benchmark.name))
     }
 
     /// Whether a filter matches `name`. A filter also matches its own text, since ids such as
@@ -226,27 +281,35 @@ impl Selection {
         self.matches(&benchmark.name) || self.matches(&benchmark.entry)
     }
 
-    fn may_match(&self, benchmark: &Benchmark) -> bool {
-        self.names_all_of(benchmark)
-            || match benchmark.known_ids() {
-                Some(ids) => ids.iter().any(|id| self.matches(id)),
-                None => self.may_match_below(&benchmark.name),
-            }
+    fn may_match(&self, benchmark: &Benchmark, plan: &Plan) -> bool {
+        if self.names_all_of(benchmark) {
+            return true;
+        }
+        if let Some(ids) = benchmark.known_ids() {
+            return ids.iter().any(|id| self.matches(id));
+        }
+        // A filter that picks points of a sweep, such as `*model=8b`, is not about the others' results.
+        let points = plan
+            .benchmarks
+            .iter()
+            .filter(|it| it.entry == benchmark.entry);
+        let for_points: Vec<usize> = points.flat_map(|it| self.globs.matches(&it.name)).collect();
+        let mut filters = self.filters.iter().enumerate();
+        filters
+            .any(|(index, it)| !for_points.contains(&index) && may_match_below(it, &benchmark.name))
     }
+}
 
-    /// Whether some id that starts with `name/` could match.
-    fn may_match_below(&self, name: &str) -> bool {
-        let below = format!("{name}/");
-        self.filters.iter().any(|filter| {
-            if filter.starts_with(&below) {
-                return true;
-            }
-            // A glob can match anything that starts with the text before its first special character.
-            match filter.split_once(GLOB_SYNTAX) {
-                Some((start, _)) => below.starts_with(start) && Glob::new(filter).is_ok(),
-                None => false,
-            }
-        })
+/// Whether a filter could match some id that starts with `name/`.
+fn may_match_below(filter: &str, name: &str) -> bool {
+    let below = format!("{name}/");
+    if filter.starts_with(&below) {
+        return true;
+    }
+    // A glob can match anything that starts with the text before its first special character.
+    match filter.split_once(GLOB_SYNTAX) {
+        Some((start, _)) => below.starts_with(start) && Glob::new(filter).is_ok(),
+        None => false,
     }
 }
 

@@ -6,7 +6,7 @@ use std::str::FromStr;
 use serde::{Deserialize, Serialize};
 
 use super::text::unknown;
-use super::{Invalid, PciTable, Plan, Selection, Subtype, SubtypeGlobs};
+use super::{Invalid, PciTable, Plan, Selection, Subtype, SubtypeGlobs, hand};
 
 /// One `[[stage]]`: some benchmarks on one pool of runners.
 #[derive(Debug, Clone, PartialEq, Eq, Deserialize)]
@@ -179,10 +179,12 @@ impl Pipeline {
         for stage in plan.stages.iter().filter(|stage| self.includes(stage)) {
             let selection = Selection::new(Vec::new(), self.test_backend.clone())?.within(stage);
             // A shard with nothing to run would only wait for a runner.
-            let count = stage
-                .shards
-                .map_or(1, u32::from)
-                .min(selection.benchmarks(plan).len() as u32);
+            let benchmarks = selection.benchmarks(plan);
+            let mut count = stage.shards.map_or(1, u32::from);
+            // Only a pair can judge a part of a command's cases without running all of them.
+            if stage.paired == Some(false) || !benchmarks.iter().any(|it| it.can_narrow()) {
+                count = count.min(hand::units(&benchmarks).len() as u32);
+            }
             jobs.extend(Shard::all(count).map(|shard| Job {
                 stage: stage.name.clone(),
                 shard,

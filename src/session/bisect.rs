@@ -1,5 +1,6 @@
 //! One bisection: finds the commit that made a benchmark slower.
 
+use std::collections::BTreeMap;
 use std::path::PathBuf;
 
 use super::measuring::{Commits, Measuring};
@@ -9,8 +10,8 @@ use crate::gate::schedule::RunCount;
 use crate::gate::{self, Gate, Policy, Search};
 use crate::model::text::{count, short_commit};
 use crate::model::{
-    Answer, Baselines, Bisection, CommitSettings, Finding, Percent, Reference, Report, Selection,
-    Trial, Verdict,
+    Answer, Baselines, Bisection, CommitSettings, Finding, Format, KnownCases, Percent, Reference,
+    Report, Selection, Trial, Verdict,
 };
 use crate::store::git;
 
@@ -60,6 +61,7 @@ pub fn run(
         },
         project,
         top,
+        formats: BTreeMap::new(),
         found: Bisection {
             version: 1,
             ..Bisection::default()
@@ -88,6 +90,8 @@ struct Bisector {
     /// The working tree's config and baselines, which set the thresholds.
     trusted: CommitSettings,
     top: PathBuf,
+    /// The format of each benchmark's output, as the last pair showed it.
+    formats: BTreeMap<String, Format>,
     found: Bisection,
 }
 
@@ -106,6 +110,16 @@ impl Bisector {
         let (good, bad) = ends_of(path);
         let worst = self.compare_ends(good, bad, threshold)?;
         self.project.selection = Selection::only(&worst.id)?;
+        // Only a slowdown that narrowed runs have shown can be followed by narrowed runs alone.
+        if worst.narrowed
+            && let Some(benchmark) = self.trusted.plan.owner(&worst.id)
+        {
+            let cases = KnownCases {
+                format: self.formats.get(&benchmark.name).copied(),
+                ids: [worst.id.benchmark.clone()].into(),
+            };
+            self.project.selection.know(&benchmark.name, cases);
+        }
         let total = worst.change.unwrap_or_default();
         // A slowdown that is barely past the threshold must not slip under it when measured again.
         let smallest = half_of(total)
@@ -314,6 +328,7 @@ impl Bisector {
         };
         let measurements = measuring.finish(project, commits, RunCount::UntilSettled(&mut gate))?;
         self.found.subtype.clone_from(&measurements.subtype);
+        self.formats.clone_from(&measurements.formats);
         if project.cancel.is_set() {
             return Err(Stop::With(Answer::Cancelled));
         }

@@ -1,6 +1,6 @@
 //! One check: measure, judge, and make the report.
 
-use std::time::SystemTime;
+use std::time::{Duration, Instant, SystemTime};
 
 use super::commit_files::trusted_settings;
 use super::earlier::Earlier;
@@ -24,6 +24,8 @@ pub struct Options {
     pub threshold: Option<Percent>,
     /// Whether a single `unclear` verdict fails the check.
     pub strict: bool,
+    /// The time that the whole check may take.
+    pub budget: Option<Duration>,
     /// The flags as they were typed, for the report's advice to repeat.
     pub invocation: Invocation,
     /// The history, which knows how noisy each metric is.
@@ -37,6 +39,8 @@ pub fn run(
     baselines: &Baselines,
     options: Options,
 ) -> Result<Report, Error> {
+    let start = Instant::now();
+    project.deadline = options.budget.and_then(|budget| start.checked_add(budget));
     let trusted = match &options.thresholds_from {
         Some(revision) => trusted_settings(project, revision)?,
         None => None,
@@ -65,6 +69,10 @@ pub fn run(
         gate::adopt(&mut project.plan, &trusted.plan);
     }
     project.narrow()?;
+    // A baseline that the change edits may have to judge, and that takes whole runs.
+    if options.base.is_some() && changes.is_empty() {
+        project.selection.learn_cases(&project.plan, baselines);
+    }
     for plan in trusted.iter().map(|it| &it.plan).chain(&earlier.plan) {
         project.selection.remember(plan);
     }

@@ -169,6 +169,7 @@ fn run_benchmarks(
         lease_options,
         logs: logs.as_deref(),
         cache: &cache,
+        deadline: project.deadline,
     };
     let mut executor = match ProcessExecutor::new(setup) {
         Ok(executor) => executor,

@@ -1,7 +1,7 @@
 //! The project that a session works on: its config, its folders and the selected benchmarks.
 
 use std::path::{Path, PathBuf};
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use super::Error;
 use crate::device::{self, Permission};
@@ -69,6 +69,8 @@ pub struct Project {
     pub permission: Permission,
     /// Set when a signal asks perf-gate to stop.
     pub cancel: Cancel,
+    /// When the time of `--budget` ends.
+    pub deadline: Option<Instant>,
 }
 
 impl Project {
@@ -107,6 +109,7 @@ impl Project {
             selection: Selection::new(options.filters.clone(), options.tags.clone())?,
 
             cancel: Cancel::default(),
+            deadline: None,
             baselines_dir,
             options,
             plan,

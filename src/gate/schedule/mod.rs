@@ -3,15 +3,18 @@
 //! Measuring goes in rounds. In each round, every benchmark that still needs evidence gets one
 //! process run, or one pair of them. An [`Executor`] does the work, so this file has no I/O.
 
+mod budget;
+mod narrowing;
 mod prepare;
+mod step;
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::time::Duration;
 
 use super::Gate;
+use super::doubt::Doubt;
 use crate::model::{
-    Abort, Base, Batch, Benchmark, Executor, Measurements, Plan, ProcessRun, Reading, Readings,
-    Selection, Side, Step,
+    Abort, Base, Benchmark, Executor, Measurements, Plan, Reading, Readings, Selection, Side,
 };
 
 /// What is to be measured.
@@ -52,33 +55,53 @@ pub fn measure(
     measurements: Measurements,
 ) -> Measurements {
     let mut scheduler = Scheduler::new(request, executor, measurements);
-    if let Err(abort) = scheduler.run(count) {
-        scheduler.measurements.cut_short = true;
-        if let Abort::Runner(fault) = abort {
+    match scheduler.run(count) {
+        Ok(()) => {}
+        Err(Abort::OutOfTime) => scheduler.run_out_of_time(),
+        Err(Abort::Cancelled) => scheduler.measurements.cut_short = true,
+        Err(Abort::Runner(fault)) => {
+            scheduler.measurements.cut_short = true;
             scheduler.measurements.conditions.faults.push(fault);
         }
     }
     scheduler.finish()
 }
 
-/// The order of the two sides in a pair, after this many pairs.
-///
-/// Pairs follow the Thue-Morse sequence (HB BH BH HB ...). Every two of them cancel a linear drift,
-/// and every four a quadratic one, such as that of a machine which is warming up (Prouhet 1851).
-fn order_in_pair(earlier_pairs: usize) -> [Side; 2] {
-    if earlier_pairs.count_ones().is_multiple_of(2) {
-        [Side::Head, Side::Base]
-    } else {
-        [Side::Base, Side::Head]
-    }
-}
-
 /// A benchmark that is built and has not failed, on one side.
 struct Progress<'a> {
     benchmark: &'a Benchmark,
     gpus: usize,
-    runs: usize,
+    /// Its whole runs.
+    whole: Runs,
+    /// Its runs that were narrowed to some cases.
+    narrowed: Runs,
+    /// How many cases a whole run has, selected or not.
+    case_count: usize,
+}
+
+/// Some process runs of a benchmark.
+#[derive(Clone, Copy, Default)]
+struct Runs {
+    count: usize,
     time: Duration,
+    /// How long the last of them took.
+    last: Duration,
+}
+
+impl Runs {
+    fn add(&mut self, took: Duration) {
+        self.count += 1;
+        self.time += took;
+        self.last = took;
+    }
+}
+
+/// The next process run, or pair of them, of one benchmark.
+struct Wanted<'a> {
+    benchmark: &'a Benchmark,
+    /// The ids of the cases that it is narrowed to. A whole run has none.
+    cases: Option<BTreeSet<String>>,
+    doubt: Doubt,
 }
 
 struct Scheduler<'a> {
@@ -88,6 +111,8 @@ struct Scheduler<'a> {
     head: BTreeMap<&'a str, Progress<'a>>,
     /// Those that can run on the base side.
     base: BTreeMap<&'a str, Progress<'a>>,
+    /// Those whose narrowed runs have gone wrong, and which get only whole runs from now on.
+    kept_whole: BTreeSet<&'a str>,
     measurements: Measurements,
 }
 
@@ -107,40 +132,103 @@ impl<'a> Scheduler<'a> {
             executor,
             head: BTreeMap::new(),
             base: BTreeMap::new(),
-
+            kept_whole: BTreeSet::new(),
             measurements,
         }
     }
 
     fn run(&mut self, mut count: RunCount) -> Result<(), Abort> {
         self.prepare()?;
-        let mut benchmarks = self.runnable();
-        let mut round = 0;
-        while !benchmarks.is_empty() {
-            round += 1;
-            self.run_round(round, benchmarks)?;
-            benchmarks = self.runnable();
-            match &mut count {
-                RunCount::Fixed(runs) if round >= *runs => break,
-                RunCount::Fixed(_) => {}
-                RunCount::UntilSettled(gate) => {
-                    let unsettled = gate.unsettled(&self.measurements);
-                    benchmarks.retain(|it| {
-                        round < it.budget.min_runs as usize
-                            || (unsettled.contains(it.name.as_str()) && self.has_time(it))
-                    });
-                }
+        for round in 1.. {
+            let wanted = match &mut count {
+                RunCount::Fixed(runs) => self.short_of(*runs),
+                RunCount::UntilSettled(gate) => self.in_doubt(gate),
+            };
+            let steps = self.within_budget(step::grouped(wanted));
+            if steps.is_empty() {
+                break;
+            }
+            for step in &steps {
+                self.announce(round, steps.len(), step);
+                self.run_step(step)?;
             }
         }
         Ok(())
     }
 
+    /// The next run of each benchmark that has fewer than `runs` of them.
+    fn short_of(&mut self, runs: usize) -> Vec<Wanted<'a>> {
+        let mut wanted = Vec::new();
+        for benchmark in self.runnable() {
+            let name = benchmark.name.as_str();
+            if self.head[name].narrowed.count == runs && self.adopt_narrowed_runs(benchmark) {
+                continue;
+            }
+            if self.head[name].whole.count < runs {
+                wanted.push(Wanted {
+                    benchmark,
+                    cases: self.cases_for_baselines(benchmark, runs),
+                    doubt: Doubt::default(),
+                });
+            }
+        }
+        wanted
+    }
+
+    /// The next run of each benchmark that is short of `min_runs`, or is not settled and has time left.
+    fn in_doubt(&mut self, gate: &mut Gate) -> Vec<Wanted<'a>> {
+        let mut unsettled = gate.unsettled(&self.measurements);
+        let mut wanted = Vec::new();
+        for benchmark in self.runnable() {
+            let doubt = unsettled
+                .remove(benchmark.name.as_str())
+                .unwrap_or_default();
+            let cases = if self.is_short_of_min_runs(benchmark) {
+                self.cases_known_ahead(benchmark)
+            } else if !doubt.results.is_empty() && self.has_time(benchmark) {
+                self.cases_in_doubt(benchmark, &doubt)
+            } else {
+                continue;
+            };
+            wanted.push(Wanted {
+                benchmark,
+                cases,
+                doubt,
+            });
+        }
+        wanted
+    }
+
+    /// The runs that a benchmark's `readings` hold.
+    fn main_runs(&self, progress: &Progress) -> usize {
+        if self
+            .measurements
+            .only_narrowed
+            .contains(&progress.benchmark.name)
+        {
+            progress.narrowed.count
+        } else {
+            progress.whole.count
+        }
+    }
+
+    fn is_short_of_min_runs(&self, benchmark: &Benchmark) -> bool {
+        self.main_runs(&self.head[benchmark.name.as_str()]) < benchmark.budget.min_runs as usize
+    }
+
+    /// A benchmark's progress on each side that can run it.
+    fn sides_of(&self, benchmark: &Benchmark) -> impl Iterator<Item = &Progress<'a>> {
+        let name = benchmark.name.as_str();
+        [self.head.get(name), self.base.get(name)]
+            .into_iter()
+            .flatten()
+    }
+
     /// Whether a benchmark's runs on both sides have taken less than its `max_time`.
     fn has_time(&self, benchmark: &Benchmark) -> bool {
-        let sides = [&self.head, &self.base];
-        let times = sides
-            .iter()
-            .filter_map(|side| Some(side.get(benchmark.name.as_str())?.time));
+        let times = self
+            .sides_of(benchmark)
+            .map(|it| it.whole.time + it.narrowed.time);
         times.sum::<Duration>() < benchmark.budget.max_time
     }
 
@@ -151,161 +239,42 @@ impl<'a> Scheduler<'a> {
             .collect()
     }
 
-    /// Each command is a step of its own, and the clients of one server share one. All kernels share
-    /// the last step, and so a worker process.
-    fn run_round(&mut self, round: usize, mut benchmarks: Vec<&'a Benchmark>) -> Result<(), Abort> {
-        benchmarks.sort_by_key(|benchmark| benchmark.is_kernel());
-        let mut groups: Vec<Vec<&Benchmark>> = Vec::new();
-        for benchmark in benchmarks {
-            let can_join = |group: &&mut Vec<&Benchmark>| {
-                group[0].is_kernel() || benchmark.shares_server_with(group[0])
-            };
-            match groups.iter_mut().find(can_join) {
-                Some(group) => group.push(benchmark),
-                None => groups.push(vec![benchmark]),
-            }
-        }
-        let names_of =
-            |group: Vec<&'a Benchmark>| group.iter().map(|it| it.name.as_str()).collect();
-        let steps: Vec<Vec<&str>> = groups.into_iter().map(names_of).collect();
-        for names in &steps {
-            self.executor.announce(&Step {
-                round,
-                steps: steps.len(),
-                benchmarks: names,
-            });
-            self.run_step(names)?;
-        }
-        Ok(())
-    }
-
-    /// Gives each of these benchmarks one more process run, or one more pair of them.
-    fn run_step(&mut self, names: &[&'a str]) -> Result<(), Abort> {
-        let mut first = Vec::new();
-        let mut second = Vec::new();
-        for &name in names {
-            match self.base.get(name) {
-                None => first.push((name, Side::Head)),
-
-                Some(base) => {
-                    let [leader, follower] = order_in_pair(base.runs);
-                    first.push((name, leader));
-                    second.push((name, follower));
-                }
-            }
-        }
-        for wanted in [first, second] {
-            for batch in self.batches(&wanted) {
-                let results = self.executor.run(&batch)?;
-                for (benchmark, result) in batch.benchmarks.iter().zip(results) {
-                    match result {
-                        Ok(ProcessRun {
-                            same_code: Some(cause),
-                            ..
-                        }) => self.retire(Side::Head, &benchmark.name, Reading::Failed(cause)),
-                        Ok(run) => self.record(batch.side, &benchmark.name, run),
-                        Err(cause) => {
-                            self.retire(batch.side, &benchmark.name, Reading::Failed(cause))
-                        }
-                    }
-                }
-            }
-        }
-        Ok(())
-    }
-
-    /// The fewest batches that run each of these benchmarks on its side.
-    fn batches(&self, wanted: &[(&str, Side)]) -> Vec<Batch<'a>> {
-        let mut batches: Vec<Batch> = Vec::new();
-        for &(name, side) in wanted {
-            let runnable = if side == Side::Head {
-                &self.head
-            } else {
-                &self.base
-            };
-            let Some(&Progress {
-                benchmark, gpus, ..
-            }) = runnable.get(name)
-            else {
-                continue;
-            };
-            // Once the head has failed, a run of the base would have nothing to be compared with.
-            if !self.head.contains_key(name) {
-                continue;
-            }
-            let is_paired = self.base.contains_key(name);
-            let can_join = |batch: &&mut Batch| {
-                let other = batch.benchmarks[0];
-                (benchmark.shares_worker_with(other) || benchmark.shares_server_with(other))
-                    && (batch.side, batch.gpus, batch.is_paired) == (side, gpus, is_paired)
-            };
-            match batches.iter_mut().find(can_join) {
-                Some(batch) => batch.benchmarks.push(benchmark),
-                None => batches.push(Batch {
-                    side,
-                    benchmarks: vec![benchmark],
-                    gpus,
-                    is_paired,
-                }),
-            }
-        }
-        batches
-    }
-
-    /// Adds a process run to the measurements.
-    fn record(&mut self, side: Side, name: &str, run: ProcessRun) {
-        for warning in &run.warnings {
-            self.measurements
-                .warnings
-                .insert(format!("{name}: {warning}"));
-        }
-        self.measurements.conditions.clocks = self.executor.clocks();
-        let Request {
-            plan, selection, ..
-        } = self.request;
-        let (runnable, all) = self.side_mut(side);
-        let progress = runnable
-            .get_mut(name)
-            .expect("only runnable benchmarks are run");
-        progress.runs += 1;
-        progress.time += run.took;
-        let mut readings = run
-            .readings
-            .under(&progress.benchmark.prefix(progress.gpus));
-        readings.retain(|id| selection.includes(id, plan));
-        all.absorb(readings);
-        all.require_runs(name, progress.runs);
-    }
-
     /// Stops running a benchmark on one side, and puts `reading` in place of its figures.
     ///
     /// Its earlier figures go too, since a benchmark that fails now and then is broken.
     fn retire(&mut self, side: Side, name: &str, reading: Reading) {
-        let (runnable, all) = self.side_mut(side);
-        runnable.remove(name);
-        all.retain(|id| id.owners().all(|owner| owner != name));
+        self.runnable_mut(side).remove(name);
+        self.narrowed_mut(side).remove_below(name);
+        let all = self.readings_mut(side);
+        all.remove_below(name);
         all.absorb(Readings::whole(name, reading));
     }
 
-    /// One side's runnable benchmarks and its readings.
-    fn side_mut(&mut self, side: Side) -> (&mut BTreeMap<&'a str, Progress<'a>>, &mut Readings) {
+    fn runnable_mut(&mut self, side: Side) -> &mut BTreeMap<&'a str, Progress<'a>> {
         match side {
-            Side::Head => (&mut self.head, &mut self.measurements.readings),
-            Side::Base => {
-                let base = self
-                    .measurements
-                    .base
-                    .as_mut()
-                    .expect("only a paired check has a base side");
-                (&mut self.base, &mut base.readings)
-            }
+            Side::Head => &mut self.head,
+            Side::Base => &mut self.base,
+        }
+    }
+
+    fn readings_mut(&mut self, side: Side) -> &mut Readings {
+        match (side, &mut self.measurements.base) {
+            (Side::Base, Some(base)) => &mut base.readings,
+            _ => &mut self.measurements.readings,
+        }
+    }
+
+    fn narrowed_mut(&mut self, side: Side) -> &mut Readings {
+        match (side, &mut self.measurements.base) {
+            (Side::Base, Some(base)) => &mut base.narrowed,
+            _ => &mut self.measurements.narrowed,
         }
     }
 
     fn finish(mut self) -> Measurements {
-        for (name, progress) in self.head {
-            if progress.runs > 0 {
-                let mean = progress.time / progress.runs as u32;
+        for (name, Progress { whole, .. }) in self.head {
+            if whole.count > 0 {
+                let mean = whole.time / whole.count as u32;
                 self.measurements.pace.insert(name.into(), mean);
             }
         }

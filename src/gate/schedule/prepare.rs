@@ -1,8 +1,6 @@
 //! What comes before the first round: leaving out what cannot run here, and building the rest.
 
-use std::time::Duration;
-
-use super::{Progress, Scheduler};
+use super::{Progress, Runs, Scheduler};
 use crate::model::{Abort, Benchmark, Reading, Side, Unavailable};
 
 impl<'a> Scheduler<'a> {
@@ -78,10 +76,11 @@ impl<'a> Scheduler<'a> {
             let progress = Progress {
                 benchmark,
                 gpus,
-                runs: 0,
-                time: Duration::ZERO,
+                whole: Runs::default(),
+                narrowed: Runs::default(),
+                case_count: 0,
             };
-            self.side_mut(side).0.insert(&benchmark.name, progress);
+            self.runnable_mut(side).insert(&benchmark.name, progress);
         }
         Ok(())
     }

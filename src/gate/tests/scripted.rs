@@ -101,6 +101,10 @@ impl Executor for Scripted<'_> {
         Ok(results)
     }
 
+    fn time_left(&self) -> Option<Duration> {
+        None
+    }
+
     fn clocks(&self) -> Clocks {
         Clocks::Unknown
     }
@@ -111,6 +115,7 @@ fn process_run(time: f64) -> ProcessRun {
     let readings = [(MetricId::new("", "time"), Reading::Measured(series))];
     ProcessRun {
         readings: readings.into_iter().collect(),
+        format: None,
         warnings: Vec::new(),
         same_code: None,
         took: Duration::from_secs(60),

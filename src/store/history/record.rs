@@ -1,10 +1,12 @@
 //! Converts a report into the rows of a history file.
 
+use std::borrow::Cow;
 use std::time::SystemTime;
 
 use super::table::{self, Row, VERSION};
 use crate::model::text::stable_hash;
 use crate::model::{Conditions, Finding, Reference, Report};
+use crate::stats::median;
 
 /// A report that is about to be recorded.
 pub struct RecordedRun<'a> {
@@ -108,8 +110,8 @@ impl<'a> RecordedRun<'a> {
             ]
         };
         let words: Vec<_> = report.results.iter().map(spelt).collect();
-        let rows = report
-            .results
+        let findings: Vec<_> = report.results.iter().map(by_whole_runs).collect();
+        let rows = findings
             .iter()
             .zip(&words)
             .map(|(finding, [unit, better, verdict])| Row {
@@ -143,4 +145,22 @@ impl<'a> RecordedRun<'a> {
         }
         table::encode(&rows)
     }
+}
+
+/// A finding with the figures of its whole runs. Those of narrowed runs would show as a step in its history.
+fn by_whole_runs(finding: &Finding) -> Cow<'_, Finding> {
+    if !finding.narrowed {
+        return Cow::Borrowed(finding);
+    }
+    let value = finding.series().map(|whole| median(&whole.medians()));
+    Cow::Owned(Finding {
+        value,
+        baseline: value
+            .zip(finding.change)
+            .map(|(value, change)| value / (1.0 + change)),
+        runs: finding.whole_figures.len(),
+        mean: None,
+        sd: None,
+        ..finding.clone()
+    })
 }

@@ -53,6 +53,7 @@ impl ReplayExecutor<'_> {
         });
         ProcessRun {
             readings: readings.collect(),
+            format: None,
             warnings: Vec::new(),
             same_code: None,
             took: RUN_TIME,
@@ -78,6 +79,10 @@ impl Executor for ReplayExecutor<'_> {
     fn run(&mut self, batch: &Batch) -> Result<Vec<Result<ProcessRun, String>>, Abort> {
         let benchmarks = batch.benchmarks.iter();
         Ok(benchmarks.map(|it| Ok(self.draw(batch.side, it))).collect())
+    }
+
+    fn time_left(&self) -> Option<Duration> {
+        None
     }
 
     fn clocks(&self) -> Clocks {

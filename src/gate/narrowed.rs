@@ -1,0 +1,77 @@
+//! Chooses between a case's whole runs and its narrowed runs.
+//!
+//! A case that runs alone finds a cooler card and other caches, so its figures can differ by 20% from
+//! those of a whole run. The two are never pooled. Only the change between the sides carries over,
+//! and even that is checked, since a slowdown may show only after the other cases have run.
+
+use super::comparison::{Comparison, Threshold};
+use super::reference::Compared;
+use crate::model::{Measurements, Reference};
+use crate::stats::{Estimate, Variance};
+
+/// Narrowed runs decide once they have this many pairs, and at least as many as the whole runs.
+const FEWEST_PAIRS: usize = 2;
+/// The two kinds of run disagree if their changes differ with this p-value. A false alarm costs one
+/// more whole pair, and nothing else.
+const P_OF_DISAGREEMENT: f64 = 0.02;
+/// They must also differ by this share of the threshold.
+const LEAST_DISAGREEMENT: f64 = 0.5;
+
+impl<'a> Compared<'a> {
+    /// Lets the narrowed pairs decide in place of the whole ones, where there are enough and they agree.
+    pub(super) fn prefer_narrowed(
+        mut self,
+        measurements: &'a Measurements,
+        threshold: Threshold,
+    ) -> Self {
+        let of_base = measurements
+            .base
+            .as_ref()
+            .and_then(|base| base.narrowed.series(self.id));
+        let (Some(ours), Some(theirs), Ok(whole)) = (
+            measurements.narrowed.series(self.id),
+            of_base,
+            &self.comparison,
+        ) else {
+            return self;
+        };
+        let Ok(alone) = Comparison::with_base(ours, theirs, threshold, None) else {
+            return self;
+        };
+        if whole.against != Reference::Base || alone.runs < FEWEST_PAIRS {
+            return self;
+        }
+        if disagree(whole, &alone) {
+            self.needs_whole_runs = true;
+        } else if alone.runs >= whole.runs {
+            self.whole = Some(self.series);
+            self.series = ours;
+            self.base = Some(theirs);
+            self.comparison = Ok(alone);
+        }
+        self
+    }
+}
+
+/// Whether noise is unlikely to explain why the two kinds of run show different changes.
+fn disagree(whole: &Comparison, alone: &Comparison) -> bool {
+    let difference = whole.evidence.observed - alone.evidence.observed;
+    let Some(of_alone) = alone.uncertainty.map(|it| it.noise) else {
+        return false;
+    };
+    if difference.abs() <= LEAST_DISAGREEMENT * whole.evidence.limit {
+        return false;
+    }
+    let is_significant = |of_whole: Variance, of_alone: Variance| {
+        let [first, second] = [(of_whole, whole), (of_alone, alone)]
+            .map(|(noise, comparison)| noise.times(2.0 / comparison.runs as f64));
+        Estimate::new(difference.abs(), first + second).p_value_above(0.0) <= P_OF_DISAGREEMENT
+    };
+    let Some(of_whole) = whole.uncertainty.map(|it| it.noise) else {
+        return is_significant(of_alone, of_alone);
+    };
+    let pooled = of_whole.pooled(of_alone);
+    // Noisy narrowed runs must not talk away a slowdown that quiet whole runs show.
+    is_significant(pooled, pooled)
+        || whole.evidence.is_over() && difference > 0.0 && is_significant(of_whole, of_alone)
+}

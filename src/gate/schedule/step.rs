@@ -1,0 +1,176 @@
+//! One step of a round: its batches, the order of its sides, and the recording of what they give.
+
+use std::collections::BTreeSet;
+
+use super::{Request, Scheduler, Wanted};
+use crate::model::{Abort, Batch, ProcessRun, Reading, Side, Step};
+
+/// Each command is a step of its own, and the clients of one server share one. All kernels share the
+/// last step, and so a worker process.
+pub(super) fn grouped(mut wanted: Vec<Wanted>) -> Vec<Vec<Wanted>> {
+    wanted.sort_by_key(|it| it.benchmark.is_kernel());
+    let mut steps: Vec<Vec<Wanted>> = Vec::new();
+    for next in wanted {
+        let can_join = |step: &&mut Vec<Wanted>| {
+            let first = step[0].benchmark;
+            first.is_kernel() || next.benchmark.shares_server_with(first)
+        };
+        match steps.iter_mut().find(can_join) {
+            Some(step) => step.push(next),
+            None => steps.push(vec![next]),
+        }
+    }
+    steps
+}
+
+/// The order of the two sides in a pair, after this many pairs.
+///
+/// Pairs follow the Thue-Morse sequence (HB BH BH HB ...). Every two of them cancel a linear drift,
+/// and every four a quadratic one, such as that of a machine which is warming up (Prouhet 1851).
+fn order_in_pair(earlier_pairs: usize) -> [Side; 2] {
+    if earlier_pairs.count_ones().is_multiple_of(2) {
+        [Side::Head, Side::Base]
+    } else {
+        [Side::Base, Side::Head]
+    }
+}
+
+impl<'a> Scheduler<'a> {
+    /// Tells the executor of a step that is about to run.
+    pub(super) fn announce(&mut self, round: usize, steps: usize, step: &[Wanted]) {
+        let names: Vec<&str> = step.iter().map(|it| it.benchmark.name.as_str()).collect();
+        let mut in_doubt: Vec<_> = step.iter().flat_map(|it| &it.doubt.results).collect();
+        in_doubt.sort_by(|a, b| b.1.total_cmp(a.1));
+        let in_doubt: Vec<&str> = in_doubt.into_iter().map(|(id, _)| id.as_str()).collect();
+        self.executor.announce(&Step {
+            round,
+            steps,
+            benchmarks: &names,
+            in_doubt: &in_doubt,
+        });
+    }
+
+    /// Gives each of these benchmarks one more process run, or one more pair of them.
+    pub(super) fn run_step(&mut self, step: &[Wanted<'a>]) -> Result<(), Abort> {
+        if let Some(cases) = &step[0].cases {
+            return self.run_narrowed(step[0].benchmark, cases);
+        }
+        let pairs_of =
+            |wanted: &Wanted| Some(self.base.get(wanted.benchmark.name.as_str())?.whole.count);
+        let mut first = Vec::new();
+        let mut second = Vec::new();
+        for wanted in step {
+            let name = wanted.benchmark.name.as_str();
+            // The clients of a server take one order, or it would have to start twice on each side.
+            let pairs = if wanted.benchmark.service.is_some() {
+                pairs_of(wanted).and(step.iter().filter_map(pairs_of).max())
+            } else {
+                pairs_of(wanted)
+            };
+            match pairs.map(order_in_pair) {
+                None => first.push((name, Side::Head)),
+                Some([leader, follower]) => {
+                    first.push((name, leader));
+                    second.push((name, follower));
+                }
+            }
+        }
+        for wanted in [first, second] {
+            for batch in self.batches(&wanted) {
+                let results = self.executor.run(&batch)?;
+                for (benchmark, result) in batch.benchmarks.iter().zip(results) {
+                    let name = &benchmark.name;
+                    match result {
+                        Ok(ProcessRun {
+                            same_code: Some(cause),
+                            ..
+                        }) => {
+                            self.retire(Side::Head, name, Reading::Failed(cause));
+                        }
+                        Ok(run) => self.record(batch.side, name, run),
+                        Err(cause) => self.retire(batch.side, name, Reading::Failed(cause)),
+                    }
+                }
+            }
+        }
+        Ok(())
+    }
+
+    /// The sides of a benchmark's next narrowed run, in their order.
+    pub(super) fn sides_of_narrowed_run(&self, name: &str) -> Vec<Side> {
+        match self.base.get(name) {
+            Some(base) => order_in_pair(base.narrowed.count).into(),
+            None => vec![Side::Head],
+        }
+    }
+
+    /// The fewest batches that run each of these benchmarks on its side.
+    pub(super) fn batches(&self, wanted: &[(&str, Side)]) -> Vec<Batch<'a>> {
+        let mut batches: Vec<Batch> = Vec::new();
+        for &(name, side) in wanted {
+            let runnable = match side {
+                Side::Head => &self.head,
+                Side::Base => &self.base,
+            };
+            let Some(progress) = runnable.get(name) else {
+                continue;
+            };
+            // Once the head has failed, a run of the base would have nothing to be compared with.
+            if !self.head.contains_key(name) {
+                continue;
+            }
+            let (benchmark, gpus) = (progress.benchmark, progress.gpus);
+            let is_paired = self.base.contains_key(name);
+            let can_join = |batch: &&mut Batch| {
+                let other = batch.benchmarks[0];
+                (benchmark.shares_worker_with(other) || benchmark.shares_server_with(other))
+                    && (batch.side, batch.gpus, batch.is_paired) == (side, gpus, is_paired)
+            };
+            match batches.iter_mut().find(can_join) {
+                Some(batch) => batch.benchmarks.push(benchmark),
+                None => batches.push(Batch {
+                    side,
+                    benchmarks: vec![benchmark],
+                    gpus,
+                    is_paired,
+                    cases: None,
+                }),
+            }
+        }
+        batches
+    }
+
+    /// Takes in what any process run tells beside its figures.
+    pub(super) fn note(&mut self, name: &str, run: &ProcessRun) {
+        for warning in &run.warnings {
+            self.measurements
+                .warnings
+                .insert(format!("{name}: {warning}"));
+        }
+        self.measurements.conditions.clocks = self.executor.clocks();
+    }
+
+    /// Adds a whole run to the measurements.
+    fn record(&mut self, side: Side, name: &str, run: ProcessRun) {
+        self.note(name, &run);
+        if let (Side::Head, Some(format)) = (side, run.format) {
+            self.measurements.formats.insert(name.into(), format);
+        }
+        let Request {
+            plan, selection, ..
+        } = self.request;
+        let progress = self.runnable_mut(side).get_mut(name);
+        let progress = progress.expect("only runnable benchmarks are run");
+        progress.whole.add(run.took);
+        let cases = run.readings.measured().map(|(id, _)| &id.benchmark);
+        progress.case_count = BTreeSet::from_iter(cases).len();
+        let runs = progress.whole.count;
+        let mut readings = run
+            .readings
+            .under(&progress.benchmark.prefix(progress.gpus));
+        readings.retain(|id| selection.includes(id, plan));
+        let all = self.readings_mut(side);
+        all.absorb(readings);
+        all.require_runs(name, runs);
+    }
+}

@@ -1,0 +1,93 @@
+//! How a suite is dealt to its shards. Every shard works this out alone, and all must agree.
+
+use std::collections::{BTreeSet, HashMap};
+
+use super::text::stable_hash;
+use super::{Benchmark, MetricId, Shard};
+
+/// What one shard runs.
+#[derive(Debug, Clone)]
+pub struct Hand {
+    pub shard: Shard,
+    /// Its benchmarks, each with the part of the cases that it judges.
+    parts: HashMap<String, Shard>,
+    /// For a benchmark whose cases are known from its baselines, the index of each case's part.
+    known: HashMap<String, HashMap<String, u32>>,
+}
+
+/// The benchmarks in groups that no shard splits: each alone, but for the clients of one server.
+pub fn units<'a>(benchmarks: &[&'a Benchmark]) -> Vec<Vec<&'a Benchmark>> {
+    let mut units: Vec<Vec<&Benchmark>> = Vec::new();
+    for &benchmark in benchmarks {
+        match units
+            .iter_mut()
+            .find(|unit| benchmark.shares_server_with(unit[0]))
+        {
+            Some(unit) => unit.push(benchmark),
+            None => units.push(vec![benchmark]),
+        }
+    }
+    units
+}
+
+impl Hand {
+    /// Deals the benchmarks round-robin. Shards that would get none share the cases of those that can narrow.
+    pub fn deal(benchmarks: &[&Benchmark], shard: Shard) -> Self {
+        let units = units(benchmarks);
+        let shards = shard.count as usize;
+        let mut holders: Vec<Vec<usize>> =
+            (0..units.len()).map(|unit| vec![unit % shards]).collect();
+        let can_split = (0..units.len()).filter(|unit| units[*unit][0].can_narrow());
+        for (spare, unit) in (units.len()..shards).zip(can_split.cycle()) {
+            holders[unit].push(spare);
+        }
+
+        let mut parts = HashMap::new();
+        for (unit, holders) in units.iter().zip(holders) {
+            if let Some(place) = holders.iter().position(|it| it + 1 == shard.index as usize) {
+                let part = Shard {
+                    index: place as u32 + 1,
+                    count: holders.len() as u32,
+                };
+                parts.extend(unit.iter().map(|benchmark| (benchmark.name.clone(), part)));
+            }
+        }
+        Self {
+            shard,
+            parts,
+            known: HashMap::new(),
+        }
+    }
+
+    /// Deals a benchmark's known cases round-robin, and any others to its first part, which must
+    /// then run it whole. Says whether this shard is one of the other parts.
+    pub fn deal_cases(&mut self, benchmark: &str, cases: BTreeSet<String>) -> bool {
+        let Some(part) = self.parts.get(benchmark).filter(|_| !cases.is_empty()) else {
+            return false;
+        };
+        // The first part has the most to do, so it comes last.
+        let dealt = cases.into_iter().zip((1..=part.count).rev().cycle());
+        self.known.insert(benchmark.into(), dealt.collect());
+        part.index > 1
+    }
+
+    /// Whether it runs a benchmark.
+    pub fn has(&self, benchmark: &str) -> bool {
+        self.parts.contains_key(benchmark)
+    }
+
+    /// Whether it judges a result of a benchmark.
+    pub fn has_case(&self, benchmark: &str, id: &MetricId) -> bool {
+        let Some(part) = self.parts.get(benchmark) else {
+            return false;
+        };
+        if part.count == 1 || id.is_whole() && id.benchmark == benchmark {
+            return true;
+        }
+        let index = match self.known.get(benchmark) {
+            Some(known) => known.get(&id.benchmark).copied().unwrap_or(1),
+            None => 1 + (stable_hash(&id.benchmark) % 0xFFFF_FFFB) as u32 % part.count,
+        };
+        index == part.index
+    }
+}
