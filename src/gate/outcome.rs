@@ -240,6 +240,7 @@ impl<'a> Notes<'a> {
             unfit: self.unfit.into_iter().collect(),
             errors: self.errors,
             unreadable: self.measurements.unreadable.clone(),
+            cost: self.measurements.cost.clone(),
             invocation: Invocation::default(),
             warnings: self.warnings.into_iter().collect(),
         };

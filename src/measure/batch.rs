@@ -1,7 +1,7 @@
 //! One attempt at a batch: a command, the kernels of one worker, or the clients of one server.
 
 use std::path::Path;
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use super::owner::SERVICE_MARK;
 use super::process::{Child, RunContext};
@@ -9,7 +9,9 @@ use super::server::{self, Server};
 use super::sides::{self, Sides, Starter, Step, log_name};
 use super::{Measured, command, kernel};
 use crate::formats;
-use crate::model::{Abort, Batch, Benchmark, CASES, Command, Filling, Output, Service, Workload};
+use crate::model::{
+    Abort, Batch, Benchmark, CASES, Command, Cost, Filling, Output, Service, Workload,
+};
 
 /// The limit for a service's `reset` and `stop` commands.
 const STEP_TIMEOUT: Duration = Duration::from_secs(120);
@@ -21,6 +23,8 @@ pub struct BatchRun<'r, 'a> {
     pub sides: &'r mut Sides<'a>,
     /// The folder in which compiled kernels are kept.
     pub cache: &'r Path,
+    /// The check's cost so far.
+    pub cost: &'r mut Cost,
     /// Whether this side has run the batch before, and so needs no warm-up unless it starts a server.
     pub is_warm: bool,
 }
@@ -100,7 +104,16 @@ impl<'r, 'a: 'r> BatchRun<'r, 'a> {
             _ => None,
         };
         let context = self.context(benchmark, &benchmark.name);
-        command::measure(benchmark, command, filling, output, &context)
+        let measured = command::measure(benchmark, command, filling, output, &context)?;
+        self.cost.process_runs += 1;
+        self.count_run(benchmark, &measured);
+        Ok(measured)
+    }
+
+    fn count_run(&mut self, benchmark: &Benchmark, measured: &Measured) {
+        let cost = self.cost.of(&benchmark.entry);
+        cost.process_runs += 1;
+        cost.case_runs += measured.as_ref().map_or(0, |it| it.readings.case_count());
     }
 
     /// One of a service's commands, with the service's variables in place of its client's.
@@ -170,7 +183,12 @@ impl<'r, 'a: 'r> BatchRun<'r, 'a> {
         server: &Server,
         port: &str,
     ) -> Result<Result<Vec<Measured>, String>, Abort> {
-        if let Some(cause) = server.wait_until_ready()? {
+        let start = Instant::now();
+        let failure = server.wait_until_ready();
+        let cost = self.cost.of(&self.batch.benchmarks[0].entry);
+        cost.service_starts += 1;
+        cost.service_start_seconds += start.elapsed().as_secs_f64();
+        if let Some(cause) = failure? {
             return Ok(Err(cause));
         }
         let mut all = Vec::new();
@@ -200,6 +218,10 @@ impl<'r, 'a: 'r> BatchRun<'r, 'a> {
         let mut measured = kernel::measure(&kernels, &context)?;
         for (index, cause) in failures {
             measured.insert(index, Err(cause));
+        }
+        self.cost.process_runs += 1;
+        for (benchmark, measured) in self.batch.benchmarks.iter().zip(&measured) {
+            self.count_run(benchmark, measured);
         }
         Ok(measured)
     }

@@ -11,8 +11,8 @@ use super::progress::Progress;
 use super::sides::{Sides, Starter, Trees};
 use crate::device::{Device, LeaseOptions, LeasedGpus, Permission, Spoiled};
 use crate::model::{
-    Abort, Batch, Benchmark, Cancel, ClockMode, Clocks, Executor, Gpus, Measurements, ProcessRun,
-    Side, Step, Unavailable,
+    Abort, Batch, Benchmark, Cancel, ClockMode, Clocks, Cost, Executor, Gpus, Measurements,
+    ProcessRun, Side, Step, Unavailable,
 };
 
 /// A spoiled run is tried this many times in all before the runner is called unfit.
@@ -47,6 +47,7 @@ pub struct ProcessExecutor<'a> {
     power_capped: BTreeSet<String>,
     /// The benchmarks that have run on each side.
     have_run: HashSet<(Side, String)>,
+    cost: Cost,
     progress: Progress,
 }
 
@@ -66,6 +67,7 @@ impl<'a> ProcessExecutor<'a> {
             sides: Sides::new(setup.trees.clone()),
             power_capped: BTreeSet::new(),
             have_run: HashSet::new(),
+            cost: Cost::default(),
             progress: Progress::default(),
             setup,
         })
@@ -75,6 +77,7 @@ impl<'a> ProcessExecutor<'a> {
     pub fn finish(mut self, measurements: &mut Measurements) {
         // Undoing what the base did to the user's environment is owed whatever the budget.
         self.launcher.deadline = None;
+        measurements.cost = Some(self.cost);
         if !measurements.cut_short {
             for name in &self.power_capped {
                 measurements.warnings.insert(format!(
@@ -89,6 +92,54 @@ impl<'a> ProcessExecutor<'a> {
         measurements
             .warnings
             .extend(self.sides.finish(&self.launcher));
+    }
+
+    /// Runs a batch on its side's code, while the guard watches which files it opens.
+    fn run_guarded(&mut self, batch: &Batch) -> Result<Vec<Result<ProcessRun, String>>, Abort> {
+        let first = batch.benchmarks[0];
+        let (launcher, gpus) = (&self.launcher, &self.uuids[..batch.gpus]);
+        if let Some(failure) = self
+            .sides
+            .activate(batch.side, first, Starter { launcher, gpus })?
+        {
+            return Ok(vec![Err(failure); batch.benchmarks.len()]);
+        }
+        let watch = self.sides.watch(batch.side, &batch.benchmarks);
+        let mut run = BatchRun {
+            batch,
+            starter: Starter { launcher, gpus },
+            sides: &mut self.sides,
+            cache: self.setup.cache,
+            cost: &mut self.cost,
+            is_warm: !self.have_run.insert((batch.side, first.name.clone())),
+        };
+        let measured = match &mut self.leased {
+            Some(leased) => run_watched(leased, &mut run, &mut self.power_capped)?,
+            None => run.once()?,
+        };
+        let same_code = self
+            .sides
+            .review(watch, batch.side, &batch.benchmarks, launcher);
+
+        let mut runs = Vec::new();
+        for (results, same_code) in measured.into_iter().zip(same_code) {
+            runs.push(results.map(|mut results| {
+                // An option that matches none of a few cases may well match one of the others.
+                if batch.cases.is_some() {
+                    results
+                        .warnings
+                        .retain(|it| !results.unmatched.contains(it));
+                }
+                ProcessRun {
+                    readings: results.readings,
+                    format: results.format,
+                    warnings: results.warnings,
+                    same_code,
+                    took: Duration::ZERO,
+                }
+            }));
+        }
+        Ok(runs)
     }
 }
 
@@ -132,7 +183,17 @@ impl Executor for ProcessExecutor<'_> {
             launcher: &self.launcher,
             gpus: &self.uuids[..gpus],
         };
-        self.sides.build(side, benchmark, starter)
+        let start = Instant::now();
+        let built = self.sides.build(side, benchmark, starter);
+        if benchmark.build.is_some() {
+            let (cost, seconds) = (
+                self.cost.of(&benchmark.entry),
+                start.elapsed().as_secs_f64(),
+            );
+            cost.build_seconds += seconds;
+            cost.seconds += seconds;
+        }
+        built
     }
 
     fn acquire(&mut self, gpus: usize) -> Result<(), Abort> {
@@ -163,50 +224,15 @@ impl Executor for ProcessExecutor<'_> {
 
     fn run(&mut self, batch: &Batch) -> Result<Vec<Result<ProcessRun, String>>, Abort> {
         let start = Instant::now();
-        let first = batch.benchmarks[0];
-        let (launcher, gpus) = (&self.launcher, &self.uuids[..batch.gpus]);
-        if let Some(failure) = self
-            .sides
-            .activate(batch.side, first, Starter { launcher, gpus })?
-        {
-            return Ok(vec![Err(failure); batch.benchmarks.len()]);
-        }
-        let watch = self.sides.watch(batch.side, &batch.benchmarks);
-        let mut run = BatchRun {
-            batch,
-            starter: Starter { launcher, gpus },
-            sides: &mut self.sides,
-            cache: self.setup.cache,
-            is_warm: !self.have_run.insert((batch.side, first.name.clone())),
-        };
-        let measured = match &mut self.leased {
-            Some(leased) => run_watched(leased, &mut run, &mut self.power_capped)?,
-            None => run.once()?,
-        };
-        let same_code = self
-            .sides
-            .review(watch, batch.side, &batch.benchmarks, launcher);
-
+        let mut result = self.run_guarded(batch);
         let took = start.elapsed() / batch.benchmarks.len() as u32;
-        let mut runs = Vec::new();
-        for (results, same_code) in measured.into_iter().zip(same_code) {
-            runs.push(results.map(|mut results| {
-                // An option that matches none of a few cases may well match one of the others.
-                if batch.cases.is_some() {
-                    results
-                        .warnings
-                        .retain(|it| !results.unmatched.contains(it));
-                }
-                ProcessRun {
-                    readings: results.readings,
-                    format: results.format,
-                    warnings: results.warnings,
-                    same_code,
-                    took,
-                }
-            }));
+        for benchmark in &batch.benchmarks {
+            self.cost.of(&benchmark.entry).seconds += took.as_secs_f64();
         }
-        Ok(runs)
+        for run in result.iter_mut().flatten().flatten() {
+            run.took = took;
+        }
+        result
     }
 
     fn time_left(&self) -> Option<Duration> {

@@ -3,7 +3,7 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::time::Duration;
 
-use super::{Conditions, Format, Readings, Subtype};
+use super::{Conditions, Cost, Format, Readings, Subtype};
 
 /// The two commits of a paired check.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Hash, strum::Display)]
@@ -57,6 +57,8 @@ pub struct Measurements {
     pub is_out_of_time: bool,
     /// The benchmarks that the time budget left without any run.
     pub not_reached: Vec<String>,
+    /// What the process runs took, unless they came from files.
+    pub cost: Option<Cost>,
     /// Result files that could not be read.
     pub unreadable: Vec<String>,
     /// What a reader should know, though it changes no verdict.

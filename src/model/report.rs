@@ -4,7 +4,9 @@ use std::fmt;
 
 use serde::{Deserialize, Serialize};
 
-use super::{Better, Change, Conditions, Details, Figure, MetricId, Series, Shard, Subtype, Unit};
+use super::{
+    Better, Change, Conditions, Cost, Details, Figure, MetricId, Series, Shard, Subtype, Unit,
+};
 
 /// What a check concluded about one metric, worst first.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
@@ -295,6 +297,9 @@ pub struct Report {
     /// The result files that could not be read, and why.
     #[serde(default)]
     pub unreadable: Vec<String>,
+    /// What it took, unless it ran nothing.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub cost: Option<Cost>,
     /// How the check was called.
     #[serde(default)]
     pub invocation: Invocation,

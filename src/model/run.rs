@@ -254,6 +254,11 @@ impl Readings {
         self.0.len()
     }
 
+    /// How many results have figures, however many metrics each has.
+    pub fn case_count(&self) -> usize {
+        BTreeSet::from_iter(self.measured().map(|(id, _)| &id.benchmark)).len()
+    }
+
     /// Fails each metric below a config name that some of its `runs` process runs left out.
     pub fn require_runs(&mut self, name: &str, runs: usize) {
         let from_name = self.0.range_mut(MetricId::new(name, "")..);

@@ -3,12 +3,12 @@
 use indexmap::{IndexMap, IndexSet};
 
 use super::advice::next_steps;
-use super::commands;
 use super::escape::{self, block, code, prose};
 use super::words::{
     acceptance, amounts, is_failing, percent, setting, signed_percent, source, subtype, summary,
     tally, verdict,
 };
+use super::{commands, cost};
 use crate::model::{Change, Finding, Fleet, Outcome, Report, Verdict};
 
 /// A comment holds 65,536 bytes. The rest is left for what `publish` adds.
@@ -232,6 +232,11 @@ impl Section<'_> {
             } else {
                 folded(&tally(self.passes.iter().copied()), &passes)
             },
+            some(
+                &distinct(&|report| report.cost.iter().map(cost::line).collect()),
+                few,
+                |line| format!("<sub>{}.</sub>\n", prose(line)),
+            ),
             folded(
                 "Reproduce",
                 &some(&commands, few, |command| block("sh", command)),

@@ -6,6 +6,7 @@ pub mod bisection;
 pub mod bmf;
 mod commands;
 pub mod compare;
+mod cost;
 pub mod escape;
 pub mod fleet;
 pub mod html;

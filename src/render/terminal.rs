@@ -11,7 +11,7 @@ use super::words::{
     summary, throughput, verdict,
 };
 use crate::model::text::printable;
-use crate::model::{Change, Finding, Outcome, Report, Verdict};
+use crate::model::{Change, Cost, Finding, Outcome, Report, Verdict};
 
 /// The whole report.
 pub fn render(report: &Report) -> String {
@@ -123,9 +123,19 @@ pub(super) fn with_edits(report: &Report, edits: &[Change]) -> String {
         accepted,
         body,
         after.concat(),
+        report.cost.as_ref().map(cost).unwrap_or_default(),
         ending,
     ];
     paragraphs(parts)
+}
+
+fn cost(cost: &Cost) -> String {
+    let (whole, parts) = super::cost::describe(cost);
+    let mut text = format!("{QUIET}{whole}{QUIET:#}\n");
+    for part in parts {
+        text += &format!("{QUIET}  {}{QUIET:#}\n", printable(&part));
+    }
+    text
 }
 
 /// The outcome, in capitals and colour.

@@ -115,6 +115,9 @@ pub fn run(
         changes,
         ..gate.report(&measurements)
     };
+    if let Some(cost) = &mut report.cost {
+        cost.seconds = start.elapsed().as_secs_f64();
+    }
     report.warnings.extend(project.idle_tags());
     report.warnings.extend(project.plan.lapsed_rules(&today));
     // Result files that name no commit are taken to be of the one that is checked out.

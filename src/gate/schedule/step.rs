@@ -1,7 +1,5 @@
 //! One step of a round: its batches, the order of its sides, and the recording of what they give.
 
-use std::collections::BTreeSet;
-
 use super::{Request, Scheduler, Wanted};
 use crate::model::{Abort, Batch, ProcessRun, Reading, Side, Step};
 
@@ -162,8 +160,7 @@ impl<'a> Scheduler<'a> {
         let progress = self.runnable_mut(side).get_mut(name);
         let progress = progress.expect("only runnable benchmarks are run");
         progress.whole.add(run.took);
-        let cases = run.readings.measured().map(|(id, _)| &id.benchmark);
-        progress.case_count = BTreeSet::from_iter(cases).len();
+        progress.case_count = run.readings.case_count();
         let runs = progress.whole.count;
         let mut readings = run
             .readings
