@@ -28,6 +28,7 @@ mod service;
 mod stage;
 mod subtype;
 mod subtype_globs;
+mod suite;
 pub mod text;
 mod trend;
 mod unit;

@@ -1,6 +1,6 @@
 //! What to do after a check.
 
-use super::words::is_blocking;
+use super::words::{amount, is_blocking};
 use super::{commands, rules};
 use crate::model::text::count;
 use crate::model::{Change, Finding, MetricId, Outcome, Report, Verdict};
@@ -150,6 +150,21 @@ fn for_other_verdicts(report: &Report) -> Vec<Step> {
             config: Some(rules),
             ..Step::new("If the noise cannot be cured, add this to the config on the base branch")
         });
+    }
+    if let Some(suite) = report.suite_change()
+        && suite.is_broad_slowdown()
+        && report.outcome == Outcome::Pass
+        && report.count(Verdict::Inherited) == 0
+    {
+        let cause = if report.base.is_some() {
+            "look for a cost that they share"
+        } else {
+            "`--against` tells this change from the card"
+        };
+        steps.push(Step::new(format!(
+            "The suite is {} slower as a whole, though no case failed: {cause}",
+            amount(suite.change)
+        )));
     }
     if report.count(Verdict::Inherited) > 0 {
         steps.push(Step::new(

@@ -5,8 +5,8 @@ use indexmap::{IndexMap, IndexSet};
 use super::advice::next_steps;
 use super::escape::{self, block, code, prose};
 use super::words::{
-    acceptance, amounts, is_failing, percent, setting, signed_percent, source, subtype, summary,
-    tally, verdict,
+    acceptance, amounts, geometric_mean, is_failing, percent, setting, signed_percent, source,
+    subtype, summary, tally, verdict,
 };
 use super::{commands, cost};
 use crate::model::{Change, Finding, Fleet, Outcome, Report, Verdict};
@@ -222,6 +222,11 @@ impl Section<'_> {
             format!("### {}\n", prose(&setting(self.reports[0]))),
             table(&self.notable, room.rows),
             left_out(self.notable.len().saturating_sub(room.rows), "rows"),
+            some(
+                &distinct(&|report| Vec::from_iter(geometric_mean(report))),
+                few,
+                |line| format!("{}.\n", prose(line)),
+            ),
             some(&errors, few, |error| block("text", error)),
             some(&distinct(&|report| report.warnings.clone()), few, |text| {
                 format!("- Warning: {}\n", prose(text))

@@ -13,6 +13,7 @@ pub mod html;
 pub mod junit;
 pub mod markdown;
 pub mod rebaseline;
+mod results;
 mod rules;
 pub mod table;
 pub mod terminal;

@@ -31,6 +31,27 @@ pub fn style_of(verdict: Verdict) -> Style {
     }
 }
 
+/// The index and the width of each column that has something in it.
+fn columns<const N: usize>(
+    header: [&str; N],
+    rows: &[(Style, [String; N])],
+) -> Vec<(usize, usize)> {
+    let column = |i: usize| {
+        let widths = rows.iter().map(|(_, cells)| printable(&cells[i]).width());
+        let widest = widths.max().filter(|width| *width > 0)?;
+        Some((i, widest.max(header[i].trim_start_matches('>').width())))
+    };
+    (0..N).filter_map(column).collect()
+}
+
+/// The width that [`table`] would take.
+pub fn width_of<const N: usize>(header: [&str; N], rows: &[(Style, [String; N])]) -> usize {
+    let with_gaps = columns(header, rows)
+        .into_iter()
+        .map(|(_, width)| width + 2);
+    with_gaps.sum::<usize>().saturating_sub(2)
+}
+
 /// Lays out rows under a header. A title that starts with `>` aligns its column to the right,
 /// a column with nothing in it is left out, and each row's first cell takes the row's style.
 pub fn table<const N: usize>(header: [&str; N], rows: &[(Style, [String; N])]) -> String {
@@ -38,15 +59,7 @@ pub fn table<const N: usize>(header: [&str; N], rows: &[(Style, [String; N])]) -
         return String::new();
     }
     let titles = header.map(|title| title.trim_start_matches('>'));
-    let column = |i: usize| {
-        let widest = rows
-            .iter()
-            .map(|(_, cells)| printable(&cells[i]).width())
-            .max()
-            .filter(|width| *width > 0)?;
-        Some((i, widest.max(titles[i].width())))
-    };
-    let columns: Vec<_> = (0..N).filter_map(column).collect();
+    let columns = columns(header, rows);
     let lay_out = |cells: [&str; N]| {
         let mut line = String::with_capacity(columns.iter().map(|(_, width)| width + 2).sum());
         for &(i, width) in &columns {

@@ -1,17 +1,11 @@
 //! A check's report for people: a table, worst first, that ends with what to do next.
 
-use anstyle::Style;
-
 use super::advice::next_steps;
-use super::table::{
-    BAD, DOUBTFUL, GOOD, QUIET, SHOWN, paragraphs, remark, remarks, style_of, table,
-};
-use super::words::{
-    acceptance, amounts, is_failing, mean_and_sd, percent, scale, setting, signed_percent, source,
-    summary, throughput, verdict,
-};
+use super::results;
+use super::table::{BAD, DOUBTFUL, GOOD, QUIET, paragraphs, remark, remarks};
+use super::words::{acceptance, geometric_mean, percent, setting, summary};
 use crate::model::text::printable;
-use crate::model::{Change, Cost, Finding, Outcome, Report, Verdict};
+use crate::model::{Change, Cost, Outcome, Report, Verdict};
 
 /// The whole report.
 pub fn render(report: &Report) -> String {
@@ -20,34 +14,10 @@ pub fn render(report: &Report) -> String {
 
 /// The whole report of a change that makes these edits to its own gate.
 pub(super) fn with_edits(report: &Report, edits: &[Change]) -> String {
-    let is_alike = |a: &Finding, b: &Finding| a.verdict == b.verdict && a.blocks == b.blocks;
-    let groups = || report.results.chunk_by(is_alike);
-    let shown: Vec<&Finding> = groups()
-        .flat_map(|group| group.iter().take(SHOWN))
-        .collect();
-    let header = [
-        "verdict",
-        "benchmark",
-        "metric",
-        ">value",
-        ">baseline",
-        ">change",
-        ">threshold",
-        ">runs",
-        ">mean ± SD",
-        ">throughput",
-        "baseline of",
-    ];
-    let mut body = table(
-        header,
-        &shown.iter().map(|finding| row(finding)).collect::<Vec<_>>(),
-    );
-    for group in groups().filter(|group| group.len() > SHOWN) {
-        body += &format!(
-            "... and {} more: {}\n",
-            group.len() - SHOWN,
-            verdict(&group[0])
-        );
+    let shown = results::shown(report);
+    let mut body = results::render(report);
+    if let Some(mean) = geometric_mean(report) {
+        body += &format!("{mean}\n");
     }
 
     // A failure's note is the first line of its error, which is given in full.
@@ -149,31 +119,4 @@ pub fn ending(outcome: Outcome, summary: &str) -> String {
         &outcome.to_string().to_uppercase(),
         summary,
     )
-}
-
-fn row(finding: &Finding) -> (Style, [String; 11]) {
-    let (unit, [value, baseline]) = (scale(finding), amounts(finding));
-    let spread = unit
-        .as_ref()
-        .zip(finding.mean.zip(finding.sd))
-        .map(|(unit, (mean, sd))| mean_and_sd(unit, mean, sd));
-    let cells = [
-        Some(verdict(finding)),
-        Some(finding.id.benchmark.clone()),
-        (!finding.id.is_whole()).then(|| finding.id.metric.clone()),
-        value,
-        baseline,
-        finding.change.map(signed_percent),
-        finding.threshold.map(percent),
-        (finding.runs > 0).then(|| finding.runs.to_string()),
-        spread,
-        throughput(finding),
-        source(finding),
-    ];
-    let style = if is_failing(finding) {
-        BAD
-    } else {
-        style_of(finding.verdict)
-    };
-    (style, cells.map(Option::unwrap_or_default))
 }

@@ -114,6 +114,17 @@ pub fn summary(reports: &[Report]) -> String {
     text
 }
 
+/// The geometric mean of a report's changes, if it has enough of them.
+pub fn geometric_mean(report: &Report) -> Option<String> {
+    let suite = report.suite_change()?;
+    Some(format!(
+        "Geometric mean of {} timings: {} in time; {} got worse",
+        suite.timings,
+        signed_percent(suite.change),
+        suite.worse
+    ))
+}
+
 /// Counts the verdicts, as in "1 regressed, 2 unclear (1 blocking), 3 pass".
 pub fn tally<'a>(findings: impl IntoIterator<Item = &'a Finding>) -> String {
     let mut counts = BTreeMap::new();

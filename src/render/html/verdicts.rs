@@ -171,6 +171,7 @@ fn context(report: &Report) -> String {
             .as_deref()
             .map(|commit| format!("commit {}", short_commit(commit))),
         minute.map(|minute| minute.replace('T', " ") + " UTC"),
+        crate::render::words::geometric_mean(report),
         report.cost.as_ref().map(crate::render::cost::line),
     ];
     parts.into_iter().flatten().collect::<Vec<_>>().join(" · ")
