@@ -11,6 +11,7 @@ mod clocks;
 mod commands;
 mod compare;
 mod corpus;
+mod cost;
 mod devices;
 mod documents;
 mod edits;
@@ -24,6 +25,7 @@ mod kernels;
 #[cfg(feature = "clock-control")]
 mod kills;
 mod manual;
+mod narrowing;
 mod outputs;
 mod rebaseline;
 mod released;

@@ -89,3 +89,13 @@ fn a_lost_gpu_ends_the_check_and_blames_no_change() {
     );
     assert_eq!(report.conditions.faults, ["the GPU is lost"]);
 }
+
+#[test]
+fn a_budget_goes_to_the_likeliest_regression_once_everything_has_run() {
+    let mut executor = Scripted::new(&b_is_slower);
+    executor.budget = Some(21);
+    let report = executor.check(&config("abc", 24), &Baselines::default());
+    let batches = executor.batches.join("").to_lowercase();
+    assert_eq!(batches, format!("aabbcc{}aacc", "b".repeat(10)));
+    assert_eq!(report.outcome, Outcome::Regression);
+}

@@ -26,6 +26,8 @@ pub struct Scripted<'a> {
     pub batches: Vec<String>,
     /// After this many batches the runner fails.
     pub lost_after: usize,
+    /// The time budget, in minutes.
+    pub budget: Option<u64>,
 }
 
 impl<'a> Scripted<'a> {
@@ -35,6 +37,7 @@ impl<'a> Scripted<'a> {
             runs: HashMap::new(),
             batches: Vec::new(),
             lost_after: usize::MAX,
+            budget: None,
         }
     }
 
@@ -102,7 +105,8 @@ impl Executor for Scripted<'_> {
     }
 
     fn time_left(&self) -> Option<Duration> {
-        None
+        let minutes = self.budget?.saturating_sub(self.batches.len() as u64);
+        Some(Duration::from_secs(60 * minutes))
     }
 
     fn clocks(&self) -> Clocks {
