@@ -13,6 +13,9 @@ use super::replay::{Circumstances, Suite};
 /// How long every replayed process run takes, so that `max_time` applies as it would on a runner.
 const RUN_TIME: Duration = Duration::from_secs(10);
 
+/// A case that runs alone takes this share of its time, which would show if its runs were ever pooled.
+pub const WHEN_ALONE: f64 = 0.85;
+
 /// One check or rebaseline of a suite, on one card.
 pub struct ReplayExecutor<'a> {
     pub suite: &'a Suite,
@@ -25,13 +28,37 @@ pub struct ReplayExecutor<'a> {
 }
 
 impl ReplayExecutor<'_> {
-    fn draw(&mut self, side: Side, benchmark: &Benchmark) -> ProcessRun {
-        let bench = self
-            .suite
-            .benches
-            .iter()
-            .position(|it| it.name == benchmark.name)
-            .expect("the plan is the suite's");
+    /// One process run: of one benchmark, or of those that are the cases of the suite's one command.
+    fn run_process(&mut self, batch: &Batch, benchmark: &Benchmark) -> ProcessRun {
+        let mut readings = Vec::new();
+        for (index, bench) in self.suite.benches.iter().enumerate() {
+            match &batch.cases {
+                _ if !self.suite.is_one_command => {
+                    if bench.name == benchmark.name {
+                        readings.extend(self.draw(batch.side, index, "", 1.0));
+                    }
+                }
+                None => readings.extend(self.draw(batch.side, index, &bench.name, 1.0)),
+                Some(cases) if cases.names.contains(&bench.name) => {
+                    readings.extend(self.draw(batch.side, index, &bench.name, WHEN_ALONE));
+                }
+                Some(_) => {}
+            }
+        }
+        ProcessRun {
+            readings: readings.into_iter().collect(),
+            took: RUN_TIME,
+            ..ProcessRun::default()
+        }
+    }
+
+    fn draw(
+        &mut self,
+        side: Side,
+        bench: usize,
+        case: &str,
+        scale: f64,
+    ) -> Vec<(MetricId, Reading)> {
         let factor = match self.slowed {
             Some((slowed, factor)) if slowed == bench && side == Side::Head => factor,
             _ => 1.0,
@@ -44,21 +71,22 @@ impl ReplayExecutor<'_> {
         };
         self.elapsed += 1;
         let values = (self.suite.draw)(&circumstances, self.rng);
-        let readings = values.into_iter().enumerate().map(|(metric, value)| {
-            let series = Series::new(&Unit::seconds(), Better::Lower, vec![Figure::single(value)]);
-            (
-                MetricId::new("", format!("m{metric}")),
-                Reading::Measured(series),
-            )
-        });
-        ProcessRun {
-            readings: readings.collect(),
-            format: None,
-            warnings: Vec::new(),
-            same_code: None,
-            took: RUN_TIME,
-        }
+        let readings = values.into_iter().enumerate();
+        readings
+            .map(|(metric, value)| {
+                (
+                    MetricId::new(case, format!("m{metric}")),
+                    time(scale * value),
+                )
+            })
+            .collect()
     }
+}
+
+/// A process run's reading of a time.
+pub fn time(seconds: f64) -> Reading {
+    let figures = vec![Figure::single(seconds)];
+    Reading::Measured(Series::new(&Unit::seconds(), Better::Lower, figures))
 }
 
 impl Executor for ReplayExecutor<'_> {
@@ -78,7 +106,9 @@ impl Executor for ReplayExecutor<'_> {
 
     fn run(&mut self, batch: &Batch) -> Result<Vec<Result<ProcessRun, String>>, Abort> {
         let benchmarks = batch.benchmarks.iter();
-        Ok(benchmarks.map(|it| Ok(self.draw(batch.side, it))).collect())
+        Ok(benchmarks
+            .map(|it| Ok(self.run_process(batch, it)))
+            .collect())
     }
 
     fn time_left(&self) -> Option<Duration> {

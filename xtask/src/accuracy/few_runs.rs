@@ -89,9 +89,10 @@ pub fn run(dir: &Path, args: &Args) -> Result<Vec<String>> {
     let checks = args.scaled(CHECKS);
     let mut missed = Vec::new();
     for (name, mut suite, mode, has_all_targets) in scenarios {
-        if !format!("few runs: {name}").contains(&args.only) {
+        if !format!("few runs: {name}").contains(&args.only) || args.narrowing && !mode.paired {
             continue;
         }
+        suite.is_one_command = args.narrowing;
         for (runs, most_not_passed, slowdown) in TARGETS {
             suite.max_runs = Some(runs);
             let unchanged = suite.replay(mode, checks, None, &mut args.rng());

@@ -1,5 +1,6 @@
 //! Measures false alarms and missed slowdowns, on recordings and on synthetic noise.
 
+mod cost;
 mod executor;
 mod few_runs;
 mod recordings;
@@ -22,6 +23,12 @@ pub struct Args {
     /// Judge what `history` finds in series of commits, and not the verdicts of `check`
     #[arg(long, conflicts_with_all = ["only", "quick"])]
     history: bool,
+    /// Make each paired scenario's benchmarks the cases of one command, whose runs are narrowed
+    #[arg(long, conflicts_with = "history")]
+    narrowing: bool,
+    /// Count the case runs of a large suite and the starts of a server, and not the verdicts
+    #[arg(long, conflicts_with_all = ["history", "narrowing", "only"])]
+    cost: bool,
     /// Seeds every draw
     #[arg(long, default_value_t = 1)]
     seed: u64,
@@ -77,9 +84,16 @@ pub fn run(args: &Args) -> Result<()> {
     if args.history {
         return trends::run(&dir, 4000, args.seed);
     }
+    if args.cost {
+        return cost::run(args);
+    }
     let mut scenarios = recordings::scenarios(&dir)?;
     scenarios.extend(synthetic::scenarios());
     scenarios.retain(|scenario| scenario.name.contains(&args.only));
+    scenarios.retain(|scenario| scenario.mode.paired || !args.narrowing);
+    for scenario in &mut scenarios {
+        scenario.suite.is_one_command = args.narrowing;
+    }
     ensure!(
         !scenarios.is_empty() || args.only.starts_with("few runs"),
         "no scenario's name holds `{}`",

@@ -106,6 +106,7 @@ pub fn suite(cards: &[Card], threshold: Option<f64>) -> Suite {
         benches,
         cards: cards.len(),
         max_runs: None,
+        is_one_command: false,
         draw: Box::new(move |run, rng| {
             let runs = &runs[run.card][run.bench];
             vec![runs[rng.usize(..runs.len())] * run.factor]

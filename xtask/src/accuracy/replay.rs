@@ -62,6 +62,8 @@ pub struct Suite {
     pub cards: usize,
     /// The config's `max_runs`, unless that is the default.
     pub max_runs: Option<u32>,
+    /// Whether the benchmarks are the cases of one command, which can be narrowed to some of them.
+    pub is_one_command: bool,
     pub draw: Draw,
 }
 
@@ -97,9 +99,8 @@ impl Tally {
     }
 }
 
-fn id(bench: &Bench, metric: usize) -> MetricId {
-    MetricId::new(&bench.name, format!("m{metric}"))
-}
+/// The name of the one command.
+const COMMAND: &str = "suite";
 
 impl Suite {
     /// Checks on each card in turn. A slowdown goes to each benchmark of its class in turn, and to one metric.
@@ -142,7 +143,11 @@ impl Suite {
                 )
             });
             let (baselines, history) = self.baselines(unpaired, mode.pool, card, rng);
-            let mut gate = Gate::new(&baselines, Policy::new(&plan, &selection));
+            let policy = Policy {
+                rules: &plan.rules,
+                ..Policy::new(&plan, &selection)
+            };
+            let mut gate = Gate::new(&baselines, policy);
             let run = self.measure(
                 request,
                 RunCount::UntilSettled(&mut gate),
@@ -151,7 +156,8 @@ impl Suite {
                 rng,
             );
 
-            let target = slowed.map(|(bench, _)| id(&self.benches[bench], 0));
+            let target =
+                slowed.map(|(bench, _)| MetricId::new(self.id_of(&self.benches[bench]), "m0"));
             let mut failed = [false; 3];
             let report = gate.report(&run);
             tally.not_passed += usize::from(report.outcome != Outcome::Pass);
@@ -211,21 +217,34 @@ impl Suite {
         schedule::measure(request, count, &mut executor, measurements)
     }
 
+    fn id_of(&self, bench: &Bench) -> String {
+        if self.is_one_command {
+            format!("{COMMAND}/{}", bench.name)
+        } else {
+            bench.name.clone()
+        }
+    }
+
     fn plan(&self) -> Plan {
         let mut config = self
             .max_runs
             .map(|runs| format!("max_runs = {runs}\n"))
             .unwrap_or_default();
-        for Bench {
-            name, threshold, ..
-        } in &self.benches
-        {
+        if self.is_one_command {
             writeln!(
                 config,
-                "[[benchmark]]\nname = '{name}'\ncommand = 'x'\nthreshold = '{}%'",
-                threshold * 100.0
+                "[[benchmark]]\nname = '{COMMAND}'\ncommand = 'x {{cases}}'"
             )
             .unwrap();
+        }
+        for bench in &self.benches {
+            let (id, percent) = (self.id_of(bench), bench.threshold * 100.0);
+            let table = if self.is_one_command {
+                format!("[[rule]]\nmatch = '{id}'")
+            } else {
+                format!("[[benchmark]]\nname = '{id}'\ncommand = 'x'")
+            };
+            writeln!(config, "{table}\nthreshold = '{percent}%'").unwrap();
         }
         parse_config(&config, "replay.toml".as_ref()).expect("a valid config")
     }

@@ -6,7 +6,7 @@ use perf_gate::internals::text::stable_hash;
 use super::Scenario;
 use super::replay::{Bench, Circumstances, Mode, Pool, Suite};
 
-fn normal(rng: &mut Rng) -> f64 {
+pub fn normal(rng: &mut Rng) -> f64 {
     (-2.0 * (1.0 - rng.f64()).ln()).sqrt() * (std::f64::consts::TAU * rng.f64()).cos()
 }
 
@@ -118,6 +118,7 @@ fn scenario(
             benches: (0..entries).map(bench).collect(),
             cards: 1,
             max_runs: None,
+            is_one_command: false,
             draw: Box::new(draw),
         },
         mode: Mode {
