@@ -21,6 +21,15 @@ const CONFIG: &str = "clocks.mode = 'lock'
 [[benchmark]]
 name = 'command'
 command = 'trap \"\" INT; setsid sleep 60 & cat results.json'
+[[service]]
+name = 'server'
+start = 'setsid sleep 60 & env -i sleep 60 & echo ready; wait'
+ready_log = 'ready'
+stop = 'true'
+[[benchmark]]
+name = 'client'
+service = 'server'
+command = 'sleep 0.05; head -n 1 results.json | sed s/ms/us/'
 [[benchmark]]
 name = 'kernel'
 kernel = { builtin = 'copy', axes = { n = [1024] } }";
@@ -89,6 +98,10 @@ pub fn run(args: &Args) -> Result<()> {
         seen.contains_key("with the clocks locked"),
         "no kill met a lock"
     );
+    ensure!(
+        seen.contains_key("with a server running"),
+        "no kill met a server"
+    );
     Ok(())
 }
 
@@ -130,6 +143,13 @@ impl Project {
         let mut child = self.rebaseline(run)?.spawn()?;
         sleep(delay);
         let mut facts = Vec::from_iter(is_locked().then_some("with the clocks locked"));
+        if self
+            .processes()
+            .iter()
+            .any(|(_, line)| line.contains("echo ready"))
+        {
+            facts.push("with a server running");
+        }
         let (signal, fact) = match how {
             0 => (libc::SIGTERM, "by SIGTERM"),
             1 => (
