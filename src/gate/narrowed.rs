@@ -11,9 +11,14 @@ use crate::stats::{Estimate, Variance};
 
 /// Narrowed runs decide once they have this many pairs, and at least as many as the whole runs.
 const FEWEST_PAIRS: usize = 2;
-/// The two kinds of run disagree if their changes differ with this p-value. A false alarm costs one
-/// more whole pair, and nothing else.
-const P_OF_DISAGREEMENT: f64 = 0.02;
+/// If they disagree, they go on to this many pairs first. Noise, such as a second mode, may yet
+/// explain it, and they cost far less than one whole pair.
+const PAIRS_BEFORE_GOING_BACK: usize = 10;
+/// The two kinds of run disagree if their changes differ with this p-value, where only the whole runs
+/// are past the threshold. A false alarm costs some whole pairs, and nothing else.
+const P_IF_SLOWDOWN_VANISHED: f64 = 0.02;
+/// In any other case no slowdown is at risk of being talked away, so it must be clearer.
+const P_OTHERWISE: f64 = 0.001;
 /// They must also differ by this share of the threshold.
 const LEAST_DISAGREEMENT: f64 = 0.5;
 
@@ -42,7 +47,8 @@ impl<'a> Compared<'a> {
             return self;
         }
         if disagree(whole, &alone) {
-            self.needs_whole_runs = true;
+            self.is_disputed = true;
+            self.needs_whole_runs = alone.runs >= PAIRS_BEFORE_GOING_BACK;
         } else if alone.runs >= whole.runs {
             self.whole = Some(self.series);
             self.series = ours;
@@ -55,23 +61,34 @@ impl<'a> Compared<'a> {
 
 /// Whether noise is unlikely to explain why the two kinds of run show different changes.
 fn disagree(whole: &Comparison, alone: &Comparison) -> bool {
-    let difference = whole.evidence.observed - alone.evidence.observed;
+    // With two modes a median jumps from one to the other, so the means are compared.
+    let change = |it: &Comparison| {
+        it.evidence
+            .estimate
+            .map_or(it.evidence.observed, |mean| mean.value)
+    };
+    let difference = change(whole) - change(alone);
     let Some(of_alone) = alone.uncertainty.map(|it| it.noise) else {
         return false;
     };
     if difference.abs() <= LEAST_DISAGREEMENT * whole.evidence.limit {
         return false;
     }
+    let has_vanished = whole.evidence.is_over() && !alone.evidence.is_over();
+    let level = if has_vanished {
+        P_IF_SLOWDOWN_VANISHED
+    } else {
+        P_OTHERWISE
+    };
     let is_significant = |of_whole: Variance, of_alone: Variance| {
         let [first, second] = [(of_whole, whole), (of_alone, alone)]
             .map(|(noise, comparison)| noise.times(2.0 / comparison.runs as f64));
-        Estimate::new(difference.abs(), first + second).p_value_above(0.0) <= P_OF_DISAGREEMENT
+        Estimate::new(difference.abs(), first + second).p_value_above(0.0) <= level
     };
     let Some(of_whole) = whole.uncertainty.map(|it| it.noise) else {
         return is_significant(of_alone, of_alone);
     };
     let pooled = of_whole.pooled(of_alone);
     // Noisy narrowed runs must not talk away a slowdown that quiet whole runs show.
-    is_significant(pooled, pooled)
-        || whole.evidence.is_over() && difference > 0.0 && is_significant(of_whole, of_alone)
+    is_significant(pooled, pooled) || has_vanished && is_significant(of_whole, of_alone)
 }

@@ -15,6 +15,8 @@ pub struct Compared<'a> {
     /// Whether all its runs were narrowed.
     pub has_no_whole_run: bool,
     /// Whether its narrowed runs disagree with its whole runs, and so do not count.
+    pub is_disputed: bool,
+    /// Whether more narrowed runs are unlikely to change that.
     pub needs_whole_runs: bool,
     /// The base commit's process runs of it.
     pub base: Option<&'a Series>,
@@ -121,6 +123,7 @@ impl<'g> Gate<'g> {
             series,
             whole: None,
             has_no_whole_run,
+            is_disputed: false,
             needs_whole_runs: false,
             base: None,
             stored,

@@ -33,7 +33,7 @@ pub fn screen(metrics: &mut [Compared], plan: &Plan) {
             && comparison.against == Reference::Base
             // A case that two whole pairs have put in doubt is not given a second such chance.
             && metric.whole.is_none_or(|whole| whole.figures.len() < 2)
-            && !metric.needs_whole_runs
+            && !metric.is_disputed
             && let Some(name) = metric.id.owners().find(|name| suites.contains_key(name))
             && let Some(suite) = suites.get_mut(name)
         {

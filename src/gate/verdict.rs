@@ -99,7 +99,7 @@ pub fn finding<'a>(
         let remedy = remedy(comparison, test, policy, how_to_add_runs);
         explain_unclear(&mut finding, comparison, &remedy);
     }
-    if metric.needs_whole_runs && finding.note.is_none() {
+    if metric.is_disputed && finding.note.is_none() {
         finding.note =
             Some("run alone, it changed by another amount, so whole runs decided".into());
     }
