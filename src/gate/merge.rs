@@ -4,7 +4,7 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use indexmap::IndexSet;
 
-use crate::model::text::short_commit;
+use crate::model::text::{is_commit, short_commit};
 use crate::model::{Fleet, Job, Narrowing, Outcome, Report, Shard, Subtype, Verdict};
 
 /// Joins reports. `required` jobs must be among them; `problems` are those met in gathering them.
@@ -26,6 +26,7 @@ pub fn merge(reports: Vec<Report>, required: &[Job], mut problems: Vec<String>) 
     problems
         .extend(filtered.map(|stage| format!("stage {stage} ran only in part, under --filter")));
     problems.extend(absent_shards(&reports));
+    problems.extend(unlike_shards(&reports));
     let commits: BTreeSet<_> = reports
         .iter()
         .filter_map(|report| report.conditions.facts.commit.as_deref())
@@ -135,4 +136,27 @@ fn absent_shards(reports: &[Report]) -> Vec<String> {
         }
     }
     absent
+}
+
+/// The shards of one suite add up to a verdict only if all had the same base commit and the same narrowing.
+fn unlike_shards(reports: &[Report]) -> Vec<String> {
+    let mut first_of_suite: BTreeMap<_, (&Report, Shard)> = BTreeMap::new();
+    let mut problems = Vec::new();
+    for report in reports {
+        let Some(shard) = report.shard else { continue };
+        let suite = (report.stage.as_deref(), shard.count);
+        let (first, its_shard) = *first_of_suite.entry(suite).or_insert((report, shard));
+        let bases = first.base.as_deref().zip(report.base.as_deref());
+        let how = if bases.is_some_and(|(a, b)| a != b && is_commit(a) && is_commit(b)) {
+            "ran against different commits"
+        } else if first.narrowed_by != report.narrowed_by {
+            "differ in --filter or --tag"
+        } else {
+            continue;
+        };
+        if its_shard != shard {
+            problems.push(format!("the shards {its_shard} and {shard} {how}"));
+        }
+    }
+    problems
 }

@@ -205,7 +205,7 @@ impl<'a> Notes<'a> {
                 } else {
                     self.errors.push(format!(
                         "nothing was compared: {}",
-                        self.why_nothing(&results, baselines)
+                        self.why_nothing(&results, baselines, policy)
                     ));
                 }
             }
@@ -248,9 +248,13 @@ impl<'a> Notes<'a> {
         report
     }
 
-    fn why_nothing(&self, results: &[Finding], baselines: &Baselines) -> String {
+    fn why_nothing(&self, results: &[Finding], baselines: &Baselines, policy: &Policy) -> String {
         if results.is_empty() && self.measurements.cut_short {
             return "the check ended before anything was measured".into();
+        }
+        if results.is_empty() && policy.selection.is_a_shard() && !self.measurements.pace.is_empty()
+        {
+            return "no selected case fell to this shard, which `merge` allows; fewer shards would do".into();
         }
         if results.is_empty() {
             return "no benchmark was selected; check --filter, --tag and --shard".into();

@@ -11,8 +11,8 @@ pub struct Hand {
     pub shard: Shard,
     /// Its benchmarks, each with the part of the cases that it judges.
     parts: HashMap<String, Shard>,
-    /// For a benchmark whose cases are known from its baselines, the index of each case's part.
-    known: HashMap<String, HashMap<String, u32>>,
+    /// For some benchmarks, the cases that are known from their baselines.
+    known: HashMap<String, BTreeSet<String>>,
 }
 
 /// The benchmarks in groups that no shard splits: each alone, but for the clients of one server.
@@ -59,15 +59,13 @@ impl Hand {
         }
     }
 
-    /// Deals a benchmark's known cases round-robin, and any others to its first part, which must
-    /// then run it whole. Says whether this shard is one of the other parts.
-    pub fn deal_cases(&mut self, benchmark: &str, cases: BTreeSet<String>) -> bool {
+    /// Notes which of a benchmark's cases have baselines. Any others fall to its first part, which
+    /// must then run it whole. Says whether this shard is one of the other parts.
+    pub fn know_cases(&mut self, benchmark: &str, cases: BTreeSet<String>) -> bool {
         let Some(part) = self.parts.get(benchmark).filter(|_| !cases.is_empty()) else {
             return false;
         };
-        // The first part has the most to do, so it comes last.
-        let dealt = cases.into_iter().zip((1..=part.count).rev().cycle());
-        self.known.insert(benchmark.into(), dealt.collect());
+        self.known.insert(benchmark.into(), cases);
         part.index > 1
     }
 
@@ -85,8 +83,9 @@ impl Hand {
             return true;
         }
         let index = match self.known.get(benchmark) {
-            Some(known) => known.get(&id.benchmark).copied().unwrap_or(1),
-            None => 1 + (stable_hash(&id.benchmark) % 0xFFFF_FFFB) as u32 % part.count,
+            Some(known) if !known.contains(&id.benchmark) => 1,
+            // A hash keeps a case in its shard from one command to the next, whatever the other cases are.
+            _ => 1 + (stable_hash(&id.benchmark) % 0xFFFF_FFFB) as u32 % part.count,
         };
         index == part.index
     }

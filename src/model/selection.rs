@@ -137,13 +137,23 @@ impl Selection {
             let has_only_these = self
                 .dealt
                 .as_mut()
-                .is_some_and(|hand| hand.deal_cases(name, cases));
+                .is_some_and(|hand| hand.know_cases(name, cases));
             let selected = stored.into_iter().filter(|id| self.includes(id, plan));
             let ids: BTreeSet<String> = selected.map(|id| id.benchmark.clone()).collect();
             if (are_whole_ids || has_only_these) && !ids.is_empty() {
                 self.know(name, KnownCases { format, ids });
             }
         }
+    }
+
+    /// Makes every benchmark start with a whole run. The shards keep their cases.
+    pub fn forget_cases(&mut self) {
+        self.known_cases.clear();
+    }
+
+    /// Whether it is one shard of a suite.
+    pub fn is_a_shard(&self) -> bool {
+        self.dealt.is_some()
     }
 
     /// Notes all the selected cases of a benchmark.
@@ -191,6 +201,10 @@ impl Selection {
                     .any(|it| may_match_below(it, &id.benchmark)));
         // A result or baseline that belongs to no benchmark goes to the first shard, so that it is
         // reported once.
+        let names_its_sweep = || {
+            let mut points = plan.benchmarks.iter().filter(|it| it.name != it.entry);
+            points.any(|it| id.owners().any(|name| name == it.entry) && self.matches(&it.entry))
+        };
         let takes_strays = || {
             (self.tags.is_empty() || id.owners().any(|name| self.former.contains(name)))
                 && self.dealt.as_ref().is_none_or(|hand| hand.shard.index == 1)
@@ -210,7 +224,8 @@ impl Selection {
                 .as_ref()
                 .is_none_or(|metric| *metric == id.metric))
             && owner.map_or_else(takes_strays, takes)
-            && (by_name || owner.is_some_and(|benchmark| self.names_all_of(benchmark)))
+            && (by_name
+                || owner.map_or_else(names_its_sweep, |benchmark| self.names_all_of(benchmark)))
     }
 
     /// Whether a filter matches a benchmark id or one of its parent names. This is for use when

@@ -69,9 +69,10 @@ pub fn run(
         gate::adopt(&mut project.plan, &trusted.plan);
     }
     project.narrow()?;
+    project.selection.learn_cases(&project.plan, baselines);
     // A baseline that the change edits may have to judge, and that takes whole runs.
-    if options.base.is_some() && changes.is_empty() {
-        project.selection.learn_cases(&project.plan, baselines);
+    if !changes.is_empty() {
+        project.selection.forget_cases();
     }
     for plan in trusted.iter().map(|it| &it.plan).chain(&earlier.plan) {
         project.selection.remember(plan);

@@ -198,3 +198,26 @@ fn spare_shards_split_the_cases_and_judge_each_once() {
     assert_eq!(judged(), expected);
     assert_eq!(sandbox.read("log").matches(" all\n").count(), 2);
 }
+
+#[test]
+fn a_case_stays_in_its_shard_and_only_like_shards_merge() {
+    let sandbox = suite("100");
+    sandbox.run("rebaseline").exits(0);
+    sandbox.commit();
+    let paired = sandbox.check("--against HEAD --shard 2/2");
+    assert_eq!(paired.verdicts(), sandbox.check("--shard 2/2").verdicts());
+
+    sandbox.write("home/2.json", paired.stdout);
+    for (flags, problem) in [
+        ("HEAD~1", "against different commits"),
+        ("HEAD --filter s/c*", "differ in --filter"),
+    ] {
+        sandbox.run(&format!(
+            "check --shard 1/2 --json home/1.json --against {flags}"
+        ));
+        sandbox
+            .run("merge home/1.json home/2.json")
+            .exits(3)
+            .says(problem);
+    }
+}

@@ -79,3 +79,14 @@ fn a_sweep_that_would_mislead_is_refused() {
             .says(message);
     }
 }
+
+#[test]
+fn a_removed_point_is_missed_under_its_sweeps_name() {
+    let sandbox = sweep("'sh bench.sh {n}'", "axes.n = [1, 2]");
+    sandbox.run("rebaseline --runs 1").exits(0);
+    sandbox.config(&sandbox.read("perf-gate.toml").replace("[1, 2]", "[1]"));
+    assert_eq!(
+        sandbox.check("--filter s").exits(3).verdicts()[0],
+        "missing s/n=2"
+    );
+}
