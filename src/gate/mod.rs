@@ -25,7 +25,7 @@ mod trust;
 mod update;
 mod verdict;
 
-use std::collections::{BTreeMap, HashSet};
+use std::collections::{BTreeMap, HashMap};
 
 use crate::model::{Baselines, Measurements, MetricId, Reference, Report};
 use crate::stats::Decision;
@@ -47,7 +47,9 @@ pub struct Gate<'a> {
     policy: Policy<'a>,
     /// The metrics that have passed. Among hundreds from one process, some would otherwise always
     /// drift back into doubt and keep that process running.
-    passed: HashSet<MetricId>,
+    ///
+    /// Each has the number of its runs then, since a pass lapses if those are discarded.
+    passed: HashMap<MetricId, usize>,
 }
 
 impl<'a> Gate<'a> {
@@ -56,7 +58,7 @@ impl<'a> Gate<'a> {
         Self {
             baselines,
             policy,
-            passed: HashSet::new(),
+            passed: HashMap::new(),
         }
     }
 
@@ -73,7 +75,11 @@ impl<'a> Gate<'a> {
                 continue;
             };
             let max_runs = benchmark.budget.max_runs as usize;
-            let has_passed = self.passed.contains(id) && !comparison.evidence.is_over();
+            let has_passed = self
+                .passed
+                .get(id)
+                .is_some_and(|runs| *runs <= comparison.runs)
+                && !comparison.evidence.is_over();
             if has_passed || metric.series.figures.len() >= max_runs {
                 continue;
             }
@@ -85,8 +91,10 @@ impl<'a> Gate<'a> {
                     .entry(&benchmark.name)
                     .or_default()
                     .add(metric, comparison),
-                Some(Decision::Within | Decision::Better) if is_final => {
-                    self.passed.insert(id.clone());
+                Some(Decision::Within | Decision::Better)
+                    if is_final && !comparison.is_screened =>
+                {
+                    self.passed.insert(id.clone(), comparison.runs);
                 }
                 Some(_) => {}
             }

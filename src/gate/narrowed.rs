@@ -19,7 +19,9 @@ const PAIRS_BEFORE_GOING_BACK: usize = 10;
 const P_IF_SLOWDOWN_VANISHED: f64 = 0.02;
 /// In any other case no slowdown is at risk of being talked away, so it must be clearer.
 const P_OTHERWISE: f64 = 0.001;
-/// They must also differ by this share of the threshold.
+/// Whole runs that show this share of the threshold are cleared only by two of them and ten narrowed pairs.
+const SUSPECT: f64 = 0.75;
+/// The two must also differ by this share of the threshold.
 const LEAST_DISAGREEMENT: f64 = 0.5;
 
 impl<'a> Compared<'a> {
@@ -28,6 +30,7 @@ impl<'a> Compared<'a> {
         mut self,
         measurements: &'a Measurements,
         threshold: Threshold,
+        max_runs: usize,
     ) -> Self {
         let of_base = measurements
             .base
@@ -46,9 +49,15 @@ impl<'a> Compared<'a> {
         if whole.against != Reference::Base || alone.runs < FEWEST_PAIRS {
             return self;
         }
+        let has_had_its_chance = alone.runs >= PAIRS_BEFORE_GOING_BACK.min(max_runs);
+        // Too few runs to show a disagreement are no agreement, where a slowdown is at stake.
+        let is_clearing =
+            whole.evidence.observed > SUSPECT * whole.evidence.limit && !alone.evidence.is_over();
         if disagree(whole, &alone) {
             self.is_disputed = true;
-            self.needs_whole_runs = alone.runs >= PAIRS_BEFORE_GOING_BACK;
+            self.needs_whole_runs = has_had_its_chance;
+        } else if is_clearing && (whole.runs < FEWEST_PAIRS || !has_had_its_chance) {
+            self.needs_whole_runs = whole.runs < FEWEST_PAIRS;
         } else if alone.runs >= whole.runs {
             self.whole = Some(self.series);
             self.series = ours;

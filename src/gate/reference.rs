@@ -16,7 +16,7 @@ pub struct Compared<'a> {
     pub has_no_whole_run: bool,
     /// Whether its narrowed runs disagree with its whole runs, and so do not count.
     pub is_disputed: bool,
-    /// Whether more narrowed runs are unlikely to change that.
+    /// Whether it takes more whole runs, and not narrowed ones, to settle it.
     pub needs_whole_runs: bool,
     /// The base commit's process runs of it.
     pub base: Option<&'a Series>,
@@ -152,9 +152,11 @@ impl<'g> Gate<'g> {
                     .reduce(Variance::pooled);
                 compared.base = Some(theirs);
                 let pair = Comparison::with_base(series, theirs, threshold, known);
-                compared
-                    .prefer(pair)
-                    .prefer_narrowed(measurements, threshold)
+                compared.prefer(pair).prefer_narrowed(
+                    measurements,
+                    threshold,
+                    self.policy.max_runs(id) as usize,
+                )
             }
             Some((_, Reading::Failed(_))) if baseline.is_none() && !base.borrows_config => {
                 Compared {

@@ -168,10 +168,17 @@ impl Bisector {
         let report = self.run_pair(good, bad, threshold)?;
         self.found.warnings.extend(report.warnings.iter().cloned());
         self.found.errors.extend(report.errors.iter().cloned());
+        for finding in report.results.iter().filter(|it| it.quarantined) {
+            let warning = format!(
+                "{} is in quarantine, and was left out; --filter would follow it",
+                finding.id
+            );
+            self.found.warnings.push(warning);
+        }
         let mut paired = report
             .results
             .iter()
-            .filter(|finding| finding.against == Some(Reference::Base));
+            .filter(|it| it.against == Some(Reference::Base) && !it.quarantined);
         let Some(worst) = paired.next() else {
             self.found
                 .errors
@@ -313,7 +320,13 @@ impl Bisector {
         let (base, mut head) = (base?, head?);
         gate::adopt(&mut head.plan, &self.trusted.plan);
 
-        let rules = head.plan.rules_in_force(measuring.subtype(), &today());
+        let mut rules = head.plan.rules_in_force(measuring.subtype(), &today());
+        // Whoever names a case wants it bisected, in quarantine or not.
+        if !project.options.filters.is_empty() {
+            for rule in &mut rules {
+                rule.quarantine = None;
+            }
+        }
         let policy = Policy {
             trusted: Some(&self.trusted),
             threshold,

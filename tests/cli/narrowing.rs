@@ -96,6 +96,7 @@ fn a_slowdown_that_shows_only_among_the_other_cases_is_still_caught() {
             .unwrap()
             .contains("whole runs decided")
     );
+    sandbox.check("--against HEAD --filter s/c3").exits(1);
 }
 
 #[test]

@@ -13,8 +13,8 @@ use crate::stats::{Variance, median};
 const FEWEST_PER_SELECTED: usize = 4;
 /// It keeps them if their median is within this many standard deviations of the whole run's figure.
 const AGREEING_SDS: f64 = 3.5;
-/// That margin is kept within these shares of the threshold, which bounds what it can hide.
-const AGREEING_SHARES: (f64, f64) = (0.25, 0.5);
+/// That margin is at least this much, and at most half the threshold, which bounds what it can hide.
+const LEAST_MARGIN: f64 = 0.001;
 
 impl<'a> Scheduler<'a> {
     /// Whether every side of a benchmark can be narrowed, and alike.
@@ -81,15 +81,20 @@ impl<'a> Scheduler<'a> {
     /// Lets a rebaseline's narrowed runs stand for its whole run, if they agree. Says whether they do.
     pub(super) fn adopt_narrowed_runs(&mut self, benchmark: &'a Benchmark) -> bool {
         let name = benchmark.name.as_str();
-        let threshold = benchmark.threshold.unwrap_or(self.request.plan.threshold);
+        let plan = self.request.plan;
+        let of_benchmark = benchmark.threshold.unwrap_or(plan.threshold).fraction();
         let readings = self.measurements.readings.below(name);
         let mut adopted: Vec<_> = readings.map(|(id, it)| (id.clone(), it.clone())).collect();
         for (id, reading) in &mut adopted {
             let Reading::Measured(whole) = reading else {
                 continue;
             };
+            let of_rules = plan.rules.iter().filter(|rule| rule.matches(id));
+            let threshold = of_rules
+                .flat_map(|rule| rule.threshold)
+                .fold(of_benchmark, |least, it| least.min(it.fraction()));
             match self.measurements.narrowed.series(id) {
-                Some(alone) if agree(whole, alone, threshold.fraction()) => whole.clone_from(alone),
+                Some(alone) if agree(whole, alone, threshold) => whole.clone_from(alone),
                 _ => {
                     self.keep_whole(
                         benchmark,
@@ -229,7 +234,6 @@ impl<'a> Scheduler<'a> {
 fn agree(whole: &Series, alone: &Series, threshold: f64) -> bool {
     let logs: Vec<f64> = alone.medians().into_iter().map(f64::ln).collect();
     let sd = Variance::of(&logs).map_or(0.0, |it| it.variance.sqrt());
-    let (least, most) = AGREEING_SHARES;
-    let margin = (AGREEING_SDS * sd).clamp(least * threshold, most * threshold);
+    let margin = (AGREEING_SDS * sd).max(LEAST_MARGIN).min(threshold / 2.0);
     (median(&logs) - median(&whole.medians()).ln()).abs() <= margin
 }
