@@ -55,7 +55,7 @@ pub struct Measurements {
     pub cut_short: bool,
     /// Whether the time budget ended it before the gate was satisfied.
     pub is_out_of_time: bool,
-    /// The benchmarks that the time budget left without any run.
+    /// The benchmarks that the time budget left without any run, or short of `min_runs`.
     pub not_reached: Vec<String>,
     /// What the process runs took, unless they came from files.
     pub cost: Option<Cost>,

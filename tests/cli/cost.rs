@@ -75,3 +75,14 @@ fn a_large_suite_is_folded_fits_the_terminal_and_shows_a_broad_slowdown() {
         .says("Geometric mean of 42 timings: +4.0% in time; 42 got worse")
         .says("The suite is 4.0% slower as a whole");
 }
+
+#[test]
+fn a_budget_does_not_waive_min_runs() {
+    let sandbox = Sandbox::new();
+    sandbox
+        .bench("min_runs = 3", "[ -e ran ] && sleep 600; touch ran")
+        .baseline();
+    let ran = sandbox.check("--budget 3s").exits(4);
+    ran.says("the time of --budget ran out before")
+        .says("a run was stopped");
+}

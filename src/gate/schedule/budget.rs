@@ -8,7 +8,7 @@ use crate::model::Side;
 impl<'a> Scheduler<'a> {
     /// The steps of the next round. With no budget, that is all of them.
     ///
-    /// Under one, every benchmark first gets one run. Each later round is then a single step: the
+    /// Under one, every benchmark first gets its `min_runs`. Each later round is then a single step: the
     /// one with the likeliest regression, among those that there is time for.
     pub(super) fn within_budget(
         &mut self,
@@ -17,16 +17,16 @@ impl<'a> Scheduler<'a> {
         let Some(left) = self.executor.time_left() else {
             return steps;
         };
-        let is_first = |step: &Vec<Wanted>| {
-            let mut all = step.iter().map(|it| &self.head[it.benchmark.name.as_str()]);
-            all.any(|progress| self.main_runs(progress) == 0)
+        let is_owed = |step: &Vec<Wanted>| {
+            step.iter()
+                .any(|it| self.is_short_of_min_runs(it.benchmark))
         };
-        if steps.iter().any(is_first) {
-            steps.retain(is_first);
+        if steps.iter().any(is_owed) {
+            steps.retain(is_owed);
             return steps;
         }
         let was_any_wanted = !steps.is_empty();
-        steps.retain(|step| step.iter().map(|it| self.likely_time(it)).sum::<Duration>() <= left);
+        steps.retain(|step| self.likely_time(step) <= left);
         self.measurements.is_out_of_time = was_any_wanted && steps.is_empty();
 
         let suspicion = |step: &Vec<Wanted>| {
@@ -38,8 +38,9 @@ impl<'a> Scheduler<'a> {
         steps
     }
 
-    /// How long a run on each side will take, going by the last ones.
-    fn likely_time(&self, wanted: &Wanted) -> Duration {
+    /// How long a step will take on both sides, going by the last batch of its first benchmark.
+    fn likely_time(&self, step: &[Wanted]) -> Duration {
+        let wanted = &step[0];
         let times = self
             .sides_of(wanted.benchmark)
             .map(|it| match &wanted.cases {
@@ -70,6 +71,10 @@ impl<'a> Scheduler<'a> {
                     "the time of --budget ran out before it was measured".into(),
                 );
                 self.measurements.not_reached.push(name.into());
+            } else if self.head.contains_key(name) && self.is_short_of_min_runs(benchmark) {
+                self.measurements
+                    .not_reached
+                    .push(format!("the min_runs of {name}"));
             }
         }
     }

@@ -84,15 +84,16 @@ struct Progress<'a> {
 struct Runs {
     count: usize,
     time: Duration,
-    /// How long the last of them took.
+    /// How long the whole batch of the last of them took.
     last: Duration,
 }
 
 impl Runs {
-    fn add(&mut self, took: Duration) {
+    /// Adds a run, which took an equal share of the time of a batch of this size.
+    fn add(&mut self, took: Duration, batch_size: usize) {
         self.count += 1;
         self.time += took;
-        self.last = took;
+        self.last = took * batch_size as u32;
     }
 }
 
@@ -150,7 +151,15 @@ impl<'a> Scheduler<'a> {
             }
             for step in &steps {
                 self.announce(round, steps.len(), step);
-                self.run_step(step)?;
+                let result = self.run_step(step);
+                if matches!(result, Err(Abort::OutOfTime)) {
+                    let name = &step[0].benchmark.name;
+                    let warning = format!(
+                        "{name}: a run was stopped at the end of --budget; if it should have ended by then, it hangs"
+                    );
+                    self.measurements.warnings.insert(warning);
+                }
+                result?;
             }
         }
         Ok(())

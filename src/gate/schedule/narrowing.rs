@@ -173,7 +173,7 @@ impl<'a> Scheduler<'a> {
                 self.narrowed_mut(side).absorb(readings);
             }
             if let Some(progress) = self.runnable_mut(side).get_mut(name) {
-                progress.narrowed.add(took);
+                progress.narrowed.add(took, 1);
             }
         }
         Ok(())

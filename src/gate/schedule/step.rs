@@ -85,7 +85,7 @@ impl<'a> Scheduler<'a> {
                         }) => {
                             self.retire(Side::Head, name, Reading::Failed(cause));
                         }
-                        Ok(run) => self.record(batch.side, name, run),
+                        Ok(run) => self.record(&batch, name, run),
                         Err(cause) => self.retire(batch.side, name, Reading::Failed(cause)),
                     }
                 }
@@ -149,7 +149,8 @@ impl<'a> Scheduler<'a> {
     }
 
     /// Adds a whole run to the measurements.
-    fn record(&mut self, side: Side, name: &str, run: ProcessRun) {
+    fn record(&mut self, batch: &Batch, name: &str, run: ProcessRun) {
+        let side = batch.side;
         self.note(name, &run);
         if let (Side::Head, Some(format)) = (side, run.format) {
             self.measurements.formats.insert(name.into(), format);
@@ -159,7 +160,7 @@ impl<'a> Scheduler<'a> {
         } = self.request;
         let progress = self.runnable_mut(side).get_mut(name);
         let progress = progress.expect("only runnable benchmarks are run");
-        progress.whole.add(run.took);
+        progress.whole.add(run.took, batch.benchmarks.len());
         progress.case_count = run.readings.case_count();
         let runs = progress.whole.count;
         let mut readings = run
