@@ -67,7 +67,13 @@ pub fn points(axes: &RawAxes) -> Result<Vec<Point>, String> {
 }
 
 fn text_of(axis: &str, value: &Value) -> Result<String, String> {
+    let is_reserved = |text: &str| {
+        placeholders(text).any(|(_, name)| matches!(name, "output" | "cases" | "port"))
+    };
     match value {
+        Value::String(text) if is_reserved(text) => Err(format!(
+            "has {value} on its axis `{axis}`; {{output}}, {{cases}} and {{port}} belong in the command"
+        )),
         Value::String(text) if !text.contains(char::is_control) => Ok(text.clone()),
         Value::Integer(_) | Value::Float(_) | Value::Boolean(_) => Ok(value.to_string()),
         _ => Err(format!(

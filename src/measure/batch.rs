@@ -103,7 +103,19 @@ impl<'r, 'a: 'r> BatchRun<'r, 'a> {
             Service::PORT => port.map(Filling::Text),
             _ => None,
         };
-        let context = self.context(benchmark, &benchmark.name);
+        let context = match port {
+            Some(port) => {
+                let env = Service::with_port(&benchmark.env, port);
+                self.context(
+                    &Benchmark {
+                        env,
+                        ..benchmark.clone()
+                    },
+                    &benchmark.name,
+                )
+            }
+            None => self.context(benchmark, &benchmark.name),
+        };
         let measured = command::measure(benchmark, command, filling, output, &context)?;
         self.cost.process_runs += 1;
         self.count_run(benchmark, &measured);
@@ -120,7 +132,7 @@ impl<'r, 'a: 'r> BatchRun<'r, 'a> {
     fn step_of(&self, service: &Service, command: &Command, port: &str) -> Step {
         let with_port = |name: &str| (name == Service::PORT).then_some(Filling::Text(port));
         let owner = Benchmark {
-            env: service.env_at(port),
+            env: Service::with_port(&service.env, port),
             build_timeout: STEP_TIMEOUT,
             ..self.batch.benchmarks[0].clone()
         };
@@ -167,11 +179,12 @@ impl<'r, 'a: 'r> BatchRun<'r, 'a> {
         server.expect_end();
         if let Some(step) = &stop {
             let subject = format!("the `stop` command of the service {}", service.name);
-            // If the check is being cancelled, the step stays insured, and runs at its end.
-            if let Ok(failure) = sides::run(step, format!("{log}.stop"), self.starter, &subject) {
-                self.sides.warnings.extend(failure);
-                self.sides.mark_as_restored(step, launcher);
+            match sides::run(step, format!("{log}.stop"), self.starter, &subject) {
+                Ok(failure) => self.sides.warnings.extend(failure),
+                // The launcher starts nothing once the check is cancelled or out of time.
+                Err(_) => self.sides.run_in_a_hurry(step),
             }
+            self.sides.mark_as_restored(step, launcher);
         }
         let tail = server.end()?;
         served?.or_else(|cause| fail_all(&cause, &tail))

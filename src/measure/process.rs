@@ -207,10 +207,17 @@ impl Launcher {
         Reaper::new(self.watchdog.pid(), scope)
     }
 
+    /// Tells the watchdog of all that was started since a reaper was made, in case it has lost its marks.
+    pub(super) fn insure(&self, reaper: &Reaper) {
+        for group in reaper.groups() {
+            self.watchdog.mind_group(group);
+        }
+    }
+
     /// Ends all that was started since a reaper was made. It is the runner's fault if some of it survives.
     pub(super) fn sweep(&self, reaper: &Reaper) -> Result<(), Abort> {
         let survivors = reaper.sweep(|| self.cancel.is_set());
-        self.watchdog.keep_only_groups(reaper.spared());
+        self.watchdog.keep_only_groups(&reaper.spared_groups());
         if survivors.is_empty() {
             return Ok(());
         }

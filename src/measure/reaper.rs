@@ -5,7 +5,7 @@ use std::time::{Duration, Instant};
 
 use nix::sys::signal::{Signal, kill};
 use nix::sys::wait::{WaitPidFlag, WaitStatus, waitpid};
-use nix::unistd::Pid;
+use nix::unistd::{Pid, getpgid, getpgrp};
 
 use super::owner::{SERVICE_MARK, is_marked};
 use crate::device::Process;
@@ -32,6 +32,8 @@ pub struct Reaper {
     spared: Vec<Pid>,
     watchdog: Pid,
     scope: Scope,
+    /// The process group of the child, whose members are ours even if they have lost their marks.
+    pub group: Option<Pid>,
 }
 
 impl Reaper {
@@ -47,12 +49,18 @@ impl Reaper {
             spared,
             watchdog,
             scope,
+            group: None,
         }
     }
 
-    /// The children that were there before.
-    pub fn spared(&self) -> &[Pid] {
-        &self.spared
+    /// The process groups of the children that were there before.
+    pub fn spared_groups(&self) -> Vec<Pid> {
+        groups_of(&self.spared)
+    }
+
+    /// The process groups of the descendants, but for our own.
+    pub fn groups(&self) -> Vec<Pid> {
+        groups_of(&self.descendants())
     }
 
     /// Whether any descendant is still running.
@@ -112,12 +120,18 @@ impl Reaper {
     fn is_ours(&self, process: &Process) -> bool {
         let is_in_scope =
             || self.scope == Scope::Server || process.variable(SERVICE_MARK).is_none();
-        process.is_zombie || is_marked(process) && is_in_scope()
+        let is_in_group = self.group == Some(Pid::from_raw(process.group as i32));
+        process.is_zombie || is_in_group || is_marked(process) && is_in_scope()
     }
 }
 
 fn find(pid: Pid) -> Option<Process> {
     Process::find(pid.as_raw() as u32)
+}
+
+fn groups_of(pids: &[Pid]) -> Vec<Pid> {
+    let groups = pids.iter().filter_map(|pid| getpgid(Some(*pid)).ok());
+    groups.filter(|group| *group != getpgrp()).collect()
 }
 
 fn children_of(parent: Pid) -> Vec<Pid> {

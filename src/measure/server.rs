@@ -1,5 +1,6 @@
 //! One start of a service: from its process to its readiness, and on to its end.
 
+use std::cell::Cell;
 use std::net::{Ipv4Addr, TcpListener};
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::{Arc, OnceLock};
@@ -47,6 +48,8 @@ pub struct Server<'a> {
     url: Option<String>,
     leader: Pid,
     reaper: Reaper,
+    /// Whether its processes have been seen to outlive the command that started them.
+    was_in_background: Cell<bool>,
     seen: Arc<Seen>,
     reader: JoinHandle<ChildOutput>,
 }
@@ -72,12 +75,13 @@ impl<'a> Server<'a> {
             }
             url = Some(filled);
         }
-        let reaper = launcher.reaper(Scope::Server);
+        let mut reaper = launcher.reaper(Scope::Server);
         let (started, mut output) = launcher.start(child)?;
         let Started { pid, waiter, .. } = match started {
             Ok(started) => started,
             Err(failure) => return Ok(Err(failure.to_string())),
         };
+        reaper.group = Some(pid);
         if let Readiness::LogLine(regex) = &service.ready {
             output.awaited = Some(regex.clone());
         }
@@ -89,6 +93,7 @@ impl<'a> Server<'a> {
             url,
             leader: pid,
             reaper,
+            was_in_background: Cell::new(false),
             seen,
             reader: thread::spawn(move || read_output(output, waiter, &shared, &is_lost)),
         }))
@@ -99,6 +104,7 @@ impl<'a> Server<'a> {
         let start = Instant::now();
         loop {
             self.launcher.may_go_on()?;
+            self.launcher.insure(&self.reaper);
             let lack = match self.url.as_ref().map(|url| (url, status_of(url))) {
                 None if self.seen.has_logged_ready.load(Ordering::SeqCst) => return Ok(None),
                 None => "no line of its output matched `ready_log`".into(),
@@ -126,7 +132,13 @@ impl<'a> Server<'a> {
     fn death(&self) -> Option<String> {
         match self.seen.ending.get()? {
             Err(failure) => Some(failure.to_string()),
-            Ok(_) if self.service.stop.is_some() || self.reaper.is_any_running() => None,
+            Ok(_) if self.reaper.is_any_running() => {
+                self.was_in_background.set(true);
+                None
+            }
+            Ok(_) if self.was_in_background.get() => Some("ended in the background".into()),
+            // Its processes may be a daemon's, which we cannot see.
+            Ok(_) if self.service.stop.is_some() => None,
             Ok(_) => Some("exited with code 0".into()),
         }
     }

@@ -119,12 +119,17 @@ fn shell_words(words: &[String]) -> String {
 /// The quotation mark that is still open at the end of a part of a shell line, if one is.
 fn open_quote(start_of_line: &str) -> Option<char> {
     let mut open = None;
+    // Quoting starts anew within `$(...)`. This holds what was open around each bracket.
+    let mut around = Vec::new();
     let mut previous = ' ';
     let mut chars = start_of_line.chars();
     while let Some(c) = chars.next() {
         match (open, c) {
             (None | Some('"'), '\\') => drop(chars.next()),
             (None, '\'' | '"') => open = Some(c),
+            (None, '(') => around.push(None),
+            (Some('"'), '(') if previous == '$' => around.push(open.take()),
+            (None, ')') => open = around.pop().flatten(),
             (None, '#') if previous.is_whitespace() => {
                 chars.find(|c| *c == '\n');
                 continue;

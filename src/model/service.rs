@@ -29,9 +29,9 @@ impl Service {
     /// The placeholder for the free TCP port that each start gets.
     pub const PORT: &str = "port";
 
-    /// Its variables, for a start that has this port.
-    pub fn env_at(&self, port: &str) -> Env {
-        let mut env = self.env.clone();
+    /// The variables of a service or its client, for a start that has this port.
+    pub fn with_port(env: &Env, port: &str) -> Env {
+        let mut env = env.clone();
         for value in env.values_mut() {
             *value = value.with(Self::PORT, port);
         }

@@ -215,3 +215,23 @@ fn a_service_that_cannot_work_is_refused() {
         .exits(2);
     ran.says("did you mean `engine`");
 }
+
+#[test]
+fn a_server_that_has_lost_its_marks_is_ended_after_a_kill() {
+    let sandbox = project(READY, "env.URL = 'localhost:{port}'");
+    let unmarked = SERVER.replace("setsid sleep", "setsid env -i sleep");
+    sandbox.write(
+        "server.sh",
+        unmarked.replace("echo $$", "sleep 0.5; echo $$"),
+    );
+    sandbox.write(
+        "client.sh",
+        "echo $URL > url; touch measuring; exec sleep 60",
+    );
+    let running = sandbox.spawn("check");
+    sandbox.wait_for("measuring");
+    running.signal(Signal::SIGKILL);
+    running.wait();
+    eventually("the server's end", || is_all_gone(&sandbox));
+    assert!(!sandbox.read("url").contains("{port}"));
+}

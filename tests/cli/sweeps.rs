@@ -36,7 +36,7 @@ fn each_point_has_an_id_and_the_entrys_name_selects_them_all() {
 #[test]
 fn a_value_stays_text_wherever_it_stands_in_a_shell_line() {
     let value = r#"a 'b' "c" $(touch made) `d` \e"#;
-    let line = "\"\"\"# It's a comment.\nsh bench.sh {v} 'x{v}' \\\"y{v}\\\" \"\"\"";
+    let line = "\"\"\"# It's a comment.\nsh bench.sh {v} 'x{v}' \\\"y{v}\\\" \\\"$(printf %s {v})\\\" \"\"\"";
     let sandbox = sweep(
         line,
         &format!(
@@ -47,7 +47,7 @@ fn a_value_stays_text_wherever_it_stands_in_a_shell_line() {
     sandbox.run("rebaseline --runs 1").exits(0);
     assert_eq!(
         sandbox.read("log"),
-        format!("<{value}><x{value}><y{value}>")
+        format!("<{value}><x{value}><y{value}><{value}>")
     );
     assert!(!sandbox.path("made").exists());
 }

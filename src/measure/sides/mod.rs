@@ -159,6 +159,13 @@ impl<'a> Sides<'a> {
         launcher.after_kill(&self.restoration);
     }
 
+    /// Runs a step without the launcher, and waits only briefly for it.
+    pub fn run_in_a_hurry(&mut self, step: &Step) {
+        let mut only = Restoration::default();
+        only.add_step(step.clone());
+        self.warnings.extend(only.run_detached(WAIT_AFTER_SIGNAL));
+    }
+
     /// Notes that a step has run, and so is no longer owed to the user's environment.
     pub fn mark_as_restored(&mut self, step: &Step, launcher: &Launcher) {
         self.restoration.forget(step);
