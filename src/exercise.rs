@@ -34,6 +34,14 @@ pub fn exercise(bytes: &[u8]) {
     if let Ok((reports, problems)) = formats::report::saved(bytes) {
         assert!(render::markdown::fleet(&gate::merge(reports, &[], problems)).len() <= 65_536);
     }
+    if let Ok(contents) = formats::binary::read(std::io::Cursor::new(bytes)) {
+        let same = analysis::kernels::diff(&contents.kernels, &contents.kernels);
+        assert!(same.kernels.is_empty());
+        assert!(
+            render::diff::markdown(&analysis::kernels::diff(&[], &contents.kernels)).len()
+                <= 65_536
+        );
+    }
     config::read(bytes, Path::new("perf-gate.toml")).ok();
 
     let text = String::from_utf8_lossy(bytes);

@@ -2,6 +2,7 @@
 
 mod coincident;
 mod compare;
+pub mod kernels;
 mod timeline;
 mod track;
 mod trends;

@@ -11,6 +11,7 @@ mod compare;
 mod completions;
 mod console;
 mod device;
+mod diff;
 mod exit;
 mod flags;
 #[cfg(feature = "history")]
@@ -60,6 +61,8 @@ enum Command {
     Init(init::Args),
     /// Compare two result files or saved reports; informs, and needs no config
     Compare(compare::Args),
+    /// Compare the kernels of two CUDA binaries; informs, and needs no GPU or toolkit
+    Diff(diff::Args),
     /// Show each metric's trend, with its steps and drift; add, share and export recorded runs
     #[cfg(feature = "history")]
     History(history::Args),
@@ -100,6 +103,7 @@ pub fn main() -> ExitCode {
         Command::Device(args) => device::run(&args),
         Command::Init(args) => init::run(&args),
         Command::Compare(args) => compare::run(&args),
+        Command::Diff(args) => diff::run(&args),
         #[cfg(feature = "history")]
         Command::History(args) => history::run(&args),
         Command::Bisect(args) => bisect::run(&args),

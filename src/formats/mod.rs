@@ -4,6 +4,7 @@
 //! only passes what it finds to a [`ResultsBuilder`], which decides units, directions and which
 //! metrics gate.
 
+pub mod binary;
 mod bmf;
 mod builder;
 pub mod cases;

@@ -7,6 +7,7 @@ pub mod bmf;
 mod commands;
 pub mod compare;
 mod cost;
+pub mod diff;
 pub mod escape;
 pub mod fleet;
 pub mod html;

@@ -13,6 +13,7 @@ mod compare;
 mod corpus;
 mod cost;
 mod devices;
+mod diff;
 mod documents;
 mod edits;
 mod fleet;
