@@ -33,9 +33,11 @@ fn the_life_of_a_pull_request() {
     world.assert_status("pending");
     world.work().exits(1);
     world.assert_status("failure: regression on H100_80GB_HBM3: 1 regressed, 3 pass");
-    let plain =
-        regex::Regex::new(r"http://[\d.:]+|\b[0-9a-f]{12,40}\b|(run |runs/|report )\d+").unwrap();
-    insta::assert_snapshot!(plain.replace_all(&world.comment(), "${1}X"));
+    let plain = regex::Regex::new(
+        r"http://[\d.:]+|\b[0-9a-f]{12,40}\b|(run |runs/|report )\d+|(Took )[^<]+",
+    )
+    .unwrap();
+    insta::assert_snapshot!(plain.replace_all(&world.comment(), "${1}${2}X"));
 
     world
         .say(ACCEPT)
