@@ -16,76 +16,139 @@ use crate::model::{
 /// The limit for a service's `reset` and `stop` commands.
 const STEP_TIMEOUT: Duration = Duration::from_secs(120);
 
+/// The variables and the commands of a batch.
+///
+/// Working them out reads the scripts that they name, so it must be done before the guard starts to
+/// watch. It would otherwise take those reads for the side's own.
+pub struct Prepared<'r> {
+    /// How each benchmark's process is started, in the batch's order. Kernels share the first.
+    contexts: Vec<RunContext<'r>>,
+    service: Option<ServiceSteps>,
+}
+
+/// A service's commands, for a start on one port.
+struct ServiceSteps {
+    port: String,
+    start: Step,
+    reset: Option<Step>,
+    stop: Option<Step>,
+}
+
+impl<'r> Prepared<'r> {
+    /// `cache` is the folder in which compiled kernels are kept.
+    pub fn new<'a: 'r>(
+        batch: &Batch,
+        sides: &Sides<'a>,
+        starter: Starter<'r>,
+        cache: &'r Path,
+    ) -> Result<Self, Abort> {
+        let (first, side) = (batch.benchmarks[0], batch.side);
+        let context = |benchmark: &Benchmark, log: &str| RunContext {
+            launcher: starter.launcher,
+            dir: &sides.trees.of(side).plan.dir,
+            variables: sides.environment(side, benchmark).variables,
+            gpus: starter.gpus,
+            cache,
+            log: log_name(side, log),
+        };
+        let Some(service) = &first.service else {
+            let log = if first.is_kernel() {
+                "kernels"
+            } else {
+                &first.name
+            };
+            return Ok(Self {
+                contexts: vec![context(first, log)],
+                service: None,
+            });
+        };
+
+        let port = server::free_port()?.to_string();
+        let mut contexts = Vec::new();
+        for &benchmark in &batch.benchmarks {
+            let client = Benchmark {
+                env: Service::with_port(&benchmark.env, &port),
+                ..benchmark.clone()
+            };
+            contexts.push(context(&client, &benchmark.name));
+        }
+        // A service's commands get its own variables in place of its client's.
+        let owner = Benchmark {
+            env: Service::with_port(&service.env, &port),
+            build_timeout: STEP_TIMEOUT,
+            ..first.clone()
+        };
+        let step = |command: &Command| {
+            let filled =
+                command.filled(|name| (name == Service::PORT).then_some(Filling::Text(&port)));
+            sides.step(side, &owner, &filled)
+        };
+        let (start, reset) = (step(&service.start), service.reset.as_ref().map(step));
+        let mut stop = service.stop.as_ref().map(step);
+        if let Some(step) = &mut stop {
+            step.purpose = format!("stop the service {}", service.name);
+        }
+        Ok(Self {
+            contexts,
+            service: Some(ServiceSteps {
+                port,
+                start,
+                reset,
+                stop,
+            }),
+        })
+    }
+}
+
 /// A batch, with all that it takes to run it.
 pub struct BatchRun<'r, 'a> {
     pub batch: &'r Batch<'r>,
+    pub prepared: &'r Prepared<'r>,
     pub starter: Starter<'r>,
     pub sides: &'r mut Sides<'a>,
-    /// The folder in which compiled kernels are kept.
-    pub cache: &'r Path,
     /// The check's cost so far.
     pub cost: &'r mut Cost,
     /// Whether this side has run the batch before, and so needs no warm-up unless it starts a server.
     pub is_warm: bool,
 }
 
-impl<'r, 'a: 'r> BatchRun<'r, 'a> {
+impl BatchRun<'_, '_> {
     /// Runs the batch, and gives a result for each of its benchmarks.
     pub fn once(&mut self) -> Result<Vec<Measured>, Abort> {
         let first = self.batch.benchmarks[0];
         if first.is_kernel() {
             return self.run_kernels();
         }
-        if let Some(service) = &first.service {
-            return self.run_with_server(service);
+        if let (Some(service), Some(steps)) = (&first.service, &self.prepared.service) {
+            return self.run_with_server(service, steps);
         }
         let warmup = if self.is_warm { 0 } else { first.warmup };
         self.is_warm = true;
-        Ok(vec![self.run_after_warmup(first, warmup, None)?])
+        Ok(vec![self.run_after_warmup(0, warmup)?])
     }
 
-    fn context(&self, benchmark: &Benchmark, log: &str) -> RunContext<'r> {
-        let side = self.batch.side;
-        RunContext {
-            launcher: self.starter.launcher,
-            dir: &self.sides.trees.of(side).plan.dir,
-            variables: self.sides.environment(side, benchmark).variables,
-            gpus: self.starter.gpus,
-            cache: self.cache,
-            log: log_name(side, log),
-        }
-    }
-
-    /// Runs a command `warmup` times and once more, and gives the last result or the first failure.
-    fn run_after_warmup(
-        &mut self,
-        benchmark: &Benchmark,
-        warmup: u32,
-        port: Option<&str>,
-    ) -> Result<Measured, Abort> {
+    /// Runs the nth command `warmup` times and once more, and gives the last result or the first failure.
+    fn run_after_warmup(&mut self, index: usize, warmup: u32) -> Result<Measured, Abort> {
         for _ in 0..warmup {
-            if let Err(cause) = self.run_command(benchmark, port)? {
+            if let Err(cause) = self.run_command(index)? {
                 return Ok(Err(cause));
             }
         }
-        self.run_command(benchmark, port)
+        self.run_command(index)
     }
 
-    fn run_command(
-        &mut self,
-        benchmark: &Benchmark,
-        port: Option<&str>,
-    ) -> Result<Measured, Abort> {
+    fn run_command(&mut self, index: usize) -> Result<Measured, Abort> {
+        let (benchmark, context) = (self.batch.benchmarks[index], &self.prepared.contexts[index]);
         let Workload::Command(command, output) = &benchmark.workload else {
             unreachable!("a kernel never shares a batch with a command");
         };
-        if let (Some(service), Some(port)) = (&benchmark.service, port)
-            && let Some(reset) = &service.reset
-        {
-            let step = self.step_of(service, reset, port);
-            let log = log_name(self.batch.side, &service.name) + ".reset";
-            let subject = "its service's `reset` command";
-            if let Some(failure) = sides::run(&step, log, self.starter, subject)? {
+        let steps = self.prepared.service.as_ref();
+        if let Some(reset) = steps.and_then(|it| it.reset.as_ref()) {
+            let (log, subject) = (
+                format!("{}.reset", context.log),
+                "its service's `reset` command",
+            );
+            if let Some(failure) = sides::run(reset, log, self.starter, subject)? {
                 return Ok(Err(failure));
             }
         }
@@ -100,23 +163,10 @@ impl<'r, 'a: 'r> BatchRun<'r, 'a> {
         };
         let filling = |name: &str| match name {
             CASES => Some(Filling::Arguments(&cases)),
-            Service::PORT => port.map(Filling::Text),
+            Service::PORT => steps.map(|it| Filling::Text(&it.port)),
             _ => None,
         };
-        let context = match port {
-            Some(port) => {
-                let env = Service::with_port(&benchmark.env, port);
-                self.context(
-                    &Benchmark {
-                        env,
-                        ..benchmark.clone()
-                    },
-                    &benchmark.name,
-                )
-            }
-            None => self.context(benchmark, &benchmark.name),
-        };
-        let measured = command::measure(benchmark, command, filling, output, &context)?;
+        let measured = command::measure(benchmark, command, filling, output, context)?;
         self.cost.process_runs += 1;
         self.count_run(benchmark, &measured);
         Ok(measured)
@@ -128,74 +178,55 @@ impl<'r, 'a: 'r> BatchRun<'r, 'a> {
         cost.case_runs += measured.as_ref().map_or(0, |it| it.readings.case_count());
     }
 
-    /// One of a service's commands, with the service's variables in place of its client's.
-    fn step_of(&self, service: &Service, command: &Command, port: &str) -> Step {
-        let with_port = |name: &str| (name == Service::PORT).then_some(Filling::Text(port));
-        let owner = Benchmark {
-            env: Service::with_port(&service.env, port),
-            build_timeout: STEP_TIMEOUT,
-            ..self.batch.benchmarks[0].clone()
-        };
-        self.sides
-            .step(self.batch.side, &owner, &command.filled(with_port))
-    }
-
     /// Starts a server, runs each benchmark as its client, and stops it whatever happened.
-    fn run_with_server(&mut self, service: &Service) -> Result<Vec<Measured>, Abort> {
-        let (launcher, port) = (self.starter.launcher, server::free_port()?.to_string());
+    fn run_with_server(
+        &mut self,
+        service: &Service,
+        steps: &ServiceSteps,
+    ) -> Result<Vec<Measured>, Abort> {
+        let (launcher, count) = (self.starter.launcher, self.batch.benchmarks.len());
         let log = log_name(self.batch.side, &service.name);
-        let count = self.batch.benchmarks.len();
         let fail_all = |cause: &str, tail: &str| {
             let message = format!("its service {} {cause}\n{tail}", service.name);
             Ok(vec![Err(message.trim_end().to_owned()); count])
         };
 
-        let mut command = self.step_of(service, &service.start, &port).command();
+        let mut command = steps.start.command();
+        command.env(SERVICE_MARK, &service.name);
         // Python would otherwise hold back the line that says that it is ready, and its last words.
-        command
-            .env(SERVICE_MARK, &service.name)
-            .env("PYTHONUNBUFFERED", "1");
+        command.env("PYTHONUNBUFFERED", "1");
         let child = Child {
             command,
             gpus: self.starter.gpus,
             spooled: false,
             log: format!("{log}.service"),
         };
-        let server = match Server::start(service, child, &port, launcher)? {
+        let server = match Server::start(service, child, &steps.port, launcher)? {
             Ok(server) => server,
             Err(cause) => return fail_all(&cause, ""),
         };
-        let mut stop = service
-            .stop
-            .as_ref()
-            .map(|it| self.step_of(service, it, &port));
-        if let Some(step) = &mut stop {
-            step.purpose = format!("stop the service {}", service.name);
-            self.sides.insure(step.clone(), launcher);
+        if let Some(stop) = &steps.stop {
+            self.sides.insure(stop.clone(), launcher);
         }
 
-        let served = self.serve(&server, &port);
+        let served = self.serve(&server);
 
         server.expect_end();
-        if let Some(step) = &stop {
+        if let Some(stop) = &steps.stop {
             let subject = format!("the `stop` command of the service {}", service.name);
-            match sides::run(step, format!("{log}.stop"), self.starter, &subject) {
+            match sides::run(stop, format!("{log}.stop"), self.starter, &subject) {
                 Ok(failure) => self.sides.warnings.extend(failure),
                 // The launcher starts nothing once the check is cancelled or out of time.
-                Err(_) => self.sides.run_in_a_hurry(step),
+                Err(_) => self.sides.run_in_a_hurry(stop),
             }
-            self.sides.mark_as_restored(step, launcher);
+            self.sides.mark_as_restored(stop, launcher);
         }
         let tail = server.end()?;
         served?.or_else(|cause| fail_all(&cause, &tail))
     }
 
     /// Runs each benchmark against a server. Gives the reason if that never got ready, or died.
-    fn serve(
-        &mut self,
-        server: &Server,
-        port: &str,
-    ) -> Result<Result<Vec<Measured>, String>, Abort> {
+    fn serve(&mut self, server: &Server) -> Result<Result<Vec<Measured>, String>, Abort> {
         let start = Instant::now();
         let failure = server.wait_until_ready();
         let cost = self.cost.of(&self.batch.benchmarks[0].entry);
@@ -205,8 +236,8 @@ impl<'r, 'a: 'r> BatchRun<'r, 'a> {
             return Ok(Err(cause));
         }
         let mut all = Vec::new();
-        for benchmark in &self.batch.benchmarks {
-            let measured = self.run_after_warmup(benchmark, benchmark.warmup, Some(port))?;
+        for (index, benchmark) in self.batch.benchmarks.iter().enumerate() {
+            let measured = self.run_after_warmup(index, benchmark.warmup)?;
             if let Some(death) = server.death_after_client(measured.is_err()) {
                 return Ok(Err(format!("{death} while it served {}", benchmark.name)));
             }
@@ -227,8 +258,7 @@ impl<'r, 'a: 'r> BatchRun<'r, 'a> {
                 Err(cause) => failures.push((index, cause)),
             }
         }
-        let context = self.context(self.batch.benchmarks[0], "kernels");
-        let mut measured = kernel::measure(&kernels, &context)?;
+        let mut measured = kernel::measure(&kernels, &self.prepared.contexts[0])?;
         for (index, cause) in failures {
             measured.insert(index, Err(cause));
         }

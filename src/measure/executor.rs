@@ -5,7 +5,7 @@ use std::path::Path;
 use std::time::{Duration, Instant};
 
 use super::Measured;
-use super::batch::BatchRun;
+use super::batch::{BatchRun, Prepared};
 use super::process::Launcher;
 use super::progress::Progress;
 use super::sides::{Sides, Starter, Trees};
@@ -104,12 +104,18 @@ impl<'a> ProcessExecutor<'a> {
         {
             return Ok(vec![Err(failure); batch.benchmarks.len()]);
         }
+        let prepared = Prepared::new(
+            batch,
+            &self.sides,
+            Starter { launcher, gpus },
+            self.setup.cache,
+        )?;
         let watch = self.sides.watch(batch.side, &batch.benchmarks);
         let mut run = BatchRun {
             batch,
             starter: Starter { launcher, gpus },
             sides: &mut self.sides,
-            cache: self.setup.cache,
+            prepared: &prepared,
             cost: &mut self.cost,
             is_warm: !self.have_run.insert((batch.side, first.name.clone())),
         };
@@ -249,9 +255,9 @@ impl Executor for ProcessExecutor<'_> {
 /// Runs a batch while watching its GPUs, and repeats it if they spoiled the run.
 ///
 /// The figures play no part in that decision, so it cannot bias them.
-fn run_watched<'r, 'a: 'r>(
+fn run_watched(
     leased: &mut LeasedGpus,
-    run: &mut BatchRun<'r, 'a>,
+    run: &mut BatchRun,
     power_capped: &mut BTreeSet<String>,
 ) -> Result<Vec<Measured>, Abort> {
     let (batch, launcher) = (run.batch, run.starter.launcher);
