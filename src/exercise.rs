@@ -20,11 +20,11 @@ pub fn exercise(bytes: &[u8]) {
         device: None,
     };
     if let Ok(results) = formats::read(bytes, &generous, context) {
-        let mut medians = results
-            .readings
-            .measured()
-            .flat_map(|(_, series)| series.medians());
-        assert!(medians.all(|median| Figure::USABLE.contains(&median)));
+        for (_, series) in results.readings.measured() {
+            let is_usable =
+                |median| Figure::is_usable(median, &series.unit, series.method.as_deref());
+            assert!(series.medians().into_iter().all(is_usable));
+        }
         render::compare::render(&analysis::compare(
             Default::default(),
             &results.readings,

@@ -6,7 +6,7 @@ use rayon::iter::Either;
 use rayon::prelude::*;
 
 use crate::model::{
-    Basis, CompareReport, Difference, Figure, MetricId, Reading, Readings, Series, Summary,
+    Basis, CompareReport, Difference, Figure, MetricId, Reading, Readings, Series, Summary, nonzero,
 };
 use crate::stats::{Estimate, Moments, Sample, Variance, median};
 
@@ -87,8 +87,15 @@ fn difference(id: MetricId, a: &Series, b: &Series) -> Result<Difference, String
     {
         return Err(format!("A was timed by {ours} and B by {theirs}"));
     }
-    let runs =
-        |series: &Series| Sample::of(&series.medians().iter().map(|x| x.ln()).collect::<Vec<_>>());
+    let runs = |series: &Series| {
+        Sample::of(
+            &series
+                .medians()
+                .iter()
+                .map(|x| nonzero(*x).ln())
+                .collect::<Vec<_>>(),
+        )
+    };
     let (ours, theirs) = (runs(a), runs(b));
     let of_mean = |spread: Variance, sample: Sample| spread.times(1.0 / sample.count as f64);
     let error = match (ours.spread, theirs.spread) {
@@ -104,7 +111,7 @@ fn difference(id: MetricId, a: &Series, b: &Series) -> Result<Difference, String
     };
     let figures = [a, b].map(|side| side.figures.clone());
     let (unit, better, a, b) = (a.unit.clone(), a.better, summary(a), summary(b));
-    let ratio = b.median / a.median;
+    let ratio = nonzero(b.median) / nonzero(a.median);
     let interval = error.map(|(_, error)| Estimate::new(0.0, error).interval(ratio));
     Ok(Difference {
         id,

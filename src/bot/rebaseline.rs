@@ -172,9 +172,12 @@ fn wanted<'a>(
                 .iter()
                 .chain(pool)
                 .any(|key| options.gpu_type.contains(key));
-        let usable = finding
-            .series()
-            .is_some_and(|series| series.medians().iter().all(|x| Figure::USABLE.contains(x)));
+        let usable = finding.series().is_some_and(|series| {
+            series
+                .medians()
+                .iter()
+                .all(|x| Figure::is_usable(*x, &series.unit, series.method.as_deref()))
+        });
         let moved = match finding.verdict {
             Verdict::Missing => finding.series().is_none(),
             // A failure has figures only where its unit or method has changed.

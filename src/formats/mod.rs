@@ -24,9 +24,11 @@ mod nvcomp;
 pub mod patterns;
 mod pytest;
 pub mod report;
+mod summary;
 mod table;
 #[cfg(test)]
 mod tests;
+pub mod trace;
 mod trtllm_bench;
 pub mod trtllm_csv;
 mod unmatched;
@@ -36,8 +38,8 @@ use std::path::Path;
 
 use crate::model::{Conditions, Format, Reader, Readings, Subtype, text};
 use builder::ResultsBuilder;
-pub use builder::reading;
 use documents::Documents;
+pub use summary::reading;
 use table::Table;
 use unmatched::Unmatched;
 

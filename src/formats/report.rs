@@ -3,7 +3,7 @@
 use serde::Deserialize;
 use serde::de::IgnoredAny;
 
-use super::builder::checked;
+use super::summary::checked;
 use super::{Error, Results};
 use crate::model::{Finding, Fleet, Narrowing, Outcome, Reading, Report, Verdict, text};
 

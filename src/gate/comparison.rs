@@ -3,7 +3,9 @@
 //! Figures become logarithms here, signed so that worse is more. These are called scores.
 
 use super::noise::{self, CardIdentity, Uncertainty};
-use crate::model::{Baseline, Better, Clocks, Conditions, Percent, Reference, Series, Unit};
+use crate::model::{
+    Baseline, Better, Clocks, Conditions, Percent, Reference, Series, Unit, nonzero,
+};
 use crate::stats::{Evidence, Sample, Variance, median};
 
 /// Why a metric has no comparison.
@@ -56,11 +58,11 @@ impl Threshold {
 
     /// The share of `reference` by which a value must be worse.
     pub fn share_of(&self, reference: f64) -> f64 {
-        self.relative.max(self.absolute / reference)
+        self.relative.max(self.absolute / nonzero(reference))
     }
 
     fn score(&self, value: f64) -> f64 {
-        self.better.sign() * value.ln()
+        self.better.sign() * nonzero(value).ln()
     }
 
     fn scores(&self, values: &[f64]) -> Vec<f64> {
@@ -199,7 +201,7 @@ impl Comparison {
         let value = median(medians);
         let sign = threshold.better.sign();
         let share = threshold.share_of(reference);
-        let observed = sign * (value / reference).ln();
+        let observed = sign * (nonzero(value) / nonzero(reference)).ln();
         // A rate cannot fall by 100% or more, so such a threshold makes the limit infinite.
         let limit = sign * (sign * share).max(-1.0).ln_1p();
         Self {
@@ -227,7 +229,7 @@ impl Comparison {
 
     /// Whether some other value is worse than the reference by more than the threshold.
     pub fn is_past_threshold(&self, value: f64) -> bool {
-        let observed = self.better.sign() * (value / self.reference).ln();
+        let observed = self.better.sign() * (nonzero(value) / nonzero(self.reference)).ln();
         Evidence {
             observed,
             ..self.evidence

@@ -1,6 +1,6 @@
 //! How far a log ratio can be off by chance: between process runs, and between cards.
 
-use crate::model::{Baseline, CardId};
+use crate::model::{Baseline, CardId, nonzero};
 use crate::stats::{Estimate, MEDIAN_COST, Moments, Ranks, Sample, Variance, median};
 
 /// The runs assumed for a baseline that gives its noise but not its runs. It is `rebaseline`'s default.
@@ -166,7 +166,7 @@ pub fn expected_of(card: Option<&CardId>, baseline: &Baseline) -> f64 {
 /// A figure of the pool in base units. A `value` that was edited by hand moves every card with it.
 fn scaled(figure: f64, baseline: &Baseline) -> f64 {
     let figures: Vec<f64> = baseline.cards.values().copied().collect();
-    baseline.base_value() * (figure / median(&figures))
+    baseline.base_value() * (nonzero(figure) / nonzero(median(&figures)))
 }
 
 /// What `baseline` expects of the card that gave `sample`.
@@ -175,7 +175,11 @@ pub fn against_baseline(
     baseline: &Baseline,
     identity: CardIdentity,
 ) -> Expectation {
-    let logs: Vec<f64> = baseline.cards.values().map(|figure| figure.ln()).collect();
+    let logs: Vec<f64> = baseline
+        .cards
+        .values()
+        .map(|figure| nonzero(*figure).ln())
+        .collect();
     let own_card = match identity {
         CardIdentity::Card(card) if baseline.cards.contains_key(card) => Some(card),
         _ => None,

@@ -2,7 +2,7 @@
 
 use super::comparison::{Comparison, NoComparison, Threshold};
 use super::{Gate, noise, screening, trust};
-use crate::model::{Baseline, Match, Measurements, MetricId, Reading, Series};
+use crate::model::{Baseline, Match, Measurements, MetricId, Reading, Series, nonzero};
 use crate::stats::Variance;
 
 /// A measured metric, and its comparisons.
@@ -219,7 +219,7 @@ fn acceptance<'a>(
         now.accepted.as_deref()
     };
     let has_moved = !now.unit.same_kind(&before.unit)
-        || (now.base_value() / before.base_value() - 1.0).abs() > 1e-9;
+        || (nonzero(now.base_value()) / nonzero(before.base_value()) - 1.0).abs() > 1e-9;
     if !has_moved && reason.is_none() {
         return None;
     }
@@ -227,6 +227,6 @@ fn acceptance<'a>(
     Some(Acceptance {
         from: Some(before.base_value()),
         reason,
-        factor: noise::expected_of(card, now) / noise::expected_of(card, before),
+        factor: nonzero(noise::expected_of(card, now)) / nonzero(noise::expected_of(card, before)),
     })
 }

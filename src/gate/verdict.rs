@@ -6,7 +6,7 @@ use super::few_runs::{self, Peers, Strength};
 use super::outcome::Notes;
 use super::reference::Compared;
 use crate::model::text::count;
-use crate::model::{Finding, MetricId, Reference, Series, Verdict};
+use crate::model::{Finding, MetricId, Reference, Series, Verdict, nonzero};
 use crate::stats::{Decision, Evidence, Look, Moments, SequentialTest, median};
 
 /// A size or a count that repeats this often is believed without a rank test.
@@ -209,7 +209,7 @@ fn all_samples(series: &Series) -> Moments {
 }
 
 fn add_figures(finding: &mut Finding, comparison: &Comparison) {
-    let ratio = comparison.value / comparison.reference;
+    let ratio = nonzero(comparison.value) / nonzero(comparison.reference);
     let estimate = if comparison.evidence.is_over() {
         few_runs::informed_estimate(comparison)
     } else {
@@ -220,6 +220,11 @@ fn add_figures(finding: &mut Finding, comparison: &Comparison) {
     finding.value = Some(comparison.value);
     finding.baseline = Some(comparison.reference);
     finding.change = Some(ratio - 1.0);
+    if comparison.value == 0.0 && comparison.reference > 0.0 {
+        finding.change = Some(-1.0);
+    } else if comparison.value > 0.0 && comparison.reference == 0.0 {
+        finding.note = Some("it was zero, and its change is counted from a half".into());
+    }
     finding.threshold = Some(comparison.threshold);
     finding.interval = estimate.map(|estimate| estimate.interval(ratio));
 }

@@ -32,6 +32,7 @@ mod subtype_globs;
 mod suite;
 pub mod symbol;
 pub mod text;
+mod trace;
 mod trend;
 mod unit;
 
@@ -57,12 +58,15 @@ pub use reader::{Decimal, Declared, Format, Reader, Wildcard};
 pub use report::{Finding, Invocation, Narrowing, Outcome, Reference, Report, Verdict};
 pub use revision::{Action, Caveat, Revision, Sensitivity};
 pub use rule::{Date, Rule};
-pub use run::{Details, Figure, MetricId, Reading, Readings, Series};
+pub use run::{Details, Figure, MetricId, Reading, Readings, Series, nonzero};
 pub use selection::{KnownCases, Selection};
 pub use service::{Readiness, Service};
 pub use stage::{Job, Pipeline, Shard, Stage};
 pub use subtype::Subtype;
 pub use subtype_globs::SubtypeGlobs;
+pub use trace::{
+    Event, LaunchShape, Operation, OperationKind, Profile, Trace, TracedRun, Usage, Work,
+};
 pub use trend::{Cause, Kind, Point, Shift, Trend, Trends};
 pub use unit::{Better, Unit};
 

@@ -6,7 +6,7 @@ use std::fmt;
 
 use serde::{Deserialize, Serialize};
 
-use super::{Better, Unit};
+use super::{Better, Unit, Work};
 
 /// One metric of one benchmark.
 #[derive(Debug, Clone, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
@@ -59,7 +59,7 @@ impl fmt::Display for MetricId {
 /// The samples of one process run, summarised, in base units.
 #[derive(Debug, Clone, Copy, PartialEq, Serialize, Deserialize)]
 pub struct Figure {
-    /// The figure that is judged. Finite and above zero.
+    /// The figure that is judged. See [`Figure::is_usable`].
     pub median: f64,
     /// The samples' mean.
     pub mean: f64,
@@ -81,6 +81,12 @@ impl Figure {
     /// With the median, these draw a box plot that a cold first sample does not stretch.
     pub const PERCENTILES: [f64; 4] = [0.05, 0.25, 0.75, 0.95];
 
+    /// Whether a value in base units can be compared. A count from a trace may also be zero.
+    pub fn is_usable(value: f64, unit: &Unit, method: Option<&str>) -> bool {
+        Self::USABLE.contains(&value)
+            || value == 0.0 && method == Some(Work::METHOD) && !unit.is_timed()
+    }
+
     /// A run that gave one value.
     pub fn single(value: f64) -> Self {
         Self {
@@ -92,6 +98,11 @@ impl Figure {
             percentiles: None,
         }
     }
+}
+
+/// A figure for a ratio or a logarithm. A count of zero is taken as a half, so that one is twice as much.
+pub fn nonzero(value: f64) -> f64 {
+    if value == 0.0 { 0.5 } else { value }
 }
 
 /// What is known of a kernel's work, or of a run on several cards. None of it is judged.
@@ -152,7 +163,7 @@ impl Series {
         let mut ratios: Vec<f64> = self
             .figures
             .iter()
-            .map(|run| run.mean / run.median)
+            .map(|run| nonzero(run.mean) / nonzero(run.median))
             .collect();
         ratios.sort_unstable_by(f64::total_cmp);
         ratios[(ratios.len() - 1) / 2]

@@ -1,7 +1,7 @@
 //! The baseline that one card's runs make.
 
 use crate::model::text::round_to;
-use crate::model::{Baseline, CardId, Clocks, Percent, Series};
+use crate::model::{Baseline, CardId, Clocks, Percent, Series, nonzero};
 use crate::stats::{Moments, median};
 
 /// The first run is taken for a cold one if it lies this far from the others.
@@ -107,7 +107,11 @@ fn noise(series: &Series) -> Option<Percent> {
 }
 
 fn logs(series: &Series) -> Vec<f64> {
-    series.figures.iter().map(|run| run.median.ln()).collect()
+    series
+        .figures
+        .iter()
+        .map(|run| nonzero(run.median).ln())
+        .collect()
 }
 
 #[cfg(test)]

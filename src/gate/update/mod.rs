@@ -6,7 +6,7 @@ pub(super) mod pool;
 use crate::model::text::stable_hash;
 use crate::model::{
     Action, Baseline, BaselineSet, Baselines, CardId, Caveat, Clocks, Invalid, Measurements,
-    MetricId, Percent, Reading, Revision, Series,
+    MetricId, Percent, Reading, Revision, Series, nonzero,
 };
 use crate::stats::MEDIAN_COST;
 
@@ -147,13 +147,14 @@ impl Update<'_> {
             let threshold = (self.threshold)(id, old).fraction();
             let mean_shift = series.mean_ratio() / old.mean_ratio.unwrap_or(1.0) - 1.0;
             old.better == fresh.better
-                && (fresh.value / before - 1.0).abs() <= threshold
+                && (nonzero(fresh.value) / nonzero(before) - 1.0).abs() <= threshold
                 && mean_shift.abs() <= MEAN_RATIO_MARGIN
                 && moved_only_by_noise(before, old, &fresh)
         };
 
         let is_pooled = old.cards.len() > 1;
-        if self.move_pool && is_pooled && is_comparable {
+        // A pool at zero has no ratio to be moved by.
+        if self.move_pool && is_pooled && is_comparable && own.unwrap_or(old.value) > 0.0 {
             let before = own.unwrap_or(old.value);
             if is_unchanged_from(before) {
                 return (Action::Kept, None);
@@ -210,7 +211,7 @@ fn moved_only_by_noise(own: f64, old: &Baseline, fresh: &Baseline) -> bool {
     let better_known = new_runs > old_runs && old.cards.len() <= 1;
     !better_known
         && now <= NOISE_FACTOR * then
-        && (fresh.value / own).ln().abs() <= NOISE_MARGIN * error
+        && (nonzero(fresh.value) / nonzero(own)).ln().abs() <= NOISE_MARGIN * error
 }
 
 /// Result files name no card. Named after their figures, the same files still count only once.

@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 
 use super::entry::{mean_ratio, rounded};
 use crate::model::text::round_to;
-use crate::model::{Baseline, CardId, Clocks, Percent, Series};
+use crate::model::{Baseline, CardId, Clocks, Percent, Series, nonzero};
 use crate::stats::median;
 
 /// Each card's figure, moved along with a `value` that was edited by hand.
@@ -12,7 +12,8 @@ pub fn figures(entry: &Baseline) -> BTreeMap<CardId, f64> {
     if entry.cards.is_empty() {
         return [(CardId::earlier(), entry.value)].into();
     }
-    let factor = entry.value / median(&entry.cards.values().copied().collect::<Vec<_>>());
+    let factor =
+        nonzero(entry.value) / nonzero(median(&entry.cards.values().copied().collect::<Vec<_>>()));
     entry
         .cards
         .iter()

@@ -1,0 +1,102 @@
+//! From the samples of one process run to its figure.
+
+use super::builder::Data;
+use crate::model::{Better, Figure, Reading, Series, Unit, text};
+use crate::stats::{Moments, Sample, median, percentiles};
+
+/// Summarises the samples of one process run, or says why they are not a valid measurement.
+pub fn reading(samples: &[f64], unit: &Unit, better: Better) -> Reading {
+    summarised(Data::Samples(samples), unit, better)
+}
+
+/// The percentiles of two or more samples.
+pub fn distribution(samples: &[f64]) -> Option<[f64; 4]> {
+    (samples.len() > 1).then(|| percentiles(samples, Figure::PERCENTILES))
+}
+
+/// One process run's figure in base units, or why it is not a valid measurement.
+pub fn summarised(data: Data, unit: &Unit, better: Better) -> Reading {
+    let figure = match data {
+        Data::Value(value) => Figure::single(value),
+        Data::Summary(figure) => figure,
+        Data::Samples(samples) => {
+            match samples
+                .iter()
+                .find(|sample| !(sample.is_finite() && **sample >= 0.0))
+            {
+                Some(bad) => Figure::single(*bad),
+                None => {
+                    let moments = Moments::of(samples);
+                    let error = Sample::of(samples)
+                        .spread
+                        .map(|spread| (spread.variance / samples.len() as f64).sqrt());
+                    Figure {
+                        median: median(samples),
+                        mean: moments.mean,
+                        sd: moments.sd(),
+                        error,
+                        samples: moments.count,
+                        percentiles: distribution(samples),
+                    }
+                }
+            }
+        }
+    };
+    if figure.samples > 0 && !(figure.median.is_finite() && figure.median >= 0.0) {
+        return Reading::Failed(format!(
+            "it reported {} {unit}, which is not a valid measurement",
+            text::round_to(figure.median, 6)
+        ));
+    }
+    let base = |value| unit.to_base(value);
+    let [sd, error] = [figure.sd, figure.error]
+        .map(|spread| spread.map(base).filter(|spread| spread.is_finite()));
+    let percentiles = figure
+        .percentiles
+        .map(|all| all.map(base))
+        .filter(|all| all.iter().all(|it| it.is_finite()));
+    checked(Series::new(
+        unit,
+        better,
+        vec![Figure {
+            median: base(figure.median),
+            mean: base(figure.mean),
+            sd,
+            error,
+            percentiles,
+            ..figure
+        }],
+    ))
+}
+
+/// Fails a series unless all its figures can be compared as ratios.
+pub fn checked(series: Series) -> Reading {
+    match series.figures.iter().find(|figure| {
+        !Figure::is_usable(figure.median, &series.unit, series.method.as_deref())
+            || !figure.mean.is_finite()
+    }) {
+        Some(figure) if figure.samples == 0 => Reading::Failed("it reported no samples".into()),
+        Some(Figure { median, .. }) if *median == 0.0 => Reading::Failed(format!(
+            "it reported zero {}, with which nothing can be compared",
+            series.unit
+        )),
+        Some(Figure { median, .. }) => Reading::Failed(format!(
+            "it reported {median:e} {}, which is not a valid measurement",
+            series.unit
+        )),
+        None => Reading::Measured(series),
+    }
+}
+
+/// Summarises counts, of which fewer are better and which may all be zero.
+pub fn counted(samples: &[f64], unit: &Unit) -> Reading {
+    let moments = Moments::of(samples);
+    let figure = Figure {
+        mean: moments.mean,
+        sd: moments.sd(),
+        samples: moments.count,
+        percentiles: distribution(samples),
+        ..Figure::single(median(samples))
+    };
+    Reading::Measured(Series::new(unit, Better::Lower, vec![figure]))
+}
