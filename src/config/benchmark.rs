@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use toml::Spanned;
 
-use super::schema::RawBenchmark;
+use super::schema::{FormatName, RawBenchmark};
 use super::sweep::{self, RawAxes};
 use super::{Mistake, kernel, output, service, sides};
 use crate::model::text::unknown;
@@ -141,6 +141,9 @@ fn benchmark(mut raw: RawBenchmark, inherited: Budget) -> Result<Benchmark, Mist
         return Err(raw.mistake(&format!(
             "has a `min_runs` of {min_runs}, which is above its `max_runs` of {max_runs}"
         )));
+    }
+    if !raw.ranges.is_empty() && !matches!(raw.format, Some(FormatName::Gpu)) {
+        return Err(raw.mistake("has `ranges`, which is for `format = \"gpu\"`"));
     }
     let picks_cases = raw.command.as_ref().is_some_and(|it| it.0.uses(CASES));
     if !raw.all_cases.is_empty() && !picks_cases {

@@ -1,4 +1,4 @@
-//! How a command's figures are found: by a format, by regexes, or by the clock.
+//! How a command's figures are found: by a format, by regexes, by the clock, or by a trace.
 
 use std::mem::take;
 
@@ -40,7 +40,7 @@ pub fn of(raw: &mut RawBenchmark) -> Result<Output, Mistake> {
     }
     let by_regex = raw.metric.iter().any(|metric| metric.regex.is_some());
     let format = match raw.format {
-        Some(FormatName::Wall | FormatName::File(_)) if by_regex => {
+        Some(FormatName::Wall | FormatName::Gpu | FormatName::File(_)) if by_regex => {
             return Err(raw.mistake("has both a `format` and a `regex`; keep one"));
         }
         Some(FormatName::Regex) if !by_regex => {
@@ -49,6 +49,14 @@ pub fn of(raw: &mut RawBenchmark) -> Result<Output, Mistake> {
         Some(FormatName::Wall) if raw.has_reading_options() || !raw.metric.is_empty() => {
             return Err(raw.mistake("is timed by the clock, and so has nothing to read"));
         }
+        Some(FormatName::Gpu)
+            if raw.has_reading_options() || !raw.metric.is_empty() || raw.per_gpu =>
+        {
+            return Err(raw.mistake(
+                "is measured by its trace, and so takes no `per_gpu` and no option of reading",
+            ));
+        }
+        Some(FormatName::Gpu) => return Ok(Output::Gpu(take(&mut raw.ranges))),
         Some(FormatName::Wall) => return Ok(Output::Wall),
         Some(FormatName::File(format)) => Some(format),
         Some(FormatName::Regex) | None => None,

@@ -62,6 +62,8 @@ pub struct RawBenchmark {
     pub warmup: u32,
     pub format: Option<FormatName>,
     #[serde(default)]
+    pub ranges: Vec<Wildcard>,
+    #[serde(default)]
     pub metric: Vec<RawMetric>,
     pub unit: Option<Unit>,
     pub better: Option<Better>,
@@ -166,11 +168,12 @@ impl TryFrom<Value> for RawCommand {
     }
 }
 
-/// The value of `format`: a kind of file, or one of the two ways that need none.
+/// The value of `format`: a kind of file, or one of the ways that need none.
 #[derive(Clone, Copy, Deserialize)]
 #[serde(try_from = "String")]
 pub enum FormatName {
     Wall,
+    Gpu,
     Regex,
     File(Format),
 }
@@ -181,13 +184,17 @@ impl TryFrom<String> for FormatName {
     fn try_from(name: String) -> Result<Self, String> {
         match name.to_lowercase().as_str() {
             "wall" => Ok(Self::Wall),
+            "gpu" => Ok(Self::Gpu),
             "regex" => Ok(Self::Regex),
             _ => name.parse().map(Self::File).map_err(|_| {
                 let files: Vec<_> = Format::VARIANTS.iter().map(Format::to_string).collect();
                 text::unknown(
                     "format",
                     &name,
-                    files.iter().map(String::as_str).chain(["wall", "regex"]),
+                    files
+                        .iter()
+                        .map(String::as_str)
+                        .chain(["wall", "gpu", "regex"]),
                 )
             }),
         }

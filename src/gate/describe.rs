@@ -36,6 +36,10 @@ pub fn workload(workload: &Workload) -> Fields {
             set(&mut fields, "command", Some(command));
             match output {
                 Output::Wall => set(&mut fields, "format", Some("wall")),
+                Output::Gpu(ranges) => {
+                    set(&mut fields, "format", Some("gpu"));
+                    set(&mut fields, "ranges", joined(ranges));
+                }
                 Output::Results(it) => reader(&mut fields, it),
                 Output::Patterns(patterns) => {
                     for Pattern {

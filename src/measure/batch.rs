@@ -1,104 +1,19 @@
 //! One attempt at a batch: a command, the kernels of one worker, or the clients of one server.
 
-use std::path::Path;
-use std::time::{Duration, Instant};
+use std::ops::Range;
+use std::time::Instant;
 
 use super::owner::SERVICE_MARK;
-use super::process::{Child, RunContext};
-use super::server::{self, Server};
-use super::sides::{self, Sides, Starter, Step, log_name};
+use super::prepared::{Prepared, Purpose, ServiceSteps};
+use super::process::Child;
+use super::server::Server;
+use super::sides::{self, Sides, Starter, log_name};
+use super::tracing::{self, Tracing};
 use super::{Measured, command, kernel};
-use crate::formats;
+use crate::formats::{self, trace};
 use crate::model::{
-    Abort, Batch, Benchmark, CASES, Command, Cost, Filling, Output, Service, Workload,
+    Abort, Batch, Benchmark, CASES, Cost, Filling, Output, Service, TracedRun, Wildcard, Workload,
 };
-
-/// The limit for a service's `reset` and `stop` commands.
-const STEP_TIMEOUT: Duration = Duration::from_secs(120);
-
-/// The variables and the commands of a batch.
-///
-/// Working them out reads the scripts that they name, so it must be done before the guard starts to
-/// watch. It would otherwise take those reads for the side's own.
-pub struct Prepared<'r> {
-    /// How each benchmark's process is started, in the batch's order. Kernels share the first.
-    contexts: Vec<RunContext<'r>>,
-    service: Option<ServiceSteps>,
-}
-
-/// A service's commands, for a start on one port.
-struct ServiceSteps {
-    port: String,
-    start: Step,
-    reset: Option<Step>,
-    stop: Option<Step>,
-}
-
-impl<'r> Prepared<'r> {
-    /// `cache` is the folder in which compiled kernels are kept.
-    pub fn new<'a: 'r>(
-        batch: &Batch,
-        sides: &Sides<'a>,
-        starter: Starter<'r>,
-        cache: &'r Path,
-    ) -> Result<Self, Abort> {
-        let (first, side) = (batch.benchmarks[0], batch.side);
-        let context = |benchmark: &Benchmark, log: &str| RunContext {
-            launcher: starter.launcher,
-            dir: &sides.trees.of(side).plan.dir,
-            variables: sides.environment(side, benchmark).variables,
-            gpus: starter.gpus,
-            cache,
-            log: log_name(side, log),
-        };
-        let Some(service) = &first.service else {
-            let log = if first.is_kernel() {
-                "kernels"
-            } else {
-                &first.name
-            };
-            return Ok(Self {
-                contexts: vec![context(first, log)],
-                service: None,
-            });
-        };
-
-        let port = server::free_port()?.to_string();
-        let mut contexts = Vec::new();
-        for &benchmark in &batch.benchmarks {
-            let client = Benchmark {
-                env: Service::with_port(&benchmark.env, &port),
-                ..benchmark.clone()
-            };
-            contexts.push(context(&client, &benchmark.name));
-        }
-        // A service's commands get its own variables in place of its client's.
-        let owner = Benchmark {
-            env: Service::with_port(&service.env, &port),
-            build_timeout: STEP_TIMEOUT,
-            ..first.clone()
-        };
-        let step = |command: &Command| {
-            let filled =
-                command.filled(|name| (name == Service::PORT).then_some(Filling::Text(&port)));
-            sides.step(side, &owner, &filled)
-        };
-        let (start, reset) = (step(&service.start), service.reset.as_ref().map(step));
-        let mut stop = service.stop.as_ref().map(step);
-        if let Some(step) = &mut stop {
-            step.purpose = format!("stop the service {}", service.name);
-        }
-        Ok(Self {
-            contexts,
-            service: Some(ServiceSteps {
-                port,
-                start,
-                reset,
-                stop,
-            }),
-        })
-    }
-}
 
 /// A batch, with all that it takes to run it.
 pub struct BatchRun<'r, 'a> {
@@ -110,6 +25,8 @@ pub struct BatchRun<'r, 'a> {
     pub cost: &'r mut Cost,
     /// Whether this side has run the batch before, and so needs no warm-up unless it starts a server.
     pub is_warm: bool,
+    /// The trace of the last command, in a run for an explanation.
+    pub traced: Option<Result<TracedRun, trace::Error>>,
 }
 
 impl BatchRun<'_, '_> {
@@ -166,10 +83,50 @@ impl BatchRun<'_, '_> {
             Service::PORT => steps.map(|it| Filling::Text(&it.port)),
             _ => None,
         };
-        let measured = command::measure(benchmark, command, filling, output, context)?;
+        // A server's trace goes on from one client to the next.
+        if let (Some(tracing), None) = (&self.prepared.tracing, steps) {
+            tracing.clear()?;
+        }
+        let start = tracing::now();
+        let mut measured = command::measure(benchmark, command, filling, output, context)?;
+        if let (Some(tracing), Ok(_)) = (&self.prepared.tracing, &measured) {
+            let span = start..tracing::now();
+            match (self.prepared.purpose, output) {
+                (Purpose::Measure, Output::Gpu(ranges)) => {
+                    measured = self.gpu_work(tracing, ranges, span)
+                }
+                _ => self.traced = Some(self.traced_run(tracing, span)),
+            }
+        }
         self.cost.process_runs += 1;
         self.count_run(benchmark, &measured);
         Ok(measured)
+    }
+
+    /// The results of `format = "gpu"`, from the traces of a command that ran within this span of time.
+    fn gpu_work(&self, tracing: &Tracing, ranges: &[Wildcard], span: Range<u64>) -> Measured {
+        let options = trace::Options {
+            ranges,
+            window: self.prepared.service.as_ref().map(|_| span),
+            keeps_events: false,
+        };
+        let traces = tracing.collect(&options);
+        let results = traces.and_then(|traces| trace::results(&traces, !ranges.is_empty()));
+        results.map_err(|error| format!("its trace {error}"))
+    }
+
+    fn traced_run(&self, tracing: &Tracing, span: Range<u64>) -> Result<TracedRun, trace::Error> {
+        let seconds = span.end.saturating_sub(span.start) as f64 * 1e-9;
+        let processes = tracing.collect(&trace::Options {
+            ranges: &[],
+            window: self.prepared.service.as_ref().map(|_| span),
+            keeps_events: true,
+        })?;
+        Ok(TracedRun {
+            kernels: tracing.launched_kernels(&processes),
+            processes,
+            seconds,
+        })
     }
 
     fn count_run(&mut self, benchmark: &Benchmark, measured: &Measured) {
@@ -191,6 +148,9 @@ impl BatchRun<'_, '_> {
             Ok(vec![Err(message.trim_end().to_owned()); count])
         };
 
+        if let Some(tracing) = &self.prepared.tracing {
+            tracing.clear()?;
+        }
         let mut command = steps.start.command();
         command.env(SERVICE_MARK, &service.name);
         // Python would otherwise hold back the line that says that it is ready, and its last words.

@@ -8,7 +8,9 @@ use super::capture::{Spool, read_result, scratch_folder};
 use super::process::{Child, Finished, RunContext};
 use super::{Abort, Measured, copies, files};
 use crate::formats::{self, FileContext, Results};
-use crate::model::{Benchmark, Better, Command, Filling, Format, MetricId, Output, Unit, text};
+use crate::model::{
+    Benchmark, Better, Command, Filling, Format, MetricId, Output, Readings, Unit, text,
+};
 
 /// One process run of a command, or one on each card at once.
 ///
@@ -50,7 +52,7 @@ pub fn measure<'a>(
         Child {
             command: child,
             gpus,
-            spooled: !command.names_output() && !matches!(output, Output::Wall),
+            spooled: !command.names_output() && !matches!(output, Output::Wall | Output::Gpu(_)),
             log,
         }
     };
@@ -85,7 +87,7 @@ pub fn measure<'a>(
 fn read(mut finished: Finished, file: &Path, output: &Output) -> Measured {
     // Only Criterion makes a folder of it, and what it prints is then no result.
     let spool = finished.spool.take().filter(|_| !file.is_dir());
-    if spool.is_none() && !file.exists() && !matches!(output, Output::Wall) {
+    if spool.is_none() && !file.exists() && !matches!(output, Output::Wall | Output::Gpu(_)) {
         return Err(finished.failure("it exited with code 0, but wrote nothing to {output}"));
     } else if file.exists() && !file.is_file() && !file.is_dir() {
         return Err(finished.failure("its {output} is neither a plain file nor a folder"));
@@ -101,6 +103,8 @@ fn read(mut finished: Finished, file: &Path, output: &Output) -> Measured {
             );
             [(MetricId::new("", "time"), reading)].into_iter().collect()
         }
+        // The caller reads the trace.
+        (Output::Gpu(_), _) => Readings::default(),
         (Output::Patterns(patterns), spool) => {
             let bytes = spool
                 .map_or_else(|| read_result(file), Spool::into_bytes)

@@ -5,7 +5,8 @@ use std::path::Path;
 use std::time::{Duration, Instant};
 
 use super::Measured;
-use super::batch::{BatchRun, Prepared};
+use super::batch::BatchRun;
+use super::prepared::{Prepared, Purpose};
 use super::process::Launcher;
 use super::progress::Progress;
 use super::sides::{Sides, Starter, Trees};
@@ -106,6 +107,7 @@ impl<'a> ProcessExecutor<'a> {
         }
         let prepared = Prepared::new(
             batch,
+            Purpose::Measure,
             &self.sides,
             Starter { launcher, gpus },
             self.setup.cache,
@@ -116,6 +118,7 @@ impl<'a> ProcessExecutor<'a> {
             starter: Starter { launcher, gpus },
             sides: &mut self.sides,
             prepared: &prepared,
+            traced: None,
             cost: &mut self.cost,
             is_warm: !self.have_run.insert((batch.side, first.name.clone())),
         };

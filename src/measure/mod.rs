@@ -11,6 +11,7 @@ mod kernel;
 mod log_file;
 pub mod orphans;
 mod owner;
+mod prepared;
 mod process;
 pub mod progress;
 mod reaper;
@@ -18,6 +19,7 @@ mod secrets;
 mod server;
 mod sides;
 mod this_program;
+mod tracing;
 pub mod watchdog;
 
 pub use capture::read_result;

@@ -10,7 +10,7 @@ use strum::{EnumMessage, VariantArray};
 use super::text::unknown;
 use super::{
     Better, ClockMode, Command, Env, Invalid, Kernel, MetricId, Percent, Reader, Rule, Service,
-    SmClock, Stage, Subtype, SubtypeGlobs, Unit,
+    SmClock, Stage, Subtype, SubtypeGlobs, Unit, Wildcard,
 };
 
 /// A whole config.
@@ -220,6 +220,11 @@ impl Benchmark {
         matches!(self.workload, Workload::Kernel(_))
     }
 
+    /// Whether its figures come from a trace.
+    pub fn is_traced(&self) -> bool {
+        matches!(self.workload, Workload::Command(_, Output::Gpu(_)))
+    }
+
     /// Whether one worker process can time both benchmarks.
     pub fn shares_worker_with(&self, other: &Self) -> bool {
         self.is_kernel()
@@ -233,6 +238,7 @@ impl Benchmark {
     pub fn shares_server_with(&self, other: &Self) -> bool {
         self.service.is_some()
             && self.service == other.service
+            && self.is_traced() == other.is_traced()
             && (self.gpus, self.shared_gpu) == (other.gpus, other.shared_gpu)
             && self.activate == other.activate
             && (self.activate.is_none() || self.env == other.env)
@@ -269,7 +275,10 @@ impl Benchmark {
             Workload::Command(_, Output::Wall | Output::Patterns(_)) => {
                 Some(vec![self.name.clone()])
             }
-            Workload::Command(_, Output::Results(_)) => None,
+            Workload::Command(_, Output::Gpu(ranges)) if ranges.is_empty() => {
+                Some(vec![self.name.clone()])
+            }
+            Workload::Command(_, Output::Results(_) | Output::Gpu(_)) => None,
         }
     }
 }
@@ -292,6 +301,8 @@ pub enum Output {
     Patterns(Vec<Pattern>),
     /// Its own duration is the figure.
     Wall,
+    /// Its work on the GPU is traced, in all or within the NVTX ranges of these names.
+    Gpu(Vec<Wildcard>),
 }
 
 /// One `[[benchmark.metric]]`: a number to find in a command's text.

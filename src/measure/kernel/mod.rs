@@ -18,6 +18,8 @@ use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
 
+pub use toolkit::toolkit_roots;
+
 use super::capture::scratch_folder;
 use super::process::{Child, RunContext};
 use super::this_program::this_program;

@@ -1,16 +1,24 @@
 //! Finds the CUDA toolkit's compiler library and headers.
 
+use std::collections::BTreeMap;
 use std::env;
+use std::ffi::{OsStr, OsString};
 use std::io;
 use std::path::{Path, PathBuf};
 use std::process::Command;
 
+/// The folders in which a process with these variables may have a toolkit, the likeliest first.
+pub fn toolkit_roots(variables: &BTreeMap<OsString, OsString>) -> Vec<PathBuf> {
+    let named = ["CUDA_HOME", "CUDA_PATH", "CONDA_PREFIX"];
+    let named = named
+        .iter()
+        .filter_map(|name| variables.get(OsStr::new(name)));
+    let usual = ["/usr/local/cuda", "/opt/cuda"].map(PathBuf::from);
+    named.map(PathBuf::from).chain(usual).collect()
+}
+
 fn roots() -> impl Iterator<Item = PathBuf> {
-    let named = ["CUDA_HOME", "CUDA_PATH", "CONDA_PREFIX"]
-        .into_iter()
-        .filter_map(env::var_os)
-        .map(PathBuf::from);
-    named.chain(["/usr/local/cuda", "/opt/cuda"].map(PathBuf::from))
+    toolkit_roots(&env::vars_os().collect()).into_iter()
 }
 
 /// The folders that hold headers such as `cuda_fp16.h`, which NVRTC does not find by itself.

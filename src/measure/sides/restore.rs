@@ -2,7 +2,7 @@
 //!
 //! The watchdog holds a copy of what is left to do, so that this also happens after SIGKILL.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 use std::ffi::OsString;
 use std::os::unix::process::CommandExt;
 use std::path::{Path, PathBuf};
@@ -30,7 +30,28 @@ pub struct Step {
     program: OsString,
     args: Vec<OsString>,
     dir: PathBuf,
-    variables: Vec<(OsString, OsString)>,
+    #[serde(with = "as_pairs")]
+    pub variables: BTreeMap<OsString, OsString>,
+}
+
+/// JSON's keys are text, which a variable's name need not be.
+mod as_pairs {
+    use serde::{Deserializer, Serializer};
+
+    use super::{BTreeMap, Deserialize, OsString};
+
+    type Variables = BTreeMap<OsString, OsString>;
+
+    pub fn serialize<S: Serializer>(
+        variables: &Variables,
+        serializer: S,
+    ) -> Result<S::Ok, S::Error> {
+        serializer.collect_seq(variables)
+    }
+
+    pub fn deserialize<'de, D: Deserializer<'de>>(deserializer: D) -> Result<Variables, D::Error> {
+        Ok(Vec::deserialize(deserializer)?.into_iter().collect())
+    }
 }
 
 impl Step {
@@ -51,7 +72,7 @@ impl Step {
             program: process.get_program().into(),
             args: process.get_args().map(OsString::from).collect(),
             dir,
-            variables: environment.variables.into_iter().collect(),
+            variables: environment.variables,
         }
     }
 
@@ -67,7 +88,7 @@ impl Step {
             .args(&self.args)
             .current_dir(&self.dir)
             .env_clear()
-            .envs(self.variables.iter().cloned());
+            .envs(&self.variables);
         command
     }
 }
