@@ -49,6 +49,8 @@ pub struct Results {
     /// The readings, under the file's own names. A result that names no benchmark has an empty
     /// name.
     pub readings: Readings,
+    /// Its metrics that do not gate, if they were read apart from the others.
+    pub extras: Readings,
     /// The format of its documents, if it is JSON or a folder of Criterion's.
     pub format: Option<Format>,
     /// The subtype of the device that the file names, or `Err` with the name if it covers several

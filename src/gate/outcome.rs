@@ -236,6 +236,8 @@ impl<'a> Notes<'a> {
             inconclusive,
             changes: Vec::new(),
             results,
+            explanations: self.measurements.explanations.clone(),
+            commits: Vec::new(),
             dropped,
             unfit: self.unfit.into_iter().collect(),
             errors: self.errors,

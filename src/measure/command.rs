@@ -9,7 +9,7 @@ use super::process::{Child, Finished, RunContext};
 use super::{Abort, Measured, copies, files};
 use crate::formats::{self, FileContext, Results};
 use crate::model::{
-    Benchmark, Better, Command, Filling, Format, MetricId, Output, Readings, Unit, text,
+    Benchmark, Better, Command, Filling, Format, MetricId, Output, Reader, Readings, Unit, text,
 };
 
 /// One process run of a command, or one on each card at once.
@@ -65,10 +65,14 @@ pub fn measure<'a>(
         cards.into_iter().enumerate().map(child).collect(),
         benchmark.timeout,
     )?;
-    let all = finished
-        .into_iter()
-        .enumerate()
-        .map(|(copy, finished)| read(finished.success("it")?, &file(copy), output));
+    let all = finished.into_iter().enumerate().map(|(copy, finished)| {
+        read(
+            finished.success("it")?,
+            &file(copy),
+            output,
+            context.wants_extras,
+        )
+    });
     Ok(all
         .collect::<Result<Vec<_>, _>>()
         .map(|mut all| match &all[..] {
@@ -84,7 +88,7 @@ pub fn measure<'a>(
         }))
 }
 
-fn read(mut finished: Finished, file: &Path, output: &Output) -> Measured {
+fn read(mut finished: Finished, file: &Path, output: &Output, wants_extras: bool) -> Measured {
     // Only Criterion makes a folder of it, and what it prints is then no result.
     let spool = finished.spool.take().filter(|_| !file.is_dir());
     if spool.is_none() && !file.exists() && !matches!(output, Output::Wall | Output::Gpu(_)) {
@@ -112,18 +116,39 @@ fn read(mut finished: Finished, file: &Path, output: &Output) -> Measured {
             formats::patterns::read(&text::decode_lossy(&bytes), patterns)
         }
         (Output::Results(reader), None) => {
-            return files::read(file, reader, None).map_err(|cause| unreadable(&cause));
+            let read = |reader: &Reader| files::read(file, reader, None);
+            return with_extras(read, reader, wants_extras).map_err(|cause| unreadable(&cause));
         }
         (Output::Results(reader), Some(spool)) => {
             let bytes = spool.into_bytes().map_err(|error| unreadable(&error))?;
-            return formats::read(&bytes, reader, FileContext::NONE)
-                .map_err(|error| unreadable(&error));
+            let read = |reader: &Reader| formats::read(&bytes, reader, FileContext::NONE);
+            return with_extras(read, reader, wants_extras).map_err(|error| unreadable(&error));
         }
     };
     Ok(Results {
         readings,
         ..Results::default()
     })
+}
+
+/// Reads results, and then again for the metrics that do not gate, whose faults must not fail a benchmark.
+fn with_extras<E>(
+    read: impl Fn(&Reader) -> Result<Results, E>,
+    reader: &Reader,
+    wants_extras: bool,
+) -> Result<Results, E> {
+    let mut results = read(reader)?;
+    if wants_extras {
+        let of_all = Reader {
+            all_metrics: true,
+            ..reader.clone()
+        };
+        results.extras = read(&of_all).map(|all| all.readings).unwrap_or_default();
+        results
+            .extras
+            .retain(|id| results.readings.series(id).is_none());
+    }
+    Ok(results)
 }
 
 /// A command ready to start in `dir`.

@@ -105,13 +105,17 @@ impl<'a> ProcessExecutor<'a> {
         {
             return Ok(vec![Err(failure); batch.benchmarks.len()]);
         }
-        let prepared = Prepared::new(
+        let mut prepared = Prepared::new(
             batch,
             Purpose::Measure,
             &self.sides,
             Starter { launcher, gpus },
             self.setup.cache,
         )?;
+        let is_warm = !self.have_run.insert((batch.side, first.name.clone()));
+        for context in &mut prepared.contexts {
+            context.wants_extras = batch.is_paired && !is_warm;
+        }
         let watch = self.sides.watch(batch.side, &batch.benchmarks);
         let mut run = BatchRun {
             batch,
@@ -120,7 +124,7 @@ impl<'a> ProcessExecutor<'a> {
             prepared: &prepared,
             traced: None,
             cost: &mut self.cost,
-            is_warm: !self.have_run.insert((batch.side, first.name.clone())),
+            is_warm,
         };
         let measured = match &mut self.leased {
             Some(leased) => run_watched(leased, &mut run, &mut self.power_capped)?,
@@ -141,6 +145,7 @@ impl<'a> ProcessExecutor<'a> {
                 }
                 ProcessRun {
                     readings: results.readings,
+                    extras: results.extras,
                     format: results.format,
                     warnings: results.warnings,
                     same_code,

@@ -87,6 +87,7 @@ impl<'r> Prepared<'r> {
             gpus: starter.gpus,
             cache,
             log: log_name(side, log),
+            wants_extras: false,
         };
         let Some(service) = &first.service else {
             let log = if first.is_kernel() {

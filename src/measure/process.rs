@@ -52,6 +52,8 @@ pub struct RunContext<'a> {
     pub cache: &'a Path,
     /// The name of its log.
     pub log: String,
+    /// Whether the metrics that do not gate are to be read too.
+    pub wants_extras: bool,
 }
 
 /// How a process failed. Each text follows a subject, such as "it" or "its build".

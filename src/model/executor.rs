@@ -73,6 +73,8 @@ pub struct Step<'a> {
 pub struct ProcessRun {
     /// Its metrics, by the names in its output.
     pub readings: Readings,
+    /// Its metrics that do not gate, if it is the first of its side in a pair.
+    pub extras: Readings,
     /// The format of that output, where that tells how the harness picks cases.
     pub format: Option<Format>,
     /// The choices that were made in reading them.

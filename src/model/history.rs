@@ -1,6 +1,6 @@
 //! Recorded runs, held compactly enough to analyse millions of figures.
 
-use serde::Serialize;
+use serde::{Deserialize, Serialize};
 
 use super::{Better, Clocks, MetricId, Unit};
 
@@ -114,7 +114,7 @@ pub enum BaselineState {
 }
 
 /// A commit as git knows it.
-#[derive(Debug, Clone, PartialEq, Eq, Serialize)]
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Commit {
     /// Its full id.
     pub id: String,

@@ -3,7 +3,7 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::time::Duration;
 
-use super::{Conditions, Cost, Format, Readings, Subtype};
+use super::{Conditions, Cost, Explanation, Format, Readings, Subtype};
 
 /// The two commits of a paired check.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Hash, strum::Display)]
@@ -26,6 +26,8 @@ pub struct Base {
     pub readings: Readings,
     /// Its runs that were narrowed to some cases.
     pub narrowed: Readings,
+    /// The metrics of its first run that do not gate.
+    pub extras: Readings,
 }
 
 /// Everything measured on one device.
@@ -39,6 +41,10 @@ pub struct Measurements {
     pub readings: Readings,
     /// The runs that were narrowed to some cases, after whole runs. The two are never pooled.
     pub narrowed: Readings,
+    /// The metrics of the first run that do not gate, in a paired check. They may tell why others moved.
+    pub extras: Readings,
+    /// What traced runs have shown, after the verdict.
+    pub explanations: Vec<Explanation>,
     /// The benchmarks that had no whole run. Their `readings` are of narrowed runs, and fit no baseline.
     pub only_narrowed: BTreeSet<String>,
     /// The format of each benchmark's output, where that tells how its harness picks cases.

@@ -5,7 +5,8 @@ use std::fmt;
 use serde::{Deserialize, Serialize};
 
 use super::{
-    Better, Change, Conditions, Cost, Details, Figure, MetricId, Series, Shard, Subtype, Unit,
+    AlongAxis, Better, Change, Commit, Conditions, Cost, Details, Explanation, Figure, MetricId,
+    Moved, Series, Shard, Subtype, Unit,
 };
 
 /// What a check concluded about one metric, worst first.
@@ -156,6 +157,12 @@ pub struct Finding {
     /// The whole runs that came before those, if there were any.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub whole_figures: Vec<Figure>,
+    /// The other metrics of its result that moved, if it is a slowdown.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub moved: Vec<Moved>,
+    /// How it changed along each of its axes, if it is a slowdown.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub along: Vec<AlongAxis>,
 }
 
 impl Finding {
@@ -190,6 +197,8 @@ impl Finding {
             figures: Vec::new(),
             base_figures: Vec::new(),
             narrowed: false,
+            moved: Vec::new(),
+            along: Vec::new(),
             whole_figures: Vec::new(),
         }
     }
@@ -211,6 +220,11 @@ impl Finding {
             details: self.details.clone(),
             figures,
         })
+    }
+
+    /// Whether it is a regression, or probably one.
+    pub fn is_slowdown(&self) -> bool {
+        self.verdict == Verdict::Regressed || self.blocks
     }
 
     /// Whether the change under test brings its own baseline for this.
@@ -285,6 +299,12 @@ pub struct Report {
     pub changes: Vec<Change>,
     /// Accepted changes, then the rest worst first.
     pub results: Vec<Finding>,
+    /// Why some of them got slower.
+    #[serde(default)]
+    pub explanations: Vec<Explanation>,
+    /// The latest commits that the head has and the base lacks, if the pair shows a slowdown.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub commits: Vec<Commit>,
     /// The results that the base commit has and this change does not, among those with no baseline.
     #[serde(default)]
     pub dropped: Vec<MetricId>,

@@ -7,12 +7,16 @@ use super::earlier::Earlier;
 use super::measuring::{Commits, Measuring};
 use super::other_commit::OtherCommit;
 use super::{BaseChoice, Error, Project, today};
+use crate::analysis;
 use crate::gate::schedule::RunCount;
 use crate::gate::{self, Gate, Policy};
-use crate::model::{Baselines, Invocation, Outcome, Percent, Report, Subtype};
+use crate::model::{Baselines, Finding, Invocation, Outcome, Percent, Report, Subtype};
 use crate::store::git;
 #[cfg(feature = "history")]
 use crate::store::history::Archive;
+
+/// The most commits between the sides that a report lists.
+const MOST_COMMITS: usize = 20;
 
 /// The flags that only `check` has.
 pub struct Options {
@@ -116,6 +120,12 @@ pub fn run(
         changes,
         ..gate.report(&measurements)
     };
+    analysis::add_context(&mut report.results, &measurements);
+    if let Some(commit) = base.as_ref().and_then(OtherCommit::commit)
+        && report.results.iter().any(Finding::is_slowdown)
+    {
+        report.commits = git::since(&project.plan.dir, commit, MOST_COMMITS);
+    }
     if let Some(cost) = &mut report.cost {
         cost.seconds = start.elapsed().as_secs_f64();
     }

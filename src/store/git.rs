@@ -189,6 +189,13 @@ pub fn describe<'a>(dir: &Path, ids: impl IntoIterator<Item = &'a str>) -> Vec<C
         .collect()
 }
 
+/// The latest commits that `HEAD` has and `base` lacks, newest first and without merges.
+pub fn since(dir: &Path, base: &str, most: usize) -> Vec<Commit> {
+    let options = ["--no-merges", &format!("--max-count={most}")];
+    let found = commits(dir, &options, &format!("HEAD\n^{base}\n")).unwrap_or_default();
+    found.into_iter().map(|(commit, _)| commit).collect()
+}
+
 /// Those of these commits that the repository has, and the commits between them, parents first.
 pub fn lineage<'a>(dir: &Path, ids: impl IntoIterator<Item = &'a str>) -> Vec<Commit> {
     let known = describe(dir, ids);

@@ -163,9 +163,13 @@ impl<'a> Scheduler<'a> {
         progress.whole.add(run.took, batch.benchmarks.len());
         progress.case_count = run.readings.case_count();
         let runs = progress.whole.count;
-        let mut readings = run
-            .readings
-            .under(&progress.benchmark.prefix(progress.gpus));
+        let prefix = progress.benchmark.prefix(progress.gpus);
+        let extras = match (side, &mut self.measurements.base) {
+            (Side::Base, Some(base)) => &mut base.extras,
+            _ => &mut self.measurements.extras,
+        };
+        extras.absorb(run.extras.under(&prefix));
+        let mut readings = run.readings.under(&prefix);
         readings.retain(|id| selection.includes(id, plan));
         let all = self.readings_mut(side);
         all.absorb(readings);

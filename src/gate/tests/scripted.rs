@@ -119,6 +119,7 @@ fn process_run(time: f64) -> ProcessRun {
     let readings = [(MetricId::new("", "time"), Reading::Measured(series))];
     ProcessRun {
         readings: readings.into_iter().collect(),
+        extras: Readings::default(),
         format: None,
         warnings: Vec::new(),
         same_code: None,
