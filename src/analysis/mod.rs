@@ -3,6 +3,7 @@
 mod coincident;
 mod compare;
 mod context;
+pub mod explain;
 pub mod kernels;
 mod timeline;
 mod track;
