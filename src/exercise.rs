@@ -42,6 +42,13 @@ pub fn exercise(bytes: &[u8]) {
                 <= 65_536
         );
     }
+    let ranges = ["*".parse().expect("a valid glob")];
+    let options = formats::trace::Options {
+        ranges: &ranges,
+        window: None,
+        keeps_events: true,
+    };
+    formats::trace::read(std::io::Cursor::new(bytes), &options).ok();
     config::read(bytes, Path::new("perf-gate.toml")).ok();
 
     let text = String::from_utf8_lossy(bytes);

@@ -6,7 +6,7 @@ use super::exit::Exit;
 use super::flags::{self, MeasuringArgs};
 use super::inputs::Inputs;
 use super::output::Outputs;
-use crate::model::{Answer, Outcome, Percent};
+use crate::model::{Answer, Explain, Outcome, Percent};
 use crate::render;
 use crate::session::{Error, Project, bisect};
 use crate::store::Folder;
@@ -22,6 +22,9 @@ pub struct Args {
     /// The smallest change for the worse to look for; outranks the baselines and the config
     #[arg(long, value_name = "PERCENT")]
     threshold: Option<Percent>,
+    /// Whether to trace the culprit and its parent, to say why it is slower
+    #[arg(long, value_name = "WHEN", default_value = "auto")]
+    explain: Explain,
     /// Write the answer and its evidence as JSON; `-` for stdout
     #[arg(long, value_name = "PATH")]
     json: Option<PathBuf>,
@@ -35,7 +38,14 @@ pub fn run(args: &Args) -> Result<Exit, Error> {
     let outputs = Outputs::open(&[(&args.json, render::json)], &Inputs::of(&project))?;
     let cancel = project.cancel.clone();
 
-    let found = bisect::run(project, baselines, &args.good, &args.bad, args.threshold)?;
+    let found = bisect::run(
+        project,
+        baselines,
+        &args.good,
+        &args.bad,
+        args.threshold,
+        args.explain,
+    )?;
 
     let outcome = match found.answer {
         Answer::Culprit | Answer::Range | Answer::NotReproduced => Outcome::Pass,

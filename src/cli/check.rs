@@ -10,7 +10,7 @@ use super::inputs::Inputs;
 #[cfg(feature = "history")]
 use super::loss::NoteLoss;
 use super::output::{Documents, Outputs};
-use crate::model::{Cancel, Invocation, Outcome, Percent};
+use crate::model::{Cancel, Explain, Invocation, Outcome, Percent};
 use crate::render;
 use crate::session::{BaseChoice, Error, Project, check};
 use crate::store::Folder;
@@ -34,6 +34,9 @@ pub struct Args {
     /// Bound the whole check, and spend what is left after one run of each benchmark on the likeliest regressions
     #[arg(long, value_name = "TIME", value_parser = humantime::parse_duration, conflicts_with = "results")]
     budget: Option<Duration>,
+    /// When to run both sides again, traced, to say why one is slower [default: auto]
+    #[arg(long, value_name = "WHEN")]
+    explain: Option<Explain>,
     /// Exit 0 whatever the verdict
     #[arg(long)]
     report_only: bool,
@@ -63,6 +66,7 @@ impl Args {
                 self.against_dir.iter().map(|dir| dir.display()),
             ),
             flag("--thresholds-from", &self.trust.thresholds_from),
+            flag("--explain", self.explain),
             flag("--budget", self.budget.map(humantime::format_duration)),
         ]
         .concat();
@@ -76,6 +80,7 @@ impl Args {
             threshold: self.threshold,
             strict: self.strict,
             budget: self.budget,
+            explain: self.explain.unwrap_or_default(),
             invocation: Invocation {
                 project: self.project.project_flags(),
                 check: typed,

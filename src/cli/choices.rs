@@ -3,7 +3,7 @@
 use clap::builder::PossibleValue;
 use strum::{EnumMessage, VariantArray};
 
-use crate::model::{Better, ClockMode, Decimal, Format};
+use crate::model::{Better, ClockMode, Decimal, Explain, Format};
 
 fn possible_value(choice: &impl EnumMessage) -> Option<PossibleValue> {
     let (name, aliases) = choice.get_serializations().split_first()?;
@@ -25,4 +25,4 @@ macro_rules! value_enums {
     )*};
 }
 
-value_enums!(Better, ClockMode, Decimal, Format);
+value_enums!(Better, ClockMode, Decimal, Explain, Format);

@@ -145,6 +145,16 @@ fn benchmark(mut raw: RawBenchmark, inherited: Budget) -> Result<Benchmark, Mist
     if !raw.ranges.is_empty() && !matches!(raw.format, Some(FormatName::Gpu)) {
         return Err(raw.mistake("has `ranges`, which is for `format = \"gpu\"`"));
     }
+    for binary in &raw.binaries {
+        glob::Pattern::new(binary.get_ref())
+            .map_err(|error| Mistake::at(binary, error.to_string()))?;
+        if binary.get_ref().starts_with('/') {
+            return Err(Mistake::at(
+                binary,
+                "`binaries` takes paths from the config's folder, so that each side has its own",
+            ));
+        }
+    }
     let picks_cases = raw.command.as_ref().is_some_and(|it| it.0.uses(CASES));
     if !raw.all_cases.is_empty() && !picks_cases {
         return Err(raw.mistake("has `all_cases`, but no {cases} in its command"));
@@ -175,6 +185,8 @@ fn benchmark(mut raw: RawBenchmark, inherited: Budget) -> Result<Benchmark, Mist
         timeout: raw.timeout.map_or(default.timeout, Into::into),
         build_timeout: raw.build_timeout.map_or(default.build_timeout, Into::into),
         budget,
+        explain: raw.explain.unwrap_or(default.explain),
+        binaries: raw.binaries.into_iter().map(Spanned::into_inner).collect(),
         tags: raw.tags,
         subtypes: raw.subtypes,
         optional: raw.optional,

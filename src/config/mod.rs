@@ -111,7 +111,10 @@ pub fn parse(source: &str, path: &Path) -> Result<Plan, Error> {
         })
 }
 
-fn plan(raw: RawConfig, dir: &Path) -> Result<Plan, Mistake> {
+fn plan(mut raw: RawConfig, dir: &Path) -> Result<Plan, Mistake> {
+    for table in &mut raw.benchmark {
+        table.explain = table.explain.or(raw.explain);
+    }
     let budget = Budget {
         min_runs: raw.min_runs.map_or(Budget::default().min_runs, Into::into),
         max_runs: raw.max_runs.map_or(Budget::default().max_runs, Into::into),

@@ -28,6 +28,7 @@ pub struct RawConfig {
     pub checkout: RawCheckout,
     #[serde(default)]
     pub unclear: OnUnclear,
+    pub explain: Option<bool>,
     pub threshold: Option<Percent>,
     pub min_runs: Option<NonZeroU32>,
     pub max_runs: Option<NonZeroU32>,
@@ -85,6 +86,9 @@ pub struct RawBenchmark {
     pub max_time: Option<Span>,
     #[serde(default)]
     pub tags: Vec<String>,
+    pub explain: Option<bool>,
+    #[serde(default)]
+    pub binaries: Vec<Spanned<String>>,
     #[serde(default)]
     pub subtypes: SubtypeGlobs,
     #[serde(default)]

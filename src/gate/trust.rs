@@ -163,6 +163,9 @@ impl Review {
                     max_runs,
                     max_time,
                 },
+            // These two never bear on a verdict.
+            explain: _,
+            binaries: _,
             tags,
             subtypes,
             optional,

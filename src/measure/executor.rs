@@ -40,15 +40,15 @@ pub struct Setup<'a> {
 pub struct ProcessExecutor<'a> {
     /// This is declared before the launcher, so that clocks are restored while the watchdog lives.
     leased: Option<LeasedGpus>,
-    launcher: Launcher,
-    setup: Setup<'a>,
-    uuids: Vec<String>,
-    sides: Sides<'a>,
+    pub(super) launcher: Launcher,
+    pub(super) setup: Setup<'a>,
+    pub(super) uuids: Vec<String>,
+    pub(super) sides: Sides<'a>,
     /// The benchmarks whose head side hits the power cap in every run under a clock lock.
     power_capped: BTreeSet<String>,
     /// The benchmarks that have run on each side.
     have_run: HashSet<(Side, String)>,
-    cost: Cost,
+    pub(super) cost: Cost,
     progress: Progress,
 }
 

@@ -19,6 +19,7 @@ mod secrets;
 mod server;
 mod sides;
 mod this_program;
+mod traced_runs;
 mod tracing;
 pub mod watchdog;
 
@@ -26,6 +27,7 @@ pub use capture::read_result;
 pub use executor::{ProcessExecutor, Setup, build};
 pub use kernel::worker;
 pub use sides::{BuildPolicy, Tree, Trees};
+pub use traced_runs::Untraced;
 
 use crate::model::Abort;
 

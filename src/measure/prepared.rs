@@ -1,5 +1,7 @@
 //! What a batch needs before it can run: its variables, its service's commands, and any tracer.
 
+use std::env;
+use std::ffi::OsStr;
 use std::path::Path;
 use std::time::Duration;
 
@@ -64,6 +66,7 @@ impl<'r> Prepared<'r> {
             for context in &mut prepared.contexts {
                 context.log += ".traced";
             }
+            prepared.load_lazily(batch, sides);
         }
         if purpose != Purpose::Measure || batch.benchmarks[0].is_traced() {
             let tracing = Tracing::new(purpose == Purpose::Explain { keeps_cubins: true })?;
@@ -71,6 +74,31 @@ impl<'r> Prepared<'r> {
             prepared.tracing = Some(tracing);
         }
         Ok(prepared)
+    }
+
+    /// Undoes our default of eager loading. These runs give no figure, and eager loading would hand
+    /// the tracer every cubin of every library: for PyTorch, 1.2 GB in place of 24 MB.
+    fn load_lazily(&mut self, batch: &Batch, sides: &Sides) {
+        const NAME: &str = "CUDA_MODULE_LOADING";
+        let first = batch.benchmarks[0];
+        let mut tables = [&sides.trees.of(batch.side).plan.env, &first.env]
+            .into_iter()
+            .chain(first.service.as_ref().map(|it| &it.env));
+        if first.is_kernel()
+            || env::var_os(NAME).is_some()
+            || tables.any(|table| table.contains_key(NAME))
+        {
+            return;
+        }
+        let of_service = self.service.as_mut().map(|it| &mut it.start.variables);
+        for variables in self
+            .contexts
+            .iter_mut()
+            .map(|it| &mut it.variables)
+            .chain(of_service)
+        {
+            variables.remove(OsStr::new(NAME));
+        }
     }
 
     fn commands<'a: 'r>(

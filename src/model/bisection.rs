@@ -2,7 +2,7 @@
 
 use serde::Serialize;
 
-use super::{Commit, MetricId, Subtype, Verdict};
+use super::{Commit, Explanation, MetricId, Subtype, Verdict};
 
 /// How a bisection ended.
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Serialize)]
@@ -51,6 +51,8 @@ pub struct Bisection {
     pub suspects: Vec<Commit>,
     /// Every paired test, in order.
     pub trials: Vec<Trial>,
+    /// Why the culprit is slower than its parent.
+    pub explanations: Vec<Explanation>,
     /// Why it could not go on.
     pub errors: Vec<String>,
     /// What a reader should know beside the answer.

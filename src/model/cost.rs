@@ -27,6 +27,8 @@ pub struct EntryCost {
     pub case_runs: usize,
     /// The time of its build. A shared build counts for the first benchmark that has it.
     pub build_seconds: f64,
+    /// The process runs that were made for an explanation, after the verdict.
+    pub traced_runs: usize,
     /// How often its service was started.
     pub service_starts: usize,
     /// How long that took to get ready, in all.

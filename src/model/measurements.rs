@@ -47,6 +47,8 @@ pub struct Measurements {
     pub explanations: Vec<Explanation>,
     /// The benchmarks that had no whole run. Their `readings` are of narrowed runs, and fit no baseline.
     pub only_narrowed: BTreeSet<String>,
+    /// Those whose narrowed runs have gone wrong, and which then got only whole runs.
+    pub kept_whole: BTreeSet<String>,
     /// The format of each benchmark's output, where that tells how its harness picks cases.
     pub formats: BTreeMap<String, Format>,
     /// What was measured of the base commit, in a paired check.

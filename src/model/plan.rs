@@ -161,6 +161,10 @@ pub struct Benchmark {
     pub build_timeout: Duration,
     /// The limits for all its runs together.
     pub budget: Budget,
+    /// Whether a regression of it is explained by traced runs.
+    pub explain: bool,
+    /// Globs of its CUDA binaries, from the config's folder, whose kernels an explanation compares.
+    pub binaries: Vec<String>,
     /// The tags by which `--tag` and stages select it.
     pub tags: Vec<String>,
     /// The subtypes on which it runs. On any other it is skipped.
@@ -206,6 +210,8 @@ impl Benchmark {
             timeout: Duration::from_secs(10 * 60),
             build_timeout: Duration::from_secs(2 * 60 * 60),
             budget: Budget::default(),
+            explain: true,
+            binaries: Vec::new(),
             tags: Vec::new(),
             subtypes: SubtypeGlobs::default(),
             optional: false,

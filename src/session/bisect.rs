@@ -10,8 +10,8 @@ use crate::gate::schedule::RunCount;
 use crate::gate::{self, Gate, Policy, Search};
 use crate::model::text::{count, short_commit};
 use crate::model::{
-    Answer, Baselines, Bisection, CommitSettings, Finding, Format, KnownCases, Percent, Reference,
-    Report, Selection, Trial, Verdict,
+    Answer, Baselines, Bisection, CommitSettings, Explain, Explanation, Finding, Format,
+    KnownCases, Percent, Reference, Report, Selection, Trial, Verdict,
 };
 use crate::store::git;
 
@@ -39,6 +39,7 @@ pub fn run(
     good: &str,
     bad: &str,
     threshold: Option<Percent>,
+    explain: Explain,
 ) -> Result<Bisection, Error> {
     let top = git::top(&project.plan.dir)?;
     let good_id = git::resolve(&top, good)?;
@@ -62,6 +63,8 @@ pub fn run(
         project,
         top,
         formats: BTreeMap::new(),
+        explain,
+        explained: None,
         found: Bisection {
             version: 1,
             ..Bisection::default()
@@ -79,6 +82,11 @@ pub fn run(
     };
     if found.answer == Answer::Culprit {
         found.culprit = Some(found.to.clone());
+        if let Some((_, explanations)) =
+            bisector.explained.filter(|(commit, _)| *commit == found.to)
+        {
+            found.explanations = explanations;
+        }
     }
     Ok(found)
 }
@@ -92,6 +100,10 @@ struct Bisector {
     top: PathBuf,
     /// The format of each benchmark's output, as the last pair showed it.
     formats: BTreeMap<String, Format>,
+    /// When a pair that shows the culprit is traced.
+    explain: Explain,
+    /// The later commit of the last pair that was explained, and its explanations.
+    explained: Option<(String, Vec<Explanation>)>,
     found: Bisection,
 }
 
@@ -108,7 +120,7 @@ impl Bisector {
     fn search(&mut self, path: &CommitPath, threshold: Option<Percent>) -> Result<Answer, Stop> {
         self.set_suspects(path, None);
         let (good, bad) = ends_of(path);
-        let worst = self.compare_ends(good, bad, threshold)?;
+        let worst = self.compare_ends(good, bad, threshold, self.explain_for(path))?;
         self.project.selection = Selection::only(&worst.id)?;
         // Only a slowdown that narrowed runs have shown can be followed by narrowed runs alone.
         if worst.narrowed
@@ -164,8 +176,9 @@ impl Bisector {
         good: &str,
         bad: &str,
         threshold: Option<Percent>,
+        explain: Explain,
     ) -> Result<Finding, Stop> {
-        let report = self.run_pair(good, bad, threshold)?;
+        let report = self.run_pair(good, bad, threshold, explain)?;
         self.found.warnings.extend(report.warnings.iter().cloned());
         self.found.errors.extend(report.errors.iter().cloned());
         for finding in report.results.iter().filter(|it| it.quarantined) {
@@ -215,7 +228,7 @@ impl Bisector {
         self.set_suspects(path, Some(change));
         while let Some(next) = search.next() {
             log::info!("{} left", count(self.found.suspects.len(), "suspect"));
-            let finding = self.trial(id(0), id(next), half_of(change))?;
+            let finding = self.trial(id(0), id(next), half_of(change), Explain::Never)?;
             search.learn(next, finding.verdict);
             let (good, bad) = search.narrowest();
             self.set_suspects(&path[good..=bad], None);
@@ -226,7 +239,8 @@ impl Bisector {
         let mut confirmed = path;
         let mut confirmed_change = Some(change);
         for (good, bad) in search.outwards() {
-            let finding = self.trial(id(good), id(bad), smallest)?;
+            let explain = self.explain_for(&path[good..=bad]);
+            let finding = self.trial(id(good), id(bad), smallest, explain)?;
             if finding.verdict == Verdict::Regressed {
                 confirmed = &path[good..=bad];
                 confirmed_change = finding.change;
@@ -250,12 +264,21 @@ impl Bisector {
             let Some(branch) = git::path(&self.top, &fork, tip)? else {
                 continue;
             };
-            let finding = self.trial(&fork, tip, most_of_it)?;
+            let finding = self.trial(&fork, tip, most_of_it, self.explain_for(&branch))?;
             if let (Verdict::Regressed, Some(change)) = (finding.verdict, finding.change) {
                 return self.narrow(&branch, change, smallest);
             }
         }
         Ok(())
+    }
+
+    /// Only a commit and its parent are worth tracing, since that commit may be the culprit.
+    fn explain_for(&self, path: &CommitPath) -> Explain {
+        if path.len() == 2 {
+            self.explain
+        } else {
+            Explain::Never
+        }
     }
 
     /// Takes a part of the path as the answer so far.
@@ -268,10 +291,16 @@ impl Bisector {
     }
 
     /// The paired test of the metric that is being followed.
-    fn trial(&mut self, earlier: &str, later: &str, threshold: Percent) -> Result<Finding, Stop> {
+    fn trial(
+        &mut self,
+        earlier: &str,
+        later: &str,
+        threshold: Percent,
+        explain: Explain,
+    ) -> Result<Finding, Stop> {
         let id = self.found.id.clone().expect("the ends are compared first");
         let mut results = self
-            .run_pair(earlier, later, Some(threshold))?
+            .run_pair(earlier, later, Some(threshold), explain)?
             .results
             .into_iter();
         let finding = results
@@ -303,6 +332,7 @@ impl Bisector {
         earlier: &str,
         later: &str,
         threshold: Option<Percent>,
+        explain: Explain,
     ) -> Result<Report, Stop> {
         log::info!(
             "running {} against {}",
@@ -338,6 +368,7 @@ impl Bisector {
         let commits = Commits {
             head: Some(&head),
             base: Some(&base),
+            explain,
         };
         let measurements = measuring.finish(project, commits, RunCount::UntilSettled(&mut gate))?;
         self.found.subtype.clone_from(&measurements.subtype);
@@ -348,6 +379,9 @@ impl Bisector {
         if !measurements.conditions.faults.is_empty() {
             self.found.errors.extend(measurements.conditions.faults);
             return Err(Stop::With(Answer::Unfit));
+        }
+        if !measurements.explanations.is_empty() {
+            self.explained = Some((later.into(), measurements.explanations.clone()));
         }
         Ok(gate.report(&measurements))
     }

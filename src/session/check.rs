@@ -10,7 +10,7 @@ use super::{BaseChoice, Error, Project, today};
 use crate::analysis;
 use crate::gate::schedule::RunCount;
 use crate::gate::{self, Gate, Policy};
-use crate::model::{Baselines, Finding, Invocation, Outcome, Percent, Report, Subtype};
+use crate::model::{Baselines, Explain, Finding, Invocation, Outcome, Percent, Report, Subtype};
 use crate::store::git;
 #[cfg(feature = "history")]
 use crate::store::history::Archive;
@@ -28,6 +28,8 @@ pub struct Options {
     pub threshold: Option<Percent>,
     /// Whether a single `unclear` verdict fails the check.
     pub strict: bool,
+    /// When the two sides are traced.
+    pub explain: Explain,
     /// The time that the whole check may take.
     pub budget: Option<Duration>,
     /// The flags as they were typed, for the report's advice to repeat.
@@ -43,6 +45,11 @@ pub fn run(
     baselines: &Baselines,
     options: Options,
 ) -> Result<Report, Error> {
+    if options.explain == Explain::Always && options.base.is_none() {
+        return Err(Error::Usage(
+            "--explain always compares two sides; add --against or --against-dir".into(),
+        ));
+    }
     let start = Instant::now();
     project.deadline = options.budget.and_then(|budget| start.checked_add(budget));
     let trusted = match &options.thresholds_from {
@@ -109,6 +116,7 @@ pub fn run(
     let commits = Commits {
         head: None,
         base: base.as_ref(),
+        explain: options.explain,
     };
     let measurements = measuring.finish(project, commits, RunCount::UntilSettled(&mut gate))?;
     let mut report = Report {

@@ -2,12 +2,13 @@
 
 use std::path::PathBuf;
 
+use super::explain::Explainer;
 use super::other_commit::{OtherCommit, real_path};
 use super::{Error, Project, machine, results, signals};
 use crate::device::{self, Device, LeaseOptions};
 use crate::gate::schedule::{self, Request, RunCount};
 use crate::measure::{BuildPolicy, ProcessExecutor, Setup, Tree, Trees};
-use crate::model::{Measurements, Plan, Reading, Readings, Subtype};
+use crate::model::{Explain, Measurements, Plan, Reading, Readings, Subtype};
 use crate::store::{self, git};
 
 /// Measurements whose subtype is known. Unless they came from files, they have yet to be made.
@@ -24,6 +25,8 @@ pub struct Commits<'a> {
     pub head: Option<&'a OtherCommit>,
     /// The base side of a pair.
     pub base: Option<&'a OtherCommit>,
+    /// When the two are traced after their verdict.
+    pub explain: Explain,
 }
 
 impl Measuring {
@@ -183,7 +186,31 @@ fn run_benchmarks(
         selection: &project.selection,
         base: commits.base.map(OtherCommit::as_base),
     };
-    let mut measurements = schedule::measure(request, count, &mut executor, measurements);
+    match count {
+        RunCount::Fixed(_) => {
+            measurements = schedule::measure(request, count, &mut executor, measurements)
+        }
+        RunCount::UntilSettled(gate) => {
+            measurements = schedule::measure(
+                request,
+                RunCount::UntilSettled(gate),
+                &mut executor,
+                measurements,
+            );
+            if let Some(base) = commits.base
+                && commits.explain != Explain::Never
+                && !measurements.cut_short
+            {
+                let explainer = Explainer {
+                    when: commits.explain,
+                    plans: [&base.plan, plan],
+                    executor: &mut executor,
+                    measurements: &measurements,
+                };
+                measurements.explanations = explainer.explain(&gate.report(&measurements));
+            }
+        }
+    }
     executor.finish(&mut measurements);
     Ok(measurements)
 }

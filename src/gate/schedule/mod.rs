@@ -112,8 +112,6 @@ struct Scheduler<'a> {
     head: BTreeMap<&'a str, Progress<'a>>,
     /// Those that can run on the base side.
     base: BTreeMap<&'a str, Progress<'a>>,
-    /// Those whose narrowed runs have gone wrong, and which get only whole runs from now on.
-    kept_whole: BTreeSet<&'a str>,
     measurements: Measurements,
 }
 
@@ -133,7 +131,6 @@ impl<'a> Scheduler<'a> {
             executor,
             head: BTreeMap::new(),
             base: BTreeMap::new(),
-            kept_whole: BTreeSet::new(),
             measurements,
         }
     }

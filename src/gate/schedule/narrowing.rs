@@ -19,7 +19,7 @@ const LEAST_MARGIN: f64 = 0.001;
 impl<'a> Scheduler<'a> {
     /// Whether every side of a benchmark can be narrowed, and alike.
     fn can_narrow(&self, benchmark: &Benchmark) -> bool {
-        !self.kept_whole.contains(benchmark.name.as_str())
+        !self.measurements.kept_whole.contains(&benchmark.name)
             && self.sides_of(benchmark).all(|it| it.benchmark.can_narrow())
     }
 
@@ -213,7 +213,7 @@ impl<'a> Scheduler<'a> {
     /// Discards a benchmark's narrowed runs, and gives it only whole runs from now on.
     fn keep_whole(&mut self, benchmark: &'a Benchmark, cause: &str) {
         let name = benchmark.name.as_str();
-        self.kept_whole.insert(name);
+        self.measurements.kept_whole.insert(name.into());
         let warning =
             format!("{name}: went back to whole runs from those narrowed by {{cases}}: {cause}");
         self.measurements.warnings.insert(warning);

@@ -13,7 +13,7 @@ mod timer;
 mod toolkit;
 pub mod worker;
 
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
@@ -25,7 +25,9 @@ use super::process::{Child, RunContext};
 use super::this_program::this_program;
 use super::{Abort, Measured};
 use crate::formats::{self, Results};
-use crate::model::{Better, Details, Kernel, KernelSource, MetricId, Reading, Unit};
+use crate::model::{
+    Better, CompiledKernel, Details, Kernel, KernelSource, MetricId, Reading, Unit, symbol,
+};
 
 /// What the worker is to do.
 #[derive(Debug, Serialize, Deserialize)]
@@ -65,6 +67,18 @@ fn method(kernel: &Kernel) -> String {
         if kernel.graph { "graph" } else { "batches" },
         kernel.cache
     )
+}
+
+/// The file in which a worker leaves its last kernel for an explanation: the symbol, a NUL and the image.
+const KEPT_KERNEL: &str = "kernel";
+
+/// The kernel that a worker has left in a folder, if it was a cubin.
+pub fn kept_kernel(folder: &Path) -> Option<CompiledKernel> {
+    let bytes = std::fs::read(folder.join(KEPT_KERNEL)).ok()?;
+    let (name, image) = bytes.split_at(memchr::memchr(0, &bytes)?);
+    let name = symbol::normalised(str::from_utf8(name).ok()?);
+    let kernels = formats::binary::cubin::kernels(&image[1..]).ok()?;
+    kernels.into_iter().find(|kernel| *kernel.symbol == *name)
 }
 
 /// One process run of each kernel. A worker that meets a fault is replaced for those that remain.

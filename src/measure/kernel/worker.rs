@@ -15,7 +15,8 @@ use super::cache::Compiled;
 use super::card::{Card, Operation};
 use super::compile::compile;
 use super::timer::{each, time};
-use super::{Fault, Job, Reply, Timing, reference};
+use super::{Fault, Job, KEPT_KERNEL, Reply, Timing, reference};
+use crate::measure::tracing;
 use crate::model::{Argument, Details, Kernel, KernelSource, Launch};
 
 /// The hidden subcommand that leads to [`serve`].
@@ -220,6 +221,11 @@ fn operation(
             }
         }
     };
+    if let Some(folder) = std::env::var_os(tracing::FOLDER) {
+        // An explanation can do without it.
+        let kept = [symbol.as_bytes(), &[0], &image].concat();
+        std::fs::write(Path::new(&folder).join(KEPT_KERNEL), kept).ok();
+    }
     // PTX must end in a NUL, and a cubin does not mind one.
     image.push(0);
     let function = card

@@ -1,0 +1,73 @@
+//! The extra runs that explain a slowdown. They come after the verdict, so no GPU is watched for them.
+
+use std::time::Instant;
+
+use super::batch::BatchRun;
+use super::executor::ProcessExecutor;
+use super::kernel;
+use super::prepared::{Prepared, Purpose};
+use super::sides::Starter;
+use super::tracing::Tracing;
+use crate::formats::trace;
+use crate::model::{Abort, Batch, TracedRun};
+
+/// Why a side has no trace.
+#[derive(Debug, thiserror::Error)]
+pub enum Untraced {
+    /// The run failed, with this message.
+    #[error("its traced run failed: {}", .0.lines().next().unwrap_or_default())]
+    Failed(String),
+    #[error("its trace {0}")]
+    Trace(#[from] trace::Error),
+    #[error("its traced run was not finished: {0}")]
+    Abort(#[from] Abort),
+}
+
+impl ProcessExecutor<'_> {
+    /// Runs a batch of one benchmark, traced. One of perf-gate's own kernels gives only its cubin.
+    pub fn trace(&mut self, batch: &Batch, keeps_cubins: bool) -> Result<TracedRun, Untraced> {
+        let (entry, start) = (&batch.benchmarks[0].entry, Instant::now());
+        let runs_before = self.cost.of(entry).process_runs;
+        let result = self.run_traced(batch, Purpose::Explain { keeps_cubins });
+        let cost = self.cost.of(entry);
+        cost.seconds += start.elapsed().as_secs_f64();
+        cost.traced_runs += cost.process_runs - runs_before;
+        result
+    }
+
+    fn run_traced(&mut self, batch: &Batch, purpose: Purpose) -> Result<TracedRun, Untraced> {
+        let benchmark = batch.benchmarks[0];
+        if Tracing::has_rival() && !benchmark.is_kernel() {
+            return Err(trace::Error::Rival.into());
+        }
+        let starter = Starter {
+            launcher: &self.launcher,
+            gpus: &self.uuids[..batch.gpus],
+        };
+        if let Some(failure) = self.sides.activate(batch.side, benchmark, starter)? {
+            return Err(Untraced::Failed(failure));
+        }
+        let prepared = Prepared::new(batch, purpose, &self.sides, starter, self.setup.cache)?;
+        let mut run = BatchRun {
+            batch,
+            prepared: &prepared,
+            starter,
+            sides: &mut self.sides,
+            cost: &mut self.cost,
+            is_warm: true,
+            traced: None,
+        };
+        run.once()?.remove(0).map_err(Untraced::Failed)?;
+        match (run.traced, &prepared.tracing) {
+            (Some(traced), _) => Ok(traced?),
+            (None, tracing) => Ok(TracedRun {
+                kernels: Vec::from_iter(
+                    tracing
+                        .as_ref()
+                        .and_then(|it| kernel::kept_kernel(&it.folder())),
+                ),
+                ..TracedRun::default()
+            }),
+        }
+    }
+}

@@ -1,0 +1,312 @@
+//! Explains the slowdowns of a pair: chooses which, has both sides traced, and compares their binaries.
+//!
+//! This comes after the verdict, and whatever goes wrong here is only a note.
+
+use std::path::{Path, PathBuf};
+use std::time::Duration;
+
+use indexmap::IndexMap;
+
+use super::binaries;
+use crate::analysis::explain::{self, Basis, Slowdown};
+use crate::formats::trace;
+use crate::measure::{ProcessExecutor, Untraced};
+use crate::model::{
+    Batch, Benchmark, Cases, Executor, Explain, Explanation, Finding, Measurements, OperationKind,
+    Output, Plan, Report, Side, TracedRun, Verdict, Workload,
+};
+
+/// The most benchmarks that are traced in one check, and the most results of each.
+const MOST_BENCHMARKS: usize = 3;
+const MOST_RESULTS: usize = 5;
+/// The most kernels of `binaries` that an explanation lists.
+const MOST_KERNELS: usize = 20;
+/// A second pair of traces shows what is noise. A benchmark whose runs take longer than this gets only one.
+const LONGEST_FOR_TWO_PAIRS: Duration = Duration::from_secs(120);
+
+const NO_SLOWDOWN: &str = "it shows no slowdown beyond its noise, so there is nothing to explain";
+const NO_CAUSE: &str = "no difference between the traces stands out from their noise";
+
+/// What it takes to explain the results of one pair.
+pub struct Explainer<'a, 'e> {
+    pub when: Explain,
+    /// The configs of the base and of the head.
+    pub plans: [&'a Plan; 2],
+    pub executor: &'a mut ProcessExecutor<'e>,
+    pub measurements: &'a Measurements,
+}
+
+/// What a metric of a benchmark measures, unless it is one that a trace says nothing of, such as a size.
+fn basis_of(finding: &Finding, benchmark: &Benchmark) -> Option<Basis> {
+    match (&benchmark.workload, finding.id.metric.as_str()) {
+        (Workload::Command(_, Output::Gpu(_)), "launches") => {
+            Some(Basis::Count(OperationKind::Kernel))
+        }
+        (Workload::Command(_, Output::Gpu(_)), "copied_bytes") => {
+            Some(Basis::Count(OperationKind::Copy))
+        }
+        (Workload::Command(_, Output::Gpu(_)), "syncs") => Some(Basis::Count(OperationKind::Sync)),
+        (Workload::Command(_, Output::Gpu(_)), _) => Some(Basis::GpuTime),
+        (Workload::Command(_, Output::Wall), _) => Some(Basis::WholeProcess),
+        _ => finding
+            .unit
+            .as_ref()?
+            .is_timed()
+            .then_some(Basis::Iteration),
+    }
+}
+
+impl Explainer<'_, '_> {
+    /// The explanations of a report's worst results.
+    pub fn explain(mut self, report: &Report) -> Vec<Explanation> {
+        let [of_base, of_head] = self.plans;
+        let mut chosen: IndexMap<&str, Vec<(&Finding, Basis)>> = IndexMap::new();
+        for finding in report
+            .results
+            .iter()
+            .filter(|it| it.base.is_some() && it.change.is_some())
+        {
+            let Some(benchmark) = of_head.owner(&finding.id) else {
+                continue;
+            };
+            let is_wanted = match self.when {
+                Explain::Always => true,
+                Explain::Auto => benchmark.explain && finding.verdict == Verdict::Regressed,
+                Explain::Never => false,
+            };
+            if let Some(basis) = basis_of(finding, benchmark).filter(|_| is_wanted) {
+                let findings = chosen.entry(&benchmark.name).or_default();
+                // The timings of one result, such as its latency and its throughput, have the same causes.
+                let is_known = findings
+                    .iter()
+                    .any(|(it, known)| it.id.benchmark == finding.id.benchmark && *known == basis);
+                if findings.is_empty()
+                    || finding.is_slowdown() && findings.len() < MOST_RESULTS && !is_known
+                {
+                    findings.push((finding, basis));
+                }
+            }
+        }
+        let mut explanations = Vec::new();
+        for (name, findings) in chosen.into_iter().take(MOST_BENCHMARKS) {
+            if let (Some(base), Some(head)) = (of_base.benchmark(name), of_head.benchmark(name)) {
+                explanations.extend(self.explain_benchmark([base, head], &findings));
+            }
+        }
+        explanations
+    }
+
+    fn explain_benchmark(
+        &mut self,
+        sides: [&Benchmark; 2],
+        findings: &[(&Finding, Basis)],
+    ) -> Vec<Explanation> {
+        let (worst, _) = findings[0];
+        let has_gpu = self.executor.gpus_for(sides[1]).is_ok_and(|gpus| gpus > 0);
+        let mut explanations = if sides[1].is_kernel() {
+            Vec::from_iter(self.explain_own_kernel(sides, worst))
+        } else if has_gpu || self.when == Explain::Always {
+            self.explain_by_traces(sides, findings)
+        } else {
+            Vec::new()
+        };
+        if sides[1].binaries.is_empty() {
+            return explanations;
+        }
+        if explanations.is_empty() {
+            let note = "it does not run on a GPU here, so it was not traced";
+            explanations.push(Explanation::new(
+                worst.id.clone(),
+                Vec::new(),
+                Some(note.into()),
+            ));
+        }
+        let first = &mut explanations[0];
+        let files = self
+            .plans
+            .map(|plan| matching_files(&plan.dir, &sides[1].binaries));
+        let problems = if files.iter().any(Vec::is_empty) {
+            vec!["`binaries` matches no file on one of the sides".into()]
+        } else {
+            match binaries::diff(&files[0], &files[1]) {
+                Ok(diff) => {
+                    first.kernels = diff.kernels;
+                    first.kernels.truncate(MOST_KERNELS);
+                    diff.warnings
+                }
+                Err(problem) => vec![problem],
+            }
+        };
+        let notes = Vec::from_iter(first.note.take().into_iter().chain(problems));
+        first.note = Some(notes.join("; ")).filter(|note| !note.is_empty());
+        explanations
+    }
+
+    fn explain_by_traces(
+        &mut self,
+        sides: [&Benchmark; 2],
+        findings: &[(&Finding, Basis)],
+    ) -> Vec<Explanation> {
+        log::info!("tracing {} on both sides", sides[1].name);
+        let cases = self.cases_of(sides, findings);
+        let pace = self
+            .measurements
+            .pace
+            .get(&sides[1].name)
+            .copied()
+            .unwrap_or_default();
+        let is_short = pace <= LONGEST_FOR_TWO_PAIRS && sides[1].service.is_none();
+        let mut pairs = Vec::new();
+        match self.trace_pair(sides, &cases, [Side::Head, Side::Base], true) {
+            Ok(first) => pairs.push(first),
+            // A benchmark of the CPU alone has nothing to be explained by, and needs no word on that.
+            Err((Side::Head, Untraced::Trace(trace::Error::NoCuda)))
+                if self.when == Explain::Auto =>
+            {
+                return Vec::new();
+            }
+            Err((side, why)) => {
+                let note = format!("on the {side}, {why}");
+                return vec![Explanation::new(
+                    findings[0].0.id.clone(),
+                    Vec::new(),
+                    Some(note),
+                )];
+            }
+        }
+        if is_short || cases.is_some() {
+            pairs.extend(self.trace_pair(sides, &cases, [Side::Base, Side::Head], false));
+        }
+
+        let explain = |(finding, basis): &(&Finding, Basis)| {
+            let Some(slowdown) = Slowdown::of(finding, *basis) else {
+                return Explanation::new(finding.id.clone(), Vec::new(), Some(NO_SLOWDOWN.into()));
+            };
+            let causes = explain::causes(&slowdown, &pairs);
+            let note = causes.is_empty().then(|| NO_CAUSE.into());
+            Explanation::new(finding.id.clone(), causes, note)
+        };
+        findings.iter().map(explain).collect()
+    }
+
+    /// The cases to narrow the traced runs to, unless whole runs were needed to show their slowdown.
+    fn cases_of(&self, sides: [&Benchmark; 2], findings: &[(&Finding, Basis)]) -> Option<Cases> {
+        let name = &sides[1].name;
+        if !sides.iter().all(|it| it.can_narrow()) || self.measurements.kept_whole.contains(name) {
+            return None;
+        }
+        let prefix = sides[1].prefix(self.executor.gpus_for(sides[1]).ok()?) + "/";
+        let in_output = |(finding, _): &(&Finding, Basis)| {
+            let was_disputed =
+                !finding.narrowed && self.measurements.narrowed.series(&finding.id).is_some();
+            finding
+                .id
+                .benchmark
+                .strip_prefix(&prefix)
+                .filter(|_| !was_disputed)
+                .map(String::from)
+        };
+        Some(Cases {
+            format: self.measurements.formats.get(name).copied(),
+            names: findings.iter().map(in_output).collect::<Option<_>>()?,
+        })
+    }
+
+    /// Traces the two sides in this order. Gives the base's run and the head's, or the side that has none.
+    fn trace_pair(
+        &mut self,
+        [base, head]: [&Benchmark; 2],
+        cases: &Option<Cases>,
+        order: [Side; 2],
+        keeps_cubins: bool,
+    ) -> Result<[TracedRun; 2], (Side, Untraced)> {
+        let mut runs: [TracedRun; 2] = Default::default();
+        for side in order {
+            let (index, benchmark) = if side == Side::Base {
+                (0, base)
+            } else {
+                (1, head)
+            };
+            let batch = Batch {
+                side,
+                benchmarks: vec![benchmark],
+                gpus: self.executor.gpus_for(benchmark).unwrap_or(0),
+                is_paired: true,
+                cases: cases.clone(),
+            };
+            runs[index] = self
+                .executor
+                .trace(&batch, keeps_cubins)
+                .map_err(|why| (side, why))?;
+        }
+        Ok(runs)
+    }
+
+    fn explain_own_kernel(
+        &mut self,
+        sides: [&Benchmark; 2],
+        finding: &Finding,
+    ) -> Option<Explanation> {
+        if Slowdown::of(finding, Basis::GpuTime).is_none() {
+            return Some(Explanation::new(
+                finding.id.clone(),
+                Vec::new(),
+                Some(NO_SLOWDOWN.into()),
+            ));
+        }
+        // Each side runs only the launch that regressed, and on one card, for the sake of its cubin.
+        let only_that_launch = |benchmark: &Benchmark| {
+            let Workload::Kernel(kernel) = &benchmark.workload else {
+                return None;
+            };
+            let prefix = benchmark.prefix(self.executor.gpus_for(benchmark).ok()?);
+            let mut kernel = kernel.on(self.executor.gpus_for(benchmark).ok()?).ok()?;
+            kernel
+                .launches
+                .retain(|launch| launch.id_under(&prefix) == finding.id.benchmark);
+            kernel.parts.clear();
+            let (launch, entry) = (kernel.launches.first()?.clone(), kernel.entry.clone());
+            let workload = Workload::Kernel(kernel);
+            Some((
+                Benchmark {
+                    workload,
+                    gpus: None,
+                    ..benchmark.clone()
+                },
+                launch,
+                entry,
+            ))
+        };
+        let ((base, before, _), (head, after, entry)) =
+            (only_that_launch(sides[0])?, only_that_launch(sides[1])?);
+        let runs = self.trace_pair([&base, &head], &None, [Side::Head, Side::Base], true);
+        let [of_base, of_head] = runs.unwrap_or_default().map(|mut run| run.kernels.pop());
+        let compiled = of_base.as_ref().zip(of_head.as_ref()).unzip();
+        let cause = explain::own_kernel(
+            finding,
+            &entry,
+            [(&before, compiled.0), (&after, compiled.1)],
+        );
+        let note = compiled
+            .0
+            .is_none()
+            .then(|| "it has no cubin on both sides, so its code was not compared".into());
+        Some(Explanation::new(finding.id.clone(), vec![cause], note))
+    }
+}
+
+/// The files that some globs match, from a folder.
+fn matching_files(dir: &Path, globs: &[String]) -> Vec<PathBuf> {
+    let dir = glob::Pattern::escape(&dir.to_string_lossy());
+    let found = globs
+        .iter()
+        .flat_map(|pattern| glob::glob(&format!("{dir}/{pattern}")));
+    let mut files: Vec<_> = found
+        .flatten()
+        .flatten()
+        .filter(|path| path.is_file())
+        .collect();
+    files.sort();
+    files.dedup();
+    files
+}
