@@ -1,6 +1,7 @@
 //! The output of `bisect`.
 
-use super::table::{BAD, DOUBTFUL, GOOD, QUIET, remark, remarks, style_of, table};
+use super::explanation;
+use super::table::{BAD, DOUBTFUL, GOOD, QUIET, list, remark, remarks, style_of, table};
 use super::words::{percent, signed_percent, span};
 use crate::model::text::{count, printable, short_commit};
 use crate::model::{Answer, Bisection, Trial};
@@ -45,6 +46,11 @@ pub fn render(found: &Bisection) -> String {
             .unwrap_or_default(),
         table(header, &found.trials.iter().map(row).collect::<Vec<_>>()),
         remarks(DOUBTFUL, "warning", &found.warnings) + &remarks(BAD, "error", &found.errors),
+        found
+            .explanations
+            .iter()
+            .map(|it| list(&format!("Why: {}", it.id), &explanation::lines(it)))
+            .collect(),
         ending(found),
     ];
     super::table::paragraphs(parts)

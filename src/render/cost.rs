@@ -54,6 +54,9 @@ fn of_entry(entry: &EntryCost) -> String {
     if entry.case_runs > entry.process_runs {
         text += &format!(" ({})", count(entry.case_runs, "case run"));
     }
+    if entry.traced_runs > 0 {
+        text += &format!(", {} of them to explain", entry.traced_runs);
+    }
     if entry.build_seconds >= 0.05 {
         text += &format!(", with {} to build", duration(entry.build_seconds));
     }

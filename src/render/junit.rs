@@ -3,6 +3,7 @@
 use quick_junit::{NonSuccessKind, Report as Document, TestCase, TestCaseStatus, TestSuite};
 
 use super::escape::hiding_commands;
+use super::explanation;
 use super::words::{describe, is_blocking, label};
 use crate::model::text::printable;
 use crate::model::{Finding, Fleet, Outcome, Report, Verdict};
@@ -22,7 +23,11 @@ fn document(reports: &[Report], problems: &[String], outcome: Outcome) -> String
     for report in reports {
         let name = label(report);
         let mut suite = TestSuite::new(text(&name));
-        suite.add_test_cases(report.results.iter().map(|finding| case(finding, &name)));
+        let accounts = explanation::accounts(report);
+        for finding in &report.results {
+            let why = accounts.iter().find(|account| *account.id == finding.id);
+            suite.add_test_case(case(finding, why.map_or(&[], |it| &it.lines), &name));
+        }
         // Everything that fails the check must appear, even if it is not the verdict of any metric.
         let cancelled =
             (report.outcome == Outcome::Cancelled).then(|| "the check was cancelled".into());
@@ -50,7 +55,7 @@ fn text(text: &str) -> String {
     printable(text).replace(['\u{FFFE}', '\u{FFFF}'], "\u{FFFD}")
 }
 
-fn case(finding: &Finding, suite: &str) -> TestCase {
+fn case(finding: &Finding, why: &[String], suite: &str) -> TestCase {
     let mut status = match finding.verdict {
         Verdict::Regressed => TestCaseStatus::non_success(NonSuccessKind::Failure),
         Verdict::Failed | Verdict::Missing => TestCaseStatus::non_success(NonSuccessKind::Error),
@@ -61,7 +66,12 @@ fn case(finding: &Finding, suite: &str) -> TestCase {
         Verdict::Inherited | Verdict::Improved | Verdict::Pass => TestCaseStatus::success(),
     };
     let account = text(&describe(finding));
-    status.set_message(&account).set_description(&account);
+    let lines = [account.clone()]
+        .into_iter()
+        .chain(why.iter().map(|line| text(line)));
+    status
+        .set_message(&account)
+        .set_description(Vec::from_iter(lines).join("\n"));
     let mut case = TestCase::new(text(&finding.id.to_string()), status);
     case.set_classname(text(suite)).set_system_out(account);
     case

@@ -8,7 +8,7 @@ use super::words::{
     acceptance, amounts, geometric_mean, is_failing, percent, setting, signed_percent, source,
     subtype, summary, tally, verdict,
 };
-use super::{commands, cost};
+use super::{commands, cost, explanation};
 use crate::model::{Change, Finding, Fleet, Outcome, Report, Verdict};
 
 /// A comment holds 65,536 bytes. The rest is left for what `publish` adds.
@@ -222,6 +222,7 @@ impl Section<'_> {
             format!("### {}\n", prose(&setting(self.reports[0]))),
             table(&self.notable, room.rows),
             left_out(self.notable.len().saturating_sub(room.rows), "rows"),
+            some(&distinct(&why), few, |list| format!("{list}\n")),
             some(
                 &distinct(&|report| Vec::from_iter(geometric_mean(report))),
                 few,
@@ -248,6 +249,32 @@ impl Section<'_> {
             ),
         ]
     }
+}
+
+/// A list for each slowdown of which anything is known, and one of the commits.
+fn why(report: &Report) -> Vec<String> {
+    let items = |lines: &[String]| {
+        lines
+            .iter()
+            .map(|line| format!("- {}\n", prose(line)))
+            .collect()
+    };
+    let mut lists = Vec::new();
+    for account in explanation::accounts(report) {
+        let title = format!(
+            "Why {} {}",
+            code(&account.id.benchmark),
+            code(&account.id.metric)
+        );
+        lists.push(titled(&title, items(&account.lines)));
+    }
+    if !report.commits.is_empty() {
+        lists.push(titled(
+            "Commits since the base",
+            items(&explanation::commits(report)),
+        ));
+    }
+    lists
 }
 
 /// One edit as an item of a list.

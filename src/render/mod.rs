@@ -9,6 +9,7 @@ pub mod compare;
 mod cost;
 pub mod diff;
 pub mod escape;
+mod explanation;
 pub mod fleet;
 pub mod html;
 pub mod junit;

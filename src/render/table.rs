@@ -103,6 +103,19 @@ pub fn remarks(style: Style, label: &str, texts: &[String]) -> String {
         .collect()
 }
 
+/// A title in bold, and below it a line for each item. With no items, it is nothing.
+pub fn list(title: &str, items: &[String]) -> String {
+    if items.is_empty() {
+        return String::new();
+    }
+    let bold = Style::new().bold();
+    let mut text = format!("{bold}{}{bold:#}\n", printable(title));
+    for item in items {
+        text += &format!("  {}\n", printable(item));
+    }
+    text
+}
+
 /// The parts that are not empty, with a blank line between them.
 pub fn paragraphs<const N: usize>(parts: [String; N]) -> String {
     parts

@@ -1,9 +1,9 @@
 //! A check's report for people: a table, worst first, that ends with what to do next.
 
 use super::advice::next_steps;
-use super::results;
-use super::table::{BAD, DOUBTFUL, GOOD, QUIET, paragraphs, remark, remarks};
+use super::table::{BAD, DOUBTFUL, GOOD, QUIET, list, paragraphs, remark, remarks};
 use super::words::{acceptance, geometric_mean, percent, setting, summary};
+use super::{explanation, results};
 use crate::model::text::printable;
 use crate::model::{Change, Cost, Outcome, Report, Verdict};
 
@@ -92,11 +92,20 @@ pub(super) fn with_edits(report: &Report, edits: &[Change]) -> String {
         format!("perf-gate on {}\n", printable(&setting(report))),
         accepted,
         body,
+        why(report),
         after.concat(),
         report.cost.as_ref().map(cost).unwrap_or_default(),
         ending,
     ];
     paragraphs(parts)
+}
+
+fn why(report: &Report) -> String {
+    let mut text = String::new();
+    for account in explanation::accounts(report) {
+        text += &list(&format!("Why: {}", account.id), &account.lines);
+    }
+    text + &list("Commits since the base", &explanation::commits(report))
 }
 
 fn cost(cost: &Cost) -> String {

@@ -12,8 +12,9 @@ pub struct Axis {
 }
 
 impl Axis {
-    /// An axis from exactly `low` to `high`.
+    /// An axis from exactly `low` to `high`. One for figures that are all zero goes to one.
     pub fn new(low: f64, high: f64) -> Self {
+        let high = if low == high { low + 1.0 } else { high };
         Self { low, high }
     }
 
@@ -25,10 +26,7 @@ impl Axis {
                 (low.min(x), high.max(x))
             });
         let margin = (0.06 * (high - low)).max(2e-4 * high.abs());
-        Self {
-            low: low - margin,
-            high: high + margin,
-        }
+        Self::new(low - margin, high + margin)
     }
 
     /// A value's position from 0 to 1, clamped to the ends of the axis.

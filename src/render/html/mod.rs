@@ -11,6 +11,7 @@ mod parts;
 mod trend_chart;
 mod trends;
 mod verdicts;
+mod why;
 
 use maud::{DOCTYPE, Markup, PreEscaped, html};
 

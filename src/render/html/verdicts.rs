@@ -98,10 +98,12 @@ fn page(
         (notes(Tone::Bad, "Unfit", each(&|report| report.unfit.clone())))
         (notes(Tone::Bad, "Error", each(&|report| [&report.unreadable[..], &report.errors].concat())))
         (notes(Tone::Doubtful, "Warning", each(&|report| report.warnings.clone())))
+        (notes(Tone::Plain, "Commits", each(&|report| lines(crate::render::explanation::commits(report)))))
         (advice(reports, edits))
     };
     let how = "A dot is the change, and its line the 95% interval. Shading starts at the threshold: red for worse, green for better.";
     let sections = html! {
+        (super::why::render(reports))
         (section("Changes", how, rows.len(), || changes(&rows, is_mixed)))
         @if is_mixed {
             (section("Subtypes side by side", "Each figure, and its change on that subtype.", metrics.len(), || side_by_side(&metrics, &subtypes)))
