@@ -37,4 +37,5 @@ mod several_cards;
 mod sides;
 mod subtypes;
 mod sweeps;
+mod tracing;
 mod watching;

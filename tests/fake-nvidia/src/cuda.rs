@@ -169,13 +169,15 @@ functions! {
     fn cuEventDestroy_v2() {}
     fn cuModuleLoadData(out: &mut &String, image: *const c_char) {
         assert!(context().hold.is_none(), "a module was loaded while the stream was held");
-        *out = leak(Some(text(image)).filter(|ptx| ptx.contains(".entry")).ok_or(INVALID_IMAGE)?)
+        *out = leak(Some(text(image)).filter(|ptx| ptx.contains(".entry") || ptx.starts_with("\x7fELF")).ok_or(INVALID_IMAGE)?)
     }
     fn cuModuleUnload() {}
     fn cuModuleGetFunction(out: &mut &Function, module: *const String, name: *const c_char) {
         // SAFETY: the handle is one that cuModuleLoadData leaked.
         let (name, ptx) = (text(name), unsafe { &*module });
-        let after = ptx.split_once(&format!(".entry {name}(")).ok_or(NOT_FOUND)?.1;
+        // A cubin is not read. Each of its kernels is taken to have one pointer as its parameter.
+        let of_cubin = ptx.starts_with("\x7fELF").then_some(("", ".param .u64 "));
+        let after = ptx.split_once(&format!(".entry {name}(")).or(of_cubin).ok_or(NOT_FOUND)?.1;
         let parameters = after.split(')').next().unwrap_or_default().split(".param").skip(1);
         let parameter_sizes = parameters.map(|declared| if declared.contains("64 ") { 8 } else { 4 }).collect();
         *out = leak(Function { name, parameter_sizes })
