@@ -5,6 +5,7 @@
     run.py PERF_GATE gpu-work                  `format = "gpu"` must repeat, and catch two small changes
 
 It needs nvcc, PyTorch, Triton, pytest-benchmark, CuPy and cuda-bench, and exits 1 if a target is missed.
+KEEP_REPORTS names a folder for the JSON reports.
 """
 
 import json
@@ -76,6 +77,8 @@ def explain(work: Path, program: str, plant: str) -> tuple[Any, str]:
     ran = perf_gate(head, "check", "--against-dir", str(base), "--explain", "always", "--json", f"{work}/report.json")
     report = json.loads((work / "report.json").read_text())
     assert report["explanations"] and report["cost"]["entries"]["bench"]["traced_runs"] == 4, ran.stdout
+    if keep := os.environ.get("KEEP_REPORTS"):
+        shutil.copy(work / "report.json", f"{keep}/{program}.{plant}.json")
     return report["explanations"][0], ran.stdout.split("Why:")[1].split("\n\n")[0]
 
 
