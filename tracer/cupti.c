@@ -113,25 +113,25 @@ static void complete_buffer(void *context, uint32_t stream, uint8_t *buffer, siz
 
 /* Fetches the finished records, and marks the trace as whole if no launch is still unreported. */
 static void flush(void) {
-    pthread_mutex_lock(&flushing);
+    take_lock(&flushing);
     uint32_t work = latest_work;
     if (!has_exited) cupti.flush(0);
-    pthread_mutex_lock(&marking);
+    take_lock(&marking);
     if (work == latest_work && reported >= launched && latest_recorded >= latest_graph) {
         is_busy = false;
         trace_note("whole", NULL);
     }
-    pthread_mutex_unlock(&marking);
-    pthread_mutex_unlock(&flushing);
+    release_lock(&marking);
+    release_lock(&flushing);
 }
 
 /* The mark reaches the file before the work starts, so a trace that is cut by a kill never looks whole. */
 static void note_work(uint32_t correlation) {
-    pthread_mutex_lock(&marking);
+    take_lock(&marking);
     latest_work = correlation;
     if (!is_busy) trace_note("busy", NULL);
     is_busy = true;
-    pthread_mutex_unlock(&marking);
+    release_lock(&marking);
 }
 
 enum call { UNSEEN, OTHER, LAUNCH, GRAPH_LAUNCH, ASYNC_COPY, WAIT, ALLOCATION, BEGIN_CAPTURE, END_CAPTURE };
@@ -185,7 +185,7 @@ static void on_driver_call(uint32_t id, const void *data) {
 
 static void on_call(void *user, int domain, uint32_t id, const void *data) {
     (void)user;
-    if (has_exited) return;
+    if (has_exited || !trace_is_open()) return;
     if (domain == DRIVER_DOMAIN) {
         on_driver_call(id, data);
     } else if (domain == RESOURCE_DOMAIN && id == MODULE_LOADED) {
@@ -206,6 +206,11 @@ static void *flush_when_idle(void *unused) {
 static void flush_at_exit(void *unused) {
     (void)unused;
     if (!trace_is_open()) return;
+    /* A signal handler that calls `exit` may have interrupted this thread in the tracer. The trace is then cut. */
+    if (holds_a_lock()) {
+        has_exited = true;
+        return;
+    }
     flush();
     for (int tick = 0; is_busy && tick < TICKS_AT_EXIT; tick++) {
         usleep(TICK_US);
@@ -213,9 +218,9 @@ static void flush_at_exit(void *unused) {
     }
     if (is_busy) trace_note("fault", "unreported");
     /* CUPTI is about to be torn down. What later exit handlers free or wait for is not the program's work. */
-    pthread_mutex_lock(&flushing);
+    take_lock(&flushing);
     has_exited = true;
-    pthread_mutex_unlock(&flushing);
+    release_lock(&flushing);
 }
 
 /* Whether this process was forked and has not called exec. Python ends such a worker with no exit handler. */

@@ -5,13 +5,14 @@
  * reads them, and describes each kind of line. */
 
 #define _GNU_SOURCE
+#include <pthread.h>
 #include <stdbool.h>
 #include <stddef.h>
 #include <stdint.h>
 
 #define EXPORTED __attribute__((visibility("default")))
 
-/* output.c. Every function but the first does nothing unless this very process has opened its trace. */
+/* output.c. The `trace_` functions, but for the first, do nothing unless this very process has opened its trace. */
 
 bool trace_open(void);
 bool trace_is_open(void);
@@ -23,6 +24,11 @@ void trace_event(const char *description, const char *name, uint32_t correlation
 void trace_range(uint32_t before, uint32_t last, const char *name);
 /* Keeps a module's cubin, if perf-gate has asked for them. */
 void trace_cubin(const void *cubin, size_t size);
+
+/* Every mutex is taken through these, so that a thread can tell that a signal interrupted it within the tracer. */
+void take_lock(pthread_mutex_t *lock);
+void release_lock(pthread_mutex_t *lock);
+bool holds_a_lock(void);
 
 /* library.c */
 
