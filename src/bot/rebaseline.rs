@@ -176,7 +176,7 @@ fn wanted<'a>(
             series
                 .medians()
                 .iter()
-                .all(|x| Figure::is_usable(*x, &series.unit, series.method.as_deref()))
+                .all(|x| Figure::is_usable(*x, series.method.as_deref()))
         });
         let moved = match finding.verdict {
             Verdict::Missing => finding.series().is_none(),

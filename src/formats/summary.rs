@@ -1,7 +1,7 @@
 //! From the samples of one process run to its figure.
 
 use super::builder::Data;
-use crate::model::{Better, Figure, Reading, Series, Unit, text};
+use crate::model::{Better, Figure, Reading, Series, Unit, Work, text};
 use crate::stats::{Moments, Sample, median, percentiles};
 
 /// Summarises the samples of one process run, or says why they are not a valid measurement.
@@ -72,8 +72,7 @@ pub fn summarised(data: Data, unit: &Unit, better: Better) -> Reading {
 /// Fails a series unless all its figures can be compared as ratios.
 pub fn checked(series: Series) -> Reading {
     match series.figures.iter().find(|figure| {
-        !Figure::is_usable(figure.median, &series.unit, series.method.as_deref())
-            || !figure.mean.is_finite()
+        !Figure::is_usable(figure.median, series.method.as_deref()) || !figure.mean.is_finite()
     }) {
         Some(figure) if figure.samples == 0 => Reading::Failed("it reported no samples".into()),
         Some(Figure { median, .. }) if *median == 0.0 => Reading::Failed(format!(
@@ -88,15 +87,25 @@ pub fn checked(series: Series) -> Reading {
     }
 }
 
-/// Summarises counts, of which fewer are better and which may all be zero.
-pub fn counted(samples: &[f64], unit: &Unit) -> Reading {
-    let moments = Moments::of(samples);
+/// Summarises the occurrences of a traced range, of which less is better and which may all be zero.
+///
+/// The figure is their mean, so that work in every tenth step counts too. Of three or more, the first
+/// is left out as a warm-up.
+pub fn traced(samples: &[f64], unit: &Unit) -> Reading {
+    let warm = if samples.len() >= 3 {
+        &samples[1..]
+    } else {
+        samples
+    };
+    let moments = Moments::of(warm);
     let figure = Figure {
-        mean: moments.mean,
         sd: moments.sd(),
         samples: moments.count,
-        percentiles: distribution(samples),
-        ..Figure::single(median(samples))
+        percentiles: distribution(warm),
+        ..Figure::single(moments.mean)
     };
-    Reading::Measured(Series::new(unit, Better::Lower, vec![figure]))
+    Reading::Measured(Series {
+        method: Some(Work::METHOD.into()),
+        ..Series::new(unit, Better::Lower, vec![figure])
+    })
 }

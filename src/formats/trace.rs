@@ -17,10 +17,9 @@ use std::str::FromStr;
 use std::sync::Arc;
 
 use super::Results;
-use super::summary::counted;
+use super::summary::traced;
 use crate::model::{
-    Better, Event, LaunchShape, MetricId, Operation, OperationKind, Reading, Trace, Unit, Wildcard,
-    Work, symbol,
+    Event, LaunchShape, MetricId, Operation, OperationKind, Trace, Unit, Wildcard, Work, symbol,
 };
 
 /// The most events that are kept for an explanation. A steady loop shows in far fewer.
@@ -75,7 +74,7 @@ pub struct Options<'a> {
 struct Occurrence {
     before: u32,
     last: u32,
-    work: Option<Work>,
+    work: Work,
 }
 
 /// Calls `take` with the number and the text of each line. A last line with no end is cut short.
@@ -158,7 +157,7 @@ fn occurrences(
             all.entry(rest.into()).or_default().push(Occurrence {
                 before,
                 last,
-                work: None,
+                work: Work::default(),
             });
             count += 1;
         }
@@ -183,6 +182,8 @@ struct Reader<'a> {
     slots: HashMap<u16, Arc<Operation>>,
     /// The occurrences of the ranges of all names, by their starts, each with the latest end so far.
     ranges: Vec<(String, Occurrence, u32)>,
+    /// The lowest and the highest correlation id within the window.
+    correlations: (u32, u32),
     events: VecDeque<Event>,
     trace: Trace,
 }
@@ -223,15 +224,24 @@ impl Reader<'_> {
             return;
         }
         self.trace.work.add(&event);
+        let (first, last) = self.correlations;
+        self.correlations = (first.min(event.correlation), last.max(event.correlation));
         let started = self
             .ranges
             .partition_point(|(_, it, _)| it.before < event.correlation);
-        for (_, occurrence, latest_end) in self.ranges[..started].iter_mut().rev() {
+        for (name, occurrence, latest_end) in self.ranges[..started].iter_mut().rev() {
             if *latest_end < event.correlation {
                 break;
             }
             if event.correlation <= occurrence.last {
-                occurrence.work.get_or_insert_default().add(&event);
+                occurrence.work.add(&event);
+                if self.options.keeps_events {
+                    self.trace
+                        .range_profiles
+                        .entry(name.clone())
+                        .or_default()
+                        .add(&event);
+                }
             }
         }
         if self.options.keeps_events {
@@ -265,6 +275,7 @@ pub fn read(mut input: impl BufRead + Seek, options: &Options) -> Result<Trace, 
         origin: 0,
         slots: HashMap::new(),
         ranges,
+        correlations: (u32::MAX, 0),
         events: VecDeque::new(),
         trace: Trace::default(),
     };
@@ -291,9 +302,9 @@ pub fn read(mut input: impl BufRead + Seek, options: &Options) -> Result<Trace, 
 
     let mut trace = reader.trace;
     for (name, occurrence, _) in reader.ranges {
-        // An occurrence with no event may lie outside the window, and is no sample of GPU work anyway.
-        if let Some(work) = occurrence.work {
-            trace.ranges.entry(name).or_default().push(work);
+        let (first, last) = reader.correlations;
+        if options.window.is_none() || occurrence.last >= first && occurrence.before <= last {
+            trace.ranges.entry(name).or_default().push(occurrence.work);
         }
     }
     trace.events = reader.events.into();
@@ -304,9 +315,9 @@ pub fn read(mut input: impl BufRead + Seek, options: &Options) -> Result<Trace, 
 }
 
 /// The results of `format = "gpu"`: one for the whole run, or one for each name of a range.
-pub fn results(processes: &[Trace], has_ranges: bool) -> Result<Results, Error> {
+pub fn results(processes: &[Trace], ranges: &[Wildcard]) -> Result<Results, Error> {
     let mut samples: BTreeMap<&str, Vec<Work>> = BTreeMap::new();
-    if has_ranges {
+    if !ranges.is_empty() {
         for (name, occurrences) in processes.iter().flat_map(|trace| &trace.ranges) {
             samples.entry(name).or_default().extend(occurrences);
         }
@@ -325,30 +336,26 @@ pub fn results(processes: &[Trace], has_ranges: bool) -> Result<Results, Error> 
     }
 
     let mut results = Results::default();
+    for glob in ranges
+        .iter()
+        .filter(|glob| !samples.keys().any(|name| glob.matches(name)))
+    {
+        results.warnings.push(format!(
+            "`{glob}` in `ranges` matches no NVTX range that was closed"
+        ));
+    }
     for (name, works) in samples {
         let of = |figure: fn(&Work) -> f64| Vec::from_iter(works.iter().map(figure));
         let unit = |text: &str| text.parse::<Unit>().expect("a valid unit");
-        for (metric, mut reading) in [
-            (
-                "gpu_time",
-                super::reading(&of(|it| it.gpu_seconds), &Unit::seconds(), Better::Lower),
-            ),
-            (
-                "launches",
-                counted(&of(|it| it.launches), &unit("launches")),
-            ),
-            (
-                "copied_bytes",
-                counted(&of(|it| it.copied_bytes), &unit("B")),
-            ),
-            ("syncs", counted(&of(|it| it.syncs), &unit("syncs"))),
+        for (metric, samples, unit) in [
+            ("gpu_time", of(|it| it.gpu_seconds), Unit::seconds()),
+            ("launches", of(|it| it.launches), unit("launches")),
+            ("copied_bytes", of(|it| it.copied_bytes), unit("B")),
+            ("syncs", of(|it| it.syncs), unit("syncs")),
         ] {
-            if let Reading::Measured(series) = &mut reading {
-                series.method = Some(Work::METHOD.into());
-            }
             results
                 .readings
-                .insert(MetricId::new(name, metric), reading);
+                .insert(MetricId::new(name, metric), traced(&samples, &unit));
         }
     }
     Ok(results)

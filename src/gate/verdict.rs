@@ -6,7 +6,7 @@ use super::few_runs::{self, Peers, Strength};
 use super::outcome::Notes;
 use super::reference::Compared;
 use crate::model::text::count;
-use crate::model::{Finding, MetricId, Reference, Series, Verdict, nonzero};
+use crate::model::{Finding, MetricId, Reference, Series, Verdict, Work, nonzero};
 use crate::stats::{Decision, Evidence, Look, Moments, SequentialTest, median};
 
 /// A size or a count that repeats this often is believed without a rank test.
@@ -116,6 +116,7 @@ pub fn finding<'a>(
     }
     if matches!(finding.verdict, Verdict::Pass | Verdict::Improved) {
         warn_of_slow_samples(&metric, comparison, notes);
+        warn_of_more_occurrences(&metric, notes);
         if comparison.is_timed
             && comparison.against == Reference::Base
             && comparison.runs == 1
@@ -223,7 +224,7 @@ fn add_figures(finding: &mut Finding, comparison: &Comparison) {
     if comparison.value == 0.0 && comparison.reference > 0.0 {
         finding.change = Some(-1.0);
     } else if comparison.value > 0.0 && comparison.reference == 0.0 {
-        finding.note = Some("it was zero, and its change is counted from a half".into());
+        finding.note = Some("it was zero".into());
     }
     finding.threshold = Some(comparison.threshold);
     finding.interval = estimate.map(|estimate| estimate.interval(ratio));
@@ -327,12 +328,23 @@ fn warn_of_slow_samples(metric: &Compared, comparison: &Comparison, notes: &mut 
     if comparison.better.sign() * beyond_median.ln()
         > MEAN_BEYOND_MEDIAN.max(2.0 * comparison.threshold).ln_1p()
     {
-        let median_ratio = comparison.value / comparison.reference;
+        let median_ratio = nonzero(comparison.value) / nonzero(comparison.reference);
         let [of_mean, of_median] =
             [beyond_median * median_ratio, median_ratio].map(|it| 100.0 * (it - 1.0));
         notes.warn(format!(
             "{}: its mean moved by {of_mean:+.0}% and its median, which gates, by {of_median:+.0}%; some of its samples are much worse",
             metric.id
         ));
+    }
+}
+
+/// A traced range is judged by its mean occurrence, so more of them pass. This tells of it.
+fn warn_of_more_occurrences(metric: &Compared, notes: &mut Notes) {
+    if let Some(base) = metric.base
+        && metric.series.method.as_deref() == Some(Work::METHOD)
+        && metric.series.figures[0].samples > base.figures[0].samples
+    {
+        let name = &metric.id.benchmark;
+        notes.warn(format!("{name}: this range occurs more often than on the base, and only its mean occurrence gates"));
     }
 }

@@ -95,7 +95,10 @@ impl BatchRun<'_, '_> {
                 (Purpose::Measure, Output::Gpu(ranges)) => {
                     measured = self.gpu_work(tracing, ranges, span)
                 }
-                _ => self.traced = Some(self.traced_run(tracing, span)),
+                (_, Output::Gpu(ranges)) => {
+                    self.traced = Some(self.traced_run(tracing, ranges, span))
+                }
+                _ => self.traced = Some(self.traced_run(tracing, &[], span)),
             }
         }
         self.cost.process_runs += 1;
@@ -111,14 +114,19 @@ impl BatchRun<'_, '_> {
             keeps_events: false,
         };
         let traces = tracing.collect(&options);
-        let results = traces.and_then(|traces| trace::results(&traces, !ranges.is_empty()));
+        let results = traces.and_then(|traces| trace::results(&traces, ranges));
         results.map_err(|error| format!("its trace {error}"))
     }
 
-    fn traced_run(&self, tracing: &Tracing, span: Range<u64>) -> Result<TracedRun, trace::Error> {
+    fn traced_run(
+        &self,
+        tracing: &Tracing,
+        ranges: &[Wildcard],
+        span: Range<u64>,
+    ) -> Result<TracedRun, trace::Error> {
         let seconds = span.end.saturating_sub(span.start) as f64 * 1e-9;
         let processes = tracing.collect(&trace::Options {
-            ranges: &[],
+            ranges,
             window: self.prepared.service.as_ref().map(|_| span),
             keeps_events: true,
         })?;

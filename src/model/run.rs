@@ -81,10 +81,9 @@ impl Figure {
     /// With the median, these draw a box plot that a cold first sample does not stretch.
     pub const PERCENTILES: [f64; 4] = [0.05, 0.25, 0.75, 0.95];
 
-    /// Whether a value in base units can be compared. A count from a trace may also be zero.
-    pub fn is_usable(value: f64, unit: &Unit, method: Option<&str>) -> bool {
-        Self::USABLE.contains(&value)
-            || value == 0.0 && method == Some(Work::METHOD) && !unit.is_timed()
+    /// Whether a value in base units can be compared. A figure from a trace may also be zero.
+    pub fn is_usable(value: f64, method: Option<&str>) -> bool {
+        Self::USABLE.contains(&value) || value == 0.0 && method == Some(Work::METHOD)
     }
 
     /// A run that gave one value.
@@ -100,9 +99,9 @@ impl Figure {
     }
 }
 
-/// A figure for a ratio or a logarithm. A count of zero is taken as a half, so that one is twice as much.
+/// A figure for a ratio or a logarithm. Zero is taken as less than any figure that a trace can give.
 pub fn nonzero(value: f64) -> f64 {
-    if value == 0.0 { 0.5 } else { value }
+    if value == 0.0 { 1e-15 } else { value }
 }
 
 /// What is known of a kernel's work, or of a run on several cards. None of it is judged.

@@ -34,7 +34,10 @@ impl Report {
     /// The change of all settled timings together, if there are enough of them.
     pub fn suite_change(&self) -> Option<SuiteChange> {
         let is_timing = |it: &&Finding| {
-            it.verdict.is_settled() && it.unit.as_ref().is_some_and(|unit| unit.is_timed())
+            it.verdict.is_settled()
+                && it.baseline != Some(0.0)
+                && it.value != Some(0.0)
+                && it.unit.as_ref().is_some_and(|unit| unit.is_timed())
         };
         let (mut logs, mut thresholds) = (Vec::new(), 0.0);
         for finding in self.results.iter().filter(is_timing) {

@@ -169,6 +169,8 @@ pub struct Trace {
     pub work: Work,
     /// The work of each occurrence of the NVTX ranges that were asked for, by their names.
     pub ranges: BTreeMap<String, Vec<Work>>,
+    /// The operations within those ranges, if operations were asked for.
+    pub range_profiles: BTreeMap<String, Profile>,
     /// All its operations, if they were asked for.
     pub profile: Profile,
     /// Its last events, if they were asked for, in the order of the calls that caused them.

@@ -5,8 +5,8 @@ use indexmap::{IndexMap, IndexSet};
 use super::advice::next_steps;
 use super::escape::{self, block, code, prose};
 use super::words::{
-    acceptance, amounts, geometric_mean, is_failing, percent, setting, signed_percent, source,
-    subtype, summary, tally, verdict,
+    acceptance, amounts, change, geometric_mean, is_failing, percent, setting, source, subtype,
+    summary, tally, verdict,
 };
 use super::{commands, cost, explanation};
 use crate::model::{Change, Finding, Fleet, Outcome, Report, Verdict};
@@ -353,7 +353,7 @@ fn row(finding: &Finding) -> String {
         (!finding.id.is_whole()).then(|| code(&finding.id.metric)),
         value,
         baseline,
-        finding.change.map(signed_percent),
+        change(finding),
         finding.threshold.map(percent),
         (finding.runs > 0).then(|| finding.runs.to_string()),
         source(finding).as_deref().map(prose),

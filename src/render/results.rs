@@ -5,7 +5,8 @@ use unicode_width::UnicodeWidthStr;
 
 use super::table::{BAD, SHOWN, style_of, table, width_of};
 use super::words::{
-    amounts, is_failing, mean_and_sd, percent, scale, signed_percent, source, throughput, verdict,
+    amounts, change, is_failing, mean_and_sd, percent, scale, signed_percent, source, throughput,
+    verdict,
 };
 use crate::model::text::printable;
 use crate::model::{Finding, Report, Verdict};
@@ -124,7 +125,7 @@ fn row(finding: &Finding) -> Row {
         (!finding.id.is_whole()).then(|| finding.id.metric.clone()),
         value,
         baseline,
-        finding.change.map(signed_percent),
+        change(finding),
         finding.threshold.map(percent),
         (finding.runs > 0).then(|| finding.runs.to_string()),
         spread,

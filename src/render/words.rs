@@ -22,6 +22,14 @@ pub fn signed_percent(change: f64) -> String {
     }
 }
 
+/// A finding's change. No percentage describes one from zero.
+pub fn change(finding: &Finding) -> Option<String> {
+    match finding.change? {
+        change if change > 0.0 && finding.baseline == Some(0.0) => Some("from 0".into()),
+        change => Some(signed_percent(change)),
+    }
+}
+
 /// A change without its sign.
 pub fn amount(change: f64) -> String {
     signed_percent(change)[1..].into()

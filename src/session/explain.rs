@@ -25,6 +25,7 @@ const MOST_KERNELS: usize = 20;
 const LONGEST_FOR_TWO_PAIRS: Duration = Duration::from_secs(120);
 
 const NO_SLOWDOWN: &str = "it shows no slowdown beyond its noise, so there is nothing to explain";
+const WHOLE_RUNS: &str = "an iteration here is a whole run, with its set-up";
 const NO_CAUSE: &str = "no difference between the traces stands out from their noise";
 
 /// What it takes to explain the results of one pair.
@@ -178,12 +179,25 @@ impl Explainer<'_, '_> {
             pairs.extend(self.trace_pair(sides, &cases, [Side::Base, Side::Head], false));
         }
 
+        let prefix = sides[1].prefix(self.executor.gpus_for(sides[1]).unwrap_or(0)) + "/";
         let explain = |(finding, basis): &(&Finding, Basis)| {
             let Some(slowdown) = Slowdown::of(finding, *basis) else {
                 return Explanation::new(finding.id.clone(), Vec::new(), Some(NO_SLOWDOWN.into()));
             };
+            let range = finding
+                .id
+                .benchmark
+                .strip_prefix(&prefix)
+                .filter(|_| sides[1].is_traced());
+            let slowdown = Slowdown { range, ..slowdown };
             let causes = explain::causes(&slowdown, &pairs);
-            let note = causes.is_empty().then(|| NO_CAUSE.into());
+            let note = if causes.is_empty() {
+                Some(NO_CAUSE.into())
+            } else if explain::compares_whole_runs(&slowdown, &pairs[0]) {
+                Some(WHOLE_RUNS.into())
+            } else {
+                None
+            };
             Explanation::new(finding.id.clone(), causes, note)
         };
         findings.iter().map(explain).collect()

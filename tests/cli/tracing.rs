@@ -303,3 +303,25 @@ fn one_of_our_own_kernels_is_explained_by_its_cubin() {
     );
     assert_eq!(cause["changes"]["occupancy"], json!([0.5, 1.0]));
 }
+
+#[test]
+fn work_in_some_occurrences_of_a_range_gates_and_is_explained_within_that_range() {
+    let plan = |setup, rare| {
+        format!(
+            "fork init {setup}[ warm=1 ] 5[ push:step a=100 pop push:step a=100 pop push:step a=100 {rare} pop ] push:last sync pop"
+        )
+    };
+    let keys = "format = 'gpu'\nranges = ['step', 'last', 'lats']";
+    let sandbox = pair(keys, &plan(5, ""), &plan(500, "b=90 item"));
+    let ran = sandbox.check("--against HEAD").exits(1);
+    let verdicts = ran.verdicts();
+    assert_eq!(verdicts[..4], ["regressed bench/step"; 4]);
+    assert_eq!(verdicts[4..], ["pass bench/last"; 4]);
+    assert!(
+        !ran.stderr.contains("`warm`") && !ran.stderr.contains("NaN"),
+        "{}",
+        ran.stderr
+    );
+    ran.says("is in the new kernel `b`")
+        .says("`lats` in `ranges` matches no NVTX range");
+}

@@ -11,6 +11,8 @@ use crate::model::{CauseKind, CompiledKernel, OperationKind, SlowdownCause, Usag
 /// A time on the GPU has changed only if it did so by this share, and by this much for each launch.
 const LEAST_SHARE: f64 = 0.01;
 const LEAST_SECONDS: f64 = 1e-7;
+/// A new kernel that is within this share of the time of one that left is taken for that one.
+const RENAMED_SHARE: f64 = 0.02;
 /// A count has changed only if it did so by this share.
 const LEAST_COUNT_SHARE: f64 = 0.005;
 
@@ -142,7 +144,18 @@ fn kernels_only_in<'a>(one: &'a Iteration, other: &Iteration) -> Vec<&'a Usage> 
 
 /// The kernels that only the head runs. The time of those that only the base ran is set against them.
 fn new_kernels(base: &Iteration, head: &Iteration) -> Vec<Candidate> {
-    let (gone, new) = (kernels_only_in(base, head), kernels_only_in(head, base));
+    let (mut gone, mut new) = (kernels_only_in(base, head), kernels_only_in(head, base));
+    // A kernel that has only been renamed must not share the blame for one that was added.
+    new.retain(|after| {
+        let is_renamed = |before: &&Usage| {
+            before.count == after.count
+                && (after.seconds / before.seconds - 1.0).abs() <= RENAMED_SHARE
+        };
+        gone.iter()
+            .position(is_renamed)
+            .map(|index| gone.remove(index))
+            .is_none()
+    });
     let total =
         |all: &[&Usage], figure: fn(&Usage) -> f64| all.iter().map(|it| figure(it)).sum::<f64>();
     let name = |usage: &Usage| symbol::demangled(&usage.example.operation.name);
@@ -276,7 +289,7 @@ pub fn shared_out(
         });
     }
     // Where the host used to be the limit, the GPU can gain more time than the whole has lost.
-    let whole = total.max(on_gpu);
+    let whole = total.max(on_gpu).max(f64::MIN_POSITIVE);
     let with_share = |it: Candidate| SlowdownCause {
         share: it.seconds / whole,
         ..it.cause

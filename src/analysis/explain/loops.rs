@@ -21,12 +21,8 @@ const MOST_SAMPLED: usize = 200;
 /// If no loop covers this share of the events, shapes are taken to vary, as in decoding, and are ignored.
 pub const LEAST_COVERAGE: f64 = 0.2;
 
-/// The kernels that nvbench and PyTorch's timers launch around the code that they time.
-const HARNESS_KERNELS: [&str; 3] = [
-    "12block_streamE",
-    "21get_timestamps_kernelE",
-    "11spin_kernelE",
-];
+/// The kernels that nvbench launches around the code that it times.
+const HARNESS_KERNELS: [&str; 2] = ["12block_streamE", "21get_timestamps_kernelE"];
 /// Triton's `do_bench` flushes the L2 cache by zeroing 256 MB of integers, in at least this many blocks.
 const FLUSH_KERNELS: [&str; 2] = ["11FillFunctorIiE", "11FillFunctorIaE"];
 const FLUSH_BLOCKS: u32 = 1 << 15;
@@ -53,12 +49,33 @@ pub struct Iteration {
 impl Iteration {
     /// All processes of a run, from its start to its end.
     pub fn whole(run: &TracedRun) -> Self {
-        let mut profile = Profile::default();
-        for usage in run
+        Self::of_all(
+            run.processes.iter().map(|trace| &trace.profile),
+            run.seconds,
+        )
+    }
+
+    /// The mean occurrence of an NVTX range. Only the GPU's time is known of it.
+    pub fn of_range(run: &TracedRun, name: &str) -> Self {
+        let occurrences = run
             .processes
             .iter()
-            .flat_map(|trace| trace.profile.0.values())
-        {
+            .flat_map(|trace| trace.ranges.get(name))
+            .flatten()
+            .count();
+        let profiles = run
+            .processes
+            .iter()
+            .flat_map(|trace| trace.range_profiles.get(name));
+        Self {
+            repeats: occurrences,
+            ..Self::of_all(profiles, 0.0).times(1.0 / occurrences.max(1) as f64)
+        }
+    }
+
+    fn of_all<'a>(profiles: impl Iterator<Item = &'a Profile>, period: f64) -> Self {
+        let mut profile = Profile::default();
+        for usage in profiles.flat_map(|it| it.0.values()) {
             profile.add_usage(usage);
         }
         let on_gpu = profile
@@ -68,7 +85,7 @@ impl Iteration {
         Self {
             busy: on_gpu.map(|usage| usage.seconds).sum(),
             profile,
-            period: run.seconds,
+            period,
             repeats: 1,
             coverage: 1.0,
             is_timed_on_gpu: false,

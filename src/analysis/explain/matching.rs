@@ -19,7 +19,7 @@ const WEIGHT_OF_COVERAGE: f64 = 0.15;
 
 /// The base's iteration, and as much of the head's as does the same work.
 pub fn matched(slowdown: &Slowdown, base: &TracedRun, head: &TracedRun) -> (Iteration, Iteration) {
-    let [of_base, of_head] = [base, head].map(|run| candidates(slowdown.basis, run));
+    let [of_base, of_head] = [base, head].map(|run| candidates(slowdown, run));
     let mut best = (f64::INFINITY, &of_base[0], &of_head[0], 1.0);
     for base in &of_base {
         for head in &of_head {
@@ -42,28 +42,24 @@ pub fn matched(slowdown: &Slowdown, base: &TracedRun, head: &TracedRun) -> (Iter
 }
 
 /// What a metric could be measuring in one run. There is always something.
-fn candidates(basis: Basis, run: &TracedRun) -> Vec<Iteration> {
-    let whole = Iteration::whole(run);
-    if matches!(basis, Basis::WholeProcess | Basis::Count(_)) {
+fn candidates(slowdown: &Slowdown, run: &TracedRun) -> Vec<Iteration> {
+    let mut whole = match slowdown.range {
+        Some(name) => Iteration::of_range(run, name),
+        None => Iteration::whole(run),
+    };
+    if slowdown.basis == Basis::GpuTime {
+        whole.profile.0.retain(|_, it| {
+            it.example.operation.is_on_gpu() && !it.example.operation.crosses_the_bus()
+        });
+        whole.busy = whole.profile.0.values().map(|usage| usage.seconds).sum();
+        whole.period = whole.busy;
+        whole.is_timed_on_gpu = true;
+    }
+    if slowdown.basis != Basis::Iteration {
         return vec![whole];
     }
     let mut all: Vec<_> = run.processes.iter().flat_map(loops::find).collect();
-    if basis == Basis::GpuTime {
-        all.push(whole);
-        for iteration in &mut all {
-            iteration.profile.0.retain(|_, it| {
-                it.example.operation.is_on_gpu() && !it.example.operation.crosses_the_bus()
-            });
-            iteration.busy = iteration
-                .profile
-                .0
-                .values()
-                .map(|usage| usage.seconds)
-                .sum();
-            iteration.period = iteration.busy;
-            iteration.is_timed_on_gpu = true;
-        }
-    } else if all.iter().any(|it| it.is_timed_on_gpu) {
+    if all.iter().any(|it| it.is_timed_on_gpu) {
         // Such a harness has other loops too, for its warm-up or its batch measurement.
         all.retain(|it| it.is_timed_on_gpu);
     } else if all.iter().map(|it| it.coverage).sum::<f64>() < LEAST_COVERAGE {

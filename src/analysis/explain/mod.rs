@@ -38,15 +38,17 @@ pub enum Basis {
 
 /// A metric's change for the worse, as untraced runs measured it.
 #[derive(Debug, Clone, Copy)]
-pub struct Slowdown {
+pub struct Slowdown<'a> {
     pub basis: Basis,
+    /// The NVTX range that it is the work of, if it is one's.
+    pub range: Option<&'a str>,
     /// Its value on the base, if it is a time.
     pub base_seconds: Option<f64>,
     /// How many times as long the head takes.
     pub ratio: f64,
 }
 
-impl Slowdown {
+impl Slowdown<'_> {
     /// A finding's change, unless noise could be all there is to it.
     pub fn of(finding: &Finding, basis: Basis) -> Option<Self> {
         let sign = finding.better?.sign();
@@ -60,6 +62,7 @@ impl Slowdown {
             .filter(|_| finding.unit.as_ref().is_some_and(|unit| unit.is_time()));
         is_real.then_some(Self {
             basis,
+            range: None,
             base_seconds,
             ratio,
         })
@@ -111,6 +114,11 @@ pub fn causes(slowdown: &Slowdown, pairs: &[[TracedRun; 2]]) -> Vec<SlowdownCaus
     agreed.sort_by(|a, b| b.share.total_cmp(&a.share));
     agreed.truncate(MOST_CAUSES);
     agreed
+}
+
+/// Whether whole runs are compared in place of iterations.
+pub fn compares_whole_runs(slowdown: &Slowdown, [base, head]: &[TracedRun; 2]) -> bool {
+    slowdown.range.is_none() && matching::matched(slowdown, base, head).0.repeats == 1
 }
 
 /// Shares the growth of a count among the operations that it counts.

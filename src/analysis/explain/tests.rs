@@ -37,6 +37,7 @@ fn explained(plant: &str, is_rate: bool) -> Vec<SlowdownCause> {
     let base = format!("{}.none", plant.split_once('.').unwrap().0);
     let slowdown = Slowdown {
         basis: Basis::Iteration,
+        range: None,
         base_seconds: Some(untraced_seconds(&base)).filter(|_| !is_rate),
         ratio: untraced_seconds(plant) / untraced_seconds(&base),
     };
@@ -109,6 +110,7 @@ fn a_cause_says_what_changed_in_its_kernel() {
 fn no_cause_is_named_that_the_traces_do_not_show_in_both_pairs() {
     let slowdown = Slowdown {
         basis: Basis::Iteration,
+        range: None,
         base_seconds: Some(untraced_seconds("solver.none")),
         ratio: 2.0,
     };
