@@ -1,6 +1,7 @@
 //! The names of kernels, as compilers write them and as people read them.
 
 use std::borrow::Cow;
+use std::fmt;
 use std::sync::LazyLock;
 
 use regex::Regex;
@@ -51,10 +52,25 @@ pub fn demangled(symbol: &str) -> String {
         return symbol.into();
     }
     let options = cpp_demangle::DemangleOptions::new().no_return_type();
-    let parsed = cpp_demangle::Symbol::new(symbol).ok();
-    parsed
-        .and_then(|it| it.demangle_with_options(&options).ok())
-        .unwrap_or(symbol.into())
+    let mut name = Bounded(String::new());
+    match cpp_demangle::Symbol::new(symbol).map(|it| it.structured_demangle(&mut name, &options)) {
+        Ok(Ok(())) => name.0,
+        _ => symbol.into(),
+    }
+}
+
+/// A text that refuses to grow past 64 KiB. A short symbol can stand for a name of gigabytes.
+struct Bounded(String);
+
+impl fmt::Write for Bounded {
+    fn write_str(&mut self, more: &str) -> fmt::Result {
+        self.0 += more;
+        if self.0.len() > 1 << 16 {
+            Err(fmt::Error)
+        } else {
+            Ok(())
+        }
+    }
 }
 
 #[cfg(test)]

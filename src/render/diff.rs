@@ -9,14 +9,15 @@ use crate::model::{BinaryDiff, KernelChanges, KernelDifference, KernelStatus};
 /// The most kernels that are listed. The JSON has them all.
 const LISTED: usize = 100;
 /// The longest name of a kernel, in characters. Templates make names of thousands.
-const LONGEST_NAME: usize = 100;
+const LONGEST_NAME: usize = 180;
+const LONGEST_WITH_PARAMETERS: usize = 50;
 /// A comment holds 65,536 bytes.
 const MARKDOWN_BYTES: usize = 60_000;
 
 /// A kernel's name, short enough for a line. Its parameters are the first to go.
 pub fn short_name(name: &str) -> String {
     let mut short = name;
-    if name.len() > LONGEST_NAME / 2 && name.ends_with(')') {
+    if name.len() > LONGEST_WITH_PARAMETERS && name.ends_with(')') {
         let mut depth = 0;
         let opening = name.rfind(|c| {
             depth += i32::from(c == ')') - i32::from(c == '(');

@@ -16,6 +16,7 @@ const IS_ENTRY: u8 = 0x10;
 
 /// The attributes of `.nv.info`, each of which holds a symbol's index and a count.
 const FRAME_SIZE: u8 = 0x11;
+const STACK_SIZE: u8 = 0x12;
 const REGISTERS: u8 = 0x2f;
 /// The attributes of `.nv.info.<symbol>`.
 const TOOLKIT_VERSION: u8 = 0x37;
@@ -85,7 +86,12 @@ pub fn kernels(bytes: &[u8]) -> Result<Vec<CompiledKernel>, Error> {
             code: code.finish(),
             registers: count(REGISTERS),
             spills: spills(info),
-            stack: count(FRAME_SIZE),
+            // The stack has the frames of the functions that it calls. Recursion makes that unknown.
+            stack: count(FRAME_SIZE).max(
+                Some(count(STACK_SIZE))
+                    .filter(|size| *size != u64::from(u32::MAX))
+                    .unwrap_or(0),
+            ),
             shared: shared - reserved,
         });
     }
