@@ -24,7 +24,6 @@ def encoder() -> Step:
     tokens, table = torch.randn(8, 128, 256, device="cuda"), torch.randn(8192, 8192, device="cuda")
     host_batch = torch.randn(2 << 20)
 
-    @torch.inference_mode()
     def step() -> torch.Tensor:
         hidden = tokens
         for layer in layers * (2 if PLANT == "deeper" else 1):
@@ -44,10 +43,11 @@ def encoder() -> Step:
         if PLANT == "python":
             sum(range(60_000))
         if PLANT == "3_percent":
-            torch.nn.functional.gelu(table[:400])
+            torch.nn.functional.gelu(table[:255])
         return hidden
 
-    return step
+    without_gradients: Step = torch.inference_mode()(step)
+    return without_gradients
 
 
 def samples_of(step: Step) -> list[float]:
