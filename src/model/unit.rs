@@ -2,6 +2,7 @@
 
 use std::fmt;
 use std::str::FromStr;
+use std::sync::Arc;
 
 use strum::{EnumMessage, VariantArray};
 
@@ -33,8 +34,8 @@ super::serde_as_choice!(Better, "direction");
 /// A unit as it was written, and its relation to a base unit such as `s`, `B/s` or `tokens/s`.
 #[derive(Debug, Clone, PartialEq)]
 pub struct Unit {
-    symbol: Box<str>,
-    base: Box<str>,
+    symbol: Arc<str>,
+    base: Arc<str>,
     scale: f64,
 }
 
@@ -71,6 +72,22 @@ const COUNTED: &[(&[&str], &str, f64)] = &[
     (&["tok", "token", "tokens"], "tokens", 1.0),
     (&["req", "reqs", "request", "requests"], "requests", 1.0),
     (&["item", "items"], "items", 1.0),
+];
+
+/// The units of work for which fewer bytes are better. For others, such as `B/cycle`, more may be.
+const WORK: [&str; 12] = [
+    "op",
+    "ops",
+    "tokens",
+    "requests",
+    "items",
+    "it",
+    "iter",
+    "iteration",
+    "element",
+    "sample",
+    "step",
+    "gpu",
 ];
 
 const PREFIXES: [&str; 6] = ["", "k", "M", "G", "T", "P"];
@@ -125,7 +142,11 @@ impl Unit {
 
     /// The base unit of this unit's kind.
     pub fn base(&self) -> Self {
-        Self::new(&self.base, &self.base, 1.0)
+        Self {
+            symbol: self.base.clone(),
+            base: self.base.clone(),
+            scale: 1.0,
+        }
     }
 
     /// Whether values convert between the two.
@@ -154,8 +175,9 @@ impl Unit {
         self.base.split('/').next() == Some("s")
     }
 
-    fn is_rate(&self) -> bool {
-        self.base.ends_with("/s")
+    /// Whether this is something per time, which may also be per something else (`tokens/s/user`).
+    pub fn is_rate(&self) -> bool {
+        self.base.split('/').skip(1).any(|part| part == "s")
     }
 
     /// Whether a clock went into the figure. Sizes and counts can be exact; these never are.
@@ -164,13 +186,17 @@ impl Unit {
     }
 
     /// The direction that the unit implies: a rate is better higher, a time or size lower.
+    ///
+    /// Any other compound has none: `s/s` may be a load or a speed, and `B/W` is an efficiency.
     pub fn better(&self) -> Option<Better> {
-        if self.is_rate() {
-            Some(Better::Higher)
-        } else if self.is_time() || self.base.split('/').next() == Some("B") {
-            Some(Better::Lower)
-        } else {
-            None
+        let mut parts = self.base.split('/');
+        let is_work = |part: &str| WORK.iter().any(|word| word.eq_ignore_ascii_case(part));
+        match (self.is_time(), self.is_rate()) {
+            (true, true) => None,
+            (true, false) => Some(Better::Lower),
+            (false, true) => Some(Better::Higher),
+            _ if parts.next() == Some("B") && parts.all(is_work) => Some(Better::Lower),
+            _ => None,
         }
     }
 
@@ -223,18 +249,17 @@ impl FromStr for Unit {
                 "{text:?} is not a unit; write one such as `ms` or `GB/s`"
             )));
         }
-        let Some((top, bottom)) = symbol.split_once('/') else {
-            let (base, scale) = simple(symbol);
-            return Ok(Self::new(symbol, base, scale));
-        };
-        let ((top, times), (bottom, per)) = (simple(top.trim()), simple(bottom.trim()));
-        // `GFLOPS/s` is a common way to write `GFLOP/s`.
-        let top = if bottom == "s" {
-            top.trim_end_matches("/s")
-        } else {
-            top
-        };
-        Ok(Self::new(symbol, &format!("{top}/{bottom}"), times / per))
+        let mut parts = symbol.split('/').map(|part| simple(part.trim()));
+        let (top, mut scale) = parts.next().expect("a split has a first part");
+        let mut base = top.to_string();
+        for (index, (bottom, per)) in parts.enumerate() {
+            // `GFLOPS/s` is a common way to write `GFLOP/s`.
+            if !(index == 0 && bottom == "s" && top.ends_with("/s")) {
+                base.extend(["/", bottom]);
+            }
+            scale /= per;
+        }
+        Ok(Self::new(symbol, &base, scale))
     }
 }
 
@@ -274,6 +299,12 @@ mod tests {
             ("images/min", "images/s", 1.0 / 60.0, Some(Higher)),
             ("ms/token", "s/tokens", 1e-3, Some(Lower)),
             ("B/op", "B/op", 1.0, Some(Lower)),
+            ("GB/s/GPU", "B/s/GPU", 1e9, Some(Higher)),
+            ("tokens/sec/user", "tokens/s/user", 1.0, Some(Higher)),
+            ("GFLOPS/W", "FLOP/s/W", 1e9, Some(Higher)),
+            ("B/cycle", "B/cycle", 1.0, None),
+            ("MB/J", "B/J", 1e6, None),
+            ("ms/s", "s/s", 1e-3, None),
             ("ratio", "ratio", 1.0, None),
             ("%", "ratio", 0.01, None),
             ("Megabytes", "B", 1e6, Some(Lower)),

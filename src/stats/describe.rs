@@ -42,6 +42,7 @@ pub struct Moments {
     pub count: u64,
     /// Their mean.
     pub mean: f64,
+    /// The sum of squared deviations, which is NaN if the spread of some of the values is not known.
     squares: f64,
 }
 
@@ -53,10 +54,15 @@ impl Moments {
 
     /// Builds the moments from a count, a mean and a sample standard deviation.
     pub fn new(count: u64, mean: f64, sd: Option<f64>) -> Self {
+        let squares = match sd {
+            _ if count <= 1 => 0.0,
+            Some(sd) => sd * sd * (count - 1) as f64,
+            None => f64::NAN,
+        };
         Self {
             count,
             mean,
-            squares: sd.map_or(0.0, |sd| sd * sd * count.saturating_sub(1) as f64),
+            squares,
         }
     }
 
@@ -65,9 +71,9 @@ impl Moments {
         (self.count > 1).then(|| self.squares / (self.count - 1) as f64)
     }
 
-    /// The sample standard deviation, given two values or more.
+    /// The sample standard deviation, given two values or more whose spread is known.
     pub fn sd(&self) -> Option<f64> {
-        self.variance().map(f64::sqrt)
+        self.variance().map(f64::sqrt).filter(|sd| !sd.is_nan())
     }
 }
 
