@@ -6,7 +6,8 @@ use rayon::iter::Either;
 use rayon::prelude::*;
 
 use crate::model::{
-    Basis, CompareReport, Difference, Figure, MetricId, Reading, Readings, Series, Summary, nonzero,
+    Basis, CompareReport, Difference, Figure, MetricId, Reading, Readings, Series, Summary,
+    WorkloadFacts, nonzero,
 };
 use crate::stats::{Estimate, Moments, Sample, Variance, median};
 
@@ -86,6 +87,9 @@ fn difference(id: MetricId, a: &Series, b: &Series) -> Result<Difference, String
         && ours != theirs
     {
         return Err(format!("A was timed by {ours} and B by {theirs}"));
+    }
+    if let Some(how) = WorkloadFacts::difference(&a.workload, &b.workload) {
+        return Err(format!("A and B ran different workloads: {how}"));
     }
     let runs = |series: &Series| {
         Sample::of(

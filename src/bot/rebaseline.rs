@@ -180,7 +180,7 @@ fn wanted<'a>(
         });
         let moved = match finding.verdict {
             Verdict::Missing => finding.series().is_none(),
-            // A failure has figures only where its unit or method has changed.
+            // A failure has figures only where its unit, method or workload has changed.
             Verdict::Regressed | Verdict::Failed => usable,
             Verdict::Improved => {
                 usable

@@ -8,6 +8,7 @@ use super::unmatched::Unmatched;
 use super::{Error, FileContext, Results};
 use crate::model::{
     Better, Figure, MAX_METRICS, MetricId, PciTable, Reader, Reading, Series, Subtype, Unit,
+    WorkloadFacts,
 };
 
 /// What a format knows of a metric.
@@ -19,6 +20,7 @@ pub struct Metric<'a> {
     gates: bool,
     repeats: bool,
     method: Option<String>,
+    workload: Option<WorkloadFacts>,
 }
 
 /// What a file says of a metric's direction.
@@ -44,6 +46,7 @@ impl<'a> Metric<'a> {
             gates: true,
             repeats: false,
             method: None,
+            workload: None,
         }
     }
 
@@ -71,6 +74,14 @@ impl<'a> Metric<'a> {
     /// Sets the measurement method. Only figures with the same method are comparable.
     pub fn method(self, method: Option<String>) -> Self {
         Self { method, ..self }
+    }
+
+    /// Sets what the harness says it ran. Only figures of one workload are comparable.
+    pub fn workload(self, workload: &Option<WorkloadFacts>) -> Self {
+        Self {
+            workload: workload.clone(),
+            ..self
+        }
     }
 }
 
@@ -170,6 +181,7 @@ impl<'a> ResultsBuilder<'a> {
         let reading = match (summarised(data, &unit, better), gates) {
             (Reading::Measured(series), true) => Reading::Measured(Series {
                 method: metric.method,
+                workload: metric.workload,
                 ..series
             }),
             (Reading::Measured(series), false) => Reading::Shown(series),
@@ -258,12 +270,7 @@ impl<'a> ResultsBuilder<'a> {
         } else {
             readings.insert(id, reading)
         }
-        if readings.len() > MAX_METRICS {
-            return Err(Error::Malformed(format!(
-                "it is over the limit of {MAX_METRICS} metrics"
-            )));
-        }
-        Ok(())
+        within_limit(readings.len())
     }
 
     /// Records the product name of the device that was measured.
@@ -334,6 +341,16 @@ impl<'a> ResultsBuilder<'a> {
             Ok(self.results)
         }
     }
+}
+
+/// Refuses a file with too many metrics. A reader that collects figures before it records them calls this as it goes.
+pub fn within_limit(metrics: usize) -> Result<(), Error> {
+    if metrics > MAX_METRICS {
+        return Err(Error::Malformed(format!(
+            "it is over the limit of {MAX_METRICS} metrics"
+        )));
+    }
+    Ok(())
 }
 
 /// Builds `name/a=1,b=2`. The parameters are sorted by name, so that an id does not depend on their

@@ -14,8 +14,8 @@ use serde::de::{Deserializer, IgnoredAny, MapAccess, SeqAccess, Visitor};
 use super::builder::{Data, Metric, snake_case, with_parameters};
 use super::members::Members;
 use super::{Error, ResultsBuilder};
-use crate::model::Reading;
 use crate::model::text::round_to;
+use crate::model::{Reading, WorkloadFacts};
 use crate::stats::median;
 
 /// Each timer's metric name and tag prefix. The first timer that a state has is its `time`, which
@@ -369,11 +369,11 @@ fn measured(id: &str, tags: &Tags, again: bool, builder: &mut ResultsBuilder) ->
             .or(tags.number(tag, "/median"));
         let summary = Data::summary(middle.unwrap_or(mean), Some(mean), sd, tags.count(tag));
         let summary = summary.spread_like(samples.as_deref().unwrap_or_default());
-        builder.put(
-            id,
-            Metric::main(name, "s").gating(rank == 0).repeating(again),
-            summary,
-        )?;
+        let statistic = if middle.is_some() { "median" } else { "mean" };
+        let timer = tag.rsplit('/').next().map(String::from);
+        let workload = WorkloadFacts::of([("timer", timer), ("statistic", Some(statistic.into()))]);
+        let metric = Metric::main(name, "s").gating(rank == 0).repeating(again);
+        builder.put(id, metric.workload(&workload), summary)?;
     }
     for (tag, summary) in &tags.0 {
         let (name, unit) = match RATES.iter().find(|rate| rate.0 == *tag) {

@@ -4,7 +4,7 @@
 
 use super::noise::{self, CardIdentity, Uncertainty};
 use crate::model::{
-    Baseline, Better, Clocks, Conditions, Percent, Reference, Series, Unit, nonzero,
+    Baseline, Better, Clocks, Conditions, Percent, Reference, Series, Unit, WorkloadFacts, nonzero,
 };
 use crate::stats::{Evidence, Sample, Variance, median};
 
@@ -116,6 +116,7 @@ impl Comparison {
             series,
             &baseline.unit,
             baseline.method.as_ref(),
+            &baseline.workload,
             "its baseline",
         )?;
         if !conditions.clocks.comparable(baseline.clocks) {
@@ -161,6 +162,7 @@ impl Comparison {
             series,
             &base.unit,
             base.method.as_ref(),
+            &base.workload,
             "the base commit's",
         )?;
         // A check that was cut short may have half a pair.
@@ -242,6 +244,7 @@ fn check_same_quantity(
     series: &Series,
     unit: &Unit,
     method: Option<&String>,
+    workload: &Option<WorkloadFacts>,
     other: &str,
 ) -> Result<(), NoComparison> {
     if !series.unit.same_kind(unit) {
@@ -255,6 +258,11 @@ fn check_same_quantity(
     {
         return Err(NoComparison::Mismatch(format!(
             "it was timed by {ours}, but {other} by {theirs}"
+        )));
+    }
+    if let Some(how) = WorkloadFacts::difference(&series.workload, workload) {
+        return Err(NoComparison::Mismatch(format!(
+            "it ran another workload than {other}: {how}"
         )));
     }
     Ok(())

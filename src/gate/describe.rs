@@ -266,6 +266,7 @@ pub fn baseline(baseline: &Baseline) -> Fields {
         mean_ratio,
         clocks,
         method,
+        workload,
         accepted,
         cards,
     } = baseline;
@@ -292,6 +293,7 @@ pub fn baseline(baseline: &Baseline) -> Fields {
         (*clocks != Clocks::Unknown).then_some(clocks),
     );
     set(&mut fields, "timing method", method.as_ref());
+    set(&mut fields, "workload", workload.as_ref());
     set(&mut fields, "reason", accepted.as_ref());
     if cards.len() > 1 {
         for (card, figure) in cards {

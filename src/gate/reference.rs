@@ -177,7 +177,10 @@ impl Compared<'_> {
     /// Lets the pair decide in place of the baseline, where it can and should.
     fn prefer(mut self, pair: Result<Comparison, NoComparison>) -> Self {
         let Ok(paired) = &pair else {
-            if self.comparison.is_err() {
+            // A baseline that records no workload cannot vouch for one that differs from the base's.
+            let cannot_vouch = self.series.workload.is_some()
+                && self.stored.is_some_and(|it| it.entry.workload.is_none());
+            if self.comparison.is_err() || cannot_vouch {
                 self.comparison = pair;
             }
             return self;

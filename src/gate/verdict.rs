@@ -194,6 +194,7 @@ pub fn describe(id: &MetricId, series: &Series) -> Finding {
         mean: Some(samples.mean),
         sd: samples.sd(),
         method: series.method.clone(),
+        workload: series.workload.clone(),
         details: series.details.clone(),
         figures: series.figures.clone(),
         ..Finding::new(id.clone(), Verdict::New)

@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 
-use super::{Better, Card, CardId, Clocks, MetricId, Percent, Subtype, Unit};
+use super::{Better, Card, CardId, Clocks, MetricId, Percent, Subtype, Unit, WorkloadFacts};
 
 /// The baseline of one metric. Every figure is in `unit`, as it stands in the file.
 #[derive(Debug, Clone, PartialEq)]
@@ -27,6 +27,8 @@ pub struct Baseline {
     pub clocks: Clocks,
     /// How it was timed.
     pub method: Option<String>,
+    /// What the harness said it ran. Without it, any workload matches.
+    pub workload: Option<WorkloadFacts>,
     /// Why its figure was accepted. A change that sets this is judged against this baseline, not
     /// against its base commit.
     pub accepted: Option<String>,
@@ -48,6 +50,7 @@ impl Baseline {
             mean_ratio: None,
             clocks: Clocks::Unknown,
             method: None,
+            workload: None,
             accepted: None,
             cards: BTreeMap::new(),
         }

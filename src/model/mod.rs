@@ -36,6 +36,7 @@ pub mod text;
 mod trace;
 mod trend;
 mod unit;
+mod workload_facts;
 
 pub use baseline::{Baseline, BaselineSet, Baselines, Match};
 pub use bisection::{Answer, Bisection, Trial};
@@ -71,6 +72,7 @@ pub use trace::{
 };
 pub use trend::{Cause, Kind, Point, Shift, Trend, Trends};
 pub use unit::{Better, Unit};
+pub use workload_facts::WorkloadFacts;
 
 /// The most metrics in one result file or one file of baselines.
 pub const MAX_METRICS: usize = 1_000_000;

@@ -6,7 +6,7 @@ use serde::{Deserialize, Serialize};
 
 use super::{
     AlongAxis, Better, Change, Commit, Conditions, Cost, Details, Explanation, Figure, MetricId,
-    Moved, Series, Shard, Subtype, Unit,
+    Moved, Series, Shard, Subtype, Unit, WorkloadFacts,
 };
 
 /// What a check concluded about one metric, worst first.
@@ -140,6 +140,9 @@ pub struct Finding {
     pub sd: Option<f64>,
     /// How perf-gate timed it, if it did.
     pub method: Option<String>,
+    /// What the harness says it ran.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub workload: Option<WorkloadFacts>,
     /// Extra measurements of a kernel, or of a run on several cards.
     #[serde(flatten)]
     pub details: Details,
@@ -192,6 +195,7 @@ impl Finding {
             mean: None,
             sd: None,
             method: None,
+            workload: None,
             details: Details::default(),
             note: None,
             figures: Vec::new(),
@@ -222,6 +226,7 @@ impl Finding {
             unit,
             better: self.better?,
             method: self.method.clone(),
+            workload: self.workload.clone(),
             details: self.details.clone(),
             figures,
         })

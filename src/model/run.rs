@@ -6,7 +6,7 @@ use std::fmt;
 
 use serde::{Deserialize, Serialize};
 
-use super::{Better, Unit, Work};
+use super::{Better, Unit, Work, WorkloadFacts};
 
 /// One metric of one benchmark.
 #[derive(Debug, Clone, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
@@ -139,6 +139,8 @@ pub struct Series {
     pub better: Better,
     /// How perf-gate timed it, if it did. Figures from different methods are never compared.
     pub method: Option<String>,
+    /// What the harness says it ran.
+    pub workload: Option<WorkloadFacts>,
     /// The details that its first process run reported.
     pub details: Details,
     /// A figure per process run. Never empty.
@@ -152,6 +154,7 @@ impl Series {
             unit: unit.base(),
             better,
             method: None,
+            workload: None,
             details: Details::default(),
             figures,
         }
@@ -202,7 +205,14 @@ impl Reading {
                     ));
                 } else if series.better != more.better || series.method != more.method {
                     *self = Self::Failed("its runs differ in direction or in timing method".into());
+                } else if let Some(how) =
+                    WorkloadFacts::difference(&series.workload, &more.workload)
+                {
+                    *self = Self::Failed(format!(
+                        "its runs are of different workloads ({how}); give each workload a file and a benchmark of its own"
+                    ));
                 } else {
+                    series.figures.reserve_exact(more.figures.len());
                     series.figures.extend(more.figures);
                 }
             }

@@ -108,7 +108,7 @@ fn caveats(revisions: &[Revision]) -> Vec<String> {
                     signed_percent(change)
                 )),
                 Caveat::PoolReplaced => warnings.push(format!(
-                    "{id}: its pool has other clocks, units or timing method, so it was started anew; \
+                    "{id}: its pool has other clocks, units, workload or timing method, so it was started anew; \
                      bring the other cards back with --add"
                 )),
                 Caveat::OneRun => from_one_run += 1,

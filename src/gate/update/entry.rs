@@ -40,6 +40,7 @@ pub fn measured(
         mean_ratio: mean_ratio(series),
         clocks,
         method: series.method.clone(),
+        workload: series.workload.clone(),
         cards: card.map(|card| (card.clone(), value)).into_iter().collect(),
         ..Baseline::new(value, unit)
     }

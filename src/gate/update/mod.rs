@@ -134,7 +134,7 @@ impl Update<'_> {
         };
         let is_comparable = pool::is_comparable(old, series, fresh.clocks);
         if self.add && !is_comparable {
-            let cause = "its pool has other clocks, units or timing method; leave out --add to start the pool anew";
+            let cause = "its pool has other clocks, units, workload or timing method; leave out --add to start the pool anew";
             return (Action::Refused(cause.into()), None);
         }
         let mut others = pool::figures(old);
@@ -147,6 +147,7 @@ impl Update<'_> {
             let threshold = (self.threshold)(id, old).fraction();
             let mean_shift = series.mean_ratio() / old.mean_ratio.unwrap_or(1.0) - 1.0;
             old.better == fresh.better
+                && old.workload.is_some() == fresh.workload.is_some()
                 && (nonzero(fresh.value) / nonzero(before) - 1.0).abs() <= threshold
                 && mean_shift.abs() <= MEAN_RATIO_MARGIN
                 && moved_only_by_noise(before, old, &fresh)

@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 
 use super::entry::{mean_ratio, rounded};
 use crate::model::text::round_to;
-use crate::model::{Baseline, CardId, Clocks, Percent, Series, nonzero};
+use crate::model::{Baseline, CardId, Clocks, Percent, Series, WorkloadFacts, nonzero};
 use crate::stats::median;
 
 /// Each card's figure, moved along with a `value` that was edited by hand.
@@ -33,6 +33,7 @@ pub fn centre(entry: &mut Baseline) {
 pub fn is_comparable(entry: &Baseline, series: &Series, clocks: Clocks) -> bool {
     entry.unit.same_kind(&series.unit)
         && (entry.method.is_none() || entry.method == series.method)
+        && WorkloadFacts::difference(&entry.workload, &series.workload).is_none()
         && entry.clocks.comparable(clocks)
 }
 
@@ -44,6 +45,7 @@ pub fn shifted(old: &Baseline, before: f64, series: &Series) -> Baseline {
     let mut entry = Baseline {
         cards: figures(old),
         mean_ratio: mean_ratio(series),
+        workload: series.workload.clone(),
         ..old.clone()
     };
     for figure in entry.cards.values_mut() {

@@ -8,7 +8,7 @@ use serde::Deserialize;
 use super::yaml::{self, Aliases, Mistake, Node, Tree};
 use crate::model::{
     Baseline, BaselineSet, Better, Card, CardId, Clocks, MAX_METRICS, MetricId, Percent, Subtype,
-    Unit, text,
+    Unit, WorkloadFacts, text,
 };
 
 /// The version of the format.
@@ -41,6 +41,7 @@ struct RawEntry {
     mean_ratio: Option<f64>,
     clocks: Option<Clocks>,
     method: Option<String>,
+    workload: Option<WorkloadFacts>,
     accepted: Option<String>,
     #[serde(default)]
     cards: BTreeMap<CardId, f64>,
@@ -139,6 +140,7 @@ fn entry(raw: RawEntry) -> Result<Baseline, (&'static str, String)> {
         mean_ratio,
         clocks,
         method,
+        workload,
         accepted,
         cards,
     } = raw;
@@ -181,6 +183,7 @@ fn entry(raw: RawEntry) -> Result<Baseline, (&'static str, String)> {
         mean_ratio,
         clocks,
         method,
+        workload,
         accepted,
         cards,
     })
@@ -277,6 +280,7 @@ fn entry_tree(entry: &Baseline) -> Tree {
             (entry.clocks != Clocks::Unknown).then(|| Tree::plain(entry.clocks)),
         ),
         ("method", entry.method.as_ref().map(Tree::text)),
+        ("workload", entry.workload.as_ref().map(Tree::text)),
         (
             "cards",
             (!entry.cards.is_empty()).then_some(Tree::Flow(cards)),
