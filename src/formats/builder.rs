@@ -130,8 +130,6 @@ pub struct ResultsBuilder<'a> {
     pub reader: &'a Reader,
     /// The file's name, access to its neighbours, and the choice of device.
     pub context: FileContext<'a>,
-    /// Scratch values for formats that compare a document with earlier ones in the file.
-    pub memo: HashMap<String, f64>,
     results: Results,
     unmatched: Unmatched<'a>,
     /// Caches parsed units, since a file has few units and many figures.
@@ -144,7 +142,6 @@ impl<'a> ResultsBuilder<'a> {
         Self {
             reader,
             context,
-            memo: HashMap::new(),
             results: Results::default(),
             unmatched: Unmatched::of(reader),
             units: HashMap::new(),

@@ -195,16 +195,9 @@ pub fn read(table: &Table, builder: &mut ResultsBuilder) -> Result<(), Error> {
 }
 
 fn name(table: &Table, row: &StringRecord, title: Option<usize>, keys: &[usize]) -> String {
-    // Triton writes 256 as `256.000000`.
-    let shown = |cell: &str| {
-        table
-            .quantity(cell)
-            .filter(|(_, unit)| unit.is_none())
-            .map_or(cell.into(), |(number, _)| number.to_string())
-    };
     let parameters = keys
         .iter()
         .filter(|at| Some(**at) != title)
-        .map(|&at| (&table.header[at], shown(&row[at])));
+        .map(|&at| (&table.header[at], table.spelling(&row[at])));
     with_parameters(title.map_or("", |at| &row[at]), parameters.collect())
 }

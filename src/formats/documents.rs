@@ -6,6 +6,8 @@ use serde::de::{
     self, Deserialize, DeserializeSeed, Deserializer, IgnoredAny, MapAccess, SeqAccess, Visitor,
 };
 
+use serde_json::value::RawValue;
+
 use super::{Error, bmf};
 use crate::model::{Format, text};
 
@@ -19,7 +21,17 @@ const MARKS: &[(Format, &[&str])] = &[
     (Format::PytestBenchmark, &["machine_info"]),
     (Format::Criterion, &["iters", "times"]),
     (Format::Criterion, &["reason", "measured_values"]),
+    (Format::Sglang, &["dataset_name", "server_info"]),
+    (Format::Sglang, &["dataset_name", "random_input_len"]),
     (Format::Vllm, &["completed", "request_throughput"]),
+    (Format::Vllm, &["total_num_tokens", "tokens_per_second"]),
+    (Format::Vllm, &["avg_latency", "latencies"]),
+    (Format::Aiperf, &["aiperf_version"]),
+    (
+        Format::Aiperf,
+        &["request_throughput", "request_latency", "request_count"],
+    ),
+    (Format::LlamaBench, &["n_gen", "avg_ts"]),
     (Format::TrtllmBench, &["world_info", "performance"]),
     (Format::Nvbandwidth, &["nvbandwidth"]),
 ];
@@ -106,7 +118,7 @@ impl<'a> Documents<'a> {
     }
 
     /// Whether the document here is an array.
-    pub fn is_array(&self) -> bool {
+    fn is_array(&self) -> bool {
         self.rest().starts_with('[')
     }
 
@@ -125,6 +137,28 @@ impl<'a> Documents<'a> {
             .map_err(|error| placed(&error, self.line()))?;
         self.at += stream.byte_offset();
         Ok(document)
+    }
+
+    /// Passes the document here to `each`, or its items one by one if it is an array, and moves past it.
+    ///
+    /// Only one item is in memory at a time.
+    pub fn take_each<T: Deserialize<'a>>(
+        &mut self,
+        mut each: impl FnMut(T) -> Result<(), Error>,
+    ) -> Result<(), Error> {
+        if !self.is_array() {
+            let item = self.take()?;
+            return each(item).map_err(|error| self.mistake(&error.to_string()));
+        }
+        let items: Vec<&RawValue> = self.take()?;
+        for (index, item) in items.into_iter().enumerate() {
+            let offset = item.get().as_ptr().addr() - self.text.as_ptr().addr();
+            let item = serde_json::from_str(item.get())
+                .map_err(|error| placed(&error, text::line_at(self.text, offset)))?;
+            each(item)
+                .map_err(|error| Error::Malformed(format!("record {}: {error}", index + 1)))?;
+        }
+        Ok(())
     }
 
     /// Returns the unparsed text of the document here, and moves past it.

@@ -4,6 +4,7 @@
 //! only passes what it finds to a [`ResultsBuilder`], which decides units, directions and which
 //! metrics gate.
 
+mod aiperf;
 pub mod binary;
 mod bmf;
 mod builder;
@@ -11,9 +12,11 @@ pub mod cases;
 pub mod criterion;
 mod csv;
 mod documents;
+mod flashinfer;
 mod github_action;
 mod google;
 mod hyperfine;
+mod llama_bench;
 mod members;
 mod native;
 mod nccl;
@@ -24,6 +27,7 @@ mod nvcomp;
 pub mod patterns;
 mod pytest;
 pub mod report;
+mod serving;
 mod summary;
 mod table;
 #[cfg(test)]
@@ -180,7 +184,13 @@ type Log = (
 );
 
 /// Each log format, with the function that detects it and the function that reads it.
-const LOGS: [Log; 4] = [
+const LOGS: [Log; 6] = [
+    (
+        Format::LlamaBench,
+        llama_bench::is_log,
+        llama_bench::read_log,
+    ),
+    (Format::Aiperf, aiperf::is_csv, aiperf::read_csv),
     (
         Format::TrtllmBench,
         trtllm_bench::is_log,
@@ -206,7 +216,13 @@ fn read_documents(text: &str, builder: &mut ResultsBuilder) -> Result<Found, Err
     let named = builder.reader.format;
     if matches!(
         named,
-        Some(Format::Csv | Format::TrtllmCsv | Format::Nvcomp | Format::NcclTests)
+        Some(
+            Format::Csv
+                | Format::TrtllmCsv
+                | Format::Flashinfer
+                | Format::Nvcomp
+                | Format::NcclTests
+        )
     ) {
         return Ok(Found::Nothing);
     }
@@ -241,7 +257,9 @@ fn read_documents(text: &str, builder: &mut ResultsBuilder) -> Result<Found, Err
             Format::PytestBenchmark => pytest::read(documents.take()?, builder)?,
             Format::Hyperfine => hyperfine::read(documents.take()?, builder)?,
             Format::Criterion => criterion::read(documents.take()?, builder)?,
-            Format::Vllm => vllm::read(documents, builder)?,
+            Format::Vllm | Format::Sglang => vllm::read(documents, builder)?,
+            Format::Aiperf => aiperf::read(documents.take()?, builder)?,
+            Format::LlamaBench => llama_bench::read(documents, builder)?,
             Format::TrtllmBench => trtllm_bench::read(documents.take()?, builder)?,
             Format::Nvbandwidth => nvbandwidth::read(documents.take()?, builder)?,
             Format::Bmf => bmf::read(documents.take()?, builder)?,
@@ -259,18 +277,26 @@ fn read_table(text: &str, builder: &mut ResultsBuilder) -> Result<(), Error> {
     let named = builder.reader.format;
     let absent = || match named {
         None if text.contains("Serving Benchmark Result") => {
-            Error::Malformed(vllm::NOT_SAVED.into())
+            Error::Malformed(serving::NOT_SAVED.into())
         }
         None => Error::Unrecognised,
         Some(format) => Error::Malformed(format!("it holds nothing in the format `{format}`")),
     };
-    let table = Table::find(text, builder.reader.decimal)?.ok_or_else(absent)?;
+    let table = Table::find(text, builder.reader)?.ok_or_else(absent)?;
+    // Whoever names the key columns wants the table read as any other.
+    let is_open = named.is_some() || builder.reader.keys.is_empty();
     match named {
         None | Some(Format::TrtllmCsv) if trtllm_csv::is_one(&table) => {
             trtllm_csv::read(&table, builder)
         }
         None | Some(Format::Nvcomp) if nvcomp::is_table(&table) => {
             nvcomp::read_table(&table, builder)
+        }
+        None | Some(Format::LlamaBench) if is_open && llama_bench::is_table(&table) => {
+            llama_bench::read_table(&table, builder)
+        }
+        None | Some(Format::Flashinfer) if is_open && flashinfer::is_table(&table) => {
+            flashinfer::read_table(&table, builder)
         }
         None | Some(Format::Csv) => csv::read(&table, builder),
         Some(_) => Err(absent()),

@@ -37,16 +37,7 @@ struct Record {
 
 /// Reads one record, or an array of them.
 pub fn read(documents: &mut Documents, builder: &mut ResultsBuilder) -> Result<(), Error> {
-    if !documents.is_array() {
-        let record = documents.take()?;
-        return put(record, builder).map_err(|error| documents.mistake(&error.to_string()));
-    }
-    let records: Vec<Record> = documents.take()?;
-    for (index, record) in records.into_iter().enumerate() {
-        put(record, builder)
-            .map_err(|error| Error::Malformed(format!("record {}: {error}", index + 1)))?;
-    }
-    Ok(())
+    documents.take_each(|record| put(record, builder))
 }
 
 fn put(record: Record, builder: &mut ResultsBuilder) -> Result<(), Error> {

@@ -7,7 +7,7 @@ use csv::{ReaderBuilder, StringRecord, Trim};
 use regex::Regex;
 
 use super::Error;
-use crate::model::{Decimal, Unit};
+use crate::model::{Decimal, Reader, Unit};
 
 /// A comma comes last, since it may also be a decimal mark.
 const DELIMITERS: [u8; 3] = [b'\t', b';', b','];
@@ -130,7 +130,7 @@ fn header(text: &str, delimiter: u8) -> Option<(usize, usize)> {
 
 impl Table {
     /// The table in a text, if there is one.
-    pub fn find(text: &str, decimal: Option<Decimal>) -> Result<Option<Self>, Error> {
+    pub fn find(text: &str, reader: &Reader) -> Result<Option<Self>, Error> {
         let candidates = DELIMITERS
             .iter()
             .rev()
@@ -168,7 +168,9 @@ impl Table {
             }
             None => header,
         };
-        let decimal = decimal.map_or_else(|| decimal_mark(&rows, delimiter), Ok)?;
+        let decimal = reader
+            .decimal
+            .map_or_else(|| decimal_mark(&rows, delimiter), Ok)?;
         Ok((!rows.is_empty()).then_some(Self {
             header,
             rows,
@@ -193,6 +195,14 @@ impl Table {
     pub fn quantity<'a>(&self, cell: &'a str) -> Option<(f64, Option<&'a str>)> {
         let (number, unit) = split_unit(cell);
         Some((spelt(number, self.decimal)?, unit))
+    }
+
+    /// A cell as a part of an id. A bare number has one spelling, since Triton writes 256 as `256.000000`.
+    pub fn spelling(&self, cell: &str) -> String {
+        match self.quantity(cell) {
+            Some((number, None)) => number.to_string(),
+            _ => cell.into(),
+        }
     }
 
     /// Reads a cell that must be a figure. A blank or `n/a` becomes NaN, which fails its metric.

@@ -53,7 +53,7 @@ pub(super) fn is_one(table: &Table) -> bool {
 /// The rows of a file.
 pub fn rows(bytes: &[u8], reader: &Reader) -> Result<Vec<Row>, Error> {
     let text = text::decode(bytes).map_err(|invalid| Error::Malformed(invalid.0))?;
-    rows_of(&Table::find(&text, reader.decimal)?.ok_or(Error::Empty)?)
+    rows_of(&Table::find(&text, reader)?.ok_or(Error::Empty)?)
 }
 
 fn rows_of(table: &Table) -> Result<Vec<Row>, Error> {

@@ -28,15 +28,23 @@ pub enum Format {
     Hyperfine,
     /// Criterion's folder, or cargo-criterion's JSON
     Criterion,
-    /// The saved result of vLLM's serving benchmark
+    /// The JSON of `vllm bench` serve, throughput or latency
     Vllm,
+    /// The output file of SGLang's serving benchmark
+    Sglang,
+    /// AIPerf's summary, as JSON or CSV
+    Aiperf,
+    /// llama-bench's JSON, JSON lines, CSV or Markdown
+    LlamaBench,
+    /// The CSV of FlashInfer's benchmark
+    Flashinfer,
     /// trtllm-bench's log or --report_json
     TrtllmBench,
     /// TensorRT-LLM's CSV of baselines
     TrtllmCsv,
     /// nvCOMP's text or CSV
     Nvcomp,
-    /// The log of nccl-tests
+    /// The log or the JSON of nccl-tests
     #[strum(serialize = "nccl-tests", serialize = "nccl")]
     NcclTests,
     /// nvbandwidth's text or JSON

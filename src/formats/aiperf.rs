@@ -1,0 +1,181 @@
+//! AIPerf's summary, `profile_export_aiperf.json` or `.csv`. A file is one run, and names no benchmark.
+
+use std::sync::LazyLock;
+
+use indexmap::IndexMap;
+use regex::Regex;
+use serde_json::{Map, Value};
+
+use super::builder::{Data, Metric, snake_case};
+use super::number::of_value;
+use super::table::{Table, is_blank};
+use super::{Error, ResultsBuilder};
+use crate::model::text::round_to;
+use crate::model::{Unit, WorkloadFacts};
+
+/// The statistics of one metric. One that covers the whole run has only a mean.
+struct Row {
+    unit: String,
+    mean: f64,
+    median: Option<f64>,
+    sd: Option<f64>,
+    p99: Option<f64>,
+}
+
+/// The metrics by their names, which the CSV's titles and the JSON's keys share.
+type Rows = IndexMap<String, Row>;
+
+/// Reads the JSON.
+pub fn read(file: Map<String, Value>, builder: &mut ResultsBuilder) -> Result<(), Error> {
+    let flag = |key: &str| file.get(key).and_then(Value::as_bool);
+    if flag("was_cancelled") == Some(true) || flag("is_complete") == Some(false) {
+        return builder.fail("", "the run was cancelled, or did not complete".into());
+    }
+    let mut rows = Rows::new();
+    for (name, value) in &file {
+        if let (Some(unit), Some(mean)) = (value["unit"].as_str(), value.get("avg")) {
+            let row = Row {
+                unit: unit.into(),
+                mean: of_value(mean).unwrap_or(f64::NAN),
+                median: value.get("p50").and_then(of_value),
+                sd: of_value(&value["std"]),
+                p99: of_value(&value["p99"]),
+            };
+            rows.insert(name.clone(), row);
+        }
+    }
+    put(
+        &rows,
+        file.get("input_config").and_then(concurrency),
+        builder,
+    )
+}
+
+/// The concurrency of the last phase, which is the measured one. Earlier versions have only one phase.
+fn concurrency(config: &Value) -> Option<f64> {
+    let phase = config["phases"].as_array().and_then(|all| all.last());
+    of_value(&phase.unwrap_or(&config["loadgen"])["concurrency"])
+}
+
+/// Whether a text is AIPerf's CSV.
+pub fn is_csv(text: &str) -> bool {
+    static ROW: LazyLock<Regex> = LazyLock::new(|| {
+        Regex::new(r"(?i)Request Throughput \((?:requests/|per )sec\)|Error Request Count")
+            .expect("a valid regex")
+    });
+    HEADER.is_match(text) && ROW.is_match(text)
+}
+
+static HEADER: LazyLock<Regex> = LazyLock::new(|| {
+    Regex::new(r#"(?im)^[\s",;]*(Metric|Endpoint)[" ]*[,;\t]"#).expect("a valid regex")
+});
+
+/// Reads the CSV: a table of statistics per request, one of totals, and one of telemetry, which is left out.
+pub fn read_csv(text: &str, builder: &mut ResultsBuilder) -> Result<(), Error> {
+    let mut starts: Vec<usize> = HEADER.find_iter(text).map(|found| found.start()).collect();
+    starts.push(text.len());
+    let mut rows = Rows::new();
+    for bounds in starts.windows(2).take(3) {
+        // The lines above are kept as empty ones, so that errors name the right line.
+        let lines_above = "\n".repeat(text[..bounds[0]].matches('\n').count());
+        let section = lines_above + &text[bounds[0]..bounds[1]];
+        if let Some(table) = Table::find(&section, builder.reader)?
+            && table.column("endpoint").is_none()
+        {
+            add_rows(&table, &mut rows)?;
+        }
+    }
+    if starts.len() > 4 {
+        return Err(Error::Malformed(
+            "it holds several runs; give each a file".into(),
+        ));
+    }
+    put(&rows, None, builder)
+}
+
+fn add_rows(table: &Table, rows: &mut Rows) -> Result<(), Error> {
+    let mean = table.column("avg").or(table.column("value"));
+    let (Some(title), Some(mean)) = (table.column("metric"), mean) else {
+        return Err(Error::Malformed(
+            "a table of it has neither `avg` nor `Value`".into(),
+        ));
+    };
+    for cells in &table.rows {
+        let statistic = |name: &str| {
+            let column = table.column(name).filter(|at| !is_blank(&cells[*at]));
+            column.map(|at| table.figure(cells, at)).transpose()
+        };
+        let with_unit = cells[title]
+            .strip_suffix(')')
+            .and_then(|it| it.rsplit_once('('));
+        let (name, unit) = with_unit.unwrap_or((&cells[title], "count"));
+        let row = Row {
+            unit: unit.replace("per sec", "requests/s"),
+            mean: table.figure(cells, mean)?,
+            median: statistic("p50")?,
+            sd: statistic("std")?,
+            p99: statistic("p99")?,
+        };
+        if rows.insert(snake_case(name), row).is_some() {
+            return Err(Error::Malformed(format!(
+                "`{}` appears twice; give each run a file",
+                name.trim()
+            )));
+        }
+    }
+    Ok(())
+}
+
+fn put(rows: &Rows, concurrency: Option<f64>, builder: &mut ResultsBuilder) -> Result<(), Error> {
+    let mean = |name: &str| rows.get(name).map(|row| row.mean);
+    let (completed, failed) = (
+        mean("request_count"),
+        mean("error_request_count").unwrap_or(0.0),
+    );
+    if failed > 0.0 || !rows.contains_key("request_throughput") {
+        let completed = completed.unwrap_or(0.0);
+        return builder.fail(
+            "",
+            format!("{failed} of its requests failed, and {completed} completed"),
+        );
+    }
+    // The number of requests is left out, since in a run of fixed duration it is a result.
+    let length = |name| mean(name).map(|tokens| round_to(tokens, 4).to_string());
+    let workload = WorkloadFacts::of([
+        ("mean_input_tokens", length("input_sequence_length")),
+        ("mean_output_tokens", length("output_sequence_length")),
+        ("concurrency", concurrency.map(|it| it.to_string())),
+    ]);
+    for (name, row) in rows {
+        if !row.unit.parse::<Unit>().is_ok_and(|unit| unit.is_timed()) {
+            continue;
+        }
+        let gates = match name.as_str() {
+            "output_token_throughput" | "time_to_first_token" | "inter_token_latency" => true,
+            // A run that does not stream, or that makes embeddings, has only these.
+            "request_latency" => !rows.contains_key("time_to_first_token"),
+            "request_throughput" => !rows.contains_key("output_token_throughput"),
+            _ => false,
+        };
+        let data = match row.median {
+            Some(median) => Data::summary(median, Some(row.mean), row.sd, completed),
+            None => Data::Value(row.mean),
+        };
+        builder.put(
+            "",
+            Metric::main(name, &*row.unit)
+                .gating(gates)
+                .workload(&workload),
+            data,
+        )?;
+        if let Some(p99) = row.p99 {
+            let name = format!("p99_{name}");
+            builder.put(
+                "",
+                Metric::extra(&name, &*row.unit).workload(&workload),
+                Data::Value(p99),
+            )?;
+        }
+    }
+    Ok(())
+}
