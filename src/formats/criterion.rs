@@ -94,9 +94,18 @@ fn put(batches: Batches, path: &Path, builder: &mut ResultsBuilder) -> Result<()
         .zip(iters)
         .map(|(time, iters)| time / iters)
         .collect();
+    // The folder names no unit. Criterion's own clock is in nanoseconds, and a custom measurement
+    // counts something else, which the user must name.
+    let declared = builder
+        .reader
+        .declaration("time")
+        .and_then(|it| it.unit.as_ref());
+    let given = declared.or(builder.reader.unit.as_ref());
+    let is_custom = given.is_some_and(|unit| !unit.is_timed());
+    let usual = if is_custom { None } else { Some("ns") };
     builder.put(
         &name,
-        Metric::main("time", unit.as_deref().unwrap_or("ns")),
+        Metric::main("time", unit.as_deref().or(usual)),
         Data::Samples(&samples),
     )
 }

@@ -34,6 +34,7 @@ const MARKS: &[(Format, &[&str])] = &[
     (Format::LlamaBench, &["n_gen", "avg_ts"]),
     (Format::TrtllmBench, &["world_info", "performance"]),
     (Format::Nvbandwidth, &["nvbandwidth"]),
+    (Format::NcclTests, &["nccl_version", "config"]),
 ];
 
 /// Less specific keys, which count only if the whole document matches nothing in `MARKS`.

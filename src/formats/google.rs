@@ -104,6 +104,24 @@ pub fn read(file: File, builder: &mut ResultsBuilder) -> Result<(), Error> {
     Ok(())
 }
 
+/// Whether the rows of one name come from several registered benchmarks, and so are no repetitions.
+fn has_namesakes(repetitions: &[&Row], aggregates: &[(&str, &Row)]) -> bool {
+    let rows = || {
+        repetitions
+            .iter()
+            .chain(aggregates.iter().map(|(_, row)| row))
+    };
+    let families: HashSet<u64> = rows()
+        .filter_map(|row| row.number("family_index"))
+        .map(f64::to_bits)
+        .collect();
+    // Versions before 1.5.4 do not number the families.
+    let first_repetitions = repetitions
+        .iter()
+        .filter(|row| row.number("repetition_index") == Some(0.0));
+    families.len() > 1 || families.is_empty() && first_repetitions.count() > 1
+}
+
 fn put(
     name: &str,
     Rows {
@@ -129,6 +147,10 @@ fn put(
             None,
             Reading::Skipped(row.skip_message.clone().unwrap_or_default()),
         );
+    }
+    if has_namesakes(repetitions, aggregates) {
+        let cause = "it appears twice, as different benchmarks; give each its own name";
+        return builder.mark(name, Some("time"), Reading::Failed(cause.into()));
     }
     let aggregate = |wanted| {
         aggregates

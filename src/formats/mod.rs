@@ -216,13 +216,7 @@ fn read_documents(text: &str, builder: &mut ResultsBuilder) -> Result<Found, Err
     let named = builder.reader.format;
     if matches!(
         named,
-        Some(
-            Format::Csv
-                | Format::TrtllmCsv
-                | Format::Flashinfer
-                | Format::Nvcomp
-                | Format::NcclTests
-        )
+        Some(Format::Csv | Format::TrtllmCsv | Format::Flashinfer | Format::Nvcomp)
     ) {
         return Ok(Found::Nothing);
     }
@@ -262,6 +256,7 @@ fn read_documents(text: &str, builder: &mut ResultsBuilder) -> Result<Found, Err
             Format::LlamaBench => llama_bench::read(documents, builder)?,
             Format::TrtllmBench => trtllm_bench::read(documents.take()?, builder)?,
             Format::Nvbandwidth => nvbandwidth::read(documents.take()?, builder)?,
+            Format::NcclTests => nccl::read(documents.take()?, builder)?,
             Format::Bmf => bmf::read(documents.take()?, builder)?,
             Format::GithubActionBenchmark => github_action::read(documents.take()?, builder)?,
             _ => native::read(documents, builder)?,

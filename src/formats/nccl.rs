@@ -1,25 +1,27 @@
-//! The log of nccl-tests: a row for each message size, out of place and then in place.
+//! nccl-tests' log and JSON: a row for each message size, out of place and then in place.
 
+use std::collections::BTreeSet;
 use std::sync::LazyLock;
 
 use indexmap::IndexMap;
 use regex::Regex;
+use serde::Deserialize;
 
-use super::builder::{Data, Metric, with_parameters};
-use super::number::on_line;
+use super::builder::{Data, Metric, with_parameters, within_limit};
+use super::number::{Number, on_line};
 use super::{Error, ResultsBuilder};
+use crate::model::WorkloadFacts;
 
-/// The metric and unit of each of a row's last eight columns; `None` for the two counts of errors.
-const COLUMNS: [Option<(&str, &str)>; 8] = [
-    Some(("time", "us")),
-    Some(("algbw", "GB/s")),
-    Some(("busbw", "GB/s")),
-    None,
-    Some(("in_place_time", "us")),
-    Some(("in_place_algbw", "GB/s")),
-    Some(("in_place_busbw", "GB/s")),
-    None,
+/// The metrics of a row, and their units: three out of place, and the same three in place.
+const METRICS: [(&str, &str); 6] = [
+    ("time", "us"),
+    ("algbw", "GB/s"),
+    ("busbw", "GB/s"),
+    ("in_place_time", "us"),
+    ("in_place_algbw", "GB/s"),
+    ("in_place_busbw", "GB/s"),
 ];
+const IN_PLACE: usize = 3;
 
 static HEADER: LazyLock<Regex> = LazyLock::new(|| {
     Regex::new(r"(?im)^#\s+size\s+count\s+type\b.*\bbusbw\b").expect("a valid regex")
@@ -30,120 +32,172 @@ pub fn is_log(text: &str) -> bool {
     HEADER.is_match(text)
 }
 
-/// One collective's table so far.
-#[derive(Default)]
-struct Table<'a> {
-    /// The collective's name, which only recent versions print.
-    collective: &'a str,
-    ranks: usize,
-    /// Whether the error columns count wrong values. Older versions print the largest rounding
-    /// error there, which is not a failure.
-    counts_wrong: bool,
-    /// The samples by benchmark and column. A message size may have several rows.
-    samples: IndexMap<(String, usize), Vec<f64>>,
+/// What a column of the log holds.
+#[derive(Clone, Copy)]
+enum Column {
+    /// The one of [`METRICS`] with this index.
+    Figure(usize),
+    /// The count of wrong values.
+    Wrong,
+    /// Anything else, such as the spread between iterations, or the rounding error of old versions.
+    Other,
 }
 
-impl Table<'_> {
-    /// Names the number of ranks, since figures from different numbers of GPUs are not comparable.
-    fn method(&self) -> Option<String> {
-        (self.ranks > 0).then(|| format!("nccl-tests on {} ranks", self.ranks))
+/// The columns from the first time on. Those before it vary, and may be blank.
+fn columns(header: &[&str]) -> Vec<Column> {
+    let mut columns = Vec::new();
+    let mut side = 0;
+    for title in header.iter().map(|title| title.to_lowercase()) {
+        let column = match title.as_str() {
+            "time" | "cputime" => {
+                side = if columns.is_empty() { 0 } else { IN_PLACE };
+                Column::Figure(side)
+            }
+            _ if columns.is_empty() => continue,
+            "timestamp" => break,
+            "algbw" => Column::Figure(side + 1),
+            "busbw" => Column::Figure(side + 2),
+            "#wrong" => Column::Wrong,
+            _ => Column::Other,
+        };
+        columns.push(column);
+    }
+    columns
+}
+
+/// One collective's results so far.
+#[derive(Default)]
+struct Collective {
+    /// Its name, which only recent versions print.
+    name: String,
+    ranks: usize,
+    /// The groups that the ranks are split into, each with a communicator of its own.
+    groups: BTreeSet<String>,
+    /// Whether the times are the host's cost of a launch, as with `-C 1`.
+    is_cpu_time: bool,
+    graph_launches: Option<String>,
+    /// The samples by benchmark and metric. A message size may have several rows.
+    samples: IndexMap<String, [Vec<f64>; 6]>,
+}
+
+impl Collective {
+    fn metric<'a>(&self, name: &'a str, unit: &'a str) -> Metric<'a> {
+        let timer = if self.is_cpu_time { "cpu" } else { "gpu" };
+        let groups = (!self.groups.is_empty()).then(|| self.groups.len().to_string());
+        let workload = WorkloadFacts::of([
+            ("timer", Some(timer.into())),
+            ("groups", groups),
+            ("graph_launches", self.graph_launches.clone()),
+        ]);
+        let method = (self.ranks > 0).then(|| format!("nccl-tests on {} ranks", self.ranks));
+        Metric::main(name, unit)
+            .gating(unit == "us")
+            .method(method)
+            .workload(&workload)
+    }
+
+    /// `settings` are the row's reduction and root, where it has them.
+    fn benchmark(&self, size: &str, kind: &str, settings: &[&str]) -> String {
+        let mut parameters = vec![("size", size.into()), ("type", kind.into())];
+        for word in settings.iter().map(|word| word.trim()) {
+            match word.parse::<i64>() {
+                Ok(root) if root >= 0 => parameters.push(("root", root.to_string())),
+                Err(_) if !["none", ""].contains(&word) => parameters.push(("redop", word.into())),
+                _ => {}
+            }
+        }
+        with_parameters(&self.name, parameters)
+    }
+
+    fn add(&mut self, benchmark: &str, metric: usize, value: f64) -> Result<(), Error> {
+        self.samples.entry(benchmark.into()).or_default()[metric].push(value);
+        within_limit(self.samples.len())
     }
 
     fn flush(&mut self, builder: &mut ResultsBuilder) -> Result<(), Error> {
-        for ((name, column), samples) in std::mem::take(&mut self.samples) {
-            // A bandwidth has two decimals, so that of a small message reads as zero.
-            if let Some((metric, unit)) =
-                COLUMNS[column].filter(|(_, unit)| *unit == "us" || !samples.contains(&0.0))
-            {
-                builder.put(
-                    &name,
-                    Metric::main(metric, unit)
-                        .gating(unit == "us")
-                        .method(self.method()),
-                    Data::Samples(&samples),
-                )?;
+        let metrics = METRICS.map(|(name, unit)| (self.metric(name, unit), unit));
+        for (benchmark, samples) in std::mem::take(&mut self.samples) {
+            for ((metric, unit), samples) in metrics.iter().zip(samples) {
+                // A bandwidth has two decimals, so that of a small message reads as zero.
+                if !samples.is_empty() && (*unit == "us" || !samples.contains(&0.0)) {
+                    builder.put(&benchmark, metric.clone(), Data::Samples(&samples))?;
+                }
             }
         }
         Ok(())
     }
 
-    /// Reads one row. The `redop` and `root` columns are not always present, so the figures are
-    /// counted from the right.
+    /// Reads one row of the log. Its figures are counted from the right.
     fn row(
         &mut self,
         index: usize,
         words: &[&str],
+        columns: &[Column],
         builder: &mut ResultsBuilder,
     ) -> Result<(), Error> {
-        let stamp = words
-            .iter()
-            .rev()
-            .take_while(|word| word.contains(':') || word.matches('-').count() == 2)
-            .count();
-        let cut_short = || {
-            Error::Malformed(format!(
+        let is_timestamp = |word: &&&str| word.contains(':') || word.matches('-').count() == 2;
+        let words = &words[..words.len() - words.iter().rev().take_while(is_timestamp).count()];
+        let (head, figures) = words.split_at(words.len().saturating_sub(columns.len()));
+        if !(3..=5).contains(&head.len()) {
+            return Err(Error::Malformed(format!(
                 "line {}: this row is cut short, or other output broke into it",
                 index + 1
-            ))
-        };
-        let (head, figures) = words[..words.len() - stamp]
-            .split_last_chunk::<8>()
-            .filter(|(head, _)| matches!(head.len(), 3..=5))
-            .ok_or_else(cut_short)?;
-        let mut parameters = vec![("size", head[0].into()), ("type", head[2].into())];
-        for word in &head[3..] {
-            match word.parse::<i64>() {
-                Ok(root) if root >= 0 => parameters.push(("root", root.to_string())),
-                Err(_) if *word != "none" => parameters.push(("redop", word.to_string())),
-                _ => {}
-            }
+            )));
         }
-        let name = with_parameters(self.collective, parameters);
-        for (column, figure) in figures
-            .iter()
-            .enumerate()
-            .filter(|(_, figure)| !figure.eq_ignore_ascii_case("N/A"))
-        {
-            match (COLUMNS[column], on_line(index, figure)?) {
-                (Some(_), value) => self
-                    .samples
-                    .entry((name.clone(), column))
-                    .or_default()
-                    .push(value),
-                (None, wrong) if self.counts_wrong && wrong > 0.0 => {
-                    builder.fail(&name, format!("{wrong} of its values were wrong"))?
-                }
-                (None, _) => {}
+        let benchmark = self.benchmark(head[0], head[2], &head[3..]);
+        for (column, figure) in columns.iter().zip(figures) {
+            match column {
+                _ if figure.eq_ignore_ascii_case("N/A") => {}
+                Column::Figure(metric) => self.add(&benchmark, *metric, on_line(index, figure)?)?,
+                Column::Wrong => check_values(&benchmark, on_line(index, figure)?, builder)?,
+                Column::Other => {}
             }
         }
         Ok(())
     }
 }
 
+fn check_values(benchmark: &str, wrong: f64, builder: &mut ResultsBuilder) -> Result<(), Error> {
+    if wrong > 0.0 {
+        builder.fail(benchmark, format!("{wrong} of its values were wrong"))?;
+    }
+    Ok(())
+}
+
 /// Reads a log. Only the times gate by default.
 pub fn read_log(text: &str, builder: &mut ResultsBuilder) -> Result<(), Error> {
-    let mut table = Table::default();
+    let mut collective = Collective::default();
+    let mut layout = Vec::new();
     for (index, line) in text.lines().enumerate() {
         let words: Vec<&str> = line.split_whitespace().collect();
+        let after = |label: &str| {
+            let found = words.iter().skip_while(|word| **word != label).nth(1);
+            found.map(|word| word.to_string())
+        };
         match words[..] {
             ["#", "Collective", "test", "starting:", name] => {
-                table.flush(builder)?;
-                table.collective = name.trim_end_matches("_perf");
+                collective.flush(builder)?;
+                collective.name = name.trim_end_matches("_perf").into();
             }
             ["#", "nThread", ..] => {
-                table.flush(builder)?;
-                table.ranks = 0;
+                collective.flush(builder)?;
+                collective = Collective {
+                    name: collective.name,
+                    graph_launches: after("graph:"),
+                    ..Collective::default()
+                };
             }
             ["#", "Rank", ..] => {
-                table.ranks += 1;
+                collective.ranks += 1;
+                collective.groups.extend(after("Group"));
                 if let Some((_, name)) = line.rsplit_once("] ") {
                     builder.device(name);
                 }
             }
             ["#", "Avg", "bus", "bandwidth", ":", value] => {
-                let metric = Metric::extra("average_busbw", "GB/s").method(table.method());
+                let metric = collective.metric("average_busbw", "GB/s");
                 builder.put(
-                    table.collective,
+                    &collective.name,
                     metric,
                     Data::Value(on_line(index, value)?),
                 )?;
@@ -158,15 +212,116 @@ pub fn read_log(text: &str, builder: &mut ResultsBuilder) -> Result<(), Error> {
                     line.trim()
                 )));
             }
-            ["#", ..] if HEADER.is_match(line) => table.counts_wrong = line.contains("#wrong"),
+            ["#", ..] if HEADER.is_match(line) => {
+                layout = columns(&words);
+                collective.is_cpu_time = words.contains(&"cputime");
+            }
             [size, count, kind, ..]
-                if [size, count].iter().all(|word| word.parse::<u64>().is_ok())
+                if !layout.is_empty()
+                    && [size, count].iter().all(|word| word.parse::<u64>().is_ok())
                     && kind.starts_with(char::is_alphabetic) =>
             {
-                table.row(index, &words, builder)?;
+                collective.row(index, &words, &layout, builder)?;
             }
             _ => {}
         }
     }
-    table.flush(builder)
+    collective.flush(builder)
+}
+
+/// The file that `-J` writes.
+#[derive(Deserialize)]
+pub struct File {
+    #[serde(default)]
+    args: Vec<String>,
+    config: Config,
+    results: Vec<Row>,
+    /// A test that ends early closes its file without this.
+    out_of_bounds: Option<OutOfBounds>,
+}
+
+#[derive(Deserialize)]
+struct Config {
+    nthreads: usize,
+    ngpus: usize,
+    graph: Option<u32>,
+    /// The first device of each process.
+    #[serde(default)]
+    devices: Vec<Device>,
+}
+
+#[derive(Deserialize)]
+struct Device {
+    group: i64,
+    device_info: String,
+}
+
+#[derive(Deserialize)]
+struct OutOfBounds {
+    count: u64,
+}
+
+#[derive(Deserialize)]
+struct Row {
+    size: u64,
+    #[serde(rename = "type")]
+    kind: String,
+    redop: String,
+    root: String,
+    out_of_place: Option<Timing>,
+    in_place: Option<Timing>,
+}
+
+#[derive(Deserialize)]
+struct Timing {
+    time: Option<Number>,
+    cpu_time: Option<Number>,
+    alg_bw: Number,
+    bus_bw: Number,
+    nwrong: Option<f64>,
+}
+
+/// Reads the JSON, with the ids that the log gives.
+pub fn read(file: File, builder: &mut ResultsBuilder) -> Result<(), Error> {
+    if file.out_of_bounds.is_none_or(|errors| errors.count > 0) {
+        return Err(Error::Malformed("the test failed, or ended early".into()));
+    }
+    let Config {
+        nthreads,
+        ngpus,
+        graph,
+        devices,
+    } = file.config;
+    let program = file.args.first().and_then(|path| path.rsplit('/').next());
+    let mut collective = Collective {
+        name: program.unwrap_or_default().trim_end_matches("_perf").into(),
+        ranks: devices
+            .len()
+            .max(1)
+            .saturating_mul(nthreads)
+            .saturating_mul(ngpus),
+        groups: devices.iter().map(|it| it.group.to_string()).collect(),
+        graph_launches: graph.map(|count| count.to_string()),
+        ..Collective::default()
+    };
+    for device in &devices {
+        builder.device(&device.device_info);
+    }
+    for row in file.results {
+        let benchmark =
+            collective.benchmark(&row.size.to_string(), &row.kind, &[&row.redop, &row.root]);
+        for (side, timing) in [(0, row.out_of_place), (IN_PLACE, row.in_place)] {
+            let Some(timing) = timing else { continue };
+            collective.is_cpu_time = timing.cpu_time.is_some();
+            let time = timing.time.or(timing.cpu_time).map_or(f64::NAN, f64::from);
+            for (offset, value) in [time, timing.alg_bw.0, timing.bus_bw.0]
+                .into_iter()
+                .enumerate()
+            {
+                collective.add(&benchmark, side + offset, value)?;
+            }
+            check_values(&benchmark, timing.nwrong.unwrap_or(0.0), builder)?;
+        }
+    }
+    collective.flush(builder)
 }

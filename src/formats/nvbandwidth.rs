@@ -1,11 +1,13 @@
 //! nvbandwidth's text and JSON. Each test gives a matrix of links, and their sum.
+//!
+//! Each link gates beside the sum, which one slow link among 56 hardly moves.
 
 use std::sync::LazyLock;
 
 use regex::Regex;
 use serde::Deserialize;
 
-use super::builder::{Data, Metric};
+use super::builder::{Data, Metric, within_limit};
 use super::number::{Number, on_line};
 use super::{Error, ResultsBuilder};
 use crate::model::Reading;
@@ -29,23 +31,55 @@ fn unit_in(description: &str) -> Option<&str> {
         .filter(|unit| unit.contains('/') || *unit == "ns")
 }
 
+/// A cell of the matrix.
+struct Link {
+    row: usize,
+    column: usize,
+    figure: f64,
+}
+
+/// The links of one row. A cell is `N/A` where there is none.
+fn links_of<'a>(row: usize, cells: impl Iterator<Item = &'a str>) -> impl Iterator<Item = Link> {
+    cells.enumerate().filter_map(move |(column, cell)| {
+        let figure = cell.trim().parse().ok()?;
+        Some(Link {
+            row,
+            column,
+            figure,
+        })
+    })
+}
+
 fn put(
     name: &str,
     sum: f64,
     unit: Option<&str>,
-    links: usize,
+    links: &[Link],
     builder: &mut ResultsBuilder,
 ) -> Result<(), Error> {
     let latency = unit.map_or(name.contains("latency"), |unit| unit == "ns");
-    let metric = if latency {
-        Metric::main("latency", "ns")
+    let (metric, unit) = if latency {
+        ("latency", "ns")
     } else {
-        Metric::main("bandwidth", unit.unwrap_or("GB/s"))
+        ("bandwidth", unit.unwrap_or("GB/s"))
     };
+    if links.len() > 1 {
+        // Some tests leave a zero where they measure nothing. A link that drops to zero goes missing.
+        for Link {
+            row,
+            column,
+            figure,
+        } in links.iter().filter(|link| link.figure != 0.0)
+        {
+            let metric = format!("{metric}_{row}_{column}");
+            builder.put(name, Metric::main(&metric, unit), Data::Value(*figure))?;
+        }
+    }
     // The sum grows with the number of GPUs, so the method records the number of links.
+    let method = (!links.is_empty()).then(|| format!("a sum over {} links", links.len()));
     builder.put(
         name,
-        metric.method((links > 0).then(|| format!("a sum over {links} links"))),
+        Metric::main(metric, unit).method(method),
         Data::Value(sum),
     )
 }
@@ -60,24 +94,33 @@ fn device(line: &str, builder: &mut ResultsBuilder) {
     }
 }
 
-/// Reads the `SUM` lines.
+/// A row is an index and then figures. The indices of the columns, above it, have no decimal point.
+fn is_row(cells: &[&str]) -> bool {
+    let is_cell = |cell: &&str| {
+        cell.eq_ignore_ascii_case("N/A") || cell.contains('.') && cell.parse::<f64>().is_ok()
+    };
+    cells.len() > 1 && cells[1..].iter().all(is_cell)
+}
+
+/// Reads each test's matrix and its `SUM` line.
 pub fn read_log(text: &str, builder: &mut ResultsBuilder) -> Result<(), Error> {
     let mut unit = None;
-    let mut links = 0;
+    let mut links = Vec::new();
+    let mut rows = 0;
     let mut running = "";
     for (index, line) in text.lines().enumerate() {
         match line.split_whitespace().collect::<Vec<_>>()[..] {
             ["Device", ..] => device(line, builder),
             ["Running", name] => {
                 unit = None;
-                links = 0;
+                links.clear();
                 running = name.trim_end_matches('.');
             }
             ["SUM", name, sum] => put(
                 name,
                 on_line(index, sum)?,
                 unit.take(),
-                std::mem::take(&mut links),
+                &std::mem::take(&mut links),
                 builder,
             )?,
             [first, ..] if first.starts_with("ERROR") || first.starts_with("[CUDA_ERROR") => {
@@ -86,12 +129,13 @@ pub fn read_log(text: &str, builder: &mut ResultsBuilder) -> Result<(), Error> {
             ref cells => {
                 if let Some(found) = unit_in(line) {
                     unit = Some(found);
-                } else if unit.is_some() {
-                    // Row and column indices have no decimal point, so they are not counted as links.
-                    links += cells
-                        .iter()
-                        .filter(|cell| cell.contains('.') && cell.parse::<f64>().is_ok())
-                        .count();
+                    if links.is_empty() {
+                        rows = 0;
+                    }
+                } else if unit.is_some() && is_row(cells) {
+                    links.extend(links_of(rows, cells[1..].iter().copied()));
+                    rows += 1;
+                    within_limit(links.len())?;
                 }
             }
         }
@@ -126,7 +170,7 @@ struct Test {
     bandwidth_matrix: Vec<Vec<String>>,
 }
 
-/// Reads each test's sum.
+/// Reads each test's links and their sum.
 pub fn read(File { nvbandwidth: body }: File, builder: &mut ResultsBuilder) -> Result<(), Error> {
     if let Some(error) = body.error {
         return Err(Error::Malformed(format!("nvbandwidth failed: {error}")));
@@ -135,18 +179,16 @@ pub fn read(File { nvbandwidth: body }: File, builder: &mut ResultsBuilder) -> R
         device(line, builder);
     }
     for test in body.testcases {
-        let links = test
-            .bandwidth_matrix
-            .iter()
-            .flatten()
-            .filter(|cell| *cell != "N/A")
-            .count();
+        let rows = test.bandwidth_matrix.iter().enumerate();
+        let links: Vec<Link> = rows
+            .flat_map(|(row, cells)| links_of(row, cells.iter().map(String::as_str)))
+            .collect();
         match (&*test.status.to_lowercase(), test.sum, test.error) {
             ("passed", Some(sum), None) => put(
                 &test.name,
                 sum.0,
                 unit_in(&test.bandwidth_description),
-                links,
+                &links,
                 builder,
             )?,
             ("waived", ..) => builder.mark(&test.name, None, Reading::Skipped("waived".into()))?,
