@@ -3,195 +3,202 @@
 use csv::StringRecord;
 use indexmap::IndexMap;
 
-use super::builder::{Data, Metric, Way, with_parameters};
-use super::table::{Table, is_blank, is_unit, line};
+use super::builder::{Data, Metric, Way, with_parameters, within_limit};
+use super::columns::{self, Column, Kind};
+use super::table::{Table, line};
 use super::{Error, ResultsBuilder};
-use crate::model::Better;
-use crate::model::text::unknown;
+use crate::model::{Better, Reader, Unit};
 
-/// What a column holds.
-#[derive(Clone, Copy, PartialEq)]
-enum Kind {
-    Text,
-    /// Whole numbers with no unit: a parameter, or a coarse figure.
-    Whole,
-    Figures,
+const NAME_THE_KEYS: &str = "name the columns that tell rows apart with `keys` or --key";
+
+/// The cells that are samples of one metric.
+struct Samples {
+    /// The unit that the file gives to the first of them. All are converted to it.
+    unit: Option<Unit>,
+    values: Vec<f64>,
 }
 
-/// Splits a column title into name and unit: `time (ms)`, `time [ms]`, `time in ms` or `time_ms`.
-fn name_and_unit(title: &str) -> (&str, Option<&str>) {
-    let bracketed = title
-        .strip_suffix([')', ']'])
-        .and_then(|rest| rest.rsplit_once(['(', '[']));
-    // Some suffixes only look like units: `time_min` is a minimum, and `n_b` is not in bytes.
-    let suffixed = title
-        .rsplit_once(['_', ' '])
-        .filter(|(_, unit)| !["min", "h", "b", "bytes"].contains(&&*unit.to_lowercase()));
-    let found = [bracketed, title.rsplit_once(" in "), suffixed]
-        .into_iter()
-        .flatten()
-        .find(|(_, unit)| is_unit(unit));
-    found
-        .filter(|(name, _)| !name.trim().is_empty())
-        .map_or((title, None), |(name, unit)| (name.trim(), Some(unit)))
-}
-
-fn kind(table: &Table, column: usize) -> Kind {
-    let cells: Vec<_> = table
-        .rows
-        .iter()
-        .map(|row| &row[column])
-        .filter(|cell| !is_blank(cell))
-        .map(|cell| table.quantity(cell))
-        .collect();
-    let has_unit = name_and_unit(&table.header[column]).1.is_some();
-    match cells.iter().flatten().count() {
-        // A few words among numbers are mistakes, which must not turn a metric into a name.
-        numbers if 2 * numbers < cells.len() && !(has_unit && numbers > 0) => Kind::Text,
-        1.. if !has_unit
-            && cells
-                .iter()
-                .flatten()
-                .all(|(number, unit)| number.fract() == 0.0 && unit.is_none()) =>
-        {
-            Kind::Whole
-        }
-        _ => Kind::Figures,
-    }
-}
-
-/// Guesses the columns that name a row when the user gives none: the text columns, and columns of
-/// whole numbers that come before the first column of figures.
-fn usual_keys(
-    table: &Table,
-    columns: &[(usize, Kind)],
-    builder: &mut ResultsBuilder,
-) -> Vec<usize> {
-    let figures = columns
-        .iter()
-        .position(|(_, kind)| *kind == Kind::Figures)
-        .unwrap_or(0);
-    let is_key = |(at, (_, kind)): &(usize, &(usize, Kind))| {
-        *kind == Kind::Text || (*at < figures && *kind == Kind::Whole)
-    };
-    let keys: Vec<usize> = columns
-        .iter()
-        .enumerate()
-        .filter(is_key)
-        .map(|(_, (column, _))| *column)
-        .collect();
-    let numbers: Vec<_> = columns
-        .iter()
-        .skip(1)
-        .filter(|(at, kind)| *kind == Kind::Whole && keys.contains(at))
-        .map(|(at, _)| &table.header[*at])
-        .collect();
-    if !numbers.is_empty() {
-        builder.warn(format!(
-            "{} are taken for parameters, not figures; `keys` or --key names the parameters",
-            numbers.join(", ")
-        ));
-    }
-    match columns {
-        [(first, _), _, ..]
-            if keys.is_empty() && name_and_unit(&table.header[*first]).1.is_none() =>
-        {
-            vec![*first]
-        }
-        _ => keys,
-    }
-}
+/// The samples by benchmark, by the `metric` cell, by the index of the column, and by the `better` cell.
+type Found<'a> = IndexMap<(String, &'a str, usize, Option<Better>), Samples>;
 
 /// Reads a table. Every metric gates by default, and rows with the same keys are samples.
 pub fn read(table: &Table, builder: &mut ResultsBuilder) -> Result<(), Error> {
-    let [metric, unit, better] = ["metric", "unit", "better"].map(|name| table.column(name));
+    let special = ["metric", "unit", "better"].map(|name| table.column(name));
+    let mut columns: Vec<Column> = (0..table.header.len())
+        .filter(|at| !special.contains(&Some(*at)))
+        .map(|at| Column::of(table, at))
+        .collect();
     // A column with no title is pandas's index, or a spreadsheet's margin.
-    let titled = (0..table.header.len()).filter(|&at| ![metric, unit, better].contains(&Some(at)));
-    let columns: Vec<_> = titled
-        .map(|at| (at, kind(table, at)))
-        .filter(|(at, kind)| !table.header[*at].is_empty() || *kind == Kind::Text)
-        .collect();
-    let named = builder.reader.keys.iter().map(|key| {
-        table
-            .column(key)
-            .ok_or_else(|| Error::Malformed(unknown("column", key, &table.header)))
-    });
-    let keys = if builder.reader.keys.is_empty() {
-        usual_keys(table, &columns, builder)
-    } else {
-        named.collect::<Result<_, _>>()?
-    };
-    let values: Vec<usize> = columns
-        .iter()
-        .filter(|(at, kind)| *kind != Kind::Text && !keys.contains(at))
-        .map(|(at, _)| *at)
-        .collect();
-    let texts: Vec<usize> = columns
-        .iter()
-        .filter(|(at, kind)| *kind == Kind::Text && keys.contains(at))
-        .map(|(at, _)| *at)
-        .collect();
-    let title = if let [only] = texts[..] {
-        Some(only)
-    } else {
-        ["benchmark", "name"]
-            .iter()
-            .find_map(|name| table.column(name))
-            .filter(|at| keys.contains(at))
-    };
+    columns.retain(|column| !column.title.name.is_empty() || column.kind == Kind::Text);
+    let keys = columns::keys(table, &columns, builder)?;
+    let (key_columns, mut values): (Vec<_>, Vec<_>) =
+        columns.into_iter().partition(|it| keys.contains(&it.at));
+    values.retain(|column| column.kind != Kind::Text);
+    let found = collect(table, &keys, &key_columns, &values, builder.reader)?;
 
-    let mut found: IndexMap<_, Vec<f64>> = IndexMap::new();
+    let reader = builder.reader;
+    let name_of = |metric: &str, column: &Column| match metric {
+        "" => column.title.name.to_string(),
+        _ if values.len() == 1 => metric.into(),
+        _ => format!("{metric} {}", column.title.name),
+    };
+    let own_direction =
+        |samples: &Samples| samples.unit.as_ref().or(reader.unit.as_ref())?.better();
+    let some_lack_a_direction = found.iter().any(|((_, metric, index, better), samples)| {
+        better.is_none()
+            && own_direction(samples).is_none()
+            && reader.gates(&name_of(metric, &values[*index]), true)
+    });
+    for ((benchmark, metric, index, better), samples) in &found {
+        let column = &values[*index];
+        let name = name_of(metric, column);
+        if values.len() > 1 && column.is_swept(&samples.values) && !reader.gates(&name, false) {
+            let problem =
+                format!("`{name}` looks like the parameter of a sweep, whose rows are no samples");
+            if reader.keys.is_empty() {
+                return Err(Error::Malformed(format!(
+                    "{problem}; {NAME_THE_KEYS}, or else `include` it as a metric"
+                )));
+            }
+            builder.warn(format!("{problem}; {NAME_THE_KEYS}"));
+        }
+        if samples.unit.is_none() && better.is_none() {
+            check_given_unit(&name, column, reader)?;
+        }
+        // The user's direction is for the columns that have none, and never for a stated time or rate.
+        let is_settled = some_lack_a_direction || samples.unit.as_ref().is_some_and(Unit::is_timed);
+        let way = match (better, own_direction(samples)) {
+            (Some(stated), _) => Way::Stated(*stated),
+            (None, Some(own))
+                if is_settled
+                    && (samples.unit.is_some() || reader.declaration(&name).is_none()) =>
+            {
+                Way::Stated(own)
+            }
+            _ => Way::Unsaid,
+        };
+        let unit = samples.unit.as_ref().map(Unit::to_string);
+        let metric = Metric::main(&name, unit.as_deref()).way(way);
+        builder.put(benchmark, metric, Data::Samples(&samples.values))?;
+    }
+    Ok(())
+}
+
+/// Refuses to read `throughput` in the milliseconds that were given for another column, or the reverse.
+fn check_given_unit(name: &str, column: &Column, reader: &Reader) -> Result<(), Error> {
+    if let (Some(unit), Some(sense)) = (&reader.unit, column.title.sense)
+        && unit.is_timed()
+        && reader.better.or(unit.better()) != Some(sense)
+        && reader.gates(name, true)
+        && reader.declaration(name).is_none()
+    {
+        return Err(Error::Malformed(format!(
+            "`{name}` does not look like a figure in {unit}; put its unit in its title or in a [[benchmark.metric]], or `exclude` it"
+        )));
+    }
+    Ok(())
+}
+
+fn collect<'a>(
+    table: &'a Table,
+    keys: &[usize],
+    key_columns: &[Column],
+    values: &[Column],
+    reader: &Reader,
+) -> Result<Found<'a>, Error> {
+    let [metric, unit, better] = ["metric", "unit", "better"].map(|name| table.column(name));
+    let texts: Vec<usize> = key_columns
+        .iter()
+        .filter(|it| it.kind == Kind::Text)
+        .map(|it| it.at)
+        .collect();
+    let title = match texts[..] {
+        [only] => Some(only),
+        _ => table
+            .column("benchmark")
+            .or(table.column("name"))
+            .filter(|at| keys.contains(at)),
+    };
+    let likely_units: Vec<Option<&str>> = values.iter().map(|it| likely_unit(it, reader)).collect();
+    let mut found = Found::new();
     for row in &table.rows {
-        if builder.reader.keys.is_empty() {
+        let wrong = |cause: String| Error::Malformed(format!("line {}: {cause}", line(row)));
+        if reader.keys.is_empty() {
             for &key in keys.iter().filter(|key| !texts.contains(key)) {
                 // A typo in a numeric parameter would otherwise create a separate benchmark.
                 table.figure(row, key)?;
             }
         }
-        let benchmark = name(table, row, title, &keys);
+        let benchmark = name(table, row, title, keys);
         let cell =
             |column: Option<usize>| column.map(|at| &row[at]).filter(|cell| !cell.is_empty());
         let better = cell(better)
             .map(str::parse::<Better>)
             .transpose()
-            .map_err(|invalid| Error::Malformed(format!("line {}: {invalid}", line(row))))?;
-        for &column in &values {
-            let (name, in_title) = name_and_unit(&table.header[column]);
-            let name = match cell(metric) {
-                Some(metric) if values.len() == 1 => metric.into(),
-                Some(metric) => format!("{metric} {name}"),
-                None => name.into(),
-            };
-            let unit = table
-                .quantity(&row[column])
-                .and_then(|(_, unit)| unit)
-                .or(in_title)
-                .or(cell(unit));
-            let samples = found
-                .entry((benchmark.clone(), name, column, unit, better))
-                .or_default();
-            if !samples.is_empty()
+            .map_err(|invalid| wrong(invalid.0))?;
+        for (index, column) in values.iter().enumerate() {
+            let in_cell = table.quantity(&row[column.at]).and_then(|(_, unit)| unit);
+            let written = in_cell
+                .or(column.title.unit.as_deref())
+                .or(cell(unit))
+                .or(likely_units[index]);
+            let unit = written
+                .map(str::parse::<Unit>)
+                .transpose()
+                .map_err(|invalid| wrong(invalid.0))?;
+            let key = (
+                benchmark.clone(),
+                cell(metric).unwrap_or_default(),
+                index,
+                better,
+            );
+            let samples = found.entry(key).or_insert_with(|| Samples {
+                unit: unit.clone(),
+                values: Vec::with_capacity(1),
+            });
+            if !samples.values.is_empty()
                 && values.len() > 1
                 && !keys.is_empty()
-                && builder.reader.keys.is_empty()
+                && reader.keys.is_empty()
             {
-                let fix = "name the columns that tell rows apart with `keys` or --key";
-                return Err(Error::Malformed(format!(
-                    "line {}: an earlier row is also `{benchmark}`; {fix}",
-                    line(row)
+                return Err(wrong(format!(
+                    "an earlier row is also `{benchmark}`; {NAME_THE_KEYS}"
                 )));
             }
-            samples.push(table.figure(row, column)?);
+            let figure = table.figure(row, column.at)?;
+            samples.values.push(match (&samples.unit, &unit) {
+                (first, this) if first == this || figure.is_nan() => figure,
+                (Some(first), Some(this)) if first.same_kind(this) => {
+                    first.express(this.to_base(figure))
+                }
+                _ => {
+                    return Err(wrong(format!(
+                        "an earlier sample of `{benchmark}` is in another kind of unit"
+                    )));
+                }
+            });
+            within_limit(found.len())?;
         }
     }
-    for ((benchmark, name, _, unit, better), samples) in &found {
-        builder.put(
-            benchmark,
-            Metric::main(name, *unit).way(better.map_or(Way::Unsaid, Way::Stated)),
-            Data::Samples(samples),
-        )?;
+    Ok(found)
+}
+
+/// The unit that a title suggests, unless the user has given one that agrees with it.
+fn likely_unit<'a>(column: &'a Column, reader: &Reader) -> Option<&'a str> {
+    let likely = column.title.likely_unit.as_deref()?;
+    let is_declared = reader
+        .declaration(column.title.name)
+        .is_some_and(|it| it.unit.is_some());
+    let direction = likely.parse::<Unit>().ok()?.better();
+    let agrees = reader
+        .unit
+        .as_ref()
+        .is_some_and(|it| it.is_timed() && it.better() == direction);
+    if is_declared || agrees {
+        None
+    } else {
+        Some(likely)
     }
-    Ok(())
 }
 
 fn name(table: &Table, row: &StringRecord, title: Option<usize>, keys: &[usize]) -> String {

@@ -9,6 +9,7 @@ pub mod binary;
 mod bmf;
 mod builder;
 pub mod cases;
+mod columns;
 pub mod criterion;
 mod csv;
 mod documents;
@@ -32,6 +33,7 @@ mod summary;
 mod table;
 #[cfg(test)]
 mod tests;
+mod titles;
 pub mod trace;
 mod trtllm_bench;
 pub mod trtllm_csv;

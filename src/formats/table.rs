@@ -7,12 +7,16 @@ use csv::{ReaderBuilder, StringRecord, Trim};
 use regex::Regex;
 
 use super::Error;
-use crate::model::{Decimal, Reader, Unit};
+use super::titles::is_unit;
+use crate::model::{Decimal, Format, Reader, Unit};
 
 /// A comma comes last, since it may also be a decimal mark.
 const DELIMITERS: [u8; 3] = [b'\t', b';', b','];
 /// The header is looked for within this many rows.
 const PREAMBLE: usize = 1000;
+/// A table is held in memory, and these keep it under a gigabyte.
+const MAX_ROWS: usize = 3_000_000;
+const MAX_CELLS: usize = 30_000_000;
 
 /// A header and the rows below it, all equally wide.
 pub struct Table {
@@ -76,8 +80,16 @@ fn spelt(cell: &str, decimal: Decimal) -> Option<f64> {
         .ok()
 }
 
-/// A cell's number and the unit after it, as in `12.5 ms`.
+/// A cell's number and the unit after it, as in `12.5 ms` or `12.5 ± 0.1 ms`.
 fn split_unit(cell: &str) -> (&str, Option<&str>) {
+    if let Some((figure, spread)) = cell.split_once('±').or(cell.split_once("+/-")) {
+        let (number, unit) = split_last_unit(figure.trim());
+        return (number, unit.or(split_last_unit(spread).1));
+    }
+    split_last_unit(cell)
+}
+
+fn split_last_unit(cell: &str) -> (&str, Option<&str>) {
     let (number, unit) = cell.split_at(
         cell.rfind(|c: char| c.is_ascii_digit())
             .map_or(0, |last| last + 1),
@@ -122,10 +134,35 @@ fn header(text: &str, delimiter: u8) -> Option<(usize, usize)> {
             std::cmp::Reverse(at),
         )
     })?;
+    // Some programs write rows that are shorter than their header.
+    if has_number(&rows[at])
+        && let Some(wider) = rows[..at]
+            .iter()
+            .rposition(|row| filled(row) > width && !has_number(row))
+    {
+        return Some((wider, count));
+    }
     rows[at]
         .iter()
         .any(|cell| !cell.is_empty() && both_ways(cell) == [None; 2])
         .then_some((at, count))
+}
+
+/// Whether a header's numbers can be the points of a sweep, as in `name,128,256`, and not a first row of figures.
+fn is_plausible(header: &StringRecord) -> bool {
+    let mut numbers = Vec::new();
+    for cell in header {
+        let (number, unit) = split_unit(cell);
+        let Some(number) = spelt(number, Decimal::Point).or(spelt(number, Decimal::Comma)) else {
+            continue;
+        };
+        let unit = unit.and_then(|unit| unit.parse::<Unit>().ok());
+        if number.fract() != 0.0 || unit.as_ref().is_some_and(Unit::is_timed) {
+            return false;
+        }
+        numbers.push(unit.map_or(number, |unit| unit.to_base(number)));
+    }
+    numbers.len() != 1 && numbers.is_sorted_by(|a, b| a < b)
 }
 
 impl Table {
@@ -142,6 +179,13 @@ impl Table {
         let Some(header) = rest.next() else {
             return Ok(None);
         };
+        if reader.format != Some(Format::Csv) && !is_plausible(&header) {
+            return Err(Error::Malformed(format!(
+                "line {} holds figures, and so is no table's header unless you give --format csv; {}",
+                line(&header),
+                Error::Unrecognised
+            )));
+        }
         let mut rows = Vec::new();
         // Skip repeated headers, which come from appending to a file, and log lines, which have no
         // delimiter.
@@ -160,6 +204,11 @@ impl Table {
                 )));
             }
             rows.push(row);
+            if rows.len() > MAX_ROWS || rows.len() * header.len() > MAX_CELLS {
+                return Err(Error::Malformed(format!(
+                    "it is over the limit of {MAX_ROWS} rows or {MAX_CELLS} cells"
+                )));
+            }
         }
         let header = match rows.first().and_then(|first| with_units(&header, first)) {
             Some(joined) => {
@@ -245,14 +294,6 @@ fn with_units(header: &StringRecord, row: &StringRecord) -> Option<StringRecord>
                 .collect::<Vec<String>>()
                 .into()
         })
-}
-
-/// Whether a word is a recognised unit. Parsing alone would accept almost any word.
-pub fn is_unit(word: &str) -> bool {
-    word == "%"
-        || word
-            .parse::<Unit>()
-            .is_ok_and(|unit| unit.better().is_some())
 }
 
 /// Whether a cell says that there is no figure.
