@@ -33,6 +33,7 @@ pub fn stop_abandoned() {
 /// results are useless, and they may hold a GPU. Returns the number of processes killed.
 pub(super) fn stop(owner: &Owner, groups: &[u32]) -> usize {
     let (start, mut killed) = (Instant::now(), HashSet::new());
+    let mut groups = groups.to_vec();
     while start.elapsed() < KILL_TIMEOUT {
         let mut rest: Vec<_> = Process::all()
             .filter(|it| !it.is_zombie && it.pid != std::process::id())
@@ -51,6 +52,10 @@ pub(super) fn stop(owner: &Owner, groups: &[u32]) -> usize {
             break;
         }
         for process in found {
+            // A shell may start one more child, with no mark, between being found and being killed.
+            if process.group == process.pid && !groups.contains(&process.group) {
+                groups.push(process.group);
+            }
             kill(Pid::from_raw(process.pid as i32), Signal::SIGKILL).ok();
             killed.insert(process.pid);
         }

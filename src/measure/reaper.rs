@@ -86,7 +86,8 @@ impl Reaper {
                     return left;
                 }
                 let mut is_any_running = false;
-                for pid in left {
+                // Children go first. If perf-gate is killed here, one with no mark is found through its parent.
+                for pid in left.into_iter().rev() {
                     if !signalled.contains(&pid) {
                         kill(pid, signal).ok();
                         signalled.push(pid);
