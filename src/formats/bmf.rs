@@ -1,7 +1,10 @@
 //! Reads Bencher Metric Format. It gives no unit or direction; only Bencher's built-in measures
 //! have a conventional one.
 
+use std::fmt;
+
 use serde::Deserialize;
+use serde::de::{Deserializer, IgnoredAny, MapAccess, Visitor};
 
 use super::builder::{Data, Metric};
 use super::members::Members;
@@ -16,6 +19,36 @@ pub type File = Members<String, Members<String, Measure>>;
 #[derive(Deserialize)]
 pub struct Measure {
     value: Number,
+}
+
+/// A document that has this format's shape. Reading one keeps none of its benchmarks in memory.
+#[derive(Default)]
+pub struct Probe {
+    /// Whether any benchmark of it has a measure.
+    pub has_a_measure: bool,
+}
+
+impl<'de> Deserialize<'de> for Probe {
+    fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
+        deserializer.deserialize_map(Self::default())
+    }
+}
+
+impl<'de> Visitor<'de> for Probe {
+    type Value = Self;
+
+    fn expecting(&self, f: &mut fmt::Formatter) -> fmt::Result {
+        f.write_str("an object")
+    }
+
+    fn visit_map<A: MapAccess<'de>>(mut self, mut map: A) -> Result<Self, A::Error> {
+        while let Some((_, measures)) =
+            map.next_entry::<IgnoredAny, Members<IgnoredAny, Measure>>()?
+        {
+            self.has_a_measure |= !measures.is_empty();
+        }
+        Ok(self)
+    }
 }
 
 /// Reads a file. Every measure gates by default.

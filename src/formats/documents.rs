@@ -1,54 +1,12 @@
-//! Finds JSON documents among log lines, and detects the format of each.
+//! Finds JSON documents among log lines.
 
-use std::fmt;
-
-use serde::de::{
-    self, Deserialize, DeserializeSeed, Deserializer, IgnoredAny, MapAccess, SeqAccess, Visitor,
-};
+use serde::de::{Deserialize, IgnoredAny};
 
 use serde_json::value::RawValue;
 
-use super::{Error, bmf};
+use super::builder::within_limit;
+use super::{Error, marks};
 use crate::model::{Format, text};
-
-/// The keys that identify each format when a document has all of them. For an array, the keys of
-/// its first item count.
-const MARKS: &[(Format, &[&str])] = &[
-    (Format::Report, &["version", "outcome"]),
-    (Format::Nvbench, &["meta", "devices"]),
-    (Format::Nvbench, &["devices", "benchmarks"]),
-    (Format::GoogleBenchmark, &["context", "benchmarks"]),
-    (Format::PytestBenchmark, &["machine_info"]),
-    (Format::Criterion, &["iters", "times"]),
-    (Format::Criterion, &["reason", "measured_values"]),
-    (Format::Sglang, &["dataset_name", "server_info"]),
-    (Format::Sglang, &["dataset_name", "random_input_len"]),
-    (Format::Vllm, &["completed", "request_throughput"]),
-    (Format::Vllm, &["total_num_tokens", "tokens_per_second"]),
-    (Format::Vllm, &["avg_latency", "latencies"]),
-    (Format::Aiperf, &["aiperf_version"]),
-    (
-        Format::Aiperf,
-        &["request_throughput", "request_latency", "request_count"],
-    ),
-    (Format::LlamaBench, &["n_gen", "avg_ts"]),
-    (Format::TrtllmBench, &["world_info", "performance"]),
-    (Format::Nvbandwidth, &["nvbandwidth"]),
-    (Format::NcclTests, &["nccl_version", "config"]),
-];
-
-/// Less specific keys, which count only if the whole document matches nothing in `MARKS`.
-const WEAK_MARKS: &[(Format, &[&str])] = &[
-    (Format::Json, &["benchmark"]),
-    (Format::Json, &["samples"]),
-    (Format::GithubActionBenchmark, &["name", "value"]),
-    (Format::Json, &["value"]),
-    (Format::Json, &["unit"]),
-    (Format::Json, &["skipped"]),
-    (Format::Json, &["failed"]),
-    (Format::Hyperfine, &["results"]),
-    (Format::GoogleBenchmark, &["benchmarks"]),
-];
 
 /// Converts a JSON error, given that its document starts on `first_line` of the file.
 pub fn placed(error: &serde_json::Error, first_line: usize) -> Error {
@@ -151,6 +109,7 @@ impl<'a> Documents<'a> {
             let item = self.take()?;
             return each(item).map_err(|error| self.mistake(&error.to_string()));
         }
+        within_limit(self.clone().take::<Vec<IgnoredAny>>()?.len())?;
         let items: Vec<&RawValue> = self.take()?;
         for (index, item) in items.into_iter().enumerate() {
             let offset = item.get().as_ptr().addr() - self.text.as_ptr().addr();
@@ -177,98 +136,26 @@ impl<'a> Documents<'a> {
         Error::Malformed(format!("line {}: {cause}", self.line()))
     }
 
-    /// The format of the document here. Reads no further than it must, which is seldom past the first keys.
+    /// The format of the document here, if it is a result.
     pub fn detect(&self) -> Result<Option<Format>, Error> {
-        let mut keys = Keys::default();
-        let mut deserializer = serde_json::Deserializer::from_str(self.rest());
-        let scanned = (&mut keys).deserialize(&mut deserializer);
-        if let Err(error) = scanned
-            && !keys.enough
-        {
-            return Err(placed(&error, self.line()));
-        }
-        // This avoids `take`, whose error counts the lines so far. That would take quadratic time
-        // in a long file.
-        let is_bmf = || {
-            bmf::File::deserialize(&mut serde_json::Deserializer::from_str(self.rest()))
-                .is_ok_and(|file| file.values().any(|measures| !measures.is_empty()))
+        marks::detect(self.rest(), || self.is_alone()).map_err(|error| placed(&error, self.line()))
+    }
+
+    /// Refuses a file with too many records, before a format that is parsed whole holds them all in memory.
+    pub fn check_size(&self, format: Format) -> Result<(), Error> {
+        let key_of_each_record = match format {
+            Format::Report => "\"verdict\"",
+            Format::Nvbench => "\"summaries\"",
+            Format::GoogleBenchmark => "\"name\"",
+            Format::PytestBenchmark => "\"fullname\"",
+            Format::Hyperfine => "\"command\"",
+            Format::NcclTests => "\"redop\"",
+            Format::Nvbandwidth => "\"status\"",
+            Format::TrtllmBench => "\":",
+            Format::Aiperf => "\"avg\"",
+            Format::Bmf | Format::GithubActionBenchmark => "\"value\"",
+            _ => return Ok(()),
         };
-        let old_criterion =
-            self.rest().starts_with("[[") && keys.names.is_empty() && self.is_alone();
-        // cargo-criterion's other messages list names under `benchmarks`.
-        if keys.names == ["reason", "benchmarks"] {
-            return Ok(None);
-        }
-        let format = keys
-            .marked(MARKS)
-            .or_else(|| is_bmf().then_some(Format::Bmf))
-            .or(keys.marked(WEAK_MARKS));
-        Ok(format.or(old_criterion.then_some(Format::Criterion)))
-    }
-}
-
-/// Collects, in lower case, those keys of a document that help to identify its format.
-#[derive(Default)]
-struct Keys {
-    names: Vec<String>,
-    enough: bool,
-}
-
-impl Keys {
-    fn marked(&self, marks: &[(Format, &[&str])]) -> Option<Format> {
-        marks
-            .iter()
-            .find(|(_, keys)| {
-                keys.iter()
-                    .all(|key| self.names.iter().any(|name| name == key))
-            })
-            .map(|mark| mark.0)
-    }
-
-    /// Stops the scan with an error, since serde has no other way to stop early.
-    fn stop<E: de::Error>(&mut self) -> Result<(), E> {
-        self.enough = true;
-        Err(E::custom("enough"))
-    }
-}
-
-impl<'de> DeserializeSeed<'de> for &mut Keys {
-    type Value = ();
-
-    fn deserialize<D: Deserializer<'de>>(self, deserializer: D) -> Result<(), D::Error> {
-        deserializer.deserialize_any(self)
-    }
-}
-
-impl<'de> Visitor<'de> for &mut Keys {
-    type Value = ();
-
-    fn expecting(&self, f: &mut fmt::Formatter) -> fmt::Result {
-        f.write_str("an object")
-    }
-
-    fn visit_map<A: MapAccess<'de>>(self, mut map: A) -> Result<(), A::Error> {
-        while let Some(key) = map.next_key::<String>()? {
-            let key = key.trim().to_lowercase();
-            if MARKS
-                .iter()
-                .chain(WEAK_MARKS)
-                .any(|(_, keys)| keys.contains(&&*key))
-                && !self.names.contains(&key)
-            {
-                self.names.push(key);
-                if self.marked(MARKS).is_some() {
-                    break;
-                }
-            }
-            map.next_value::<IgnoredAny>()?;
-        }
-        self.stop()
-    }
-
-    fn visit_seq<A: SeqAccess<'de>>(self, mut items: A) -> Result<(), A::Error> {
-        // Whatever the first item is, it is all that is needed.
-        items.next_element_seed(&mut *self).ok();
-        self.stop()
+        within_limit(memchr::memmem::find_iter(self.rest().as_bytes(), key_of_each_record).count())
     }
 }

@@ -17,7 +17,9 @@ mod flashinfer;
 mod github_action;
 mod google;
 mod hyperfine;
+mod launchers;
 mod llama_bench;
+mod marks;
 mod members;
 mod native;
 mod nccl;
@@ -40,6 +42,7 @@ pub mod trtllm_csv;
 mod unmatched;
 mod vllm;
 
+use std::borrow::Cow;
 use std::path::Path;
 
 use crate::model::{Conditions, Format, Reader, Readings, Subtype, text};
@@ -100,7 +103,8 @@ pub enum Error {
     Empty,
     /// It is in no format that perf-gate knows.
     #[error(
-        "its format is not recognised; name one, or pick figures out of it with [[benchmark.metric]]"
+        "its format is not recognised; perf-gate reads {}, and the `regex` of a [[benchmark.metric]] picks figures out of any other text",
+        Format::names()
     )]
     Unrecognised,
     /// It breaks its format's rules, or leaves something unsaid. The text says where, and what to do.
@@ -116,13 +120,20 @@ impl From<serde_json::Error> for Error {
 
 /// Reads a result file, detecting its format unless one is given.
 pub fn read(bytes: &[u8], reader: &Reader, context: FileContext) -> Result<Results, Error> {
-    let text = text::decode_lossy(bytes);
+    let written = text::decode_lossy(bytes);
+    let is_object =
+        |text: &str| text.trim_start().starts_with('{') && text.trim_end().ends_with('}');
+    let text = if is_object(&written) {
+        Cow::from(&*written)
+    } else {
+        launchers::without_prefixes(&written)
+    };
     if matches!(text.trim(), "" | "[]") {
         return Err(Error::Empty);
     }
     let mut builder = ResultsBuilder::new(reader, context);
     // Logs are tried first. A log may quote JSON or a table, but has lines that neither has.
-    let all_json = text.trim_start().starts_with('{') && text.trim_end().ends_with('}');
+    let all_json = is_object(&text);
     let fits = |(format, is_log, _): &&Log| {
         !all_json && reader.format.is_none_or(|named| named == *format) && is_log(&text)
     };
@@ -149,8 +160,9 @@ pub fn read(bytes: &[u8], reader: &Reader, context: FileContext) -> Result<Resul
         Found::Nothing if text.contains(char::REPLACEMENT_CHARACTER) => {
             return Err(Error::Malformed(text::not_utf8(&text).0));
         }
+        Found::Nothing if all_json && reader.format.is_none() => return Err(Error::Unrecognised),
         Found::Nothing => {
-            read_table(&text, &mut builder)?;
+            read_table(&text, &written, &mut builder)?;
             builder.finish()?
         }
     };
@@ -244,6 +256,9 @@ fn read_documents(text: &str, builder: &mut ResultsBuilder) -> Result<Found, Err
                 "a second document, of {format} after one of {earlier}; give each a file"
             )));
         }
+        if kind.is_none() {
+            documents.check_size(format)?;
+        }
         kind = Some(format);
         let documents = &mut documents;
         match format {
@@ -270,7 +285,8 @@ fn read_documents(text: &str, builder: &mut ResultsBuilder) -> Result<Found, Err
     })
 }
 
-fn read_table(text: &str, builder: &mut ResultsBuilder) -> Result<(), Error> {
+/// `written` is the text with any launcher's prefixes.
+fn read_table(text: &str, written: &str, builder: &mut ResultsBuilder) -> Result<(), Error> {
     let named = builder.reader.format;
     let absent = || match named {
         None if text.contains("Serving Benchmark Result") => {
@@ -279,7 +295,13 @@ fn read_table(text: &str, builder: &mut ResultsBuilder) -> Result<(), Error> {
         None => Error::Unrecognised,
         Some(format) => Error::Malformed(format!("it holds nothing in the format `{format}`")),
     };
-    let table = Table::find(text, builder.reader)?.ok_or_else(absent)?;
+    let mut table = Table::find(text, builder.reader)?.ok_or_else(absent)?;
+    // If the header has no prefix, what looked like one belongs to a row's name, as in `1: warm-up`.
+    if text.len() != written.len()
+        && !launchers::is_prefixed(written, table::line(&table.header) as usize)
+    {
+        table = Table::find(written, builder.reader)?.ok_or_else(absent)?;
+    }
     // Whoever names the key columns wants the table read as any other.
     let is_open = named.is_some() || builder.reader.keys.is_empty();
     match named {

@@ -58,6 +58,14 @@ pub enum Format {
     GithubActionBenchmark,
 }
 
+impl Format {
+    /// Every format's name, in a list for a message.
+    pub fn names() -> String {
+        let names: Vec<_> = Self::VARIANTS.iter().map(Self::to_string).collect();
+        names.join(", ")
+    }
+}
+
 super::serde_as_choice!(Format, "format");
 
 /// The mark before a number's fraction.

@@ -5,7 +5,7 @@ use std::path::Path;
 use super::{Error, Options, machine};
 use crate::formats::Results;
 use crate::measure::files;
-use crate::model::{Conditions, Measurements, Reader, Reading};
+use crate::model::{Conditions, MAX_METRICS, Measurements, Reader, Reading};
 
 /// The id of a result that names no benchmark. A file's name would differ from run to run.
 const UNNAMED: &str = "default";
@@ -58,6 +58,11 @@ pub fn read(options: &Options) -> Result<Measurements, Error> {
         }
         counts.push(results.readings.len());
         all.readings.absorb(results.readings);
+        if all.readings.len() > MAX_METRICS {
+            return Err(Error::Broken(format!(
+                "the result files are together over the limit of {MAX_METRICS} metrics"
+            )));
+        }
     }
     all.warnings.extend(unmatched_in_all(&unmatched));
     // Files of different benchmarks share no metric, and runs of the same benchmarks share all.
