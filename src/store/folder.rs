@@ -93,7 +93,10 @@ impl Folder {
                     "duplicate baseline: {} has `{id}` for the same subtype",
                     other.path.display()
                 );
-                return Err(invalid(Mistake(file::line_of(&source, id), cause)));
+                return Err(invalid(Mistake(
+                    file::line_of(&source, &[&id.benchmark, &id.metric]),
+                    cause,
+                )));
             }
         }
         self.files.push(Loaded { path, source, set });

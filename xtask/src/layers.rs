@@ -43,7 +43,7 @@ const PRINTING: [&str; 5] = ["print", "println", "eprint", "eprintln", "log"];
 const HOMES: &[(&str, &str)] = &[
     ("nvml_wrapper", "device"),
     ("cudarc", "measure"),
-    ("serde_yaml", "store"),
+    ("saphyr_parser", "store"),
     ("polars", "store"),
     ("maud", "render"),
     ("toml", "config"),

@@ -1,218 +1,67 @@
 //! Converts between the text of one baseline file and a [`BaselineSet`].
 
-use std::collections::BTreeMap;
+mod parse;
+
+use std::collections::BTreeSet;
 
 use indexmap::IndexMap;
-use serde::Deserialize;
 
-use super::yaml::{self, Aliases, Mistake, Node, Tree};
-use crate::model::{
-    Baseline, BaselineSet, Better, Card, CardId, Clocks, MAX_METRICS, MetricId, Percent, Subtype,
-    Unit, WorkloadFacts, text,
-};
+use super::yaml::{self, Aliases, Mistake, Tree};
+use crate::model::{Baseline, BaselineSet, Card, Clocks};
+pub use parse::{line_of, parse};
 
 /// The version of the format.
 const VERSION: u32 = 1;
 
-#[derive(Deserialize)]
-#[serde(deny_unknown_fields)]
-struct RawFile {
-    #[serde(rename = "version")]
-    _version: Option<u32>,
-    subtype: Option<Subtype>,
-    #[serde(default)]
-    cards: BTreeMap<CardId, Card>,
-    benchmarks: Option<BTreeMap<String, Option<BTreeMap<String, RawEntry>>>>,
-}
-
-#[derive(Deserialize)]
-#[serde(
-    deny_unknown_fields,
-    expecting = "a mapping such as {value: 12.5, unit: ms}"
-)]
-struct RawEntry {
-    value: f64,
-    unit: Unit,
-    better: Option<Better>,
-    threshold: Option<Percent>,
-    absolute_threshold: Option<f64>,
-    noise: Option<Percent>,
-    runs: Option<u32>,
-    mean_ratio: Option<f64>,
-    clocks: Option<Clocks>,
-    method: Option<String>,
-    workload: Option<WorkloadFacts>,
-    accepted: Option<String>,
-    #[serde(default)]
-    cards: BTreeMap<CardId, f64>,
-}
-
-/// Reads a file's text.
-pub fn parse(source: &str) -> Result<BaselineSet, Mistake> {
-    let root = yaml::outline(source)?;
-    check_version(&root)?;
-    let raw: RawFile = serde_yaml::from_str(source).map_err(|error| {
-        let message = error.to_string();
-        let cause = message
-            .rsplit_once(" at line ")
-            .map_or(message.as_str(), |(cause, _)| cause);
-        Mistake(
-            error.location().map_or(1, |place| place.line()),
-            text::with_suggestion(cause),
-        )
-    })?;
-    let cut_short = |path: &[&str], what: &str| {
-        Mistake(
-            root.line_of(path).min(source.lines().count()),
-            format!("{what}; is the file cut short?"),
-        )
-    };
-    let mut entries = BTreeMap::new();
-    for (benchmark, metrics) in raw
-        .benchmarks
-        .ok_or_else(|| cut_short(&["benchmarks"], "it has no `benchmarks`"))?
-    {
-        let metrics = metrics.filter(|metrics| !metrics.is_empty());
-        let metrics = metrics.ok_or_else(|| {
-            cut_short(
-                &["benchmarks", &benchmark],
-                &format!("`{benchmark}` has no metric"),
-            )
-        })?;
-        for (metric, raw) in metrics {
-            let id = MetricId::new(&benchmark, metric);
-            let entry = entry(raw).map_err(|(key, cause)| {
-                Mistake(
-                    root.line_of(&["benchmarks", &benchmark, &id.metric, key]),
-                    format!("{id}: `{key}` {cause}"),
-                )
-            })?;
-            entries.insert(id, entry);
-        }
-        if entries.len() > MAX_METRICS {
-            return Err(Mistake(
-                1,
-                format!("it is over the limit of {MAX_METRICS} metrics"),
-            ));
-        }
-    }
-    Ok(BaselineSet {
-        subtype: raw.subtype,
-        cards: raw.cards,
-        entries,
-    })
-}
-
-/// The line on which a metric stands.
-pub fn line_of(source: &str, id: &MetricId) -> usize {
-    yaml::outline(source).map_or(1, |root| {
-        root.line_of(&["benchmarks", &id.benchmark, &id.metric])
-    })
-}
-
-/// Checks the version. This runs first, since a newer file may break every other rule.
-fn check_version(root: &Node) -> Result<(), Mistake> {
-    match root
-        .get("version")
-        .map(|node| (node.line, node.text(), node.text().parse::<u32>()))
-    {
-        None | Some((.., Ok(1..=VERSION))) => Ok(()),
-        Some((line, _, Ok(newer @ 1..))) => Err(Mistake(
-            line,
-            format!("version {newer} is newer than this perf-gate reads; upgrade perf-gate"),
-        )),
-        Some((line, other, _)) => Err(Mistake(
-            line,
-            format!("`{other}` is not a version; write `version: {VERSION}`"),
-        )),
-    }
-}
-
-fn entry(raw: RawEntry) -> Result<Baseline, (&'static str, String)> {
-    let RawEntry {
-        value,
-        unit,
-        better,
-        threshold,
-        absolute_threshold,
-        noise,
-        runs,
-        mean_ratio,
-        clocks,
-        method,
-        workload,
-        accepted,
-        cards,
-    } = raw;
-    for (key, figure) in cards
-        .values()
-        .map(|figure| ("cards", *figure))
-        .chain([("value", value)])
-    {
-        if !crate::model::Figure::is_usable(unit.to_base(figure), method.as_deref()) {
-            return Err((
-                key,
-                format!("is {figure:?}, but a baseline must be a finite number above zero"),
-            ));
-        }
-    }
-    if let Some(bad) = absolute_threshold.filter(|amount| !(amount.is_finite() && *amount >= 0.0)) {
-        return Err((
-            "absolute_threshold",
-            format!("is {bad}, but must be finite and not negative"),
-        ));
-    }
-    if let Some(bad) = mean_ratio.filter(|ratio| !(ratio.is_finite() && *ratio > 0.0)) {
-        return Err((
-            "mean_ratio",
-            format!("is {bad}, but must be finite and above zero"),
-        ));
-    }
-    if runs == Some(0) {
-        return Err(("runs", "is zero".into()));
-    }
-    let clocks = clocks.unwrap_or_default();
-    Ok(Baseline {
-        value,
-        unit,
-        better,
-        threshold,
-        absolute_threshold,
-        noise,
-        runs,
-        mean_ratio,
-        clocks,
-        method,
-        workload,
-        accepted,
-        cards,
-    })
-}
-
 /// Renders the text of a new file.
 pub fn render(set: &BaselineSet) -> Result<String, String> {
-    let fields = tree(set);
-    let lines = fields
-        .children()
-        .into_iter()
-        .flatten()
-        .map(|(key, value)| value.lines_after(key, 0, "\n"));
-    let source = format!("{}\n", lines.collect::<String>().trim_start());
+    let mut source = String::new();
+    let head = tree(set, |_| false);
+    for (key, value) in head.children().into_iter().flatten() {
+        source += &value.lines_after(key, 0, "\n");
+    }
+    if !set.entries.is_empty() {
+        source.truncate(source.len() - " {}".len());
+    }
+    // The entries are written one by one, since a tree of them all would take 20 times their text.
+    let mut benchmark = None;
+    for (id, entry) in &set.entries {
+        if benchmark.replace(&id.benchmark) != Some(&id.benchmark) {
+            source += &yaml::key_line(&id.benchmark, 2, "\n");
+        }
+        source += &entry_tree(entry).lines_after(&id.metric, 4, "\n");
+    }
+    source.remove(0);
+    source.push('\n');
     verified(source, set)
 }
 
 /// Edits `source`, which parses to `old`, so that it parses to `new`. Comments and all unchanged
 /// text are kept.
 pub fn edit(source: &str, old: &BaselineSet, new: &BaselineSet) -> Result<String, String> {
-    let root = yaml::outline(source).map_err(|mistake| mistake.1)?;
-    let (old_tree, new_tree) = (tree(old), tree(new));
-    let attempt = |aliases| {
-        verified(
-            yaml::patch(source, &root, &old_tree, &new_tree, aliases),
-            new,
-        )
+    let attempt = |aliases, is_wanted: &dyn Fn(&str) -> bool| {
+        let patched = {
+            let root = yaml::outline(source).ok_or("it is not valid YAML")?;
+            yaml::patch(
+                source,
+                &root,
+                &tree(old, is_wanted),
+                &tree(new, is_wanted),
+                aliases,
+            )
+        };
+        verified(patched, new)
     };
-    attempt(Aliases::Keep).or_else(|_| attempt(Aliases::Expand))
+    let mut changed = BTreeSet::new();
+    for id in old.entries.keys().chain(new.entries.keys()) {
+        if old.entries.get(id) != new.entries.get(id) {
+            changed.insert(id.benchmark.as_str());
+        }
+    }
+    // The benchmarks that changed are enough, unless the text around them must be written anew.
+    attempt(Aliases::Keep, &|name| changed.contains(name))
+        .or_else(|_| attempt(Aliases::Keep, &|_| true))
+        .or_else(|_| attempt(Aliases::Expand, &|_| true))
 }
 
 /// Returns `source` only if it parses back to `meant`, so that a faulty edit is never saved.
@@ -226,9 +75,14 @@ fn verified(source: String, meant: &BaselineSet) -> Result<String, String> {
     }
 }
 
-fn tree(set: &BaselineSet) -> Tree {
+/// The document of a set, with those of its benchmarks that are wanted.
+fn tree(set: &BaselineSet, is_wanted: impl Fn(&str) -> bool) -> Tree {
     let mut benchmarks: IndexMap<String, IndexMap<String, Tree>> = IndexMap::new();
-    for (id, entry) in &set.entries {
+    for (id, entry) in set
+        .entries
+        .iter()
+        .filter(|(id, _)| is_wanted(&id.benchmark))
+    {
         benchmarks
             .entry(id.benchmark.clone())
             .or_default()

@@ -1,4 +1,7 @@
+use std::collections::BTreeMap;
+
 use super::*;
+use crate::model::{MetricId, Percent, Unit};
 
 const TYPED: &str = "\
 # Réviewed by the kernel team.

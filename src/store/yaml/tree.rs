@@ -65,12 +65,7 @@ impl Tree {
 
     /// `key: value` for a block mapping at `indent`. Each line starts with a newline; none ends with one.
     pub fn lines_after(&self, key: &str, indent: usize, newline: &str) -> String {
-        let start = format!("{newline}{:indent$}", "");
-        format!(
-            "{start}{}:{}",
-            as_key(key, &start),
-            self.after_colon(indent, newline)
-        )
+        key_line(key, indent, newline) + &self.after_colon(indent, newline)
     }
 
     /// What follows the colon of a key at `indent`.
@@ -83,6 +78,12 @@ impl Tree {
             _ => format!(" {}", self.inline()),
         }
     }
+}
+
+/// A newline, and then a key of a block mapping at `indent`, up to its colon.
+pub fn key_line(key: &str, indent: usize, newline: &str) -> String {
+    let start = format!("{newline}{:indent$}", "");
+    format!("{start}{}:", as_key(key, &start))
 }
 
 /// Renders a key, in the explicit `? key` form if it is long. YAML looks only 1,024 bytes ahead for
