@@ -34,7 +34,7 @@ pub struct Args {
 
 pub fn run(args: &Args) -> Result<Exit, Error> {
     let project = Project::load(flags::Args::from(args.measuring.clone()).options()?)?;
-    let baselines = Folder::load(&project.baselines_dir)?.baselines();
+    let baselines = Folder::load(&project.baselines_dir)?.into_baselines();
     let outputs = Outputs::open(&[(&args.json, render::json)], &Inputs::of(&project))?;
     let cancel = project.cancel.clone();
 

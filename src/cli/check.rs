@@ -122,7 +122,7 @@ impl Args {
 
 pub fn run(args: &Args) -> Result<Exit, Error> {
     let mut project = Project::load(args.project.options()?)?;
-    let baselines = Folder::load(&project.baselines_dir)?.baselines();
+    let baselines = Folder::load(&project.baselines_dir)?.into_baselines();
     let outputs = Outputs::of_report(&args.documents, &args.bmf, &args.inputs(&project))?;
     #[cfg(feature = "history")]
     let archive = args.recording.open(&project.plan.dir)?;

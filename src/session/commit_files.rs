@@ -31,7 +31,7 @@ pub trait CommitFiles {
 
     /// The commit's config and baselines, or `None` if it has neither.
     fn settings(&self, config: &Path, baselines: &Path) -> Result<Option<CommitSettings>, Error> {
-        let baselines = self.folder(baselines)?.baselines();
+        let baselines = self.folder(baselines)?.into_baselines();
         let plan = match self.plan(config)? {
             Some(plan) => plan,
             None if baselines.sets().is_empty() => return Ok(None),

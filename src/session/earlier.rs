@@ -54,7 +54,7 @@ impl Earlier {
             earlier.baselines = files
                 .folder(&other_top.join(dir))
                 .ok()
-                .map(|it| it.baselines());
+                .map(|it| it.into_baselines());
         }
         earlier
     }

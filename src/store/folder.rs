@@ -1,6 +1,6 @@
 //! The folder of baseline files.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, HashMap};
 use std::fs::{self, File};
 use std::io;
 use std::path::{Path, PathBuf};
@@ -8,7 +8,7 @@ use std::path::{Path, PathBuf};
 use super::atomic::{self, Staged};
 use super::yaml::Mistake;
 use super::{Error, file, files};
-use crate::model::{BaselineSet, Baselines, text};
+use crate::model::{BaselineSet, Baselines, MAX_METRICS, Subtype, text};
 
 #[derive(Debug)]
 struct Loaded {
@@ -22,6 +22,8 @@ struct Loaded {
 pub struct Folder {
     dir: PathBuf,
     files: Vec<Loaded>,
+    /// The number of metrics of each subtype.
+    counts: BTreeMap<Option<Subtype>, usize>,
 }
 
 /// The new text of a file.
@@ -61,11 +63,13 @@ impl Folder {
         let mut folder = Self {
             dir: dir.into(),
             files: Vec::new(),
+            counts: BTreeMap::new(),
         };
         for path in paths {
             let bytes = read(&path)?;
             folder.add(path, &bytes)?;
         }
+        folder.check_for_duplicates()?;
         Ok(folder)
     }
 
@@ -79,35 +83,52 @@ impl Folder {
             cause,
         };
         let set = file::parse(&source).map_err(invalid)?;
-        for other in self
-            .files
-            .iter()
-            .filter(|other| other.set.subtype == set.subtype)
-        {
-            if let Some(id) = set
-                .entries
-                .keys()
-                .find(|id| other.set.entries.contains_key(id))
-            {
-                let cause = format!(
-                    "duplicate baseline: {} has `{id}` for the same subtype",
-                    other.path.display()
-                );
-                return Err(invalid(Mistake(
-                    file::line_of(&source, &[&id.benchmark, &id.metric]),
-                    cause,
-                )));
-            }
+        let count = self.counts.entry(set.subtype.clone()).or_default();
+        *count += set.entries.len();
+        if *count > MAX_METRICS {
+            let cause = format!("it takes its subtype over the limit of {MAX_METRICS} metrics");
+            return Err(invalid(Mistake(1, cause)));
         }
         self.files.push(Loaded { path, source, set });
         Ok(())
     }
 
-    /// Combines the baselines of all files.
+    /// Refuses a metric that two files have for one subtype.
+    fn check_for_duplicates(&self) -> Result<(), Error> {
+        let mut homes = BTreeMap::new();
+        let shares_its_subtype =
+            |file: &&Loaded| self.counts[&file.set.subtype] > file.set.entries.len();
+        for file in self.files.iter().filter(shares_its_subtype) {
+            for id in file.set.entries.keys() {
+                if let Some(other) = homes.insert((&file.set.subtype, id), &file.path) {
+                    return Err(Error::Invalid {
+                        path: file.path.clone(),
+                        line: file::line_of(&file.source, &[&id.benchmark, &id.metric]),
+                        cause: format!(
+                            "duplicate baseline: {} has `{id}` for the same subtype",
+                            other.display()
+                        ),
+                    });
+                }
+            }
+        }
+        Ok(())
+    }
+
+    /// Combines the baselines of all files, for a caller that goes on to edit them.
     pub fn baselines(&self) -> Baselines {
         let mut all = Baselines::default();
         for file in &self.files {
             all.add(file.set.clone());
+        }
+        all
+    }
+
+    /// Combines the baselines of all files.
+    pub fn into_baselines(self) -> Baselines {
+        let mut all = Baselines::default();
+        for file in self.files {
+            all.add(file.set);
         }
         all
     }
@@ -125,17 +146,16 @@ impl Folder {
             let source = file::render(set).map_err(|cause| Error::Write(path.clone(), cause))?;
             return Ok(vec![Edit { path, source }]);
         }
-        let mut edits = Vec::new();
+        let mut homes = HashMap::new();
         for (index, owner) in owners.iter().enumerate() {
-            let home = |id| {
-                owners
-                    .iter()
-                    .position(|file| file.set.entries.contains_key(id))
-                    .unwrap_or(0)
-            };
-            let own = set.entries.iter().filter(|(id, _)| home(*id) == index);
-            let entries: BTreeMap<_, _> =
-                own.map(|(id, entry)| (id.clone(), entry.clone())).collect();
+            homes.extend(owner.set.entries.keys().map(|id| (id, index)));
+        }
+        let mut shares = vec![BTreeMap::new(); owners.len()];
+        for (id, entry) in &set.entries {
+            shares[homes.get(id).copied().unwrap_or(0)].insert(id.clone(), entry.clone());
+        }
+        let mut edits = Vec::new();
+        for (owner, entries) in owners.iter().zip(shares) {
             let mut cards = set.cards.clone();
             cards.retain(|id, _| {
                 owner.set.cards.contains_key(id)
