@@ -5,34 +5,37 @@ use std::sync::Arc;
 
 use toml::Spanned;
 
+use super::expansion::Expansion;
 use super::schema::{FormatName, RawBenchmark};
 use super::sweep::{self, RawAxes};
 use super::{Mistake, kernel, output, service, sides};
 use crate::model::text::unknown;
 use crate::model::{Benchmark, Budget, CASES, Service, Workload};
 
-/// The most benchmarks in a config, where each point of a sweep counts as one.
-const MAX_BENCHMARKS: usize = 100_000;
-
 /// Validates the tables, and gives a benchmark for each, or for each point of its sweep.
 pub fn validate(
     tables: Vec<RawBenchmark>,
     budget: Budget,
     services: &[Service],
+    config_length: usize,
 ) -> Result<Vec<Benchmark>, Mistake> {
+    let mut expansion = Expansion::new(&tables, config_length);
+    let mut names = BTreeSet::new();
     let all_axes = tables.iter().flat_map(|table| table.axes.keys().cloned());
     let all_axes: BTreeSet<String> = all_axes.collect();
     let mut benchmarks = Vec::new();
     for mut table in tables {
-        check_name(&table.name, &benchmarks)?;
+        check_name(&table.name, &names)?;
+        names.insert(table.name.get_ref().clone());
         let name = table.name.clone();
         let mistake =
             |cause: String| Mistake::at(&name, format!("benchmark `{}` {cause}", name.get_ref()));
-        let axes = std::mem::take(&mut table.axes);
         let service = table.service.take();
         let service = service
             .map(|name| find_service(&name, services))
             .transpose()?;
+        expansion.add(&table, service).map_err(mistake)?;
+        let axes = std::mem::take(&mut table.axes);
         if table.kernel.is_some() && (service.is_some() || table.warmup > 0 || !axes.is_empty()) {
             return Err(mistake(
                 "is a kernel, which takes no `service` or `warmup`, and has its `axes` in [benchmark.kernel]".into(),
@@ -46,11 +49,6 @@ pub fn validate(
         }
         let benchmark = benchmark(table, budget)?;
         benchmarks.extend(points_of(&benchmark, &axes, service).map_err(mistake)?);
-        if benchmarks.len() > MAX_BENCHMARKS {
-            return Err(mistake(format!(
-                "takes the config over the limit of {MAX_BENCHMARKS} benchmarks and points"
-            )));
-        }
     }
     Ok(benchmarks)
 }
@@ -92,7 +90,7 @@ fn points_of(
 }
 
 /// A result's id must lead back to exactly one benchmark.
-fn check_name(name: &Spanned<String>, earlier: &[Benchmark]) -> Result<(), Mistake> {
+fn check_name(name: &Spanned<String>, earlier: &BTreeSet<String>) -> Result<(), Mistake> {
     let text = name.get_ref();
     if text
         .split('/')
@@ -104,21 +102,24 @@ fn check_name(name: &Spanned<String>, earlier: &[Benchmark]) -> Result<(), Mista
             format!("{text:?} cannot name a benchmark"),
         ));
     }
-    let within = |a: &str, b: &str| {
-        a.strip_prefix(b)
-            .is_some_and(|rest| rest.is_empty() || rest.starts_with('/'))
-    };
-    match earlier
-        .iter()
-        .find(|other| within(text, &other.entry) || within(&other.entry, text))
-    {
-        Some(other) if other.entry == *text => Err(Mistake::at(
+    if earlier.contains(text) {
+        return Err(Mistake::at(
             name,
             format!("duplicate benchmark name `{text}`"),
-        )),
+        ));
+    }
+    let above = text
+        .match_indices('/')
+        .find_map(|(at, _)| earlier.get(&text[..at]));
+    let folder = format!("{text}/");
+    let below = earlier
+        .range(folder.clone()..)
+        .next()
+        .filter(|other| other.starts_with(&folder));
+    match above.or(below) {
         Some(other) => Err(Mistake::at(
             name,
-            format!("`{text}` and `{}` could share ids; rename one", other.entry),
+            format!("`{text}` and `{other}` could share ids; rename one"),
         )),
         None => Ok(()),
     }

@@ -12,7 +12,7 @@ use crate::model::text::unknown;
 use crate::model::{Argument, Cache, Element, Fill, Gpus, Kernel, KernelSource, Launch, Math};
 
 /// More launches than this would take hours to measure, so they are treated as a mistake.
-const MAX_LAUNCHES: usize = 10_000;
+pub const MAX_LAUNCHES: usize = 10_000;
 
 /// Under `gpus = "all"`, an axis can be split between up to this many cards.
 const MAX_PARTS: usize = 16;
@@ -41,6 +41,13 @@ pub struct RawKernel {
     #[serde(default)]
     graph: bool,
     split: Option<String>,
+}
+
+impl RawKernel {
+    /// The values of each axis that the user gives.
+    pub fn axis_values(&self) -> impl Iterator<Item = &Vec<Value>> {
+        self.axes.iter().flat_map(|axes| axes.get_ref().values())
+    }
 }
 
 #[derive(Deserialize)]

@@ -2,6 +2,7 @@
 
 mod benchmark;
 mod clocks;
+mod expansion;
 mod expression;
 mod kernel;
 mod output;
@@ -103,7 +104,7 @@ pub fn parse(source: &str, path: &Path) -> Result<Plan, Error> {
                 text::with_suggestion(error.message()),
             )
         })
-        .and_then(|raw| plan(raw, dir))
+        .and_then(|raw| plan(raw, dir, source.len()))
         .map_err(|Mistake(span, cause)| Error::Invalid {
             path: path.into(),
             line: text::line_at(source, span.start),
@@ -111,7 +112,7 @@ pub fn parse(source: &str, path: &Path) -> Result<Plan, Error> {
         })
 }
 
-fn plan(mut raw: RawConfig, dir: &Path) -> Result<Plan, Mistake> {
+fn plan(mut raw: RawConfig, dir: &Path, length: usize) -> Result<Plan, Mistake> {
     for table in &mut raw.benchmark {
         table.explain = table.explain.or(raw.explain);
     }
@@ -121,7 +122,7 @@ fn plan(mut raw: RawConfig, dir: &Path) -> Result<Plan, Mistake> {
         max_time: raw.max_time.map_or(Budget::default().max_time, Into::into),
     };
     let services = service::validate(raw.service)?;
-    let benchmarks = benchmark::validate(raw.benchmark, budget, &services)?;
+    let benchmarks = benchmark::validate(raw.benchmark, budget, &services, length)?;
     let threshold = raw.threshold.unwrap_or(Plan::DEFAULT_THRESHOLD);
     let stages = stage::validate(raw.stage, &benchmarks)?;
     Ok(Plan {

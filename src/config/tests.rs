@@ -190,3 +190,27 @@ fn a_filter_runs_only_entries_that_may_match() {
         .map(|name| tagged.includes(&MetricId::new(name, "time"), &plan));
     assert_eq!(included, [true, false, false]);
 }
+
+#[test]
+fn the_whole_expansion_is_limited() {
+    let hundred = format!("{:?}", Vec::from_iter(1..=100));
+    let kernel = |n| {
+        format!(
+            "[[benchmark]]\nname = 'k{n}'\nkernel = {{ builtin = 'copy', axes = {{ n = {hundred}, m = {hundred} }} }}\n"
+        )
+    };
+    let long_command = format!(
+        "[[benchmark]]\nname = 'a'\naxes = {{ n = {hundred} }}\ncommand = 'run {{n}} {}'",
+        "x".repeat(2 << 20)
+    );
+    for (source, cause) in [
+        (
+            (0..11).map(kernel).collect(),
+            "`k10` takes the config over the limit of 100000",
+        ),
+        (long_command, "128 MiB"),
+    ] {
+        let error = parse(&source, Path::new("perf-gate.toml")).unwrap_err();
+        assert!(error.to_string().contains(cause), "{error}");
+    }
+}
