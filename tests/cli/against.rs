@@ -62,7 +62,10 @@ fn the_pair_decides_with_no_baseline() {
 #[test]
 fn the_sides_take_balanced_turns() {
     let sandbox = repository("");
-    sandbox.ms(120.0).check("--against HEAD").exits(1);
+    sandbox
+        .ms(120.0)
+        .check("--against HEAD --explain never")
+        .exits(1);
     let log = sandbox.read("log").replace('\n', " ");
     assert!(
         log.starts_with("built-base built-head head base base head base head head base "),

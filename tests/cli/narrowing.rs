@@ -63,7 +63,7 @@ fn only_the_slowed_case_runs_again_and_its_two_kinds_of_run_stay_apart() {
     let sandbox = suite("100 80");
     sandbox.write("times", times("110 88"));
     let ran = sandbox
-        .check("--against HEAD")
+        .check("--against HEAD --explain never")
         .exits(1)
         .says("in doubt: s/c3");
     let report = ran.json();
