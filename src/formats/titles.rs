@@ -148,6 +148,8 @@ fn whole_unit(title: &str) -> Option<&str> {
     let unit: Unit = text.parse().ok()?;
     // Alone, these are more often a minimum, a height and a sequence length.
     let is_doubtful = ["min", "h", "s"].contains(&&*text.to_lowercase());
+    // `Flops/Byte` is an intensity, although `FLOPS` alone is a rate.
+    let is_doubtful = is_doubtful || text.to_lowercase().ends_with("/byte");
     (unit.is_timed() && unit.better().is_some() && !is_doubtful).then_some(text)
 }
 

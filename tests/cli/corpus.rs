@@ -224,3 +224,88 @@ fn one_h100s_figures_fail_as_anothers() {
         assert_eq!(null_rows.count(), 4);
     }
 }
+
+#[test]
+#[ignore = "needs OUTSIDE_DATA"]
+fn the_inference_harnesses_give_their_right_values() {
+    for (file, benchmark, metric, value) in [
+        (
+            "aiperf/h100_chatbot_c8.csv",
+            "default",
+            "time_to_first_token",
+            0.08491,
+        ),
+        (
+            "aiperf/h100_chatbot_c8.csv",
+            "default",
+            "output_token_throughput",
+            756.86,
+        ),
+        (
+            "flashinfer/sample_testlist_output.csv",
+            "backend=fa2,batch_size=1,",
+            "median_time",
+            11.616e-6,
+        ),
+        (
+            "flashinfer/sample_testlist_output.csv",
+            "backend=fa2,batch_size=1,",
+            "tb_per_sec",
+            0.3269e12,
+        ),
+        ("llama-bench/array.json", "/pp512", "throughput", 306.036),
+        ("llama-bench/array.json", "/pp512", "time", 1.673237165),
+        ("llama-bench/markdown.log", "/pp512", "throughput", 931.06),
+        ("llama-bench/markdown.log", "/tg128", "throughput", 35.52),
+        (
+            "nccl-tests/gh200_srun_label_a.out",
+            "size=1024,",
+            "in_place_time",
+            8.97e-6,
+        ),
+        (
+            "nccl-tests/gh200_srun_label_a.out",
+            "size=4294967296,",
+            "time",
+            0.019017,
+        ),
+        (
+            "sglang/in128_out128_c8.jsonl",
+            "max_concurrency=8",
+            "output_throughput",
+            1415.83,
+        ),
+        (
+            "sglang/in128_out64_c8.jsonl",
+            "max_concurrency=8",
+            "median_ttft",
+            0.02322,
+        ),
+        (
+            "trtllm-bench/isl1024_osl128.txt",
+            "",
+            "token_throughput",
+            3575.3588,
+        ),
+        (
+            "trtllm-bench/isl128_osl128.txt",
+            "",
+            "request_throughput",
+            112.4203,
+        ),
+        (
+            "vllm-throughput/a100.json",
+            "default",
+            "tokens_per_second",
+            4726.04,
+        ),
+    ] {
+        let results = measured(&format!("more/{file}"), "", None);
+        let is_right = |it: &Value| {
+            it["metric"] == metric
+                && it["benchmark"].as_str().unwrap().contains(benchmark)
+                && (it["figures"][0]["median"].as_f64().unwrap() / value - 1.0).abs() < 3e-4
+        };
+        assert!(results.iter().any(is_right), "{file} {metric}");
+    }
+}

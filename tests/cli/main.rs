@@ -39,3 +39,4 @@ mod subtypes;
 mod sweeps;
 mod tracing;
 mod watching;
+mod workloads;

@@ -215,3 +215,19 @@ fn sorted_words(line: &str) -> String {
     words.sort_unstable();
     words.join(" ")
 }
+
+#[test]
+fn a_file_is_refused_as_soon_as_it_passes_the_limit() {
+    let mut source = String::from("benchmarks:\n  a:\n    first: &entry {value: 1, unit: s}\n");
+    for n in 0..crate::model::MAX_METRICS {
+        source += &format!("    metric_{n}: *entry\n");
+    }
+    // This is never reached.
+    source += "    last: [\n";
+    assert!(
+        parse(&source)
+            .unwrap_err()
+            .1
+            .contains("over the limit of 1000000")
+    );
+}

@@ -40,8 +40,8 @@ pub fn read<'a, T: Deserialize<'a>>(source: &'a str) -> Result<T, Mistake> {
 #[derive(Debug)]
 struct Error {
     line: Option<usize>,
-    /// The keys that lead to it, innermost first.
-    keys: Vec<String>,
+    /// The keys that lead to it, innermost first. A mistake in the YAML itself lists none.
+    keys: Option<Vec<String>>,
     cause: String,
 }
 
@@ -51,11 +51,11 @@ impl Error {
         self
     }
 
-    fn into_mistake(mut self) -> Mistake {
+    fn into_mistake(self) -> Mistake {
         let mut cause = text::with_suggestion(&self.cause);
-        if !self.keys.is_empty() {
-            self.keys.reverse();
-            cause = format!("{}: {cause}", self.keys.join("."));
+        if let Some(mut keys) = self.keys.filter(|keys| !keys.is_empty()) {
+            keys.reverse();
+            cause = format!("{}: {cause}", keys.join("."));
         }
         Mistake(self.line.unwrap_or(1), cause)
     }
@@ -63,7 +63,11 @@ impl Error {
 
 impl From<Mistake> for Error {
     fn from(Mistake(line, cause): Mistake) -> Self {
-        <Self as de::Error>::custom(cause).on(line)
+        Self {
+            line: Some(line),
+            keys: None,
+            cause,
+        }
     }
 }
 
@@ -79,7 +83,7 @@ impl de::Error for Error {
     fn custom<T: fmt::Display>(cause: T) -> Self {
         Self {
             line: None,
-            keys: Vec::new(),
+            keys: Some(Vec::new()),
             cause: cause.to_string(),
         }
     }
@@ -264,9 +268,9 @@ impl<'a> MapAccess<'a> for Mapping<'_, 'a> {
             events: self.events,
         };
         seed.deserialize(node).map_err(|mut error| {
-            error
-                .keys
-                .extend(self.keys.last().map(|(key, _)| key.to_string()));
+            if let (Some(keys), Some((key, _))) = (&mut error.keys, self.keys.last()) {
+                keys.push(key.to_string());
+            }
             error
         })
     }

@@ -1,3 +1,6 @@
+mod doubling;
+mod misreadings;
+
 use std::path::PathBuf;
 
 use super::*;
@@ -41,6 +44,7 @@ fn listed(bytes: impl AsRef<[u8]>, reader: &Reader) -> Result<String, String> {
             format!(
                 "{id}: {}, {role}\n",
                 runs.chain(series.method.clone())
+                    .chain(series.workload.iter().map(ToString::to_string))
                     .collect::<Vec<_>>()
                     .join(", ")
             )
@@ -86,6 +90,11 @@ fn files_read_alike_however_they_were_saved() {
             .lines()
             .map(|line| format!("\x1b[1;32m{line}\x1b[0m\n"))
             .collect();
+        let prefixed = |prefix: &str| {
+            text.lines()
+                .map(|line| format!("{prefix}{line}\n"))
+                .collect::<String>()
+        };
         let logged = format!(
             "[INFO] starting\n{{\"level\": \"info\"}}\n{{'a': 1}}\n\n{text}\n[12:00] done in 3 s\n"
         );
@@ -102,6 +111,12 @@ fn files_read_alike_however_they_were_saved() {
             ),
             ("colour", coloured.into()),
             ("log lines", logged.into()),
+            ("srun", prefixed(" 0: ").into()),
+            ("mpirun", prefixed("[1,0]<stdout>:").into()),
+            (
+                "torchrun in CI",
+                prefixed("2026-01-02T03:04:05.6Z [rank0]:").into(),
+            ),
             ("empty rows", text.replace('\n', "\n\n").into()),
             ("us", text.replace("µs", "US").into()),
         ] {
@@ -285,9 +300,9 @@ fn no_damage_makes_a_parser_panic() {
         "18446744073709551615",
     ];
     let own = [
-        include_str!("../../perf-gate.toml"),
-        include_str!("../../baselines/H200.yaml"),
-        include_str!("../../examples/h100/slower.json"),
+        include_str!("../../../perf-gate.toml"),
+        include_str!("../../../baselines/H200.yaml"),
+        include_str!("../../../examples/h100/slower.json"),
     ];
     let seeds: Vec<String> = fixtures()
         .into_iter()

@@ -1,0 +1,222 @@
+//! A seeded property: in every format, a figure that is twice as bad never passes.
+
+use std::collections::HashSet;
+
+use strum::VariantArray;
+
+use super::*;
+use crate::gate::{Gate, Policy, Update};
+use crate::model::{Baselines, Measurements, Percent, Plan, Selection, Verdict};
+
+/// A file of each layout, with `@` for one figure, and whether more of that figure is better.
+///
+/// The direction is written here, so that the test does not take it from the reader that it tests.
+const FILES: &[(Format, bool, &str)] = &[
+    (
+        Format::Json,
+        false,
+        r#"{"benchmark": "a", "unit": "ms", "value": @}"#,
+    ),
+    (
+        Format::Json,
+        true,
+        r#"[{"benchmark": "a", "unit": "GB/s/GPU", "samples": [@]}]"#,
+    ),
+    (
+        Format::Report,
+        false,
+        r#"{"version": 1, "outcome": "pass", "conditions": {}, "results": [{"benchmark": "a", "metric": "time", "verdict": "pass", "unit": "s", "better": "lower", "value": @}]}"#,
+    ),
+    (
+        Format::Nvbench,
+        false,
+        r#"{"meta": {}, "devices": [], "benchmarks": [{"name": "a", "states": [{"summaries": [{"tag": "nv/cold/time/gpu/mean", "data": [{"name": "value", "value": "@"}]}]}]}]}"#,
+    ),
+    (
+        Format::GoogleBenchmark,
+        false,
+        r#"{"context": {}, "benchmarks": [{"name": "a", "real_time": @, "time_unit": "us"}]}"#,
+    ),
+    (
+        Format::PytestBenchmark,
+        false,
+        r#"{"machine_info": {}, "benchmarks": [{"fullname": "a", "stats": {"median": @}}]}"#,
+    ),
+    (
+        Format::Hyperfine,
+        false,
+        r#"{"results": [{"command": "a", "times": [@]}]}"#,
+    ),
+    (Format::Criterion, false, r#"{"iters": [4], "times": [@]}"#),
+    (
+        Format::Vllm,
+        true,
+        r#"{"completed": 9, "request_throughput": 1, "output_throughput": @}"#,
+    ),
+    (
+        Format::Vllm,
+        false,
+        r#"{"completed": 9, "request_throughput": 1, "output_throughput": 1, "median_tpot_ms": @}"#,
+    ),
+    (
+        Format::Vllm,
+        true,
+        r#"{"completed": 9, "request_throughput": @, "total_token_throughput": 1}"#,
+    ),
+    (
+        Format::Vllm,
+        true,
+        r#"{"num_requests": 9, "total_num_tokens": 90, "tokens_per_second": @}"#,
+    ),
+    (
+        Format::Vllm,
+        false,
+        r#"{"avg_latency": @, "latencies": [@]}"#,
+    ),
+    (
+        Format::Sglang,
+        false,
+        r#"{"dataset_name": "random", "server_info": null, "completed": 9, "output_throughput": 1, "median_ttft_ms": @}"#,
+    ),
+    (
+        Format::Aiperf,
+        false,
+        "Metric,avg,p50\nTime to First Token (ms),@,@\n\nMetric,Value\nRequest Throughput (requests/sec),1.5\n",
+    ),
+    (
+        Format::Aiperf,
+        true,
+        r#"{"aiperf_version": "1", "request_throughput": {"unit": "requests/sec", "avg": @}}"#,
+    ),
+    (
+        Format::LlamaBench,
+        true,
+        r#"[{"model_type": "m", "n_prompt": 8, "n_gen": 0, "avg_ts": @}]"#,
+    ),
+    (
+        Format::LlamaBench,
+        true,
+        "| model | ngl | test | t/s |\n| m | 99 | tg128 | @ ± 0.10 |\n",
+    ),
+    (
+        Format::LlamaBench,
+        true,
+        "model_type,n_prompt,n_gen,avg_ts\nm,8,0,@\n",
+    ),
+    (
+        Format::Flashinfer,
+        false,
+        "routine,median_time,tb_per_sec,backend\na,@,1.5,fa2\n",
+    ),
+    (
+        Format::TrtllmBench,
+        true,
+        "= PERFORMANCE OVERVIEW\nToken Throughput (tokens/sec): @\n",
+    ),
+    (
+        Format::TrtllmBench,
+        false,
+        r#"{"world_info": {}, "performance": {}, "streaming_metrics": {"avg_ttft_ms": @}}"#,
+    ),
+    (
+        Format::TrtllmCsv,
+        true,
+        "network_name,metric_type,perf_metric\na,TOKEN_THROUGHPUT,@\n",
+    ),
+    (Format::Nvcomp, true, "decompression throughput (GB/s): @\n"),
+    (
+        Format::NcclTests,
+        false,
+        "0: # size count type time algbw busbw #wrong\n0: 8 2 float @ 1.0 1.0 0\n",
+    ),
+    (
+        Format::NcclTests,
+        false,
+        r#"{"nccl_version": 1, "config": {"nthreads": 1, "ngpus": 2}, "results": [{"size": 8, "type": "float", "redop": "sum", "root": "-1", "in_place": {"time": @, "alg_bw": 1, "bus_bw": 1}}], "out_of_bounds": {"count": 0}}"#,
+    ),
+    (
+        Format::Nvbandwidth,
+        true,
+        "Running a_ce.\nbandwidth (GB/s)\n 0 1\n0 N/A @\n1 9000000.00 N/A\nSUM a_ce 9000000.00\n",
+    ),
+    (Format::Csv, false, "name,time (ms)\na,@\n"),
+    (Format::Csv, true, "name,tokens_per_sec\na,@\n"),
+    (Format::Csv, true, "name;Samples per second\na;@\n"),
+    (Format::Csv, true, "N,GFLOPs,time_us\n256,@,1.5\n"),
+    (
+        Format::Csv,
+        false,
+        "size (MB),time (ms)\n1,0.5\n16,1.5\n256,@\n",
+    ),
+    (Format::Bmf, false, r#"{"a": {"latency": {"value": @}}}"#),
+    (Format::Bmf, true, r#"{"a": {"throughput": {"value": @}}}"#),
+    (
+        Format::GithubActionBenchmark,
+        true,
+        r#"[{"name": "a", "unit": "MB", "value": @}]"#,
+    ),
+];
+
+fn measured(file: &str, figure: f64, reader: &Reader) -> Measurements {
+    let text = file.replace('@', &format!("{figure:.2}"));
+    let results = read(text.as_bytes(), reader, FileContext::NONE).expect(&text);
+    Measurements {
+        readings: results.readings.named("default"),
+        ..Measurements::default()
+    }
+}
+
+#[test]
+fn a_figure_that_is_twice_as_bad_never_passes() {
+    let covered: HashSet<String> = FILES.iter().map(|file| file.0.to_string()).collect();
+    assert_eq!(covered.len(), Format::VARIANTS.len());
+    let (plan, selection) = (Plan::empty(".".into()), Selection::default());
+    let update = Update {
+        any_subtype: true,
+        add: false,
+        move_pool: false,
+        reason: None,
+        prunable: &|_| false,
+        threshold: &|_, _| Percent::from_fraction(0.05),
+    };
+    let mut rng = fastrand::Rng::with_seed(16);
+    for &(format, is_higher_better, file) in FILES.iter().cycle().take(40 * FILES.len()) {
+        let reader = Reader {
+            format: rng.bool().then_some(format),
+            better: (format == Format::GithubActionBenchmark).then_some(Better::Higher),
+            ..Reader::default()
+        };
+        // Whole figures are among them, since those can be mistaken for parameters.
+        let exact = 10_f64.powf(1.0 + 4.0 * rng.f64());
+        let figure = if rng.bool() {
+            2.0 * exact.round()
+        } else {
+            exact
+        };
+        let before = measured(file, figure, &reader);
+        let mut baselines = Baselines::default();
+        baselines.add(update.apply(&Baselines::default(), &before).0);
+        let verdicts = |measurements: &Measurements| {
+            let report = Gate::new(&baselines, Policy::new(&plan, &selection)).report(measurements);
+            Vec::from_iter(
+                report
+                    .results
+                    .iter()
+                    .map(|it| (it.verdict, it.is_slowdown())),
+            )
+        };
+        assert!(
+            verdicts(&before).iter().all(|it| it.0 == Verdict::Pass),
+            "{file}"
+        );
+        let worse = if is_higher_better {
+            figure / 2.0
+        } else {
+            figure * 2.0
+        };
+        let after = verdicts(&measured(file, worse, &reader));
+        let slowdowns = after.iter().filter(|(_, is_slowdown)| *is_slowdown).count();
+        let improved = after.iter().any(|it| it.0 == Verdict::Improved);
+        assert!(slowdowns == 1 && !improved, "{file}\n{figure}: {after:?}");
+    }
+}
