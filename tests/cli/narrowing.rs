@@ -147,7 +147,9 @@ fn a_filter_narrows_after_one_whole_pair_or_at_once_by_the_baselines() {
     sandbox.run("rebaseline").exits(0);
     sandbox.commit();
     sandbox.write("log", "").write("times", times("200"));
-    sandbox.check("--against HEAD --filter s/c3").exits(1);
+    sandbox
+        .check("--against HEAD --filter s/c3 --explain never")
+        .exits(1);
     assert_eq!(runs(&sandbox), (0, 6));
 }
 

@@ -194,7 +194,7 @@ fn gpu_work_gates_against_baselines_and_a_count_may_be_zero() {
         .check("--html r.html")
         .exits(1);
     assert_eq!(ran.json()["results"][1]["metric"], "syncs");
-    assert!(!sandbox.read("r.html").contains("NaN"));
+    assert!(!sandbox.read("r.html").replace("isNaN", "").contains("NaN"));
     sandbox.run("rebaseline --runs 2").exits(0);
     let gain = sandbox
         .write("plan", plan("b=100"))

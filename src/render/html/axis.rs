@@ -31,10 +31,6 @@ impl Axis {
 
     /// A value's position from 0 to 1, clamped to the ends of the axis.
     pub fn share(self, value: f64) -> f64 {
-        // Counts from a trace may all be zero.
-        if self.high == self.low {
-            return 0.0;
-        }
         ((value - self.low) / (self.high - self.low)).clamp(0.0, 1.0)
     }
 
