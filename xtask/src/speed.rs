@@ -21,6 +21,9 @@ pub struct Args {
     /// nvbench-compare-robust, from `pip install 'cuda-bench[compare]'`, to run beside `compare`
     #[arg(long, value_name = "PROGRAM")]
     peer: Option<PathBuf>,
+    /// A release build of perf-gate 0.1.0, to run beside `check` and `rebaseline`
+    #[arg(long, value_name = "PROGRAM")]
+    released: Option<PathBuf>,
 }
 
 /// The median of several runs.
@@ -113,8 +116,8 @@ pub fn run(args: &Args) -> Result<()> {
             100.0 * memory
         );
         ensure!(
-            speed >= 10.0 && memory < 0.5,
-            "the targets are 10 times as fast, in under half the memory"
+            speed >= 15.0 && memory < 0.5,
+            "the targets are 15 times as fast, in under half the memory"
         );
     }
 
@@ -124,26 +127,42 @@ pub fn run(args: &Args) -> Result<()> {
             .try_for_each(|run| write_own(&dir.join(format!("{metrics}-{run}")), metrics, run))?;
     }
     for command in ["rebaseline", "check", "compare"] {
-        let at = |n: usize| match command {
-            "compare" => cost(&program, &format!("compare {n}-0 {n}-1"), dir, || ()),
-            _ => {
-                let fresh = || {
-                    drop(
-                        (command == "rebaseline")
-                            .then(|| std::fs::remove_dir_all(dir.join(n.to_string()))),
-                    )
-                };
-                cost(
-                    &program,
-                    &format!("{command} --subtype X --baselines {n} --results {n}-0 {n}-1 {n}-2"),
-                    dir,
-                    fresh,
-                )
-            }
-        };
-        growth(command, at(10_000)?, at(100_000)?)?;
+        let large = cost_of(command, 100_000, &program, dir)?;
+        growth(command, cost_of(command, 10_000, &program, dir)?, large)?;
+        if let Some(released) = &args.released
+            && command != "compare"
+        {
+            let then = cost_of(command, 100_000, &std::path::absolute(released)?, dir)?;
+            let (time, memory) = (
+                large.seconds / then.seconds,
+                large.mebibytes / then.mebibytes,
+            );
+            println!(
+                "  at 0.1.0 {:20}{then}  now {:.0}% of the time, {:.0}% of the memory",
+                "",
+                100.0 * time,
+                100.0 * memory
+            );
+            ensure!(
+                3.0 * time.max(memory) <= 1.0,
+                "the target is a third of both"
+            );
+        }
     }
     Ok(())
+}
+
+/// The cost of a command on the files of `n` metrics. A rebaseline starts from no baselines, and leaves them for a check.
+fn cost_of(command: &str, n: usize, program: &Path, dir: &Path) -> Result<Cost> {
+    if command == "compare" {
+        return cost(program, &format!("compare {n}-0 {n}-1"), dir, || ());
+    }
+    let args = format!("{command} --subtype X --baselines {n} --results {n}-0 {n}-1 {n}-2");
+    cost(program, &args, dir, || {
+        if command == "rebaseline" {
+            std::fs::remove_dir_all(dir.join(n.to_string())).ok();
+        }
+    })
 }
 
 fn write_own(path: &Path, metrics: usize, seed: u64) -> Result<()> {
