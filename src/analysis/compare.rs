@@ -113,7 +113,7 @@ fn difference(id: MetricId, a: &Series, b: &Series) -> Result<Difference, String
             .zip(within_run(&b.figures[0]))
             .map(|(x, y)| (Basis::Samples, x + y)),
     };
-    let figures = [a, b].map(|side| side.figures.clone());
+    let figures = [a, b].map(|side| side.figures.to_vec());
     let (unit, better, a, b) = (a.unit.clone(), a.better, summary(a), summary(b));
     let ratio = nonzero(b.median) / nonzero(a.median);
     let interval = error.map(|(_, error)| Estimate::new(0.0, error).interval(ratio));

@@ -1,7 +1,7 @@
 //! Collects the figures that a format's parser finds. Units, directions, names and which metrics
 //! gate are decided here, in the same way for every format.
 
-use std::collections::HashMap;
+use std::collections::BTreeMap;
 
 use super::summary::{distribution, summarised};
 use super::unmatched::Unmatched;
@@ -133,7 +133,7 @@ pub struct ResultsBuilder<'a> {
     results: Results,
     unmatched: Unmatched<'a>,
     /// Caches parsed units, since a file has few units and many figures.
-    units: HashMap<String, Unit>,
+    units: BTreeMap<String, Unit>,
 }
 
 impl<'a> ResultsBuilder<'a> {
@@ -144,7 +144,7 @@ impl<'a> ResultsBuilder<'a> {
             context,
             results: Results::default(),
             unmatched: Unmatched::of(reader),
-            units: HashMap::new(),
+            units: BTreeMap::new(),
         }
     }
 
@@ -218,7 +218,8 @@ impl<'a> ResultsBuilder<'a> {
                 "is in {unit}, and the file gives no direction; set `better`, or give --better, as \"lower\" or \"higher\""
             )
         };
-        Ok((unit.clone(), better.ok_or_else(lack)?))
+        let better = better.ok_or_else(lack)?;
+        Ok((unit, better))
     }
 
     fn unit(&mut self, text: &str) -> Result<Unit, String> {

@@ -136,6 +136,11 @@ impl<'a> Documents<'a> {
         Error::Malformed(format!("line {}: {cause}", self.line()))
     }
 
+    /// Whether the document here starts as perf-gate's own records usually do.
+    pub fn starts_as_a_record(&self) -> bool {
+        self.rest().starts_with("{\"benchmark\":")
+    }
+
     /// The format of the document here, if it is a result.
     pub fn detect(&self) -> Result<Option<Format>, Error> {
         marks::detect(self.rest(), || self.is_alone()).map_err(|error| placed(&error, self.line()))

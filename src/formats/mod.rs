@@ -141,6 +141,7 @@ pub fn read(bytes: &[u8], reader: &Reader, context: FileContext) -> Result<Resul
         read_log(&text, &mut builder)?;
         return builder.finish();
     }
+    let has_bad_bytes = memchr::memmem::find(text.as_bytes(), "\u{FFFD}".as_bytes()).is_some();
     let results = match read_documents(&number::quote_non_finite(&text), &mut builder)? {
         Found::Report(mut results) => {
             results.warn_of(&Unmatched::of(reader));
@@ -157,7 +158,7 @@ pub fn read(bytes: &[u8], reader: &Reader, context: FileContext) -> Result<Resul
             ..builder.finish()?
         },
         // A table has no log lines in which invalid bytes could be ignored.
-        Found::Nothing if text.contains(char::REPLACEMENT_CHARACTER) => {
+        Found::Nothing if has_bad_bytes => {
             return Err(Error::Malformed(text::not_utf8(&text).0));
         }
         Found::Nothing if all_json && reader.format.is_none() => return Err(Error::Unrecognised),
@@ -167,7 +168,7 @@ pub fn read(bytes: &[u8], reader: &Reader, context: FileContext) -> Result<Resul
         }
     };
     // Invalid bytes may lie in log lines, but a name or a unit must not be guessed at.
-    if text.contains(char::REPLACEMENT_CHARACTER) && results.is_garbled() {
+    if has_bad_bytes && results.is_garbled() {
         return Err(Error::Malformed(text::not_utf8(&text).0));
     }
     Ok(results)
@@ -238,6 +239,11 @@ fn read_documents(text: &str, builder: &mut ResultsBuilder) -> Result<Found, Err
     let mut kind = None;
     let mut report = None;
     while documents.seek() {
+        // A file may have a million records, and detecting each would take as long as reading it.
+        if kind == Some(Format::Json) && documents.starts_as_a_record() {
+            native::read(&mut documents, builder)?;
+            continue;
+        }
         let detected = documents.detect()?;
         // A document that fills the file cannot be a log line, so the format that the user named
         // applies even if none was detected.

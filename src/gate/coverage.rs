@@ -10,7 +10,17 @@ impl Gate<'_> {
     pub(super) fn unmeasured(&self, measurements: &Measurements) -> Vec<Finding> {
         let mut findings = Vec::new();
         let mut listed = HashSet::new();
+        let mut measured = measurements
+            .readings
+            .measured()
+            .map(|(id, _)| id)
+            .peekable();
         for id in self.baselines.ids(measurements.subtype.as_ref()) {
+            // Both lists are mostly in one order, so a baseline that has a figure seldom needs a lookup.
+            while measured.next_if(|other| *other < id).is_some() {}
+            if measured.peek() == Some(&id) {
+                continue;
+            }
             if self.policy.selection.includes(id, self.policy.plan)
                 && !self.is_for_other_gpu_count(measurements, id)
             {

@@ -104,12 +104,17 @@ impl<'a> Gate<'a> {
 
     /// The verdicts on everything that has been measured so far.
     pub fn report(&self, measurements: &Measurements) -> Report {
-        let (metrics, quarantined) = self.compare_all(measurements);
+        let (mut metrics, quarantined) = self.compare_all(measurements);
         let peers = Peers::of(metrics.iter().flat_map(|it| &it.comparison));
         let count = metrics.len();
         let mut notes = Notes::of(measurements);
         let mut results = Vec::with_capacity(count);
-        for metric in metrics {
+        metrics.reverse();
+        while let Some(metric) = metrics.pop() {
+            // The comparisons give their memory back as the findings take their place.
+            if metrics.len() % 4096 == 0 {
+                metrics.shrink_to_fit();
+            }
             let test = self.policy.test(metric.id, count);
             results.push(verdict::finding(
                 metric,

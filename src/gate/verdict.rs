@@ -165,7 +165,7 @@ fn describe_with_references(metric: &Compared) -> Finding {
     let mut finding = describe(metric.id, metric.series);
     finding.narrowed = metric.whole.is_some() || metric.has_no_whole_run;
     if let Some(whole) = metric.whole {
-        finding.whole_figures = whole.figures.clone();
+        finding.whole_figures = whole.figures.to_vec();
     }
     if let Some(stored) = metric.stored {
         finding.baseline_subtype = stored.set.subtype.clone();
@@ -178,7 +178,7 @@ fn describe_with_references(metric: &Compared) -> Finding {
     if let Some(base) = metric.base {
         finding.base = Some(median(&base.medians()));
         finding.base_sd = all_samples(base).sd();
-        finding.base_figures = base.figures.clone();
+        finding.base_figures = base.figures.to_vec();
     }
     finding
 }

@@ -36,7 +36,7 @@ pub fn combine(copies: Vec<Readings>) -> Readings {
 fn of_cards(mut series: Series) -> Series {
     let (medians, sign) = (series.medians(), series.better.sign());
     if series.unit.is_timed() {
-        series.details.shares = shares(
+        std::sync::Arc::make_mut(&mut series.details).shares = shares(
             &medians
                 .iter()
                 .map(|x| if series.unit.is_time() { x.recip() } else { *x })
@@ -50,10 +50,11 @@ fn of_cards(mut series: Series) -> Series {
         .max_by(|a, b| (sign * a.median).total_cmp(&(sign * b.median)));
     let adds_up =
         series.unit.is_timed() && !series.unit.is_time() && series.better == Better::Higher;
-    series.figures = if adds_up {
+    let figures = if adds_up {
         vec![Figure::single(medians.iter().sum())]
     } else {
         worst.into_iter().collect()
     };
+    series.figures = figures.into();
     series
 }

@@ -2,6 +2,8 @@
 
 use std::fmt;
 
+use std::sync::Arc;
+
 use serde::{Deserialize, Serialize};
 
 use super::{
@@ -145,12 +147,12 @@ pub struct Finding {
     pub workload: Option<WorkloadFacts>,
     /// Extra measurements of a kernel, or of a run on several cards.
     #[serde(flatten)]
-    pub details: Details,
+    pub details: Arc<Details>,
     /// Why the verdict is what it is, where the figures do not say.
     pub note: Option<String>,
     /// Each process run.
     #[serde(default)]
-    pub figures: Vec<Figure>,
+    pub figures: Arc<Vec<Figure>>,
     /// Each process run of the base commit.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub base_figures: Vec<Figure>,
@@ -196,9 +198,9 @@ impl Finding {
             sd: None,
             method: None,
             workload: None,
-            details: Details::default(),
+            details: Details::none(),
             note: None,
-            figures: Vec::new(),
+            figures: Arc::default(),
             base_figures: Vec::new(),
             narrowed: false,
             moved: Vec::new(),
@@ -216,9 +218,11 @@ impl Finding {
             .filter(|it| it.to_base(1.0) == 1.0)?
             .base();
         let figures = if self.narrowed {
-            Some(self.whole_figures.clone()).filter(|it| !it.is_empty())?
+            Some(self.whole_figures.clone())
+                .filter(|it| !it.is_empty())?
+                .into()
         } else if self.figures.is_empty() {
-            vec![Figure::single(self.value?)]
+            vec![Figure::single(self.value?)].into()
         } else {
             self.figures.clone()
         };
@@ -242,12 +246,16 @@ impl Finding {
         self.accepted_from.is_some() || self.accepted.is_some()
     }
 
-    /// Orders accepted changes first, and then the worst.
-    pub fn cmp_urgency(&self, other: &Self) -> std::cmp::Ordering {
-        let rank = |finding: &Self| (!finding.is_accepted(), finding.verdict, !finding.blocks);
-        rank(self)
-            .cmp(&rank(other))
-            .then(other.worsening().total_cmp(&self.worsening()))
+    /// A key that orders accepted changes first, and then the worst.
+    pub fn urgency(&self) -> impl Ord + use<> {
+        // Billionths are finer than any measurement, and unlike floats they have an order.
+        let worsening = (self.worsening() * 1e9) as i128;
+        (
+            !self.is_accepted(),
+            self.verdict,
+            !self.blocks,
+            std::cmp::Reverse(worsening),
+        )
     }
 
     /// The change, signed so that worse is positive.
@@ -344,7 +352,8 @@ impl Report {
 
     /// Puts accepted changes first, and then the worst.
     pub fn sort(&mut self) {
-        self.results.sort_by(Finding::cmp_urgency);
+        // A finding is large, and this moves each of them only once.
+        self.results.sort_by_cached_key(Finding::urgency);
     }
 
     /// Whether any of its results comes from a valid comparison.

@@ -3,6 +3,7 @@
 use std::collections::btree_map::Entry as Slot;
 use std::collections::{BTreeMap, BTreeSet};
 use std::fmt;
+use std::sync::{Arc, LazyLock};
 
 use serde::{Deserialize, Serialize};
 
@@ -130,6 +131,14 @@ pub struct Details {
     pub shares: Vec<f64>,
 }
 
+impl Details {
+    /// No details. Most metrics have none, and they all share this one copy.
+    pub fn none() -> Arc<Self> {
+        static NONE: LazyLock<Arc<Details>> = LazyLock::new(Arc::default);
+        NONE.clone()
+    }
+}
+
 /// One metric over one or more process runs.
 #[derive(Debug, Clone, PartialEq)]
 pub struct Series {
@@ -142,9 +151,9 @@ pub struct Series {
     /// What the harness says it ran.
     pub workload: Option<WorkloadFacts>,
     /// The details that its first process run reported.
-    pub details: Details,
-    /// A figure per process run. Never empty.
-    pub figures: Vec<Figure>,
+    pub details: Arc<Details>,
+    /// A figure per process run. Never empty. A report shares them.
+    pub figures: Arc<Vec<Figure>>,
 }
 
 impl Series {
@@ -155,8 +164,8 @@ impl Series {
             better,
             method: None,
             workload: None,
-            details: Details::default(),
-            figures,
+            details: Details::none(),
+            figures: figures.into(),
         }
     }
 
@@ -212,8 +221,9 @@ impl Reading {
                         "its runs are of different workloads ({how}); give each workload a file and a benchmark of its own"
                     ));
                 } else {
-                    series.figures.reserve_exact(more.figures.len());
-                    series.figures.extend(more.figures);
+                    let figures = Arc::make_mut(&mut series.figures);
+                    figures.reserve_exact(more.figures.len());
+                    figures.extend_from_slice(&more.figures);
                 }
             }
             _ => *self = Self::Failed("it was measured in one run and skipped in another".into()),
@@ -255,8 +265,17 @@ impl Readings {
 
     /// Adds the readings of other process runs.
     pub fn absorb(&mut self, later: Self) {
-        for (id, reading) in later.0 {
-            self.repeat(id, reading);
+        if self.0.is_empty() {
+            *self = later;
+        } else if self.0.keys().eq(later.0.keys()) {
+            // Runs of one benchmark have the same metrics, and then none need be looked up.
+            for (known, reading) in self.0.values_mut().zip(later.0.into_values()) {
+                known.extend(reading);
+            }
+        } else {
+            for (id, reading) in later.0 {
+                self.repeat(id, reading);
+            }
         }
     }
 
@@ -373,18 +392,16 @@ impl Readings {
     }
 
     /// Gives a name to the results that have none.
-    pub fn named(self, name: &str) -> Self {
-        let rename = |id: MetricId| {
-            if id.benchmark.is_empty() {
-                MetricId::new(name, id.metric)
-            } else {
-                id
-            }
-        };
-        self.0
-            .into_iter()
-            .map(|(id, reading)| (rename(id), reading))
-            .collect()
+    pub fn named(mut self, name: &str) -> Self {
+        // An empty name sorts first.
+        while let Some(first) = self.0.first_entry()
+            && first.key().benchmark.is_empty()
+        {
+            let (id, reading) = first.remove_entry();
+            self.insert(MetricId::new(name, id.metric), reading);
+        }
+        self.drop_tainted();
+        self
     }
 
     /// Puts a config name before each id.

@@ -32,7 +32,7 @@ pub fn not_utf8(text: &str) -> Invalid {
 }
 
 fn without_colour(text: Cow<'_, str>) -> Cow<'_, str> {
-    if text.contains('\x1b') {
+    if memchr::memchr(0x1b, text.as_bytes()).is_some() {
         anstream::adapter::strip_str(&text).to_string().into()
     } else {
         text
@@ -51,7 +51,8 @@ pub fn line_at(text: impl AsRef<[u8]>, offset: usize) -> usize {
 
 /// Escapes control characters, so that a user's text cannot control a terminal or start a new line.
 pub fn printable(text: &str) -> Cow<'_, str> {
-    if !text.contains(char::is_control) {
+    let is_plain_ascii = text.bytes().all(|byte| (b' '..=b'~').contains(&byte));
+    if is_plain_ascii || !text.contains(char::is_control) {
         return text.into();
     }
     text.chars()

@@ -172,12 +172,12 @@ impl Unit {
 
     /// Whether this is a duration, alone or per something (`ms/token`).
     pub fn is_time(&self) -> bool {
-        self.base.split('/').next() == Some("s")
+        &*self.base == "s" || self.base.starts_with("s/")
     }
 
     /// Whether this is something per time, which may also be per something else (`tokens/s/user`).
     pub fn is_rate(&self) -> bool {
-        self.base.split('/').skip(1).any(|part| part == "s")
+        self.base.ends_with("/s") || self.base.contains("/s/")
     }
 
     /// Whether a clock went into the figure. Sizes and counts can be exact; these never are.

@@ -1,5 +1,7 @@
 //! Variances, robust means and Student's t-test.
 
+use std::cell::RefCell;
+use std::collections::VecDeque;
 use std::ops::Add;
 
 use statrs::distribution::{ContinuousCDF, Normal, StudentsT};
@@ -164,7 +166,25 @@ impl Estimate {
             return 0.0;
         }
         let at_ceiling = -Normal::standard().inverse_cdf(tail) * self.ceiling.sqrt();
-        at_ceiling.min(-self.student().inverse_cdf(tail) * self.error.variance.sqrt())
+        at_ceiling.min(-self.quantile(tail) * self.error.variance.sqrt())
+    }
+
+    /// A quantile of Student's t. The last few are remembered, since each takes an iterative search
+    /// and the metrics of a suite mostly ask for the same ones.
+    fn quantile(&self, tail: f64) -> f64 {
+        thread_local! {
+            static RECENT: RefCell<VecDeque<((f64, f64), f64)>> = RefCell::default();
+        }
+        let key = (self.error.df, tail);
+        RECENT.with_borrow_mut(|recent| {
+            if let Some((_, known)) = recent.iter().find(|(other, _)| *other == key) {
+                return *known;
+            }
+            let quantile = self.student().inverse_cdf(tail);
+            recent.truncate(15);
+            recent.push_front((key, quantile));
+            quantile
+        })
     }
 }
 

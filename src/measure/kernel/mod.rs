@@ -167,7 +167,7 @@ fn results(kernel: &Kernel, timings: Vec<Timing>) -> Results {
         let mut reading = formats::reading(&timing.samples, &Unit::seconds(), Better::Lower);
         if let Reading::Measured(series) = &mut reading {
             series.method = Some(method(kernel));
-            series.details = timing.details;
+            series.details = timing.details.into();
         }
         (MetricId::new(&launch.label, "time"), reading)
     });

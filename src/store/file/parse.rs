@@ -150,7 +150,15 @@ impl<'de> Visitor<'de> for Metrics<'_> {
             }
             let id = MetricId::new(self.benchmark, metric);
             match entry(raw) {
-                Ok(entry) => self.entries.valid.push((id, entry)),
+                Ok(mut entry) => {
+                    // Neighbours mostly have one unit, and then share its text.
+                    if let Some((_, last)) = self.entries.valid.last()
+                        && last.unit == entry.unit
+                    {
+                        entry.unit = last.unit.clone();
+                    }
+                    self.entries.valid.push((id, entry));
+                }
                 Err((key, cause)) => {
                     let cause = format!("{id}: `{key}` {cause}");
                     self.entries
