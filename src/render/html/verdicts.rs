@@ -63,7 +63,7 @@ fn page(
         .iter()
         .flat_map(|it| it.results.iter().map(|finding| (subtype(it), finding)))
         .collect();
-    rows.sort_by(|(_, a), (_, b)| a.urgency().cmp(&b.urgency()));
+    rows.sort_by_key(|(_, row)| row.urgency());
     let subtypes = Vec::from_iter(
         rows.iter()
             .map(|(subtype, _)| *subtype)
