@@ -2,14 +2,18 @@
 
 use std::collections::BTreeMap;
 use std::path::PathBuf;
+use std::sync::LazyLock;
 
+use regex::Regex;
 use serde::Deserialize;
 use toml::{Spanned, Value};
 
 use super::Mistake;
 use super::expression::{Point, evaluate, is_axis_name};
 use crate::model::text::unknown;
-use crate::model::{Argument, Cache, Element, Fill, Gpus, Kernel, KernelSource, Launch, Math};
+use crate::model::{
+    Argument, Cache, Compilation, Compiler, Element, Fill, Gpus, Kernel, KernelSource, Launch, Math,
+};
 
 /// More launches than this would take hours to measure, so they are treated as a mistake.
 pub const MAX_LAUNCHES: usize = 10_000;
@@ -37,6 +41,10 @@ pub struct RawKernel {
     defines: BTreeMap<String, Value>,
     #[serde(default)]
     include: Vec<PathBuf>,
+    #[serde(default)]
+    options: Vec<Spanned<String>>,
+    arch: Option<Spanned<String>>,
+    compiler: Option<Compiler>,
     cache: Option<Cache>,
     #[serde(default)]
     graph: bool,
@@ -117,6 +125,9 @@ fn builtin(name: &str, user: RawKernel) -> Result<RawKernel, String> {
         shared: user.shared,
         defines: user.defines,
         include: user.include,
+        options: user.options,
+        arch: user.arch,
+        compiler: user.compiler,
         cache: if user.graph {
             user.cache
         } else {
@@ -144,8 +155,12 @@ fn kernel(
         .clone()
         .filter(|name| !name.is_empty() && !name.contains('\0'))
         .ok_or_else(|| needs("entry"))?;
-    if !matches!(source, KernelSource::Cuda(_)) && raw.defines.len() + raw.include.len() > 0 {
-        return Err(mistake("`defines` and `include` are for a .cu file".into()));
+    let compilation = compilation(&raw)?;
+    let has_compiler_settings = !raw.defines.is_empty() || compilation != Compilation::default();
+    if has_compiler_settings && !matches!(source, KernelSource::Cuda(_)) {
+        return Err(mistake(
+            "`defines`, `include`, `options`, `arch` and `compiler` are for a .cu file".into(),
+        ));
     } else if raw.graph && raw.cache == Some(Cache::Cold) {
         return Err(mistake(
             "the launches of a `graph` follow each other, so its cache is hot".into(),
@@ -201,9 +216,56 @@ fn kernel(
         cache,
         graph: raw.graph,
         math: raw.math.unwrap_or_default(),
-        include: raw.include,
+        compilation,
         launches,
         parts,
+    })
+}
+
+fn compilation(raw: &RawKernel) -> Result<Compilation, Mistake> {
+    static ARCH: LazyLock<Regex> =
+        LazyLock::new(|| Regex::new("^(sm|compute)_[0-9]{2,3}[af]?$").expect("a valid regex"));
+    const TARGET_OPTIONS: [&str; 6] = [
+        "-arch",
+        "--gpu-architecture",
+        "-gencode",
+        "--generate-code",
+        "-code",
+        "--gpu-code",
+    ];
+    if let Some(arch) = &raw.arch
+        && !ARCH.is_match(arch.get_ref())
+    {
+        let cause = format!(
+            "{:?} is not an architecture such as sm_90a or compute_80",
+            arch.get_ref()
+        );
+        return Err(Mistake::at(arch, cause));
+    }
+    for option in &raw.options {
+        let name = option
+            .get_ref()
+            .split(['=', ' '])
+            .next()
+            .unwrap_or_default();
+        if TARGET_OPTIONS.contains(&name) {
+            let cause = format!(
+                "`{name}` cannot be an option; leave it out to compile for the card, or set `arch`"
+            );
+            return Err(Mistake::at(option, cause));
+        }
+        if name.is_empty() || option.get_ref().contains('\0') {
+            return Err(Mistake::at(
+                option,
+                "an option is one argument of the compiler, such as \"--use_fast_math\"",
+            ));
+        }
+    }
+    Ok(Compilation {
+        include: raw.include.clone(),
+        options: raw.options.iter().map(|it| it.get_ref().clone()).collect(),
+        arch: raw.arch.as_ref().map(|it| it.get_ref().clone()),
+        compiler: raw.compiler,
     })
 }
 

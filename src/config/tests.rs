@@ -92,6 +92,22 @@ fn mistakes_get_their_line_and_cause() {
             "did you mean `threshold`",
         ),
         ("threshold = 5".into(), 1, "a percentage"),
+        (format!("{file}grid = 1\narch = '90'"), 8, "such as sm_90a"),
+        (
+            format!("{file}grid = 1\noptions = ['-arch=sm_80']"),
+            8,
+            "set `arch`",
+        ),
+        (
+            format!("{file}grid = 1\ncompiler = 'nvc'"),
+            8,
+            "did you mean `nvcc`",
+        ),
+        (
+            format!("{kernel}builtin = 'copy'\noptions = ['-O3']"),
+            3,
+            "for a .cu file",
+        ),
         ("max_runs = 0".into(), 1, "nonzero"),
         ("[clocks]\nmode = 'locked'".into(), 2, "did you mean `lock`"),
         ("[clocks]\nsm = 1.4".into(), 2, "MHz as an integer"),

@@ -8,8 +8,8 @@ use indexmap::IndexMap;
 
 use crate::model::text::{round_to, stable_hash};
 use crate::model::{
-    Baseline, Clocks, Declared, Kernel, KernelSource, Launch, Output, Pattern, Reader, Readiness,
-    Rule, Service, Stage, Workload,
+    Baseline, Clocks, Compilation, Declared, Kernel, KernelSource, Launch, Output, Pattern, Reader,
+    Readiness, Rule, Service, Stage, Workload,
 };
 
 /// The fields of something that are set, by their names.
@@ -101,7 +101,13 @@ fn kernel(fields: &mut Fields, kernel: &Kernel) {
         cache,
         graph,
         math: _,
-        include,
+        compilation:
+            Compilation {
+                include,
+                options,
+                arch,
+                compiler,
+            },
         launches,
         parts,
     } = kernel;
@@ -116,6 +122,9 @@ fn kernel(fields: &mut Fields, kernel: &Kernel) {
         "include",
         joined(include.iter().map(|dir| dir.display())),
     );
+    set(fields, "options", joined(options));
+    set(fields, "arch", arch.as_ref());
+    set(fields, "compiler", *compiler);
     set(fields, "split", Some(!parts.is_empty()));
 
     // A sweep can have thousands of launches, so the first stands for them, with a hash of the rest.

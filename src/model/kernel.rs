@@ -19,8 +19,8 @@ pub struct Kernel {
     pub graph: bool,
     /// The arithmetic units whose peak rate its `flops` are compared with.
     pub math: Math,
-    /// Folders of headers.
-    pub include: Vec<PathBuf>,
+    /// How a `.cu` file is compiled.
+    pub compilation: Compilation,
     /// One launch for each combination of the axes.
     pub launches: Vec<Launch>,
     /// If an axis is split across cards: for each number of cards, the launches that one card runs,
@@ -49,6 +49,30 @@ impl Kernel {
     }
 }
 
+/// How a `.cu` file is compiled, apart from the macros, which each launch has.
+#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct Compilation {
+    /// Folders of headers.
+    pub include: Vec<PathBuf>,
+    /// Arguments for the compiler.
+    pub options: Vec<String>,
+    /// The target, such as `sm_90a`. The default is the card's own.
+    pub arch: Option<String>,
+    /// The default is NVRTC, and nvcc for a file that NVRTC refuses.
+    pub compiler: Option<Compiler>,
+}
+
+/// A compiler of `.cu` files.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, EnumMessage, VariantArray)]
+#[strum(serialize_all = "kebab-case")]
+pub enum Compiler {
+    /// The library, which is fast but takes only device code.
+    Nvrtc,
+    /// The program, which also takes host code and the host's headers.
+    Nvcc,
+}
+
 /// The units that do a kernel's arithmetic.
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq, EnumMessage, VariantArray)]
 #[strum(serialize_all = "kebab-case")]
@@ -65,7 +89,7 @@ pub enum Math {
 pub enum KernelSource {
     /// In the PTX embedded in perf-gate, or one of its two transfers.
     Builtin,
-    /// A `.cu` file, for NVRTC.
+    /// A `.cu` file.
     Cuda(PathBuf),
     /// A `.ptx` or `.cubin` file, which the driver loads as it is.
     Module(PathBuf),
@@ -174,6 +198,7 @@ pub enum Fill {
 }
 
 super::serde_as_choice!(Cache, "state of the cache");
+super::serde_as_choice!(Compiler, "compiler");
 super::serde_as_choice!(Element, "type");
 super::serde_as_choice!(Fill, "fill");
 super::serde_as_choice!(Math, "kind of math");

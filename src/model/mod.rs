@@ -52,7 +52,9 @@ pub use executor::{Abort, Batch, Executor, ProcessRun, Step, Unavailable};
 pub use explanation::{AlongAxis, CauseKind, Explain, Explanation, Moved, SlowdownCause};
 pub use fleet::{Change, CommitSettings, Fleet};
 pub use history::{BaselineState, Commit, History, Origin, Record, Runner, Track};
-pub use kernel::{Argument, Cache, Element, Fill, Kernel, KernelSource, Launch, Math};
+pub use kernel::{
+    Argument, Cache, Compilation, Compiler, Element, Fill, Kernel, KernelSource, Launch, Math,
+};
 pub use measurements::{Base, Measurements, Side};
 pub use pci::{PciId, PciTable, Route};
 pub use percent::Percent;

@@ -37,6 +37,7 @@ mod several_cards;
 mod sides;
 mod subtypes;
 mod sweeps;
+mod toolkit;
 mod tracing;
 mod watching;
 mod workloads;

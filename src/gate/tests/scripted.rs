@@ -137,7 +137,7 @@ pub fn config(names: &str, max_runs: u32) -> Plan {
                 cache: Cache::Cold,
                 graph: false,
                 math: Math::Fp32,
-                include: Vec::new(),
+                compilation: Default::default(),
                 launches: Vec::new(),
                 parts: Default::default(),
             })

@@ -5,19 +5,21 @@
 //! opening a card costs more than timing them does.
 
 mod blocker;
-mod cache;
 mod card;
 mod compile;
+mod load;
 mod reference;
 mod timer;
 mod toolkit;
 pub mod worker;
 
+use std::ffi::OsString;
 use std::path::{Path, PathBuf};
 use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
 
+use toolkit::Toolkit;
 pub use toolkit::toolkit_roots;
 
 use super::capture::scratch_folder;
@@ -36,8 +38,30 @@ struct Job {
     uuids: Vec<String>,
     /// Where compiled kernels are kept.
     cache: PathBuf,
+    checkout: Checkout,
     /// What each card runs, and the limit on its time.
     kernels: Vec<(Kernel, Duration)>,
+}
+
+/// Where one side's kernels are, and what compiles them.
+#[derive(Debug, Default, Serialize, Deserialize)]
+#[serde(default)]
+struct Checkout {
+    /// The folder of its config.
+    dir: PathBuf,
+    toolkit: Toolkit,
+    variables: Vec<(OsString, OsString)>,
+}
+
+impl Checkout {
+    fn of(context: &RunContext) -> std::io::Result<Self> {
+        let dir = std::path::absolute(context.dir)?;
+        Ok(Self {
+            toolkit: Toolkit::find(&context.variables, &dir),
+            variables: context.variables.clone().into_iter().collect(),
+            dir,
+        })
+    }
 }
 
 /// Why the worker has no timings.
@@ -49,12 +73,20 @@ enum Fault {
     Runner(String),
 }
 
+impl From<std::io::Error> for Fault {
+    fn from(error: std::io::Error) -> Self {
+        Self::Runner(format!("the kernel's worker cannot use a file: {error}"))
+    }
+}
+
 /// The samples of one launch configuration.
 #[derive(Debug, Serialize, Deserialize)]
 struct Timing {
     /// The time of each sample, in seconds.
     samples: Vec<f64>,
     details: Details,
+    /// What the report should say of it.
+    warnings: Vec<String>,
 }
 
 /// The worker's reply for one kernel: a timing for each of its launch configurations.
@@ -106,6 +138,7 @@ fn in_one_worker(
     let job = Job {
         uuids: context.gpus.into(),
         cache: std::path::absolute(context.cache)?,
+        checkout: Checkout::of(context)?,
         kernels: kernels.into(),
     };
     std::fs::write(
@@ -117,13 +150,16 @@ fn in_one_worker(
     command
         .args([&job_file, &reply_file])
         .current_dir(context.dir);
-    command.env_clear().envs(&context.variables);
+    let mut variables = context.variables.clone();
     if kernels
         .iter()
         .any(|(kernel, _)| matches!(kernel.source, KernelSource::Cuda(_)))
     {
-        toolkit::expose_nvrtc(&mut command, scratch.path())?;
+        job.checkout
+            .toolkit
+            .expose_nvrtc(&mut variables, scratch.path())?;
     }
+    command.env_clear().envs(variables);
     // The worker enforces each kernel's timeout itself. This limit is for a worker that hangs.
     let limit = kernels
         .iter()
@@ -163,6 +199,7 @@ fn in_one_worker(
 }
 
 fn results(kernel: &Kernel, timings: Vec<Timing>) -> Results {
+    let warnings = timings.iter().flat_map(|it| it.warnings.clone()).collect();
     let readings = kernel.launches.iter().zip(timings).map(|(launch, timing)| {
         let mut reading = formats::reading(&timing.samples, &Unit::seconds(), Better::Lower);
         if let Reading::Measured(series) = &mut reading {
@@ -173,6 +210,7 @@ fn results(kernel: &Kernel, timings: Vec<Timing>) -> Results {
     });
     Results {
         readings: readings.collect(),
+        warnings,
         ..Results::default()
     }
 }

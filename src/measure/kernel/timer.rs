@@ -95,5 +95,6 @@ pub fn time(lanes: &mut [(&mut Card, Work)], cache: Cache, graph: bool) -> Resul
     Ok(Timing {
         samples: sampler.kept().into(),
         details,
+        warnings: Vec::new(),
     })
 }

@@ -7,22 +7,16 @@ use std::sync::mpsc::{self, RecvTimeoutError};
 use std::time::Duration;
 
 use cudarc::driver::sys::{self, CUresult};
-use cudarc::driver::{CudaContext, CudaFunction, DriverError, result};
-use cudarc::nvrtc::Ptx;
+use cudarc::driver::{CudaContext, DriverError, result};
 
-use super::blocker::Pinned;
-use super::cache::Compiled;
 use super::card::{Card, Operation};
-use super::compile::compile;
 use super::timer::{each, time};
-use super::{Fault, Job, KEPT_KERNEL, Reply, Timing, reference};
-use crate::measure::tracing;
-use crate::model::{Argument, Details, Kernel, KernelSource, Launch};
+use super::{Fault, Job, Reply, Timing, load, reference};
+use crate::model::{Details, Kernel, KernelSource, Launch};
 
 /// The hidden subcommand that leads to [`serve`].
 pub const SUBCOMMAND: &str = "kernel-worker";
 
-const TENSOR: &str = include_str!("../../../kernels/tensor.ptx");
 /// Without persistence mode, opening a card takes seconds.
 pub(super) const START_UP: Duration = Duration::from_secs(120);
 
@@ -43,7 +37,7 @@ pub fn serve(job: &Path, replies: &Path) -> io::Result<()> {
             Err(fault) => drop(sender.send(Err(fault))),
             Ok(mut cards) => {
                 for (kernel, _) in &job.kernels {
-                    let reply = work(kernel, &mut cards, &job.cache);
+                    let reply = work(kernel, &mut cards, &job);
                     // The next kernel may crash the process, so it starts only after this reply is
                     // written.
                     if sender.send(reply).is_err() {
@@ -134,9 +128,9 @@ fn ordinal(uuid: &str) -> Result<Option<usize>, DriverError> {
     Ok(None)
 }
 
-fn work(kernel: &Kernel, cards: &mut [Card], cache: &Path) -> Reply {
+fn work(kernel: &Kernel, cards: &mut [Card], job: &Job) -> Reply {
     let placed = |launch: &Launch| {
-        timed(kernel, launch, cards, cache).map_err(|fault| match fault {
+        timed(kernel, launch, cards, job).map_err(|fault| match fault {
             Fault::Kernel(cause) => {
                 Fault::Kernel(format!("{}: {cause}", launch.id_under(&kernel.entry)))
             }
@@ -146,22 +140,23 @@ fn work(kernel: &Kernel, cards: &mut [Card], cache: &Path) -> Reply {
     kernel.launches.iter().map(placed).collect()
 }
 
-fn timed(
-    kernel: &Kernel,
-    launch: &Launch,
-    cards: &mut [Card],
-    cache: &Path,
-) -> Result<Timing, Fault> {
+fn timed(kernel: &Kernel, launch: &Launch, cards: &mut [Card], job: &Job) -> Result<Timing, Fault> {
+    let compiled = load::image(kernel, launch, &cards[0], &job.checkout, None, &job.cache)?;
     let works = each(cards, |card| {
         card.context.bind_to_thread()?;
-        let mut work = card.bind(operation(kernel, launch, card, cache)?, launch)?;
+        let mut work = card.bind(
+            load::operation(kernel, launch, card, compiled.as_ref())?,
+            launch,
+        )?;
         if kernel.source == KernelSource::Builtin {
             reference::check(&kernel.entry, card, &mut work)?;
         }
         Ok(work)
     })?;
     let in_memory = matches!(works[0].operation, Operation::Kernel(_));
-    let Timing { samples, details } = time(
+    let Timing {
+        samples, details, ..
+    } = time(
         &mut cards.iter_mut().zip(works).collect::<Vec<_>>(),
         kernel.cache,
         kernel.graph,
@@ -179,66 +174,12 @@ fn timed(
         peak_flops_per_second: in_all(launch.flops.and(cards[0].peak_flops(kernel.math))),
         ..details
     };
-    Ok(Timing { samples, details })
-}
-
-fn operation(
-    kernel: &Kernel,
-    launch: &Launch,
-    card: &Card,
-    cache: &Path,
-) -> Result<Operation, Fault> {
-    let Compiled { mut image, symbol } = match (&kernel.source, &*kernel.entry, &launch.args[..]) {
-        (KernelSource::Builtin, "h2d", [Argument::Buffer { len, .. }]) => {
-            return Ok(Operation::Upload(Pinned::new(*len as usize)?));
-        }
-        (KernelSource::Builtin, "d2h", [Argument::Buffer { len, .. }]) => {
-            return Ok(Operation::Download(Pinned::new(*len as usize)?));
-        }
-        (KernelSource::Builtin, "tensor", _) if card.context.compute_capability()? < (8, 0) => {
-            return Err(Fault::Kernel("it needs compute capability 8.0".into()));
-        }
-        (KernelSource::Builtin, "tensor", _) => Compiled {
-            image: TENSOR.into(),
-            symbol: kernel.entry.clone(),
-        },
-        (KernelSource::Builtin, name, _) => {
-            return Ok(Operation::Kernel(card.builtins.load_function(name)?));
-        }
-        (KernelSource::Cuda(file), ..) => compile(
-            file,
-            kernel,
-            &launch.defines,
-            card.context.compute_capability()?,
-            cache,
-        )?,
-        (KernelSource::Module(file), name, _) => {
-            let image = std::fs::read(file)
-                .map_err(|error| Fault::Kernel(format!("{}: {error}", file.display())))?;
-            Compiled {
-                image,
-                symbol: name.into(),
-            }
-        }
-    };
-    if let Some(folder) = std::env::var_os(tracing::FOLDER) {
-        // An explanation can do without it.
-        let kept = [symbol.as_bytes(), &[0], &image].concat();
-        std::fs::write(Path::new(&folder).join(KEPT_KERNEL), kept).ok();
-    }
-    // PTX must end in a NUL, and a cubin does not mind one.
-    image.push(0);
-    let function = card
-        .context
-        .load_module(Ptx::from_binary(image))?
-        .load_function(&symbol);
-    let function = function.map_err(|_| {
-        Fault::Kernel(format!(
-            "its file has no kernel `{symbol}`; is it extern \"C\"?"
-        ))
-    })?;
-    check_arguments(&function, &launch.args).map_err(Fault::Kernel)?;
-    Ok(Operation::Kernel(function))
+    let warnings = compiled.and_then(|it| it.warning).into_iter().collect();
+    Ok(Timing {
+        samples,
+        details,
+        warnings,
+    })
 }
 
 impl From<DriverError> for Fault {
@@ -250,38 +191,6 @@ impl From<DriverError> for Fault {
             _ => Self::Kernel(explain(error)),
         }
     }
-}
-
-/// Compares the arguments' sizes with the kernel's parameters, where the driver (550 or later) tells.
-fn check_arguments(function: &CudaFunction, args: &[Argument]) -> Result<(), String> {
-    type ParamInfo = unsafe extern "C" fn(sys::CUfunction, usize, *mut usize, *mut usize) -> u32;
-    // SAFETY: the type is that of cuda.h's declaration.
-    let Ok(info) = (unsafe { sys::culib().get::<ParamInfo>(b"cuFuncGetParamInfo") }) else {
-        return Ok(());
-    };
-    let size_of_parameter = |index| {
-        let (mut offset, mut size) = (0, 0);
-        // SAFETY: the function is live, and the call writes two integers.
-        (unsafe { info(function.cu_function(), index, &mut offset, &mut size) } == 0)
-            .then_some(size)
-    };
-    let wanted: Vec<usize> = (0..).map_while(size_of_parameter).collect();
-    let given: Vec<usize> = args
-        .iter()
-        .map(|arg| {
-            if matches!(arg, Argument::Bits32(_)) {
-                4
-            } else {
-                8
-            }
-        })
-        .collect();
-    if wanted == given {
-        return Ok(());
-    }
-    Err(format!(
-        "its parameters take {wanted:?} bytes, but `args` gives {given:?}"
-    ))
 }
 
 /// Describes a driver error and its usual fix.

@@ -9,7 +9,7 @@ mod files;
 mod foreign;
 mod guard;
 mod outputs;
-mod python;
+pub mod python;
 mod restore;
 mod trees;
 mod watch;

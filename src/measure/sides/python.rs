@@ -11,7 +11,7 @@ use indexmap::IndexSet;
 use regex::Regex;
 
 /// The paths that `pattern` matches below a folder.
-fn matches(dir: &Path, pattern: &str) -> impl Iterator<Item = PathBuf> + use<> {
+pub fn matches(dir: &Path, pattern: &str) -> impl Iterator<Item = PathBuf> + use<> {
     let dir = glob::Pattern::escape(&dir.to_string_lossy());
     glob::glob(&format!("{dir}/{pattern}"))
         .into_iter()
