@@ -12,7 +12,8 @@ use super::Mistake;
 use super::expression::{Point, evaluate, is_axis_name};
 use crate::model::text::unknown;
 use crate::model::{
-    Argument, Cache, Compilation, Compiler, Element, Fill, Gpus, Kernel, KernelSource, Launch, Math,
+    Argument, Cache, Compilation, Compiler, Element, Fill, Gpus, Kernel, KernelSource, Launch,
+    Math, OutputBuffer,
 };
 
 /// More launches than this would take hours to measure, so they are treated as a mistake.
@@ -64,6 +65,9 @@ struct RawArgument {
     buffer: Option<Element>,
     len: Option<Value>,
     fill: Option<Fill>,
+    #[serde(default)]
+    output: bool,
+    tolerance: Option<f64>,
     i32: Option<Value>,
     u32: Option<Value>,
     i64: Option<Value>,
@@ -312,7 +316,41 @@ fn launch(
         flops: count(&raw.flops, 1.0, 1e21)?,
         shared_bytes: count(&raw.shared, 0.0, i32::MAX.into())?.map_or(0, |bytes| bytes as u32),
         defines: raw.defines.iter().map(define).collect(),
+        outputs: outputs(raw.args.as_deref().unwrap_or_default())?,
     })
+}
+
+fn outputs(args: &[Spanned<RawArgument>]) -> Result<Vec<OutputBuffer>, Mistake> {
+    let mut outputs = Vec::new();
+    for (argument, arg) in args.iter().enumerate() {
+        let RawArgument {
+            buffer,
+            output,
+            tolerance,
+            ..
+        } = *arg.get_ref();
+        match (output, buffer, tolerance) {
+            (false, _, None) => {}
+            (false, _, Some(_)) => {
+                return Err(Mistake::at(arg, "`tolerance` needs `output = true`"));
+            }
+            (true, None, _) => return Err(Mistake::at(arg, "only a buffer can be an output")),
+            (true, Some(element), _) => {
+                let tolerance = tolerance.unwrap_or(element.default_tolerance());
+                if !(0.0..1.0).contains(&tolerance) {
+                    return Err(Mistake::at(
+                        arg,
+                        "`tolerance` is a relative error, from 0 to below 1",
+                    ));
+                }
+                outputs.push(OutputBuffer {
+                    argument,
+                    tolerance,
+                });
+            }
+        }
+    }
+    Ok(outputs)
 }
 
 /// Evaluates a setting. An error gets the setting's place in the file and the point on the axes.

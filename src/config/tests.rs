@@ -92,6 +92,23 @@ fn mistakes_get_their_line_and_cause() {
             "did you mean `threshold`",
         ),
         ("threshold = 5".into(), 1, "a percentage"),
+        (
+            format!("{file}grid = 1\nargs = [{{ i32 = 1, output = true }}]"),
+            8,
+            "only a buffer",
+        ),
+        (
+            format!("{file}grid = 1\nargs = [{{ buffer = 'f32', len = 1, tolerance = 0.1 }}]"),
+            8,
+            "needs `output = true`",
+        ),
+        (
+            format!(
+                "{file}grid = 1\nargs = [{{ buffer = 'f32', len = 1, output = true, tolerance = nan }}]"
+            ),
+            8,
+            "relative error",
+        ),
         (format!("{file}grid = 1\narch = '90'"), 8, "such as sm_90a"),
         (
             format!("{file}grid = 1\noptions = ['-arch=sm_80']"),

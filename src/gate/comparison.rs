@@ -101,6 +101,8 @@ pub struct Comparison {
     pub earlier_noise: Option<Variance>,
     /// Whether the other cases of its suite show that it needs no more runs to pass.
     pub is_screened: bool,
+    /// Whether each pair took turns in one process, on the same buffers.
+    pub shares_buffers: bool,
 }
 
 impl Comparison {
@@ -167,12 +169,23 @@ impl Comparison {
         )?;
         // A check that was cut short may have half a pair.
         let pairs = series.figures.len().min(base.figures.len());
-        let (head, base) = (&series.medians()[..pairs], &base.medians()[..pairs]);
-        let (ours, theirs) = (threshold.scores(head), threshold.scores(base));
+        let (head, reference) = (&series.medians()[..pairs], &base.medians()[..pairs]);
+        let (ours, theirs) = (threshold.scores(head), threshold.scores(reference));
 
-        let mut comparison =
-            Self::new(head, &series.unit, Reference::Base, median(base), threshold);
-        if let Some((change, uncertainty, ranks)) = noise::between_sides(&ours, &theirs) {
+        let mut comparison = Self::new(
+            head,
+            &series.unit,
+            Reference::Base,
+            median(reference),
+            threshold,
+        );
+        if series.details.shares_buffers && base.details.shares_buffers {
+            let (change, uncertainty) = noise::within_processes(&series.figures, &base.figures);
+            comparison.shares_buffers = true;
+            comparison.uncertainty = Some(uncertainty);
+            comparison.evidence.estimate =
+                Some(uncertainty.around(threshold.better.sign() * change));
+        } else if let Some((change, uncertainty, ranks)) = noise::between_sides(&ours, &theirs) {
             comparison.uncertainty = Some(uncertainty);
             comparison.evidence.estimate = Some(uncertainty.around(change));
             if comparison.is_timed {
@@ -226,6 +239,7 @@ impl Comparison {
             range: 0.0,
             earlier_noise: None,
             is_screened: false,
+            shares_buffers: false,
         }
     }
 

@@ -138,8 +138,12 @@ fn kernel(fields: &mut Fields, kernel: &Kernel) {
         flops: _,
         shared_bytes,
         defines,
+        outputs,
     } in launches
     {
+        let outputs = outputs
+            .iter()
+            .map(|it| format!("argument {} within {:e}", it.argument + 1, it.tolerance));
         let values = [
             ("axes", label.clone()),
             ("grid", format!("{grid:?}")),
@@ -147,6 +151,7 @@ fn kernel(fields: &mut Fields, kernel: &Kernel) {
             ("args", joined(args).unwrap_or_default()),
             ("shared", shared_bytes.to_string()),
             ("defines", defines.join(" ")),
+            ("outputs", joined(outputs).unwrap_or_default()),
         ];
         for (name, value) in values {
             of_launches.entry(name).or_default().push(value);

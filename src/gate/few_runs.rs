@@ -35,6 +35,9 @@ const OBVIOUS_SHIFT: f64 = 0.4;
 /// It still needs this many runs, so that a cold start cannot be the cause.
 const RUNS_FOR_OBVIOUS: usize = 3;
 
+/// Sides that share a process are in its mode together, so this many pairs need no rank test.
+const SHARING_PAIRS_TO_BLAME: usize = 3;
+
 /// The smallest shift that blocks a check after one to five runs, whatever is known of the noise.
 /// In the recordings, host-bound benchmarks reach these by chance in a few percent of checks.
 const LARGE_SHIFT: [f64; 5] = [0.16, 0.148, 0.1, 0.08, 0.064];
@@ -89,7 +92,7 @@ impl Peers {
             peers.count += 1;
             peers.gains += usize::from(change < -1e-4);
             peers.squares += change * change;
-            if comparison.runs < ENOUGH_FOR_OWN_NOISE {
+            if comparison.runs < ENOUGH_FOR_OWN_NOISE && !comparison.shares_buffers {
                 variances.extend(comparison.uncertainty.map(|it| it.noise.variance));
             }
         }
@@ -154,7 +157,9 @@ fn moderated_estimate(comparison: &Comparison, peers: &Peers) -> Option<Estimate
 fn estimate_with(comparison: &Comparison, common_noise: Option<Variance>) -> Option<Estimate> {
     let own = comparison.evidence.estimate;
     let is_exact = comparison.reference_runs.is_none();
-    if !comparison.is_timed || is_exact || comparison.runs >= ENOUGH_FOR_OWN_NOISE {
+    // Noise from elsewhere is that between processes, which cancels in a pair that shares one.
+    let has_own_noise = comparison.runs >= ENOUGH_FOR_OWN_NOISE || comparison.shares_buffers;
+    if !comparison.is_timed || is_exact || has_own_noise {
         return own;
     }
     let mut uncertainty = match (comparison.uncertainty, comparison.earlier_noise) {
@@ -181,6 +186,15 @@ fn is_significant(comparison: &Comparison, peers: &Peers, test: &SequentialTest)
         };
         test.decide(&evidence, Look::Last) == Decision::Worse
     })
+}
+
+/// The runs from which a timing's significant t-test is believed, whatever modes it may have.
+pub fn runs_to_blame(comparison: &Comparison, test: &SequentialTest) -> usize {
+    if comparison.shares_buffers {
+        SHARING_PAIRS_TO_BLAME
+    } else {
+        test.runs_for_rank_test()
+    }
 }
 
 /// Whether a slowdown is so large and so steady that more runs would only waste GPU time.
@@ -234,7 +248,7 @@ fn rules_out_two_modes(comparison: &Comparison, peers: &Peers, test: &Sequential
     let Some(reference_runs) = comparison.reference_runs else {
         return true;
     };
-    if !comparison.is_timed || comparison.runs >= test.runs_for_rank_test() {
+    if !comparison.is_timed || comparison.runs >= runs_to_blame(comparison, test) {
         return true;
     }
     // This is the highest chance, over all mixes of two modes, that every run of the change is in

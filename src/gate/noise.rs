@@ -1,7 +1,7 @@
 //! How far a log ratio can be off by chance: between process runs, and between cards.
 
-use crate::model::{Baseline, CardId, nonzero};
-use crate::stats::{Estimate, MEDIAN_COST, Moments, Ranks, Sample, Variance, median};
+use crate::model::{Baseline, CardId, Figure, nonzero};
+use crate::stats::{Estimate, MEDIAN_COST, Moments, Ranks, Sample, Sampler, Variance, median};
 
 /// The runs assumed for a baseline that gives its noise but not its runs. It is `rebaseline`'s default.
 const USUAL_RUNS: u32 = 5;
@@ -28,6 +28,10 @@ const MOST_UNDERESTIMATED: f64 = 4.0;
 const WORST_RUN_SD: f64 = 0.1;
 /// The largest standard deviation between cards that was recorded.
 const WORST_CARD_SD: f64 = 0.25;
+
+/// The weight that the kernel timer's own precision has in the noise of a pair that shares its buffers,
+/// in degrees of freedom.
+const TIMER_DF: f64 = 3.0;
 
 /// The sources of error in a comparison.
 #[derive(Debug, Clone, Copy, PartialEq)]
@@ -297,4 +301,41 @@ pub fn between_sides(head: &[f64], base: &[f64]) -> Option<(f64, Uncertainty, Ra
         Uncertainty::of_pairs(of_difference.times(0.5), pairs.count),
         ranks,
     ))
+}
+
+/// The log ratio of head to base and its uncertainty, from pairs that each ran in one process.
+///
+/// Whatever sets one process apart from another, such as the place of its buffers or its clock, is the
+/// same for both sides and cancels. The unit of evidence is still the process: the noise is that of
+/// the pairs' differences, drawn towards the precision with which the timer measured each side.
+pub fn within_processes(head: &[Figure], base: &[Figure]) -> (f64, Uncertainty) {
+    let squared_error = |run: &Figure| {
+        let error = run
+            .error
+            .unwrap_or(0.0)
+            .max(Sampler::target_error(run.median));
+        (error / run.median).powi(2)
+    };
+    let pairs = head.iter().zip(base);
+    let differences: Vec<f64> = pairs
+        .clone()
+        .map(|(head, base)| (head.median / base.median).ln())
+        .collect();
+    let squares: f64 = pairs
+        .map(|(head, base)| squared_error(head) + squared_error(base))
+        .sum();
+    let by_timer = Variance {
+        variance: squares / differences.len() as f64,
+        df: TIMER_DF,
+    };
+    let sample = Sample::of(&differences);
+    let noise = match sample.spread {
+        Some(seen) if seen.variance > NOISIER * by_timer.variance => seen,
+        Some(seen) => seen.pooled(by_timer),
+        None => by_timer,
+    };
+    (
+        sample.centre,
+        Uncertainty::of_pairs(noise.times(0.5), sample.count),
+    )
 }

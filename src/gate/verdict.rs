@@ -6,13 +6,17 @@ use super::few_runs::{self, Peers, Strength};
 use super::outcome::Notes;
 use super::reference::Compared;
 use crate::model::text::count;
-use crate::model::{Finding, MetricId, Reference, Series, Verdict, Work, nonzero};
+use crate::model::{
+    Finding, KernelSource, MetricId, Reference, Series, Verdict, Work, Workload, nonzero,
+};
 use crate::stats::{Decision, Evidence, Look, Moments, SequentialTest, median};
 
 /// A size or a count that repeats this often is believed without a rank test.
 const RUNS_FOR_UNTIMED: usize = 3;
 /// With two modes, two pairs too often put a slower head in the fast mode and its base in the slow one.
 const PAIRS_TO_PASS: usize = 3;
+/// Sides that share a process are in its mode together. Two pairs let each of them be loaded first.
+const SHARING_PAIRS_TO_PASS: usize = 2;
 /// A note gives no estimate of the runs needed that is more than this far away.
 const MOST_FURTHER_RUNS: usize = 500;
 /// A metric that is still unclear after this many runs is noisy, and not just short of runs.
@@ -21,6 +25,8 @@ const RUNS_TO_CALL_NOISY: usize = 6;
 const P_OF_SUGGESTED_THRESHOLD: f64 = 0.01;
 /// A mean is worth a warning if it worsened by this much more than its median.
 const MEAN_BEYOND_MEDIAN: f64 = 0.25;
+/// A kernel that takes less than this share of the base's time may be skipping work.
+const SUSPICIOUS_GAIN: f64 = 0.8;
 
 /// The decision so far, or `None` if another run is worth its cost.
 pub fn early_decision(
@@ -38,7 +44,12 @@ pub fn early_decision(
     if comparison.is_screened {
         return Some(Decision::Within);
     }
-    if is_timed && against == Reference::Base && runs < PAIRS_TO_PASS {
+    let pairs_to_pass = if comparison.shares_buffers {
+        SHARING_PAIRS_TO_PASS
+    } else {
+        PAIRS_TO_PASS
+    };
+    if is_timed && against == Reference::Base && runs < pairs_to_pass {
         return None;
     }
     let decision = test.decide(&comparison.evidence, Look::Early);
@@ -49,7 +60,7 @@ pub fn early_decision(
         return Some(Decision::Worse);
     }
     let fewest = if is_timed {
-        test.runs_for_rank_test()
+        few_runs::runs_to_blame(comparison, test)
     } else {
         RUNS_FOR_UNTIMED
     };
@@ -117,6 +128,7 @@ pub fn finding<'a>(
     if matches!(finding.verdict, Verdict::Pass | Verdict::Improved) {
         warn_of_slow_samples(&metric, comparison, notes);
         warn_of_more_occurrences(&metric, notes);
+        suggest_outputs(&metric, comparison, policy, notes);
         if comparison.is_timed
             && comparison.against == Reference::Base
             && comparison.runs == 1
@@ -298,7 +310,7 @@ fn remedy(
     let most = comparison.runs + MOST_FURTHER_RUNS;
     let mut runs = comparison.runs + 1;
     if comparison.evidence.is_over() && comparison.is_timed {
-        runs = runs.max(test.runs_for_rank_test());
+        runs = runs.max(few_runs::runs_to_blame(comparison, test));
     }
     while runs <= most {
         if would_settle(comparison, runs, test) {
@@ -347,5 +359,20 @@ fn warn_of_more_occurrences(metric: &Compared, notes: &mut Notes) {
     {
         let name = &metric.id.benchmark;
         notes.warn(format!("{name}: this range occurs more often than on the base, and only its mean occurrence gates"));
+    }
+}
+
+/// A kernel is only timed, so one that skips its work looks like a gain. This tells how to find out.
+fn suggest_outputs(metric: &Compared, comparison: &Comparison, policy: &Policy, notes: &mut Notes) {
+    if comparison.value < SUSPICIOUS_GAIN * comparison.reference
+        && let Some(benchmark) = policy.plan.owner(metric.id)
+        && let Workload::Kernel(kernel) = &benchmark.workload
+        && kernel.source != KernelSource::Builtin
+        && !kernel.has_outputs()
+    {
+        notes.warn(format!(
+            "{}: it is much faster, but nothing checks its result; with `output = true` on a buffer, --against compares that with the base's",
+            benchmark.name
+        ));
     }
 }

@@ -226,7 +226,7 @@ impl BatchRun<'_, '_> {
                 Err(cause) => failures.push((index, cause)),
             }
         }
-        let mut measured = kernel::measure(&kernels, &self.prepared.contexts[0])?;
+        let mut measured = kernel::measure(kernels, &self.prepared.contexts[0])?;
         for (index, cause) in failures {
             measured.insert(index, Err(cause));
         }

@@ -6,18 +6,19 @@ use std::time::{Duration, Instant};
 
 use super::Measured;
 use super::batch::BatchRun;
+use super::kernel_pair::PairHistory;
 use super::prepared::{Prepared, Purpose};
 use super::process::Launcher;
 use super::progress::Progress;
 use super::sides::{Sides, Starter, Trees};
 use crate::device::{Device, LeaseOptions, LeasedGpus, Permission, Spoiled};
 use crate::model::{
-    Abort, Batch, Benchmark, Cancel, ClockMode, Clocks, Cost, Executor, Gpus, Measurements,
-    ProcessRun, Side, Step, Unavailable,
+    Abort, Batch, Benchmark, Cancel, ClockMode, Clocks, Cost, Executor, Gpus, KernelPair,
+    Measurements, ProcessRun, Side, Step, Together, Unavailable,
 };
 
 /// A spoiled run is tried this many times in all before the runner is called unfit.
-const ATTEMPTS: u32 = 3;
+pub(super) const ATTEMPTS: u32 = 3;
 
 /// Everything that the executor needs to know.
 #[derive(Debug, Clone)]
@@ -39,7 +40,7 @@ pub struct Setup<'a> {
 /// Runs benchmarks as child processes of this one.
 pub struct ProcessExecutor<'a> {
     /// This is declared before the launcher, so that clocks are restored while the watchdog lives.
-    leased: Option<LeasedGpus>,
+    pub(super) leased: Option<LeasedGpus>,
     pub(super) launcher: Launcher,
     pub(super) setup: Setup<'a>,
     pub(super) uuids: Vec<String>,
@@ -49,6 +50,7 @@ pub struct ProcessExecutor<'a> {
     /// The benchmarks that have run on each side.
     have_run: HashSet<(Side, String)>,
     pub(super) cost: Cost,
+    pub(super) pairs: PairHistory,
     progress: Progress,
 }
 
@@ -69,6 +71,7 @@ impl<'a> ProcessExecutor<'a> {
             power_capped: BTreeSet::new(),
             have_run: HashSet::new(),
             cost: Cost::default(),
+            pairs: PairHistory::default(),
             progress: Progress::default(),
             setup,
         })
@@ -247,6 +250,10 @@ impl Executor for ProcessExecutor<'_> {
             run.took = took;
         }
         result
+    }
+
+    fn run_together(&mut self, pair: &KernelPair) -> Result<Vec<Together>, Abort> {
+        self.run_kernel_pair(pair)
     }
 
     fn time_left(&self) -> Option<Duration> {

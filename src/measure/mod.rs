@@ -8,6 +8,7 @@ mod copies;
 mod executor;
 pub mod files;
 mod kernel;
+mod kernel_pair;
 mod log_file;
 pub mod orphans;
 mod owner;

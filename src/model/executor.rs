@@ -32,6 +32,11 @@ pub trait Executor {
     /// A benchmark that failed has a message, whose first line is a summary.
     fn run(&mut self, batch: &Batch) -> Result<Vec<Result<ProcessRun, String>>, Abort>;
 
+    /// Runs both sides of some kernels in one process, and says what became of each benchmark, in order.
+    fn run_together(&mut self, pair: &KernelPair) -> Result<Vec<Together>, Abort> {
+        Ok(vec![Together::Impossible; pair.head.benchmarks.len()])
+    }
+
     /// What is left of the time budget, if there is one.
     fn time_left(&self) -> Option<Duration>;
 
@@ -53,6 +58,28 @@ pub struct Batch<'a> {
     pub is_paired: bool,
     /// The cases that the run of a command is narrowed to. A whole run has none.
     pub cases: Option<Cases>,
+}
+
+/// The same kernels on both sides, in the same order.
+#[derive(Debug, Clone)]
+pub struct KernelPair<'a> {
+    /// The head's.
+    pub head: Batch<'a>,
+    /// The base's.
+    pub base: Batch<'a>,
+    /// The side that is loaded and sampled first.
+    pub leader: Side,
+}
+
+/// What became of a benchmark whose sides were to run in one process.
+#[derive(Debug, Clone)]
+pub enum Together {
+    /// The head's run, and the base's.
+    Ran(Box<[ProcessRun; 2]>),
+    /// The head's output differs from the base's, as this message says.
+    WrongOutput(String),
+    /// Each side needs a process of its own, if only to show which of them is at fault.
+    Impossible,
 }
 
 /// One step of a round: some benchmarks get one more process run on each side.

@@ -30,6 +30,11 @@ pub struct Kernel {
 }
 
 impl Kernel {
+    /// Whether the sides of a pair must agree on some buffer.
+    pub fn has_outputs(&self) -> bool {
+        self.launches.iter().any(|it| !it.outputs.is_empty())
+    }
+
     /// Returns the kernel that each card runs when there are `cards` of them.
     pub fn on(&self, cards: usize) -> Result<Self, String> {
         let launches = match self.parts.get(&cards) {
@@ -125,9 +130,27 @@ pub struct Launch {
     pub shared_bytes: u32,
     /// Macros for the compiler, as `NAME=value`.
     pub defines: Vec<String>,
+    /// The buffers on which the two sides of a pair must agree.
+    pub outputs: Vec<OutputBuffer>,
+}
+
+/// A buffer that holds a kernel's result.
+#[derive(Debug, Clone, Copy, PartialEq, Serialize, Deserialize)]
+pub struct OutputBuffer {
+    /// Its place among the arguments, from 0.
+    pub argument: usize,
+    /// By how much an element may differ, relative to its magnitude or to the buffer's mean one.
+    pub tolerance: f64,
 }
 
 impl Launch {
+    /// The arguments that are buffers.
+    pub fn buffers(&self) -> impl Iterator<Item = &Argument> {
+        self.args
+            .iter()
+            .filter(|arg| matches!(arg, Argument::Buffer { .. }))
+    }
+
     /// Its benchmark id below a config name.
     pub fn id_under(&self, name: &str) -> String {
         if self.label.is_empty() {
@@ -174,6 +197,17 @@ pub enum Element {
 }
 
 impl Element {
+    /// The tolerance of an output, unless the config sets it. It allows for another order of summation.
+    pub fn default_tolerance(self) -> f64 {
+        match self {
+            Self::Bf16 => 1.6e-2,
+            Self::F16 => 1e-3,
+            Self::F32 => 1e-5,
+            Self::F64 => 1e-9,
+            _ => 0.0,
+        }
+    }
+
     /// Bytes per element.
     pub fn size(self) -> u64 {
         match self {

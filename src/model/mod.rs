@@ -48,12 +48,13 @@ pub use compiled::{BinaryDiff, CompiledKernel, KernelChanges, KernelDifference, 
 pub use conditions::{Card, CardId, ClockMode, Clocks, Conditions, SmClock};
 pub use cost::{Cost, EntryCost};
 pub use env::{Env, Part, Template};
-pub use executor::{Abort, Batch, Executor, ProcessRun, Step, Unavailable};
+pub use executor::{Abort, Batch, Executor, KernelPair, ProcessRun, Step, Together, Unavailable};
 pub use explanation::{AlongAxis, CauseKind, Explain, Explanation, Moved, SlowdownCause};
 pub use fleet::{Change, CommitSettings, Fleet};
 pub use history::{BaselineState, Commit, History, Origin, Record, Runner, Track};
 pub use kernel::{
     Argument, Cache, Compilation, Compiler, Element, Fill, Kernel, KernelSource, Launch, Math,
+    OutputBuffer,
 };
 pub use measurements::{Base, Measurements, Side};
 pub use pci::{PciId, PciTable, Route};

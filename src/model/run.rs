@@ -105,7 +105,7 @@ pub fn nonzero(value: f64) -> f64 {
     if value == 0.0 { 1e-15 } else { value }
 }
 
-/// What is known of a kernel's work, or of a run on several cards. None of it is judged.
+/// What is known of a kernel's work and timing, or of a run on several cards. No figure here is judged.
 #[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
 #[serde(default)]
 pub struct Details {
@@ -129,6 +129,9 @@ pub struct Details {
     /// Each card's share of the throughput.
     #[serde(skip_serializing_if = "Vec::is_empty")]
     pub shares: Vec<f64>,
+    /// Whether in every pair both sides took turns in one process, on the same buffers.
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    pub shares_buffers: bool,
 }
 
 impl Details {
@@ -221,6 +224,9 @@ impl Reading {
                         "its runs are of different workloads ({how}); give each workload a file and a benchmark of its own"
                     ));
                 } else {
+                    if series.details.shares_buffers && !more.details.shares_buffers {
+                        Arc::make_mut(&mut series.details).shares_buffers = false;
+                    }
                     let figures = Arc::make_mut(&mut series.figures);
                     figures.reserve_exact(more.figures.len());
                     figures.extend_from_slice(&more.figures);

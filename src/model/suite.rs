@@ -49,7 +49,7 @@ impl Report {
         let timings = logs.len();
         (timings >= FEWEST).then(|| SuiteChange {
             timings,
-            worse: logs.iter().filter(|log| **log > 0.0).count(),
+            worse: logs.iter().filter(|change| **change > 0.0).count(),
             change: (logs.iter().sum::<f64>() / timings as f64).exp_m1(),
             threshold: thresholds / timings as f64,
         })

@@ -35,16 +35,26 @@ fn squared_error(sample: Sample) -> f64 {
 }
 
 impl Sampler {
+    /// The standard error at which sampling stops, for samples around this many seconds.
+    pub fn target_error(median: f64) -> f64 {
+        (PRECISION * median).max(RESOLUTION)
+    }
+
+    /// Whether more samples would cost too much, however noisy they are.
+    pub fn is_exhausted(&self) -> bool {
+        self.samples.iter().sum::<f64>() >= MAX_SECONDS || self.samples.len() >= MAX_SAMPLES
+    }
+
     /// Adds a batch, and returns whether sampling can stop.
     pub fn add(&mut self, batch: &[f64]) -> bool {
         self.samples.extend(batch);
         let kept = self.kept();
-        if self.samples.iter().sum::<f64>() >= MAX_SECONDS || self.samples.len() >= MAX_SAMPLES {
+        if self.is_exhausted() {
             return kept.len() >= MIN_SAMPLES;
         } else if kept.len() < MIN_FOR_VARIANCE {
             return false;
         }
-        let enough = (PRECISION * median(kept)).max(RESOLUTION);
+        let enough = Self::target_error(median(kept));
         let (earlier, later) = kept.split_at(kept.len() / 2);
         let (before, after) = (Sample::of(earlier), Sample::of(later));
         // Use the later half's standard error, since a trend inflates the earlier half's.

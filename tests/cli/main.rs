@@ -22,6 +22,7 @@ mod formats;
 mod github;
 #[cfg(feature = "history")]
 mod history;
+mod kernel_pairs;
 mod kernels;
 #[cfg(feature = "clock-control")]
 mod kills;

@@ -1,7 +1,9 @@
 //! One step of a round: its batches, the order of its sides, and the recording of what they give.
 
+use std::collections::BTreeSet;
+
 use super::{Request, Scheduler, Wanted};
-use crate::model::{Abort, Batch, ProcessRun, Reading, Side, Step};
+use crate::model::{Abort, Batch, KernelPair, ProcessRun, Reading, Side, Step, Together};
 
 /// Each command is a step of its own, and the clients of one server share one. All kernels share the
 /// last step, and so a worker process.
@@ -53,12 +55,16 @@ impl<'a> Scheduler<'a> {
         if let Some(cases) = &step[0].cases {
             return self.run_narrowed(step[0].benchmark, cases);
         }
+        let done = self.run_kernels_together(step)?;
         let pairs_of =
             |wanted: &Wanted| Some(self.base.get(wanted.benchmark.name.as_str())?.whole.count);
         let mut first = Vec::new();
         let mut second = Vec::new();
         for wanted in step {
             let name = wanted.benchmark.name.as_str();
+            if done.contains(name) {
+                continue;
+            }
             // The clients of a server take one order, or it would have to start twice on each side.
             let pairs = if wanted.benchmark.service.is_some() {
                 pairs_of(wanted).and(step.iter().filter_map(pairs_of).max())
@@ -92,6 +98,55 @@ impl<'a> Scheduler<'a> {
             }
         }
         Ok(())
+    }
+
+    /// Gives a pair in one process to each kernel that can have that, and returns their names.
+    fn run_kernels_together(&mut self, step: &[Wanted<'a>]) -> Result<BTreeSet<&'a str>, Abort> {
+        let mut paired = Vec::new();
+        for Wanted { benchmark, .. } in step {
+            let name = benchmark.name.as_str();
+            if let (Some(head), Some(base)) = (self.head.get(name), self.base.get(name))
+                && head.benchmark.is_kernel()
+                && base.benchmark.is_kernel()
+                && head.gpus == base.gpus
+            {
+                paired.push((name, Side::Head));
+            }
+        }
+        let mut done = BTreeSet::new();
+        for head in self.batches(&paired) {
+            let on_base: Vec<_> = head
+                .benchmarks
+                .iter()
+                .map(|it| &self.base[it.name.as_str()])
+                .collect();
+            let pair = KernelPair {
+                leader: order_in_pair(on_base[0].whole.count)[0],
+                base: Batch {
+                    side: Side::Base,
+                    benchmarks: on_base.iter().map(|it| it.benchmark).collect(),
+                    ..head.clone()
+                },
+                head,
+            };
+            let results = self.executor.run_together(&pair)?;
+            for (&benchmark, result) in pair.head.benchmarks.iter().zip(results) {
+                let name = benchmark.name.as_str();
+                match result {
+                    Together::Impossible => continue,
+                    Together::WrongOutput(cause) => {
+                        self.retire(Side::Head, name, Reading::Failed(cause))
+                    }
+                    Together::Ran(runs) => {
+                        let [head, base] = *runs;
+                        self.record(&pair.head, name, head);
+                        self.record(&pair.base, name, base);
+                    }
+                }
+                done.insert(name);
+            }
+        }
+        Ok(done)
     }
 
     /// The sides of a benchmark's next narrowed run, in their order.

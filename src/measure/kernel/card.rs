@@ -12,7 +12,7 @@ use cudarc::driver::{
 use cudarc::nvrtc::Ptx;
 
 use super::blocker::{Blocker, Held, Pinned};
-use crate::model::{Argument, Cache, Fill, Launch, Math};
+use crate::model::{Argument, Cache, Element, Fill, Launch, Math};
 
 /// PTX 8.0, which any driver since 525 compiles for its card.
 const BUILTINS: &str = include_str!("../../../kernels/builtins.ptx");
@@ -25,12 +25,20 @@ const GRAPH_LAUNCHES: u32 = 100;
 
 /// An argument on the device.
 pub enum Bound {
-    /// A buffer in device memory.
-    Buffer(CudaSlice<u8>),
+    /// A buffer in device memory, which both sides of a pair may have.
+    Buffer(Arc<Buffer>),
     /// A scalar's bits.
     Bits32(u32),
     /// A scalar's bits.
     Bits64(u64),
+}
+
+/// Device memory, and how it is filled.
+pub struct Buffer {
+    memory: CudaSlice<u8>,
+    pub element: Element,
+    fill: Fill,
+    seed: i32,
 }
 
 /// What is timed.
@@ -53,6 +61,16 @@ pub struct Work {
     graph: Option<Graph>,
 }
 
+impl Work {
+    /// The arguments that are buffers.
+    pub fn buffers(&self) -> impl Iterator<Item = &Arc<Buffer>> {
+        self.args.iter().filter_map(|arg| match arg {
+            Bound::Buffer(buffer) => Some(buffer),
+            _ => None,
+        })
+    }
+}
+
 struct Graph(CudaGraph);
 
 // SAFETY: a graph must not be used by two threads at once, and one thread at a time has the work.
@@ -72,13 +90,12 @@ pub struct Card {
     blocker: Blocker,
 }
 
-/// Allocates zeroed memory with `cuMemAlloc`, as most programs do. A stream-ordered pool lays
-/// memory out differently, which moves some figures by 1%.
-fn zeros(stream: &Arc<CudaStream>, bytes: usize) -> Result<CudaSlice<u8>, DriverError> {
+/// Allocates memory with `cuMemAlloc`, as most programs do. A stream-ordered pool lays memory out
+/// differently, which moves some figures by 1%.
+fn allocate(stream: &Arc<CudaStream>, bytes: usize) -> Result<CudaSlice<u8>, DriverError> {
     stream.context().bind_to_thread()?;
-    // SAFETY: the slice takes over an allocation of its size, which is zeroed before any use.
-    let mut buffer = unsafe { stream.upgrade_device_ptr(result::malloc_sync(bytes)?, bytes) };
-    stream.memset_zeros(&mut buffer).map(|()| buffer)
+    // SAFETY: the slice takes over an allocation of its size, and any bytes are valid.
+    Ok(unsafe { stream.upgrade_device_ptr(result::malloc_sync(bytes)?, bytes) })
 }
 
 impl Card {
@@ -94,7 +111,7 @@ impl Card {
             events: (0..BATCH)
                 .map(|_| Ok((event()?, event()?)))
                 .collect::<Result<_, _>>()?,
-            flush: zeros(&stream, l2_bytes.max(1) as usize)?,
+            flush: allocate(&stream, l2_bytes.max(1) as usize)?,
             fill: builtins.load_function("perf_gate_fill")?,
             blocker: Blocker::new(&builtins)?,
             context,
@@ -103,8 +120,13 @@ impl Card {
         })
     }
 
-    /// Allocates and fills a launch's buffers.
-    pub fn bind(&self, operation: Operation, launch: &Launch) -> Result<Work, DriverError> {
+    /// Gives a launch its arguments. It takes the buffers of `sharing`, or else gets new ones.
+    pub fn bind(
+        &self,
+        operation: Operation,
+        launch: &Launch,
+        sharing: Option<&Work>,
+    ) -> Result<Work, DriverError> {
         if let (Operation::Kernel(function), bytes @ 1..) = (&operation, launch.shared_bytes) {
             // A kernel must opt in to more than 48 KiB of dynamic shared memory.
             function.set_attribute(
@@ -112,10 +134,28 @@ impl Card {
                 bytes as i32,
             )?;
         }
-        let args = (0..)
-            .zip(&launch.args)
-            .map(|(seed, arg)| self.argument(arg, seed))
-            .collect::<Result<_, _>>()?;
+        let mut shared = sharing.into_iter().flat_map(Work::buffers);
+        let mut args = Vec::new();
+        for (seed, argument) in (0..).zip(&launch.args) {
+            args.push(match *argument {
+                Argument::Bits32(bits) => Bound::Bits32(bits),
+                Argument::Bits64(bits) => Bound::Bits64(bits),
+                Argument::Buffer { element, len, fill } => match shared.next() {
+                    Some(buffer) => Bound::Buffer(buffer.clone()),
+                    None => {
+                        let memory = allocate(&self.stream, (len * element.size()) as usize)?;
+                        let buffer = Buffer {
+                            memory,
+                            element,
+                            fill,
+                            seed,
+                        };
+                        self.initialise(&buffer)?;
+                        Bound::Buffer(buffer.into())
+                    }
+                },
+            });
+        }
         self.stream.synchronize()?;
         let config = LaunchConfig {
             grid_dim: launch.grid.into(),
@@ -130,21 +170,26 @@ impl Card {
         })
     }
 
-    fn argument(&self, argument: &Argument, seed: i32) -> Result<Bound, DriverError> {
-        Ok(match *argument {
-            Argument::Bits32(bits) => Bound::Bits32(bits),
-            Argument::Bits64(bits) => Bound::Bits64(bits),
-            Argument::Buffer { element, len, fill } => {
-                let buffer = zeros(&self.stream, (len * element.size()) as usize)?;
-                if fill == Fill::Random {
-                    let (kind, mut call) = (element as i32, self.stream.launch_builder(&self.fill));
-                    call.arg(&buffer).arg(&len).arg(&kind).arg(&seed);
-                    // SAFETY: these are perf_gate_fill's parameters, and it writes `len` elements.
-                    unsafe { call.launch(LaunchConfig::for_num_elems(len.min(1 << 22) as u32)) }?;
-                }
-                Bound::Buffer(buffer)
-            }
-        })
+    /// Queues the writing of a buffer's initial values, which are the same every time.
+    pub fn initialise(&self, buffer: &Buffer) -> Result<(), DriverError> {
+        let Buffer {
+            memory,
+            element,
+            fill,
+            seed,
+        } = buffer;
+        if *fill == Fill::Zero {
+            let (address, _) = memory.device_ptr(&self.stream);
+            // SAFETY: the buffer has that many bytes, and the one stream orders all its uses.
+            return unsafe {
+                result::memset_d8_async(address, 0, memory.len(), self.stream.cu_stream())
+            };
+        }
+        let (len, kind) = (memory.len() as u64 / element.size(), *element as i32);
+        let mut call = self.stream.launch_builder(&self.fill);
+        call.arg(memory).arg(&len).arg(&kind).arg(seed);
+        // SAFETY: these are perf_gate_fill's parameters, and it writes `len` elements.
+        unsafe { call.launch(LaunchConfig::for_num_elems(len.min(1 << 22) as u32)) }.map(drop)
     }
 
     /// Runs the work once without holding the stream, and waits for it.
@@ -165,10 +210,10 @@ impl Card {
     }
 
     /// Copies at most `most` bytes from the start of a buffer to the host.
-    pub fn read(&self, buffer: &CudaSlice<u8>, most: usize) -> Result<Vec<u8>, DriverError> {
+    pub fn read(&self, buffer: &Buffer, most: usize) -> Result<Vec<u8>, DriverError> {
         let bytes = self
             .stream
-            .clone_dtoh(&buffer.slice(..most.min(buffer.len())))?;
+            .clone_dtoh(&buffer.memory.slice(..most.min(buffer.memory.len())))?;
         self.stream.synchronize().map(|()| bytes)
     }
 
@@ -180,7 +225,7 @@ impl Card {
                 let mut call = stream.launch_builder(function);
                 for arg in args {
                     match arg {
-                        Bound::Buffer(buffer) => call.arg(buffer),
+                        Bound::Buffer(buffer) => call.arg(&buffer.memory),
                         Bound::Bits32(bits) => call.arg(bits),
                         Bound::Bits64(bits) => call.arg(bits),
                     };
@@ -192,7 +237,7 @@ impl Card {
             // SAFETY: both memories have one size, and every caller waits for the stream before they are dropped.
             (_, Operation::Upload(host), [Bound::Buffer(buffer)]) => unsafe {
                 result::memcpy_htod_async(
-                    buffer.device_ptr(stream).0,
+                    buffer.memory.device_ptr(stream).0,
                     host.bytes(),
                     stream.cu_stream(),
                 )
@@ -201,7 +246,7 @@ impl Card {
             (_, Operation::Download(host), [Bound::Buffer(buffer)]) => unsafe {
                 result::memcpy_dtoh_async(
                     host.bytes(),
-                    buffer.device_ptr(stream).0,
+                    buffer.memory.device_ptr(stream).0,
                     stream.cu_stream(),
                 )
             },

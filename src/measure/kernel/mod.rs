@@ -2,13 +2,17 @@
 //!
 //! They run in a worker, which is this program again. A bad address poisons a whole process, and a
 //! fresh process is the unit of evidence anyway. One worker times all kernels of a round, since
-//! opening a card costs more than timing them does.
+//! opening a card costs more than timing them does. In a pair it times both sides, on the same
+//! buffers: where a buffer lies in memory moves a kernel's time by a percent or two.
 
 mod blocker;
 mod card;
 mod compile;
+mod elements;
 mod load;
+mod outputs;
 mod reference;
+mod task;
 mod timer;
 mod toolkit;
 pub mod worker;
@@ -28,7 +32,7 @@ use super::this_program::this_program;
 use super::{Abort, Measured};
 use crate::formats::{self, Results};
 use crate::model::{
-    Better, CompiledKernel, Details, Kernel, KernelSource, MetricId, Reading, Unit, symbol,
+    Better, CompiledKernel, Details, Kernel, KernelSource, MetricId, Reading, Side, Unit, symbol,
 };
 
 /// What the worker is to do.
@@ -38,9 +42,25 @@ struct Job {
     uuids: Vec<String>,
     /// Where compiled kernels are kept.
     cache: PathBuf,
-    checkout: Checkout,
-    /// What each card runs, and the limit on its time.
-    kernels: Vec<(Kernel, Duration)>,
+    /// The one side that runs, or the head and then the base.
+    checkouts: Vec<Checkout>,
+    /// Whether the base is loaded and sampled before the head.
+    base_leads: bool,
+    tasks: Vec<Task>,
+}
+
+/// The head's place in a job with two checkouts.
+const HEAD: usize = 0;
+
+/// One benchmark of a job.
+#[derive(Debug, Clone, Serialize, Deserialize)]
+pub struct Task {
+    /// What each card runs, for each checkout.
+    pub kernels: Vec<Kernel>,
+    /// The limit on its time.
+    pub limit: Duration,
+    /// Whether the sides' outputs are to be compared.
+    pub compares_outputs: bool,
 }
 
 /// Where one side's kernels are, and what compiles them.
@@ -66,9 +86,11 @@ impl Checkout {
 
 /// Why the worker has no timings.
 #[derive(Debug, Serialize, Deserialize)]
-enum Fault {
+pub enum Fault {
     /// The kernel or its config is wrong.
     Kernel(String),
+    /// The head computes another result than the base.
+    WrongOutput(String),
     /// CUDA does not work here.
     Runner(String),
 }
@@ -80,8 +102,10 @@ impl From<std::io::Error> for Fault {
 }
 
 /// The samples of one launch configuration.
-#[derive(Debug, Serialize, Deserialize)]
+#[derive(Debug, Clone, Default, Serialize, Deserialize)]
 struct Timing {
+    /// Its point on the axes.
+    label: String,
     /// The time of each sample, in seconds.
     samples: Vec<f64>,
     details: Details,
@@ -89,8 +113,8 @@ struct Timing {
     warnings: Vec<String>,
 }
 
-/// The worker's reply for one kernel: a timing for each of its launch configurations.
-type Reply = Result<Vec<Timing>, Fault>;
+/// The worker's reply for one task: for each checkout, the timings of its launch configurations.
+type Reply = Result<Vec<Vec<Timing>>, Fault>;
 
 /// The name of the timing method. Any change that moves figures must change it.
 fn method(kernel: &Kernel) -> String {
@@ -113,104 +137,134 @@ pub fn kept_kernel(folder: &Path) -> Option<CompiledKernel> {
     kernels.into_iter().find(|kernel| *kernel.symbol == *name)
 }
 
-/// One process run of each kernel. A worker that meets a fault is replaced for those that remain.
+/// One process run of each kernel, on one side.
 pub fn measure(
-    kernels: &[(Kernel, Duration)],
+    kernels: Vec<(Kernel, Duration)>,
     context: &RunContext,
 ) -> Result<Vec<Measured>, Abort> {
-    let mut done = Vec::new();
-    while done.len() < kernels.len() {
-        done.extend(in_one_worker(&kernels[done.len()..], context)?);
-    }
-    Ok(done)
+    let task = |(kernel, limit)| Task {
+        kernels: vec![kernel],
+        limit,
+        compares_outputs: false,
+    };
+    let tasks: Vec<Task> = kernels.into_iter().map(task).collect();
+    let measured = |outcome: Result<Vec<Results>, Fault>| match outcome {
+        Ok(mut only) => Ok(only.remove(0)),
+        Err(Fault::Kernel(cause) | Fault::WrongOutput(cause) | Fault::Runner(cause)) => Err(cause),
+    };
+    Ok(run(&tasks, &[context], Side::Head)?
+        .into_iter()
+        .map(measured)
+        .collect())
 }
 
-/// Times kernels in one worker until one of them faults. At least one gets a result.
+/// Whether one process can compile for both sides. It can load only one NVRTC.
+pub fn can_share_worker(head: &RunContext, base: &RunContext) -> bool {
+    let nvrtc = |context: &RunContext| Toolkit::find(&context.variables, context.dir).nvrtc;
+    nvrtc(head) == nvrtc(base)
+}
+
+/// Runs tasks on one side, or on the head and the base, and gives each one's results by side.
+///
+/// A worker that meets a fault is replaced for the tasks that remain.
+pub fn run(
+    tasks: &[Task],
+    contexts: &[&RunContext],
+    leader: Side,
+) -> Result<Vec<Result<Vec<Results>, Fault>>, Abort> {
+    let mut outcomes = Vec::new();
+    while outcomes.len() < tasks.len() {
+        let left = &tasks[outcomes.len()..];
+        for (task, reply) in left.iter().zip(in_one_worker(left, contexts, leader)?) {
+            outcomes.push(match reply {
+                Ok(by_side) => Ok(task
+                    .kernels
+                    .iter()
+                    .zip(by_side)
+                    .map(|(kernel, timings)| results(kernel, timings))
+                    .collect()),
+                Err(Fault::Runner(cause)) => return Err(Abort::Runner(cause)),
+                Err(fault) => Err(fault),
+            });
+        }
+    }
+    Ok(outcomes)
+}
+
+/// Runs tasks in one worker until one of them faults. At least one gets a reply.
 fn in_one_worker(
-    kernels: &[(Kernel, Duration)],
-    context: &RunContext,
-) -> Result<Vec<Measured>, Abort> {
-    let scratch = scratch_folder()?;
-    let (job_file, reply_file) = (
-        scratch.path().join("job.json"),
-        scratch.path().join("replies.jsonl"),
-    );
+    tasks: &[Task],
+    contexts: &[&RunContext],
+    leader: Side,
+) -> Result<Vec<Reply>, Abort> {
+    let (context, scratch) = (contexts[0], scratch_folder()?);
+    let [job_file, reply_file] =
+        ["job.json", "replies.jsonl"].map(|name| scratch.path().join(name));
     let job = Job {
         uuids: context.gpus.into(),
         cache: std::path::absolute(context.cache)?,
-        checkout: Checkout::of(context)?,
-        kernels: kernels.into(),
+        checkouts: contexts
+            .iter()
+            .map(|it| Checkout::of(it))
+            .collect::<Result<_, _>>()?,
+        base_leads: leader == Side::Base,
+        tasks: tasks.into(),
     };
     std::fs::write(
         &job_file,
         serde_json::to_vec(&job).map_err(std::io::Error::from)?,
     )?;
 
+    let mut variables = context.variables.clone();
+    let mut kernels = tasks.iter().flat_map(|task| &task.kernels);
+    if kernels.any(|kernel| matches!(kernel.source, KernelSource::Cuda(_))) {
+        job.checkouts[0]
+            .toolkit
+            .expose_nvrtc(&mut variables, scratch.path())?;
+    }
     let mut command = this_program(worker::SUBCOMMAND);
     command
         .args([&job_file, &reply_file])
         .current_dir(context.dir);
-    let mut variables = context.variables.clone();
-    if kernels
-        .iter()
-        .any(|(kernel, _)| matches!(kernel.source, KernelSource::Cuda(_)))
-    {
-        job.checkout
-            .toolkit
-            .expose_nvrtc(&mut variables, scratch.path())?;
-    }
     command.env_clear().envs(variables);
-    // The worker enforces each kernel's timeout itself. This limit is for a worker that hangs.
-    let limit = kernels
-        .iter()
-        .fold(2 * worker::START_UP, |sum, (_, limit)| {
-            sum.saturating_add(*limit)
-        });
-    let finished = context.launcher.run(
-        Child {
-            command,
-            gpus: context.gpus,
-            spooled: false,
-            log: context.log.clone(),
-        },
-        limit,
-    )?;
+    // The worker enforces each task's limit itself. This one is for a worker that hangs.
+    let limit = tasks.iter().fold(2 * worker::START_UP, |sum, task| {
+        sum.saturating_add(task.limit)
+    });
+    let child = Child {
+        command,
+        gpus: context.gpus,
+        spooled: false,
+        log: context.log.clone(),
+    };
+    let finished = context.launcher.run(child, limit)?;
 
-    let replies = std::fs::read_to_string(reply_file).unwrap_or_default();
-    let mut done = Vec::new();
-    for ((kernel, _), reply) in kernels.iter().zip(
-        replies
-            .lines()
-            .map_while(|line| serde_json::from_str::<Reply>(line).ok()),
-    ) {
-        done.push(match reply {
-            Ok(timings) => Ok(results(kernel, timings)),
-            Err(Fault::Kernel(cause)) => Err(cause),
-            Err(Fault::Runner(cause)) => return Err(Abort::Runner(cause)),
-        });
+    let lines = std::fs::read_to_string(reply_file).unwrap_or_default();
+    let mut replies: Vec<Reply> = lines
+        .lines()
+        .map_while(|line| serde_json::from_str(line).ok())
+        .collect();
+    if replies.len() < tasks.len() && replies.last().is_none_or(Result::is_ok) {
+        let failure = finished.success("the kernel's worker").err();
+        replies.push(Err(Fault::Kernel(
+            failure.unwrap_or("the kernel's worker gave no reply".into()),
+        )));
     }
-    if done.len() < kernels.len() && done.last().is_none_or(Result::is_ok) {
-        done.push(Err(finished
-            .success("the kernel's worker")
-            .err()
-            .unwrap_or("the kernel's worker gave no reply".into())));
-    }
-    Ok(done)
+    Ok(replies)
 }
 
 fn results(kernel: &Kernel, timings: Vec<Timing>) -> Results {
-    let warnings = timings.iter().flat_map(|it| it.warnings.clone()).collect();
-    let readings = kernel.launches.iter().zip(timings).map(|(launch, timing)| {
+    let mut results = Results::default();
+    for timing in timings {
         let mut reading = formats::reading(&timing.samples, &Unit::seconds(), Better::Lower);
         if let Reading::Measured(series) = &mut reading {
             series.method = Some(method(kernel));
             series.details = timing.details.into();
         }
-        (MetricId::new(&launch.label, "time"), reading)
-    });
-    Results {
-        readings: readings.collect(),
-        warnings,
-        ..Results::default()
+        results
+            .readings
+            .insert(MetricId::new(timing.label, "time"), reading);
+        results.warnings.extend(timing.warnings);
     }
+    results
 }

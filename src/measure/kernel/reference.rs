@@ -3,8 +3,9 @@
 
 use cudarc::driver::DriverError;
 
-use super::Fault;
 use super::card::{Bound, Card, Operation, Work};
+use super::{Fault, elements};
+use crate::model::Element;
 
 /// The number of elements checked. The kernels use grid-stride loops, so they run the same code at
 /// full size.
@@ -34,37 +35,17 @@ pub fn check(name: &str, card: &Card, work: &mut Work) -> Result<(), Fault> {
 }
 
 fn buffers(card: &Card, work: &Work) -> Result<Vec<Vec<u8>>, DriverError> {
-    let read = |arg: &Bound| {
-        if let Bound::Buffer(buffer) = arg {
-            Some(card.read(buffer, 4 * ELEMENTS))
-        } else {
-            None
-        }
-    };
-    work.args.iter().filter_map(read).collect()
+    work.buffers()
+        .map(|buffer| card.read(buffer, 4 * ELEMENTS))
+        .collect()
 }
 
 fn floats(bytes: &[u8]) -> Vec<f64> {
-    bytes
-        .as_chunks()
-        .0
-        .iter()
-        .map(|word| f32::from_le_bytes(*word).into())
-        .collect()
+    elements::values(Element::F32, bytes).collect()
 }
 
-/// Decodes FP16 values, which must not be negative.
 fn halves(bytes: &[u8]) -> Vec<f64> {
-    let value = |bits: u16| match (i32::from(bits >> 10), f64::from(bits & 1023)) {
-        (0, fraction) => fraction * 2_f64.powi(-24),
-        (exponent, fraction) => (1024.0 + fraction) * 2_f64.powi(exponent - 25),
-    };
-    bytes
-        .as_chunks()
-        .0
-        .iter()
-        .map(|word| value(u16::from_le_bytes(*word)))
-        .collect()
+    elements::values(Element::F16, bytes).collect()
 }
 
 /// Returns the expected and the actual output of a kernel. Each kernel takes its buffers (the last

@@ -9,10 +9,9 @@ use std::time::Duration;
 use cudarc::driver::sys::{self, CUresult};
 use cudarc::driver::{CudaContext, DriverError, result};
 
-use super::card::{Card, Operation};
-use super::timer::{each, time};
-use super::{Fault, Job, Reply, Timing, load, reference};
-use crate::model::{Details, Kernel, KernelSource, Launch};
+use super::card::Card;
+use super::timer::each;
+use super::{Fault, Job, Reply, task};
 
 /// The hidden subcommand that leads to [`serve`].
 pub const SUBCOMMAND: &str = "kernel-worker";
@@ -26,7 +25,7 @@ pub(super) const START_UP: Duration = Duration::from_secs(120);
 /// It ends at the first fault, which may have poisoned the process or left a thread inside the driver.
 pub fn serve(job: &Path, replies: &Path) -> io::Result<()> {
     let job: Job = serde_json::from_slice(&std::fs::read(job)?)?;
-    let limits: Vec<Duration> = job.kernels.iter().map(|(_, limit)| *limit).collect();
+    let limits: Vec<Duration> = job.tasks.iter().map(|task| task.limit).collect();
     let (opened, opening) = mpsc::channel::<()>();
     let (sender, receiver) = mpsc::channel();
     let (saved, saving) = mpsc::channel();
@@ -36,8 +35,8 @@ pub fn serve(job: &Path, replies: &Path) -> io::Result<()> {
         match cards {
             Err(fault) => drop(sender.send(Err(fault))),
             Ok(mut cards) => {
-                for (kernel, _) in &job.kernels {
-                    let reply = work(kernel, &mut cards, &job);
+                for task in &job.tasks {
+                    let reply = task::run(task, &mut cards, &job);
                     // The next kernel may crash the process, so it starts only after this reply is
                     // written.
                     if sender.send(reply).is_err() {
@@ -126,60 +125,6 @@ fn ordinal(uuid: &str) -> Result<Option<usize>, DriverError> {
         }
     }
     Ok(None)
-}
-
-fn work(kernel: &Kernel, cards: &mut [Card], job: &Job) -> Reply {
-    let placed = |launch: &Launch| {
-        timed(kernel, launch, cards, job).map_err(|fault| match fault {
-            Fault::Kernel(cause) => {
-                Fault::Kernel(format!("{}: {cause}", launch.id_under(&kernel.entry)))
-            }
-            runners => runners,
-        })
-    };
-    kernel.launches.iter().map(placed).collect()
-}
-
-fn timed(kernel: &Kernel, launch: &Launch, cards: &mut [Card], job: &Job) -> Result<Timing, Fault> {
-    let compiled = load::image(kernel, launch, &cards[0], &job.checkout, None, &job.cache)?;
-    let works = each(cards, |card| {
-        card.context.bind_to_thread()?;
-        let mut work = card.bind(
-            load::operation(kernel, launch, card, compiled.as_ref())?,
-            launch,
-        )?;
-        if kernel.source == KernelSource::Builtin {
-            reference::check(&kernel.entry, card, &mut work)?;
-        }
-        Ok(work)
-    })?;
-    let in_memory = matches!(works[0].operation, Operation::Kernel(_));
-    let Timing {
-        samples, details, ..
-    } = time(
-        &mut cards.iter_mut().zip(works).collect::<Vec<_>>(),
-        kernel.cache,
-        kernel.graph,
-    )?;
-    let in_all = |each: Option<f64>| each.map(|each| each * cards.len() as f64);
-    let peak_bandwidth = if in_memory && launch.bytes.is_some() {
-        cards[0].peak_bandwidth()
-    } else {
-        None
-    };
-    let details = Details {
-        bytes: in_all(launch.bytes),
-        flops: in_all(launch.flops),
-        peak_bytes_per_second: in_all(peak_bandwidth),
-        peak_flops_per_second: in_all(launch.flops.and(cards[0].peak_flops(kernel.math))),
-        ..details
-    };
-    let warnings = compiled.and_then(|it| it.warning).into_iter().collect();
-    Ok(Timing {
-        samples,
-        details,
-        warnings,
-    })
 }
 
 impl From<DriverError> for Fault {

@@ -99,6 +99,22 @@ impl Guard {
         fault.cloned()
     }
 
+    /// Whether a process that ran both sides opened only one side's version of some file.
+    pub fn suspects(&self, name: &str, access: &Access) -> bool {
+        let mut all = self
+            .records
+            .get(name)
+            .into_iter()
+            .flat_map(|it| &it.foreign);
+        all.any(|foreign| {
+            let has_own = foreign
+                .own
+                .as_ref()
+                .is_some_and(|own| access.opened.contains(own));
+            access.opened.contains(&foreign.path) && !has_own
+        })
+    }
+
     /// Warns of each benchmark in which nothing shows that the base ran its own build of edited code.
     pub fn warnings(&self) -> impl Iterator<Item = String> {
         self.records.iter().filter_map(|(name, record)| {

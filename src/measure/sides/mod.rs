@@ -233,6 +233,20 @@ impl<'a> Sides<'a> {
         messages
     }
 
+    /// Ends the watch of a process that ran both sides. Says whether either may have run the other's code.
+    pub fn may_have_run_foreign_code(
+        &self,
+        watch: Option<Watch>,
+        benchmarks: &[&Benchmark],
+    ) -> bool {
+        let Some(access) = watch.map(Watch::finish) else {
+            return false;
+        };
+        benchmarks
+            .iter()
+            .any(|it| self.guard.suspects(&it.name, &access))
+    }
+
     /// Leaves the user's environment with the working tree's code, and gives the warnings for the report.
     pub fn finish(mut self, launcher: &Launcher) -> Vec<String> {
         self.warnings.extend(self.guard.warnings());

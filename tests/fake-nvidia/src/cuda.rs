@@ -1,7 +1,12 @@
 //! Enough of the CUDA driver to time a kernel on a clock of its own. Nothing is executed, and memory reads as zeros.
 //!
 //! A kernel named `endless` never ends, `bad_address` poisons the process, `crash` aborts it, and
-//! `deadlock` waits for the stream while that is held.
+//! `deadlock` waits for the stream while that is held. Comments in a PTX file set the rest:
+//!
+//! - `// takes 1.02` scales the time of its kernels.
+//! - `// writes 7` makes the second half of all memory read as that byte after one of them has run.
+//!   With `// wavers 1`, the byte is one more after every other launch.
+//! - `// reserves 3` moves all later allocations, and each such step slows the kernel `placed` by 1%.
 
 use std::cell::Cell;
 use std::ffi::{CStr, c_char, c_void};
@@ -14,6 +19,7 @@ const INVALID_VALUE: u32 = 1;
 const INVALID_IMAGE: u32 = 200;
 const NOT_FOUND: u32 = 500;
 const ILLEGAL_ADDRESS: u32 = 700;
+const FIRST_ADDRESS: u64 = 0x1000;
 
 /// A context, and its one stream.
 #[derive(Default)]
@@ -25,6 +31,11 @@ struct Context {
     fault: Option<Fault>,
     /// The address of the board of the hold that is in force.
     hold: Option<usize>,
+    /// How far the loaded modules have moved the next allocation.
+    reserved: u64,
+    /// What the last kernel wrote, and how many have run.
+    written: u8,
+    launches: u64,
 }
 
 #[derive(Clone, Copy)]
@@ -70,6 +81,13 @@ fn visible() -> Vec<(Gpu, String)> {
 struct Function {
     name: String,
     parameter_sizes: Vec<usize>,
+    module: &'static str,
+}
+
+/// The number after a word in a module's comments.
+fn setting(module: &str, word: &str) -> Option<f64> {
+    let (_, after) = module.split_once(&format!("// {word} "))?;
+    after.split_whitespace().next()?.parse().ok()
 }
 
 fn leak<T>(value: T) -> &'static mut T {
@@ -148,7 +166,7 @@ functions! {
     fn cuGraphLaunch(nanoseconds: &f64) { context().now_ns += nanoseconds }
     fn cuGraphExecDestroy() {}
     fn cuGraphDestroy() {}
-    fn cuMemAlloc_v2(out: &mut u64) { *out = 0x1000 }
+    fn cuMemAlloc_v2(out: &mut u64) { *out = FIRST_ADDRESS + context().reserved }
     fn cuMemFree_v2() {}
     fn cuMemHostAlloc(out: &mut *mut u64, bytes: usize) { *out = vec![0; bytes.div_ceil(8)].leak().as_mut_ptr() }
     fn cuMemHostGetDevicePointer_v2(out: &mut usize, host: usize) { *out = host }
@@ -160,7 +178,9 @@ functions! {
         context.now_ns += (bytes as f64 / 50.0).max(1.0);
         let byte = if context.gpu.corrupt { (context.now_ns as u64 % 61) as u8 + 1 } else { 0 };
         // SAFETY: the caller said that there is room for so many.
-        unsafe { to.write_bytes(byte, bytes) }
+        let memory = unsafe { std::slice::from_raw_parts_mut(to, bytes) };
+        memory.fill(byte);
+        memory[bytes / 2..].fill(byte.max(context.written))
     }
     fn cuEventCreate(out: &mut &mut f64) { *out = leak(0.0) }
     fn cuEventRecord(event: &mut f64) { *event = context().now_ns }
@@ -169,6 +189,7 @@ functions! {
     fn cuEventDestroy_v2() {}
     fn cuModuleLoadData(out: &mut &String, image: *const c_char) {
         assert!(context().hold.is_none(), "a module was loaded while the stream was held");
+        context().reserved += setting(&text(image), "reserves").unwrap_or(0.0) as u64;
         *out = leak(Some(text(image)).filter(|ptx| ptx.contains(".entry") || ptx.starts_with("\x7fELF")).ok_or(INVALID_IMAGE)?)
     }
     fn cuModuleUnload() {}
@@ -180,7 +201,7 @@ functions! {
         let after = ptx.split_once(&format!(".entry {name}(")).or(of_cubin).ok_or(NOT_FOUND)?.1;
         let parameters = after.split(')').next().unwrap_or_default().split(".param").skip(1);
         let parameter_sizes = parameters.map(|declared| if declared.contains("64 ") { 8 } else { 4 }).collect();
-        *out = leak(Function { name, parameter_sizes })
+        *out = leak(Function { name, parameter_sizes, module: ptx })
     }
     fn cuFuncSetAttribute(_function: usize, _attribute: u32, bytes: i32) { (bytes <= 227 << 10).then_some(()).ok_or(INVALID_VALUE)? }
     fn cuFuncGetParamInfo(function: &Function, index: usize, _offset: *mut c_void, size: &mut usize) {
@@ -189,7 +210,16 @@ functions! {
     fn cuLaunchKernel(function: &Function, gx: u32, gy: u32, gz: u32, bx: u32, by: u32, bz: u32, _shared: u32, _stream: usize, first: *const &usize) {
         (bx * by * bz <= 1024).then_some(()).ok_or(INVALID_VALUE)?;
         let mut context = context();
-        context.now_ns += context.gpu.ns_per_thread * [gx, gy, gz, bx, by, bz].map(f64::from).iter().product::<f64>();
+        let mut scale = setting(function.module, "takes").unwrap_or(1.0);
+        if function.name == "placed" {
+            // SAFETY: its first parameter is a buffer's address.
+            scale *= 1.0 + 0.01 * (unsafe { **first } as u64 - FIRST_ADDRESS) as f64;
+        }
+        if let Some(byte) = setting(function.module, "writes") {
+            context.launches += 1;
+            context.written = byte as u8 + (context.launches % 2) as u8 * setting(function.module, "wavers").unwrap_or(0.0) as u8;
+        }
+        context.now_ns += scale * context.gpu.ns_per_thread * [gx, gy, gz, bx, by, bz].map(f64::from).iter().product::<f64>();
         match function.name.as_str() {
             "endless" => context.fault = Some(Fault::Endless),
             "bad_address" => context.fault = Some(Fault::BadAddress),
