@@ -41,7 +41,7 @@ fn a_bad_baseline_stops_both_commands_and_is_left_as_it_is() {
         ),
         (
             format!("version: 9\n{good}"),
-            "bad.yaml:1: version 9 is newer",
+            "bad.yaml:1: version: 9 is newer",
         ),
     ] {
         let sandbox = Sandbox::new();

@@ -91,6 +91,11 @@ fn violations(path: &str, source: &str) -> Result<Vec<String>> {
     // How many `super`s lead from this file to the crate's root.
     let depth = path.split('/').count() - usize::from(path.ends_with("/mod.rs"));
 
+    // A file of tests may join layers and read fixtures. None of it is in the program.
+    let is_tests = path.ends_with("/tests.rs") || path.contains("/tests/");
+    let allowed = allowed.filter(|_| !is_tests);
+    let is_pure = PURE.contains(&module) && !is_tests;
+
     let mut problems = Vec::new();
     for (prefix, name) in names(
         source.parse().map_err(|error| anyhow!("{path}: {error}"))?,
@@ -108,7 +113,7 @@ fn violations(path: &str, source: &str) -> Result<Vec<String>> {
         }
         let does_io = (prefix == ["std"] && IO_MODULES.contains(&name))
             || (prefix.is_empty() && PRINTING.contains(&name));
-        if PURE.contains(&module) && does_io && !path.ends_with("/tests.rs") {
+        if is_pure && does_io {
             problems.push(format!("`{module}` does no I/O, but uses `{name}`"));
         }
         if let Some((_, home)) = HOMES

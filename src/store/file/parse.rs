@@ -46,7 +46,7 @@ impl TryFrom<String> for Version {
         match text.parse::<u32>() {
             Ok(1..=VERSION) => Ok(Self),
             Ok(newer @ 1..) => Err(format!(
-                "version {newer} is newer than this perf-gate reads; upgrade perf-gate"
+                "{newer} is newer than this perf-gate reads; upgrade perf-gate"
             )),
             _ => Err(format!(
                 "`{text}` is not a version; write `version: {VERSION}`"
