@@ -30,7 +30,7 @@ fn ordinary_device_code_compiles_with_either_compiler() {
         #include <cuda_fp16.h>\n#include <cooperative_groups.h>\n\
         __global__ void work(std::uint32_t* data) { assert(data); if (uint64_t(*data)) printf(\"set\"); }";
     let wgmma = "__global__ void work(float*) { asm volatile(\"wgmma.fence.sync.aligned;\"); }";
-    let concepts = "template <class T> concept Small = sizeof(T) <= 4;\n\
+    let concepts = "template <class U> concept Small = sizeof(U) <= 4;\n\
         namespace { template <Small U, int N> __global__ void work(U* data) { *data = T(N); } }";
     for compiler in ["nvrtc", "nvcc"] {
         for (source, settings) in [
