@@ -259,6 +259,10 @@ fn rules_out_two_modes(comparison: &Comparison, peers: &Peers, test: &Sequential
         return true;
     }
     let least = match comparison.runs + reference_runs {
+        // With no history of its noise, a baseline of one run would be taken at its word.
+        2 if comparison.against == Reference::Baseline => {
+            BEYOND_RANGE_FOR_ONE_PAIR * peers.widest_range
+        }
         2 => (BEYOND_RANGE_FOR_ONE_PAIR * peers.widest_range).max(LEAST_FOR_ONE_PAIR),
         3 | 4 if comparison.earlier_noise.is_none() => LEAST_FOR_TWO_PAIRS,
         _ => 0.0,
