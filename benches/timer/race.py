@@ -86,8 +86,8 @@ def missed_targets(runs: dict[str, list[Run]], repeats: list[Run]) -> list[str]:
         print(f"{name:10} {middle(own, lambda r: r.measuring):8.3f} s {middle(own, lambda r: r.process):8.2f} s")
     lead = middle(runs["nvbench"], lambda r: r.measuring) / middle(repeats, lambda r: r.measuring)
     print(f"{lead:.1f} times as fast as nvbench; the floor is {middle(repeats, lambda r: r.floor):.3f} s\n")
-    if lead < 10:
-        missed.append("a tenth of nvbench's time")
+    if lead < 15:
+        missed.append("15 times as fast as nvbench")
 
     print(f"{'us':10}", *(f"{name:>24}" for name in runs), f"{'SD':>8}")
     for kernel in sorted(repeats[0].medians):

@@ -61,14 +61,14 @@ echo "Two contexts on this card stand in for two cards:"
 uuid=$("$program" device --json - | python3 -c 'import json, sys; print(json.load(sys.stdin)["devices"][0]["uuid"])')
 buffer='{"Buffer": {"element": "f32", "len": 1048576, "fill": "random"}}'
 cat >job.json <<JSON
-{"uuids": ["$uuid", "$uuid"], "cache": "$work/cache", "kernels": [[
-  {"source": "Builtin", "entry": "copy", "cache": "cold", "graph": false, "math": "fp32", "include": [], "launches": [
+{"uuids": ["$uuid", "$uuid"], "cache": "$work/cache", "checkouts": [{"dir": "."}], "base_leads": false, "tasks": [{"kernels": [
+  {"source": "Builtin", "entry": "copy", "cache": "cold", "graph": false, "math": "fp32", "compilation": {}, "launches": [
     {"label": "", "grid": [1024, 1, 1], "block": [256, 1, 1], "args": [$buffer, $buffer, {"Bits64": 1048576}],
-     "bytes": 8388608, "shared_bytes": 0, "defines": []}]},
-  {"secs": 30, "nanos": 0}]]}
+     "bytes": 8388608, "shared_bytes": 0, "defines": [], "outputs": []}]}],
+  "limit": {"secs": 30, "nanos": 0}, "compares_outputs": false}]}
 JSON
 expect 0 kernel-worker job.json reply.json
 python3 -c 'import json
-[timing] = json.load(open("reply.json"))["Ok"]
+[[timing]] = json.load(open("reply.json"))["Ok"]
 print(len(timing["samples"]), "samples;", timing["details"])
 assert len(timing["details"]["shares"]) == 2 and timing["details"]["bytes"] == 2 * 8388608'
