@@ -2,8 +2,8 @@
 
 use std::io::{Cursor, Read};
 
-use http::Method;
 use serde::Deserialize;
+use ureq::http::Method;
 
 use super::http::{Call, MAX_BYTES};
 use super::{Error, Repository};

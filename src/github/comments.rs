@@ -1,9 +1,9 @@
 //! perf-gate's comments. Each is recognised by a hidden first line and also by its author, since
 //! anyone can copy the line.
 
-use http::Method;
 use serde::Deserialize;
 use serde_json::{Value, json};
+use ureq::http::Method;
 
 use super::http::Call;
 use super::{Error, Repository, unless};

@@ -2,9 +2,9 @@
 
 use std::path::{Path, PathBuf};
 
-use http::Method;
 use serde::Deserialize;
 use serde_json::{Value, json};
+use ureq::http::Method;
 
 use super::http::{Call, segments};
 use super::{Error, Repository, unless};

@@ -1,19 +1,18 @@
-//! Requests through octocrab: blocking, bounded in time and size, and repeated only where that is safe.
+//! Requests to GitHub: bounded in time and size, and repeated only where that is safe.
 //!
-//! octocrab's own retries would post a comment twice, and its models refuse a reply that lacks a
-//! field we never read. So it carries the requests, and the rest is decided here.
+//! They go through the proxy that `HTTPS_PROXY` and `NO_PROXY` ask for, and trust the system's certificates.
 
 use std::cell::Cell;
-use std::time::{Duration, SystemTime};
+use std::io::Read;
+use std::time::{Duration, Instant, SystemTime};
 
-use http::header::{ACCEPT, LINK, LOCATION};
-use http::{Method, Request, Response, Uri};
-use http_body_util::BodyExt;
-use octocrab::Octocrab;
 use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, utf8_percent_encode};
 use serde::de::DeserializeOwned;
 use serde_json::Value;
-use tokio::runtime::Runtime;
+use ureq::Agent;
+use ureq::http::header::{ACCEPT, AUTHORIZATION, CONTENT_TYPE, LINK, LOCATION};
+use ureq::http::{Method, Request, Response, Uri};
+use ureq::tls::{RootCerts, TlsConfig};
 
 use super::{Error, retry};
 use crate::model::text::clipped;
@@ -86,8 +85,8 @@ impl<'a> Call<'a> {
 
 /// A connection to the API.
 pub struct Http {
-    runtime: Runtime,
-    client: Octocrab,
+    agent: Agent,
+    token: String,
     origin: String,
     /// `/api/v3` on GitHub Enterprise Server.
     prefix: String,
@@ -97,31 +96,6 @@ pub struct Http {
 
 fn origin(uri: &Uri) -> Option<String> {
     Some(format!("{}://{}", uri.scheme_str()?, uri.authority()?))
-}
-
-/// Returns the first line of the root cause, since octocrab's own messages say little.
-fn causes(error: &dyn std::error::Error) -> String {
-    let deepest = std::iter::successors(Some(error), |error| error.source())
-        .last()
-        .unwrap_or(error);
-    deepest
-        .to_string()
-        .lines()
-        .next()
-        .unwrap_or_default()
-        .into()
-}
-
-fn client(origin: &str, token: Option<&str>) -> Result<Octocrab, String> {
-    let builder = Octocrab::builder()
-        .base_uri(origin)
-        .map_err(|error| causes(&error))?;
-    let builder = if let Some(token) = token {
-        builder.personal_token(token.to_owned())
-    } else {
-        builder
-    };
-    builder.build().map_err(|error| causes(&error))
 }
 
 impl Http {
@@ -135,18 +109,22 @@ impl Http {
         let uri = url.parse::<Uri>().unwrap_or_default();
         let origin = origin(&uri)
             .ok_or_else(|| Error::Setup(format!("`{url}` is not the address of an API")))?;
-        let failed = |cause: String| Error::Setup(format!("cannot set up HTTP: {cause}"));
-        let runtime = tokio::runtime::Builder::new_current_thread()
-            .enable_all()
-            .build();
-        let runtime = runtime.map_err(|error| failed(error.to_string()))?;
-        let client = runtime
-            .block_on(async { client(&origin, Some(token)) })
-            .map_err(failed)?;
+        #[allow(
+            deprecated,
+            reason = "the other provider, AWS-LC, is a large C library to build"
+        )]
+        let tls = TlsConfig::builder()
+            .root_certs(RootCerts::PlatformVerifier)
+            .unversioned_rustls_crypto_provider(rustls::crypto::ring::default_provider().into());
+        let config = Agent::config_builder()
+            .tls_config(tls.build())
+            .user_agent(concat!("perf-gate/", env!("CARGO_PKG_VERSION")))
+            .http_status_as_error(false)
+            .max_redirects(0);
         let prefix = uri.path().trim_end_matches('/').into();
         Ok(Self {
-            runtime,
-            client,
+            agent: config.build().into(),
+            token: token.into(),
             origin,
             prefix,
             timeout,
@@ -206,17 +184,7 @@ impl Http {
     pub fn send(&self, call: &Call) -> Result<Response<Vec<u8>>, Error> {
         let mut tries = 0;
         loop {
-            // The timer needs the runtime, so it is made inside it.
-            let answer = self
-                .runtime
-                .block_on(async { tokio::time::timeout(self.timeout, self.follow(call)).await });
-            let late = |_| {
-                Err(format!(
-                    "no whole answer in {}",
-                    humantime::format_duration(self.timeout)
-                ))
-            };
-            let (cause, limited) = match answer.unwrap_or_else(late) {
+            let (cause, limited) = match self.follow(call) {
                 Ok(reply) if reply.body().len() > MAX_BYTES => {
                     return Err(Error::Unusable(format!(
                         "the answer to {} is over {} MiB",
@@ -254,16 +222,23 @@ impl Http {
     }
 
     /// Makes one try, following redirects. The token is sent only to the API's own origin.
-    async fn follow(&self, call: &Call<'_>) -> Result<Response<Vec<u8>>, String> {
+    fn follow(&self, call: &Call) -> Result<Response<Vec<u8>>, String> {
+        let start = Instant::now();
         let mut host = self.origin.clone();
         let mut target = format!("{}{}", self.prefix, call.path);
         for _ in 0..REDIRECTS {
-            let client = if host == self.origin {
-                self.client.clone()
-            } else {
-                client(&host, None)?
-            };
-            let reply = exchange(&client, call, &target).await?;
+            let time_left = self.timeout.saturating_sub(start.elapsed());
+            let reply =
+                self.exchange(call, &host, &target, time_left)
+                    .map_err(|error| match error {
+                        ureq::Error::Timeout(_) => format!(
+                            "no whole answer in {}",
+                            humantime::format_duration(self.timeout)
+                        ),
+                        // Its own message would hold the address, which may be a signed one.
+                        ureq::Error::BadUri(_) => "it redirected to an invalid address".into(),
+                        other => other.to_string(),
+                    })?;
             if !reply.status().is_redirection() {
                 return Ok(reply);
             }
@@ -281,33 +256,53 @@ impl Http {
         }
         Err("too many redirects".into())
     }
-}
 
-/// Sends one request, and stops reading the response once it exceeds `MAX_BYTES`.
-async fn exchange(
-    client: &Octocrab,
-    call: &Call<'_>,
-    target: &str,
-) -> Result<Response<Vec<u8>>, String> {
-    let failed = |error: octocrab::Error| causes(&error);
-    let request = Request::builder()
-        .method(&call.method)
-        .uri(target)
-        .header(ACCEPT, call.accept);
-    let request = client
-        .build_request(
-            request.header("x-github-api-version", API_VERSION),
-            call.body,
-        )
-        .map_err(failed)?;
-    let (head, mut body) = client.execute(request).await.map_err(failed)?.into_parts();
-    let mut bytes = Vec::new();
-    while bytes.len() <= MAX_BYTES
-        && let Some(frame) = body.frame().await
-    {
-        bytes.extend(frame.map_err(failed)?.into_data().unwrap_or_default());
+    /// Sends one request, and stops reading the response once it exceeds `MAX_BYTES`.
+    fn exchange(
+        &self,
+        call: &Call,
+        host: &str,
+        target: &str,
+        limit: Duration,
+    ) -> Result<Response<Vec<u8>>, ureq::Error> {
+        let mut request = Request::builder()
+            .method(&call.method)
+            .uri(format!("{host}{target}"))
+            .header(ACCEPT, call.accept)
+            .header("x-github-api-version", API_VERSION);
+        if host == self.origin {
+            request = request.header(AUTHORIZATION, format!("Bearer {}", self.token));
+        }
+        let response = if call.method == Method::GET {
+            self.run(request.body(())?, limit)
+        } else {
+            let body = call.body.map(Value::to_string).unwrap_or_default();
+            self.run(
+                request
+                    .header(CONTENT_TYPE, "application/json")
+                    .body(body)?,
+                limit,
+            )
+        };
+        let (head, body) = response?.into_parts();
+        let mut bytes = Vec::new();
+        body.into_reader()
+            .take(MAX_BYTES as u64 + 1)
+            .read_to_end(&mut bytes)?;
+        Ok(Response::from_parts(head, bytes))
     }
-    Ok(Response::from_parts(head, bytes))
+
+    fn run(
+        &self,
+        request: Request<impl ureq::AsSendBody>,
+        limit: Duration,
+    ) -> Result<Response<ureq::Body>, ureq::Error> {
+        let request = self
+            .agent
+            .configure_request(request)
+            .timeout_global(Some(limit));
+        self.agent.run(request.build())
+    }
 }
 
 /// Returns how long to wait if the reply is a rate limit. Any other reply is a refusal.

@@ -3,9 +3,9 @@
 //! They run on the default branch, so only their titles say which pull request and commit they
 //! measure.
 
-use http::Method;
 use serde::Deserialize;
 use serde_json::{Value, json};
+use ureq::http::Method;
 
 use super::http::{Call, encoded};
 use super::{Dispatch, Error, Pull, Repository, unless};

@@ -3,9 +3,9 @@
 //! Each status links to the workflow run that it reports on, and never replaces a later run's
 //! status. So a cancelled run that still reports cannot undo a newer verdict or a `skip`.
 
-use http::Method;
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
+use ureq::http::Method;
 
 use super::{Error, Repository, WorkflowRun};
 use crate::model::Outcome;

@@ -44,11 +44,10 @@ const HOMES: &[(&str, &str)] = &[
     ("nvml_wrapper", "device"),
     ("cudarc", "measure"),
     ("saphyr_parser", "store"),
-    ("polars", "store"),
+    ("parquet", "store"),
     ("maud", "render"),
     ("toml", "config"),
-    ("octocrab", "github"),
-    ("tokio", "github"),
+    ("ureq", "github"),
 ];
 
 /// The one file that may change a card.

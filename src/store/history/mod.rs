@@ -4,6 +4,7 @@
 //! changes nothing, and two copies of a history merge by taking the files of both.
 
 mod branch;
+mod column;
 mod gather;
 mod recent;
 mod record;

@@ -1,75 +1,21 @@
 //! The Parquet table: a row for each metric of a run. Columns may be added, never changed.
 
-use std::io::Cursor;
+use std::collections::HashMap;
 use std::panic::{self, UnwindSafe};
 use std::sync::Once;
 use std::sync::atomic::{AtomicUsize, Ordering};
 
-use polars::prelude::{
-    Column, DataFrame, FileMetadata, ParallelStrategy, ParquetCompression, ParquetReader,
-    ParquetWriter, PlSmallStr, PolarsError, PolarsResult, SerReader,
-};
+use parquet::basic::Compression;
+use parquet::errors::Result as ParquetResult;
+use parquet::file::properties::WriterProperties;
+use parquet::file::reader::{FileReader, SerializedFileReader};
+use parquet::file::writer::{SerializedFileWriter, SerializedRowGroupWriter};
+use parquet::schema::parser::parse_message_type;
+
+use super::column::{Cell, Column};
 
 /// The version of the schema.
 pub const VERSION: i64 = 1;
-
-/// A function that returns a column's cell, given the row's index.
-type Cells<'a, T> = Box<dyn Fn(usize) -> Option<T> + 'a>;
-
-/// A type that a column can have.
-trait Cell<'a>: Copy + 'a {
-    fn cells(column: &'a Column) -> PolarsResult<Cells<'a, Self>>;
-    fn csv(self) -> String;
-
-    /// Returns the text as a cell if this is the text type, and `None` for other types.
-    fn of_text(_: &'a str) -> Option<Self> {
-        None
-    }
-}
-
-impl<'a> Cell<'a> for &'a str {
-    fn cells(column: &'a Column) -> PolarsResult<Cells<'a, Self>> {
-        let typed = column.str()?;
-        Ok(Box::new(|row| typed.get(row)))
-    }
-
-    fn of_text(text: &'a str) -> Option<Self> {
-        Some(text)
-    }
-
-    /// A spreadsheet would run text that starts like a formula, unless an apostrophe comes first.
-    fn csv(self) -> String {
-        let is_live =
-            self.starts_with(['\t', '\r']) || self.trim_start().starts_with(['=', '+', '-', '@']);
-        if is_live {
-            format!("'{self}")
-        } else {
-            self.into()
-        }
-    }
-}
-
-impl<'a> Cell<'a> for f64 {
-    fn cells(column: &'a Column) -> PolarsResult<Cells<'a, Self>> {
-        let typed = column.f64()?;
-        Ok(Box::new(|row| typed.get(row)))
-    }
-
-    fn csv(self) -> String {
-        self.to_string()
-    }
-}
-
-impl<'a> Cell<'a> for i64 {
-    fn cells(column: &'a Column) -> PolarsResult<Cells<'a, Self>> {
-        let typed = column.i64()?;
-        Ok(Box::new(|row| typed.get(row)))
-    }
-
-    fn csv(self) -> String {
-        self.to_string()
-    }
-}
 
 /// Names each column once, for the row's type, for writing, for reading and for CSV.
 macro_rules! columns {
@@ -89,17 +35,22 @@ macro_rules! columns {
                 [$(self.$name.map(Cell::csv).unwrap_or_default()),*].into_iter()
             }
 
-            fn is_text(name: &str) -> bool {
-                $((name == stringify!($name) && <$type>::of_text("").is_some()))||*
+            fn schema() -> String {
+                format!("message root {{ {} }}", [$(<$type>::declaration(stringify!($name))),*].concat())
             }
 
-            fn columns(rows: &[Self]) -> Vec<Column> {
-                vec![$(Column::new(stringify!($name).into(), rows.iter().map(|row| row.$name).collect::<Vec<_>>())),*]
+            fn write(rows: &[Self], group: &mut SerializedRowGroupWriter<&mut Vec<u8>>) -> ParquetResult<()> {
+                $(<$type>::write(rows.iter().map(|row| row.$name).collect(), group)?;)*
+                Ok(())
             }
 
-            fn all(table: &'a Table) -> PolarsResult<impl Iterator<Item = Self>> {
-                $(let $name = table.cells::<$type>(stringify!($name))?;)*
-                Ok((0..table.frame.height()).map(move |row| Self { $($name: $name.as_ref().and_then(|cell| cell(row)),)* }))
+            fn fits(name: &str, column: &Column) -> bool {
+                $((name == stringify!($name) && <$type>::fits(column)))||*
+            }
+
+            fn all(table: &'a Table) -> impl Iterator<Item = Self> {
+                $(let $name = table.columns.get(stringify!($name));)*
+                (0..table.height).map(move |row| Self { $($name: $name.and_then(|it| Cell::at(it, row)),)* })
             }
         }
     };
@@ -143,15 +94,23 @@ columns! {
 /// The rows as a Parquet file.
 pub fn encode(rows: &[Row]) -> Result<Vec<u8>, String> {
     let mut bytes = Vec::new();
-    let writer = ParquetWriter::new(&mut bytes)
-        .with_compression(ParquetCompression::Snappy)
-        .set_parallel(false);
-    let written = DataFrame::new(rows.len(), Row::columns(rows))
-        .and_then(|mut frame| writer.finish(&mut frame));
-    written.map(|_| bytes).map_err(|error| error.to_string())
+    write(rows, &mut bytes).map_err(|error| error.to_string())?;
+    Ok(bytes)
 }
 
-/// Runs `work`, and returns `None` without printing anything if it panics. polars panics on some
+fn write(rows: &[Row], bytes: &mut Vec<u8>) -> ParquetResult<()> {
+    let schema = parse_message_type(&Row::schema())?;
+    let properties = WriterProperties::builder()
+        .set_compression(Compression::SNAPPY)
+        .build();
+    let mut file = SerializedFileWriter::new(bytes, schema.into(), properties.into())?;
+    let mut group = file.next_row_group()?;
+    Row::write(rows, &mut group)?;
+    group.close()?;
+    file.close().map(drop)
+}
+
+/// Runs `work`, and returns `None` without printing anything if it panics. The reader panics on some
 /// damaged files, which should not be reported as a bug in perf-gate.
 fn quietly<T>(work: impl FnOnce() -> T + UnwindSafe) -> Option<T> {
     static HOOK: Once = Once::new();
@@ -172,9 +131,9 @@ fn quietly<T>(work: impl FnOnce() -> T + UnwindSafe) -> Option<T> {
 
 /// The rows of one file.
 pub struct Table {
-    frame: DataFrame,
-    /// The columns that have one text in every row. Most do, and decoding them would be most of the work.
-    constants: Vec<(PlSmallStr, String)>,
+    height: usize,
+    /// A column that is all null is left out, whatever type another program gave it.
+    columns: HashMap<String, Column>,
 }
 
 impl Table {
@@ -184,91 +143,53 @@ impl Table {
     }
 
     fn decode_or_panic(bytes: Vec<u8>, wanted: &[&str]) -> Result<Self, String> {
-        let damaged = |error: PolarsError| format!("it is damaged: {error}");
-        let mut reader =
-            ParquetReader::new(Cursor::new(bytes)).read_parallel(ParallelStrategy::None);
-        let schema = reader.schema().map_err(damaged)?;
-        let footer = reader.get_metadata().map_err(damaged)?;
+        let damaged = |error| format!("it is damaged: {error}");
+        let file = SerializedFileReader::new(bytes::Bytes::from(bytes)).map_err(damaged)?;
+        let footer = file.metadata().file_metadata();
+        let names: Vec<String> = footer
+            .schema_descr()
+            .columns()
+            .iter()
+            .map(|it| it.path().string())
+            .collect();
         if !["version", "run", "benchmark", "value"]
             .iter()
-            .all(|name| schema.contains(name))
+            .all(|needed| names.iter().any(|name| name == needed))
         {
             return Err("it is not a perf-gate history table".into());
         }
-        let mut constants = Vec::new();
-        let mut places = Vec::new();
-        for (place, name) in schema
-            .iter_names()
-            .enumerate()
-            .filter(|(_, name)| wanted.contains(&name.as_str()))
-        {
-            match foreseen(footer, name) {
-                Some(Some(text)) => constants.push((name.clone(), text)),
-                // The column is all null, so there is nothing to read.
-                Some(None) => {}
-                None => places.push(place),
+        let mut table = Self {
+            height: footer.num_rows() as usize,
+            columns: HashMap::new(),
+        };
+        for (place, name) in names.into_iter().enumerate() {
+            if (name == "version" || wanted.contains(&name.as_str()))
+                && let Some(column) = Column::read(&file, place).map_err(damaged)?
+            {
+                table.columns.insert(name, column);
             }
         }
-        let table = Self {
-            frame: reader
-                .with_projection(Some(places))
-                .finish()
-                .map_err(damaged)?,
-            constants,
-        };
-        let versions = table.cells::<i64>("version").map_err(damaged)?;
-        let newest = versions.and_then(|cell| (0..table.frame.height()).filter_map(cell).max());
-        if let Some(version) = newest
-            && version > VERSION
+        if let Some(Column::Integers(versions)) = table.columns.get("version")
+            && let Some(newest) = versions.iter().flatten().max().filter(|it| **it > VERSION)
         {
             return Err(format!(
-                "it is of version {version}; upgrade perf-gate to read it"
+                "it is of version {newest}; upgrade perf-gate to read it"
             ));
         }
-        // Check the columns' types now, so that `rows` cannot fail.
-        Row::all(&table).map(drop).map_err(damaged)?;
-        Ok(table)
-    }
-
-    /// A column that is absent or all null, whatever type another program gave it, has no cells.
-    fn cells<'a, T: Cell<'a>>(&'a self, name: &str) -> PolarsResult<Option<Cells<'a, T>>> {
-        let constant = self.constants.iter().find(|(constant, _)| constant == name);
-        if let Some(cell) = constant.and_then(|(_, text)| T::of_text(text)) {
-            return Ok(Some(Box::new(move |_| Some(cell))));
-        }
-        let column = self
-            .frame
-            .columns()
+        match table
+            .columns
             .iter()
-            .find(|column| column.name() == name);
-        column
-            .filter(|column| column.null_count() < column.len())
-            .map(T::cells)
-            .transpose()
+            .find(|(name, column)| !Row::fits(name, column))
+        {
+            Some((name, _)) => Err(format!(
+                "it is damaged: its column `{name}` has the wrong type"
+            )),
+            None => Ok(table),
+        }
     }
 
     /// Iterates over the rows. A column that was not read is null.
     pub fn rows(&self) -> impl Iterator<Item = Row<'_>> {
-        Row::all(self).expect("the columns' types were checked")
-    }
-}
-
-/// Uses the footer's statistics to avoid decoding a constant column. Returns `Some(Some(text))` if
-/// every row has that text, `Some(None)` if all are null, and `None` if it must be decoded.
-fn foreseen(footer: &FileMetadata, name: &str) -> Option<Option<String>> {
-    let [group] = &footer.row_groups[..] else {
-        return None;
-    };
-    let statistics = group
-        .columns_under_root_iter(name)?
-        .next()?
-        .statistics(&footer.footer_buf)?
-        .ok()?
-        .serialize();
-    match statistics.null_count? {
-        0 if Row::is_text(name) && statistics.min_value == statistics.max_value => {
-            String::from_utf8(statistics.min_value?).ok().map(Some)
-        }
-        nulls => (nulls > 0 && nulls as usize == group.num_rows()).then_some(None),
+        Row::all(self)
     }
 }
