@@ -122,14 +122,54 @@ pub fn fenced(language: &str, text: &str) -> String {
 }
 
 /// Output of a program, or a command, for people to read.
+///
+/// Of a long one, the first line and the last ones are kept, since a traceback ends with its cause.
 pub fn block(language: &str, text: &str) -> String {
-    let lines: Vec<_> = text.lines().map(printable).collect();
-    fenced(language, &inert(&clipped(&lines.join("\n"), 2 * MESSAGE)))
+    let shown =
+        |line: &str| printable(&clipped(&line.replace('\t', "    "), 2 * MESSAGE)).into_owned();
+    let mut lines: Vec<String> = text.lines().map(shown).collect();
+    let mut room = 2 * MESSAGE;
+    let fits = |line: &&String| {
+        let has_room = room > 0;
+        room = room.saturating_sub(line.len() + 1);
+        has_room
+    };
+    let kept = lines.iter().skip(1).rev().take_while(fits).count();
+    if kept + 1 < lines.len() {
+        lines.splice(1..lines.len() - kept, ["...".into()]);
+    }
+    fenced(language, &inert(&lines.join("\n")))
+}
+
+/// A list item for a message. Its further lines are a program's output, and go in a block below it.
+pub fn item(label: &str, message: &str) -> String {
+    match message.split_once('\n') {
+        Some((first, output)) => {
+            format!("- {label}{}\n\n{}\n", prose(first), block("text", output))
+        }
+        None => format!("- {label}{}\n", prose(message)),
+    }
 }
 
 #[cfg(test)]
 mod tests {
     use super::*;
+
+    #[test]
+    fn a_long_traceback_keeps_its_shape_and_its_last_line() {
+        let frames = "  File \"model.py\", line 1, in forward\n\treturn step(x)\n".repeat(200);
+        let shown = item(
+            "Warning: ",
+            &format!("it exited with code 1\nTraceback:\n{frames}ValueError: no such card"),
+        );
+        assert!(
+            shown.starts_with("- Warning: it exited with code 1\n\n```text\nTraceback:\n...\n")
+        );
+        assert!(
+            shown.ends_with("in forward\n    return step(x)\nValueError: no such card\n```\n\n")
+        );
+        assert!(shown.len() < 2300);
+    }
 
     #[test]
     fn names_stay_plain_where_they_can() {

@@ -230,7 +230,7 @@ impl Section<'_> {
             ),
             some(&errors, few, |error| block("text", error)),
             some(&distinct(&|report| report.warnings.clone()), few, |text| {
-                format!("- Warning: {}\n", prose(text))
+                super::escape::item("Warning: ", text)
             }),
             some(&steps, few, |step| format!("- {step}\n")),
             if self.passes.is_empty() {
