@@ -53,13 +53,15 @@ pub fn answer_event(
             pull if pull.draft || !pull.is_open() || pull.head.sha != *sha => {
                 "It is a draft, closed, or has moved on.".into()
             }
-            pull => bot.follow(&pull, sender, *retargeted, &whole)?,
+            pull => bot.or_error_status(sha, bot.follow(&pull, sender, *retargeted, &whole))?,
         },
         Event::Push { sha, before } => {
             whole.stages.post_merge = true;
-            launch::merged(&bot, sha, before.as_deref(), &whole)?
+            bot.or_error_status(sha, launch::merged(&bot, sha, before.as_deref(), &whole))?
         }
-        Event::Queued { sha, base } => launch::queued(&bot, sha, base, &whole)?,
+        Event::Queued { sha, base } => {
+            bot.or_error_status(sha, launch::queued(&bot, sha, base, &whole))?
+        }
         Event::Dispatched(_) | Event::RunEnded { .. } | Event::Other => {
             "This event asks for nothing.".into()
         }
@@ -68,6 +70,18 @@ pub fn answer_event(
 }
 
 impl Bot<'_> {
+    /// If no run could be started for a commit, says so in its status, which would never come otherwise.
+    fn or_error_status(&self, sha: &str, started: Result<String, Error>) -> Result<String, Error> {
+        if let Err(error) = &started {
+            let github = &self.context.github;
+            let text = format!("not measured: {error}");
+            github
+                .set_status(sha, REQUIRED, State::Error, &text, github.context.run)
+                .ok();
+        }
+        started
+    }
+
     /// Carries out a command and replies to it once. A refusal is a normal reply; only a GitHub
     /// failure is an error.
     fn answer(
@@ -211,7 +225,7 @@ impl Bot<'_> {
     /// verdict counts, so neither a skip nor a narrowed run can be reused.
     fn reuse(&self, pull: &Pull) -> Result<String, Error> {
         let github = &self.context.github;
-        let runs = github.runs(pull)?;
+        let runs = github.runs_back_to_report(pull)?;
         for run in &runs {
             let statuses = github.statuses(run.sha(), REQUIRED)?;
             match statuses

@@ -4,9 +4,9 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::path::PathBuf;
 
 use super::context::BotContext;
-use crate::github::{self, Dispatch, Event, Pull, REQUIRED, State};
+use crate::github::{self, Dispatch, Event, PARTIAL, Pull, REQUIRED, State};
 use crate::model::text::{is_commit, short_commit};
-use crate::model::{CommitSettings, Fleet, Outcome, Pipeline, Report};
+use crate::model::{CommitSettings, Fleet, Narrowing, Outcome, Pipeline, Report};
 use crate::render::escape::code;
 use crate::session::{Error, saved_reports};
 use crate::{gate, render};
@@ -43,6 +43,8 @@ struct Target<'a> {
     /// The workflow run that measured.
     run: Option<u64>,
     dispatch: Option<&'a Dispatch>,
+    /// Whether only some of the benchmarks were asked for, so that the required status is not its to set.
+    is_partial: bool,
 }
 
 impl Target<'_> {
@@ -54,7 +56,7 @@ impl Target<'_> {
     ) -> Result<bool, github::Error> {
         context.github.set_status(
             &self.sha,
-            self.dispatch.map_or(REQUIRED, Dispatch::status),
+            if self.is_partial { PARTIAL } else { REQUIRED },
             state,
             text,
             self.run,
@@ -70,7 +72,7 @@ pub fn run(context: &BotContext, options: &Options) -> Result<Published, Error> 
         fleet: gate::merge(reports.clone(), &[], problems.clone()),
         posted: Err(error),
     };
-    let target = match target(options, context) {
+    let mut target = match target(options, context) {
         Ok(target) => target,
         Err(usage @ Error::Usage(_)) => return Err(usage),
         Err(error) => return Ok(unposted(error)),
@@ -80,6 +82,12 @@ pub fn run(context: &BotContext, options: &Options) -> Result<Published, Error> 
     }
     match gather(options, context, &target, reports.clone(), problems.clone()) {
         Ok(fleet) => {
+            // In a run of the bot's, a filter is a fault of the job, which the verdict shows.
+            target.is_partial |= target.dispatch.is_none()
+                && fleet
+                    .reports
+                    .iter()
+                    .any(|it| it.narrowed_by.contains(&Narrowing::Filter));
             let posted = post(context, &target, &fleet);
             Ok(Published::Verdict { fleet, posted })
         }
@@ -149,6 +157,7 @@ fn target<'a>(options: &Options, context: &'a BotContext) -> Result<Target<'a>, 
         pull,
         run,
         dispatch,
+        is_partial: dispatch.is_some_and(|it| it.partial),
     })
 }
 
@@ -269,12 +278,11 @@ fn post(context: &BotContext, target: &Target, fleet: &Fleet) -> Result<(), Erro
         .first()
         .map_or(headline.clone(), |problem| format!("{headline}; {problem}"));
     let status = target.set_status(context, fleet.outcome.into(), &text);
-    let is_partial = target.dispatch.is_some_and(|dispatch| dispatch.partial);
     let shown = match (&status, &target.pull) {
         (Ok(false), _) => false,
         (_, None) => true,
         // A narrowed run with no reports says less than the existing comment, so that one stays.
-        (_, Some(_)) if is_partial && fleet.reports.is_empty() => true,
+        (_, Some(_)) if target.is_partial && fleet.reports.is_empty() => true,
         (_, Some(pull)) => {
             let overtaken = target.dispatch.is_some()
                 && context.github.runs(pull)?.first().map(|newest| newest.id) > target.run;
@@ -307,6 +315,10 @@ fn footer(context: &BotContext, target: &Target, pull: &Pull, outcome: Outcome) 
     if pull.head.sha != target.sha {
         sentences.push("**The pull request has moved on since.**".into());
     }
+    if target.is_partial {
+        sentences
+            .push("**This run was narrowed, and leaves the required status as it is.**".into());
+    }
     if let Some(dispatch) = target.dispatch {
         let reused: BTreeSet<_> = dispatch.reused.iter().map(|reused| reused.run).collect();
         sentences.extend(
@@ -315,10 +327,6 @@ fn footer(context: &BotContext, target: &Target, pull: &Pull, outcome: Outcome) 
                 .take(5)
                 .map(|run| format!("Some stages are reused from {}.", context.link(run))),
         );
-        if dispatch.partial {
-            sentences
-                .push("**This run was narrowed, and leaves the required status as it is.**".into());
-        }
         if outcome == Outcome::Regression {
             let accept = code(&format!("{} rebaseline --comment REASON", dispatch.prefix));
             sentences.push(format!(

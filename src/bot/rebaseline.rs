@@ -20,6 +20,8 @@ use crate::session::CommitFiles;
 /// A larger patch would not fit the reply.
 const PATCH_IN_REPLY: usize = 40_000;
 const LISTED: usize = 15;
+const OTHER_CHECKS: &str = "GitHub does not start your other checks for a push by a workflow's token. \
+    Approve them if they are waiting, or else push again or reopen this pull request.";
 
 /// Accepts the head commit's measurements as baselines, and returns the reply.
 pub fn accept(bot: &Bot, pull: &Pull, author: &str, options: &Rebaseline) -> Result<String, Error> {
@@ -90,7 +92,7 @@ pub fn accept(bot: &Bot, pull: &Pull, author: &str, options: &Rebaseline) -> Res
                     format!("No run was started for it: {}.", prose(&error.to_string()))
                 });
                 return Ok(format!(
-                    "Pushed {}, which accepts:\n\n{account}\n{started}",
+                    "Pushed {}, which accepts:\n\n{account}\n{started} {OTHER_CHECKS}",
                     moved.head.sha
                 ));
             }

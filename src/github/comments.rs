@@ -30,6 +30,11 @@ fn reply_marker(to: u64) -> String {
     format!("<!-- perf-gate reply to {to} -->")
 }
 
+/// The run's id in what follows a report's marker.
+fn run_in(rest: &str) -> Option<u64> {
+    rest.split_whitespace().next()?.parse().ok()
+}
+
 impl Repository {
     fn login(&self) -> Result<&str, Error> {
         if let Some(known) = self.login.get() {
@@ -69,6 +74,11 @@ impl Repository {
             .map(drop)
     }
 
+    /// The run that wrote the pull request's report comment.
+    pub(super) fn run_of_report(&self, pr: u64) -> Result<Option<u64>, Error> {
+        Ok(self.find(pr, REPORT)?.and_then(|(_, rest)| run_in(&rest)))
+    }
+
     /// Creates or updates the pull request's report comment, unless a run later than `run` has
     /// written it. Returns whether it was written.
     pub fn show_report(&self, pr: u64, run: Option<u64>, markdown: &str) -> Result<bool, Error> {
@@ -77,11 +87,7 @@ impl Repository {
             self.post(pr, REPORT, &text)?;
             return Ok(true);
         };
-        let theirs = rest
-            .split_whitespace()
-            .next()
-            .and_then(|run| run.parse::<u64>().ok());
-        if run.is_some() && theirs > run {
+        if run.is_some() && run_in(&rest) > run {
             return Ok(false);
         }
         self.http.write::<Value>(

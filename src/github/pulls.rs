@@ -19,7 +19,6 @@ pub struct Pull {
     #[serde(default)]
     pub draft: bool,
     state: String,
-    pub(super) created_at: Option<String>,
 }
 
 /// One end of a pull request.

@@ -1,7 +1,8 @@
 //! Runs of the workflow that measures.
 //!
 //! They run on the default branch, so only their titles say which pull request and commit they
-//! measure.
+//! measure. GitHub's list of runs can lag, and an old pull request's runs are many pages down. So only
+//! its newest page is read, and the links of the head's statuses name the rest.
 
 use serde::Deserialize;
 use serde_json::{Value, json};
@@ -10,8 +11,8 @@ use ureq::http::Method;
 use super::http::{Call, encoded};
 use super::{Dispatch, Error, Pull, Repository, unless};
 
-/// GitHub lists at most 1,000 runs.
-const PAGES: usize = 10;
+/// The most runs that are looked up one by one for a pull request.
+const MOST_LOOKUPS: usize = 10;
 
 /// One run.
 #[derive(Debug, Clone, Deserialize)]
@@ -19,6 +20,8 @@ pub struct WorkflowRun {
     /// The run's id.
     pub id: u64,
     display_title: String,
+    event: String,
+    head_branch: Option<String>,
     status: Option<String>,
     conclusion: Option<String>,
 }
@@ -58,26 +61,48 @@ impl Repository {
             .ok_or_else(|| Error::Setup("the event names no default branch".into()))
     }
 
-    fn dispatched(&self, since: Option<&str>, pages: usize) -> Result<Vec<WorkflowRun>, Error> {
-        let since = since
-            .map(|time| format!("&created={}", encoded(&format!(">={time}"))))
-            .unwrap_or_default();
+    /// The newest hundred runs, of all pull requests.
+    fn dispatched(&self) -> Result<Vec<WorkflowRun>, Error> {
         let query = format!(
-            "event=workflow_dispatch&branch={}{since}",
+            "event=workflow_dispatch&branch={}",
             encoded(self.default_branch()?)
         );
         let path = self.path(format!(
             "actions/workflows/{}/runs?{query}",
             encoded(&self.workflow)
         ));
-        self.http.list(&path, Some("workflow_runs"), pages)
+        self.http.list(&path, Some("workflow_runs"), 1)
     }
 
-    /// A pull request's runs, newest first.
+    /// A pull request's recent runs, and those on its head, newest first.
     pub fn runs(&self, pull: &Pull) -> Result<Vec<WorkflowRun>, Error> {
-        let mut runs = self.dispatched(pull.created_at.as_deref(), PAGES)?;
-        let start = title_start(Some(pull.number));
-        runs.retain(|run| run.display_title.starts_with(&start));
+        self.runs_including(pull, None)
+    }
+
+    /// The same, and also the run that wrote its report, however old that is.
+    pub fn runs_back_to_report(&self, pull: &Pull) -> Result<Vec<WorkflowRun>, Error> {
+        self.runs_including(pull, self.run_of_report(pull.number)?)
+    }
+
+    fn runs_including(&self, pull: &Pull, also: Option<u64>) -> Result<Vec<WorkflowRun>, Error> {
+        let mut runs = self.dispatched()?;
+        let mut named = self.runs_in_statuses(&pull.head.sha)?;
+        named.extend(also);
+        named.retain(|id| runs.iter().all(|run| run.id != *id));
+        for id in named.into_iter().rev().take(MOST_LOOKUPS) {
+            runs.extend(unless(
+                &[404],
+                self.http
+                    .get::<WorkflowRun>(&self.path(format!("actions/runs/{id}"))),
+            )?);
+        }
+        let (start, branch) = (title_start(Some(pull.number)), self.default_branch()?);
+        // Any workflow can give itself such a title, but only the default branch's is trusted.
+        runs.retain(|run| {
+            run.display_title.starts_with(&start)
+                && run.event == "workflow_dispatch"
+                && run.head_branch.as_deref() == Some(branch)
+        });
         runs.sort_by_key(|run| std::cmp::Reverse(run.id));
         Ok(runs)
     }
@@ -88,7 +113,7 @@ impl Repository {
         let title = format!("{}{} for {cause}", title_start(dispatch.pr), dispatch.sha);
         let find = || {
             Ok(self
-                .dispatched(None, 1)?
+                .dispatched()?
                 .into_iter()
                 .find(|run| run.display_title == title)
                 .map(|run| run.id))

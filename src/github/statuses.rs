@@ -3,6 +3,8 @@
 //! Each status links to the workflow run that it reports on, and never replaces a later run's
 //! status. So a cancelled run that still reports cannot undo a newer verdict or a `skip`.
 
+use std::collections::BTreeSet;
+
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 use ureq::http::Method;
@@ -69,13 +71,23 @@ impl Repository {
         format!("{}/{}/actions/runs/{run}", self.context.server, self.name)
     }
 
+    fn all_statuses(&self, sha: &str) -> Result<Vec<Status>, Error> {
+        self.http
+            .list(&self.path(format!("commits/{sha}/statuses")), None, 10)
+    }
+
     /// A commit's statuses of one name, newest first.
     pub fn statuses(&self, sha: &str, name: &str) -> Result<Vec<Status>, Error> {
-        let mut all: Vec<Status> =
-            self.http
-                .list(&self.path(format!("commits/{sha}/statuses")), None, 10)?;
+        let mut all = self.all_statuses(sha)?;
         all.retain(|status| status.context.eq_ignore_ascii_case(name));
         Ok(all)
+    }
+
+    /// The runs that perf-gate's statuses on a commit link to.
+    pub(super) fn runs_in_statuses(&self, sha: &str) -> Result<BTreeSet<u64>, Error> {
+        let mut all = self.all_statuses(sha)?;
+        all.retain(|status| [REQUIRED, PARTIAL].contains(&&*status.context));
+        Ok(all.iter().filter_map(Status::run).collect())
     }
 
     /// Sets a status for `run`, unless a later run has set one. Returns whether it was set.

@@ -33,6 +33,8 @@ pub struct State {
     /// Files of the storage host, by path.
     pub stored: HashMap<String, Vec<u8>>,
     pub dispatch_gives_204: bool,
+    /// Whether the list of runs shows none of them yet.
+    pub list_of_runs_lags: bool,
     /// Each call, as `METHOD path`.
     pub calls: Vec<String>,
     /// For each request to the storage host, whether it had credentials.
@@ -204,7 +206,28 @@ fn header<'a>(request: &'a Request, name: &'static str) -> Option<&'a str> {
         .map(|header| header.value.as_str())
 }
 
+/// Git LFS's batch API, which only a request with credentials may use. Its objects are the stored `/OID`.
+fn lfs_batch(state: &State, mut request: Request) {
+    let has_token = header(&request, "authorization").is_some_and(|it| it.starts_with("basic "));
+    let mut body: Value = serde_json::from_reader(request.as_reader()).unwrap();
+    for object in body["objects"].as_array_mut().unwrap() {
+        let href = format!("{}/{}", state.storage_url, object["oid"].as_str().unwrap());
+        object["actions"] = json!({"download": {"href": href}});
+    }
+    let reply = Reply {
+        headers: vec![("content-type", "application/vnd.git-lfs+json".into())],
+        ..Reply::json(
+            if has_token { 200 } else { 403 },
+            json!({"objects": body["objects"]}),
+        )
+    };
+    respond(request, reply);
+}
+
 fn storage(state: &mut State, request: Request) {
+    if request.url().ends_with("/objects/batch") {
+        return lfs_batch(state, request);
+    }
     state
         .downloads
         .push(header(&request, "authorization").is_some());

@@ -64,6 +64,7 @@ pub fn route(state: &mut State, method: &str, url: &str, body: &Value, raw: bool
     );
     let parts: Vec<&str> = path.split('/').collect();
     let reply = match parts[0] {
+        "releases" => releases(state, &parts[1..]),
         "actions" => actions(state, &call, &parts[1..]),
         "git" | "contents" | "compare" => git(state, &call, &parts, raw),
         _ => pulls(state, &call, &parts),
@@ -139,6 +140,59 @@ fn pulls(state: &mut State, call: &Call, parts: &[&str]) -> Option<Reply> {
     })
 }
 
+fn shown_run(run: &Run) -> Value {
+    json!({
+        "id": run.id,
+        "display_title": run.inputs["title"],
+        "event": "workflow_dispatch",
+        "head_branch": "main",
+        "conclusion": run.cancelled.then_some("cancelled"),
+        "status": if run.live { "queued" } else { "completed" },
+    })
+}
+
+/// A release's files are the stored ones below `/release/`, and the nth has the id n.
+fn releases(state: &State, parts: &[&str]) -> Option<Reply> {
+    let mut paths: Vec<_> = state
+        .stored
+        .keys()
+        .filter(|path| path.starts_with("/release/"))
+        .collect();
+    paths.sort();
+    Some(match parts {
+        ["tags", _] => {
+            let assets = paths.iter().enumerate().map(|(id, path)| {
+                let url = format!("https://api.github.com/repos/{REPOSITORY}/releases/assets/{id}");
+                format!(
+                    r#"{{"url": "{url}", "id": {id}, "name": "{}"}}"#,
+                    &path["/release/".len()..]
+                )
+            });
+            // The keys are in GitHub's order, which `json!` would not keep.
+            let body = format!(
+                r#"{{"name": "A release", "assets": [{}]}}"#,
+                Vec::from_iter(assets).join(",")
+            );
+            Reply {
+                body: body.into(),
+                ..Reply::json(200, Value::Null)
+            }
+        }
+        ["assets", id] => Reply {
+            headers: vec![(
+                "location",
+                format!(
+                    "{}{}",
+                    state.storage_url,
+                    paths.get(id.parse::<usize>().ok()?)?
+                ),
+            )],
+            ..Reply::json(302, Value::Null)
+        },
+        _ => return None,
+    })
+}
+
 fn actions(state: &mut State, call: &Call, parts: &[&str]) -> Option<Reply> {
     Some(match (call.method, parts) {
         ("POST", ["workflows", "perf-gate.yml", "dispatches"]) => {
@@ -164,9 +218,13 @@ fn actions(state: &mut State, call: &Call, parts: &[&str]) -> Option<Reply> {
             }
         }
         ("GET", ["workflows", "perf-gate.yml", "runs"]) => {
-            let shown = |run: &Run| json!({"id": run.id, "display_title": run.inputs["title"], "conclusion": run.cancelled.then_some("cancelled"), "status": if run.live { "queued" } else { "completed" }});
-            call.page(state.runs.iter().rev().map(shown), Some("workflow_runs"))
+            let listed = state.runs.iter().rev().filter(|_| !state.list_of_runs_lags);
+            call.page(listed.map(shown_run), Some("workflow_runs"))
         }
+        ("GET", ["runs", id]) => Reply::json(
+            200,
+            shown_run(state.runs.iter().find(|run| run.id.to_string() == *id)?),
+        ),
         ("POST", ["runs", id, "cancel"]) => {
             let run = state
                 .runs
