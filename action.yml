@@ -16,10 +16,17 @@ inputs:
     description: Only this part of them, as I/N
   against:
     description: The commit to pair with, or `none`; on a pull request, its base commit
+  against-dir:
+    description: A checkout of the base that earlier steps have built, in place of `against`
   thresholds-from:
     description: The commit whose thresholds apply, or `none`; on a pull request, its base branch
   clocks:
     description: observe, lock or require; by default the config's
+  budget:
+    description: The most time that the check may take, such as 20m
+  strict:
+    description: Also fail on an unclear verdict or a dropped result
+    default: "false"
   report-only:
     description: Succeed whatever the verdict
     default: "false"
@@ -35,7 +42,7 @@ inputs:
   binary:
     description: A perf-gate that the runner has, in place of this Action's own version
   token:
-    description: To fetch the base commit, and to publish. The step that runs benchmarks does not get it
+    description: To fetch the base commit and a private release, and to publish. The step that runs benchmarks does not get it
     default: ${{ github.token }}
 
 outputs:
@@ -60,12 +67,13 @@ runs:
         BINARY: ${{ inputs.binary }}
         ACTION_REPOSITORY: ${{ github.action_repository }}
         ACTION_REF: ${{ github.action_ref }}
+        TOKEN: ${{ inputs.token }}
     - id: base
       shell: bash
       run: exec bash "$GITHUB_ACTION_PATH/action/base.sh"
       env:
         CONFIG: ${{ inputs.config }}
-        AGAINST: ${{ inputs.against }}
+        AGAINST: ${{ inputs.against || inputs.against-dir && 'none' }}
         THRESHOLDS_FROM: ${{ inputs.thresholds-from }}
         BASE_SHA: ${{ github.event.pull_request.base.sha || github.event.merge_group.base_sha }}
         HEAD_SHA: ${{ github.event.pull_request.head.sha }}
@@ -75,7 +83,11 @@ runs:
       run: exec bash "$GITHUB_ACTION_PATH/action/check.sh"
       env:
         INPUT_BINARY: ${{ steps.install.outputs.binary }}
+        INPUT_WORK: ${{ steps.install.outputs.work }}
+        INPUT_CONTAINER: ${{ job.container.id }}
+        INPUT_LFS_POINTERS: ${{ steps.base.outputs.lfs-pointers }}
         INPUT_AGAINST: ${{ steps.base.outputs.against }}
+        INPUT_AGAINST_DIR: ${{ inputs.against-dir }}
         INPUT_THRESHOLDS_FROM: ${{ steps.base.outputs.thresholds-from }}
         INPUT_CONFIG: ${{ inputs.config }}
         INPUT_FILTER: ${{ inputs.filter }}
@@ -83,14 +95,23 @@ runs:
         INPUT_STAGE: ${{ inputs.stage }}
         INPUT_SHARD: ${{ inputs.shard }}
         INPUT_CLOCKS: ${{ inputs.clocks }}
+        INPUT_BUDGET: ${{ inputs.budget }}
+        INPUT_STRICT: ${{ inputs.strict }}
         INPUT_REPORT_ONLY: ${{ inputs.report-only }}
         INPUT_BUILD_ONLY: ${{ inputs.build-only }}
         INPUT_VERBOSE: ${{ inputs.verbose }}
-    - if: ${{ !cancelled() && inputs.publish == 'true' && steps.check.outputs.report }}
+    - if: ${{ always() && steps.install.outputs.work }}
+      shell: bash
+      run: exec bash "$GITHUB_ACTION_PATH/action/stop.sh"
+      env:
+        BINARY: ${{ steps.install.outputs.binary }}
+        WORK: ${{ steps.install.outputs.work }}
+    - if: ${{ !cancelled() && inputs.publish == 'true' && steps.install.outputs.binary }}
       shell: bash
       run: exec bash "$GITHUB_ACTION_PATH/action/publish.sh"
       env:
         BINARY: ${{ steps.install.outputs.binary }}
         CONFIG: ${{ inputs.config }}
-        REPORT: ${{ steps.check.outputs.report }}
+        WORK: ${{ steps.install.outputs.work }}
+        BUILD_ONLY: ${{ inputs.build-only }}
         GITHUB_TOKEN: ${{ inputs.token }}

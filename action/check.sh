@@ -13,6 +13,16 @@ switch() {
     esac
 }
 
+# stop.sh finds perf-gate by this process's id and start time.
+read -r -a stat </proc/$$/stat
+echo "$$ ${stat[21]}" >"$INPUT_WORK/process"
+
+# A container's /tmp goes with it, and so would the journal of a clock lock. The tool cache is the host's.
+if [[ -n ${INPUT_CONTAINER:-} && -w ${RUNNER_TOOL_CACHE:-} && ! -d /tmp/perf-gate-locks ]]; then
+    export PERF_GATE_LOCK_DIR=${PERF_GATE_LOCK_DIR:-$RUNNER_TOOL_CACHE/perf-gate-locks}
+fi
+if [[ ${INPUT_LFS_POINTERS:-} == true ]]; then export GIT_LFS_SKIP_SMUDGE=1; fi
+
 add config "${INPUT_CONFIG:-}"
 add stage "${INPUT_STAGE:-}"
 add shard "${INPUT_SHARD:-}"
@@ -26,6 +36,9 @@ add thresholds-from "${INPUT_THRESHOLDS_FROM:-}"
 if switch build-only "${INPUT_BUILD_ONLY:-}"; then exec "$INPUT_BINARY" build "${flags[@]}"; fi
 
 add against "${INPUT_AGAINST:-}"
+add against-dir "${INPUT_AGAINST_DIR:-}"
+add budget "${INPUT_BUDGET:-}"
+if switch strict "${INPUT_STRICT:-}"; then flags+=(--strict); fi
 if switch report-only "${INPUT_REPORT_ONLY:-}"; then flags+=(--report-only); fi
-add json "$(mktemp -d "$RUNNER_TEMP/perf-gate.XXXXXX")/report.json"
+add json "$INPUT_WORK/report.json"
 exec "$INPUT_BINARY" check --github "${flags[@]}"

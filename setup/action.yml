@@ -1,6 +1,11 @@
 name: Set up perf-gate
 description: Put this version of perf-gate on the PATH
 
+inputs:
+  token:
+    description: To fetch the release, if perf-gate's repository is private
+    default: ${{ github.token }}
+
 runs:
   using: composite
   steps:
@@ -9,3 +14,4 @@ runs:
       env:
         ACTION_REPOSITORY: ${{ github.action_repository }}
         ACTION_REF: ${{ github.action_ref }}
+        TOKEN: ${{ inputs.token }}
