@@ -12,8 +12,9 @@ on:
         description: Set by the bot; what to measure, as JSON
         required: true
 
+# A rerun has a group of its own. It may be of an old commit, and must not cancel the run on the head.
 concurrency:
-  group: perf-gate-${{ fromJSON(inputs.order).pr || fromJSON(inputs.order).sha }}
+  group: perf-gate-${{ github.run_attempt == '1' && (fromJSON(inputs.order).pr || fromJSON(inputs.order).sha) || github.run_id }}
   cancel-in-progress: true
 
 permissions: {}
@@ -31,13 +32,17 @@ jobs:
       matrix:
         include: ${{ fromJSON(inputs.order).jobs }}
     runs-on: ${{ matrix.runs_on }}
+    # This run is on the default branch, whose cache every other workflow trusts.
+    cache-mode: read
     permissions:
       contents: read
     steps:
-      - uses: actions/checkout@v5
+      - uses: actions/checkout@08c6903cd8c0fde910a37f88322edcfb5dd907a8 # v5.0.0
         with:
           ref: ${{ fromJSON(inputs.order).sha }}
           persist-credentials: false
+          submodules: recursive
+          lfs: false
       - id: gate
         uses: ./
         with:
@@ -51,7 +56,7 @@ jobs:
           verbose: ${{ fromJSON(inputs.order).verbose }}
           report-only: true
       - if: always() && steps.gate.outputs.report
-        uses: actions/upload-artifact@v4
+        uses: actions/upload-artifact@ea165f8d65b6e75b540449e92b4886f43607fa02 # v4.6.2
         with:
           name: ${{ matrix.artifact }}
           path: ${{ steps.gate.outputs.report }}
@@ -72,7 +77,7 @@ jobs:
       pull-requests: write
       statuses: write
     steps:
-      - uses: actions/checkout@v5
+      - uses: actions/checkout@08c6903cd8c0fde910a37f88322edcfb5dd907a8 # v5.0.0
         with:
           persist-credentials: false
       - uses: ./setup
@@ -90,11 +95,11 @@ jobs:
     permissions:
       contents: write
     steps:
-      - uses: actions/checkout@v5
+      - uses: actions/checkout@08c6903cd8c0fde910a37f88322edcfb5dd907a8 # v5.0.0
         with:
           ref: ${{ fromJSON(inputs.order).sha }}
       - uses: ./setup
-      - uses: actions/download-artifact@v4
+      - uses: actions/download-artifact@d3f86a106a0bac45b974a628896c90dbdf5c8093 # v4.3.0
         with:
           pattern: perf-gate-*
           path: ${{ runner.temp }}/reports

@@ -17,7 +17,7 @@ jobs:
     permissions:
       contents: read
     steps:
-      - uses: actions/checkout@v5
+      - uses: actions/checkout@08c6903cd8c0fde910a37f88322edcfb5dd907a8 # v5.0.0
         with:
           persist-credentials: false
       - run: rustup toolchain install 1.95 --profile minimal && rustup override set 1.95
@@ -28,7 +28,7 @@ jobs:
         run: |
           test "$(target/release/perf-gate --version)" = "perf-gate ${GITHUB_REF_NAME#v}"
           tar -czf "perf-gate-$(uname -m)-linux.tar.gz" LICENSE NOTICE -C target/release perf-gate
-      - uses: actions/upload-artifact@v4
+      - uses: actions/upload-artifact@ea165f8d65b6e75b540449e92b4886f43607fa02 # v4.6.2
         with:
           name: ${{ matrix.runner }}
           path: perf-gate-*.tar.gz
@@ -40,7 +40,7 @@ jobs:
     permissions:
       contents: write
     steps:
-      - uses: actions/download-artifact@v5
+      - uses: actions/download-artifact@d3f86a106a0bac45b974a628896c90dbdf5c8093 # v4.3.0
         with:
           merge-multiple: true
       - name: Publish, with what action/install.sh checks

@@ -89,6 +89,7 @@ pub fn run(args: &Args) -> Result<Exit, Error> {
     let (home, version) = args.action.clone().unwrap_or(release);
     let config = serde_json::json!(args.config.to_string_lossy());
     let branch = serde_json::json!(crate::store::git::default_branch(Path::new(".")));
+    let uses_lfs = crate::store::git::uses_lfs(Path::new("."));
     for (path, own) in WORKFLOWS {
         let text = own
             .replace(
@@ -96,6 +97,7 @@ pub fn run(args: &Args) -> Result<Exit, Error> {
                 &format!("uses: {home}/setup@{version}\n"),
             )
             .replace("uses: ./\n", &format!("uses: {home}@{version}\n"))
+            .replace("lfs: false", &format!("lfs: {uses_lfs}"))
             .replace("branches: [main]", &format!("branches: [{branch}]"))
             .replace(
                 "PERF_GATE_CONFIG: perf-gate.toml",

@@ -39,6 +39,12 @@ pub(super) fn output(git: &mut Command) -> Result<String, Error> {
         .into())
 }
 
+/// Whether git LFS holds any tracked file below a folder.
+pub fn uses_lfs(dir: &Path) -> bool {
+    output(command(dir).args(["ls-files", ":(attr:filter=lfs)"]))
+        .is_ok_and(|files| !files.is_empty())
+}
+
 /// Gives git a text to read. It comes from a file, so neither side can wait for the other.
 pub(super) fn feeding<'a>(git: &'a mut Command, text: &str) -> Result<&'a mut Command, Error> {
     let file = tempfile::tempfile().and_then(|mut file| {

@@ -3,7 +3,7 @@
 use nix::sys::signal::Signal;
 use serde_json::{Value, json};
 
-use super::mock::TOKEN;
+use super::mock::{REPOSITORY, TOKEN};
 use super::runner::{Step, commands};
 use super::world::{CONFIG, World};
 use crate::sandbox::{Ran, Running, Sandbox};
@@ -164,6 +164,69 @@ fn a_cancel_reaches_perf_gate_through_the_actions_script() {
     assert_eq!(machine.fake.locked(&fake_nvidia::Gpu::h100(0).uuid), None);
 }
 
+/// The runner ends only its `docker exec`, runs the steps with `always()`, and removes the container.
+#[cfg(feature = "clock-control")]
+#[test]
+fn cancelling_a_container_job_leaves_no_clock_locked() {
+    let machine = Sandbox::locking(&fake_nvidia::State::one_h100());
+    let uuid = fake_nvidia::Gpu::h100(0).uuid;
+    machine.bench(
+        "clocks.mode = 'require'",
+        "echo $$ >id; mv id pid; sleep 300",
+    );
+    let mut step = Step::new(&machine, &json!({}), &Value::Null);
+    step.run_one(0).exits(0);
+    let mut in_container = step.command(2).spawn().unwrap();
+    machine.wait_for("pid");
+    drop((in_container.stdout.take(), in_container.stderr.take()));
+    assert!(machine.fake.locked(&uuid).is_some());
+
+    step.run_one(3).exits(0);
+    assert!(in_container.try_wait().unwrap().is_some() && !machine.is_alive("pid"));
+    assert_eq!(machine.fake.locked(&uuid), None);
+}
+
+#[test]
+fn strict_budget_and_against_dir_reach_the_check() {
+    let machine = Sandbox::new();
+    machine.bench("", "").ms(100.0);
+    machine
+        .shell("mkdir home/base && for f in *; do [ -d $f ] || cp $f home/base; done")
+        .exits(0);
+    machine.ms(150.0);
+    let with = json!({"against-dir": "home/base", "budget": "5m", "strict": true});
+    let done = Step::new(&machine, &with, &Value::Null).run();
+    let report = std::fs::read_to_string(&done.outputs["report"]).unwrap();
+    done.ran.exits(1).says("against home/base");
+    assert!(report.contains("--strict"), "{report}");
+    Step::new(&machine, &json!({"budget": "soon"}), &Value::Null)
+        .run()
+        .ran
+        .exits(2)
+        .says("--budget");
+}
+
+#[test]
+fn a_filter_never_sets_the_required_status_and_a_mistake_sets_an_error() {
+    let world = diverged();
+    let variables = world.environment("pull_request", world.pull_event(), None);
+    let machine = variables
+        .iter()
+        .fold(world.machine("h100", "feature/x"), |it, (name, value)| {
+            it.env(name, value)
+        });
+    let with = |with: Value| Step::new(&machine, &with, &world.pull_event()).run().ran;
+    with(json!({"publish": true, "filter": "copy"})).exits(0);
+    world.assert_status("none");
+    assert!(
+        world
+            .status_of(&world.head(), "perf-gate/partial")
+            .starts_with("success")
+    );
+    with(json!({"publish": true, "shard": "0/2"})).exits(2);
+    world.assert_status("error");
+}
+
 #[test]
 fn the_action_installs_its_own_version_or_nothing() {
     let (world, version) = (World::new(), env!("CARGO_PKG_VERSION"));
@@ -175,18 +238,20 @@ fn the_action_installs_its_own_version_or_nothing() {
         .write("home/COMMIT", "abc\n");
     let archive = format!("perf-gate-{}-linux.tar.gz", std::env::consts::ARCH);
     machine.shell(&format!("cd home; chmod +x perf-gate bin/cargo; tar -czf {archive} perf-gate; sha256sum {archive} >SHA256SUMS")).exits(0);
-    let release = |name: &str, file: &str| {
+    let release = |folder: &str, name: &str, file: &str| {
         let bytes = std::fs::read(machine.path(&format!("home/{file}"))).unwrap();
-        world.mock.state().stored.insert(
-            format!("/home/perf-gate/releases/download/v{version}/{name}"),
-            bytes,
-        );
+        world
+            .mock
+            .state()
+            .stored
+            .insert(format!("{folder}/{name}"), bytes);
     };
     let install = |reference: &str| -> Ran {
         let mut command = Step::new(machine, &json!({"binary": ""}), &Value::Null).command(0);
         command
             .env("GITHUB_SERVER_URL", &world.mock.state().storage_url)
-            .env("ACTION_REPOSITORY", "home/perf-gate")
+            .env("GITHUB_API_URL", world.mock.url())
+            .env("ACTION_REPOSITORY", REPOSITORY)
             .env("ACTION_REF", reference);
         command
             .env(
@@ -203,18 +268,25 @@ fn the_action_installs_its_own_version_or_nothing() {
     };
     let installed = |reference: &str| {
         install(reference).exits(0);
-        machine.shell("sh $(cut -d= -f2 home/output)").stdout
+        machine
+            .shell("sh $(sed -n s/^binary=//p home/output)")
+            .stdout
     };
     let tag = format!("v{version}");
     assert_eq!(installed(&tag), "built\n");
-    [&archive, "SHA256SUMS", "COMMIT"]
-        .iter()
-        .for_each(|name| release(name, name));
-    assert_eq!(
-        [&tag, "abc", "main"].map(installed),
-        ["released\n", "released\n", "built\n"]
-    );
-    release(&archive, "perf-gate");
+    // A private repository's release is served only by the API.
+    let public = format!("/{REPOSITORY}/releases/download/v{version}");
+    for folder in ["/release", &public] {
+        world.mock.state().stored.clear();
+        for name in [&archive, "SHA256SUMS", "COMMIT"] {
+            release(folder, name, name);
+        }
+        assert_eq!(
+            [&tag, "abc", "main"].map(installed),
+            ["released\n", "released\n", "built\n"]
+        );
+    }
+    release(&public, &archive, "perf-gate");
     install(&tag).exits(2).says("does not match its checksum");
 }
 

@@ -5,6 +5,7 @@ mod bot;
 mod mock;
 mod publish;
 mod rebaseline;
+mod repositories;
 mod routes;
 mod runner;
 mod world;

@@ -27,9 +27,7 @@ fn diff(world: &World, options: &str) -> String {
 fn the_life_of_a_pull_request() {
     let world = World::new();
     let measured = world.push("ms.h100", "120");
-    world
-        .bot("pull_request_target", world.pull_event())
-        .exits(0);
+    world.bot("pull_request", world.pull_event()).exits(0);
     world.assert_status("pending");
     world.work().exits(1);
     world.assert_status("failure: regression on H100_80GB_HBM3: 1 regressed, 3 pass");
@@ -66,9 +64,7 @@ fn the_life_of_a_pull_request() {
     );
 
     world.push("ms.h100", "130");
-    world
-        .bot("pull_request_target", world.pull_event())
-        .exits(0);
+    world.bot("pull_request", world.pull_event()).exits(0);
     world.work().exits(1);
     world.assert_status("failure");
     assert!(world.comment().contains("| 130 ms | 120 ms | +8.3% |"));

@@ -12,17 +12,24 @@ use crate::sandbox::{PROGRAM, Ran, Sandbox};
 pub const ROOT: &str = env!("CARGO_MANIFEST_DIR");
 
 pub fn yaml(path: &str) -> Value {
-    serde_yaml::from_str(&std::fs::read_to_string(format!("{ROOT}/{path}")).unwrap()).unwrap()
+    serde_yaml::from_str(&std::fs::read_to_string(std::path::Path::new(ROOT).join(path)).unwrap())
+        .unwrap()
 }
 
 fn is_true(value: &Value) -> bool {
     !(value.is_null() || *value == false || *value == "")
 }
 
-/// Paths, literals, `==`, `&&` and `||`, in a job that is not cancelled.
+/// Paths, literals, parentheses, `==`, `&&` and `||`, in a job that is not cancelled.
 fn evaluate(expression: &str, context: &Value) -> Value {
     let expression = expression.trim().replace("fromJSON(inputs.order)", "order");
-    if let Some((first, rest)) = expression.split_once("||") {
+    if let Some(group) = Regex::new(r"\([^()]+\)").unwrap().find(&expression) {
+        let inner = text(&evaluate(group.as_str().trim_matches(['(', ')']), context));
+        evaluate(
+            &expression.replacen(group.as_str(), &format!("'{inner}'"), 1),
+            context,
+        )
+    } else if let Some((first, rest)) = expression.split_once("||") {
         Some(evaluate(first, context))
             .filter(is_true)
             .unwrap_or_else(|| evaluate(rest, context))
@@ -32,7 +39,7 @@ fn evaluate(expression: &str, context: &Value) -> Value {
             .unwrap_or_else(|| evaluate(rest, context))
     } else if let Some((left, right)) = expression.split_once("==") {
         (evaluate(left, context) == evaluate(right, context)).into()
-    } else if expression == "!cancelled()" {
+    } else if matches!(&*expression, "!cancelled()" | "always()") {
         true.into()
     } else if expression.starts_with('\'') {
         expression.trim_matches('\'').into()
@@ -123,7 +130,10 @@ impl<'a> Step<'a> {
         let (step, home) = (&self.action["runs"]["steps"][index], |name| {
             self.machine.path(&format!("home/{name}"))
         });
-        self.machine.write("home/output", "");
+        // Only a step with an id has outputs, so the last of those stay for a test to read.
+        if step.get("id").is_some() {
+            self.machine.write("home/output", "");
+        }
         let mut command = self.machine.command("bash");
         command.args([
             "--noprofile",
@@ -134,7 +144,12 @@ impl<'a> Step<'a> {
             "-c",
             &expand(&step["run"], &self.context),
         ]);
-        command.env("GITHUB_SERVER_URL", "https://github.invalid");
+        if !command
+            .get_envs()
+            .any(|(name, _)| name == "GITHUB_SERVER_URL")
+        {
+            command.env("GITHUB_SERVER_URL", "https://github.invalid");
+        }
         command
             .env("GITHUB_ACTIONS", "true")
             .env("GITHUB_ACTION_PATH", ROOT)

@@ -50,6 +50,8 @@ pub struct World {
     /// The clone of the pull request's author.
     pub author: Sandbox,
     pub mock: Mock,
+    /// The workflow that measures, from the top of this repository.
+    pub workflow: String,
 }
 
 impl World {
@@ -76,6 +78,7 @@ impl World {
         let world = Self {
             mock: Mock::start(author.path("home/origin")),
             author,
+            workflow: ".github/workflows/perf-gate.yml".into(),
         };
         world
             .mock
@@ -187,7 +190,8 @@ impl World {
         } else {
             Gpu::h100(0)
         }]))
-        .env("POOL", pool);
+        .env("POOL", pool)
+        .env("GITHUB_SERVER_URL", &self.mock.state().storage_url);
         let origin = self.author.path("home/origin");
         let checkout = format!(
             "git init -q && git remote add origin file://{} && git fetch -q --depth=1 origin {revision} && git checkout -q FETCH_HEAD",
@@ -197,15 +201,27 @@ impl World {
         machine
     }
 
+    /// What actions/checkout does for `submodules` and `lfs`. It leaves no credentials behind.
+    fn finish_checkout(&self, machine: &Sandbox, with: &Value) {
+        if with["submodules"] == "recursive" {
+            machine.shell("git -c protocol.file.allow=always submodule -q update --init --depth=1 --recursive").exits(0);
+        }
+        if with["lfs"] == true {
+            let lfs = "git lfs install --local && git -c 'http.extraheader=AUTHORIZATION: basic x' lfs pull";
+            machine.shell(lfs).exits(0);
+        }
+    }
+
     /// One job of the repository's own workflow, through the Action. Gives its report.
     pub fn measure(&self, run: &Run, job: &Value) -> String {
-        let workflow = yaml(".github/workflows/perf-gate.yml");
+        let workflow = yaml(&self.workflow);
         let context = json!({"order": run.order(), "matrix": job, "env": workflow["env"]});
         let steps = &workflow["jobs"]["measure"]["steps"];
         let machine = self.machine(
             job["runs_on"][1].as_str().unwrap(),
             &expand(&steps[0]["with"]["ref"], &context),
         );
+        self.finish_checkout(&machine, &steps[0]["with"]);
         let with = steps[1]["with"]
             .as_object()
             .unwrap()
