@@ -55,10 +55,12 @@ impl LeasedGpus {
         taken.sort_by_key(|(index, _)| *index);
         let mut leases: Vec<GpuLease> = taken.into_iter().map(|(_, lease)| lease).collect();
         for lease in &mut leases {
-            lease.lock_on(options)?;
+            lease.set_clocks()?;
         }
         if leases.iter().any(GpuLease::is_locked)
-            && let Some(unlocked) = leases.iter().find(|lease| !lease.is_locked())
+            && let Some(unlocked) = leases
+                .iter()
+                .find(|lease| !lease.is_locked() && !lease.has_found_lock())
         {
             return Err(unlocked.gpu.error(
                 "its clocks cannot be locked, though another card's can; use --clocks observe"
@@ -172,11 +174,12 @@ fn observe(
         seen.other_processes(gpu)?
     };
     let counters = gpu.counters()?;
-    let cause = other_processes
-        .map(|cause| (cause, false))
-        .or_else(|| lease.monitor.review(&samples, counters.risen_since(before)));
+    let cause = match other_processes {
+        Some(cause) => Some((cause, false)),
+        None => lease.review(&samples, counters.risen_since(before))?,
+    };
     Ok(cause.map(|(cause, by_power_cap)| Spoiled {
-        error: gpu.error(cause),
+        error: lease.gpu.error(cause),
         by_power_cap,
     }))
 }

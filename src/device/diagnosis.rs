@@ -91,7 +91,14 @@ pub fn obstacles(gpu: &Gpu, permission: Permission) -> Result<Vec<Obstacle>, Err
             "give every card of the pool one limit",
         ));
     }
-    found.extend(clock_lock_obstacle(gpu, permission));
+    match super::lease::apparent_lock(gpu)? {
+        Some(mhz) if !in_use && !has_journal => found.push(obstacle(
+            false,
+            format!("an administrator seems to have locked its clocks at {mhz} MHz"),
+            "nothing; a check leaves that lock in place",
+        )),
+        _ => found.extend(clock_lock_obstacle(gpu, permission)),
+    }
     if settings.persistent == Some(false) {
         found.push(obstacle(
             false,

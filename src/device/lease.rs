@@ -8,10 +8,10 @@ use nvml_wrapper::error::NvmlError;
 
 use super::control::{Permission, permission, set_sm_clock};
 use super::journal::{self, Mutex, lock_dir};
-use super::nvml::explain;
+use super::nvml::{Telemetry, explain};
 use super::watch::Monitor;
 use super::{Error, Gpu, LeaseOptions};
-use crate::model::{ClockMode, Conditions, SmClock};
+use crate::model::{ClockMode, Clocks, Conditions, SmClock};
 
 /// NVML may show a hardware slowdown while the clock changes.
 const SETTLE: Duration = Duration::from_millis(100);
@@ -79,6 +79,17 @@ fn recover(gpu: &Gpu, mutex: &Mutex, permission: Permission) -> Result<Recovery,
     Ok(Recovery::Reset)
 }
 
+/// The clock at which a card seems to be locked. One that is in use shows nothing.
+pub fn apparent_lock(gpu: &Gpu) -> Result<Option<u32>, Error> {
+    let Some(ceiling) = gpu.max_sm_mhz()? else {
+        return Ok(None);
+    };
+    match gpu.telemetry()?.apparent_lock(ceiling) {
+        Some(mhz) if gpu.users()?.is_none_or(|pids| pids.is_empty()) => Ok(Some(mhz)),
+        _ => Ok(None),
+    }
+}
+
 const FIX: &str = "run `perf-gate unlock` as root";
 
 /// A GPU that this process holds until the lease is released or dropped. Both restore its clocks.
@@ -87,7 +98,12 @@ pub struct GpuLease {
     pub gpu: Gpu,
     pub monitor: Monitor,
     mutex: Option<Mutex>,
+    /// What was asked for, and whether that is permitted.
+    wanted: (ClockMode, SmClock, Permission),
+    /// Whether a lock of ours is set.
     locked: bool,
+    /// The clock at which someone else seems to have locked it, until a reading says otherwise.
+    found_lock: Option<u32>,
     warnings: Vec<String>,
 }
 
@@ -95,10 +111,13 @@ impl GpuLease {
     /// Waits for the GPU, and cleans up after a killed job.
     pub fn take(dir: &Path, gpu: &Gpu, options: LeaseOptions) -> Result<Self, Error> {
         let monitor = Monitor::new(gpu.max_sm_mhz()?);
+        let (mode, sm) = options.clocks;
         let mut lease = Self {
             gpu: gpu.clone(),
             mutex: None,
+            wanted: (mode, sm, options.permission),
             locked: false,
+            found_lock: None,
             monitor,
             warnings: Vec::new(),
         };
@@ -120,15 +139,48 @@ impl GpuLease {
         Ok(lease)
     }
 
-    /// Locks the clocks if the [`LeaseOptions`] ask for it.
-    pub fn lock_on(
+    /// Locks the clocks if that was asked for, unless an administrator has. Our reset would undo their lock.
+    pub fn set_clocks(&mut self) -> Result<(), Error> {
+        self.found_lock = apparent_lock(&self.gpu)?;
+        match self.found_lock {
+            Some(mhz) => self.monitor.expect(Some(SmClock::Mhz(mhz))),
+            None => self.lock_if_wanted()?,
+        }
+        Ok(())
+    }
+
+    /// Reviews a run as [`Monitor::review`] does, after seeing whether a lock that was found holds.
+    pub fn review(
         &mut self,
-        LeaseOptions {
-            clocks: (mode, sm),
-            permission,
-            ..
-        }: LeaseOptions,
-    ) -> Result<(), Error> {
+        samples: &[Telemetry],
+        counted: u64,
+    ) -> Result<Option<(String, bool)>, Error> {
+        if let Some(found) = self.found_lock {
+            let mut clocks = samples.iter().filter_map(|it| it.sm_mhz);
+            // A clock that falls may be the power cap's doing, which matters only if a lock is wanted.
+            let is_disproved = match self.wanted.0 {
+                ClockMode::Observe => clocks.any(|mhz| mhz.abs_diff(found) > Clocks::TOLERANCE_MHZ),
+                _ => clocks.any(|mhz| mhz > found + Clocks::TOLERANCE_MHZ),
+            };
+            if is_disproved {
+                self.found_lock = None;
+                self.monitor.expect(None);
+                self.lock_if_wanted()?;
+                if self.locked {
+                    return Ok(Some((
+                        format!(
+                            "its clock seemed to be locked at {found} MHz already, but was not"
+                        ),
+                        false,
+                    )));
+                }
+            }
+        }
+        Ok(self.monitor.review(samples, counted))
+    }
+
+    fn lock_if_wanted(&mut self) -> Result<(), Error> {
+        let (mode, sm, permission) = self.wanted;
         if mode != ClockMode::Observe
             && let Some(obstacle) = self.lock(sm, permission)?
         {
@@ -148,6 +200,11 @@ impl GpuLease {
     /// Whether a lock of ours is set.
     pub fn is_locked(&self) -> bool {
         self.locked
+    }
+
+    /// Whether someone else's lock seems to be set.
+    pub fn has_found_lock(&self) -> bool {
+        self.found_lock.is_some()
     }
 
     /// Tries to lock the SM clock. Returns the reason if it could not, in which case the card is
@@ -194,7 +251,7 @@ impl GpuLease {
         }
         match answer {
             Ok(()) => {
-                self.monitor.expect(clock);
+                self.monitor.expect(Some(clock));
                 sleep(SETTLE);
                 Ok(None)
             }
@@ -216,6 +273,11 @@ impl GpuLease {
             conditions.faults.push(error.to_string());
         }
         self.warnings.extend(self.monitor.record(conditions));
+        conditions.locked_by_administrator = self.has_found_lock();
+        if let (Some(mhz), ClockMode::Lock | ClockMode::Require) = (self.found_lock, self.wanted.0)
+        {
+            self.warnings.push(format!("an administrator has locked the clocks at {mhz} MHz, and that lock was left in place"));
+        }
         std::mem::take(&mut self.warnings)
     }
 
@@ -306,7 +368,7 @@ mod tests {
             cancel: &Default::default(),
         };
         let mut lease = GpuLease::take(dir.path(), &gpu, options).unwrap();
-        lease.lock_on(options).unwrap();
+        lease.set_clocks().unwrap();
         // Under the owner's veto even the fake is not locked.
         assert_eq!(
             fake.locked(gpu.uuid()),

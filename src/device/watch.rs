@@ -4,6 +4,8 @@ use super::nvml::Telemetry;
 use crate::model::{Clocks, Conditions, SmClock};
 
 const IDLE: u64 = 0x1;
+/// A setting holds the clock down. Some drivers report a clock lock so.
+const SETTING: u64 = 0x2;
 const POWER_CAP: u64 = 0x4;
 /// Throttle reasons that invalidate a run whatever the clock reads. The others matter only if a
 /// locked clock does not hold.
@@ -23,6 +25,17 @@ pub fn slowdown(mask: u64) -> Option<&'static str> {
 }
 
 impl Telemetry {
+    /// The clock at which a card that nobody uses seems to be locked.
+    ///
+    /// No call reads a lock back. But left to itself, such a card is parked at a fraction of its
+    /// ceiling, or is still at the ceiling. A clock between the two, with no throttling, is a sign.
+    pub fn apparent_lock(&self, ceiling: u32) -> Option<u32> {
+        let is_throttled = self.shows(!(IDLE | SETTING));
+        let between = ceiling / 3..ceiling.saturating_sub(Clocks::TOLERANCE_MHZ);
+        self.sm_mhz
+            .filter(|mhz| between.contains(mhz) && !is_throttled)
+    }
+
     fn shows(&self, reason: u64) -> bool {
         self.reasons.is_some_and(|mask| mask & reason != 0)
     }
@@ -51,9 +64,9 @@ impl Monitor {
         }
     }
 
-    /// Records that the card should now be locked at `lock`.
-    pub fn expect(&mut self, lock: SmClock) {
-        self.lock = Some(lock);
+    /// Records that the card should now be locked at `lock`, or not at all.
+    pub fn expect(&mut self, lock: Option<SmClock>) {
+        self.lock = lock;
     }
 
     /// Reviews one run's telemetry samples, and the throttle reasons whose counters rose during it.

@@ -121,7 +121,10 @@ impl Comparison {
             &baseline.workload,
             "its baseline",
         )?;
-        if !conditions.clocks.comparable(baseline.clocks) {
+        // Release 0.1.0 recorded an administrator's lock as no lock.
+        let may_be_same_lock =
+            conditions.locked_by_administrator && baseline.clocks == Clocks::Unlocked;
+        if !conditions.clocks.comparable(baseline.clocks) && !may_be_same_lock {
             return Err(NoComparison::Clocks(baseline.clocks));
         }
         let medians = series.medians();

@@ -202,6 +202,9 @@ impl Card {
 pub struct Conditions {
     /// The state of the SM clock.
     pub clocks: Clocks,
+    /// Whether that is a lock which perf-gate found, and did not set.
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    pub locked_by_administrator: bool,
     /// The lowest and highest SM clock read while the card was working.
     pub sm_mhz: Option<(u32, u32)>,
     /// The highest temperature that was read.

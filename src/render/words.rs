@@ -56,6 +56,12 @@ pub fn setting(report: &Report) -> String {
         (Clocks::Unlocked, Some((low, high))) => {
             format!("{subtype}, clocks unlocked ({low}-{high} MHz)")
         }
+        (clocks, _) if report.conditions.locked_by_administrator => {
+            format!(
+                "{subtype}, clocks {} by an administrator",
+                clocks.describe()
+            )
+        }
         (clocks, _) => format!("{subtype}, clocks {}", clocks.describe()),
     };
     report.base.as_ref().map_or(device.clone(), |base| {

@@ -1,5 +1,7 @@
 //! Tests of the real program, against a fake NVIDIA driver, in temporary folders.
 
+#[cfg(feature = "clock-control")]
+mod administrator;
 mod advice;
 mod against;
 mod bad_input;

@@ -72,6 +72,7 @@ impl<'a> RecordedRun<'a> {
         let report = self.report;
         let Conditions {
             clocks,
+            locked_by_administrator: _,
             sm_mhz,
             temperature_c,
             faults,

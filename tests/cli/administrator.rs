@@ -1,0 +1,64 @@
+//! A clock lock that someone else has set, against the fake NVML.
+
+use fake_nvidia::{Gpu, State};
+
+use crate::sandbox::Sandbox;
+
+/// A card that reads this clock until the file `fake/state.json` is replaced.
+fn held_at(mhz: u32) -> State {
+    State::with([Gpu {
+        stuck_at_mhz: Some(mhz),
+        ..Gpu::h100(0)
+    }])
+}
+
+#[test]
+fn it_is_named_and_left_in_place_in_every_mode() {
+    for mode in ["observe", "lock", "require"] {
+        let sandbox = Sandbox::locking(&held_at(1200));
+        sandbox
+            .bench(&format!("clocks.mode = '{mode}'"), "")
+            .run("rebaseline --runs 2")
+            .exits(0);
+        sandbox
+            .check("")
+            .exits(0)
+            .says("clocks locked at 1200 MHz by an administrator");
+        sandbox
+            .run("device")
+            .says("an administrator seems to have locked its clocks at 1200 MHz");
+        assert!(
+            sandbox
+                .read("baselines/H100_80GB_HBM3.yaml")
+                .contains("1200 MHz")
+        );
+        assert!(sandbox.fake.calls().is_empty(), "{mode}");
+    }
+}
+
+#[test]
+fn a_baseline_that_called_it_unlocked_still_applies_and_one_of_another_lock_does_not() {
+    for (mode, code) in [("observe", 0), ("lock", 4)] {
+        let sandbox = Sandbox::locking(&State::one_h100());
+        sandbox
+            .bench(&format!("clocks.mode = '{mode}'"), "")
+            .run("rebaseline --runs 2")
+            .exits(0);
+        sandbox.fake.set(&held_at(1200));
+        sandbox.check("").exits(code);
+    }
+}
+
+#[test]
+fn a_clock_that_only_rested_there_is_not_taken_for_a_lock() {
+    for (mode, clocks) in [("observe", "unlocked"), ("lock", "1590 MHz")] {
+        let sandbox = Sandbox::locking(&State::one_h100());
+        sandbox.shell("cp fake/state.json home/free.json").exits(0);
+        sandbox.fake.set(&held_at(1095));
+        let free_the_clock = "cp home/free.json fake/next && mv fake/next fake/state.json";
+        sandbox.bench(&format!("clocks.mode = '{mode}'"), free_the_clock);
+        let report = sandbox.check("").json();
+        assert_eq!(report["conditions"]["clocks"], clocks, "{report}");
+        assert_eq!(sandbox.fake.locked(&Gpu::h100(0).uuid), None);
+    }
+}
