@@ -194,6 +194,7 @@ fn benchmark(mut raw: RawBenchmark, inherited: Budget) -> Result<Benchmark, Mist
         gpus,
         per_gpu: raw.per_gpu,
         shared_gpu: raw.shared_gpu,
+        visible_devices: raw.visible_devices,
         ..default
     })
 }

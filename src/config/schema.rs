@@ -16,7 +16,7 @@ use super::sides::{RawCheckout, RawEnv};
 use super::sweep::RawAxes;
 use crate::model::{
     Better, Command, Decimal, Format, Gpus, OnUnclear, Percent, Stage, SubtypeGlobs, Unit,
-    Wildcard, text,
+    VisibleDevices, Wildcard, text,
 };
 
 #[derive(Deserialize)]
@@ -98,6 +98,8 @@ pub struct RawBenchmark {
     pub per_gpu: bool,
     #[serde(default)]
     pub shared_gpu: bool,
+    #[serde(default)]
+    pub visible_devices: VisibleDevices,
 }
 
 #[derive(Clone, Copy, Deserialize)]

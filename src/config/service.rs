@@ -11,7 +11,7 @@ use super::schema::{RawCommand, Span};
 use super::sides::{self, RawEnv};
 use super::sweep::Point;
 use crate::model::command::{fill, placeholders};
-use crate::model::{Readiness, Service};
+use crate::model::{Readiness, Service, VisibleDevices};
 
 /// A large model takes minutes to load, and more to compile and to capture its CUDA graphs.
 const READY_TIMEOUT: Duration = Duration::from_secs(20 * 60);
@@ -28,6 +28,8 @@ pub struct RawService {
     stop: Option<RawCommand>,
     #[serde(default)]
     env: RawEnv,
+    #[serde(default)]
+    visible_devices: VisibleDevices,
 }
 
 /// Validates the services. Their axes are still placeholders.
@@ -60,6 +62,7 @@ pub fn validate(raw: Vec<RawService>) -> Result<Vec<Service>, Mistake> {
             reset: raw.reset.map(|command| command.0),
             stop: raw.stop.map(|command| command.0),
             env: sides::env(raw.env)?,
+            visible_devices: raw.visible_devices,
         });
     }
     Ok(services)
@@ -101,5 +104,6 @@ pub fn at(service: &Service, point: &Point) -> Service {
         reset: service.reset.as_ref().map(|command| point.fill(command)),
         stop: service.stop.as_ref().map(|command| point.fill(command)),
         env,
+        visible_devices: service.visible_devices,
     }
 }

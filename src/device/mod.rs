@@ -162,6 +162,24 @@ pub fn all_gpus() -> Result<Vec<Gpu>, Error> {
         .collect())
 }
 
+/// The index by which CUDA knows each of these cards under `CUDA_DEVICE_ORDER=PCI_BUS_ID`.
+pub fn indices(uuids: &[String]) -> Result<Vec<usize>, Error> {
+    let gpus = Driver::load()?.ok_or(Error::NoGpu)?.gpus()?;
+    // A card that does not answer may or may not be counted, so it is an error here.
+    let gpus = gpus.into_iter().collect::<Result<Vec<_>, _>>()?;
+    if gpus.iter().any(|gpu| gpu.mig_profile().is_some()) {
+        return Err(Error::Choice(
+            "on a machine with MIG, only a UUID names a device; remove `visible_devices`".into(),
+        ));
+    }
+    let index = |uuid: &String| {
+        gpus.iter()
+            .position(|gpu| gpu.uuid() == uuid)
+            .ok_or(Error::NoGpu)
+    };
+    uuids.iter().map(index).collect()
+}
+
 fn visible_gpus(driver: Driver) -> Result<Vec<Result<Gpu, Error>>, Error> {
     let gpus = driver.gpus()?;
     if gpus.is_empty() {

@@ -181,6 +181,7 @@ pub fn service(service: Option<&Service>) -> Fields {
         reset,
         stop,
         env,
+        visible_devices,
     }) = service
     else {
         return fields;
@@ -194,6 +195,13 @@ pub fn service(service: Option<&Service>) -> Fields {
     set(&mut fields, "the service's ready_timeout", Some(timeout));
     set(&mut fields, "the service's reset", reset.as_ref());
     set(&mut fields, "the service's stop", stop.as_ref());
+    if *visible_devices != Default::default() {
+        set(
+            &mut fields,
+            "the service's visible_devices",
+            Some(visible_devices),
+        );
+    }
     for (name, value) in env {
         set(
             &mut fields,

@@ -172,6 +172,7 @@ impl Review {
             gpus,
             per_gpu,
             shared_gpu,
+            visible_devices,
         } = own;
         let key = |key: &str| format!("{key} of {name}");
         self.protected(key("threshold"), threshold, &base.threshold, shown_if_set);
@@ -206,6 +207,12 @@ impl Review {
         });
         self.listed(key("per_gpu"), per_gpu, &base.per_gpu, shown);
         self.listed(key("shared_gpu"), shared_gpu, &base.shared_gpu, shown);
+        self.listed(
+            key("visible_devices"),
+            visible_devices,
+            &base.visible_devices,
+            shown,
+        );
         self.fields(
             key,
             &describe::workload(workload),

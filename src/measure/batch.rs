@@ -166,6 +166,7 @@ impl BatchRun<'_, '_> {
         let child = Child {
             command,
             gpus: self.starter.gpus,
+            visible_devices: service.visible_devices,
             spooled: false,
             log: format!("{log}.service"),
         };

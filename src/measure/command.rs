@@ -52,6 +52,7 @@ pub fn measure<'a>(
         Child {
             command: child,
             gpus,
+            visible_devices: benchmark.visible_devices,
             spooled: !command.names_output() && !matches!(output, Output::Wall | Output::Gpu(_)),
             log,
         }

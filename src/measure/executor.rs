@@ -139,6 +139,7 @@ impl<'a> ProcessExecutor<'a> {
 
         let mut runs = Vec::new();
         for (results, same_code) in measured.into_iter().zip(same_code) {
+            let results = results.map_err(super::visibility::with_advice);
             runs.push(results.map(|mut results| {
                 // An option that matches none of a few cases may well match one of the others.
                 if batch.cases.is_some() {

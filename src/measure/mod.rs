@@ -22,6 +22,7 @@ mod sides;
 mod this_program;
 mod traced_runs;
 mod tracing;
+mod visibility;
 pub mod watchdog;
 
 pub use capture::read_result;

@@ -21,7 +21,7 @@ use super::log_file::LogFile;
 use super::reaper::{Reaper, Scope};
 use super::watchdog::Watchdog;
 use super::{orphans, owner};
-use crate::model::{Abort, Cancel};
+use crate::model::{Abort, Cancel, VisibleDevices};
 
 /// How often the timeout and the request to stop are checked.
 pub(super) const TICK_MS: u8 = 20;
@@ -32,6 +32,8 @@ pub struct Child<'a> {
     pub command: Command,
     /// The UUIDs of the GPUs that it may see.
     pub gpus: &'a [String],
+    /// How it is told of them.
+    pub visible_devices: VisibleDevices,
     /// Whether its stdout holds results.
     pub spooled: bool,
     /// The name of its log.
@@ -254,9 +256,7 @@ impl Launcher {
         self.may_go_on()?;
         let mut command = child.command;
         owner::mark(&mut command);
-        if !child.gpus.is_empty() {
-            command.env("CUDA_VISIBLE_DEVICES", child.gpus.join(","));
-        }
+        super::visibility::show_only(&mut command, child.gpus, child.visible_devices)?;
         let (stdout, child_stdout) = io::pipe()?;
         let (stderr, child_stderr) = io::pipe()?;
         let (exited, running) = io::pipe()?;

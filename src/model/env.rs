@@ -7,6 +7,8 @@ use std::sync::LazyLock;
 
 use regex::Regex;
 
+use strum::{EnumMessage, VariantArray};
+
 use super::Invalid;
 use super::command::fill;
 use super::text::nearest;
@@ -124,3 +126,16 @@ impl fmt::Display for Template {
 }
 
 super::serde_as_text!(Template, "a string such as \"{root}/src\"");
+
+/// What `CUDA_VISIBLE_DEVICES` holds for a child.
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, EnumMessage, VariantArray)]
+#[strum(serialize_all = "kebab-case")]
+pub enum VisibleDevices {
+    /// UUIDs, which cannot name the wrong card.
+    #[default]
+    Uuid,
+    /// Indices in PCI bus order, for a program that takes only numbers.
+    Index,
+}
+
+super::serde_as_choice!(VisibleDevices, "way to name GPUs");

@@ -47,7 +47,7 @@ pub use compare::{Basis, CompareReport, Difference, Summary};
 pub use compiled::{BinaryDiff, CompiledKernel, KernelChanges, KernelDifference, KernelStatus};
 pub use conditions::{Card, CardId, ClockMode, Clocks, Conditions, SmClock};
 pub use cost::{Cost, EntryCost};
-pub use env::{Env, Part, Template};
+pub use env::{Env, Part, Template, VisibleDevices};
 pub use executor::{Abort, Batch, Executor, KernelPair, ProcessRun, Step, Together, Unavailable};
 pub use explanation::{AlongAxis, CauseKind, Explain, Explanation, Moved, SlowdownCause};
 pub use fleet::{Change, CommitSettings, Fleet};

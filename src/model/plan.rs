@@ -10,7 +10,7 @@ use strum::{EnumMessage, VariantArray};
 use super::text::unknown;
 use super::{
     Better, ClockMode, Command, Env, Invalid, Kernel, MetricId, Percent, Reader, Rule, Service,
-    SmClock, Stage, Subtype, SubtypeGlobs, Unit, Wildcard,
+    SmClock, Stage, Subtype, SubtypeGlobs, Unit, VisibleDevices, Wildcard,
 };
 
 /// A whole config.
@@ -177,6 +177,8 @@ pub struct Benchmark {
     pub per_gpu: bool,
     /// Whether other processes on the GPU are part of it, as a server is.
     pub shared_gpu: bool,
+    /// How its command is told of its GPUs.
+    pub visible_devices: VisibleDevices,
 }
 
 /// A number of cards.
@@ -218,6 +220,7 @@ impl Benchmark {
             gpus: None,
             per_gpu: false,
             shared_gpu: false,
+            visible_devices: VisibleDevices::Uuid,
         }
     }
 

@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use regex::Regex;
 
-use super::{Command, Env};
+use super::{Command, Env, VisibleDevices};
 
 /// One `[[service]]`, with the values of one point's axes filled in.
 #[derive(Debug, Clone, PartialEq)]
@@ -23,6 +23,8 @@ pub struct Service {
     pub stop: Option<Command>,
     /// Its own variables, which are set after the config's.
     pub env: Env,
+    /// How it is told of its GPUs.
+    pub visible_devices: VisibleDevices,
 }
 
 impl Service {

@@ -292,3 +292,30 @@ fn a_denied_card_is_skipped_and_missing_getters_read_as_unknown() {
     );
     sandbox.bench("", "").baseline().check("").exits(0);
 }
+
+#[test]
+fn a_program_that_takes_only_indices_is_told_of_them_and_then_gets_them() {
+    let sandbox =
+        Sandbox::on(&State::with([Gpu::h100(0), Gpu::h200(1)])).env("CUDA_VISIBLE_DEVICES", "1");
+    sandbox.write(
+        "engine.sh",
+        "case $CUDA_VISIBLE_DEVICES in GPU*) echo \"ValueError: invalid literal for int() with base 10: '$CUDA_VISIBLE_DEVICES'\"; exit 1; esac\n\
+         echo $CUDA_DEVICE_ORDER $CUDA_VISIBLE_DEVICES >seen; echo ready; sleep $1",
+    );
+    let alone = "[[benchmark]]\nname = 'b'\nformat = 'wall'\ncommand = 'sh engine.sh 0'\n";
+    let served = "[[benchmark]]\nname = 'b'\nformat = 'wall'\ncommand = 'true'\nservice = 's'\n\
+                  [[service]]\nname = 's'\nstart = 'sh engine.sh 60'\nready_log = 'ready'\n";
+    for config in [alone, served] {
+        sandbox
+            .write("seen", "")
+            .config(config)
+            .run("rebaseline --runs 1")
+            .exits(3)
+            .says("set `visible_devices = \"index\"`");
+        sandbox
+            .config(&format!("{config}visible_devices = 'index'"))
+            .run("rebaseline --runs 1")
+            .exits(0);
+        assert_eq!(sandbox.read("seen"), "PCI_BUS_ID 1\n");
+    }
+}

@@ -32,7 +32,8 @@ use super::this_program::this_program;
 use super::{Abort, Measured};
 use crate::formats::{self, Results};
 use crate::model::{
-    Better, CompiledKernel, Details, Kernel, KernelSource, MetricId, Reading, Side, Unit, symbol,
+    Better, CompiledKernel, Details, Kernel, KernelSource, MetricId, Reading, Side, Unit,
+    VisibleDevices, symbol,
 };
 
 /// What the worker is to do.
@@ -234,6 +235,7 @@ fn in_one_worker(
     let child = Child {
         command,
         gpus: context.gpus,
+        visible_devices: VisibleDevices::Uuid,
         spooled: false,
         log: context.log.clone(),
     };

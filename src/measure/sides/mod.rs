@@ -17,7 +17,7 @@ mod watch;
 use std::time::Duration;
 
 use super::process::{Child, Launcher};
-use crate::model::{Abort, Benchmark, Command, Side};
+use crate::model::{Abort, Benchmark, Command, Side, VisibleDevices};
 use build::Build;
 use environment::Environment;
 use guard::Guard;
@@ -279,6 +279,7 @@ pub fn run(
     let child = Child {
         command: step.command(),
         gpus: starter.gpus,
+        visible_devices: VisibleDevices::Uuid,
         spooled: false,
         log,
     };
