@@ -30,6 +30,7 @@ mod reading;
 mod rebaseline;
 #[cfg(feature = "github")]
 mod repository;
+mod schema;
 mod unlock;
 
 use std::path::PathBuf;
@@ -59,6 +60,8 @@ enum Command {
     Device(device::Args),
     /// Write a starter config
     Init(init::Args),
+    /// Print the config's JSON Schema, for editors
+    Schema,
     /// Compare two result files or saved reports; informs, and needs no config
     Compare(compare::Args),
     /// Compare the kernels of two CUDA binaries; informs, and needs no GPU or toolkit
@@ -102,6 +105,7 @@ pub fn main() -> ExitCode {
         Command::Rebaseline(args) => rebaseline::run(&args),
         Command::Device(args) => device::run(&args),
         Command::Init(args) => init::run(&args),
+        Command::Schema => schema::run(),
         Command::Compare(args) => compare::run(&args),
         Command::Diff(args) => diff::run(&args),
         #[cfg(feature = "history")]

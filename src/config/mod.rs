@@ -4,6 +4,7 @@ mod benchmark;
 mod clocks;
 mod expansion;
 mod expression;
+mod json_schema;
 mod kernel;
 mod output;
 mod rule;
@@ -24,6 +25,7 @@ use std::path::{Path, PathBuf};
 use toml::Spanned;
 
 use crate::model::{Budget, Plan, text};
+pub use json_schema::json_schema;
 use schema::RawConfig;
 pub use stage_flags::StageFlags;
 

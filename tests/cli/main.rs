@@ -35,6 +35,7 @@ mod rebaseline;
 mod released;
 mod rules;
 mod sandbox;
+mod schema;
 mod services;
 mod several_cards;
 mod sides;

@@ -8,7 +8,7 @@ use crate::sandbox::{PROGRAM, Ran, Sandbox};
 const ROOT: &str = env!("CARGO_MANIFEST_DIR");
 
 /// The fenced blocks of one language, in the README and every page.
-fn blocks(language: &str) -> Vec<String> {
+pub fn blocks(language: &str) -> Vec<String> {
     let pages = fs::read_dir(Path::new(ROOT).join("docs"))
         .unwrap()
         .map(|entry| entry.unwrap().path());
