@@ -62,7 +62,7 @@ fn action(text: &str) -> Result<(String, String), &'static str> {
 
 pub fn run(args: &Args) -> Result<Exit, Error> {
     if !args.github {
-        create(&args.config, config::STARTER)?;
+        create_config(&args.config, "")?;
         console::print("Next: `perf-gate rebaseline`, then `perf-gate check`.\n");
         return Ok(Exit::Success);
     }
@@ -70,9 +70,7 @@ pub fn run(args: &Args) -> Result<Exit, Error> {
         return Err(exists(Path::new(path)));
     }
     match config::load(&args.config) {
-        Err(config::Error::Absent(_)) => {
-            create(&args.config, &format!("{}{STAGE}", config::STARTER))?
-        }
+        Err(config::Error::Absent(_)) => create_config(&args.config, STAGE)?,
         plan => {
             if plan?.stages.is_empty() {
                 console::print(&format!(
@@ -114,6 +112,21 @@ pub fn run(args: &Args) -> Result<Exit, Error> {
         "Next: set each stage's `runs_on`, merge these files, and require the status `perf-gate`.\n",
     );
     Ok(Exit::Success)
+}
+
+/// Writes the starter for the project in the config's folder, and then `more`.
+fn create_config(path: &Path, more: &str) -> Result<(), Error> {
+    let starter = config::starter::for_project(&Path::new(".").join(path.parent().unwrap_or(path)));
+    create(path, &(starter.text + more))?;
+    console::print(&if starter.harnesses.is_empty() {
+        "No benchmark of nvbench, Google Benchmark, pytest-benchmark or Criterion was found, so it holds examples.\n".into()
+    } else {
+        format!(
+            "It runs your benchmarks of {}.\n",
+            starter.harnesses.join(" and ")
+        )
+    });
+    Ok(())
 }
 
 fn exists(path: &Path) -> Error {

@@ -13,6 +13,7 @@ mod service;
 mod sides;
 mod stage;
 mod stage_flags;
+pub mod starter;
 mod sweep;
 #[cfg(test)]
 mod tests;
@@ -31,8 +32,6 @@ pub use stage_flags::StageFlags;
 
 /// The config's usual name.
 pub const FILE_NAME: &str = "perf-gate.toml";
-/// What `init` writes.
-pub const STARTER: &str = include_str!("starter.toml");
 
 /// Room for some 50,000 benchmarks.
 const MAX_BYTES: u64 = 16 << 20;

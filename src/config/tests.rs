@@ -20,7 +20,7 @@ fn kernel(settings: &str) -> Kernel {
 
 #[test]
 fn the_starter_locks_and_the_default_does_not() {
-    assert_eq!(plan(STARTER).clocks.mode, ClockMode::Lock);
+    assert_eq!(plan(starter::GENERIC).clocks.mode, ClockMode::Lock);
     assert_eq!(plan("").clocks.mode, ClockMode::Observe);
 }
 

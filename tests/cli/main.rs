@@ -24,6 +24,7 @@ mod formats;
 mod github;
 #[cfg(feature = "history")]
 mod history;
+mod init;
 mod kernel_pairs;
 mod kernels;
 #[cfg(feature = "clock-control")]
