@@ -75,6 +75,10 @@ pub fn trends(mut history: History, lineage: &[Commit], budget: Option<Percent>)
     }
     Trends {
         commits: timeline.commits,
+        known_commits: lineage
+            .iter()
+            .map(|it| (it.id.clone(), it.clone()))
+            .collect(),
         trends,
         budget,
         problems,

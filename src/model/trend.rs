@@ -1,16 +1,19 @@
 //! The result of `history`. Fields of its serde form may be added, never changed.
 
+use std::collections::HashMap;
 use std::fmt;
 
 use serde::Serialize;
 
-use super::{Better, MetricId, Unit};
+use super::{Better, Commit, MetricId, Unit};
 
 /// The trends of all metrics.
 #[derive(Debug, Clone, Default, PartialEq)]
 pub struct Trends {
     /// The commits in order, by their ids. A run of no known commit goes by its time.
     pub commits: Vec<String>,
+    /// What git knows of them, by their ids.
+    pub known_commits: HashMap<String, Commit>,
     /// The trends, with those that have findings first, worst first.
     pub trends: Vec<Trend>,
     /// How much worse than at its start a metric may become, as a fraction.

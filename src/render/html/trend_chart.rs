@@ -4,7 +4,7 @@ use maud::{Markup, html};
 
 use super::axis::{Axis, length};
 use super::parts::{Tone, legend, text};
-use crate::model::text::short_commit;
+use crate::model::text::{clipped, short_commit};
 use crate::model::{Kind, Point, Shift, Trend, Trends};
 use crate::render::trends::{scale, sentence, thinned};
 use crate::render::words::signed_percent;
@@ -22,6 +22,18 @@ pub fn tone(trend: &Trend, shift: &Shift) -> Tone {
         Tone::Quiet
     } else {
         Tone::of_change(shift.change, trend.better)
+    }
+}
+
+/// A commit's short id with its date, and its subject. Both are left out if git does not know it.
+pub fn described(all: &Trends, place: u32) -> (String, &str) {
+    let id = &all.commits[place as usize];
+    match all.known_commits.get(id) {
+        Some(commit) => (
+            format!("{} of {:.10}", short_commit(id), commit.time),
+            &commit.subject,
+        ),
+        None => (short_commit(id).into(), ""),
     }
 }
 
@@ -76,7 +88,7 @@ pub fn sparkline(trend: &Trend, tone: Tone) -> Markup {
 pub fn chart(all: &Trends, trend: &Trend) -> Markup {
     let frame = Frame::new(trend, CHART_POINTS, |point| [point.value, point.levelled]);
     let unit = trend.unit.fitting(trend.first);
-    let commit = |place: u32| text(short_commit(&all.commits[place as usize]));
+    let commit = |place: u32| text(&described(all, place).0).into_owned();
     let [first, last] = ends(trend);
     html! {
         figure {
@@ -91,7 +103,7 @@ pub fn chart(all: &Trends, trend: &Trend) -> Markup {
                     (frame.line())
                     @for point in &frame.points {
                         circle cx=(frame.x.at(point.commit.into())) cy=(frame.height(point.value)) r="2" {
-                            title { (commit(point.commit)) ": " (text(&unit.show(point.value))) }
+                            title { (commit(point.commit)) ": " (text(&unit.show(point.value))) "\n" (text(&clipped(described(all, point.commit).1, 72))) }
                         }
                     }
                 }

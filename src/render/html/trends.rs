@@ -5,7 +5,7 @@ use maud::{Markup, html};
 
 use super::Page;
 use super::parts::{Cell, Tags, Tone, cards, notes, section, table, text, titles};
-use super::trend_chart::{chart, sparkline, tone};
+use super::trend_chart::{chart, described, sparkline, tone};
 use crate::model::{MetricId, Shift, Trend, Trends};
 use crate::render::trends::{next_step, noise, range, summary};
 use crate::render::words::signed_percent;
@@ -90,6 +90,15 @@ fn names(trend: &Trend) -> [Cell; 3] {
     [&trend.subtype, &trend.id.benchmark, &trend.id.metric].map(|name| Cell::name(name))
 }
 
+/// A shift's range of commits, and the one at which all of it is there.
+fn commits(all: &Trends, shift: &Shift) -> Markup {
+    let (last, subject) = described(all, shift.to);
+    html! {
+        code { (text(&range(all, shift))) }
+        @if !subject.is_empty() { small { (text(&last)) ": " (text(subject)) } }
+    }
+}
+
 fn findings(all: &Trends, shifts: &[(&Trend, &Shift)]) -> Markup {
     let row = |&(trend, shift): &(&Trend, &Shift)| {
         let kind = Cell::state(tone(trend, shift), STATES[state(shift)], state(shift));
@@ -100,11 +109,7 @@ fn findings(all: &Trends, shifts: &[(&Trend, &Shift)]) -> Markup {
             } else {
                 "better"
             }),
-            Cell::of(
-                Some(html! { code { (text(&range(all, shift))) } }),
-                Some(shift.to.into()),
-                "name",
-            ),
+            Cell::of(Some(commits(all, shift)), Some(shift.to.into()), "name"),
             shift
                 .cause
                 .map(|cause| Cell::name(&cause.to_string()))

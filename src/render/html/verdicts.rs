@@ -12,7 +12,9 @@ use super::parts::{
     Cell, ROWS, Tags, Tone, aside, cards, notes, prose, section, table, text, titles,
 };
 use crate::model::text::{printable, short_commit};
-use crate::model::{self, Better, Finding, Fleet, MetricId, Outcome, Reference, Report, Unit};
+use crate::model::{
+    self, Better, Finding, Fleet, MetricId, Outcome, Reference, Report, Unit, Verdict,
+};
 use crate::render::advice::next_steps;
 use crate::render::words::{
     acceptance, amounts, label, percent, setting, signed_percent, source, span, subtype, summary,
@@ -102,15 +104,31 @@ fn page(
         (advice(reports, edits))
     };
     let how = "A dot is the change, and its line the 95% interval. Shading starts at the threshold: red for worse, green for better.";
+    let has_passed = |row: &Row| {
+        matches!(row.1.verdict, Verdict::Pass | Verdict::Skipped) && !row.1.is_accepted()
+    };
+    let (passing_rows, notable_rows): (Vec<Row>, Vec<Row>) =
+        rows.iter().partition(|row| has_passed(row));
+    let (passing, notable): (Vec<&Metric>, Vec<&Metric>) = metrics
+        .iter()
+        .partition(|it| it.rows.iter().all(has_passed));
+    let charts = |metrics: &[&Metric]| {
+        cards(
+            "narrow",
+            metrics
+                .iter()
+                .map(|metric| (metric.id, metric.tags(), metric.charts(is_mixed))),
+        )
+    };
     let sections = html! {
+        (section("Changes", how, notable_rows.len(), || changes(&notable_rows, is_mixed)))
         (super::why::render(reports))
-        (section("Changes", how, rows.len(), || changes(&rows, is_mixed)))
+        (section("Their measurements", figures::CAPTION, notable.len(), || charts(&notable)))
+        (section("Passed or skipped", how, passing_rows.len(), || changes(&passing_rows, is_mixed)))
         @if is_mixed {
             (section("Subtypes side by side", "Each figure, and its change on that subtype.", metrics.len(), || side_by_side(&metrics, &subtypes)))
         }
-        (section("Measurements", figures::CAPTION, metrics.len(), || {
-            cards("narrow", metrics.iter().map(|metric| (metric.id, metric.tags(), metric.charts(is_mixed))))
-        }))
+        (section("Other measurements", figures::CAPTION, passing.len(), || charts(&passing)))
     };
     let verdicts: BTreeSet<_> = rows.iter().map(|(_, finding)| finding.verdict).collect();
     Page {
@@ -251,7 +269,7 @@ fn changes(rows: &[Row], is_mixed: bool) -> Markup {
             Cell::of(
                 throughput(finding).map(|rates| html! { (rates) }),
                 None,
-                "number",
+                "rates",
             ),
         ];
         (Tags::new(&finding.id, [subtype], [finding.verdict]), cells)
