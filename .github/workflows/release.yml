@@ -10,8 +10,7 @@ jobs:
   build:
     strategy:
       matrix:
-        # The oldest hosted image, for glibc 2.35. A static binary could not load the NVIDIA driver.
-        runner: [ubuntu-22.04, ubuntu-22.04-arm]
+        runner: [ubuntu-24.04, ubuntu-24.04-arm]
     runs-on: ${{ matrix.runner }}
     timeout-minutes: 60
     permissions:
@@ -21,17 +20,14 @@ jobs:
         with:
           persist-credentials: false
       - run: rustup toolchain install 1.95 --profile minimal && rustup override set 1.95
-      - run: cargo build --locked --release
+      - run: .ci/package dist
         env:
           PERF_GATE_HOME: ${{ github.repository }}
-      - name: Check the version, and pack
-        run: |
-          test "$(target/release/perf-gate --version)" = "perf-gate ${GITHUB_REF_NAME#v}"
-          tar -czf "perf-gate-$(uname -m)-linux.tar.gz" LICENSE NOTICE -C target/release perf-gate
+      - run: .ci/wheel-test dist "${GITHUB_REF_NAME#v}"
       - uses: actions/upload-artifact@ea165f8d65b6e75b540449e92b4886f43607fa02 # v4.6.2
         with:
           name: ${{ matrix.runner }}
-          path: perf-gate-*.tar.gz
+          path: dist/*
 
   release:
     needs: build
@@ -48,6 +44,6 @@ jobs:
           GH_TOKEN: ${{ github.token }}
           GH_REPO: ${{ github.repository }}
         run: |
-          sha256sum perf-gate-*.tar.gz >SHA256SUMS
+          sha256sum perf-gate-*.tar.gz perf_gate-*.whl >SHA256SUMS
           echo "$GITHUB_SHA" >COMMIT
-          gh release create "$GITHUB_REF_NAME" --verify-tag --generate-notes perf-gate-*.tar.gz SHA256SUMS COMMIT
+          gh release create "$GITHUB_REF_NAME" --verify-tag --generate-notes perf-gate-*.tar.gz perf_gate-*.whl SHA256SUMS COMMIT
