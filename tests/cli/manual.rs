@@ -73,3 +73,35 @@ fn baseline_examples_are_valid() {
             .exits(3);
     }
 }
+
+#[test]
+fn the_gitlab_pipeline_gates_a_merge_request_in_a_shallow_clone() {
+    let pipeline = blocks("yaml")
+        .into_iter()
+        .find(|block| block.contains("CI_PIPELINE_SOURCE"));
+    let job = &serde_yaml::from_str::<serde_json::Value>(&pipeline.unwrap()).unwrap()["perf-gate"];
+    let origin = Sandbox::new();
+    let base = origin.bench("", "").commit();
+    origin.git("checkout --quiet -b slower");
+    origin.ms(150.0).commit();
+
+    let runner = Sandbox::new()
+        .env("BASE", &base)
+        .env("CI_MERGE_REQUEST_TARGET_BRANCH_NAME", "main");
+    let lines = job["script"]
+        .as_array()
+        .unwrap()
+        .iter()
+        .map(|line| line.as_str().unwrap());
+    let clone = format!(
+        "git clone -q --depth=1 file://{} job && cd job",
+        origin.path("").display()
+    );
+    let script = format!(
+        "set -e; PATH=$(dirname $0):$PATH; {clone}\n{}",
+        Vec::from_iter(lines).join("\n")
+    );
+    runner.shell(&script).exits(1);
+    let junit = job["artifacts"]["reports"]["junit"].as_str().unwrap();
+    assert!(runner.read(&format!("job/{junit}")).contains("<failure"));
+}

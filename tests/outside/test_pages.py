@@ -7,7 +7,9 @@ every_page = pytest.mark.parametrize("name", ["H100", "merge", "compare", "histo
 
 
 def column(page, index):
-    return page.locator("table").first.locator(f"tbody tr:visible td:nth-child({index})").all_inner_texts()
+    """The cells of the tables of changes."""
+    tables = page.locator("table", has=page.locator("th", has_text="verdict"))
+    return tables.locator(f"tbody tr:visible td:nth-child({index})").all_inner_texts()
 
 
 @every_page
@@ -25,9 +27,22 @@ def test_charts_need_no_script_and_fit_a_phone(visit, name):
     assert page.evaluate("document.documentElement.scrollWidth") == 380
 
 
-def test_columns_sort_by_value_and_names_by_their_numbers(visit):
+@every_page
+def test_no_column_is_cut_off_on_a_laptop(visit, name):
+    page = visit(name, viewport={"width": 1280, "height": 800})
+    long_name = "cub::DeviceRadixSort::SortPairs/KeyT=I64,ValueT=I128,OffsetT=I64,Elements=268435456,Entropy=0.201"
+    page.get_by_role("cell", name="gemm/n=9").evaluate_all("(cells, name) => cells.map(it => it.innerText = name)", long_name)
+    assert page.locator(".scroll").evaluate_all("all => all.every(it => it.scrollWidth <= it.clientWidth)")
+
+
+def test_a_regression_and_its_chart_come_before_what_passed(visit):
     page = visit("H100")
-    assert column(page, 2)[0] == "gemm/n=9"
+    order = page.locator("[data-states]").evaluate_all("all => all.map(it => `${it.tagName} ${it.dataset.states}`)")
+    assert order[:3] == ["TR regressed", "ARTICLE regressed", "TR pass"]
+
+
+def test_columns_sort_by_value_and_names_by_their_numbers(visit):
+    page = visit("H200")
     page.get_by_role("button", name="benchmark").click()
     assert column(page, 2) == [HOSTILE, "copy", "gemm/n=9", "gemm/n=10"]
     for _ in range(2):
