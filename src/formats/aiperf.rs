@@ -46,15 +46,30 @@ pub fn read(file: Map<String, Value>, builder: &mut ResultsBuilder) -> Result<()
     }
     put(
         &rows,
-        file.get("input_config").and_then(concurrency),
+        file.get("input_config").unwrap_or(&Value::Null),
         builder,
     )
 }
 
-/// The concurrency of the last phase, which is the measured one. Earlier versions have only one phase.
-fn concurrency(config: &Value) -> Option<f64> {
+/// The model and the load. The last phase is the measured one, and earlier versions have only one.
+fn settings(config: &Value) -> [(&'static str, Option<String>); 3] {
     let phase = config["phases"].as_array().and_then(|all| all.last());
-    of_value(&phase.unwrap_or(&config["loadgen"])["concurrency"])
+    let phase = phase.unwrap_or(&config["loadgen"]);
+    let number = |key: &str| of_value(&phase[key]).map(|it| it.to_string());
+    let model = config["models"]["items"][0]["name"]
+        .as_str()
+        .or(config["endpoint"]["model_names"][0].as_str());
+    [
+        // The folder of a local model differs between runners, and between the two sides.
+        (
+            "model",
+            model
+                .and_then(|path| path.trim_end_matches('/').rsplit('/').next())
+                .map(String::from),
+        ),
+        ("concurrency", number("concurrency")),
+        ("request_rate", number("rate").or(number("request_rate"))),
+    ]
 }
 
 /// Whether a text is AIPerf's CSV.
@@ -90,7 +105,7 @@ pub fn read_csv(text: &str, builder: &mut ResultsBuilder) -> Result<(), Error> {
             "it holds several runs; give each a file".into(),
         ));
     }
-    put(&rows, None, builder)
+    put(&rows, &Value::Null, builder)
 }
 
 fn add_rows(table: &Table, rows: &mut Rows) -> Result<(), Error> {
@@ -126,7 +141,7 @@ fn add_rows(table: &Table, rows: &mut Rows) -> Result<(), Error> {
     Ok(())
 }
 
-fn put(rows: &Rows, concurrency: Option<f64>, builder: &mut ResultsBuilder) -> Result<(), Error> {
+fn put(rows: &Rows, config: &Value, builder: &mut ResultsBuilder) -> Result<(), Error> {
     let mean = |name: &str| rows.get(name).map(|row| row.mean);
     let (completed, failed) = (
         mean("request_count"),
@@ -141,11 +156,11 @@ fn put(rows: &Rows, concurrency: Option<f64>, builder: &mut ResultsBuilder) -> R
     }
     // The number of requests is left out, since in a run of fixed duration it is a result.
     let length = |name| mean(name).map(|tokens| round_to(tokens, 4).to_string());
-    let workload = WorkloadFacts::of([
+    let lengths = [
         ("mean_input_tokens", length("input_sequence_length")),
         ("mean_output_tokens", length("output_sequence_length")),
-        ("concurrency", concurrency.map(|it| it.to_string())),
-    ]);
+    ];
+    let workload = WorkloadFacts::of(lengths.into_iter().chain(settings(config)));
     for (name, row) in rows {
         if !row.unit.parse::<Unit>().is_ok_and(|unit| unit.is_timed()) {
             continue;

@@ -6,6 +6,7 @@ use indexmap::IndexMap;
 use super::builder::{Data, Metric, Way, with_parameters, within_limit};
 use super::columns::{self, Column, Kind};
 use super::table::{Table, line};
+use super::titles::Title;
 use super::{Error, ResultsBuilder};
 use crate::model::{Better, Reader, Unit};
 
@@ -15,6 +16,8 @@ const NAME_THE_KEYS: &str = "name the columns that tell rows apart with `keys` o
 struct Samples {
     /// The unit that the file gives to the first of them. All are converted to it.
     unit: Option<Unit>,
+    /// Whether that is from a `unit` column which serves several columns of figures.
+    shares_unit: bool,
     values: Vec<f64>,
 }
 
@@ -62,13 +65,18 @@ pub fn read(table: &Table, builder: &mut ResultsBuilder) -> Result<(), Error> {
             }
             builder.warn(format!("{problem}; {NAME_THE_KEYS}"));
         }
-        if samples.unit.is_none() && better.is_none() {
-            check_given_unit(&name, column, reader)?;
+        if column.title.may_be_a_rate() && reader.gates(&name, true) {
+            builder.warn(format!(
+                "`{name}` is read as a time in seconds; if it is a rate, title it `{name}/s`"
+            ));
         }
+        let counts_mishaps =
+            column.title.counts_mishaps && samples.unit.as_ref().is_some_and(Unit::is_rate);
         // The user's direction is for the columns that have none, and never for a stated time or rate.
         let is_settled = some_lack_a_direction || samples.unit.as_ref().is_some_and(Unit::is_timed);
         let way = match (better, own_direction(samples)) {
             (Some(stated), _) => Way::Stated(*stated),
+            (None, _) if counts_mishaps => Way::Stated(Better::Lower),
             (None, Some(own))
                 if is_settled
                     && (samples.unit.is_some() || reader.declaration(&name).is_none()) =>
@@ -77,6 +85,9 @@ pub fn read(table: &Table, builder: &mut ResultsBuilder) -> Result<(), Error> {
             }
             _ => Way::Unsaid,
         };
+        if better.is_none() {
+            check_direction(&name, samples, &way, reader)?;
+        }
         let unit = samples.unit.as_ref().map(Unit::to_string);
         let metric = Metric::main(&name, unit.as_deref()).way(way);
         builder.put(benchmark, metric, Data::Samples(&samples.values))?;
@@ -84,19 +95,34 @@ pub fn read(table: &Table, builder: &mut ResultsBuilder) -> Result<(), Error> {
     Ok(())
 }
 
-/// Refuses to read `throughput` in the milliseconds that were given for another column, or the reverse.
-fn check_given_unit(name: &str, column: &Column, reader: &Reader) -> Result<(), Error> {
-    if let (Some(unit), Some(sense)) = (&reader.unit, column.title.sense)
-        && unit.is_timed()
-        && reader.better.or(unit.better()) != Some(sense)
-        && reader.gates(name, true)
-        && reader.declaration(name).is_none()
-    {
-        return Err(Error::Malformed(format!(
-            "`{name}` does not look like a figure in {unit}; put its unit in its title or in a [[benchmark.metric]], or `exclude` it"
-        )));
+/// Refuses a direction that a metric's name contradicts, as when `throughput` gets the milliseconds
+/// that were meant for another column. A time or a rate that is stated for it alone is believed.
+fn check_direction(name: &str, samples: &Samples, way: &Way, reader: &Reader) -> Result<(), Error> {
+    let (Some(unit), Some(sense)) = (
+        samples.unit.as_ref().or(reader.unit.as_ref()),
+        Title::of(name).sense,
+    ) else {
+        return Ok(());
+    };
+    let direction = match way {
+        Way::Stated(better) => Some(*better),
+        _ => reader.better.or(unit.better()),
+    };
+    let is_believed = samples.unit.as_ref().is_some_and(Unit::is_timed) && !samples.shares_unit;
+    match direction {
+        Some(better)
+            if better != sense
+                && !is_believed
+                && reader.gates(name, true)
+                && reader.declaration(name).is_none() =>
+        {
+            Err(Error::Malformed(format!(
+                "`{name}` does not look like a figure in {unit} that is better {better}; \
+                 put its unit in its title or in a [[benchmark.metric]], or `exclude` it"
+            )))
+        }
+        _ => Ok(()),
     }
-    Ok(())
 }
 
 fn collect<'a>(
@@ -106,7 +132,7 @@ fn collect<'a>(
     values: &[Column],
     reader: &Reader,
 ) -> Result<Found<'a>, Error> {
-    let [metric, unit, better] = ["metric", "unit", "better"].map(|name| table.column(name));
+    let [metric, unit_column, better] = ["metric", "unit", "better"].map(|name| table.column(name));
     let texts: Vec<usize> = key_columns
         .iter()
         .filter(|it| it.kind == Kind::Text)
@@ -140,7 +166,7 @@ fn collect<'a>(
             let in_cell = table.quantity(&row[column.at]).and_then(|(_, unit)| unit);
             let written = in_cell
                 .or(column.title.unit.as_deref())
-                .or(cell(unit))
+                .or(cell(unit_column))
                 .or(likely_units[index]);
             let unit = written
                 .map(str::parse::<Unit>)
@@ -154,8 +180,19 @@ fn collect<'a>(
             );
             let samples = found.entry(key).or_insert_with(|| Samples {
                 unit: unit.clone(),
+                shares_unit: values.len() > 1
+                    && in_cell.is_none()
+                    && column.title.unit.is_none()
+                    && cell(unit_column).is_some(),
                 values: Vec::with_capacity(1),
             });
+            if !samples.values.is_empty()
+                && texts
+                    .iter()
+                    .any(|at| row[*at].is_empty() && !table.rows[0][*at].is_empty())
+            {
+                return Err(wrong("its name is blank, as below a spreadsheet's merged cell; fill that in on every row".into()));
+            }
             if !samples.values.is_empty()
                 && values.len() > 1
                 && !keys.is_empty()

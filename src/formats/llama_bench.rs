@@ -50,7 +50,8 @@ const NOT_SETTINGS: [&str; 14] = [
     "cpu_info",
 ];
 /// The settings that define a workload. Others, such as the threads, have defaults that depend on the host.
-const WORKLOAD: [&str; 8] = [
+const WORKLOAD: [&str; 9] = [
+    "embeddings",
     "n_gpu_layers",
     "n_cpu_moe",
     "n_batch",

@@ -76,6 +76,8 @@ struct Collective {
     /// Whether the times are the host's cost of a launch, as with `-C 1`.
     is_cpu_time: bool,
     graph_launches: Option<String>,
+    /// The operations that each iteration groups, as with `-m`.
+    aggregated: Option<String>,
     /// The samples by benchmark and metric. A message size may have several rows.
     samples: IndexMap<String, [Vec<f64>; 6]>,
 }
@@ -88,6 +90,7 @@ impl Collective {
             ("timer", Some(timer.into())),
             ("groups", groups),
             ("graph_launches", self.graph_launches.clone()),
+            ("aggregated", self.aggregated.clone()),
         ]);
         let method = (self.ranks > 0).then(|| format!("nccl-tests on {} ranks", self.ranks));
         Metric::main(name, unit)
@@ -184,6 +187,10 @@ pub fn read_log(text: &str, builder: &mut ResultsBuilder) -> Result<(), Error> {
                 collective = Collective {
                     name: collective.name,
                     graph_launches: after("graph:"),
+                    aggregated: words
+                        .windows(3)
+                        .find(|it| it[..2] == ["agg", "iters:"])
+                        .map(|it| it[2].into()),
                     ..Collective::default()
                 };
             }

@@ -20,9 +20,61 @@ const RATE_WORDS: [&str; 8] = [
     "speedup",
 ];
 /// Things whose count per second is written without a "per", as in `tok_s`.
-const COUNTED_WORDS: [&str; 16] = [
-    "tok", "toks", "tokens", "req", "reqs", "requests", "queries", "samples", "img", "imgs",
-    "images", "frames", "it", "iters", "items", "ops",
+const COUNTED_WORDS: &[&str] = &[
+    "t",
+    "tok",
+    "toks",
+    "tokens",
+    "req",
+    "reqs",
+    "requests",
+    "queries",
+    "samples",
+    "img",
+    "imgs",
+    "images",
+    "frames",
+    "it",
+    "iters",
+    "iterations",
+    "items",
+    "ops",
+    "rows",
+    "records",
+    "steps",
+    "batches",
+    "seqs",
+    "sequences",
+    "msgs",
+    "messages",
+    "packets",
+    "events",
+    "reads",
+    "writes",
+    "evals",
+    "updates",
+    "keys",
+    "edges",
+    "elements",
+    "pixels",
+    "mpix",
+    "gpix",
+    "rays",
+    "mrays",
+    "gflops",
+    "tflops",
+];
+/// Things of which fewer a second are better.
+const MISHAP_WORDS: [&str; 9] = [
+    "errors",
+    "failures",
+    "faults",
+    "misses",
+    "retries",
+    "timeouts",
+    "stalls",
+    "drops",
+    "evictions",
 ];
 const RATE_ABBREVIATIONS: [(&str, &str); 5] = [
     ("qps", "queries/s"),
@@ -42,6 +94,8 @@ pub struct Title<'a> {
     pub likely_unit: Option<String>,
     /// The direction that its words imply, as `latency` does.
     pub sense: Option<Better>,
+    /// Whether it counts things such as errors, whose rate is better lower.
+    pub counts_mishaps: bool,
 }
 
 impl<'a> Title<'a> {
@@ -63,6 +117,7 @@ impl<'a> Title<'a> {
             unit: None,
             likely_unit: None,
             sense,
+            counts_mishaps: has(&MISHAP_WORDS) && sense.is_none(),
         };
         let suffix = with_suffix(text);
         let is_time = |unit: &str| unit.parse::<Unit>().is_ok_and(|unit| unit.is_time());
@@ -82,6 +137,12 @@ impl<'a> Title<'a> {
             },
         }
         title
+    }
+
+    /// Whether it is read as seconds but could as well be a rate, as `layers_s` could.
+    pub fn may_be_a_rate(&self) -> bool {
+        let is_plural = self.name.ends_with('s') && !self.name.ends_with("ss");
+        is_plural && self.sense.is_none() && matches!(self.unit.as_deref(), Some("s" | "sec"))
     }
 
     /// Whether the column holds measurements, whatever its numbers look like.
@@ -208,6 +269,7 @@ mod tests {
             ("tokens_per_sec_per_gpu", "", "tokens/s/gpu"),
             ("speed (tokens/sec/user)", "", "tokens/s/user"),
             ("output_tok_s", "", "tokens/s"),
+            ("rows_sec", "", "rows/s"),
             ("bandwidth_GB_s", "", "B/s"),
             ("throughput_sec", "", "1/s"),
             ("peak_qps", "", "queries/s"),

@@ -193,6 +193,8 @@ impl Unit {
         let is_work = |part: &str| WORK.iter().any(|word| word.eq_ignore_ascii_case(part));
         match (self.is_time(), self.is_rate()) {
             (true, true) => None,
+            // Molecular dynamics gives its speed in ns/day.
+            (true, false) if self.base.eq_ignore_ascii_case("s/day") => None,
             (true, false) => Some(Better::Lower),
             (false, true) => Some(Better::Higher),
             _ if parts.next() == Some("B") && parts.all(is_work) => Some(Better::Lower),

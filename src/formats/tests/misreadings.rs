@@ -209,3 +209,51 @@ fn too_many_records_are_refused_before_they_are_parsed() {
     let native = format!("[{}{{}}]", many(r#"{"unit":1}"#));
     assert!(plain(&native).unwrap_err().contains("over the limit"));
 }
+
+#[test]
+fn a_direction_that_the_name_contradicts_is_refused() {
+    let higher = Some(Better::Higher);
+    for (table, reader, cause) in [
+        (
+            "benchmark,metric,value\na,time,1.5\na,throughput,100.5\n",
+            given("ms", None),
+            "`throughput` does not look",
+        ),
+        (
+            "name,time,throughput,unit\na,9.5,100.5,ms\n",
+            given("", None),
+            "`throughput` does not look",
+        ),
+        (
+            "name,score,latency\na,9.5,4.1\n",
+            given("pts", higher),
+            "`latency` does not look",
+        ),
+        (
+            "name,bandwidth (GB)\na,9.5\n",
+            given("", None),
+            "`bandwidth` does not look",
+        ),
+        (
+            "name,Performance (ns/day)\na,100.5\n",
+            given("", None),
+            "gives no direction",
+        ),
+        (
+            "model,batch,time_ms\na,1,1.5\n,8,4.5\nb,1,2.5\n,8,5.5\n",
+            given("", None),
+            "merged cell",
+        ),
+    ] {
+        let error = listed(table, &reader).unwrap_err().to_string();
+        assert!(error.contains(cause), "{table}{error}");
+    }
+}
+
+#[test]
+fn a_rate_of_errors_is_better_lower() {
+    assert_eq!(
+        plain("name,page_faults_per_sec\na,9.5\n").unwrap(),
+        "a page_faults_per_sec: 9.5 faults/s of 1, lower\n"
+    );
+}
