@@ -98,6 +98,7 @@ pub fn finding<'a>(
         }
     };
     add_figures(&mut finding, comparison);
+    warn_of_two_compilers(&metric, notes);
     let how_to_add_runs = if policy.fixed_runs {
         "give --results a file for each run"
     } else if notes.measurements.is_out_of_time {
@@ -373,6 +374,19 @@ fn suggest_outputs(metric: &Compared, comparison: &Comparison, policy: &Policy, 
         notes.warn(format!(
             "{}: it is much faster, but nothing checks its result; with `output = true` on a buffer, --against compares that with the base's",
             benchmark.name
+        ));
+    }
+}
+
+/// Sides that share a process get one compiler. Others may not, and then more than their sources differ.
+fn warn_of_two_compilers(metric: &Compared, notes: &mut Notes) {
+    let on_base = metric.base.and_then(|base| base.details.compiler);
+    if let (Some(ours), Some(theirs)) = (metric.series.details.compiler, on_base)
+        && ours != theirs
+    {
+        let name = &metric.id.benchmark;
+        notes.warn(format!(
+            "{name}: it was compiled by {ours}, but the base by {theirs}; `compiler` chooses one"
         ));
     }
 }

@@ -89,6 +89,8 @@ impl<'a> ProcessExecutor<'a> {
                 ));
             }
         }
+        let faults = self.pairs.warnings(measurements);
+        measurements.warnings.extend(faults);
         if let Some(leased) = self.leased.take() {
             let warnings = leased.release(&mut measurements.conditions);
             measurements.warnings.extend(warnings);

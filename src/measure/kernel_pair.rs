@@ -3,7 +3,7 @@
 //! Such a run cannot tell which side caused a fault, drew too much power or opened a file. In any of
 //! those cases the benchmark goes back to a process for each side, for the rest of the check.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 use std::time::Instant;
 
 use super::executor::{ATTEMPTS, ProcessExecutor};
@@ -13,7 +13,9 @@ use super::process::RunContext;
 use super::sides::Starter;
 use crate::device::LeasedGpus;
 use crate::formats::Results;
-use crate::model::{Abort, Benchmark, Kernel, KernelPair, ProcessRun, Together, Workload};
+use crate::model::{
+    Abort, Benchmark, Kernel, KernelPair, Measurements, ProcessRun, Together, Workload,
+};
 
 /// What earlier rounds have shown of each benchmark, by name.
 #[derive(Default)]
@@ -22,6 +24,34 @@ pub struct PairHistory {
     apart: BTreeSet<String>,
     /// Its outputs have been compared, which once is enough.
     compared: BTreeSet<String>,
+    /// The fault that it had while its sides shared a process.
+    faults: BTreeMap<String, String>,
+}
+
+impl PairHistory {
+    /// Warns of each fault that neither side had again, and that so cannot be charged to either.
+    pub fn warnings(&self, measurements: &Measurements) -> Vec<String> {
+        let base = measurements
+            .base
+            .iter()
+            .flat_map(|it| it.readings.failures());
+        let failed: BTreeSet<&str> = measurements
+            .readings
+            .failures()
+            .chain(base)
+            .map(|(id, _)| &*id.benchmark)
+            .collect();
+        let unexplained = self
+            .faults
+            .iter()
+            .filter(|(name, _)| !failed.contains(name.as_str()));
+        let warning = |(name, cause)| {
+            format!(
+                "{name}: one of its sides failed once and not again, so it may have a race: {cause}"
+            )
+        };
+        unexplained.map(warning).collect()
+    }
 }
 
 /// The results of each side of a task.
@@ -56,7 +86,9 @@ impl ProcessExecutor<'_> {
             cost.process_runs += 1;
             match outcome {
                 Err(Fault::WrongOutput(cause)) => results[index] = Together::WrongOutput(cause),
-                Err(_) => {}
+                Err(Fault::Kernel(cause) | Fault::Runner(cause)) => {
+                    self.pairs.faults.insert(benchmark.name.clone(), cause);
+                }
                 Ok(by_side) => {
                     self.pairs.compared.insert(benchmark.name.clone());
                     cost.case_runs += by_side

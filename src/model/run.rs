@@ -7,7 +7,7 @@ use std::sync::{Arc, LazyLock};
 
 use serde::{Deserialize, Serialize};
 
-use super::{Better, Unit, Work, WorkloadFacts};
+use super::{Better, Compiler, Unit, Work, WorkloadFacts};
 
 /// One metric of one benchmark.
 #[derive(Debug, Clone, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
@@ -129,6 +129,9 @@ pub struct Details {
     /// Each card's share of the throughput.
     #[serde(skip_serializing_if = "Vec::is_empty")]
     pub shares: Vec<f64>,
+    /// What compiled a `.cu` file.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub compiler: Option<Compiler>,
     /// Whether in every pair both sides took turns in one process, on the same buffers.
     #[serde(skip_serializing_if = "std::ops::Not::not")]
     pub shares_buffers: bool,

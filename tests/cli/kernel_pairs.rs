@@ -145,3 +145,11 @@ fn a_file_that_both_sides_take_from_the_working_tree_is_noticed() {
         .exits(3)
         .says("both sides ran the same code");
 }
+
+#[test]
+fn a_fault_that_does_not_come_back_is_still_reported() {
+    let (ran, _) = check(("", "work", BUFFER, 0), ("", "racy", BUFFER, 0));
+    ran.exits(0)
+        .says("failed once and not again")
+        .says("outside a buffer");
+}

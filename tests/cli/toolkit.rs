@@ -89,3 +89,24 @@ fn an_edit_to_a_header_that_an_option_finds_is_compiled() {
         .exits(3)
         .says("spoilt");
 }
+
+#[test]
+#[ignore = "needs a CUDA toolkit"]
+fn a_pair_gets_one_compiler_or_a_warning() {
+    let sandbox = project(KERNEL, "");
+    sandbox.commit();
+    sandbox.write("src/k.cu", format!("{KERNEL}{LAUNCHER}"));
+    let together = sandbox.check("--against HEAD").exits(0).json();
+    assert_eq!(
+        (&together["results"][0]["compiler"], &together["warnings"]),
+        (&"nvcc".into(), &serde_json::json!([]))
+    );
+    sandbox.config(&format!(
+        "env.APART = '1'\n{}",
+        sandbox.read("perf-gate.toml")
+    ));
+    sandbox
+        .check("--against HEAD")
+        .exits(0)
+        .says("but the base by nvrtc");
+}

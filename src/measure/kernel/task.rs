@@ -96,6 +96,7 @@ fn run_point(
     }
 
     for ((version, image), timing) in versions.iter().zip(images).zip(&mut timings) {
+        timing.details.compiler = image.as_ref().and_then(|it| it.compiler);
         timing.warnings.extend(image.and_then(|it| it.warning));
         if version.side == HEAD {
             timing.warnings.append(&mut warnings);

@@ -1,7 +1,8 @@
 //! Enough of the CUDA driver to time a kernel on a clock of its own. Nothing is executed, and memory reads as zeros.
 //!
 //! A kernel named `endless` never ends, `bad_address` poisons the process, `crash` aborts it, and
-//! `deadlock` waits for the stream while that is held. Comments in a PTX file set the rest:
+//! `deadlock` waits for the stream while that is held. `racy` has a bad address only in the first process.
+//! Comments in a PTX file set the rest:
 //!
 //! - `// takes 1.02` scales the time of its kernels.
 //! - `// writes 7` makes the second half of all memory read as that byte after one of them has run.
@@ -223,6 +224,7 @@ functions! {
         match function.name.as_str() {
             "endless" => context.fault = Some(Fault::Endless),
             "bad_address" => context.fault = Some(Fault::BadAddress),
+            "racy" if Fake::loaded().calls().len() == 1 => context.fault = Some(Fault::BadAddress),
             "crash" => std::process::abort(),
             "deadlock" => context.hold.into_iter().for_each(|board| tell(board, true)),
             // SAFETY: its first parameter is the board's address.

@@ -41,8 +41,8 @@ pub struct Slot(PathBuf);
 
 impl Slot {
     /// Hashes the source, its headers and the settings. Returns `None` if the headers cannot be
-    /// determined from the text, as with `#include MACRO`. Any other header is taken to belong to the
-    /// toolkit or the system.
+    /// determined from the text, as with `#include MACRO`. A header that is in none of the folders is
+    /// taken to belong to the system.
     pub fn of(cache: &Path, request: &Request) -> Option<Self> {
         let Request {
             file,
@@ -70,11 +70,15 @@ impl Slot {
         dirs.extend(values_of(FOLDER_VARIABLES).flat_map(env::split_paths));
 
         let version = env!("CARGO_PKG_VERSION");
-        let toolkit = toolkit.identity();
+        let identity = toolkit.identity();
         let settings = format!(
-            "{version} {entry:?} {defines:?} {settings:?} {flags:?} {compiler:?} {capability} {toolkit}"
+            "{version} {entry:?} {defines:?} {settings:?} {flags:?} {compiler:?} {capability} {identity}"
         );
-        let key = [settings.into_bytes(), sources(file, &dirs)?].concat();
+        let key = [
+            settings.into_bytes(),
+            sources(file, &dirs, &toolkit.include)?,
+        ]
+        .concat();
         Some(Self(
             cache.join(format!("kernels/{:016x}", stable_hash(key))),
         ))
@@ -141,8 +145,10 @@ fn folders_in(options: &[String]) -> Option<Vec<PathBuf>> {
     Some(folders)
 }
 
-/// The names and texts of a file and of all that it may include from `dirs`.
-fn sources(file: &Path, dirs: &[PathBuf]) -> Option<Vec<u8>> {
+/// The names and texts of a file and of all that it may include.
+///
+/// The toolkit's folders are searched too, since under conda they also hold other libraries' headers.
+fn sources(file: &Path, dirs: &[PathBuf], toolkit: &[PathBuf]) -> Option<Vec<u8>> {
     static INCLUDE: LazyLock<Regex> = LazyLock::new(|| {
         Regex::new(r#"#\s*include\s*(?:["<]([^">\n]+))?"#).expect("a valid regex")
     });
@@ -155,11 +161,15 @@ fn sources(file: &Path, dirs: &[PathBuf]) -> Option<Vec<u8>> {
         }
         let text = fs::read(&file).ok()?;
         for found in INCLUDE.captures_iter(&text) {
-            let name = str::from_utf8(found.get(1)?.as_bytes()).ok()?;
+            let name = match found.get(1) {
+                Some(name) => str::from_utf8(name.as_bytes()).ok()?,
+                None if toolkit.iter().any(|dir| file.starts_with(dir)) => continue,
+                None => return None,
+            };
             let places = file
                 .parent()
                 .into_iter()
-                .chain(dirs.iter().map(PathBuf::as_path));
+                .chain(dirs.iter().chain(toolkit).map(PathBuf::as_path));
             pending.extend(
                 places
                     .map(|dir| dir.join(name))
@@ -212,7 +222,10 @@ mod tests {
                 },
                 compiler: None,
                 capability,
-                toolkit: &Toolkit::default(),
+                toolkit: &Toolkit {
+                    include: vec![self.0.path().join("conda")],
+                    ..Toolkit::default()
+                },
                 variables: &[],
             };
             Slot::of(self.0.path(), &request)
@@ -249,6 +262,16 @@ mod tests {
             project.write("include/b.h", "two");
             assert_eq!(project.slot(options, 90).unwrap().get(), None);
         }
+    }
+
+    #[test]
+    fn an_edit_to_a_header_beside_the_toolkits_misses() {
+        let project = Project::new();
+        fs::create_dir(project.0.path().join("conda")).unwrap();
+        project.write("conda/b.h", "#include CHOSEN");
+        project.slot(&[], 90).unwrap().put(&compiled()).unwrap();
+        project.write("conda/b.h", "two");
+        assert_eq!(project.slot(&[], 90).unwrap().get(), None);
     }
 
     #[test]
