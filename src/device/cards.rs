@@ -55,7 +55,7 @@ impl LeasedGpus {
         taken.sort_by_key(|(index, _)| *index);
         let mut leases: Vec<GpuLease> = taken.into_iter().map(|(_, lease)| lease).collect();
         for lease in &mut leases {
-            lease.set_clocks()?;
+            lease.set_clocks(options)?;
         }
         if leases.iter().any(GpuLease::is_locked)
             && let Some(unlocked) = leases
@@ -176,7 +176,7 @@ fn observe(
     let counters = gpu.counters()?;
     let cause = match other_processes {
         Some(cause) => Some((cause, false)),
-        None => lease.review(&samples, counters.risen_since(before))?,
+        None => lease.review(samples, counters.risen_since(before))?,
     };
     Ok(cause.map(|(cause, by_power_cap)| Spoiled {
         error: lease.gpu.error(cause),

@@ -92,7 +92,7 @@ pub fn obstacles(gpu: &Gpu, permission: Permission) -> Result<Vec<Obstacle>, Err
         ));
     }
     match super::lease::apparent_lock(gpu)? {
-        Some(mhz) if !in_use && !has_journal => found.push(obstacle(
+        Some(mhz) if !in_use && !has_journal && occupant.is_none() => found.push(obstacle(
             false,
             format!("an administrator seems to have locked its clocks at {mhz} MHz"),
             "nothing; a check leaves that lock in place",

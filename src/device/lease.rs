@@ -9,9 +9,10 @@ use nvml_wrapper::error::NvmlError;
 use super::control::{Permission, permission, set_sm_clock};
 use super::journal::{self, Mutex, lock_dir};
 use super::nvml::{Telemetry, explain};
+use super::users::wait_until_idle;
 use super::watch::Monitor;
 use super::{Error, Gpu, LeaseOptions};
-use crate::model::{ClockMode, Clocks, Conditions, SmClock};
+use crate::model::{ClockMode, Conditions, SmClock};
 
 /// NVML may show a hardware slowdown while the clock changes.
 const SETTLE: Duration = Duration::from_millis(100);
@@ -79,15 +80,12 @@ fn recover(gpu: &Gpu, mutex: &Mutex, permission: Permission) -> Result<Recovery,
     Ok(Recovery::Reset)
 }
 
-/// The clock at which a card seems to be locked. One that is in use shows nothing.
+/// The clock at which a card seems to be locked.
 pub fn apparent_lock(gpu: &Gpu) -> Result<Option<u32>, Error> {
-    let Some(ceiling) = gpu.max_sm_mhz()? else {
-        return Ok(None);
-    };
-    match gpu.telemetry()?.apparent_lock(ceiling) {
-        Some(mhz) if gpu.users()?.is_none_or(|pids| pids.is_empty()) => Ok(Some(mhz)),
-        _ => Ok(None),
-    }
+    let telemetry = gpu.telemetry()?;
+    Ok(gpu
+        .max_sm_mhz()?
+        .and_then(|ceiling| telemetry.apparent_lock(ceiling)))
 }
 
 const FIX: &str = "run `perf-gate unlock` as root";
@@ -140,8 +138,12 @@ impl GpuLease {
     }
 
     /// Locks the clocks if that was asked for, unless an administrator has. Our reset would undo their lock.
-    pub fn set_clocks(&mut self) -> Result<(), Error> {
-        self.found_lock = apparent_lock(&self.gpu)?;
+    pub fn set_clocks(&mut self, options: LeaseOptions) -> Result<(), Error> {
+        if apparent_lock(&self.gpu)?.is_some() {
+            // An earlier job's last process may be what holds the clock up. One that stays is dealt with later.
+            wait_until_idle(&self.gpu, options.patience, options.cancel).ok();
+            self.found_lock = apparent_lock(&self.gpu)?;
+        }
         match self.found_lock {
             Some(mhz) => self.monitor.expect(Some(SmClock::Mhz(mhz))),
             None => self.lock_if_wanted()?,
@@ -152,31 +154,35 @@ impl GpuLease {
     /// Reviews a run as [`Monitor::review`] does, after seeing whether a lock that was found holds.
     pub fn review(
         &mut self,
-        samples: &[Telemetry],
+        mut samples: Vec<Telemetry>,
         counted: u64,
     ) -> Result<Option<(String, bool)>, Error> {
-        if let Some(found) = self.found_lock {
-            let mut clocks = samples.iter().filter_map(|it| it.sm_mhz);
-            // A clock that falls may be the power cap's doing, which matters only if a lock is wanted.
-            let is_disproved = match self.wanted.0 {
-                ClockMode::Observe => clocks.any(|mhz| mhz.abs_diff(found) > Clocks::TOLERANCE_MHZ),
-                _ => clocks.any(|mhz| mhz > found + Clocks::TOLERANCE_MHZ),
-            };
-            if is_disproved {
-                self.found_lock = None;
-                self.monitor.expect(None);
-                self.lock_if_wanted()?;
-                if self.locked {
-                    return Ok(Some((
-                        format!(
-                            "its clock seemed to be locked at {found} MHz already, but was not"
-                        ),
-                        false,
-                    )));
-                }
+        let Some(found) = self.found_lock else {
+            return Ok(self.monitor.review(&samples, counted));
+        };
+        if samples.iter().any(|it| it.disproves_lock(found)) {
+            self.found_lock = None;
+            self.monitor.expect(None);
+            let cause =
+                format!("its clock seemed to be locked at {found} MHz already, but was not");
+            // A lock that came after some runs would mix two clocks in one check.
+            match (self.monitor.has_readings(), self.wanted.0) {
+                (false, _) | (_, ClockMode::Observe) => self.lock_if_wanted()?,
+                (true, ClockMode::Lock) => self
+                    .warnings
+                    .push(format!("the clocks are not locked: {cause}")),
+                (true, ClockMode::Require) => return Err(self.gpu.error(cause)),
+            }
+            if self.locked {
+                return Ok(Some((cause, false)));
+            }
+        } else if self.wanted.0 == ClockMode::Observe {
+            // Nobody asked for a steady clock, so the power cap does not spoil the run.
+            for sample in samples.iter_mut().filter(|it| it.is_power_capped()) {
+                sample.sm_mhz = None;
             }
         }
-        Ok(self.monitor.review(samples, counted))
+        Ok(self.monitor.review(&samples, counted))
     }
 
     fn lock_if_wanted(&mut self) -> Result<(), Error> {
@@ -368,7 +374,7 @@ mod tests {
             cancel: &Default::default(),
         };
         let mut lease = GpuLease::take(dir.path(), &gpu, options).unwrap();
-        lease.set_clocks().unwrap();
+        lease.set_clocks(options).unwrap();
         // Under the owner's veto even the fake is not locked.
         assert_eq!(
             fake.locked(gpu.uuid()),

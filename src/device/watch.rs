@@ -25,6 +25,22 @@ pub fn slowdown(mask: u64) -> Option<&'static str> {
 }
 
 impl Telemetry {
+    /// Whether this reading rules out a lock at `locked`. An idle or power-capped card may sink below one.
+    pub fn disproves_lock(&self, locked: u32) -> bool {
+        let Some(mhz) = self
+            .sm_mhz
+            .filter(|mhz| mhz.abs_diff(locked) > Clocks::TOLERANCE_MHZ)
+        else {
+            return false;
+        };
+        mhz > locked || !self.shows(!SETTING)
+    }
+
+    /// Whether the power cap holds the clock down.
+    pub fn is_power_capped(&self) -> bool {
+        self.shows(POWER_CAP)
+    }
+
     /// The clock at which a card that nobody uses seems to be locked.
     ///
     /// No call reads a lock back. But left to itself, such a card is parked at a fraction of its
@@ -67,6 +83,11 @@ impl Monitor {
     /// Records that the card should now be locked at `lock`, or not at all.
     pub fn expect(&mut self, lock: Option<SmClock>) {
         self.lock = lock;
+    }
+
+    /// Whether any run has counted.
+    pub fn has_readings(&self) -> bool {
+        self.loaded.is_some() || self.idle.is_some()
     }
 
     /// Reviews one run's telemetry samples, and the throttle reasons whose counters rose during it.

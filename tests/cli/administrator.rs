@@ -62,3 +62,32 @@ fn a_clock_that_only_rested_there_is_not_taken_for_a_lock() {
         assert_eq!(sandbox.fake.locked(&Gpu::h100(0).uuid), None);
     }
 }
+
+#[test]
+fn only_a_reading_that_nothing_explains_disproves_it() {
+    const IDLE: u64 = 1;
+    const POWER_CAP: u64 = 4;
+    for (mhz, reasons, clocks) in [
+        (345, IDLE, "1200 MHz"),
+        (1100, POWER_CAP, "1200 MHz"),
+        (1100, 0, "unlocked"),
+    ] {
+        let sandbox = Sandbox::on(&State::with([Gpu {
+            stuck_at_mhz: Some(mhz),
+            reasons,
+            ..Gpu::h100(0)
+        }]));
+        sandbox.shell("cp fake/state.json home/later.json").exits(0);
+        sandbox.fake.set(&held_at(1200));
+        sandbox
+            .bench(
+                "",
+                "cp home/later.json fake/next && mv fake/next fake/state.json",
+            )
+            .baseline();
+        assert_eq!(
+            sandbox.check("").exits(0).json()["conditions"]["clocks"],
+            clocks
+        );
+    }
+}
