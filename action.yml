@@ -114,4 +114,5 @@ runs:
         CONFIG: ${{ inputs.config }}
         WORK: ${{ steps.install.outputs.work }}
         BUILD_ONLY: ${{ inputs.build-only }}
+        FILTER: ${{ inputs.filter }}
         GITHUB_TOKEN: ${{ inputs.token }}

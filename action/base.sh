@@ -68,6 +68,19 @@ if [[ -n $against ]] && ! has_lfs_files; then
     export GIT_LFS_SKIP_SMUDGE=1
 fi
 
+# Makes a repository with no files where the commit $1 has a submodule $2, at $3, that the change has moved or removed.
+stand_in_for() {
+    local key url
+    key=$(git config --blob "$1:.gitmodules" --name-only --fixed-value --get-regexp '\.path$' "$2") || return 0
+    url=$(git config --blob "$1:.gitmodules" --get "${key%.path}.url") || return 0
+    if [[ $url == ../* ]]; then url=$(git remote get-url origin)/$url; fi
+    git init --quiet -- "$2" && git -C "./$2" remote add -- origin "$url"
+    (cd -- "./$2" && fetch --depth=1 origin "$3") || {
+        rm -rf -- "./$2"
+        echo "::warning title=perf-gate::a submodule that only the base has cannot be fetched" >&2
+    }
+}
+
 # Fetches what a checkout of a commit needs beyond the commit: its LFS files, and its submodules' commits.
 complete() (
     cd -- "$(git rev-parse --show-toplevel)"
@@ -75,6 +88,7 @@ complete() (
         git_with_token lfs fetch origin "$1" || fail "the LFS files of the base commit cannot be fetched"
     fi
     git ls-tree -r -z "$1" | { grep -z '^160000 ' || true; } | while IFS=$'\t' read -r -d '' entry path; do
+        if [[ ! -e $path ]]; then stand_in_for "$1" "$path" "${entry##* }"; fi
         if [[ -e $path/.git ]]; then
             (cd -- "./$path" && pinned=$(resolve "a submodule of the base" "${entry##* }") && complete "$pinned")
         fi
@@ -88,7 +102,7 @@ if [[ ! -e $config && -n $thresholds_from ]] && has_config "$thresholds_from"; t
         complete "$thresholds_from"
         git_with_token -c user.name=perf-gate -c user.email=perf-gate@localhost merge --no-commit --no-ff "$thresholds_from" ||
             fail "this branch is older than the config, and conflicts with the base branch; merge that into it"
-        git_with_token submodule update --recursive || fail "the submodules of the merge cannot be checked out"
+        git_with_token submodule update --init --recursive || fail "the submodules of the merge cannot be checked out"
         echo "::notice title=perf-gate::this branch is older than the config, so its merge into the base branch is measured"
         against=${against:+$thresholds_from}
     fi

@@ -25,9 +25,10 @@ fetch_privately() {
     [[ -n $id ]] && ask_api --header "Accept: application/octet-stream" --output "$dir/$1" "$releases/assets/$id"
 }
 
+# The API comes first, since a server that wants a login may answer the plain address with its sign-in page.
 fetch() {
-    download --output "$dir/$1" "$GITHUB_SERVER_URL/$ACTION_REPOSITORY/releases/download/v$version/$1" ||
-        { [[ -n ${TOKEN:-} && -n ${GITHUB_API_URL:-} ]] && fetch_privately "$1"; }
+    { [[ -n ${TOKEN:-} && -n ${GITHUB_API_URL:-} ]] && fetch_privately "$1"; } ||
+        download --output "$dir/$1" "$GITHUB_SERVER_URL/$ACTION_REPOSITORY/releases/download/v$version/$1"
 }
 
 # A branch has the last release's version number and other code, so only the tag or its commit will do.

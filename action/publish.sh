@@ -4,6 +4,8 @@ set -euo pipefail
 
 # A check that exited 2 left no report, which `publish` turns into an error. A build leaves none either.
 if [[ ${BUILD_ONLY,,} == true ]]; then exit; fi
+# With no report, nothing would tell `publish` that the required status is not this run's to set.
+if [[ -n $FILTER && ! -e $WORK/report.json ]]; then exit; fi
 folder=$(git -C "$(dirname -- "$CONFIG")" rev-parse --show-prefix 2>/dev/null) || true
 from_top=$folder$(basename -- "$CONFIG")
 unset GITHUB_STEP_SUMMARY

@@ -60,7 +60,10 @@ impl OtherCommit {
         }
         let commit = git::resolve(&top, revision)?;
         let mut base = Self::check_out(&commit, &top, project, subtype)?;
-        if git::fork_point(&top, &commit, "HEAD").is_some_and(|fork| fork != commit) {
+        let is_being_merged = git::resolve(&top, "MERGE_HEAD").is_ok_and(|it| it == commit);
+        if git::fork_point(&top, &commit, "HEAD").is_some_and(|fork| fork != commit)
+            && !is_being_merged
+        {
             base.warnings.push(format!(
                 "`{revision}` is not an ancestor of this commit, so what it gained since counts against this change; \
                  `--against {revision}...` runs the merge base"

@@ -217,6 +217,7 @@ fn a_filter_never_sets_the_required_status_and_a_mistake_sets_an_error() {
         });
     let with = |with: Value| Step::new(&machine, &with, &world.pull_event()).run().ran;
     with(json!({"publish": true, "filter": "copy"})).exits(0);
+    with(json!({"publish": true, "filter": "copy", "shard": "0/2"})).exits(2);
     world.assert_status("none");
     assert!(
         world

@@ -97,6 +97,24 @@ fn the_life_of_a_pull_request_with_lfs_and_a_bumped_submodule() {
     world.assert_status("success");
 }
 
+#[test]
+fn a_change_that_moves_a_submodule_is_still_paired() {
+    let world = World::with(|project| {
+        let script = "git init -q && git init -q home/engine && (cd home/engine && echo 0 >extra && git add . && git commit -qm first) \
+            && git -c protocol.file.allow=always submodule -q add file://$PWD/home/engine old";
+        project.shell(script).exits(0);
+        project.config(&CONFIG.replace("$(cat ms.$POOL)", "$(($(cat ms.$POOL) + $(cat */extra)))"));
+    });
+    world.author.git("mv old new");
+    world.push("notes", "moved");
+    measure(&world).exits(0);
+    assert!(
+        !world.comment().contains("has no pair"),
+        "{}",
+        world.comment()
+    );
+}
+
 /// The gate is merged after the pull request has branched.
 fn older_than_the_gate(on_main: &str) -> World {
     let world = World::with(|project| {
