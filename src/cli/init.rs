@@ -63,7 +63,9 @@ fn action(text: &str) -> Result<(String, String), &'static str> {
 pub fn run(args: &Args) -> Result<Exit, Error> {
     if !args.github {
         create_config(&args.config, "")?;
-        console::print("Next: `perf-gate rebaseline`, then `perf-gate check`.\n");
+        console::print(
+            "Next: commit it, and check a change with `perf-gate check --against main...`.\n",
+        );
         return Ok(Exit::Success);
     }
     if let Some((path, _)) = WORKFLOWS.iter().find(|(path, _)| Path::new(path).exists()) {

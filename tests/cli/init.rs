@@ -67,7 +67,7 @@ fn pytest_gets_a_venv_for_each_side_and_only_the_files_that_measure() {
     ]);
     assert_eq!(
         found[0]["all_cases"],
-        vec!["perf", "perf/bench_io.py"].into()
+        vec!["perf/bench_io.py", "perf/test_ops.py"].into()
     );
     assert!(each(&found, "build")[0].ends_with("pytest-benchmark -e ."));
 }
@@ -94,4 +94,34 @@ fn a_project_with_no_harness_gets_the_examples() {
         ("Cargo.toml", "not TOML"),
     ]);
     assert_eq!(each(&found, "name"), ["example", "triad"]);
+}
+
+#[test]
+fn projects_in_subfolders_are_built_from_their_own_tops() {
+    let target = "add_executable(b b.cpp)\ntarget_link_libraries(b benchmark::benchmark)\nset_target_properties(b PROPERTIES OUTPUT_NAME bench)";
+    let test = "def test_add(benchmark): ...";
+    let found = written(&[
+        (
+            "cpp/CMakeLists.txt",
+            "project(x)\noption(X_DISABLE_BENCHMARKS \"\" OFF)\nadd_subdirectory(inner)",
+        ),
+        ("cpp/inner/CMakeLists.txt", target),
+        ("cpp/alone/CMakeLists.txt", &format!("project(y)\n{target}")),
+        ("python/pyproject.toml", "[project]"),
+        ("python/tests/test_a.py", test),
+        ("python/tests/perf/test_b.py", test),
+    ]);
+    let builds = each(&found, "build");
+    assert!(
+        builds[0].starts_with("cmake -S ./cpp/alone -B build/perf-gate/cpp/alone "),
+        "{builds:?}"
+    );
+    assert!(
+        builds[1]
+            .starts_with("cmake -S ./cpp -B build/perf-gate/cpp -DCMAKE_BUILD_TYPE=Release && "),
+        "{builds:?}"
+    );
+    assert!(each(&found, "command")[1].starts_with("build/perf-gate/cpp/inner/bench "));
+    assert!(builds[2].ends_with(" -e ./python"), "{builds:?}");
+    assert_eq!(found[2]["all_cases"], vec!["python/tests"].into());
 }

@@ -13,30 +13,61 @@ fn regex(pattern: &str) -> Regex {
     Regex::new(pattern).expect("a valid regex")
 }
 
+/// The folder of the CMake project that a list in `folder` is part of.
+fn top_of<'a>(folder: &'a str, lists: &[(&'a str, String)]) -> &'a str {
+    let is_above =
+        |(above, _): &&(&str, String)| above.len() < folder.len() && folder.starts_with(above);
+    let Some((parent, text)) = lists
+        .iter()
+        .filter(is_above)
+        .max_by_key(|(above, _)| above.len())
+    else {
+        return folder;
+    };
+    let name = folder[parent.len()..].trim_end_matches('/');
+    let is_added = regex(&format!(
+        r#"(?i)add_subdirectory\s*\(\s*"?[^)]*{}"#,
+        regex::escape(name)
+    ))
+    .is_match(text);
+    let is_project = lists
+        .iter()
+        .any(|(own, text)| *own == folder && regex(r"(?i)\bproject\s*\(").is_match(text));
+    if is_project && !is_added {
+        folder
+    } else {
+        top_of(parent, lists)
+    }
+}
+
+/// The flags that turn on the options which a project has for building its benchmarks.
+fn options_in(text: &str) -> String {
+    let option = regex(
+        r#"(?i)\boption\s*\(\s*(\w*BENCH\w*)\s+"[^"]*"\s*(?:OFF|FALSE|NO|0|\$\{\w+\})?\s*\)"#,
+    );
+    let other_purpose = regex("(?i)DISABLE|SKIP|(^|_)NO_|SYSTEM|EXTERNAL");
+    let names = BTreeSet::from_iter(option.captures_iter(text).map(|found| found[1].to_owned()));
+    let names = names.iter().filter(|name| !other_purpose.is_match(name));
+    names.map(|name| format!(" -D{name}=ON")).collect()
+}
+
 /// A target whose name is a variable cannot be found without running CMake.
 pub fn find(project: &Project) -> Vec<Found> {
     let mut lists = project.all_named("CMakeLists.txt");
-    if lists.iter().all(|(folder, _)| !folder.is_empty()) {
-        return Vec::new();
-    }
     let comment = regex("#.*");
     for (_, text) in &mut lists {
         *text = comment.replace_all(text, "").into();
     }
     let all: String = lists.iter().map(|(_, text)| text.as_str()).collect();
-
-    let mut configure = format!("cmake -S . -B {BUILD} -DCMAKE_BUILD_TYPE=Release");
-    let option = regex(
-        r#"(?i)\boption\s*\(\s*(\w*BENCH\w*)\s+"[^"]*"\s*(?:OFF|FALSE|NO|0|\$\{\w+\})?\s*\)"#,
-    );
-    for name in BTreeSet::from_iter(option.captures_iter(&all).map(|found| found[1].to_owned())) {
-        configure += &format!(" -D{name}=ON");
-    }
+    let options = options_in(&all);
     let moves_programs =
         all.contains("RUNTIME_OUTPUT_DIRECTORY") || all.contains("EXECUTABLE_OUTPUT_PATH");
 
     let executable = regex(r"(?i)\badd_executable\s*\(\s*([\w.+-]+)[\s)]");
     let links = regex(r"(?i)\btarget_link_libraries\s*\(\s*([\w.+-]+)\s([^)]*)\)");
+    let renames = regex(
+        r#"(?i)\bset_target_properties\s*\(\s*([\w.+-]+)\s[^)]*\bOUTPUT_NAME\s+"?([\w.+-]+)"#,
+    );
     let mut found = Vec::new();
     for (folder, text) in &lists {
         for target in executable.captures_iter(text).map(|it| it[1].to_owned()) {
@@ -65,15 +96,22 @@ pub fn find(project: &Project) -> Vec<Found> {
                 } else {
                     continue;
                 };
+            let renamed = renames.captures_iter(&all).find(|it| it[1] == target);
+            let file = renamed.map_or(target.clone(), |it| it[2].to_owned());
+            // A project in a subfolder builds in the same subfolder of ours, so a program's path is the same either way.
+            let top = top_of(folder, &lists);
+            let [source, build] =
+                [".", BUILD].map(|root| quoted(format!("{root}/{top}").trim_end_matches('/')));
             let program = if moves_programs {
-                format!("\"$(find {BUILD} -type f -name {target} | head -n 1)\"")
+                format!("\"$(find {build} -type f -name {file} | head -n 1)\"")
             } else {
-                quoted(&format!("{BUILD}/{folder}{target}"))
+                quoted(&format!("{BUILD}/{folder}{file}"))
             };
             found.push(Found {
                 harness,
                 build: format!(
-                    "{configure} && cmake --build {BUILD} --parallel \"$(nproc)\" --target {target}"
+                    "cmake -S {source} -B {build} -DCMAKE_BUILD_TYPE=Release{options} && \
+                     cmake --build {build} --parallel \"$(nproc)\" --target {target}"
                 ),
                 keys: format!(
                     "command = {}\nformat = \"{format}\"\n",
