@@ -31,14 +31,15 @@ def test_charts_need_no_script_and_fit_a_phone(visit, name):
 def test_no_column_is_cut_off_on_a_laptop(visit, name):
     page = visit(name, viewport={"width": 1280, "height": 800})
     long_name = "cub::DeviceRadixSort::SortPairs/KeyT=I64,ValueT=I128,OffsetT=I64,Elements=268435456,Entropy=0.201"
-    page.get_by_role("cell", name="gemm/n=9").evaluate_all("(cells, name) => cells.map(it => it.innerText = name)", long_name)
+    cells = page.get_by_role("cell", name="gemm/n=9")
+    cells.evaluate_all("(cells, name) => cells.map(it => Object.assign(it, {innerText: name, className: 'name'}))", long_name)
     assert page.locator(".scroll").evaluate_all("all => all.every(it => it.scrollWidth <= it.clientWidth)")
 
 
 def test_a_regression_and_its_chart_come_before_what_passed(visit):
     page = visit("H100")
     order = page.locator("[data-states]").evaluate_all("all => all.map(it => `${it.tagName} ${it.dataset.states}`)")
-    assert order[:3] == ["TR regressed", "ARTICLE regressed", "TR pass"]
+    assert list(dict.fromkeys(order)) == ["TR regressed", "ARTICLE regressed", "TR pass", "ARTICLE pass"]
 
 
 def test_columns_sort_by_value_and_names_by_their_numbers(visit):
@@ -81,7 +82,7 @@ def test_only_a_regression_lies_beyond_the_threshold(visit):
 
 def test_bars_are_to_scale_across_subtypes_and_say_how_to_read_them(visit):
     page = visit("merge")
-    card = page.locator("article").first
+    card = page.locator("article", has_text="Median").first
     h100, baseline, h200, _ = [bar.bounding_box()["width"] for bar in card.locator(".bar rect").all()]
     assert [h100 / baseline, h200 / baseline] == pytest.approx([1.08, 0.8], abs=0.01)
     assert (card.locator(".error").count(), card.locator(".boxes rect").count()) == (2, 2)
@@ -95,3 +96,8 @@ def test_a_step_is_marked_where_the_figures_jump(visit):
     before, after = [chart.locator("circle").nth(n).bounding_box() for n in (9, 10)]
     assert (band["x"], band["x"] + band["width"]) == pytest.approx((before["x"] + 2, after["x"] + 2), abs=2)
     assert after["y"] < before["y"] - 50
+
+
+def test_a_trends_labels_stay_within_its_card(visit):
+    card = visit("history").locator("article").first
+    assert card.locator(".tick").first.bounding_box()["x"] > card.bounding_box()["x"]

@@ -14,6 +14,8 @@ pub const ROWS: usize = 2000;
 pub const CHARTS: usize = 200;
 /// The longest name or line, in characters.
 const LONGEST: usize = 2000;
+/// A name of this length, as a subtype has, stays on one line.
+const LONGEST_UNBROKEN: usize = 16;
 
 /// The meaning of a colour.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
@@ -154,12 +156,12 @@ pub struct Cell {
 }
 
 impl Cell {
-    /// A user's text.
+    /// A user's text. Only a long one may wrap.
     pub fn name(name: &str) -> Self {
         Self {
             content: Some(html! { (text(name)) }),
             key: None,
-            class: Some("name"),
+            class: (name.len() > LONGEST_UNBROKEN).then_some("name"),
         }
     }
 

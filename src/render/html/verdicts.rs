@@ -259,9 +259,11 @@ fn changes(rows: &[Row], is_mixed: bool) -> Markup {
             Cell::of(baseline, finding.baseline, "number"),
             Cell::number(finding.change, signed_percent),
             scale.cell(change(finding)),
-            Cell::number(finding.interval.map(|(low, _)| low), |_| {
-                finding.interval.map(span).unwrap_or_default()
-            }),
+            Cell::of(
+                finding.interval.map(|it| html! { (span(it)) }),
+                finding.interval.map(|(low, _)| low),
+                "figures",
+            ),
             Cell::number(finding.threshold, percent),
             Cell::number((finding.runs > 0).then_some(finding.runs as f64), |runs| {
                 runs.to_string()
@@ -269,7 +271,7 @@ fn changes(rows: &[Row], is_mixed: bool) -> Markup {
             Cell::of(
                 throughput(finding).map(|rates| html! { (rates) }),
                 None,
-                "rates",
+                "figures",
             ),
         ];
         (Tags::new(&finding.id, [subtype], [finding.verdict]), cells)
