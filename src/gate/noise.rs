@@ -310,11 +310,8 @@ pub fn between_sides(head: &[f64], base: &[f64]) -> Option<(f64, Uncertainty, Ra
 /// the pairs' differences, drawn towards the precision with which the timer measured each side.
 pub fn within_processes(head: &[Figure], base: &[Figure]) -> (f64, Uncertainty) {
     let squared_error = |run: &Figure| {
-        let error = run
-            .error
-            .unwrap_or(0.0)
-            .max(Sampler::target_error(run.median));
-        (error / run.median).powi(2)
+        let seen = run.error.unwrap_or(0.0) / run.median;
+        seen.max(Sampler::least_relative_error(run.median)).powi(2)
     };
     let pairs = head.iter().zip(base);
     let differences: Vec<f64> = pairs

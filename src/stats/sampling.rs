@@ -36,8 +36,14 @@ fn squared_error(sample: Sample) -> f64 {
 
 impl Sampler {
     /// The standard error at which sampling stops, for samples around this many seconds.
-    pub fn target_error(median: f64) -> f64 {
+    fn target_error(median: f64) -> f64 {
         (PRECISION * median).max(RESOLUTION)
+    }
+
+    /// The least relative error that a median of this many seconds can have. A time of less than a few
+    /// microseconds is that of one launch in a graph, which the events resolve far better.
+    pub fn least_relative_error(median: f64) -> f64 {
+        (RESOLUTION / median).clamp(PRECISION, 10.0 * PRECISION)
     }
 
     /// Whether more samples would cost too much, however noisy they are.
