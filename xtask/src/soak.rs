@@ -53,10 +53,10 @@ struct Project {
 /// Each run is a rebaseline, which locks, starts processes and writes.
 pub fn run(args: &Args) -> Result<()> {
     let (program, scratch) = (speed::release()?, tempfile::tempdir()?);
-    cargo(&["build", "--locked", "--release", "--package=fake-nvidia"])?;
+    cargo(&["build", "--locked", "--package=fake-nvidia"])?;
     let dir = scratch.path().canonicalize()?;
     let fake = Fake::install(
-        &program.with_file_name("libfake_nvidia.so"),
+        &crate::root().join("target/debug/libfake_nvidia.so"),
         &dir.join("fake"),
         &State::one_h100(),
     );

@@ -39,8 +39,11 @@ impl std::fmt::Display for Cost {
     }
 }
 
-/// Builds the release, and gives its path.
+/// The program that `PERF_GATE` names, or else a fresh release build.
 pub fn release() -> Result<PathBuf> {
+    if let Some(program) = std::env::var_os("PERF_GATE") {
+        return Ok(std::path::absolute(program)?);
+    }
     cargo(&[
         "build",
         "--quiet",
