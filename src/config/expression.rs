@@ -90,6 +90,20 @@ fn calculate(text: &str, point: &Point) -> Result<f64, String> {
     expression.eval(&values).map_err(|error| error.to_string())
 }
 
+/// Evaluates to a whole number within bounds. A fraction is refused, since rounding a grid down
+/// would drop work.
+pub fn whole(value: &Value, point: &Point, least: f64, most: f64) -> Result<f64, String> {
+    match evaluate(value, point)? {
+        number if number.fract() != 0.0 => Err(format!(
+            "{value} is {number}, not a whole number; try ceil()"
+        )),
+        number if !(least..=most).contains(&number) => {
+            Err(format!("{value} is {number}, outside {least}..{most}"))
+        }
+        number => Ok(number),
+    }
+}
+
 #[cfg(test)]
 mod tests {
     use super::*;

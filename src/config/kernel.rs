@@ -9,12 +9,10 @@ use serde::Deserialize;
 use toml::{Spanned, Value};
 
 use super::Mistake;
-use super::expression::{Point, evaluate, is_axis_name};
+use super::expression::{Point, evaluate, is_axis_name, whole};
+use super::kernel_arguments::{RawArgument, argument, outputs};
 use crate::model::text::unknown;
-use crate::model::{
-    Argument, Cache, Compilation, Compiler, Element, Fill, Gpus, Kernel, KernelSource, Launch,
-    Math, OutputBuffer,
-};
+use crate::model::{Cache, Compilation, Compiler, Gpus, Kernel, KernelSource, Launch, Math};
 
 /// More launches than this would take hours to measure, so they are treated as a mistake.
 pub const MAX_LAUNCHES: usize = 10_000;
@@ -57,23 +55,6 @@ impl RawKernel {
     pub fn axis_values(&self) -> impl Iterator<Item = &Vec<Value>> {
         self.axes.iter().flat_map(|axes| axes.get_ref().values())
     }
-}
-
-#[derive(Deserialize)]
-#[serde(deny_unknown_fields)]
-struct RawArgument {
-    buffer: Option<Element>,
-    len: Option<Value>,
-    fill: Option<Fill>,
-    #[serde(default)]
-    output: bool,
-    tolerance: Option<f64>,
-    i32: Option<Value>,
-    u32: Option<Value>,
-    i64: Option<Value>,
-    u64: Option<Value>,
-    f32: Option<Value>,
-    f64: Option<Value>,
 }
 
 /// Validates a kernel and evaluates its expressions.
@@ -320,39 +301,6 @@ fn launch(
     })
 }
 
-fn outputs(args: &[Spanned<RawArgument>]) -> Result<Vec<OutputBuffer>, Mistake> {
-    let mut outputs = Vec::new();
-    for (argument, arg) in args.iter().enumerate() {
-        let RawArgument {
-            buffer,
-            output,
-            tolerance,
-            ..
-        } = *arg.get_ref();
-        match (output, buffer, tolerance) {
-            (false, _, None) => {}
-            (false, _, Some(_)) => {
-                return Err(Mistake::at(arg, "`tolerance` needs `output = true`"));
-            }
-            (true, None, _) => return Err(Mistake::at(arg, "only a buffer can be an output")),
-            (true, Some(element), _) => {
-                let tolerance = tolerance.unwrap_or(element.default_tolerance());
-                if !(0.0..1.0).contains(&tolerance) {
-                    return Err(Mistake::at(
-                        arg,
-                        "`tolerance` is a relative error, from 0 to below 1",
-                    ));
-                }
-                outputs.push(OutputBuffer {
-                    argument,
-                    tolerance,
-                });
-            }
-        }
-    }
-    Ok(outputs)
-}
-
 /// Evaluates a setting. An error gets the setting's place in the file and the point on the axes.
 fn placed<T, U>(
     value: &Spanned<T>,
@@ -399,20 +347,6 @@ fn points(axes: &Axes) -> Result<Vec<Point<'_>>, String> {
     Ok(points)
 }
 
-/// Evaluates to a whole number within bounds. A fraction is refused, since rounding a grid down
-/// would drop work.
-fn whole(value: &Value, point: &Point, least: f64, most: f64) -> Result<f64, String> {
-    match evaluate(value, point)? {
-        number if number.fract() != 0.0 => Err(format!(
-            "{value} is {number}, not a whole number; try ceil()"
-        )),
-        number if !(least..=most).contains(&number) => {
-            Err(format!("{value} is {number}, outside {least}..{most}"))
-        }
-        number => Ok(number),
-    }
-}
-
 fn dimensions(value: &Value, point: &Point) -> Result<[u32; 3], String> {
     let given = value
         .as_array()
@@ -425,48 +359,4 @@ fn dimensions(value: &Value, point: &Point) -> Result<[u32; 3], String> {
         *size = whole(value, point, 1.0, i32::MAX.into())? as u32;
     }
     Ok(sizes)
-}
-
-fn argument(raw: &RawArgument, point: &Point) -> Result<Argument, String> {
-    /// Past 2^53 an `f64` skips integers.
-    const EXACT: f64 = 9_007_199_254_740_992.0;
-    let integer =
-        |value, least: f64, most: f64| whole(value, point, least, most).map(|number| number as i64);
-    let buffer = |element| {
-        let len = integer(raw.len.as_ref().ok_or("a buffer needs `len`")?, 1.0, EXACT)? as u64;
-        Ok(Argument::Buffer {
-            element,
-            len,
-            fill: raw.fill.unwrap_or_default(),
-        })
-    };
-    let given = [
-        raw.buffer.map(buffer),
-        raw.i32.as_ref().map(|v| {
-            integer(v, i32::MIN.into(), i32::MAX.into()).map(|n| Argument::Bits32(n as u32))
-        }),
-        raw.u32
-            .as_ref()
-            .map(|v| integer(v, 0.0, u32::MAX.into()).map(|n| Argument::Bits32(n as u32))),
-        raw.i64
-            .as_ref()
-            .map(|v| integer(v, -EXACT, EXACT).map(|n| Argument::Bits64(n as u64))),
-        raw.u64
-            .as_ref()
-            .map(|v| integer(v, 0.0, EXACT).map(|n| Argument::Bits64(n as u64))),
-        raw.f32
-            .as_ref()
-            .map(|v| evaluate(v, point).map(|x| Argument::Bits32((x as f32).to_bits()))),
-        raw.f64
-            .as_ref()
-            .map(|v| evaluate(v, point).map(|x| Argument::Bits64(x.to_bits()))),
-    ];
-    let mut given = given.into_iter().flatten();
-    match (given.next(), given.next()) {
-        (Some(only), None) if raw.buffer.is_some() || (raw.len.is_none() && raw.fill.is_none()) => only,
-        _ => {
-            Err("an argument is one buffer, as { buffer = \"f32\", len = 8 }, or one scalar, as { i64 = 8 }"
-                .into())
-        }
-    }
 }

@@ -6,6 +6,7 @@ mod expansion;
 mod expression;
 mod json_schema;
 mod kernel;
+mod kernel_arguments;
 mod output;
 mod rule;
 mod schema;
