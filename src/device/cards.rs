@@ -55,7 +55,7 @@ impl LeasedGpus {
         taken.sort_by_key(|(index, _)| *index);
         let mut leases: Vec<GpuLease> = taken.into_iter().map(|(_, lease)| lease).collect();
         for lease in &mut leases {
-            lease.set_clocks(options)?;
+            lease.prepare_clocks(options)?;
         }
         if leases.iter().any(GpuLease::is_locked)
             && let Some(unlocked) = leases

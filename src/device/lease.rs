@@ -138,7 +138,7 @@ impl GpuLease {
     }
 
     /// Locks the clocks if that was asked for, unless an administrator has. Our reset would undo their lock.
-    pub fn set_clocks(&mut self, options: LeaseOptions) -> Result<(), Error> {
+    pub fn prepare_clocks(&mut self, options: LeaseOptions) -> Result<(), Error> {
         if apparent_lock(&self.gpu)?.is_some() {
             // An earlier job's last process may be what holds the clock up. One that stays is dealt with later.
             wait_until_idle(&self.gpu, options.patience, options.cancel).ok();
@@ -374,7 +374,7 @@ mod tests {
             cancel: &Default::default(),
         };
         let mut lease = GpuLease::take(dir.path(), &gpu, options).unwrap();
-        lease.set_clocks(options).unwrap();
+        lease.prepare_clocks(options).unwrap();
         // Under the owner's veto even the fake is not locked.
         assert_eq!(
             fake.locked(gpu.uuid()),
