@@ -39,7 +39,7 @@ fn moved(slowdown: &Finding, all: &[Finding], measurements: &Measurements) -> Ve
             && (!unit.is_timed() || other.is_slowdown() || other.verdict == Verdict::Improved)
         {
             moved.push(Moved {
-                metric: other.id.metric.clone(),
+                metric: other.id.metric.to_string(),
                 unit: unit.clone(),
                 base,
                 head,
@@ -63,7 +63,7 @@ fn moved(slowdown: &Finding, all: &[Finding], measurements: &Measurements) -> Ve
             let (base, head) = (median(&theirs.medians()), median(&ours.medians()));
             if has_moved(base, head) {
                 moved.push(Moved {
-                    metric: id.metric.clone(),
+                    metric: id.metric.to_string(),
                     unit: ours.unit.clone(),
                     base,
                     head,

@@ -21,7 +21,7 @@ impl Doubt {
         // A baseline was made from whole runs, and says nothing of a case that runs alone.
         self.needs_whole_runs |= metric.needs_whole_runs || comparison.against != Reference::Base;
         let suspicion = suspicion(comparison);
-        let known = self.results.entry(metric.id.benchmark.clone());
+        let known = self.results.entry(metric.id.benchmark.to_string());
         known
             .and_modify(|it| *it = it.max(suspicion))
             .or_insert(suspicion);

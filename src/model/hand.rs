@@ -83,7 +83,7 @@ impl Hand {
             return true;
         }
         let index = match self.known.get(benchmark) {
-            Some(known) if !known.contains(&id.benchmark) => 1,
+            Some(known) if !known.contains(id.benchmark.as_str()) => 1,
             // A hash keeps a case in its shard from one command to the next, whatever the other cases are.
             _ => 1 + (stable_hash(&id.benchmark) % 0xFFFF_FFFB) as u32 % part.count,
         };

@@ -138,7 +138,7 @@ impl Readings {
         let failed = self
             .iter()
             .filter(|(id, reading)| id.is_whole() && matches!(reading, Reading::Failed(_)));
-        let failed: BTreeSet<String> = failed.map(|(id, _)| id.benchmark.clone()).collect();
+        let failed: BTreeSet<String> = failed.map(|(id, _)| id.benchmark.to_string()).collect();
         if !failed.is_empty() {
             self.retain(|id| id.is_whole() || !id.owners().any(|owner| failed.contains(owner)));
         }

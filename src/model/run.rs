@@ -3,32 +3,35 @@
 use std::fmt;
 use std::sync::{Arc, LazyLock};
 
+use compact_str::CompactString;
 use serde::{Deserialize, Serialize};
 
 use super::{Better, Compiler, Unit, Work, WorkloadFacts};
 
 /// One metric of one benchmark.
+///
+/// An id is copied into every list that names its metric, so a short name is kept inline.
 #[derive(Debug, Clone, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
 pub struct MetricId {
     /// `<config name>/<benchmark>`, or either part alone.
-    pub benchmark: String,
+    pub benchmark: CompactString,
     /// `time`, `throughput`, ...; `*` where a benchmark failed or was skipped as a whole.
-    pub metric: String,
+    pub metric: CompactString,
 }
 
 impl MetricId {
     const WHOLE: &str = "*";
 
     /// Names a metric.
-    pub fn new(benchmark: impl Into<String>, metric: impl Into<String>) -> Self {
+    pub fn new(benchmark: impl AsRef<str>, metric: impl AsRef<str>) -> Self {
         Self {
-            benchmark: benchmark.into(),
-            metric: metric.into(),
+            benchmark: benchmark.as_ref().into(),
+            metric: metric.as_ref().into(),
         }
     }
 
     /// Stands for every metric of a benchmark, and of those named below it.
-    pub fn whole(benchmark: impl Into<String>) -> Self {
+    pub fn whole(benchmark: impl AsRef<str>) -> Self {
         Self::new(benchmark, Self::WHOLE)
     }
 

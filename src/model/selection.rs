@@ -59,7 +59,7 @@ impl Selection {
     /// Selects one metric of one benchmark.
     pub fn only(id: &MetricId) -> Result<Self, Invalid> {
         Ok(Self {
-            metric: Some(id.metric.clone()),
+            metric: Some(id.metric.to_string()),
             ..Self::new(vec![escaped(&id.benchmark)], Vec::new())?
         })
     }
@@ -129,7 +129,8 @@ impl Selection {
             let stored: Vec<_> = stored
                 .filter(|id| id.owners().skip(1).any(|it| it == name))
                 .collect();
-            let cases: BTreeSet<String> = stored.iter().map(|id| id.benchmark.clone()).collect();
+            let cases: BTreeSet<String> =
+                stored.iter().map(|id| id.benchmark.to_string()).collect();
 
             let mut filters = self.filters.iter().filter(|it| may_match_below(it, name));
             let are_whole_ids =
@@ -139,7 +140,7 @@ impl Selection {
                 .as_mut()
                 .is_some_and(|hand| hand.know_cases(name, cases));
             let selected = stored.into_iter().filter(|id| self.includes(id, plan));
-            let ids: BTreeSet<String> = selected.map(|id| id.benchmark.clone()).collect();
+            let ids: BTreeSet<String> = selected.map(|id| id.benchmark.to_string()).collect();
             if (are_whole_ids || has_only_these) && !ids.is_empty() {
                 self.know(name, KnownCases { format, ids });
             }

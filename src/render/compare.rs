@@ -11,8 +11,8 @@ pub fn render(report: &CompareReport) -> String {
         let unit = difference.unit.fitting(difference.a.median);
         let cells = [
             name.into(),
-            difference.id.benchmark.clone(),
-            difference.id.metric.clone(),
+            difference.id.benchmark.to_string(),
+            difference.id.metric.to_string(),
             format!("{} {unit}", unit.number(summary.median)),
             summary
                 .sd

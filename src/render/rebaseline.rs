@@ -24,8 +24,8 @@ pub fn render(revisions: &[Revision]) -> String {
         let change = both.filter(|(old, new)| old.1 == new.1 && revision.action == Action::Updated);
         let cells = [
             Some(action.into()),
-            Some(revision.id.benchmark.clone()),
-            (!revision.id.is_whole()).then(|| revision.id.metric.clone()),
+            Some(revision.id.benchmark.to_string()),
+            (!revision.id.is_whole()).then(|| revision.id.metric.to_string()),
             shown(&revision.old),
             shown(&revision.new),
             change.map(|(old, new)| signed_percent(new.0 / old.0 - 1.0)),

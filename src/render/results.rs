@@ -121,8 +121,8 @@ fn row(finding: &Finding) -> Row {
         .map(|(unit, (mean, sd))| mean_and_sd(unit, mean, sd));
     let cells = [
         Some(verdict(finding)),
-        Some(finding.id.benchmark.clone()),
-        (!finding.id.is_whole()).then(|| finding.id.metric.clone()),
+        Some(finding.id.benchmark.to_string()),
+        (!finding.id.is_whole()).then(|| finding.id.metric.to_string()),
         value,
         baseline,
         change(finding),

@@ -76,8 +76,8 @@ fn row(trend: &Trend) -> (anstyle::Style, [String; 9]) {
     let has_findings = trend.findings().next().is_some();
     let cells = [
         trend.subtype.clone(),
-        trend.id.benchmark.clone(),
-        trend.id.metric.clone(),
+        trend.id.benchmark.to_string(),
+        trend.id.metric.to_string(),
         trend.commits.to_string(),
         sparkline(trend),
         format!("{} {unit}", unit.number(trend.first)),

@@ -128,7 +128,7 @@ impl Bisector {
         {
             let cases = KnownCases {
                 format: self.formats.get(&benchmark.name).copied(),
-                ids: [worst.id.benchmark.clone()].into(),
+                ids: [worst.id.benchmark.to_string()].into(),
             };
             self.project.selection.know(&benchmark.name, cases);
         }

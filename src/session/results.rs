@@ -51,7 +51,7 @@ pub fn read(options: &Options) -> Result<Measurements, Error> {
             // The check that saved this report has already told a lost result from a benchmark left out.
             for (id, reading) in results.readings.iter() {
                 if matches!(reading, Reading::Skipped(_)) {
-                    all.left_out.insert(id.benchmark.clone());
+                    all.left_out.insert(id.benchmark.to_string());
                 }
             }
             recorded = Some(joined(recorded, conditions).map_err(|how| unlike(path, how))?);

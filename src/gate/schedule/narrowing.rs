@@ -73,7 +73,7 @@ impl<'a> Scheduler<'a> {
         }
         let all = MetricId::whole(&benchmark.name);
         let selected = self.measurements.readings.measured_under(&all);
-        let cases: BTreeSet<String> = selected.map(|id| id.benchmark.clone()).collect();
+        let cases: BTreeSet<String> = selected.map(|id| id.benchmark.to_string()).collect();
         let is_few = FEWEST_PER_SELECTED * cases.len() <= head.case_count;
         (is_few && !cases.is_empty()).then_some(cases)
     }
@@ -150,7 +150,8 @@ impl<'a> Scheduler<'a> {
                 return Ok(());
             }
             let (plan, selection) = (self.request.plan, self.request.selection);
-            readings.retain(|id| ids.contains(&id.benchmark) && selection.includes(id, plan));
+            readings
+                .retain(|id| ids.contains(id.benchmark.as_str()) && selection.includes(id, plan));
             runs.push((side, readings, run.took));
         }
         if let [(_, first, _), (_, second, _)] = &runs[..]
@@ -186,9 +187,11 @@ impl<'a> Scheduler<'a> {
         name: &str,
         ids: &BTreeSet<String>,
     ) -> Option<String> {
-        let returned: BTreeSet<&String> =
-            readings.measured().map(|(id, _)| &id.benchmark).collect();
-        if let Some(id) = ids.iter().find(|id| !returned.contains(id)) {
+        let returned: BTreeSet<&str> = readings
+            .measured()
+            .map(|(id, _)| id.benchmark.as_str())
+            .collect();
+        if let Some(id) = ids.iter().find(|id| !returned.contains(id.as_str())) {
             return Some(format!("{id} was asked for, and gave no figure"));
         }
         // A metric that only the head has is never in doubt, and so is not expected of either side.
@@ -199,7 +202,8 @@ impl<'a> Scheduler<'a> {
             .readings
             .measured_under(&all)
             .filter(|id| {
-                ids.contains(&id.benchmark) && base.is_none_or(|base| base.series(id).is_some())
+                ids.contains(id.benchmark.as_str())
+                    && base.is_none_or(|base| base.series(id).is_some())
             });
         if let Some(id) = expected.find(|id| readings.series(id).is_none()) {
             return Some(format!("{id} was asked for, and gave no figure"));

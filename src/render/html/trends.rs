@@ -87,7 +87,12 @@ fn tags(trends: &[&Trend]) -> Tags {
 }
 
 fn names(trend: &Trend) -> [Cell; 3] {
-    [&trend.subtype, &trend.id.benchmark, &trend.id.metric].map(|name| Cell::name(name))
+    [
+        trend.subtype.as_str(),
+        &trend.id.benchmark,
+        &trend.id.metric,
+    ]
+    .map(Cell::name)
 }
 
 /// A shift's range of commits, and the one at which all of it is there.

@@ -333,7 +333,7 @@ fn side_by_side(metrics: &[Metric], subtypes: &[&str]) -> Markup {
             Cell::of(content, found.and_then(|finding| finding.value), "number")
         };
         let names = [
-            &metric.id.benchmark,
+            metric.id.benchmark.as_str(),
             &metric.id.metric,
             &format!("{unit}; {} is better", metric.better),
         ];
@@ -341,7 +341,7 @@ fn side_by_side(metrics: &[Metric], subtypes: &[&str]) -> Markup {
             metric.tags(),
             names
                 .into_iter()
-                .map(|name| Cell::name(name))
+                .map(Cell::name)
                 .chain(subtypes.iter().map(cell))
                 .collect(),
         )

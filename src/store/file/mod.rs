@@ -84,9 +84,9 @@ fn tree(set: &BaselineSet, is_wanted: impl Fn(&str) -> bool) -> Tree {
         .filter(|(id, _)| is_wanted(&id.benchmark))
     {
         benchmarks
-            .entry(id.benchmark.clone())
+            .entry(id.benchmark.to_string())
             .or_default()
-            .insert(id.metric.clone(), entry_tree(entry));
+            .insert(id.metric.to_string(), entry_tree(entry));
     }
     let benchmarks = benchmarks
         .into_iter()

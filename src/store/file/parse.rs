@@ -161,9 +161,10 @@ impl<'de> Visitor<'de> for Metrics<'_> {
                 }
                 Err((key, cause)) => {
                     let cause = format!("{id}: `{key}` {cause}");
-                    self.entries
-                        .mistake
-                        .get_or_insert((vec![id.benchmark, id.metric, key.into()], cause));
+                    self.entries.mistake.get_or_insert((
+                        vec![id.benchmark.into(), id.metric.into(), key.into()],
+                        cause,
+                    ));
                 }
             }
         }
