@@ -32,10 +32,17 @@ impl Better {
 super::serde_as_choice!(Better, "direction");
 
 /// A unit as it was written, and its relation to a base unit such as `s`, `B/s` or `tokens/s`.
+///
+/// Every metric has one, so its copies share their definition.
 #[derive(Debug, Clone, PartialEq)]
-pub struct Unit {
-    symbol: Arc<str>,
-    base: Arc<str>,
+pub struct Unit(Arc<Definition>);
+
+#[derive(Debug, PartialEq)]
+struct Definition {
+    symbol: String,
+    /// Its base unit, unless it is one itself.
+    base: Option<Unit>,
+    /// Its size in that unit.
     scale: f64,
 }
 
@@ -127,57 +134,69 @@ fn simple(word: &str) -> (&str, f64) {
 }
 
 impl Unit {
-    fn new(symbol: &str, base: &str, scale: f64) -> Self {
-        Self {
-            symbol: symbol.into(),
-            base: base.into(),
-            scale,
+    fn new_base(symbol: String) -> Self {
+        Self(Arc::new(Definition {
+            symbol,
+            base: None,
+            scale: 1.0,
+        }))
+    }
+
+    /// The unit that is `scale` times this base unit.
+    fn scaled(self, symbol: String, scale: f64) -> Self {
+        if symbol == self.0.symbol && scale == 1.0 {
+            return self;
         }
+        Self(Arc::new(Definition {
+            symbol,
+            base: Some(self),
+            scale,
+        }))
+    }
+
+    fn base_symbol(&self) -> &str {
+        &self.0.base.as_ref().unwrap_or(self).0.symbol
     }
 
     /// The base unit of time.
     pub fn seconds() -> Self {
-        Self::new("s", "s", 1.0)
+        Self::new_base("s".into())
     }
 
     /// The base unit of this unit's kind.
     pub fn base(&self) -> Self {
-        Self {
-            symbol: self.base.clone(),
-            base: self.base.clone(),
-            scale: 1.0,
-        }
+        self.0.base.as_ref().unwrap_or(self).clone()
     }
 
     /// Whether values convert between the two.
     pub fn same_kind(&self, other: &Self) -> bool {
-        self.base.eq_ignore_ascii_case(&other.base)
+        self.base_symbol().eq_ignore_ascii_case(other.base_symbol())
     }
 
     /// Converts a value in this unit to the base unit.
     pub fn to_base(&self, value: f64) -> f64 {
         // 1e3 is exact where 1e-3 is not, so dividing keeps 12.5 ms at exactly 0.0125.
-        let inverse = self.scale.recip().round();
-        if (inverse * self.scale - 1.0).abs() < 1e-12 {
+        let inverse = self.0.scale.recip().round();
+        if (inverse * self.0.scale - 1.0).abs() < 1e-12 {
             value / inverse
         } else {
-            value * self.scale
+            value * self.0.scale
         }
     }
 
     /// Converts a value in the base unit to this unit.
     pub fn express(&self, base_value: f64) -> f64 {
-        base_value / self.scale
+        base_value / self.0.scale
     }
 
     /// Whether this is a duration, alone or per something (`ms/token`).
     pub fn is_time(&self) -> bool {
-        &*self.base == "s" || self.base.starts_with("s/")
+        self.base_symbol() == "s" || self.base_symbol().starts_with("s/")
     }
 
     /// Whether this is something per time, which may also be per something else (`tokens/s/user`).
     pub fn is_rate(&self) -> bool {
-        self.base.ends_with("/s") || self.base.contains("/s/")
+        self.base_symbol().ends_with("/s") || self.base_symbol().contains("/s/")
     }
 
     /// Whether a clock went into the figure. Sizes and counts can be exact; these never are.
@@ -189,12 +208,12 @@ impl Unit {
     ///
     /// Any other compound has none: `s/s` may be a load or a speed, and `B/W` is an efficiency.
     pub fn better(&self) -> Option<Better> {
-        let mut parts = self.base.split('/');
+        let mut parts = self.base_symbol().split('/');
         let is_work = |part: &str| WORK.iter().any(|word| word.eq_ignore_ascii_case(part));
         match (self.is_time(), self.is_rate()) {
             (true, true) => None,
             // Molecular dynamics gives its speed in ns/day.
-            (true, false) if self.base.eq_ignore_ascii_case("s/day") => None,
+            (true, false) if self.base_symbol().eq_ignore_ascii_case("s/day") => None,
             (true, false) => Some(Better::Lower),
             (false, true) => Some(Better::Higher),
             _ if parts.next() == Some("B") && parts.all(is_work) => Some(Better::Lower),
@@ -210,7 +229,7 @@ impl Unit {
                 .into_iter()
                 .find(|(_, s)| size >= *s)
                 .unwrap_or(("n", 1e-9))
-        } else if matches!(&*self.base, "B" | "B/s" | "FLOP" | "FLOP/s" | "Hz") {
+        } else if matches!(self.base_symbol(), "B" | "B/s" | "FLOP" | "FLOP/s" | "Hz") {
             let steps = (0..)
                 .zip(PREFIXES)
                 .map(|(power, prefix)| (prefix, 1000_f64.powi(power)));
@@ -221,7 +240,8 @@ impl Unit {
         } else {
             ("", 1.0)
         };
-        Self::new(&format!("{prefix}{}", self.base), &self.base, scale)
+        self.base()
+            .scaled([prefix, self.base_symbol()].concat(), scale)
     }
 
     /// A value in the base unit as a bare number in this one, to four digits or a whole number.
@@ -261,13 +281,13 @@ impl FromStr for Unit {
             }
             scale /= per;
         }
-        Ok(Self::new(symbol, &base, scale))
+        Ok(Self::new_base(base).scaled(symbol.into(), scale))
     }
 }
 
 impl fmt::Display for Unit {
     fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
-        f.write_str(&self.symbol)
+        f.write_str(&self.0.symbol)
     }
 }
 
@@ -313,7 +333,7 @@ mod tests {
         ] {
             let unit = unit(text);
             assert_eq!(
-                (&*unit.base, unit.to_base(1.0), unit.better()),
+                (unit.base_symbol(), unit.to_base(1.0), unit.better()),
                 (base, scale, better),
                 "{text}"
             );
