@@ -13,7 +13,6 @@ use super::output::{Documents, Outputs};
 use crate::model::{Cancel, Explain, Invocation, Outcome, Percent};
 use crate::render;
 use crate::session::{BaseChoice, Error, Project, check};
-use crate::store::Folder;
 
 #[derive(clap::Args)]
 pub struct Args {
@@ -122,7 +121,6 @@ impl Args {
 
 pub fn run(args: &Args) -> Result<Exit, Error> {
     let mut project = Project::load(args.project.options()?)?;
-    let baselines = Folder::load(&project.baselines_dir)?.into_baselines();
     let outputs = Outputs::of_report(&args.documents, &args.bmf, &args.inputs(&project))?;
     #[cfg(feature = "history")]
     let archive = args.recording.open(&project.plan.dir)?;
@@ -132,7 +130,7 @@ pub fn run(args: &Args) -> Result<Exit, Error> {
         history: archive.clone(),
         ..args.options()
     };
-    let mut report = check::run(&mut project, &baselines, options)?;
+    let mut report = check::run(&mut project, options)?;
 
     let errors_of_check = report.errors.len();
     #[cfg(feature = "history")]

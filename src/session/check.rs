@@ -11,9 +11,9 @@ use crate::analysis;
 use crate::gate::schedule::RunCount;
 use crate::gate::{self, Gate, Policy};
 use crate::model::{Baselines, Explain, Finding, Invocation, Outcome, Percent, Report, Subtype};
-use crate::store::git;
 #[cfg(feature = "history")]
 use crate::store::history::Archive;
+use crate::store::{Folder, git};
 
 /// The most commits between the sides that a report lists.
 const MOST_COMMITS: usize = 20;
@@ -40,11 +40,7 @@ pub struct Options {
 }
 
 /// Checks a project against its baselines, and against the base commit if there is one.
-pub fn run(
-    project: &mut Project,
-    baselines: &Baselines,
-    options: Options,
-) -> Result<Report, Error> {
+pub fn run(project: &mut Project, options: Options) -> Result<Report, Error> {
     if options.explain == Explain::Always && options.base.is_none() {
         return Err(Error::Usage(
             "--explain always compares two sides; add --against or --against-dir".into(),
@@ -56,7 +52,8 @@ pub fn run(
         Some(revision) => trusted_settings(project, revision)?,
         None => None,
     };
-    let measuring = Measuring::start(project)?;
+    let (baselines, measuring) = read_inputs(project)?;
+    let baselines = &baselines;
     let base = match &options.base {
         Some(choice) => open_base(choice, project, measuring.subtype())?,
         None => None,
@@ -147,6 +144,17 @@ pub fn run(
         report.outcome = Outcome::Cancelled;
     }
     Ok(report)
+}
+
+/// Reads the baselines while the result files are read or the device is identified.
+fn read_inputs(project: &Project) -> Result<(Baselines, Measuring), Error> {
+    let dir = &project.baselines_dir;
+    std::thread::scope(|scope| {
+        let loading = scope.spawn(|| Folder::load(dir).map(Folder::into_baselines));
+        let measuring = Measuring::start(project);
+        let baselines = loading.join().expect("reading baselines does not panic");
+        Ok((baselines?, measuring?))
+    })
 }
 
 /// Opens the base. If a signal interrupts that, the check goes on without it, to its cancelled report.
