@@ -141,8 +141,16 @@ pub fn read(bytes: &[u8], reader: &Reader, context: FileContext) -> Result<Resul
         read_log(&text, &mut builder)?;
         return builder.finish();
     }
-    let has_bad_bytes = memchr::memmem::find(text.as_bytes(), "\u{FFFD}".as_bytes()).is_some();
-    let results = match read_documents(&number::quote_non_finite(&text), &mut builder)? {
+    let has_bad_bytes = || text.contains(char::REPLACEMENT_CHARACTER);
+    let mut found = read_documents(&text, &mut builder);
+    // A bare NaN is rare and is not JSON, so a large file is searched for one only after an error.
+    if found.is_err()
+        && let Cow::Owned(quoted) = number::quote_non_finite(&text)
+    {
+        builder = ResultsBuilder::new(reader, context);
+        found = read_documents(&quoted, &mut builder);
+    }
+    let results = match found? {
         Found::Report(mut results) => {
             results.warn_of(&Unmatched::of(reader));
             if !results.unmatched.is_empty() {
@@ -158,7 +166,7 @@ pub fn read(bytes: &[u8], reader: &Reader, context: FileContext) -> Result<Resul
             ..builder.finish()?
         },
         // A table has no log lines in which invalid bytes could be ignored.
-        Found::Nothing if has_bad_bytes => {
+        Found::Nothing if has_bad_bytes() => {
             return Err(Error::Malformed(text::not_utf8(&text).0));
         }
         Found::Nothing if all_json && reader.format.is_none() => return Err(Error::Unrecognised),
@@ -168,7 +176,7 @@ pub fn read(bytes: &[u8], reader: &Reader, context: FileContext) -> Result<Resul
         }
     };
     // Invalid bytes may lie in log lines, but a name or a unit must not be guessed at.
-    if has_bad_bytes && results.is_garbled() {
+    if results.is_garbled() && has_bad_bytes() {
         return Err(Error::Malformed(text::not_utf8(&text).0));
     }
     Ok(results)
@@ -188,7 +196,7 @@ impl Results {
             || self
                 .readings
                 .measured()
-                .any(|(_, series)| garbled(&series.unit.to_string()))
+                .any(|(_, series)| garbled(series.unit.symbol()))
     }
 }
 

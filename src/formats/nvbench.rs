@@ -243,6 +243,7 @@ impl<'a> Tags<'a> {
     fn get(&self, start: &str, end: &str) -> Option<&'a Summary<'a>> {
         self.0
             .iter()
+            .filter(|(tag, _)| tag.len() == start.len() + end.len())
             .find(|(tag, _)| tag.strip_prefix(start) == Some(end))
             .map(|(_, summary)| *summary)
     }

@@ -154,8 +154,13 @@ impl Unit {
         }))
     }
 
+    /// How it was written.
+    pub fn symbol(&self) -> &str {
+        &self.0.symbol
+    }
+
     fn base_symbol(&self) -> &str {
-        &self.0.base.as_ref().unwrap_or(self).0.symbol
+        self.0.base.as_ref().unwrap_or(self).symbol()
     }
 
     /// The base unit of time.
