@@ -121,7 +121,9 @@ impl<'a> ProcessExecutor<'a> {
         for context in &mut prepared.contexts {
             context.wants_extras = batch.is_paired && !is_warm;
         }
-        let watch = self.sides.watch(batch.side, &batch.benchmarks);
+        let watch = self
+            .sides
+            .watch(&batch.benchmarks, &prepared.contexts[0].variables);
         let mut run = BatchRun {
             batch,
             starter: Starter { launcher, gpus },

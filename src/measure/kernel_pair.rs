@@ -169,7 +169,9 @@ impl ProcessExecutor<'_> {
         if !kernel::can_share_worker(contexts[0], contexts[1]) {
             return Ok(Vec::new());
         }
-        let watch = self.sides.watch(pair.head.side, &pair.head.benchmarks);
+        let watch = self
+            .sides
+            .watch(&pair.head.benchmarks, &contexts[0].variables);
         let (outcomes, is_power_capped) = run_watched(leased, pair, tasks, &contexts)?;
         self.cost.process_runs += 1;
         let is_attributable = !self

@@ -223,7 +223,7 @@ impl Sides<'_> {
         if paths.is_empty() {
             return None;
         }
-        self.start_watch(paths, &self.environment(side, benchmark))
+        self.start_watch(paths, &self.environment(side, benchmark).variables)
     }
 
     /// The edited files that a build opened in another checkout, and not in its own.

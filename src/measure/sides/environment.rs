@@ -30,10 +30,13 @@ const SEARCH_PATHS: [&str; 12] = [
 /// Cargo takes a build of one checkout for that of another, so two must never share these folders.
 const TARGET_FOLDERS: [&str; 2] = ["CARGO_TARGET_DIR", "CARGO_BUILD_TARGET_DIR"];
 
+/// Environment variables, by name.
+pub type Variables = BTreeMap<OsString, OsString>;
+
 /// All variables of a child, without the CI job's secrets.
 #[derive(Debug, Clone, Default)]
 pub struct Environment {
-    pub variables: BTreeMap<OsString, OsString>,
+    pub variables: Variables,
     /// The folders of installed packages of the Pythons that the benchmark may run.
     pub site_packages: Vec<PathBuf>,
 }

@@ -19,7 +19,7 @@ use std::time::Duration;
 use super::process::{Child, Launcher};
 use crate::model::{Abort, Benchmark, Command, Side, VisibleDevices};
 use build::Build;
-use environment::Environment;
+use environment::{Environment, Variables};
 use guard::Guard;
 pub use restore::Restoration;
 pub use restore::Step;
@@ -172,8 +172,8 @@ impl<'a> Sides<'a> {
         launcher.after_kill(&self.restoration);
     }
 
-    /// Starts to watch which side's files the next process run of these benchmarks opens.
-    pub fn watch(&mut self, side: Side, benchmarks: &[&Benchmark]) -> Option<Watch> {
+    /// Starts to watch which side's files the next process run opens, given its benchmarks and variables.
+    pub fn watch(&mut self, benchmarks: &[&Benchmark], variables: &Variables) -> Option<Watch> {
         self.trees.base.as_ref()?;
         for benchmark in benchmarks
             .iter()
@@ -188,15 +188,15 @@ impl<'a> Sides<'a> {
         let files = self
             .guard
             .files_to_watch(&self.trees, &self.builds, benchmarks);
-        self.start_watch(files, &self.environment(side, benchmarks[0]))
+        self.start_watch(files, variables)
     }
 
     fn start_watch(
         &mut self,
         files: Vec<std::path::PathBuf>,
-        environment: &Environment,
+        variables: &Variables,
     ) -> Option<Watch> {
-        match Watch::start(files, environment) {
+        match Watch::start(files, variables) {
             Ok(watch) => Some(watch),
             Err(error) => {
                 self.warnings.push(format!(

@@ -40,9 +40,11 @@ pub fn site_packages(variables: &BTreeMap<OsString, OsString>, named: &[PathBuf]
             prefixes.insert(Path::new(&variable("HOME")).join(".local"));
         }
     }
+    // This runs before every process run, and a wildcard here would list each standard library.
     let sites = prefixes
         .iter()
-        .flat_map(|prefix| matches(prefix, "lib*/python3*/*-packages"));
+        .flat_map(|prefix| matches(prefix, "lib*/python3*"))
+        .flat_map(|library| ["site-packages", "dist-packages"].map(|name| library.join(name)));
     let sites: IndexSet<PathBuf> = sites.flat_map(|site| site.canonicalize()).collect();
     sites.into_iter().collect()
 }

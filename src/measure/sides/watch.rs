@@ -4,13 +4,14 @@
 //! the run. So nothing runs beside the benchmark, and only the first opening of a file costs anything.
 
 use std::collections::{HashMap, HashSet};
+use std::ffi::{OsStr, OsString};
 use std::io;
 use std::path::{Path, PathBuf};
 
 use nix::errno::Errno;
 use nix::sys::inotify::{AddWatchFlags, InitFlags, Inotify, WatchDescriptor};
 
-use super::environment::Environment;
+use super::environment::Variables;
 use super::{files, python};
 
 /// Older kernels allow a user 8,192 watches, and queue 16,384 events, of which a watch makes two.
@@ -38,7 +39,10 @@ fn last_change(path: &Path) -> Option<(i64, i64)> {
 
 impl Watch {
     /// Watches files, the first of them if there are too many. Python's bytecode counts as its source.
-    pub fn start(paths: Vec<PathBuf>, environment: &Environment) -> io::Result<Self> {
+    pub fn start(paths: Vec<PathBuf>, variables: &Variables) -> io::Result<Self> {
+        let cache_prefix = variables
+            .get(OsStr::new("PYTHONPYCACHEPREFIX"))
+            .map(OsString::as_os_str);
         let inotify = Inotify::init(InitFlags::IN_NONBLOCK | InitFlags::IN_CLOEXEC)?;
         let mut watch = Self {
             inotify,
@@ -49,7 +53,7 @@ impl Watch {
             if watch.files.len() >= MOST_WATCHES {
                 break;
             }
-            let bytecode = python::bytecode_of(&path, environment.get("PYTHONPYCACHEPREFIX"));
+            let bytecode = python::bytecode_of(&path, cache_prefix);
             for file in bytecode.iter().chain([&path]) {
                 match watch
                     .inotify
