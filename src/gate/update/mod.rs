@@ -55,7 +55,8 @@ impl Update<'_> {
 
         let mut revisions = Vec::new();
         for (id, reading) in run.readings.iter() {
-            let before = set.entries.get(id).cloned();
+            let before = old.and_then(|old| old.entries.get(id));
+            let mut replacement = None;
             let mut caveats = Vec::new();
             let action = match reading {
                 Reading::Shown(_) => continue,
@@ -68,25 +69,30 @@ impl Update<'_> {
                         .lookup(subtype.as_ref(), id)
                         .map(|found| found.entry);
                     let fresh = entry::measured(series, inherited, card.as_ref(), clocks);
-                    let (mut action, mut entry) = self.merge(id, before.as_ref(), fresh, series);
+                    let (mut action, mut entry) = self.merge(id, before, fresh, series);
                     if action == Action::Kept && self.reason.is_some() {
                         action = Action::Updated;
-                        entry = before.clone();
+                        entry = before.cloned();
                     }
                     if let Some(mut entry) = entry {
                         entry.accepted = self.reason.map(String::from);
-                        set.entries.insert(id.clone(), entry);
+                        replacement = Some(entry);
                     }
-                    if !matches!(action, Action::Refused(_)) {
-                        caveats = self.caveats(series, before.as_ref(), &set.entries[id]);
+                    if !matches!(action, Action::Refused(_))
+                        && let Some(after) = replacement.as_ref().or(before)
+                    {
+                        caveats = self.caveats(series, before, after);
                     }
                     action
                 }
             };
             revisions.push(Revision {
                 caveats,
-                ..revision(id, action, before.as_ref(), set.entries.get(id))
+                ..revision(id, action, before, replacement.as_ref().or(before))
             });
+            if let Some(entry) = replacement {
+                set.entries.insert(id.clone(), entry);
+            }
         }
         if let Some(card) = card
             && revisions
@@ -110,7 +116,7 @@ impl Update<'_> {
 
     /// Whether the entry that `set` has for `id` is to be removed.
     fn prunes(&self, id: &MetricId, set: &BaselineSet, run: &Measurements) -> bool {
-        let is_missing = match run.readings.covering(id) {
+        let is_missing = || match run.readings.covering(id) {
             None | Some((_, Reading::Shown(_))) => true,
             // Other devices may run what a harness skips here, and other machines what is left out.
             Some((_, Reading::Skipped(_))) => {
@@ -118,7 +124,7 @@ impl Update<'_> {
             }
             Some((_, Reading::Measured(_) | Reading::Failed(_))) => false,
         };
-        is_missing && (self.prunable)(id)
+        (self.prunable)(id) && is_missing()
     }
 
     /// What happens to an entry, and what takes its place if anything does.
