@@ -1,5 +1,6 @@
 //! perf-gate's own result format: an array of records, or a record a line.
 
+use compact_str::CompactString;
 use serde::Deserialize;
 
 use super::builder::{Data, Metric, Way};
@@ -13,11 +14,11 @@ use crate::model::{Better, Reading};
 #[derive(Deserialize)]
 struct Record {
     #[serde(default, alias = "Benchmark", alias = "BENCHMARK")]
-    benchmark: String,
+    benchmark: CompactString,
     #[serde(alias = "Metric", alias = "METRIC")]
-    metric: Option<String>,
+    metric: Option<CompactString>,
     #[serde(alias = "Unit", alias = "UNIT")]
-    unit: Option<String>,
+    unit: Option<CompactString>,
     #[serde(alias = "Better", alias = "BETTER")]
     better: Option<Better>,
     #[serde(alias = "Samples", alias = "SAMPLES")]

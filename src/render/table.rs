@@ -62,7 +62,8 @@ pub fn table<const N: usize>(header: [&str; N], rows: &[(Style, [String; N])]) -
     let columns = columns(header, rows);
     let lay_out = |cells: [&str; N]| {
         let mut line = String::with_capacity(columns.iter().map(|(_, width)| width + 2).sum());
-        for &(i, width) in &columns {
+        let last = cells.iter().rposition(|cell| !cell.is_empty());
+        for &(i, width) in columns.iter().take_while(|(i, _)| Some(*i) <= last) {
             let cell = printable(cells[i]);
             let room = width.saturating_sub(cell.width());
             let before = if header[i].starts_with('>') { room } else { 0 };

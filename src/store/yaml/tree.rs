@@ -1,8 +1,12 @@
 //! A document to be written.
 
+use std::borrow::Cow;
 use std::fmt::Write;
 
 use indexmap::IndexMap;
+
+/// A line of a baseline file is seldom longer than this.
+const USUAL_LINE_BYTES: usize = 128;
 
 /// A node with its style.
 #[derive(Debug, Clone, PartialEq)]
@@ -18,7 +22,7 @@ pub enum Tree {
 impl Tree {
     /// Makes a string scalar, quoted if necessary.
     pub fn text(text: impl ToString) -> Self {
-        Self::Scalar(quoted(&text.to_string()))
+        Self::Scalar(quoted(&text.to_string()).into_owned())
     }
 
     /// A number, or something else that needs no quotes, such as `5%` or `null`.
@@ -28,12 +32,13 @@ impl Tree {
 
     /// A one-line mapping of the fields that have values.
     pub fn fields<const N: usize>(fields: [(&str, Option<Self>); N]) -> Self {
-        Self::Flow(
-            fields
-                .into_iter()
-                .filter_map(|(key, value)| Some((key.into(), value?)))
-                .collect(),
-        )
+        let mut children = IndexMap::with_capacity(N);
+        for (key, value) in fields {
+            if let Some(value) = value {
+                children.insert(key.into(), value);
+            }
+        }
+        Self::Flow(children)
     }
 
     /// A mapping's children.
@@ -46,14 +51,25 @@ impl Tree {
 
     /// Renders the node on one line.
     pub fn inline(&self) -> String {
+        let mut line = String::with_capacity(USUAL_LINE_BYTES);
+        self.append_inline(&mut line);
+        line
+    }
+
+    fn append_inline(&self, line: &mut String) {
         match self {
-            Self::Scalar(text) => text.clone(),
+            Self::Scalar(text) => line.push_str(text),
             Self::Block(children) | Self::Flow(children) => {
-                let pairs: Vec<_> = children
-                    .iter()
-                    .map(|(key, value)| value.inline_after(key))
-                    .collect();
-                format!("{{{}}}", pairs.join(", "))
+                line.push('{');
+                for (index, (key, value)) in children.iter().enumerate() {
+                    if index > 0 {
+                        line.push_str(", ");
+                    }
+                    line.push_str(&as_key(key, " "));
+                    line.push_str(": ");
+                    value.append_inline(line);
+                }
+                line.push('}');
             }
         }
     }
@@ -88,17 +104,17 @@ pub fn key_line(key: &str, indent: usize, newline: &str) -> String {
 
 /// Renders a key, in the explicit `? key` form if it is long. YAML looks only 1,024 bytes ahead for
 /// a key's colon, and the names of C++ templates can be longer.
-fn as_key(text: &str, before_colon: &str) -> String {
+fn as_key<'a>(text: &'a str, before_colon: &str) -> Cow<'a, str> {
     let key = quoted(text);
     if key.len() > 1000 {
-        format!("? {key}{before_colon}")
+        format!("? {key}{before_colon}").into()
     } else {
         key
     }
 }
 
 /// Quotes any text that some YAML parser could take for something else.
-fn quoted(text: &str) -> String {
+fn quoted(text: &str) -> Cow<'_, str> {
     const WORDS: [&str; 11] = [
         "null", "true", "false", "yes", "no", "on", "off", "y", "n", "nan", "inf",
     ];
@@ -126,5 +142,5 @@ fn quoted(text: &str) -> String {
             out.push(c);
         }
     }
-    out + "\""
+    (out + "\"").into()
 }
