@@ -73,6 +73,38 @@ fn pytest_gets_a_venv_for_each_side_and_only_the_files_that_measure() {
 }
 
 #[test]
+fn pytest_gets_the_versions_of_a_lock_file() {
+    for (dependencies, end) in [
+        (
+            "",
+            "--reinstall-package x && uv pip install --quiet --python build/perf-gate-venv pytest-benchmark",
+        ),
+        (
+            "[dependency-groups]\nperf = ['pytest-benchmark']",
+            "--group perf --reinstall-package x",
+        ),
+        (
+            "optional-dependencies.test = ['pytest-benchmark>4']",
+            "--extra test --reinstall-package x",
+        ),
+    ] {
+        let found = written(&[
+            ("uv.lock", "version = 1"),
+            (
+                "x/pyproject.toml",
+                &format!("[project]\nname = 'x'\n{dependencies}"),
+            ),
+            ("x/test_ops.py", "def test_add(benchmark): ..."),
+        ]);
+        let build = &each(&found, "build")[0];
+        assert!(
+            build.ends_with(&format!("uv sync --quiet --frozen --project ./x {end}")),
+            "{build}"
+        );
+    }
+}
+
+#[test]
 fn each_criterion_target_of_a_workspace_gets_its_own_name() {
     let member = "[dev-dependencies]\ncriterion.workspace = true\n[[bench]]\nname = 'all'\nharness = false\n[[bench]]\nname = 'libtest'";
     let found = written(&[

@@ -25,10 +25,6 @@ pub fn find(project: &Project) -> Vec<Found> {
         return Vec::new();
     }
 
-    let mut install = format!("{VENV}/bin/pip install --quiet pytest-benchmark");
-    if !project.read("requirements.txt").is_empty() {
-        install += " -r requirements.txt";
-    }
     let is_package = |folder: &&Path| {
         let read = |name| project.read(&folder.join(name).to_string_lossy());
         let pyproject = read("pyproject.toml");
@@ -39,25 +35,73 @@ pub fn find(project: &Project) -> Vec<Found> {
     let packages = files
         .iter()
         .filter_map(|file| Path::new(file).ancestors().skip(1).find(is_package));
-    for package in BTreeSet::from_iter(packages) {
-        install += &format!(
-            " -e {}",
-            quoted(format!("./{}", package.display()).trim_end_matches('/'))
-        );
-    }
+    let packages = BTreeSet::from_iter(packages);
+    let build = with_uv(project, &packages).unwrap_or_else(|| with_pip(project, &packages));
     let command = format!(
         "{VENV}/bin/python -m pytest --quiet --rootdir=. --benchmark-only --benchmark-json={{output}} {{cases}}"
     );
     vec![Found {
         harness: "pytest-benchmark",
         name: "pytest".into(),
-        build: format!("python3 -m venv {VENV} && {install}"),
+        build,
         keys: format!(
             "command = {}\nall_cases = {}\nformat = \"pytest-benchmark\"\n",
             toml_of(command),
             toml_of(places(&files))
         ),
     }]
+}
+
+/// A build that installs the packages in these folders, and whatever `requirements.txt` asks for.
+fn with_pip(project: &Project, packages: &BTreeSet<&Path>) -> String {
+    let mut build =
+        format!("python3 -m venv {VENV} && {VENV}/bin/pip install --quiet pytest-benchmark");
+    if !project.read("requirements.txt").is_empty() {
+        build += " -r requirements.txt";
+    }
+    for package in packages {
+        build += &format!(" -e {}", argument(package));
+    }
+    build
+}
+
+/// A build that installs the versions in `uv.lock`, if the benchmarks lie in one package that has it.
+fn with_uv(project: &Project, packages: &BTreeSet<&Path>) -> Option<String> {
+    let package = packages.first().filter(|_| packages.len() == 1)?;
+    let read = |folder: &Path, name| project.read(&folder.join(name).to_string_lossy());
+    // The members of a workspace share the lock file at its top.
+    package
+        .ancestors()
+        .find(|it| !read(it, "uv.lock").is_empty())?;
+    let manifest: toml::Value = toml::from_str(&read(package, "pyproject.toml")).ok()?;
+    let metadata = manifest.get("project")?;
+
+    let mut build = format!("UV_PROJECT_ENVIRONMENT=\"$PWD/{VENV}\" uv sync --quiet --frozen");
+    if *package != Path::new("") {
+        build += &format!(" --project {}", argument(package));
+    }
+    for (option, lists) in [
+        ("--group", manifest.get("dependency-groups")),
+        ("--extra", metadata.get("optional-dependencies")),
+    ] {
+        let mut lists = lists.and_then(toml::Value::as_table).into_iter().flatten();
+        if let Some((name, _)) = lists.find(|(_, it)| it.to_string().contains("pytest-benchmark")) {
+            build += &format!(" {option} {}", quoted(name));
+            break;
+        }
+    }
+    // Otherwise uv compiles the package again only when its pyproject.toml changes.
+    let name = metadata.get("name")?.as_str()?;
+    build += &format!(" --reinstall-package {}", quoted(name));
+    if !manifest.to_string().contains("pytest-benchmark") {
+        build += &format!(" && uv pip install --quiet --python {VENV} pytest-benchmark");
+    }
+    Some(build)
+}
+
+/// A folder of the project, as an installer takes it.
+fn argument(folder: &Path) -> String {
+    quoted(format!("./{}", folder.display()).trim_end_matches('/'))
 }
 
 /// What to give pytest so that it collects these files: their folders, which also cover files to come,
