@@ -1,7 +1,8 @@
 //! One start of a service: from its process to its readiness, and on to its end.
 
 use std::cell::Cell;
-use std::net::{Ipv4Addr, TcpListener};
+use std::io;
+use std::net::{Ipv4Addr, TcpListener, TcpStream, ToSocketAddrs};
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::{Arc, OnceLock};
 use std::thread::{self, JoinHandle};
@@ -20,8 +21,6 @@ use crate::model::{Abort, Readiness, Service};
 const POLL: Duration = Duration::from_millis(TICK_MS as u64);
 /// How long a crashing server may take to exit, after it has dropped its client.
 const DYING: Duration = Duration::from_secs(1);
-/// The limit for one request to its URL.
-const REQUEST_SECONDS: u64 = 2;
 
 /// A TCP port that nothing listens on.
 pub fn free_port() -> Result<u16, Abort> {
@@ -68,7 +67,7 @@ impl<'a> Server<'a> {
                 (name == Service::PORT).then(|| port.into())
             });
             // Both sides would be measured on that other server, and would agree.
-            if status_of(&filled).is_ok() {
+            if is_served(&filled) {
                 return Ok(Err(format!(
                     "was not started, because another server already answers at {filled}; stop that one, or use {{port}}"
                 )));
@@ -105,13 +104,14 @@ impl<'a> Server<'a> {
         loop {
             self.launcher.may_go_on()?;
             self.launcher.insure(&self.reaper);
-            let lack = match self.url.as_ref().map(|url| (url, status_of(url))) {
+            let lack = match self.url.as_ref().map(|url| (url, self.ask(url, start))) {
                 None if self.seen.has_logged_ready.load(Ordering::SeqCst) => return Ok(None),
                 None => "no line of its output matched `ready_log`".into(),
                 Some((_, Ok(200..300))) => return Ok(None),
                 Some((url, Ok(status))) => format!("{url} answered with the status {status}"),
                 Some((url, Err(error))) => format!("{url} did not answer: {error}"),
             };
+            self.launcher.may_go_on()?;
             if let Some(death) = self.death() {
                 return Ok(Some(format!("{death} before it was ready")));
             }
@@ -124,6 +124,27 @@ impl<'a> Server<'a> {
             // A server that takes minutes to load need not be asked fifty times a second.
             thread::sleep((start.elapsed() / 20).clamp(POLL, 25 * POLL));
         }
+    }
+
+    /// Asks for its URL. A health check may generate a token, so only `ready_timeout` limits the wait.
+    fn ask(&self, url: &str, start: Instant) -> Result<u16, String> {
+        let (limit, own) = (self.service.ready_timeout, url.to_owned());
+        let request = thread::spawn(move || status_of(&own, limit));
+        let mut pause = Duration::from_micros(200);
+        while !request.is_finished() {
+            if start.elapsed() >= limit
+                || self.launcher.may_go_on().is_err()
+                || self.death().is_some()
+            {
+                return Err("the request is still open".into());
+            }
+            thread::sleep(pause);
+            pause = POLL.min(2 * pause);
+        }
+        let answer = request
+            .join()
+            .unwrap_or_else(|panic| std::panic::resume_unwind(panic));
+        answer.map_err(|error| error.to_string())
     }
 
     /// How it died, if it has.
@@ -173,9 +194,26 @@ impl<'a> Server<'a> {
     }
 }
 
+/// Whether a server is at an `http://` URL, however slowly it answers. A forwarded port with
+/// nothing behind it takes a connection too, and then resets it.
+fn is_served(url: &str) -> bool {
+    let limit = Duration::from_secs(2);
+    let host = url.split('/').nth(2).unwrap_or_default();
+    let addresses = host
+        .to_socket_addrs()
+        .or_else(|_| (host, 80).to_socket_addrs());
+    let mut addresses = addresses.into_iter().flatten();
+    addresses.any(|it| TcpStream::connect_timeout(&it, limit).is_ok())
+        && match status_of(url, limit) {
+            Ok(_) => true,
+            Err(minreq::Error::IoError(error)) => error.kind() == io::ErrorKind::TimedOut,
+            Err(_) => false,
+        }
+}
+
 /// The HTTP status with which a URL answers. No proxy is used, and no redirect is followed.
-fn status_of(url: &str) -> Result<u16, minreq::Error> {
-    let request = minreq::get(url).with_timeout(REQUEST_SECONDS);
+fn status_of(url: &str, limit: Duration) -> Result<u16, minreq::Error> {
+    let request = minreq::get(url).with_timeout(limit.as_secs().clamp(1, 24 * 60 * 60));
     Ok(request
         .with_follow_redirects(false)
         .send_lazy()?

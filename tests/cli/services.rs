@@ -1,6 +1,7 @@
 //! Servers that perf-gate starts, resets and stops.
 
 use std::net::TcpListener;
+use std::time::Duration;
 
 use nix::sys::signal::Signal;
 
@@ -145,17 +146,21 @@ fn a_start_command_may_leave_its_server_in_the_background() {
     assert!(is_all_gone(&sandbox));
 }
 
+/// It tells its port, so that the test can answer in its place.
+const ANNOUNCING: &str =
+    "cp ms $HOME/served; echo $PORT > $HOME/p; mv $HOME/p $HOME/port; exec sleep 60";
+
+fn server_for(sandbox: &Sandbox) -> tiny_http::Server {
+    sandbox.wait_for("home/port");
+    tiny_http::Server::http(format!("127.0.0.1:{}", sandbox.read("home/port").trim())).unwrap()
+}
+
 #[test]
 fn a_url_is_polled_until_it_succeeds() {
     let sandbox = project("ready = 'http://127.0.0.1:{port}/health'", "");
-    sandbox.write(
-        "server.sh",
-        "cp ms $HOME/served; echo $PORT > $HOME/p; mv $HOME/p $HOME/port; exec sleep 60",
-    );
+    sandbox.write("server.sh", ANNOUNCING);
     let running = sandbox.spawn("rebaseline --runs 1 --filter *=8b");
-    sandbox.wait_for("home/port");
-    let address = format!("127.0.0.1:{}", sandbox.read("home/port").trim());
-    let server = tiny_http::Server::http(address).unwrap();
+    let server = server_for(&sandbox);
     for status in [503, 200] {
         let request = server.recv().unwrap();
         assert_eq!(request.url(), "/health");
@@ -234,4 +239,16 @@ fn a_server_that_has_lost_its_marks_is_ended_after_a_kill() {
     running.wait();
     eventually("the server's end", || is_all_gone(&sandbox));
     assert!(!sandbox.read("url").contains("{port}"));
+}
+
+#[test]
+fn a_url_may_take_longer_than_a_moment_to_answer() {
+    let sandbox = project("ready = 'http://127.0.0.1:{port}/health'", "");
+    sandbox.write("server.sh", ANNOUNCING);
+    let running = sandbox.spawn("rebaseline --runs 1 --filter *=8b");
+    let server = server_for(&sandbox);
+    let request = server.recv().unwrap();
+    std::thread::sleep(Duration::from_millis(2500));
+    request.respond(tiny_http::Response::empty(200)).unwrap();
+    running.wait().exits(0);
 }
