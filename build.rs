@@ -1,27 +1,49 @@
-//! Compiles the tracer, which perf-gate carries within itself.
+//! Compiles the two libraries that perf-gate carries within itself: the tracer and the recorder.
 
 use std::env;
 use std::path::{Path, PathBuf};
 use std::process::Command;
 
-const SOURCES: [&str; 4] = ["cupti.c", "library.c", "nvtx.c", "output.c"];
-
-fn run(command: &mut Command) {
-    let status = command.status().expect("cannot start the C compiler");
-    assert!(status.success(), "the tracer does not link");
-}
+const TRACER: &str = "tracer";
+const RECORDER: &str = "src/measure/record/preload";
 
 fn main() {
-    println!("cargo::rerun-if-changed=tracer");
-    let out_dir = PathBuf::from(env::var_os("OUT_DIR").expect("cargo sets OUT_DIR"));
+    shared_library("tracer.so", TRACER);
+    shared_library("recorder.so", RECORDER);
+    // perf-gate starts the first process of a command as the recorder starts all later ones.
+    compiler()
+        .file(Path::new(RECORDER).join("supervision.c"))
+        .compile("supervision");
+}
+
+fn compiler() -> cc::Build {
     let mut build = cc::Build::new();
     build.opt_level(2).debug(false).pic(true).std("gnu11");
     build.flags([
         "-fvisibility=hidden",
         "-fno-stack-protector",
         "-U_FORTIFY_SOURCE",
+        // The C library declares some arguments to be never null, and programs pass null all the same.
+        "-fno-delete-null-pointer-checks",
     ]);
-    build.files(SOURCES.map(|name| Path::new("tracer").join(name)));
+    build
+}
+
+fn run(command: &mut Command) {
+    let status = command.status().expect("cannot start the C compiler");
+    assert!(status.success(), "{command:?} failed");
+}
+
+/// Compiles the C files of a folder into a shared library of this name in `OUT_DIR`.
+fn shared_library(name: &str, folder: &str) {
+    println!("cargo::rerun-if-changed={folder}");
+    let out_dir = PathBuf::from(env::var_os("OUT_DIR").expect("cargo sets OUT_DIR"));
+    let entries = Path::new(folder).read_dir().expect("the sources are there");
+    let mut sources: Vec<_> = entries.flatten().map(|entry| entry.path()).collect();
+    sources.retain(|path| path.extension().is_some_and(|it| it == "c"));
+    sources.sort();
+    let mut build = compiler();
+    build.files(sources);
     let linker = |output: &str| {
         let mut command = build.get_compiler().to_command();
         command
@@ -30,10 +52,10 @@ fn main() {
         command
     };
 
-    let mut link = linker("tracer.so");
-    // Its thread and its exit handler outlive any `dlclose`.
+    let mut link = linker(name);
+    // Their threads and exit handlers outlive any `dlclose`, and their calls to themselves stay within them.
     link.args(build.compile_intermediates())
-        .arg("-Wl,-z,nodelete");
+        .args(["-Wl,-z,nodelete", "-Wl,-Bsymbolic-functions"]);
     if env::var("CARGO_CFG_TARGET_ENV").is_ok_and(|name| name == "gnu") {
         // It must load in a benchmark's container, whose glibc may be far older than this machine's.
         // Left unlinked, its symbols name no version. These two libraries bring in the rest, and

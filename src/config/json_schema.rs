@@ -84,6 +84,11 @@ pub fn json_schema() -> Value {
         list(text()),
         "Globs of untracked files that the base's checkout shares with the working tree.",
     );
+    let shared = (
+        "shared",
+        list(text()),
+        "Paths and addresses that both sides of a pair are meant to use, whoever made them.",
+    );
     let mut keys = vec![
         (
             "env",
@@ -92,7 +97,7 @@ pub fn json_schema() -> Value {
         ),
         (
             "checkout",
-            table(&[], vec![link]),
+            table(&[], vec![link, shared]),
             "The base commit's checkout.",
         ),
         (

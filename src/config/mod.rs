@@ -7,6 +7,7 @@ mod expression;
 mod json_schema;
 mod kernel;
 mod kernel_arguments;
+pub mod manifests;
 mod output;
 mod rule;
 mod schema;
@@ -132,7 +133,8 @@ fn plan(mut raw: RawConfig, dir: &Path, length: usize) -> Result<Plan, Mistake> 
         threshold,
         unclear: raw.unclear,
         env: sides::env(raw.env)?,
-        links: sides::links(raw.checkout)?,
+        links: sides::links(raw.checkout.link)?,
+        shared: sides::shared(raw.checkout.shared)?,
         clocks: raw.clocks.into(),
         benchmarks,
         stages,

@@ -17,7 +17,8 @@ pub type RawEnv = BTreeMap<String, Spanned<Template>>;
 #[derive(Default, Deserialize)]
 #[serde(deny_unknown_fields, default)]
 pub struct RawCheckout {
-    link: Vec<Spanned<String>>,
+    pub link: Vec<Spanned<String>>,
+    pub shared: Vec<Spanned<String>>,
 }
 
 /// Validates an `env` table.
@@ -63,10 +64,31 @@ fn problem_with(name: &str, value: &str) -> Option<String> {
     None
 }
 
+/// Validates the paths and the addresses of `shared`.
+pub fn shared(raw: Vec<Spanned<String>>) -> Result<Vec<String>, Mistake> {
+    for item in &raw {
+        let text = item.get_ref();
+        let has_name = Path::new(text)
+            .components()
+            .any(|it| matches!(it, Component::Normal(_)));
+        let problem = if !has_name {
+            "`shared` cannot share everything; name the folder or the file that both sides use"
+        } else if text.contains("://") {
+            "`shared` takes an address as host and port, such as `127.0.0.1:9000`"
+        } else if text.contains(['*', '$', '{']) {
+            "`shared` takes plain paths, with no glob, variable or placeholder; a folder covers all that is in it"
+        } else {
+            continue;
+        };
+        return Err(Mistake::at(item, problem));
+    }
+    Ok(raw.into_iter().map(Spanned::into_inner).collect())
+}
+
 /// Validates the globs of `link`.
-pub fn links(raw: RawCheckout) -> Result<Vec<String>, Mistake> {
+pub fn links(raw: Vec<Spanned<String>>) -> Result<Vec<String>, Mistake> {
     let mut links = Vec::new();
-    for link in raw.link {
+    for link in raw {
         let mut parts = Vec::new();
         for part in Path::new(link.get_ref()).components() {
             match part {

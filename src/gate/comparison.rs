@@ -101,6 +101,8 @@ pub struct Comparison {
     pub earlier_noise: Option<Variance>,
     /// Whether the other cases of its suite show that it needs no more runs to pass.
     pub is_screened: bool,
+    /// Whether both sides run the same bytes.
+    pub is_unchanged: bool,
     /// Whether each pair took turns in one process, on the same buffers.
     pub shares_buffers: bool,
 }
@@ -242,6 +244,7 @@ impl Comparison {
             range: 0.0,
             earlier_noise: None,
             is_screened: false,
+            is_unchanged: false,
             shares_buffers: false,
         }
     }

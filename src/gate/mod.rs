@@ -62,6 +62,11 @@ impl<'a> Gate<'a> {
         }
     }
 
+    /// Forgets what has passed, since measuring starts again.
+    pub fn start_over(&mut self) {
+        self.passed.clear();
+    }
+
     /// The benchmarks that another process run, or pair of runs, could help to settle.
     fn unsettled(&mut self, measurements: &Measurements) -> BTreeMap<&'a str, Doubt> {
         let (metrics, _) = self.compare_all(measurements);

@@ -175,7 +175,14 @@ impl<'a> Notes<'a> {
             .iter()
             .filter(|it| it.verdict == Verdict::Unclear && policy.fails_if_unclear(&it.id))
             .count();
-        let is_settled = results.iter().any(|finding| finding.verdict.is_settled());
+        // Where both sides ran the same bytes, only noise can have left a verdict unclear.
+        let is_noise = |finding: &Finding| {
+            let mut owners = finding.id.owners();
+            finding.verdict == Verdict::Unclear
+                && owners.any(|it| self.measurements.unchanged.contains(it))
+        };
+        let is_settled = results.iter().any(|it| it.verdict.is_settled())
+            || !results.is_empty() && results.iter().all(is_noise);
         let is_broken = !self.errors.is_empty()
             || !self.measurements.unreadable.is_empty()
             || with(Verdict::Missing) > 0;
@@ -237,6 +244,7 @@ impl<'a> Notes<'a> {
             changes: Vec::new(),
             results,
             explanations: self.measurements.explanations.clone(),
+            inputs: self.measurements.inputs.clone(),
             commits: Vec::new(),
             dropped,
             unfit: self.unfit.into_iter().collect(),

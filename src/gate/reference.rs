@@ -75,6 +75,7 @@ impl<'g> Gate<'g> {
             }
         }
         screening::screen(&mut judged, self.policy.plan);
+        screening::pass_unchanged(&mut judged, &measurements.unchanged);
         (judged, quarantined)
     }
 

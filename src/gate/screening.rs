@@ -4,7 +4,7 @@
 //! noisy this runner is, so a case that is as quiet as they are and has not moved needs no more.
 //! Every other case goes on to narrowed runs, and is judged like any metric.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 
 use super::comparison::Comparison;
 use super::reference::Compared;
@@ -47,6 +47,20 @@ pub fn screen(metrics: &mut [Compared], plan: &Plan) {
         let of_suite = variances[variances.len() * 3 / 4];
         for comparison in suite {
             comparison.is_screened = is_unmoved(comparison, of_suite);
+        }
+    }
+}
+
+/// Marks the metrics of benchmarks whose sides run the same bytes. Those within their threshold need no second pair.
+pub fn pass_unchanged(metrics: &mut [Compared], unchanged: &BTreeSet<String>) {
+    for metric in metrics {
+        if let Ok(comparison) = &mut metric.comparison
+            && comparison.against == Reference::Base
+            && metric.id.owners().any(|name| unchanged.contains(name))
+        {
+            comparison.is_unchanged = true;
+            comparison.is_screened |=
+                comparison.evidence.observed.abs() <= comparison.evidence.limit;
         }
     }
 }

@@ -97,6 +97,7 @@ impl Review {
             unclear,
             env,
             links,
+            shared,
             clocks,
             benchmarks,
             stages,
@@ -113,6 +114,11 @@ impl Review {
         self.listed("[checkout] link".into(), links, &base.links, |links| {
             joined(links)
         });
+        self.listed("[checkout] shared".into(), shared, &base.shared, |items| {
+            joined(items)
+        });
+        // Each item excuses code from review, so a change may drop one but not add one.
+        shared.retain(|item| base.shared.contains(item));
         self.benchmarks(benchmarks, &base.benchmarks);
         self.stages(stages, &base.stages);
         self.rules(rules, &base.rules);

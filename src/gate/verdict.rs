@@ -250,7 +250,7 @@ fn decide(finding: &mut Finding, comparison: &Comparison, peers: &Peers, test: &
         finding.verdict = Verdict::Pass;
     } else if comparison.evidence.is_over() {
         let strength = few_runs::strength(comparison, peers, test);
-        finding.blocks = strength == Strength::Probable;
+        finding.blocks = strength == Strength::Probable && !comparison.is_unchanged;
         finding.verdict = if strength == Strength::Regression {
             Verdict::Regressed
         } else {

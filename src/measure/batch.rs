@@ -7,7 +7,7 @@ use super::owner::SERVICE_MARK;
 use super::prepared::{Prepared, Purpose, ServiceSteps};
 use super::process::Child;
 use super::server::Server;
-use super::sides::{self, Sides, Starter, log_name};
+use super::sides::{self, Sides, Starter, Step, log_name};
 use super::tracing::{self, Tracing};
 use super::{Measured, command, kernel};
 use crate::formats::{self, trace};
@@ -65,7 +65,7 @@ impl BatchRun<'_, '_> {
                 format!("{}.reset", context.log),
                 "its service's `reset` command",
             );
-            if let Some(failure) = sides::run(reset, log, self.starter, subject)? {
+            if let Some(failure) = self.run_aside(reset, log, subject)? {
                 return Ok(Err(failure));
             }
         }
@@ -104,6 +104,17 @@ impl BatchRun<'_, '_> {
         self.cost.process_runs += 1;
         self.count_run(benchmark, &measured);
         Ok(measured)
+    }
+
+    /// Runs a service's `reset` or `stop` command, which is no part of the record.
+    fn run_aside(&self, step: &Step, log: String, subject: &str) -> Result<Option<String>, Abort> {
+        sides::run(
+            step,
+            log,
+            self.starter,
+            subject,
+            self.prepared.recorders.aside.as_ref(),
+        )
     }
 
     /// The results of `format = "gpu"`, from the traces of a command that ran within this span of time.
@@ -169,6 +180,7 @@ impl BatchRun<'_, '_> {
             visible_devices: service.visible_devices,
             spooled: false,
             log: format!("{log}.service"),
+            recorder: self.prepared.recorders.server.as_ref(),
         };
         let server = match Server::start(service, child, &steps.port, launcher)? {
             Ok(server) => server,
@@ -183,7 +195,7 @@ impl BatchRun<'_, '_> {
         server.expect_end();
         if let Some(stop) = &steps.stop {
             let subject = format!("the `stop` command of the service {}", service.name);
-            match sides::run(stop, format!("{log}.stop"), self.starter, &subject) {
+            match self.run_aside(stop, format!("{log}.stop"), &subject) {
                 Ok(failure) => self.sides.warnings.extend(failure),
                 // The launcher starts nothing once the check is cancelled or out of time.
                 Err(_) => self.sides.run_in_a_hurry(stop),

@@ -4,6 +4,7 @@ use std::collections::VecDeque;
 use std::fs::File;
 use std::io::{self, Read, Seek, Write};
 use std::path::{Path, PathBuf};
+use std::sync::LazyLock;
 
 use nix::libc;
 use tempfile::TempDir;
@@ -31,6 +32,13 @@ pub fn temp_dir() -> PathBuf {
 /// The name prefix of every temporary folder that `owner` creates.
 pub fn scratch_prefix(owner: &Owner) -> String {
     format!("perf-gate-{owner}-")
+}
+
+/// Whether a file lies in one of this process's temporary folders.
+pub fn is_scratch(path: &Path) -> bool {
+    static PREFIX: LazyLock<String> =
+        LazyLock::new(|| format!("/{}", scratch_prefix(Owner::this())));
+    path.to_string_lossy().contains(&*PREFIX)
 }
 
 /// A fresh folder for one process run.

@@ -55,6 +55,7 @@ pub fn measure<'a>(
             visible_devices: benchmark.visible_devices,
             spooled: !command.names_output() && !matches!(output, Output::Wall | Output::Gpu(_)),
             log,
+            recorder: context.recorder,
         }
     };
     let cards: Vec<&[String]> = if benchmark.per_gpu {

@@ -6,11 +6,12 @@ use std::time::{Duration, Instant};
 
 use super::Measured;
 use super::batch::BatchRun;
+use super::inputs::Stale;
 use super::kernel_pair::PairHistory;
 use super::prepared::{Prepared, Purpose};
 use super::process::Launcher;
 use super::progress::Progress;
-use super::sides::{Sides, Starter, Trees};
+use super::sides::{Reviewed, Sides, Starter, Trees};
 use crate::device::{Device, LeaseOptions, LeasedGpus, Permission, Spoiled};
 use crate::model::{
     Abort, Batch, Benchmark, Cancel, ClockMode, Clocks, Cost, Executor, Gpus, KernelPair,
@@ -35,6 +36,8 @@ pub struct Setup<'a> {
     pub cache: &'a Path,
     /// When the time budget ends, if there is one.
     pub deadline: Option<Instant>,
+    /// What the check has cost so far.
+    pub cost: Cost,
 }
 
 /// Runs benchmarks as child processes of this one.
@@ -70,7 +73,7 @@ impl<'a> ProcessExecutor<'a> {
             sides: Sides::new(setup.trees.clone()),
             power_capped: BTreeSet::new(),
             have_run: HashSet::new(),
-            cost: Cost::default(),
+            cost: setup.cost.clone(),
             pairs: PairHistory::default(),
             progress: Progress::default(),
             setup,
@@ -78,7 +81,9 @@ impl<'a> ProcessExecutor<'a> {
     }
 
     /// Gives the GPUs and the user's environment back, and adds what was seen to the measurements.
-    pub fn finish(mut self, measurements: &mut Measurements) {
+    ///
+    /// Gives the side whose stale build has stopped the check, if one has.
+    pub fn finish(mut self, measurements: &mut Measurements) -> Option<Stale> {
         // Undoing what the base did to the user's environment is owed whatever the budget.
         self.launcher.deadline = None;
         measurements.cost = Some(self.cost);
@@ -95,54 +100,68 @@ impl<'a> ProcessExecutor<'a> {
             let warnings = leased.release(&mut measurements.conditions);
             measurements.warnings.extend(warnings);
         }
+        measurements.inputs = self.sides.inputs.summary();
+        let stale = self.sides.inputs.stale.clone();
         measurements
             .warnings
             .extend(self.sides.finish(&self.launcher));
+        stale
     }
 
-    /// Runs a batch on its side's code, while the guard watches which files it opens.
-    fn run_guarded(&mut self, batch: &Batch) -> Result<Vec<Result<ProcessRun, String>>, Abort> {
+    /// Runs a batch on its side's code, and judges its record.
+    fn run_recorded(&mut self, batch: &Batch) -> Result<Vec<Result<ProcessRun, String>>, Abort> {
         let first = batch.benchmarks[0];
-        let (launcher, gpus) = (&self.launcher, &self.uuids[..batch.gpus]);
-        if let Some(failure) = self
-            .sides
-            .activate(batch.side, first, Starter { launcher, gpus })?
-        {
+        let starter = Starter {
+            launcher: &self.launcher,
+            gpus: &self.uuids[..batch.gpus],
+        };
+        if let Some(failure) = self.sides.activate(batch.side, first, starter)? {
             return Ok(vec![Err(failure); batch.benchmarks.len()]);
         }
-        let mut prepared = Prepared::new(
-            batch,
-            Purpose::Measure,
-            &self.sides,
-            Starter { launcher, gpus },
-            self.setup.cache,
-        )?;
         let is_warm = !self.have_run.insert((batch.side, first.name.clone()));
-        for context in &mut prepared.contexts {
-            context.wants_extras = batch.is_paired && !is_warm;
-        }
-        let watch = self
-            .sides
-            .watch(&batch.benchmarks, &prepared.contexts[0].variables);
-        let mut run = BatchRun {
-            batch,
-            starter: Starter { launcher, gpus },
-            sides: &mut self.sides,
-            prepared: &prepared,
-            traced: None,
-            cost: &mut self.cost,
-            is_warm,
+        let mut records = self.sides.wants_record(batch);
+        let mut is_repeated = false;
+        let (measured, refusals) = loop {
+            let recorders = self.sides.recorders(batch.side, first, records)?;
+            let mut prepared = Prepared::new(
+                batch,
+                Purpose::Measure,
+                &self.sides,
+                starter,
+                &recorders,
+                self.setup.cache,
+            )?;
+            for context in &mut prepared.contexts {
+                context.wants_extras = batch.is_paired && !is_warm;
+            }
+            let mut run = BatchRun {
+                batch,
+                starter,
+                sides: &mut self.sides,
+                prepared: &prepared,
+                traced: None,
+                cost: &mut self.cost,
+                is_warm: is_warm || is_repeated,
+            };
+            let mut measured = match &mut self.leased {
+                Some(leased) => run_watched(leased, &mut run, &mut self.power_capped)?,
+                None => run.once()?,
+            };
+            let variables = std::mem::take(&mut prepared.contexts[0].variables);
+            match self
+                .sides
+                .review(recorders, batch, &variables, &mut measured)?
+            {
+                Reviewed::Stands(refusals) => break (measured, refusals),
+                Reviewed::RepeatUnrecorded => (records, is_repeated) = (false, true),
+                Reviewed::Repeat => {}
+            }
         };
-        let measured = match &mut self.leased {
-            Some(leased) => run_watched(leased, &mut run, &mut self.power_capped)?,
-            None => run.once()?,
-        };
-        let same_code = self
-            .sides
-            .review(watch, batch.side, &batch.benchmarks, launcher);
 
         let mut runs = Vec::new();
-        for (results, same_code) in measured.into_iter().zip(same_code) {
+        for ((results, refusal), benchmark) in
+            measured.into_iter().zip(refusals).zip(&batch.benchmarks)
+        {
             let results = results.map_err(super::visibility::with_advice);
             runs.push(results.map(|mut results| {
                 // An option that matches none of a few cases may well match one of the others.
@@ -156,7 +175,8 @@ impl<'a> ProcessExecutor<'a> {
                     extras: results.extras,
                     format: results.format,
                     warnings: results.warnings,
-                    same_code,
+                    refusal,
+                    is_unchanged: self.sides.is_unchanged(benchmark),
                     took: Duration::ZERO,
                 }
             }));
@@ -246,7 +266,7 @@ impl Executor for ProcessExecutor<'_> {
 
     fn run(&mut self, batch: &Batch) -> Result<Vec<Result<ProcessRun, String>>, Abort> {
         let start = Instant::now();
-        let mut result = self.run_guarded(batch);
+        let mut result = self.run_recorded(batch);
         let took = start.elapsed() / batch.benchmarks.len() as u32;
         for benchmark in &batch.benchmarks {
             self.cost.of(&benchmark.entry).seconds += took.as_secs_f64();
@@ -331,10 +351,14 @@ pub fn build(
     };
     let mut sides = Sides::new(trees);
     let mut failures = Vec::new();
-    for benchmark in benchmarks {
+    let built = benchmarks.iter().try_for_each(|benchmark| {
         if let Some(cause) = sides.build(Side::Head, benchmark, starter)? {
             failures.push(format!("{}: {cause}", benchmark.name));
         }
+        Ok(())
+    });
+    for warning in sides.finish(&launcher) {
+        log::warn!("{warning}");
     }
-    Ok(failures)
+    built.map(|()| failures)
 }

@@ -1,6 +1,6 @@
 //! Runs both sides of some kernels in one worker, where that is possible.
 //!
-//! Such a run cannot tell which side caused a fault, drew too much power or opened a file. In any of
+//! Such a run cannot tell which side caused a fault, drew too much power or used a file. In any of
 //! those cases the benchmark goes back to a process for each side, for the rest of the check.
 
 use std::collections::{BTreeMap, BTreeSet};
@@ -14,7 +14,7 @@ use super::sides::Starter;
 use crate::device::LeasedGpus;
 use crate::formats::Results;
 use crate::model::{
-    Abort, Benchmark, Kernel, KernelPair, Measurements, ProcessRun, Together, Workload,
+    Abort, Benchmark, Kernel, KernelPair, Measurements, ProcessRun, Side, Together, Workload,
 };
 
 /// What earlier rounds have shown of each benchmark, by name.
@@ -99,6 +99,7 @@ impl ProcessExecutor<'_> {
                         readings: results.readings,
                         warnings: results.warnings,
                         took: took / 2,
+                        is_unchanged: self.sides.is_unchanged(benchmark),
                         ..ProcessRun::default()
                     };
                     if is_attributable && let Ok(both) = <[Results; 2]>::try_from(by_side) {
@@ -152,12 +153,15 @@ impl ProcessExecutor<'_> {
             launcher: &self.launcher,
             gpus: &self.uuids[..pair.head.gpus],
         };
+        let first = pair.head.benchmarks[0];
+        let recorders = self.sides.recorders(Side::Base, first, true)?;
         let prepare = |batch| {
             Prepared::new(
                 batch,
                 Purpose::Measure,
                 &self.sides,
                 starter,
+                &recorders,
                 self.setup.cache,
             )
         };
@@ -169,14 +173,12 @@ impl ProcessExecutor<'_> {
         if !kernel::can_share_worker(contexts[0], contexts[1]) {
             return Ok(Vec::new());
         }
-        let watch = self
-            .sides
-            .watch(&pair.head.benchmarks, &contexts[0].variables);
         let (outcomes, is_power_capped) = run_watched(leased, pair, tasks, &contexts)?;
         self.cost.process_runs += 1;
-        let is_attributable = !self
+        let variables = contexts[0].variables.clone();
+        let is_attributable = self
             .sides
-            .may_have_run_foreign_code(watch, &pair.head.benchmarks)
+            .review_together(recorders, &pair.head, &variables)?
             && !is_power_capped;
         Ok(outcomes
             .into_iter()

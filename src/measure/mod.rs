@@ -7,6 +7,7 @@ mod command;
 mod copies;
 mod executor;
 pub mod files;
+mod inputs;
 mod kernel;
 mod kernel_pair;
 mod log_file;
@@ -16,6 +17,7 @@ mod prepared;
 mod process;
 pub mod progress;
 mod reaper;
+mod record;
 mod secrets;
 mod server;
 mod sides;
@@ -27,8 +29,10 @@ pub mod watchdog;
 
 pub use capture::read_result;
 pub use executor::{ProcessExecutor, Setup, build};
+pub use inputs::kinds::is_source;
+pub use inputs::{Stale, are_equal};
 pub use kernel::worker;
-pub use sides::{BuildPolicy, Tree, Trees};
+pub use sides::{BuildPolicy, Edits, Tree, Trees};
 pub use traced_runs::Untraced;
 
 use crate::model::Abort;
@@ -53,9 +57,13 @@ impl From<crate::device::Error> for Abort {
 
 /// The watchdog process. After a kill, it also gives the user's environment back to the working tree.
 pub fn serve_watchdog(owner: &str) {
-    if let Some(json) = watchdog::serve(owner)
-        && let Ok(restoration) = serde_json::from_str::<sides::Restoration>(&json)
-    {
+    // What a build that was cut off has done is in its record, which goes with the temporary folders.
+    let read = |json: &str| {
+        serde_json::from_str(json)
+            .map(sides::Restoration::settled)
+            .ok()
+    };
+    if let Some(restoration) = watchdog::serve(owner, read) {
         restoration.run_detached(std::time::Duration::from_secs(60));
     }
 }

@@ -23,13 +23,14 @@ pub fn stop_abandoned() {
         .filter(Owner::is_dead)
         .collect();
     let stopped: usize = owners.iter().map(|owner| stop(owner, &[])).sum();
+    owners.iter().for_each(remove_folders);
     if stopped > 0 {
         log::warn!("ended {stopped} of the processes of a killed perf-gate");
     }
 }
 
 /// Kills every process that has the mark of the dead `owner` or is in one of its process `groups`,
-/// with all descendants, and removes the owner's temporary folders. There is no grace period: their
+/// with all descendants. There is no grace period: their
 /// results are useless, and they may hold a GPU. Returns the number of processes killed.
 pub(super) fn stop(owner: &Owner, groups: &[u32]) -> usize {
     let (start, mut killed) = (Instant::now(), HashSet::new());
@@ -61,6 +62,11 @@ pub(super) fn stop(owner: &Owner, groups: &[u32]) -> usize {
         }
         std::thread::sleep(Duration::from_millis(10));
     }
+    killed.len()
+}
+
+/// Removes the temporary folders of a dead owner.
+pub(super) fn remove_folders(owner: &Owner) {
     let folders = std::fs::read_dir(temp_dir())
         .into_iter()
         .flatten()
@@ -73,5 +79,4 @@ pub(super) fn stop(owner: &Owner, groups: &[u32]) -> usize {
     }) {
         std::fs::remove_dir_all(folder.path()).ok();
     }
-    killed.len()
 }

@@ -7,7 +7,7 @@ use std::time::Duration;
 
 use super::process::RunContext;
 use super::server;
-use super::sides::{Sides, Starter, Step, log_name};
+use super::sides::{Recorders, Sides, Starter, Step, log_name};
 use super::tracing::{self, Tracing};
 use crate::model::{Abort, Batch, Benchmark, Command, Filling, Service};
 
@@ -27,15 +27,13 @@ pub enum Purpose {
 const STEP_TIMEOUT: Duration = Duration::from_secs(120);
 
 /// The variables and the commands of a batch.
-///
-/// Working them out reads the scripts that they name, so it must be done before the guard starts to
-/// watch. It would otherwise take those reads for the side's own.
 pub struct Prepared<'r> {
     /// How each benchmark's process is started, in the batch's order. Kernels share the first.
     pub contexts: Vec<RunContext<'r>>,
     pub service: Option<ServiceSteps>,
     pub purpose: Purpose,
     pub tracing: Option<Tracing>,
+    pub recorders: &'r Recorders,
 }
 
 /// A service's commands, for a start on one port.
@@ -53,14 +51,19 @@ impl<'r> Prepared<'r> {
         purpose: Purpose,
         sides: &Sides<'a>,
         starter: Starter<'r>,
+        recorders: &'r Recorders,
         cache: &'r Path,
     ) -> Result<Self, Abort> {
-        let (contexts, service) = Self::commands(batch, sides, starter, cache)?;
+        let (mut contexts, service) = Self::commands(batch, sides, starter, cache)?;
+        for context in &mut contexts {
+            context.recorder = recorders.clients.as_ref();
+        }
         let mut prepared = Self {
             contexts,
             service,
             purpose,
             tracing: None,
+            recorders,
         };
         if purpose != Purpose::Measure {
             for context in &mut prepared.contexts {
@@ -116,6 +119,7 @@ impl<'r> Prepared<'r> {
             cache,
             log: log_name(side, log),
             wants_extras: false,
+            recorder: None,
         };
         let Some(service) = &first.service else {
             let log = if first.is_kernel() {

@@ -19,6 +19,7 @@ use super::capture::Spool;
 use super::child_output::ChildOutput;
 use super::log_file::LogFile;
 use super::reaper::{Reaper, Scope};
+use super::record::Recorder;
 use super::watchdog::Watchdog;
 use super::{orphans, owner};
 use crate::model::{Abort, Cancel, VisibleDevices};
@@ -38,6 +39,8 @@ pub struct Child<'a> {
     pub spooled: bool,
     /// The name of its log.
     pub log: String,
+    /// What watches it, if anything does.
+    pub recorder: Option<&'a Recorder>,
 }
 
 /// Where and how one process run takes place.
@@ -56,6 +59,8 @@ pub struct RunContext<'a> {
     pub log: String,
     /// Whether the metrics that do not gate are to be read too.
     pub wants_extras: bool,
+    /// What watches its processes, if anything does.
+    pub recorder: Option<&'a Recorder>,
 }
 
 /// How a process failed. Each text follows a subject, such as "it" or "its build".
@@ -257,6 +262,9 @@ impl Launcher {
         let mut command = child.command;
         owner::mark(&mut command);
         super::visibility::show_only(&mut command, child.gpus, child.visible_devices)?;
+        if let Some(recorder) = child.recorder {
+            recorder.attach(&mut command)?;
+        }
         let (stdout, child_stdout) = io::pipe()?;
         let (stderr, child_stderr) = io::pipe()?;
         let (exited, running) = io::pipe()?;

@@ -47,7 +47,18 @@ impl ProcessExecutor<'_> {
         if let Some(failure) = self.sides.activate(batch.side, benchmark, starter)? {
             return Err(Untraced::Failed(failure));
         }
-        let prepared = Prepared::new(batch, purpose, &self.sides, starter, self.setup.cache)?;
+        let recorders = self
+            .sides
+            .recorders(batch.side, benchmark, false)
+            .map_err(Abort::from)?;
+        let prepared = Prepared::new(
+            batch,
+            purpose,
+            &self.sides,
+            starter,
+            &recorders,
+            self.setup.cache,
+        )?;
         let mut run = BatchRun {
             batch,
             prepared: &prepared,

@@ -93,10 +93,10 @@ impl Drop for Watchdog {
 
 /// Runs the watchdog process. `owner` names the perf-gate that started it.
 ///
-/// If that was killed, this gives the last restoration that it registered, as JSON.
-pub(super) fn serve(owner: &str) -> Option<String> {
+/// If that was killed, this gives the last restoration that it registered, as `read` makes it of its JSON.
+pub(super) fn serve<T>(owner: &str, read: impl FnOnce(&str) -> Option<T>) -> Option<T> {
     let owner = Owner::parse(owner)?;
-    let mut restoration = None;
+    let mut restoration: Option<String> = None;
     let mut groups = Vec::new();
     for line in io::stdin().lock().lines().map_while(Result::ok) {
         if line == CLEAN_EXIT {
@@ -111,5 +111,7 @@ pub(super) fn serve(owner: &str) -> Option<String> {
     }
     orphans::stop(&owner, &groups);
     device::recover_after(owner.pid);
+    let restoration = restoration.and_then(|json| read(&json));
+    orphans::remove_folders(&owner);
     restoration
 }

@@ -106,8 +106,10 @@ pub struct ProcessRun {
     pub format: Option<Format>,
     /// The choices that were made in reading them.
     pub warnings: Vec<String>,
-    /// This is set if the two sides have been seen to run the same code. It gives the cause and the fix.
-    pub same_code: Option<String>,
+    /// This is set unless the record shows that each side runs its own code. It gives the cause and the cure.
+    pub refusal: Option<String>,
+    /// Whether the record shows, as of this run, that the change alters nothing that the benchmark uses.
+    pub is_unchanged: bool,
     /// How long it took. The benchmarks of a batch share its time equally.
     pub took: Duration,
 }
@@ -140,6 +142,9 @@ pub enum Abort {
     /// The time budget is spent.
     #[error("the time of --budget ran out")]
     OutOfTime,
+    /// One side's build is out of date, so the check has to start again with a fresh one.
+    #[error("a build is out of date")]
+    StaleBuild,
     /// A signal asked perf-gate to stop.
     #[error("cancelled")]
     Cancelled,

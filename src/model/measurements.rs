@@ -3,7 +3,7 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::time::Duration;
 
-use super::{Conditions, Cost, Explanation, Format, Readings, Subtype};
+use super::{Conditions, Cost, EntryInputs, Explanation, Format, Readings, Subtype};
 
 /// The two commits of a paired check.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Hash, strum::Display)]
@@ -13,6 +13,16 @@ pub enum Side {
     Head,
     /// The commit that it is set against.
     Base,
+}
+
+impl Side {
+    /// The side that this one is compared with.
+    pub fn other(self) -> Self {
+        match self {
+            Self::Head => Self::Base,
+            Self::Base => Self::Head,
+        }
+    }
 }
 
 /// What was measured of the base commit. A metric's nth run here is paired with the head's nth.
@@ -53,6 +63,10 @@ pub struct Measurements {
     pub formats: BTreeMap<String, Format>,
     /// What was measured of the base commit, in a paired check.
     pub base: Option<Base>,
+    /// The benchmarks whose two sides run the same bytes, so that one pair can pass them.
+    pub unchanged: BTreeSet<String>,
+    /// How the inputs of each config entry compare, in a paired check.
+    pub inputs: Vec<EntryInputs>,
     /// How many cards "all" came to.
     pub gpus: Option<usize>,
     /// How long a process run of each benchmark took.

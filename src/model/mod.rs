@@ -15,6 +15,7 @@ mod explanation;
 mod fleet;
 mod hand;
 mod history;
+mod inputs;
 mod kernel;
 mod measurements;
 mod pci;
@@ -53,6 +54,7 @@ pub use executor::{Abort, Batch, Executor, KernelPair, ProcessRun, Step, Togethe
 pub use explanation::{AlongAxis, CauseKind, Explain, Explanation, Moved, SlowdownCause};
 pub use fleet::{Change, CommitSettings, Fleet};
 pub use history::{BaselineState, Commit, History, Origin, Record, Runner, Track};
+pub use inputs::{EntryInputs, PackageChange, Pin};
 pub use kernel::{
     Argument, Cache, Compilation, Compiler, Element, Fill, Kernel, KernelSource, Launch, Math,
     OutputBuffer,

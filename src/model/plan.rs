@@ -26,6 +26,8 @@ pub struct Plan {
     pub env: Env,
     /// Globs of the working tree's untracked paths that other commits' checkouts share.
     pub links: Vec<String>,
+    /// The paths and the addresses that both sides of a pair are meant to use.
+    pub shared: Vec<String>,
     /// What to do to the clocks.
     pub clocks: ClockPlan,
     /// The benchmarks in the config's order. No name is another's prefix up to a `/`.
@@ -48,6 +50,7 @@ impl Plan {
             unclear: OnUnclear::Warn,
             env: Env::new(),
             links: Vec::new(),
+            shared: Vec::new(),
             clocks: ClockPlan::default(),
             benchmarks: Vec::new(),
             stages: Vec::new(),

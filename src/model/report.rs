@@ -7,8 +7,8 @@ use std::sync::Arc;
 use serde::{Deserialize, Serialize};
 
 use super::{
-    AlongAxis, Better, Change, Commit, Conditions, Cost, Details, Explanation, Figure, MetricId,
-    Moved, Series, Shard, Subtype, Unit, WorkloadFacts,
+    AlongAxis, Better, Change, Commit, Conditions, Cost, Details, EntryInputs, Explanation, Figure,
+    MetricId, Moved, Series, Shard, Subtype, Unit, WorkloadFacts,
 };
 
 /// What a check concluded about one metric, worst first.
@@ -320,6 +320,9 @@ pub struct Report {
     /// Why some of them got slower.
     #[serde(default)]
     pub explanations: Vec<Explanation>,
+    /// How the inputs of each config entry compare, in a paired check.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub inputs: Vec<EntryInputs>,
     /// The latest commits that the head has and the base lacks, if the pair shows a slowdown.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub commits: Vec<Commit>,

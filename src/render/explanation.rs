@@ -4,12 +4,14 @@ use super::diff::{self, short_name};
 use super::words::signed_percent;
 use crate::model::text::{clipped, round_to, short_commit};
 use crate::model::{
-    AlongAxis, CauseKind, Explanation, Finding, MetricId, Moved, Report, SlowdownCause, Unit,
+    AlongAxis, CauseKind, EntryInputs, Explanation, Finding, MetricId, Moved, PackageChange,
+    Report, SlowdownCause, Unit,
 };
 
 /// The most results that get an account, and the most items of a list in one. The JSON has them all.
 const MOST_ACCOUNTS: usize = 10;
 const MOST_ITEMS: usize = 5;
+const MOST_PACKAGES: usize = 12;
 /// What no cause explains is worth a line from this share on.
 const NOTABLE_SHARE: f64 = 0.05;
 
@@ -28,6 +30,7 @@ pub fn accounts(report: &Report) -> Vec<Account<'_>> {
     for finding in &report.results {
         let explanation = report.explanations.iter().find(|it| it.id == finding.id);
         let mut lines = explanation.map(lines).unwrap_or_default();
+        lines.extend(packages(report, finding));
         lines.extend(context(finding));
         if !lines.is_empty() {
             accounts.push(Account {
@@ -41,6 +44,23 @@ pub fn accounts(report: &Report) -> Vec<Account<'_>> {
         }
     }
     accounts
+}
+
+/// The packages and the libraries that differ between the sides of a slowdown.
+fn packages(report: &Report, finding: &Finding) -> Option<String> {
+    let is_its_entry = |entry: &&EntryInputs| finding.id.owners().any(|it| it == entry.benchmark);
+    let all = &report.inputs.iter().find(is_its_entry)?.packages;
+    let described = |PackageChange { name, base, head }: &PackageChange| match (base, head) {
+        (Some(base), Some(head)) => format!("`{name}` went from {base} to {head}"),
+        (None, Some(head)) => format!("`{name}` {head} is new"),
+        _ => format!("`{name}` is gone"),
+    };
+    let mut listed: Vec<_> = all.iter().take(MOST_PACKAGES).map(described).collect();
+    if all.len() > MOST_PACKAGES {
+        listed.push(format!("and {} more", all.len() - MOST_PACKAGES));
+    }
+    (finding.is_slowdown() && !all.is_empty())
+        .then(|| format!("dependencies differ too: {}", listed.join(", ")))
 }
 
 /// The commits between the two sides, a line each.

@@ -31,16 +31,12 @@ pub fn run(project: &mut Project, thresholds_from: Option<&str>) -> Result<Built
     signals::divert(&project.cancel);
     let logs = project.logs();
     let root = working_root(project)?;
-    let tree = Tree {
-        root: &root,
-        plan: &project.plan,
-        build_policy: BuildPolicy::Always,
-    };
+    let tree = Tree::new(&root, &project.plan, BuildPolicy::Always);
     // A machine that only builds need not have a working GPU.
     let subtype = machine::identify(&project.options).1.subtype;
     let failures = measure::build(
         &benchmarks,
-        Trees::only(tree, subtype),
+        Trees::only(tree, subtype, crate::store::cache_dir()),
         logs.as_deref(),
         &project.cancel,
     )

@@ -1,14 +1,15 @@
 //! Gets a project's measurements, from result files or by running its benchmarks.
 
 use std::path::PathBuf;
+use std::rc::Rc;
 
 use super::explain::Explainer;
 use super::other_commit::{OtherCommit, real_path};
-use super::{Error, Project, machine, results, signals};
+use super::{Error, Project, edits, machine, results, signals};
 use crate::device::{self, Device, LeaseOptions};
 use crate::gate::schedule::{self, Request, RunCount};
-use crate::measure::{BuildPolicy, ProcessExecutor, Setup, Tree, Trees};
-use crate::model::{Explain, Measurements, Plan, Reading, Readings, Subtype};
+use crate::measure::{BuildPolicy, ProcessExecutor, Setup, Stale, Tree, Trees};
+use crate::model::{Explain, Measurements, Plan, Reading, Readings, Side, Subtype};
 use crate::store::{self, git};
 
 /// Measurements whose subtype is known. Unless they came from files, they have yet to be made.
@@ -114,7 +115,7 @@ fn run_benchmarks(
     plan: &Plan,
     commits: Commits,
     device: Device,
-    count: RunCount,
+    mut count: RunCount,
     mut measurements: Measurements,
 ) -> Result<Measurements, Error> {
     let mut devices = vec![device];
@@ -143,67 +144,121 @@ fn run_benchmarks(
         Some(base) => base.working_root.clone(),
         None => working_root(project)?,
     };
-    let logs = project.logs();
-    let cache = store::cache_dir();
-    let working_tree = Tree {
-        root: &root,
-        plan: &project.plan,
-        build_policy: BuildPolicy::Always,
-    };
-    let base_commit = commits.base.and_then(OtherCommit::commit);
-    let head_commit = commits.head.and_then(OtherCommit::commit);
-    let trees = Trees {
-        head: commits.head.map_or(working_tree.clone(), OtherCommit::tree),
-        base: commits.base.map(OtherCommit::tree),
-        working_tree,
-        edited: base_commit
-            .map(|base| git::edited(&root, base, head_commit))
-            .unwrap_or_default(),
-        subtype: measurements.subtype.clone(),
-        own_folders: logs
-            .iter()
-            .chain([&cache])
-            .flat_map(|dir| dir.canonicalize())
-            .collect(),
-    };
-    let setup = Setup {
-        trees,
-        devices: &devices,
-        lease_options,
-        logs: logs.as_deref(),
-        cache: &cache,
-        deadline: project.deadline,
-    };
+    let (logs, cache) = (project.logs(), store::cache_dir());
+    let subtype = measurements.subtype.clone();
+    let mut working_tree = Tree::new(&root, &project.plan, BuildPolicy::Always);
+    let mut edits = Rc::default();
+    if let Some(base) = commits.base {
+        working_tree = working_tree.with_state(&store::state_of(&root, subtype.as_ref())?);
+        working_tree.is_renewable = git::head(&root).is_some();
+        edits = Rc::new(edits::between(base, commits.head, project));
+    }
+
+    // Measuring starts again whenever a side turns out to need a fresh build, which each can once.
+    let mut fresh_head = None;
+    let mut renewed = Vec::new();
+    loop {
+        let head = fresh_head.as_ref().or(commits.head);
+        let mut trees = Trees {
+            head: head.map_or(Ok(working_tree.clone()), |it| it.tree(subtype.as_ref()))?,
+            base: commits
+                .base
+                .map(|it| it.tree(subtype.as_ref()))
+                .transpose()?,
+            edits: Rc::clone(&edits),
+            ..Trees::only(working_tree.clone(), subtype.clone(), cache.clone())
+        };
+        for side in &renewed {
+            trees.of_mut(*side).is_renewable = false;
+        }
+        let setup = Setup {
+            trees,
+            devices: &devices,
+            lease_options,
+            logs: logs.as_deref(),
+            cache: &cache,
+            deadline: project.deadline,
+            cost: measurements.cost.take().unwrap_or_default(),
+        };
+        let request = Request {
+            plan,
+            selection: &project.selection,
+            base: commits.base.map(OtherCommit::as_base),
+        };
+        let (made, stale) = measure_once(
+            setup,
+            request,
+            &mut count,
+            commits.explain,
+            measurements.clone(),
+        );
+        let Some(Stale { side, reason }) = stale.filter(|_| !project.cancel.is_set()) else {
+            return Ok(made);
+        };
+        measurements.cost = made.cost;
+        renewed.push(side);
+        let renewal = match (side, head) {
+            (Side::Head, None) => {
+                let warning = format!(
+                    "the head was built afresh in a checkout, since the working tree's build may be stale: {reason}"
+                );
+                log::warn!("{warning}");
+                measurements.warnings.insert(warning);
+                OtherCommit::copy_of_working_tree(&root, project).map(|it| fresh_head = Some(it))
+            }
+            _ => {
+                log::info!("the {side}'s cached build is out of date: {reason}");
+                let commit = if side == Side::Head {
+                    head
+                } else {
+                    commits.base
+                };
+                commit.map_or(Ok(()), |it| it.renew(project))
+            }
+        };
+        // A signal also ends git, whose error would then only mislead.
+        if project.cancel.is_set() {
+            return Ok(measurements);
+        }
+        renewal?;
+    }
+}
+
+/// Builds and runs the benchmarks, and explains their slowdowns. Stops early if a side's build is stale.
+fn measure_once(
+    setup: Setup,
+    request: Request,
+    count: &mut RunCount,
+    explain: Explain,
+    mut measurements: Measurements,
+) -> (Measurements, Option<Stale>) {
     let mut executor = match ProcessExecutor::new(setup) {
         Ok(executor) => executor,
         Err(fault) => {
             measurements.conditions.faults.push(fault.to_string());
-            return Ok(measurements);
+            return (measurements, None);
         }
-    };
-    let request = Request {
-        plan,
-        selection: &project.selection,
-        base: commits.base.map(OtherCommit::as_base),
     };
     match count {
-        RunCount::Fixed(_) => {
-            measurements = schedule::measure(request, count, &mut executor, measurements)
+        RunCount::Fixed(runs) => {
+            measurements =
+                schedule::measure(request, RunCount::Fixed(*runs), &mut executor, measurements)
         }
         RunCount::UntilSettled(gate) => {
+            gate.start_over();
             measurements = schedule::measure(
                 request,
                 RunCount::UntilSettled(gate),
                 &mut executor,
                 measurements,
             );
-            if let Some(base) = commits.base
-                && commits.explain != Explain::Never
+            if let Some(base) = request.base
+                && explain != Explain::Never
                 && !measurements.cut_short
             {
                 let explainer = Explainer {
-                    when: commits.explain,
-                    plans: [&base.plan, plan],
+                    when: explain,
+                    plans: [base.plan, request.plan],
                     executor: &mut executor,
                     measurements: &measurements,
                 };
@@ -211,8 +266,8 @@ fn run_benchmarks(
             }
         }
     }
-    executor.finish(&mut measurements);
-    Ok(measurements)
+    let stale = executor.finish(&mut measurements);
+    (measurements, stale)
 }
 
 /// The top of the working tree: its repository's, or else the config's folder.

@@ -9,6 +9,7 @@ pub mod build;
 pub mod check;
 mod commit_files;
 mod earlier;
+mod edits;
 mod explain;
 #[cfg(feature = "history")]
 pub mod history;

@@ -9,7 +9,7 @@ use crate::gate::schedule::BaseSide;
 use crate::measure::{BuildPolicy, Tree};
 use crate::model::text::short_commit;
 use crate::model::{Env, Plan, Subtype};
-use crate::store::{Checkout, git};
+use crate::store::{self, Checkout, git};
 
 /// Where the base side of a check comes from.
 #[derive(Debug, Clone)]
@@ -30,6 +30,8 @@ pub struct OtherCommit {
     pub working_root: PathBuf,
     /// The cached checkout, unless the user gave a folder.
     checkout: Option<Checkout>,
+    /// Its links to the working tree's files, by their paths from the top.
+    links: Vec<PathBuf>,
     /// Whether it runs with the working tree's config, because it has no valid one of its own.
     borrows_config: bool,
     /// The config by which it runs.
@@ -81,7 +83,9 @@ impl OtherCommit {
     ) -> Result<Self, Error> {
         let checkout = Checkout::of(top, commit, subtype, &project.cancel)?;
         let mut other = Self::load(commit.into(), project, top, checkout.dir())?;
-        for glob in checkout.link(top, &other.plan.links)? {
+        let linked = checkout.link(&other.plan.links)?;
+        other.links = linked.files;
+        for glob in linked.unmatched {
             other.warnings.push(format!(
                 "`[checkout] link`: `{glob}` matches nothing in {}",
                 top.display()
@@ -89,6 +93,39 @@ impl OtherCommit {
         }
         other.checkout = Some(checkout);
         Ok(other)
+    }
+
+    /// A fresh checkout of the working tree, to stand in for it as the head.
+    pub fn copy_of_working_tree(top: &Path, project: &Project) -> Result<Self, Error> {
+        let checkout = Checkout::of_working_tree(top, &project.cancel)?;
+        let root = real_path(checkout.dir())?;
+        Ok(Self {
+            name: "the working tree".into(),
+            plan: Plan {
+                dir: root.join(relative_to(top, &project.plan.dir).unwrap_or_default()),
+                ..project.plan.clone()
+            },
+            root,
+            working_root: top.into(),
+            links: checkout.link(&project.plan.links)?.files,
+            checkout: Some(checkout),
+            borrows_config: false,
+            warnings: Vec::new(),
+        })
+    }
+
+    /// Checks it out anew, so that its builds start from nothing.
+    pub fn renew(&self, project: &Project) -> Result<(), Error> {
+        if let Some(checkout) = &self.checkout {
+            checkout.renew(&project.cancel)?;
+            checkout.link(&self.plan.links)?;
+        }
+        Ok(())
+    }
+
+    /// The top of its checkout.
+    pub fn root(&self) -> &Path {
+        &self.root
     }
 
     fn in_folder(dir: &Path, project: &Project) -> Result<Self, Error> {
@@ -150,6 +187,7 @@ impl OtherCommit {
             root,
             working_root,
             checkout: None,
+            links: Vec::new(),
             borrows_config,
             plan,
             warnings,
@@ -170,16 +208,17 @@ impl OtherCommit {
     }
 
     /// What the executor needs to know of it.
-    pub fn tree(&self) -> Tree<'_> {
-        let build_policy = match &self.checkout {
-            Some(checkout) => BuildPolicy::Once(checkout.stamps()),
-            None => BuildPolicy::Never,
+    pub fn tree(&self, subtype: Option<&Subtype>) -> Result<Tree<'_>, Error> {
+        let Some(checkout) = &self.checkout else {
+            let state = store::state_of(&self.root, subtype)?;
+            return Ok(Tree::new(&self.root, &self.plan, BuildPolicy::Never).with_state(&state));
         };
-        Tree {
-            root: &self.root,
-            plan: &self.plan,
-            build_policy,
-        }
+        Ok(Tree {
+            links: &self.links,
+            list_of_links: checkout.list_of_links(),
+            is_renewable: true,
+            ..Tree::new(&self.root, &self.plan, BuildPolicy::Once).with_state(&checkout.state())
+        })
     }
 
     /// What the schedule needs to know of it.

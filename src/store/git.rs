@@ -320,19 +320,6 @@ pub fn merge_base_with_head(top: &Path, revision: &str) -> Result<String, Error>
     })
 }
 
-/// The files that `base` has too and that differ in `head`, or in the working tree without one.
-pub fn edited(top: &Path, base: &str, head: Option<&str>) -> Vec<PathBuf> {
-    let mut git = command(top);
-    // Unlike `git diff`, these two never rewrite the index.
-    match head {
-        Some(head) => git.args(["diff-tree", "-r", base, head]),
-        None => git.args(["diff-index", base]),
-    };
-    let names =
-        output(git.args(["--name-only", "--diff-filter=M", "-z", "--"])).unwrap_or_default();
-    names.split_terminator('\0').map(PathBuf::from).collect()
-}
-
 /// Whether git ignores the baselines in a folder, given by its path from `top`.
 pub fn is_ignored(top: &Path, dir: &Path) -> bool {
     let file = Path::new(".").join(dir).join("any.yaml");

@@ -1,6 +1,7 @@
 //! What is kept on disk: YAML baselines, the history of runs, and the repository around them.
 
 pub mod atomic;
+pub mod changes;
 mod checkout;
 mod file;
 pub mod files;
@@ -13,7 +14,7 @@ mod yaml;
 use std::path::{Path, PathBuf};
 use std::{fs, io};
 
-pub use checkout::{Checkout, cache_dir};
+pub use checkout::{Checkout, cache_dir, state_of};
 #[cfg(any(test, feature = "internals"))]
 pub use file::{edit, parse};
 pub use folder::{Folder, Writer, is_baseline_file};

@@ -28,7 +28,8 @@ fn checkouts(sandbox: &Sandbox) -> Vec<String> {
         .list(&home)
         .into_iter()
         .map(|name| format!("{home}/{name}"));
-    paths.filter(|path| sandbox.path(path).is_dir()).collect()
+    let is_checkout = |path: &String| sandbox.path(path).join(".git").is_dir();
+    paths.filter(is_checkout).collect()
 }
 
 #[test]
@@ -76,11 +77,7 @@ fn a_linked_build_folder_hides_no_slowdown() {
         .write("models/engine.sh", "")
         .config(&config)
         .commit();
-    sandbox
-        .ms(200.0)
-        .check("--against HEAD")
-        .exits(3)
-        .says("both sides ran the same code");
+    sandbox.ms(200.0).check("--against HEAD").exits(1);
     assert_eq!(sandbox.read("models/engine.sh"), "echo 200\n");
 }
 

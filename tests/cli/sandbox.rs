@@ -170,6 +170,11 @@ impl Sandbox {
         self.run(format!("check --json - {args}").trim())
     }
 
+    /// The same, with the last commit as the base.
+    pub fn against_head(&self) -> Ran {
+        self.check("--against HEAD")
+    }
+
     #[track_caller]
     pub fn git(&self, args: &str) -> String {
         let ran: Ran = self

@@ -124,7 +124,7 @@ fn where_tracing_fails_the_verdict_stands_and_the_binaries_are_compared() {
         let config = sandbox.read("perf-gate.toml");
         sandbox
             .bench("", script)
-            .config(&config)
+            .config(&format!("checkout.shared = ['~']\n{config}"))
             .shell("cat home/b/base.cubin > k.cubin");
         sandbox.commit();
         sandbox.ms(200.0).shell("cat home/b/head.cubin > k.cubin");

@@ -58,7 +58,7 @@ pub fn measure(
     match scheduler.run(count) {
         Ok(()) => {}
         Err(Abort::OutOfTime) => scheduler.run_out_of_time(),
-        Err(Abort::Cancelled) => scheduler.measurements.cut_short = true,
+        Err(Abort::Cancelled | Abort::StaleBuild) => scheduler.measurements.cut_short = true,
         Err(Abort::Runner(fault)) => {
             scheduler.measurements.cut_short = true;
             scheduler.measurements.conditions.faults.push(fault);

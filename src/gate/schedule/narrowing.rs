@@ -139,7 +139,7 @@ impl<'a> Scheduler<'a> {
                     return Ok(());
                 }
             };
-            if let Some(cause) = run.same_code {
+            if let Some(cause) = run.refusal {
                 self.retire(Side::Head, name, Reading::Failed(cause));
                 return Ok(());
             }

@@ -86,7 +86,7 @@ impl<'a> Scheduler<'a> {
                     let name = &benchmark.name;
                     match result {
                         Ok(ProcessRun {
-                            same_code: Some(cause),
+                            refusal: Some(cause),
                             ..
                         }) => {
                             self.retire(Side::Head, name, Reading::Failed(cause));
@@ -199,6 +199,11 @@ impl<'a> Scheduler<'a> {
             self.measurements
                 .warnings
                 .insert(format!("{name}: {warning}"));
+        }
+        if run.is_unchanged {
+            self.measurements.unchanged.insert(name.into());
+        } else {
+            self.measurements.unchanged.remove(name);
         }
         self.measurements.conditions.clocks = self.executor.clocks();
     }

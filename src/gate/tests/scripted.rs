@@ -122,7 +122,8 @@ fn process_run(time: f64) -> ProcessRun {
         extras: Readings::default(),
         format: None,
         warnings: Vec::new(),
-        same_code: None,
+        refusal: None,
+        is_unchanged: false,
         took: Duration::from_secs(60),
     }
 }

@@ -238,6 +238,7 @@ fn in_one_worker(
         visible_devices: VisibleDevices::Uuid,
         spooled: false,
         log: context.log.clone(),
+        recorder: context.recorder,
     };
     let finished = context.launcher.run(child, limit)?;
 

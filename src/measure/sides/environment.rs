@@ -3,10 +3,11 @@
 use std::collections::BTreeMap;
 use std::env;
 use std::ffi::{OsStr, OsString};
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 
-use super::trees::{Tree, Trees};
-use super::{files, python};
+use super::trees::{TARGET_FOLDERS, Tree, Trees};
+use super::{named_paths, python};
+use crate::measure::inputs::caches;
 use crate::measure::secrets;
 use crate::model::{Benchmark, Part, Side, Template};
 
@@ -26,9 +27,6 @@ const SEARCH_PATHS: [&str; 12] = [
     "NODE_PATH",
     "JULIA_LOAD_PATH",
 ];
-
-/// Cargo takes a build of one checkout for that of another, so two must never share these folders.
-const TARGET_FOLDERS: [&str; 2] = ["CARGO_TARGET_DIR", "CARGO_BUILD_TARGET_DIR"];
 
 /// Environment variables, by name.
 pub type Variables = BTreeMap<OsString, OsString>;
@@ -69,6 +67,9 @@ impl Environment {
         let is_paired = trees.base.is_some();
         if is_paired {
             environment.redirect_search_paths(trees, tree);
+            for (name, folder) in caches::KEYED_BY_NAME {
+                environment.set(name, tree.jit.join(folder));
+            }
         }
         if tree.root != trees.working_tree.root {
             environment.redirect_target_folders(trees, tree, benchmark);
@@ -83,7 +84,7 @@ impl Environment {
                 .extend(table.keys().map(OsString::from).zip(values));
         }
         if is_paired {
-            let named = files::named_by(benchmark, &tree.dir(), &environment.variables);
+            let named = named_paths::of(benchmark, &tree.dir(), &environment.variables);
             environment.site_packages = python::site_packages(&environment.variables, &named);
             // With `activate`, the user has said how a side's package gets installed.
             if benchmark.activate.is_none() {
@@ -135,8 +136,8 @@ impl Environment {
             let Some(target) = self.get(name).map(PathBuf::from) else {
                 continue;
             };
-            // A command that spells the folder out would not follow. The guard reports that case.
-            let spelt_out = || files::named_by(benchmark, &tree.dir(), &BTreeMap::new());
+            // A command that spells the folder out would not follow. The record shows that case.
+            let spelt_out = || named_paths::of(benchmark, &tree.dir(), &BTreeMap::new());
             if target.is_absolute() && !spelt_out().iter().any(|path| path.starts_with(&target)) {
                 self.set(
                     name,
@@ -188,22 +189,5 @@ impl Environment {
             Some(text) if has_unset => text.trim_matches(':').into(),
             _ => value,
         }
-    }
-
-    /// The variable that names a file, or the innermost folder around it, if the user set one.
-    pub fn variable_naming(&self, file: &Path) -> Option<String> {
-        let mut best: Option<(usize, &OsString)> = None;
-        for (name, value) in self
-            .variables
-            .iter()
-            .filter(|(name, _)| !files::is_incidental(name))
-        {
-            for folder in
-                env::split_paths(value).filter(|it| it.is_absolute() && file.starts_with(it))
-            {
-                best = best.max(Some((folder.as_os_str().len(), name)));
-            }
-        }
-        best.map(|(_, name)| name.to_string_lossy().into())
     }
 }

@@ -1,30 +1,30 @@
-//! Makes each side of a pair run its own code, and notices when it does not.
-//!
-//! Two checkouts are not enough for that. An installed package, a search path or a build's output
-//! can lie outside both, or name one of them, and both sides then run the same code and agree.
+//! Gives each side of a pair what it needs to run its own code: its variables, its builds and its
+//! turn at a shared install. It has their commands recorded, and leaves the user's environment as it was.
 
 mod build;
 mod environment;
-mod files;
-mod foreign;
-mod guard;
-mod outputs;
+mod named_paths;
 pub mod python;
+mod recording;
 mod restore;
+mod step;
 mod trees;
-mod watch;
 
+use std::collections::HashMap;
 use std::time::Duration;
 
+use super::inputs::{Inputs, Ledger, Role};
 use super::process::{Child, Launcher};
+use super::record::Recorder;
 use crate::model::{Abort, Benchmark, Command, Side, VisibleDevices};
 use build::Build;
-use environment::{Environment, Variables};
-use guard::Guard;
+use environment::Environment;
+pub use environment::Variables;
+use recording::Recording;
+pub use recording::{Recorders, Reviewed};
 pub use restore::Restoration;
-pub use restore::Step;
-pub use trees::{BuildPolicy, Tree, Trees};
-use watch::Watch;
+pub use step::Step;
+pub use trees::{BuildPolicy, Edits, Tree, Trees};
 
 /// After a signal, this is how long perf-gate waits for the working tree to be activated again.
 /// A CI runner allows about 7 s for everything.
@@ -44,7 +44,10 @@ pub struct Sides<'a> {
     builds: Vec<Build>,
     /// The `activate` command that ran last.
     active: Option<Step>,
-    guard: Guard,
+    pub inputs: Inputs<'a>,
+    recording: Recording,
+    /// What is known of each side's earlier builds, once a pair has begun.
+    ledgers: HashMap<Side, Ledger>,
     /// What is still needed to point the user's environment at the working tree again.
     restoration: Restoration,
     /// What the report should warn of.
@@ -63,10 +66,12 @@ impl<'a> Sides<'a> {
     /// Starts with nothing built or activated.
     pub fn new(trees: Trees<'a>) -> Self {
         Self {
+            inputs: Inputs::new(trees.clone()),
+            recording: Recording::new(&trees),
+            ledgers: HashMap::new(),
             trees,
             builds: Vec::new(),
             active: None,
-            guard: Guard::default(),
             restoration: Restoration::default(),
             warnings: Vec::new(),
         }
@@ -106,26 +111,27 @@ impl<'a> Sides<'a> {
             return Ok(None);
         }
         self.active = None;
-        if !self.trees.is_working_tree(side) {
-            self.plan_to_restore(side, benchmark, |it| it.activate.as_ref(), starter.launcher);
-        }
-        let log = format!("{}.activate", log_name(side, &benchmark.name));
-        let failure = run(&step, log, starter, "its `activate` command")?;
+        // Even the working tree's own command leaves nothing installed if a signal stops it halfway.
+        self.restoration
+            .add_step(self.in_working_tree(benchmark, |it| it.activate.as_ref()));
+        self.plan_to_retarget(side, benchmark, starter.launcher);
+        self.inputs.note_servers(benchmark, Role::Activate);
+        let failure = self
+            .run_step(side, Role::Activate, benchmark, &step, starter)?
+            .failure;
+        self.mark_as_restored(&step, starter.launcher);
         if failure.is_none() {
-            self.mark_as_restored(&step, starter.launcher);
             self.active = Some(step);
         }
         Ok(failure)
     }
 
-    /// Notes that another commit may take over the user's environment, and how to undo that.
-    fn plan_to_restore(
-        &mut self,
-        side: Side,
+    /// The working tree's version of one of a benchmark's commands.
+    fn in_working_tree(
+        &self,
         benchmark: &Benchmark,
         command_of: impl Fn(&Benchmark) -> Option<&Command>,
-        launcher: &Launcher,
-    ) {
+    ) -> Step {
         let tree = &self.trees.working_tree;
         // If the working tree no longer has the command, the other commit's is the best there is.
         let own = tree
@@ -133,12 +139,13 @@ impl<'a> Sides<'a> {
             .benchmark(&benchmark.name)
             .filter(|own| command_of(own).is_some())
             .unwrap_or(benchmark);
-        if let Some(command) = command_of(own) {
-            let environment = Environment::new(&self.trees, tree, Side::Head, own);
-            self.restoration
-                .add_step(Step::new(command, tree, environment, own));
-        }
-        self.plan_to_retarget(side, benchmark, launcher);
+        let command = command_of(own).expect("the benchmark is about to run this command");
+        Step::new(
+            command,
+            tree,
+            Environment::new(&self.trees, tree, Side::Head, own),
+            own,
+        )
     }
 
     /// Notes that an editable install may come to name this side's checkout.
@@ -172,99 +179,26 @@ impl<'a> Sides<'a> {
         launcher.after_kill(&self.restoration);
     }
 
-    /// Starts to watch which side's files the next process run opens, given its benchmarks and variables.
-    pub fn watch(&mut self, benchmarks: &[&Benchmark], variables: &Variables) -> Option<Watch> {
-        self.trees.base.as_ref()?;
-        for benchmark in benchmarks
-            .iter()
-            .filter(|it| it.shared_gpu && it.service.is_none())
-        {
-            self.warnings.push(format!(
-                "{}: if it measures a server that perf-gate did not start, both sides measure that one server's code; \
-                 let a [[service]] start it",
-                benchmark.name
-            ));
-        }
-        let files = self
-            .guard
-            .files_to_watch(&self.trees, &self.builds, benchmarks);
-        self.start_watch(files, variables)
-    }
-
-    fn start_watch(
-        &mut self,
-        files: Vec<std::path::PathBuf>,
-        variables: &Variables,
-    ) -> Option<Watch> {
-        match Watch::start(files, variables) {
-            Ok(watch) => Some(watch),
-            Err(error) => {
-                self.warnings.push(format!(
-                    "cannot check that each side runs its own code: {error}; raise the limits in /proc/sys/fs/inotify"
-                ));
-                None
-            }
-        }
-    }
-
-    /// Ends a watch. Gives a message for each benchmark whose sides have now both run the same code.
-    pub fn review(
-        &mut self,
-        watch: Option<Watch>,
-        side: Side,
-        benchmarks: &[&Benchmark],
-        launcher: &Launcher,
-    ) -> Vec<Option<String>> {
-        let Some(access) = watch.map(Watch::finish) else {
-            return vec![None; benchmarks.len()];
-        };
-        let mut messages = Vec::new();
-        for benchmark in benchmarks {
-            let Some(foreign) = self.guard.review(&benchmark.name, side, &access) else {
-                messages.push(None);
-                continue;
-            };
-            if matches!(foreign.origin, foreign::Origin::Overwritten(_)) {
-                self.distrust_builds(benchmark, launcher);
-            }
-            let environment = self.environment(foreign.to, benchmark);
-            messages.push(Some(guard::message(&foreign, benchmark, &environment)));
-        }
-        messages
-    }
-
-    /// Ends the watch of a process that ran both sides. Says whether either may have run the other's code.
-    pub fn may_have_run_foreign_code(
-        &self,
-        watch: Option<Watch>,
-        benchmarks: &[&Benchmark],
-    ) -> bool {
-        let Some(access) = watch.map(Watch::finish) else {
-            return false;
-        };
-        benchmarks
-            .iter()
-            .any(|it| self.guard.suspects(&it.name, &access))
-    }
-
     /// Leaves the user's environment with the working tree's code, and gives the warnings for the report.
     pub fn finish(mut self, launcher: &Launcher) -> Vec<String> {
-        self.warnings.extend(self.guard.warnings());
         let starter = Starter {
             launcher,
             gpus: &[],
         };
         for step in self.restoration.steps() {
             let subject = format!("`{}`, which was to {},", step.text, step.purpose);
-            match run(&step, "restore".into(), starter, &subject) {
+            match run(&step, "restore".into(), starter, &subject, None) {
                 Ok(failure) => self.warnings.extend(failure),
                 Err(_) => break,
             }
             self.mark_as_restored(&step, launcher);
         }
         // Steps are left only if the launcher has stopped. They then run without it.
+        let restoration = std::mem::take(&mut self.restoration);
         self.warnings
-            .extend(self.restoration.run_detached(WAIT_AFTER_SIGNAL));
+            .extend(restoration.run_detached(WAIT_AFTER_SIGNAL));
+        launcher.after_kill(&self.restoration);
+        self.save_ledgers();
         self.warnings
     }
 }
@@ -275,6 +209,7 @@ pub fn run(
     log: String,
     starter: Starter,
     subject: &str,
+    recorder: Option<&Recorder>,
 ) -> Result<Option<String>, Abort> {
     let child = Child {
         command: step.command(),
@@ -282,6 +217,7 @@ pub fn run(
         visible_devices: VisibleDevices::Uuid,
         spooled: false,
         log,
+        recorder,
     };
     Ok(starter
         .launcher

@@ -57,12 +57,6 @@ fn is_pointer(file: &Path) -> bool {
     is_finder || name.ends_with(".pth") || name.ends_with(".egg-link")
 }
 
-/// Whether a file only describes an install. `PYTHONPATH` steers each side past an editable one.
-pub fn is_metadata(file: &Path) -> bool {
-    let extension_of_folder = file.parent().and_then(Path::extension);
-    is_pointer(file) || extension_of_folder.is_some_and(|it| it == "dist-info")
-}
-
 fn pointers(site: &Path) -> impl Iterator<Item = (PathBuf, String)> {
     let paths = fs::read_dir(site)
         .into_iter()
@@ -98,24 +92,6 @@ pub fn editable_sources(site: &Path) -> Vec<PathBuf> {
     sources
 }
 
-/// The files of the packages that were installed from within `root`, as `pip install .` does.
-pub fn installed_from(site: &Path, root: &Path) -> Vec<PathBuf> {
-    let mut files = Vec::new();
-    for origin in matches(site, "*.dist-info/direct_url.json") {
-        let text = fs::read_to_string(&origin).unwrap_or_default();
-        let url = format!("file://{}", root.display());
-        if text.contains(&format!("{url}\"")) || text.contains(&format!("{url}/")) {
-            let record = fs::read_to_string(origin.with_file_name("RECORD")).unwrap_or_default();
-            files.extend(
-                record
-                    .lines()
-                    .filter_map(|line| Some(site.join(line.split_once(',')?.0))),
-            );
-        }
-    }
-    files
-}
-
 /// Points the editable installs that name the checkout `from` at `to`.
 pub fn retarget(site: &Path, from: &Path, to: &Path) {
     let (Some(from), Some(to)) = (from.to_str(), to.to_str()) else {
@@ -132,21 +108,21 @@ pub fn retarget(site: &Path, from: &Path, to: &Path) {
     }
 }
 
-/// The files of bytecode that Python opens in place of a source file.
-pub fn bytecode_of(source: &Path, cache_prefix: Option<&OsStr>) -> Vec<PathBuf> {
-    let (Some(dir), Some(stem)) = (source.parent(), source.file_stem()) else {
-        return Vec::new();
-    };
-    if source.extension() != Some(OsStr::new("py")) {
-        return Vec::new();
+/// Removes the bytecode that was cached before a module was last written.
+///
+/// Python goes by a source's length and its time in whole seconds, so it could otherwise take the
+/// other side's bytecode for that of a module which has just been installed.
+pub fn remove_old_bytecode(source: &Path) {
+    let modified = |path: &Path| path.metadata().and_then(|it| it.modified()).ok();
+    if let (Some(dir), Some(stem)) = (source.parent(), source.file_stem())
+        && source.extension() == Some(OsStr::new("py"))
+    {
+        let pattern = format!(
+            "__pycache__/{}.*.pyc",
+            glob::Pattern::escape(&stem.to_string_lossy())
+        );
+        for bytecode in matches(dir, &pattern).filter(|it| modified(it) <= modified(source)) {
+            fs::remove_file(bytecode).ok();
+        }
     }
-    let cache = match cache_prefix {
-        Some(prefix) => Path::new(prefix).join(dir.strip_prefix("/").unwrap_or(dir)),
-        None => dir.join("__pycache__"),
-    };
-    matches(
-        &cache,
-        &format!("{}.*.pyc", glob::Pattern::escape(&stem.to_string_lossy())),
-    )
-    .collect()
 }

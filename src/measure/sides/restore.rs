@@ -2,94 +2,63 @@
 //!
 //! The watchdog holds a copy of what is left to do, so that this also happens after SIGKILL.
 
-use std::collections::{BTreeMap, BTreeSet};
-use std::ffi::OsString;
+use std::collections::{BTreeSet, HashSet};
 use std::os::unix::process::CommandExt;
 use std::path::{Path, PathBuf};
-use std::process::{self, Stdio};
+use std::process::Stdio;
 use std::time::{Duration, Instant};
 
 use serde::{Deserialize, Serialize};
 
-use super::environment::Environment;
 use super::python;
-use super::trees::Tree;
-use crate::measure::command::prepared;
-use crate::model::{Benchmark, Command};
+use super::step::Step;
+use crate::measure::inputs::{caches, kinds};
+use crate::measure::record::{Kind, Log};
 
-/// A command that gives no figures, such as a build, with all that it takes to start it.
+/// A build that is running, and that may be replacing the user's install.
 #[derive(Debug, Clone, Serialize, Deserialize)]
-pub struct Step {
-    /// The command as the config has it.
-    pub text: String,
-    /// What it is for when a [`Restoration`] runs it. This follows "to".
-    pub purpose: String,
-    pub timeout: Duration,
-    /// What the config sets for it. Two steps that agree in this and in their text and folder are the same.
-    configured: String,
-    program: OsString,
-    args: Vec<OsString>,
-    dir: PathBuf,
-    #[serde(with = "as_pairs")]
-    pub variables: BTreeMap<OsString, OsString>,
+pub struct RunningBuild {
+    pub log: Log,
+    /// The top of its checkout, unless that is the working tree.
+    pub other_checkout: Option<PathBuf>,
+    pub working_tree: PathBuf,
+    /// The working tree's build, which would repair that.
+    pub repair: Step,
 }
 
-/// JSON's keys are text, which a variable's name need not be.
-mod as_pairs {
-    use serde::{Deserializer, Serializer};
-
-    use super::{BTreeMap, Deserialize, OsString};
-
-    type Variables = BTreeMap<OsString, OsString>;
-
-    pub fn serialize<S: Serializer>(
-        variables: &Variables,
-        serializer: S,
-    ) -> Result<S::Ok, S::Error> {
-        serializer.collect_seq(variables)
-    }
-
-    pub fn deserialize<'de, D: Deserializer<'de>>(deserializer: D) -> Result<Variables, D::Error> {
-        Ok(Vec::deserialize(deserializer)?.into_iter().collect())
-    }
-}
-
-impl Step {
-    /// One of a benchmark's commands, in a checkout.
-    pub fn new(
-        command: &Command,
-        tree: &Tree,
-        environment: Environment,
-        benchmark: &Benchmark,
-    ) -> Self {
-        let dir = tree.dir();
-        let process = prepared(&command.with_output(""), &dir);
-        Self {
-            text: command.to_string(),
-            purpose: "restore the working tree's code".into(),
-            timeout: benchmark.build_timeout,
-            configured: format!("{:?}", benchmark.env),
-            program: process.get_program().into(),
-            args: process.get_args().map(OsString::from).collect(),
-            dir,
-            variables: environment.variables,
-        }
-    }
-
-    /// Whether running one of the two makes running the other needless.
-    pub fn is_same_as(&self, other: &Self) -> bool {
-        (&self.text, &self.dir, &self.configured) == (&other.text, &other.dir, &other.configured)
-    }
-
-    /// The process to start.
-    pub fn command(&self) -> process::Command {
-        let mut command = process::Command::new(&self.program);
-        command
-            .args(&self.args)
-            .current_dir(&self.dir)
-            .env_clear()
-            .envs(&self.variables);
-        command
+impl RunningBuild {
+    /// Whether it has removed or replaced installed code so far. Another commit's may not add any either.
+    fn has_touched_install(&self) -> bool {
+        let caches = caches::keyed_by_content(&self.repair.variables);
+        let root = self.other_checkout.as_ref().unwrap_or(&self.working_tree);
+        let is_installed = |path: &Path| {
+            let is_package = path
+                .ancestors()
+                .any(|it| it.ends_with("site-packages") && it.exists());
+            let is_program = path.parent().is_some_and(|it| it.ends_with("bin"));
+            match path.starts_with(root) {
+                _ if caches.iter().any(|it| path.starts_with(it)) => false,
+                _ if path.iter().any(|it| it == "__pycache__") => false,
+                true => is_package && self.other_checkout.is_none(),
+                false => is_package || is_program || kinds::is_code(path),
+            }
+        };
+        let mut created = HashSet::new();
+        self.log
+            .events()
+            .into_iter()
+            .flatten()
+            .any(|event| match event.kind {
+                Kind::Create | Kind::Write => {
+                    created.insert(event.file);
+                    self.other_checkout.is_some()
+                        && event.path.is_file()
+                        && is_installed(&event.path)
+                }
+                Kind::Replace => !created.contains(&event.file) && is_installed(&event.path),
+                Kind::Unrecorded => kinds::name_of(&event.path) == "sudo",
+                _ => false,
+            })
     }
 }
 
@@ -100,9 +69,23 @@ pub struct Restoration {
     steps: Vec<Step>,
     /// Folders of Python packages, each with a cached checkout that they may name, and the working tree.
     installs: BTreeSet<(PathBuf, PathBuf, PathBuf)>,
+    /// The build that is running now.
+    pub running: Option<RunningBuild>,
 }
 
 impl Restoration {
+    /// Takes the running build to have ended here, and adds its repair if that is needed.
+    pub fn settled(mut self) -> Self {
+        if let Some(build) = self
+            .running
+            .take()
+            .filter(RunningBuild::has_touched_install)
+        {
+            self.add_step(build.repair);
+        }
+        self
+    }
+
     /// The steps that are still to be run.
     pub fn steps(&self) -> Vec<Step> {
         self.steps.clone()

@@ -1,16 +1,21 @@
 //! The checkouts that take part in a check.
 
+use std::collections::BTreeSet;
 use std::path::{Path, PathBuf};
+use std::rc::Rc;
 
-use crate::model::{Plan, Side, Subtype};
+use crate::model::{Benchmark, Part, Pin, Plan, Side, Subtype};
+
+/// Cargo takes a build of one checkout for that of another, so two must never share these folders.
+pub const TARGET_FOLDERS: [&str; 2] = ["CARGO_TARGET_DIR", "CARGO_BUILD_TARGET_DIR"];
 
 /// When a checkout's build steps run.
-#[derive(Debug, Clone)]
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub enum BuildPolicy {
     /// In every check.
     Always,
-    /// Until they have succeeded, which is noted in this folder.
-    Once(PathBuf),
+    /// Until they have succeeded, and again when what they read has changed.
+    Once,
     /// Never, since the user has built it.
     Never,
 }
@@ -24,46 +29,126 @@ pub struct Tree<'a> {
     pub plan: &'a Plan,
     /// When its build steps run.
     pub build_policy: BuildPolicy,
+    /// Its links to the working tree's files, in order, by their paths from the top.
+    pub links: &'a [PathBuf],
+    /// The file that lists them.
+    pub list_of_links: PathBuf,
+    /// Whether a fresh checkout can still take its place.
+    pub is_renewable: bool,
+    /// The file that says what earlier checks built for it, and the folder of its JIT caches. Only a pair has them.
+    pub ledger: PathBuf,
+    pub jit: PathBuf,
 }
 
-impl Tree<'_> {
+impl<'a> Tree<'a> {
+    /// A checkout that has no links, and of which nothing is kept.
+    pub fn new(root: &'a Path, plan: &'a Plan, build_policy: BuildPolicy) -> Self {
+        Self {
+            root,
+            plan,
+            build_policy,
+            links: &[],
+            list_of_links: PathBuf::new(),
+            is_renewable: false,
+            ledger: PathBuf::new(),
+            jit: PathBuf::new(),
+        }
+    }
+
+    /// Has it keep its ledger and its JIT caches in a folder.
+    pub fn with_state(self, folder: &Path) -> Self {
+        Self {
+            ledger: folder.join("ledger.json"),
+            jit: folder.join("jit"),
+            ..self
+        }
+    }
+
     /// Whether it lies in perf-gate's cache, from which it may be removed at any later time.
     pub fn is_cached(&self) -> bool {
-        matches!(self.build_policy, BuildPolicy::Once(_))
+        self.build_policy == BuildPolicy::Once
     }
 
     /// The folder in which its commands start.
     pub fn dir(&self) -> PathBuf {
         self.plan.dir.canonicalize().unwrap_or(self.root.into())
     }
+
+    /// The folders outside it in which only its own commands build.
+    pub fn own_folders(&self) -> impl Iterator<Item = PathBuf> {
+        let targets = TARGET_FOLDERS
+            .iter()
+            .filter(|_| self.build_policy == BuildPolicy::Always);
+        let targets = targets
+            .flat_map(std::env::var_os)
+            .flat_map(std::fs::canonicalize);
+        targets.chain([self.jit.clone()])
+    }
+}
+
+/// What a change edits, and what is known of the project. Paths start at the top of a checkout.
+#[derive(Debug, Default)]
+pub struct Edits {
+    /// The tracked files that one side lacks, or that differ between the sides.
+    pub files: BTreeSet<PathBuf>,
+    /// Those among them that perf-gate reads itself: its config, its baselines, and lists of pins.
+    pub settings: BTreeSet<PathBuf>,
+    /// The sources in the working tree that git neither tracks nor ignores.
+    pub untracked: BTreeSet<PathBuf>,
+    /// The pins that differ.
+    pub pins: Vec<Pin>,
+    /// The submodules that the change moves, and of which the working tree has yet another commit.
+    pub stale_submodules: Vec<PathBuf>,
+    /// Whether a commit is compared with itself on purpose.
+    pub is_test_of_noise: bool,
+    /// The head's tracked files, in order.
+    pub tracked: Vec<PathBuf>,
+    /// The names of the Python distributions that the repository holds.
+    pub project_names: BTreeSet<String>,
+}
+
+impl Edits {
+    /// Whether git tracks a file on either side.
+    pub fn is_tracked(&self, path: &Path) -> bool {
+        self.files.contains(path)
+            || self
+                .tracked
+                .binary_search_by(|it| it.as_path().cmp(path))
+                .is_ok()
+    }
+
+    /// The edited files that bear on a benchmark only if its commands use them.
+    pub fn in_need_of_evidence(&self) -> impl Iterator<Item = &Path> {
+        self.files.difference(&self.settings).map(PathBuf::as_path)
+    }
 }
 
 /// The two sides of a check, and the user's working tree.
 #[derive(Debug, Clone)]
 pub struct Trees<'a> {
-    /// The user's own checkout. It is also the head side, except in a bisection.
+    /// The user's own checkout. It is also the head side, except in a bisection or if its build is stale.
     pub working_tree: Tree<'a>,
     pub head: Tree<'a>,
     /// The base side of a pair.
     pub base: Option<Tree<'a>>,
-    /// The tracked files that differ between the sides, by their paths from the top, if git knows them.
-    pub edited: Vec<PathBuf>,
+    /// How the sides differ.
+    pub edits: Rc<Edits>,
     /// The subtype of the device.
     pub subtype: Option<Subtype>,
-    /// The folders that perf-gate itself writes to.
-    pub own_folders: Vec<PathBuf>,
+    /// perf-gate's cache.
+    pub cache: PathBuf,
 }
 
 impl<'a> Trees<'a> {
     /// The working tree, with no base.
-    pub fn only(tree: Tree<'a>, subtype: Option<Subtype>) -> Self {
+    pub fn only(tree: Tree<'a>, subtype: Option<Subtype>, cache: PathBuf) -> Self {
         Self {
             working_tree: tree.clone(),
             head: tree,
             base: None,
-            edited: Vec::new(),
+            edits: Rc::default(),
             subtype,
-            own_folders: Vec::new(),
+            cache,
         }
     }
 
@@ -72,6 +157,14 @@ impl<'a> Trees<'a> {
         match (side, &self.base) {
             (Side::Base, Some(base)) => base,
             _ => &self.head,
+        }
+    }
+
+    /// The same, to be changed.
+    pub fn of_mut(&mut self, side: Side) -> &mut Tree<'a> {
+        match (side, &mut self.base) {
+            (Side::Base, Some(base)) => base,
+            _ => &mut self.head,
         }
     }
 
@@ -89,12 +182,62 @@ impl<'a> Trees<'a> {
         roots
     }
 
-    /// The tops of all checkouts but one.
-    pub fn roots_other_than(&self, root: &Path) -> Vec<&'a Path> {
-        self.roots()
+    /// The top of the checkout that holds a path with no symbolic link in it. One may lie within another.
+    pub fn holder(&self, path: &Path) -> Option<&'a Path> {
+        let roots = [
+            self.working_tree.root,
+            self.head.root,
+            self.of(Side::Base).root,
+        ];
+        roots
             .into_iter()
-            .filter(|other| *other != root)
-            .collect()
+            .filter(|root| path.starts_with(root))
+            .max()
+    }
+
+    /// Whether the config hands a file of the working tree to both sides, as `{head}/PATH` in an `env` table.
+    pub fn is_lent(&self, path: &Path) -> bool {
+        let Tree { root, plan, .. } = &self.working_tree;
+        let tables = [&plan.env]
+            .into_iter()
+            .chain(plan.benchmarks.iter().map(|it| &it.env));
+        let mut pairs = tables
+            .flat_map(|table| table.values())
+            .flat_map(|value| value.parts().windows(2));
+        pairs.any(|parts| match parts {
+            [Part::Head, Part::Text(rest)] => {
+                let inner = rest.split(':').next().unwrap_or_default().trim_matches('/');
+                !inner.is_empty() && path.starts_with(root.join(inner))
+            }
+            _ => false,
+        })
+    }
+
+    /// Whether both sides build and run a benchmark in the same way.
+    pub fn have_same_config(&self, name: &str) -> bool {
+        let described = |side| {
+            let plan = self.of(side).plan;
+            let Benchmark {
+                build,
+                activate,
+                env,
+                workload,
+                all_cases,
+                service,
+                warmup,
+                gpus,
+                per_gpu,
+                ..
+            } = plan.benchmark(name)?;
+            Some(format!(
+                "{:?}",
+                (
+                    &plan.env, build, activate, env, workload, all_cases, service, warmup, gpus,
+                    per_gpu
+                )
+            ))
+        };
+        described(Side::Head) == described(Side::Base)
     }
 
     /// For a path in another checkout, the path that stands for it in `tree`.
@@ -104,11 +247,7 @@ impl<'a> Trees<'a> {
             .canonicalize()
             .ok()?
             .join(path.strip_prefix(existing).ok()?);
-        // One checkout may lie within another, so the innermost is the one that holds the path.
-        let holder = self
-            .roots()
-            .into_iter()
-            .rfind(|root| real.starts_with(root))?;
+        let holder = self.holder(&real)?;
         if !path.is_absolute() || holder == tree.root {
             return None;
         }

@@ -1,98 +1,115 @@
-//! Shares untracked files of the working tree with another checkout, by symbolic links.
+//! Shares untracked files of the working tree with another checkout, by a symbolic link to each.
+//!
+//! A folder is never linked as a whole, since `rm -rf data/*` would then empty the user's.
 
 use std::collections::BTreeSet;
+use std::ffi::OsStr;
 use std::fs;
 use std::io;
+use std::os::unix::ffi::OsStrExt;
 use std::os::unix::fs::symlink;
 use std::path::{Path, PathBuf};
 
-use crate::store::{Error, git};
+use walkdir::WalkDir;
+
+use crate::store::changes;
 
 /// The file in a checkout that lists its links, so that they can be removed again.
-const LIST: &str = ".git/perf-gate-links";
+pub const LIST: &str = ".git/perf-gate-links";
 
-/// Replaces a checkout's links with those that `globs` match now. Gives the globs that match nothing.
-pub fn refresh(
-    working_tree: &Path,
-    checkout: &Path,
-    globs: &[String],
-) -> Result<Vec<String>, Error> {
-    for old in fs::read_to_string(checkout.join(LIST))
-        .unwrap_or_default()
-        .split_terminator('\0')
-    {
-        if checkout.join(old).is_symlink() {
-            fs::remove_file(checkout.join(old)).ok();
-        }
-    }
-    let mut linker = Linker {
-        working_tree,
-        checkout,
-        tracked: BTreeSet::new(),
-        list: String::new(),
-    };
-    if !globs.is_empty() {
-        let listing = git::output(git::command(working_tree).args([
-            "ls-files",
-            "-z",
-            "--recurse-submodules",
-        ]))?;
-        linker.tracked = listing.split_terminator('\0').map(PathBuf::from).collect();
-    }
-    let failed =
-        |error: io::Error| Error::Write(checkout.into(), format!("cannot link a file: {error}"));
+/// What `[checkout] link` came to.
+#[derive(Debug, Default)]
+pub struct Linked {
+    /// The links, by their paths from the top, in order.
+    pub files: Vec<PathBuf>,
+    /// The globs that match nothing.
+    pub unmatched: Vec<String>,
+}
+
+fn listed(checkout: &Path) -> Vec<PathBuf> {
+    let list = fs::read(checkout.join(LIST)).unwrap_or_default();
+    let names = list.split(|byte| *byte == 0).filter(|it| !it.is_empty());
+    names.map(|name| OsStr::from_bytes(name).into()).collect()
+}
+
+/// Whether no command has removed one of a checkout's links, or put a file of its own in its place.
+pub fn are_intact(checkout: &Path) -> bool {
+    listed(checkout)
+        .iter()
+        .all(|it| checkout.join(it).is_symlink())
+}
+
+/// Gives a checkout the links that `globs` match now, and no others.
+pub fn refresh(working_tree: &Path, checkout: &Path, globs: &[String]) -> io::Result<Linked> {
+    let mut linked = Linked::default();
+    let mut wanted = BTreeSet::new();
     let top = glob::Pattern::escape(&working_tree.to_string_lossy());
-    let mut unmatched = Vec::new();
     for pattern in globs {
-        let matches: Vec<PathBuf> = glob::glob(&format!("{top}/{pattern}"))
+        let matches: Vec<_> = glob::glob(&format!("{top}/{pattern}"))
             .into_iter()
             .flatten()
             .flatten()
             .collect();
         if matches.is_empty() {
-            unmatched.push(pattern.clone());
+            linked.unmatched.push(pattern.clone());
         }
-        for path in matches
-            .iter()
-            .flat_map(|path| path.strip_prefix(working_tree))
-        {
-            linker.link(path).map_err(failed)?;
-        }
-    }
-    fs::write(checkout.join(LIST), linker.list).map_err(failed)?;
-    Ok(unmatched)
-}
-
-struct Linker<'a> {
-    working_tree: &'a Path,
-    checkout: &'a Path,
-    /// The files that git tracks in the working tree. They are the change's own, and never shared.
-    tracked: BTreeSet<PathBuf>,
-    list: String,
-}
-
-impl Linker<'_> {
-    /// Links a path as a whole if it can, and otherwise what is untracked within it.
-    fn link(&mut self, path: &Path) -> io::Result<()> {
-        let (source, target) = (self.working_tree.join(path), self.checkout.join(path));
-        let is_below_link = path
-            .ancestors()
-            .any(|part| self.checkout.join(part).is_symlink());
-        if is_below_link || self.tracked.contains(path) || path.ends_with(".git") {
-            return Ok(());
-        }
-        let next_tracked = self.tracked.range(path.to_owned()..).next();
-        let holds_tracked = next_tracked.is_some_and(|next| next.starts_with(path));
-        if !holds_tracked && !target.exists() {
-            fs::create_dir_all(target.parent().unwrap_or(self.checkout))?;
-            self.list += &format!("{}\0", path.display());
-            return symlink(source, target);
-        }
-        if source.is_dir() && !target.is_file() {
-            for entry in fs::read_dir(source)? {
-                self.link(&path.join(entry?.file_name()))?;
+        for found in matches {
+            let entries = WalkDir::new(found).follow_links(true).into_iter();
+            let entries =
+                entries.filter_entry(|it| it.file_name() != ".git" && it.path() != checkout);
+            for entry in entries.flatten() {
+                let path = entry
+                    .path()
+                    .strip_prefix(working_tree)
+                    .unwrap_or(entry.path());
+                wanted.insert((path.to_owned(), entry.file_type().is_dir()));
             }
         }
-        Ok(())
     }
+    // Tracked files are the change's own.
+    let tracked = if globs.is_empty() {
+        None
+    } else {
+        changes::tracked(working_tree)
+    };
+    let tracked = tracked.unwrap_or_default();
+    wanted.retain(|(path, _)| {
+        !path
+            .ancestors()
+            .any(|it| tracked.binary_search(&it.into()).is_ok())
+    });
+
+    let (kept, unwanted): (BTreeSet<_>, BTreeSet<_>) = listed(checkout)
+        .into_iter()
+        .partition(|it| wanted.contains(&(it.clone(), false)));
+    for path in unwanted.iter().map(|it| checkout.join(it)) {
+        fs::remove_file(&path)?;
+        // The folders that were made for it go too, as far as they are empty.
+        path.ancestors()
+            .skip(1)
+            .find(|it| fs::remove_dir(it).is_err());
+    }
+    for (path, is_folder) in wanted {
+        let target = checkout.join(&path);
+        let folder = if is_folder {
+            &target
+        } else {
+            target.parent().unwrap_or(checkout)
+        };
+        // Whatever the commit itself has there stays.
+        let is_free = || target.symlink_metadata().is_err() && fs::create_dir_all(folder).is_ok();
+        if kept.contains(&path) {
+            linked.files.push(path);
+        } else if is_free() && !is_folder {
+            symlink(working_tree.join(&path), target)?;
+            linked.files.push(path);
+        }
+    }
+    let names: Vec<_> = linked
+        .files
+        .iter()
+        .map(|it| it.as_os_str().as_bytes())
+        .collect();
+    fs::write(checkout.join(LIST), names.join(&0))?;
+    Ok(linked)
 }

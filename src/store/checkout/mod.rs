@@ -1,5 +1,6 @@
 //! Other commits, checked out aside and kept for the next check.
 
+mod eviction;
 mod export;
 mod links;
 
@@ -8,12 +9,15 @@ use std::io;
 use std::path::{Path, PathBuf};
 use std::time::SystemTime;
 
-use super::Error;
+use super::{Error, changes};
 use crate::model::text::stable_hash;
 use crate::model::{Cancel, Subtype};
+pub use links::Linked;
 
-/// This many checkouts are kept for each repository. Each holds a whole build.
-const KEPT: usize = 3;
+/// The file in a folder of state that says what has been built. Whatever builds there takes it away until it is done.
+const LEDGER: &str = "ledger.json";
+/// The file that lists a checkout's submodules. It is written last, so it is absent if perf-gate was killed while checking out.
+const MARKER: &str = ".git/perf-gate-modules";
 /// The usual variables that choose a compiler or its flags.
 const BUILD_VARIABLES: [&str; 16] = [
     "CC",
@@ -38,6 +42,8 @@ const BUILD_VARIABLES: [&str; 16] = [
 #[derive(Debug)]
 pub struct Checkout {
     dir: PathBuf,
+    repository: PathBuf,
+    commit: String,
     _lock: File,
 }
 
@@ -54,68 +60,104 @@ pub fn cache_dir() -> PathBuf {
         .unwrap_or_else(|| usual().unwrap_or_else(std::env::temp_dir).join("perf-gate"))
 }
 
+fn unusable(error: io::Error) -> Error {
+    let cache = cache_dir();
+    Error::Git(format!(
+        "cannot use {}: {error}; PERF_GATE_CACHE_DIR names another folder",
+        cache.display()
+    ))
+}
+
+/// The folder in which to keep what perf-gate knows of a checkout that is the user's own.
+pub fn state_of(workspace: &Path, subtype: Option<&Subtype>) -> Result<PathBuf, Error> {
+    let home = eviction::home_of(workspace).map_err(unusable)?;
+    eviction::evict(&home);
+    let state = home.join(format!("state-{:08x}", build_key(subtype)));
+    fs::create_dir_all(&state).map_err(unusable)?;
+    Ok(state)
+}
+
 impl Checkout {
     /// Checks out a commit of `repository`, or finds it in the cache.
     ///
     /// Each subtype has a checkout of its own, since a build may depend on it, as `-arch=native` does.
-    /// So has each choice of compiler and flags.
+    /// So has each choice of compiler and flags, so that jobs which take turns do not undo each other's builds.
     pub fn of(
         repository: &Path,
         commit: &str,
         subtype: Option<&Subtype>,
         cancel: &Cancel,
     ) -> Result<Self, Error> {
-        let repository_hash = stable_hash(repository.as_os_str().as_encoded_bytes());
-        let home = cache_dir().join(format!("checkouts/{repository_hash:016x}"));
-        let failed = |error: io::Error| {
-            Error::Git(format!(
-                "cannot use {}: {error}; PERF_GATE_CACHE_DIR names another folder",
-                home.display()
-            ))
-        };
         let name = format!("{commit:.12}-{:08x}", build_key(subtype));
-        let checkout = Self::lock(&home, &name).map_err(failed)?;
-
-        // This file is written last. It is absent if perf-gate was killed while checking out, and
-        // differs if the working tree has gained or lost a submodule since.
-        let marker = checkout.dir.join(".git/perf-gate-modules");
+        let checkout = Self::lock(repository, commit, &name).map_err(unusable)?;
         let modules = export::modules(repository, commit)?;
-        let paths: String = modules
-            .iter()
-            .map(|module| format!("{}/\n", module.path.display()))
-            .collect();
-        if fs::read_to_string(&marker).ok().as_ref() != Some(&paths) {
-            fs::remove_dir_all(&checkout.dir).ok();
+        // The working tree may have gained or lost a submodule since.
+        let is_whole =
+            fs::read_to_string(checkout.dir.join(MARKER)).ok() == Some(names_of(&modules));
+        if is_whole && checkout.state().join(LEDGER).exists() && links::are_intact(&checkout.dir) {
             for module in &modules {
-                module.export(repository, &checkout.dir, cancel)?;
+                module.copy_tags(repository, &checkout.dir)?;
             }
-            fs::create_dir_all(checkout.stamps()).map_err(failed)?;
-            fs::write(marker, paths).map_err(failed)?;
+        } else {
+            checkout.renew(cancel)?;
         }
-        for module in &modules {
-            module.copy_tags(repository, &checkout.dir)?;
-        }
-        evict(&home);
         Ok(checkout)
     }
 
-    /// Shares the untracked paths of the working tree that `globs` match. Gives those that match nothing.
-    pub fn link(&self, working_tree: &Path, globs: &[String]) -> Result<Vec<String>, Error> {
-        links::refresh(working_tree, &self.dir, globs)
+    /// Makes a fresh checkout of the working tree as it is, with its edits and the new files that git does not ignore.
+    pub fn of_working_tree(top: &Path, cancel: &Cancel) -> Result<Self, Error> {
+        let commit = super::git::resolve(top, "HEAD")?;
+        let checkout = Self::lock(top, &commit, "head").map_err(unusable)?;
+        checkout.renew(cancel)?;
+        let edited = changes::between(top, &commit, None).files;
+        for path in edited.into_iter().chain(changes::untracked(top)) {
+            let (source, target) = (top.join(&path), checkout.dir.join(&path));
+            if !source.starts_with(cache_dir()) {
+                copy_over(&source, &target)
+                    .map_err(|error| Error::Write(target, error.to_string()))?;
+            }
+        }
+        Ok(checkout)
+    }
+
+    /// Checks its commit out anew, so that nothing is left of any build. Its links are gone too.
+    pub fn renew(&self, cancel: &Cancel) -> Result<(), Error> {
+        let modules = export::modules(&self.repository, &self.commit)?;
+        remove(&self.dir);
+        for module in &modules {
+            module.export(&self.repository, &self.dir, cancel)?;
+            module.copy_tags(&self.repository, &self.dir)?;
+        }
+        fs::create_dir_all(self.state())
+            .and_then(|()| fs::write(self.state().join(LEDGER), ""))
+            .and_then(|()| fs::write(self.dir.join(MARKER), names_of(&modules)))
+            .map_err(unusable)
+    }
+
+    /// Shares the untracked files of the working tree that `globs` match.
+    pub fn link(&self, globs: &[String]) -> Result<Linked, Error> {
+        let failed = |error| Error::Write(self.dir.clone(), format!("cannot link a file: {error}"));
+        links::refresh(&self.repository, &self.dir, globs).map_err(failed)
     }
 
     /// Takes the first folder of this name that no other job is using.
-    fn lock(home: &Path, name: &str) -> io::Result<Self> {
-        fs::create_dir_all(home)?;
+    fn lock(repository: &Path, commit: &str, name: &str) -> io::Result<Self> {
+        let home = eviction::home_of(repository)?;
         let mut slot = 0;
         loop {
-            let dir = std::path::absolute(home.join(format!("{name}-{slot}")))?;
+            let dir = home.join(format!("{name}-{slot}"));
             let lock = File::create(dir.with_extension("lock"))?;
             match lock.try_lock() {
                 Ok(()) => {
-                    return lock
-                        .set_modified(SystemTime::now())
-                        .map(|()| Self { dir, _lock: lock });
+                    lock.set_modified(SystemTime::now())?;
+                    fs::create_dir_all(&dir)?;
+                    eviction::evict(&home);
+                    return Ok(Self {
+                        dir,
+                        repository: repository.into(),
+                        commit: commit.into(),
+                        _lock: lock,
+                    });
                 }
                 Err(fs::TryLockError::WouldBlock) => slot += 1,
                 Err(fs::TryLockError::Error(error)) => return Err(error),
@@ -128,9 +170,40 @@ impl Checkout {
         &self.dir
     }
 
-    /// A folder in which to note the builds that have been done here.
-    pub fn stamps(&self) -> PathBuf {
-        self.dir.join(".git/perf-gate-builds")
+    /// The folder in which to keep what perf-gate knows of it.
+    pub fn state(&self) -> PathBuf {
+        self.dir.join(".git/perf-gate")
+    }
+
+    /// The file that lists its links.
+    pub fn list_of_links(&self) -> PathBuf {
+        self.dir.join(links::LIST)
+    }
+}
+
+fn names_of(modules: &[export::Module]) -> String {
+    modules
+        .iter()
+        .map(|it| format!("{}/\n", it.path.display()))
+        .collect()
+}
+
+/// `.git` goes first, so that an interrupted removal leaves nothing that looks complete.
+fn remove(checkout: &Path) {
+    fs::remove_dir_all(checkout.join(".git")).ok();
+    fs::remove_dir_all(checkout).ok();
+}
+
+/// Makes `target` what `source` is: a file, a symbolic link, or nothing.
+fn copy_over(source: &Path, target: &Path) -> io::Result<()> {
+    fs::remove_file(target).ok();
+    if source.is_symlink() || source.is_file() {
+        fs::create_dir_all(target.parent().unwrap_or(target))?;
+    }
+    match source.read_link() {
+        Ok(destination) => std::os::unix::fs::symlink(destination, target),
+        Err(_) if source.is_file() => fs::copy(source, target).map(drop),
+        Err(_) => Ok(()),
     }
 }
 
@@ -143,31 +216,4 @@ fn build_key(subtype: Option<&Subtype>) -> u32 {
         }
     }
     stable_hash(key) as u32
-}
-
-/// Removes the checkouts used longest ago, unless a job has them.
-fn evict(home: &Path) {
-    let dirs = fs::read_dir(home)
-        .into_iter()
-        .flatten()
-        .flatten()
-        .map(|entry| entry.path())
-        .filter(|path| path.is_dir());
-    let with_lock = |dir: PathBuf| {
-        let lock = File::open(dir.with_extension("lock")).ok()?;
-        Some((
-            lock.metadata().and_then(|data| data.modified()).ok()?,
-            lock,
-            dir,
-        ))
-    };
-    let mut all: Vec<_> = dirs.filter_map(with_lock).collect();
-    all.sort_by_key(|(used, ..)| std::cmp::Reverse(*used));
-    for (_, lock, dir) in all.into_iter().skip(KEPT) {
-        if lock.try_lock().is_ok() {
-            // `.git` goes first, so that an interrupted removal leaves nothing that looks complete.
-            fs::remove_dir_all(dir.join(".git")).ok();
-            fs::remove_dir_all(dir).ok();
-        }
-    }
 }

@@ -1,0 +1,154 @@
+//! Knows the third-party code that no package's list names: compilers, interpreters, toolkits and build tools.
+
+use std::collections::HashSet;
+use std::fs;
+use std::path::Path;
+use std::process::Command;
+use std::sync::LazyLock;
+
+use regex::Regex;
+
+use super::kinds::name_of;
+use crate::measure::sides::python::matches;
+
+/// A folder that has one of these paths holds a toolchain, and nothing else.
+const MARKS: [&str; 19] = [
+    // The CUDA toolkit, Nsight, and NVIDIA's HPC SDK and HPC-X.
+    "bin/nvcc",
+    "targets/*/lib/libcudart.so*",
+    "lib64/libcudart.so*",
+    "target-linux-*/nsys",
+    "compilers/bin/nvc",
+    "hpcx-init.sh",
+    // Compilers and their libraries.
+    "libexec/gcc",
+    "lib/clang",
+    "lib/rustlib",
+    "pkg/tool",
+    "lib/modules",
+    "share/cmake-*/Modules",
+    "bin/ompi_info",
+    // Python's standard library, an interpreter's headers, and pyenv.
+    "lib-dynload",
+    "Python.h",
+    "libexec/pyenv",
+    // What Spack, Conan and Homebrew have installed.
+    ".spack",
+    "conanmanifest.txt",
+    "INSTALL_RECEIPT.json",
+];
+
+/// So does a folder whose path ends like this.
+const FOLDERS: [&str; 9] = [
+    "node_modules",
+    ".cargo/registry",
+    "cargo/registry",
+    ".cargo/git",
+    "pkg/mod",
+    "vcpkg/installed",
+    "vcpkg_installed",
+    ".pyenv",
+    "nix/store",
+];
+
+/// Projects are installed into these beside any toolchain, so a mark there proves nothing.
+const PREFIXES: [&str; 4] = ["/", "/usr", "/usr/local", "/opt"];
+
+/// Whether all that lies in a folder belongs to a toolchain.
+pub fn is_toolchain(folder: &Path) -> bool {
+    let is_prefix = PREFIXES.iter().any(|it| folder == Path::new(it))
+        || folder.ends_with(".local")
+        || folder.join("conda-meta").exists()
+        || folder.join("pyvenv.cfg").exists()
+        || std::env::home_dir().is_some_and(|home| folder == home);
+    FOLDERS.iter().any(|end| folder.ends_with(end))
+        || !is_prefix
+            && MARKS
+                .iter()
+                .any(|mark| matches(folder, mark).next().is_some())
+}
+
+/// Whether a file has the name of a well-known tool or of its library, which are put anywhere.
+pub fn is_tool(path: &Path) -> bool {
+    static NAME: LazyLock<Regex> = LazyLock::new(|| {
+        let programs = [
+            r"python|pypy|pip|uvx?|pixi|conda|(micro)?mamba|poetry|pdm|hatch|node|julia",
+            r"(\w+-linux-gnu-)?(cc|c\+\+|gcc|g\+\+|clang|clang\+\+|ld|ld\.\w+|mold|ar|ranlib)|rustup|rustc|cargo|go",
+            r"g?make|cmake|ctest|ninja|meson|just|task|bazel|bazelisk|s?ccache|pkg-config|patchelf|git|git-lfs",
+            r"hyperfine|jq|wrk|numactl|mpirun|mpiexec|srun|nvidia-[\w-]+|nsys|ncu|perf-gate",
+        ];
+        let libraries =
+            r"python[\d.]+t?|cuda|cudadebugger|nvidia-[\w-]+|nvcuvid|nvoptix|stdc\+\+|gcc_s|gomp";
+        let of_venvs = r"_virtualenv\.py|activate(\.\w+|_this\.py)?";
+        let pattern = format!(
+            r"^(({})-?[\d.]*t?|lib({libraries})\.so[\d.]*|{of_venvs})$",
+            programs.join("|")
+        );
+        Regex::new(&pattern).expect("a valid regex")
+    });
+    NAME.is_match(name_of(path))
+}
+
+/// Whether a program runs no code but its own, so that nothing is missed if it cannot be recorded.
+pub fn is_self_contained(program: &Path) -> bool {
+    let name = name_of(program);
+    [
+        "ldconfig",
+        "ld-",
+        "nvidia-",
+        "ptxas",
+        "nvdisasm",
+        "cuobjdump",
+    ]
+    .iter()
+    .any(|it| name.starts_with(it))
+}
+
+/// Whether a file lies where the system's package manager puts things.
+pub fn is_in_system(path: &Path) -> bool {
+    let is_below = |folder: &&str| path.starts_with(folder);
+    let folders = [
+        "/usr/bin",
+        "/usr/sbin",
+        "/usr/lib",
+        "/usr/lib64",
+        "/usr/libexec",
+        "/usr/include",
+        "/usr/share",
+        "/bin",
+        "/sbin",
+        "/lib",
+        "/lib64",
+        "/etc",
+        "/snap",
+    ];
+    folders.iter().any(is_below)
+}
+
+/// Whether the system's package manager installed a file. This is slow the first time.
+pub fn is_packaged(path: &Path) -> bool {
+    /// Where /bin is a link to /usr/bin, a package may list a file under either.
+    fn unmerged(path: &str) -> &str {
+        path.strip_prefix("/usr").unwrap_or(path)
+    }
+    static OF_DPKG: LazyLock<HashSet<String>> = LazyLock::new(|| {
+        let lists = matches(Path::new("/var/lib/dpkg/info"), "*.list").flat_map(fs::read_to_string);
+        lists
+            .flat_map(|list| {
+                list.lines()
+                    .map(|it| unmerged(it).into())
+                    .collect::<Vec<_>>()
+            })
+            .collect()
+    });
+    if !OF_DPKG.is_empty() {
+        return OF_DPKG.contains(unmerged(&path.to_string_lossy())) || path.starts_with("/etc");
+    }
+    // Only the system's own folders are worth the start of a process. With no package manager, they are trusted.
+    is_in_system(path)
+        || Command::new("rpm")
+            .arg("-qf")
+            .arg(path)
+            .output()
+            .is_ok_and(|it| it.status.success())
+}
