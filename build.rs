@@ -62,9 +62,10 @@ fn shared_library(name: &str, folder: &str) {
         // empty ones of the same names are enough to link with.
         link.args(["-nostdlib", "-Wl,--no-as-needed"]);
         for name in ["libdl.so.2", "libpthread.so.0"] {
-            let soname = format!("-Wl,-soname,{name}");
-            run(linker(name).args(["-nostdlib", &soname, "-x", "c", "/dev/null"]));
-            link.arg(out_dir.join(name));
+            // Cargo puts `OUT_DIR` on the library path of what it runs, so no file there may have that name.
+            let (file, soname) = (format!("empty-{name}"), format!("-Wl,-soname,{name}"));
+            run(linker(&file).args(["-nostdlib", &soname, "-x", "c", "/dev/null"]));
+            link.arg(out_dir.join(file));
         }
         link.arg("-lgcc");
     }
