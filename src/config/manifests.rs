@@ -16,6 +16,8 @@ pub enum Manifest {
     Requirements,
     /// It has a table for each package, as uv, Poetry and PDM write them.
     Lock,
+    /// The same in JSON.
+    PipenvLock,
     /// It describes the project, with requirements among other things.
     Project,
 }
@@ -27,6 +29,7 @@ impl Manifest {
         let mentions = |word| path.to_string_lossy().contains(word);
         match name {
             "uv.lock" | "poetry.lock" | "pdm.lock" | "pylock.toml" => Some(Self::Lock),
+            "Pipfile.lock" => Some(Self::PipenvLock),
             "pyproject.toml" | "setup.py" | "setup.cfg" => Some(Self::Project),
             "environment.yml" | "environment.yaml" => Some(Self::Requirements),
             _ if name.ends_with(".txt")
@@ -40,16 +43,23 @@ impl Manifest {
 
     /// The pins that differ between two versions of a file of this kind.
     pub fn edited_pins(self, file: &Path, base: &str, head: &str) -> Vec<Pin> {
-        let read = |text| {
-            if self == Self::Lock {
-                locked(text)
-            } else {
-                required(text)
-            }
+        let read = |text| match self {
+            Self::Lock => locked(text),
+            Self::PipenvLock => locked_by_pipenv(text),
+            Self::Requirements => required(text),
+            Self::Project => required(text)
+                .into_iter()
+                .chain(required_by_poetry(text))
+                .collect(),
         };
+        let with_marker = head.lines().filter_map(|line| line.split_once(';'));
+        let with_marker: Wanted = with_marker
+            .flat_map(|(requirement, _)| required(requirement))
+            .collect();
         let (mut base, head) = (read(base), read(head));
-        let pin = |package, base, head| Pin {
+        let pin = |package: String, base, head| Pin {
             file: file.into(),
+            has_marker: with_marker.contains_key(&package),
             package,
             base,
             head,
@@ -103,6 +113,43 @@ fn required(text: &str) -> Wanted {
             .push(allowed);
     }
     wanted
+}
+
+/// Poetry writes `name = "1.2"` for that very version. Its ranges are left to its lock file.
+fn required_by_poetry(text: &str) -> Wanted {
+    let file: toml::Table = text.parse().unwrap_or_default();
+    let table = || {
+        file.get("tool")?
+            .get("poetry")?
+            .get("dependencies")?
+            .as_table()
+    };
+    let exact = |(name, value): (&String, &toml::Value)| {
+        let version = value
+            .get("version")
+            .unwrap_or(value)
+            .as_str()?
+            .trim_start_matches("==");
+        version
+            .starts_with(|it: char| it.is_ascii_digit())
+            .then(|| (Pin::normalised(name), vec![format!("=={version}")]))
+    };
+    table().into_iter().flatten().filter_map(exact).collect()
+}
+
+fn locked_by_pipenv(text: &str) -> Wanted {
+    let file: serde_json::Value = serde_json::from_str(text).unwrap_or_default();
+    let packages = ["default", "develop"]
+        .into_iter()
+        .filter_map(|it| file[it].as_object())
+        .flatten();
+    let pin = |(name, package): (&String, &serde_json::Value)| {
+        Some((
+            Pin::normalised(name),
+            vec![package["version"].as_str()?.into()],
+        ))
+    };
+    packages.filter_map(pin).collect()
 }
 
 fn locked(text: &str) -> Wanted {
@@ -189,6 +236,18 @@ mod tests {
                 "install_requires=['triton==3']".into(),
                 "install_requires=['triton @ git+https://example.com/t@0123abc']".into(),
                 "==3 > @0123abc",
+            ),
+            (
+                "pyproject.toml",
+                "[tool.poetry.dependencies]\ntriton = '3.5.0'".into(),
+                "[tool.poetry.dependencies]\ntriton = { version = '3.6.0' }".into(),
+                "==3.5.0 > ==3.6.0",
+            ),
+            (
+                "Pipfile.lock",
+                r#"{"default": {"triton": {"version": "==3.5.0"}}}"#.into(),
+                r#"{"default": {"triton": {"version": "==3.6.0"}}}"#.into(),
+                "==3.5.0 > ==3.6.0",
             ),
             (
                 "environment.yml",

@@ -39,6 +39,8 @@ pub struct Pin {
     pub base: Vec<String>,
     /// The same for the head's file.
     pub head: Vec<String>,
+    /// Whether it holds only on some platforms, or for some versions of Python.
+    pub has_marker: bool,
 }
 
 impl Pin {

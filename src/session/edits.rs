@@ -64,7 +64,8 @@ pub fn between(base: &OtherCommit, head: Option<&OtherCommit>, project: &Project
         .filter_map(|it| relative_to(top, it))
         .collect();
     for file in &edits.files {
-        let manifest = Manifest::of(file).filter(|_| !file.starts_with("docs"));
+        let is_aside = ["docs", "examples"].iter().any(|it| file.starts_with(it));
+        let manifest = Manifest::of(file).filter(|_| !is_aside);
         if let Some(manifest) = manifest {
             edits
                 .pins

@@ -256,7 +256,12 @@ fn with_setup_of(mut plan: Plan, working: &Plan) -> Plan {
     for benchmark in &mut plan.benchmarks {
         if let Some(newer) = working.benchmark(&benchmark.name) {
             inherit(&mut benchmark.env, &newer.env);
-            benchmark.activate = benchmark.activate.take().or(newer.activate.clone());
+            // The cure for an `activate` that leaves files behind is a step before it.
+            let [old, new] = [&benchmark.activate, &newer.activate]
+                .map(|it| it.as_ref().map(ToString::to_string));
+            if new.is_some_and(|new| new.ends_with(&old.unwrap_or_default())) {
+                benchmark.activate.clone_from(&newer.activate);
+            }
         }
     }
     plan

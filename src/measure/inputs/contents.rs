@@ -6,6 +6,7 @@ use std::io::{BufRead, BufReader};
 use std::os::unix::ffi::OsStrExt;
 use std::os::unix::fs::MetadataExt;
 use std::path::Path;
+use std::time::SystemTime;
 
 use object::{Object, ObjectSection, ReadCache, SectionFlags, SectionKind};
 use serde::{Deserialize, Serialize};
@@ -33,6 +34,10 @@ impl Fingerprint {
             _ => Self::Absent,
         }
     }
+}
+
+pub fn modified_at(path: &Path) -> Option<SystemTime> {
+    path.metadata().ok()?.modified().ok()
 }
 
 fn hash_of(path: &Path) -> Option<u64> {

@@ -78,9 +78,11 @@ pub fn is_document(path: &Path) -> bool {
             r"\.(gitignore|mailmap|editorconfig|clang-format|clang-tidy|pre-commit-config\.yaml)";
         Regex::new(&format!(r"^(({about})([-_]\w+)?(\.txt)?|{of_tools})$")).expect("a valid regex")
     });
+    let is_of_ci = path.starts_with(".github/workflows") || path == Path::new(".gitlab-ci.yml");
     let is_in_manual = ["doc", "docs"].iter().any(|it| path.starts_with(it));
     has_extension(path, &DOCUMENTS)
         || NAME.is_match(name_of(path))
+        || is_of_ci
         || is_in_manual && !is_compiled_source(path)
 }
 
@@ -93,12 +95,16 @@ pub fn is_interpreter(program: &Path) -> bool {
 }
 
 /// Whether a program that reads a file passes on nothing of what that does. git only tells a file's
-/// state, and a linker takes only names from a shared library: the loader may yet find another.
+/// state, make takes only names from a list of dependencies, and so does a linker from a shared
+/// library: the loader may yet find another.
 pub fn only_inspects(program: &Path, file: &Path) -> bool {
     static LINKER: LazyLock<Regex> = LazyLock::new(|| {
         Regex::new(r"(^|-)(ld|lld|mold|gold|nvlink)([-.]|$)").expect("a valid regex")
     });
-    program.ends_with("git") || is_library(file) && LINKER.is_match(name_of(program))
+    let lists_dependencies = has_extension(file, &["d", "dep"]) || name_of(file).contains("depend");
+    matches!(name_of(program), "make" | "gmake" | "ninja") && lists_dependencies
+        || program.ends_with("git")
+        || is_library(file) && LINKER.is_match(name_of(program))
 }
 
 /// Whether all that a program gives is a copy, whatever its standard output leads to.

@@ -71,6 +71,8 @@ pub struct Review {
 struct Pair {
     sides: HashMap<Side, Seen>,
     is_same: bool,
+    /// How many files the sides had used when the working tree's build was last examined, which is slow.
+    extent: usize,
     packages: Vec<PackageChange>,
 }
 
@@ -373,7 +375,9 @@ impl<'a> Inputs<'a> {
             && trees.have_same_config(&benchmark.name)
             && head.opened.is_same_as(&base.opened, &trees);
 
-        if trees.is_working_tree(Side::Head) && trees.head.is_renewable {
+        let extent = base.usage.products.len() + head.usage.found.len();
+        let has_grown = std::mem::replace(&mut pair.extent, extent) != extent;
+        if has_grown && trees.is_working_tree(Side::Head) && trees.head.is_renewable {
             self.stale = staleness::in_working_tree(&head.usage, &base.usage, graph, origins);
         }
         self.stale = self

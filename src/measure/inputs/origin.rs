@@ -109,7 +109,11 @@ impl<'a> Origins<'a> {
         if self.is_shared(path) {
             return Origin::Shared;
         }
+        // An installer reads the lists of the install that it replaces, and takes no code from them.
         if ["/proc", "/sys"].iter().any(|it| path.starts_with(it))
+            || path
+                .parent()
+                .is_some_and(|it| kinds::name_of(it).ends_with(".dist-info"))
             || is_scratch(path) && product.is_none()
         {
             return Origin::ThirdParty(None);
@@ -130,6 +134,7 @@ impl<'a> Origins<'a> {
             if package.source.is_none()
                 && !is_patched
                 && kinds::name_of(&package.metadata).ends_with(".dist-info")
+                && product.is_some_and(|it| !self.is_from_own_wheel(it, side, graph))
             {
                 return Origin::Unowned;
             }
@@ -151,6 +156,19 @@ impl<'a> Origins<'a> {
         }
     }
 
+    /// Whether an installer had a wheel of the project that another process of this side built.
+    fn is_from_own_wheel(&self, product: ProductIndex, side: Side, graph: &Graph) -> bool {
+        let (installers, root) = (graph.lineage(product), self.trees.of(side).root);
+        let is_built =
+            |wheel| graph.maker(wheel).root == root && graph.lineage(wheel) != installers;
+        let mut inputs = installers.iter().flat_map(|it| graph.inputs_of(*it));
+        inputs.any(|input| {
+            input.product.is_some_and(is_built)
+                && kinds::name_of(input.path).ends_with(".whl")
+                && !self.is_others_wheel(input.path)
+        })
+    }
+
     /// The origin of a file that no recorded command wrote, and that is not third-party.
     fn of_source(&self, path: &Path, side: Side) -> Origin {
         let tree = self.trees.of(side);
@@ -164,7 +182,16 @@ impl<'a> Origins<'a> {
         {
             return Origin::Own;
         }
-        self.copy_of_edit(path, side).unwrap_or(Origin::Unowned)
+        let is_original = |it: &PathBuf| {
+            it.file_name() == path.file_name() && contents::are_equal(&tree.root.join(it), path)
+        };
+        match self.copy_of_edit(path, side) {
+            Some(edit) => edit,
+            None if kinds::is_source(path) && self.trees.edits.tracked.iter().any(is_original) => {
+                Origin::Own
+            }
+            None => Origin::Unowned,
+        }
     }
 
     fn is_own_place(&self, path: &Path, side: Side) -> bool {

@@ -30,8 +30,9 @@ pub fn contradiction<'a>(pins: &'a [Pin], usages: [&'a Usage; 2]) -> Option<Cont
                 found.get_or_insert(Contradiction { side, pin, package });
             }
         }
-        // A file in some folder that fits neither side is for another environment, such as ROCm's.
-        if found.is_some() && (agrees_somewhere || pin.file.components().count() == 1) {
+        // A pin under a marker or in some folder that fits neither side is for another environment, such as ROCm's.
+        let is_for_all = pin.file.components().count() == 1 && !pin.has_marker;
+        if found.is_some() && (agrees_somewhere || is_for_all) {
             return found;
         }
     }

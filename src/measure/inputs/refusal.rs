@@ -1,16 +1,16 @@
 //! Why a benchmark's two sides cannot be compared, and the lines that cure it.
 
-use std::env;
 use std::ffi::OsStr;
 use std::path::{Path, PathBuf};
+use std::{env, fs};
 
 use super::graph::Role;
-use super::kinds;
 use super::namesakes::Bypass;
 use super::origin::Origins;
 use super::pins::Contradiction;
 use super::servers::Address;
 use super::usage::Provenance;
+use super::{kinds, toolchains};
 use crate::measure::sides::Variables;
 use crate::model::{Benchmark, Side};
 
@@ -43,6 +43,25 @@ fn quoted(text: impl AsRef<OsStr>) -> String {
 
 fn paste(advice: &str, lines: &str) -> String {
     format!("{advice}\n    {}", lines.replace('\n', "\n    "))
+}
+
+/// The installer of the environment that holds a file. One that uv has made has no pip.
+fn pip_for(file: &Path) -> &'static str {
+    let mut settings = file
+        .ancestors()
+        .flat_map(|it| fs::read_to_string(it.join("pyvenv.cfg")));
+    if settings.any(|it| it.contains("\nuv = ")) {
+        "uv pip"
+    } else {
+        "pip"
+    }
+}
+
+/// The prefix that holds a file in its `bin`, `lib` or `include`, unless many packages share that.
+fn prefix_of(file: &Path) -> Option<&Path> {
+    let is_part = |it: &&Path| matches!(kinds::name_of(it), "bin" | "lib" | "lib64" | "include");
+    let prefix = file.ancestors().find(is_part)?.parent()?;
+    (!toolchains::is_common_prefix(prefix)).then_some(prefix)
 }
 
 fn described(Provenance { used, source, .. }: &Provenance) -> String {
@@ -138,16 +157,24 @@ impl Refusal<'_, '_> {
 
     pub fn contradiction(&self, Contradiction { side, pin, package }: &Contradiction) -> String {
         let file = pin.file.display();
-        let install = match kinds::name_of(&pin.file) {
+        let (pip, name) = (pip_for(&package.metadata), &package.name);
+        let path = format!(
+            "\"$PERF_GATE_ROOT\"/{}",
+            shell_escape::escape(file.to_string().into())
+        );
+        let mut install = match kinds::name_of(&pin.file) {
             "uv.lock" => "uv sync --frozen --inexact --active".into(),
             "poetry.lock" => "poetry install".into(),
             "pdm.lock" => "pdm sync".into(),
-            name if name.ends_with(".txt") => format!(
-                "pip install -r \"$PERF_GATE_ROOT\"/{}",
-                shell_escape::escape(file.to_string().into())
-            ),
-            _ => "pip install -e .".to_owned(),
+            "Pipfile.lock" => "pipenv sync".into(),
+            file if file.starts_with("constraints") => format!("{pip} install -c {path} {name}"),
+            file if file.ends_with(".txt") => format!("{pip} install -r {path}"),
+            _ => format!("{pip} install -e ."),
         };
+        // pip keeps another commit of a package that has the same version.
+        if pip == "pip" && package.commit.is_some() {
+            install = format!("pip uninstall --yes {name} && {install}");
+        }
         let activate = match &self.benchmark.activate {
             Some(activate) => format!("{install} && {activate}"),
             None => install,
@@ -202,7 +229,7 @@ impl Refusal<'_, '_> {
             }
             _ if is_in_package && maker != Some(Role::Build) => paste(
                 "Install each side's package in place of the other's, whenever its turn comes:",
-                "activate = \"pip install .\"",
+                &format!("activate = \"{} install .\"", pip_for(stray)),
             ),
             _ if let Some(cure) = self.cure_by_variable(stray) => cure,
             (Some(Role::Build), Some(build), _) => {
@@ -320,7 +347,7 @@ impl Refusal<'_, '_> {
             .holder(item)
             .and_then(|root| item.strip_prefix(root).ok());
         let mut items: Vec<_> = trees.working_tree.plan.shared.iter().map(quoted).collect();
-        items.push(quoted(inner.unwrap_or(item)));
+        items.push(quoted(inner.or(prefix_of(item)).unwrap_or(item)));
         paste(
             "If it is meant for both sides, say so:",
             &format!("[checkout]\nshared = [{}]", items.join(", ")),

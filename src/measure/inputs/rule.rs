@@ -4,9 +4,14 @@
 //! other side's version of an edited file in place of its own. And it may use unowned code only if
 //! every edit is seen to reach the benchmark, since that code could otherwise be hiding one.
 
+use std::cell::LazyCell;
 use std::collections::BTreeSet;
+use std::fs;
 use std::path::{Path, PathBuf};
 
+use regex::bytes::Regex;
+
+use super::graph::Role;
 use super::refusal::Unowned;
 use super::sameness::Opened;
 use super::servers::Address;
@@ -51,12 +56,45 @@ impl Seen {
 }
 
 /// An edited file of which one process run used another version, and nothing of its own.
+///
+/// Its own version is no excuse for code that the other side's build or `activate` compiled from it.
 pub fn foreign(usage: &Usage) -> Option<(&PathBuf, &Provenance)> {
-    let foreign = usage
-        .foreign
-        .iter()
-        .filter(|(edit, _)| !usage.reached.contains(*edit));
+    let is_installed = |found: &Provenance| {
+        found.is_handed_over
+            && matches!(found.maker, Some(Role::Build | Role::Activate))
+            && kinds::is_compiled_source(&found.source)
+            && kinds::is_code(&found.used)
+    };
+    let foreign = usage.foreign.iter();
+    let foreign =
+        foreign.filter(|(edit, found)| !usage.reached.contains(*edit) || is_installed(found));
     foreign.min_by_key(|(edit, _)| kinds::is_document(edit))
+}
+
+/// Whether an edit reaches a side. One to a header must do so through every tracked source that includes it.
+fn reaches(edit: &Path, seen: &Seen, side: Side, trees: &Trees) -> bool {
+    let root = trees.of(side).root;
+    let include = format!(
+        r#"#\s*include\s*["<]([^">]*/)?{}[">]"#,
+        regex::escape(kinds::name_of(edit))
+    );
+    let is_unused_includer = |source: &PathBuf, include: &Regex| {
+        let file = root.join(source);
+        kinds::is_compiled_source(source)
+            && !seen.usage.found.contains(&file)
+            && fs::read(file).is_ok_and(|text| include.is_match(&text))
+    };
+    let include = Regex::new(&include)
+        .ok()
+        .filter(|_| kinds::is_compiled_source(edit));
+    seen.usage.reached.contains(edit)
+        && include.is_none_or(|include| {
+            !trees
+                .edits
+                .tracked
+                .iter()
+                .any(|it| is_unused_includer(it, &include))
+        })
 }
 
 /// Something unowned that a side depends on, with an edit that it may hide.
@@ -66,26 +104,21 @@ pub fn hidden_edit<'t>(
     other: &Seen,
     trees: &'t Trees,
 ) -> Option<(Unowned, &'t Path)> {
-    let edits = trees
-        .edits
-        .in_need_of_evidence()
-        .filter(|it| !kinds::is_document(it));
-    let unseen: Vec<_> = edits
-        .filter(|it| !own.usage.reached.contains(*it))
-        .collect();
-    if unseen.is_empty() {
+    let edits = trees.edits.in_need_of_evidence();
+    let edits: Vec<_> = edits.filter(|it| !kinds::is_document(it)).collect();
+    if edits.is_empty() {
         return None;
     }
+    let unseen = LazyCell::new(|| {
+        let unseen = edits.iter().filter(|it| !reaches(it, own, side, trees));
+        Vec::from_iter(unseen.map(|it| (*it, reaches(it, other, side.other(), trees))))
+    });
     own.unowned().find_map(|unowned| {
         // What only this side uses may stand in for an edit that does reach the other.
-        let is_hidden = |edit: &&&Path| {
-            let has_version = trees.of(side).root.join(edit).exists();
-            !other.usage.reached.contains(**edit) || has_version && !other.has(&unowned)
-        };
-        let likeliest = unseen
-            .iter()
-            .filter(is_hidden)
-            .min_by_key(|it| !kinds::is_source(it));
-        likeliest.map(|edit| (unowned.clone(), *edit))
+        let hidden = unseen.iter().filter(|(edit, reaches_other)| {
+            !reaches_other || trees.of(side).root.join(edit).exists() && !other.has(&unowned)
+        });
+        let likeliest = hidden.min_by_key(|(edit, _)| !kinds::is_source(edit));
+        likeliest.map(|(edit, _)| (unowned.clone(), *edit))
     })
 }

@@ -109,7 +109,17 @@ impl Opened {
             .inside
             .union(&base.inside)
             .partition(|it| trees.edits.files.contains(*it));
-        self.outside == base.outside && edited.into_iter().chain(others).all(is_alike)
+        let mut of_one_side = self.inside.symmetric_difference(&base.inside);
+        // The record does not show a file that is only listed, or tested for.
+        let is_unseen_switch = |edit: &Path| {
+            ours.join(edit).exists() != theirs.join(edit).exists()
+                && !kinds::is_source(edit)
+                && !kinds::is_document(edit)
+        };
+        self.outside == base.outside
+            && !of_one_side.any(|it| trees.edits.is_tracked(it))
+            && !trees.edits.in_need_of_evidence().any(is_unseen_switch)
+            && edited.into_iter().chain(others).all(is_alike)
     }
 }
 

@@ -1,9 +1,11 @@
 //! Finds the builds that may be older than their sources or their dependencies.
 
-use std::collections::HashMap;
+use std::collections::{BTreeSet, HashMap};
+use std::fs;
 use std::path::{Path, PathBuf};
 use std::time::SystemTime;
 
+use super::contents::modified_at;
 use super::graph::{Graph, ProductIndex};
 use super::origin::{Origin, Origins};
 use super::usage::Usage;
@@ -31,6 +33,17 @@ pub fn in_working_tree(
     let mut left_alone = Vec::new();
     for (path, product) in &base.products {
         let own = ours.join(path.strip_prefix(theirs).ok()?);
+        if own.ends_with("CMakeCache.txt") && graph.has_found(&own) {
+            let [own_options, options] = [(&own, ours), (path, theirs)].map(cmake_options);
+            if let Some(option) = own_options.symmetric_difference(&options).next() {
+                let name = option.split(':').next().unwrap_or_default();
+                let reason = format!("{} keeps another {name} than the base's", own.display());
+                return Some(Stale {
+                    side: Side::Head,
+                    reason,
+                });
+            }
+        }
         if own.is_file()
             && graph.product_at(&own).is_none()
             && !origins
@@ -44,19 +57,22 @@ pub fn in_working_tree(
     if !left_alone.iter().any(|(own, ..)| head.found.contains(own)) {
         return None;
     }
-    let mut sources_by_lineage = HashMap::new();
+    let (mut sources_by_lineage, mut times) = (HashMap::new(), HashMap::new());
     for (own, path, product) in left_alone {
         let sources = sources_by_lineage.entry(graph.lineage(product));
         let Sources { edit, newest } =
-            sources.or_insert_with(|| Sources::of(product, graph, origins));
-        let built = own.metadata().and_then(|it| it.modified()).ok();
+            sources.or_insert_with(|| Sources::of(product, graph, origins, &mut times));
+        let built = modified_at(&own);
         let newer = newest
             .as_ref()
             .filter(|(time, _)| Some(*time) > built)
             .map(|(_, source)| source);
         let is_same = || contents::are_alike((&own, ours), (path, theirs));
+        // An installer that has compiled an edit also writes text which has nothing to do with it.
+        let is_telling =
+            |edit| !head.reached.contains(edit) || kinds::is_code(&own) && !kinds::is_source(&own);
         let (state, source) = match (&*edit, newer) {
-            (Some(edit), _) if is_same() => (
+            (Some(edit), _) if is_telling(edit) && is_same() => (
                 "has the same bytes as the base's, in spite of the edit to",
                 edit,
             ),
@@ -71,6 +87,26 @@ pub fn in_working_tree(
     None
 }
 
+/// The settings in a `CMakeCache.txt`, in which the path of its checkout plays no part. They outlive the command that set them.
+fn cmake_options((file, root): (&PathBuf, &Path)) -> BTreeSet<String> {
+    let text = fs::read_to_string(file).unwrap_or_default();
+    let is_option = |line: &&str| {
+        [
+            ":BOOL=",
+            ":STRING=",
+            ":UNINITIALIZED=",
+            ":FILEPATH=",
+            ":PATH=",
+        ]
+        .iter()
+        .any(|it| line.contains(it))
+    };
+    let options = text.lines().filter(is_option);
+    options
+        .map(|it| it.replace(&*root.to_string_lossy(), ""))
+        .collect()
+}
+
 /// What a product of the base was made from, as the working tree has it.
 #[derive(Default)]
 struct Sources {
@@ -81,7 +117,13 @@ struct Sources {
 }
 
 impl Sources {
-    fn of(product: ProductIndex, graph: &Graph, origins: &mut Origins) -> Self {
+    /// `times` remembers which outside files count and when they changed, since most products share their headers.
+    fn of<'g>(
+        product: ProductIndex,
+        graph: &'g Graph,
+        origins: &mut Origins,
+        times: &mut HashMap<&'g Path, Option<SystemTime>>,
+    ) -> Self {
         let mut sources = Self::default();
         let root = origins.trees.head.root;
         let mut is_guess = graph.product(product).is_guess;
@@ -92,11 +134,13 @@ impl Sources {
                 Origin::Edit { path, .. } if !kinds::is_document(path) => {
                     sources.add_edit(root, path)
                 }
-                _ if input.product.is_none()
-                    && origins.trees.holder(input.path).is_none()
-                    && is_built_in(input.path, &origin) =>
-                {
-                    sources.add(input.path);
+                _ if input.product.is_none() => {
+                    let time = *times.entry(input.path).or_insert_with(|| {
+                        let counts = origins.trees.holder(input.path).is_none()
+                            && is_built_in(input.path, &origin);
+                        counts.then(|| modified_at(input.path))?
+                    });
+                    sources.add(input.path, time);
                 }
                 _ => {}
             }
@@ -117,12 +161,13 @@ impl Sources {
 
     fn add_edit(&mut self, root: &Path, edit: &Path) {
         self.edit.get_or_insert_with(|| edit.into());
-        self.add(&root.join(edit));
+        let source = root.join(edit);
+        self.add(&source, modified_at(&source));
     }
 
-    fn add(&mut self, source: &Path) {
-        if let Ok(time) = source.metadata().and_then(|it| it.modified()) {
-            self.newest = self.newest.take().max(Some((time, source.into())));
+    fn add(&mut self, source: &Path, time: Option<SystemTime>) {
+        if time > self.newest.as_ref().map(|(newest, _)| *newest) {
+            self.newest = time.map(|time| (time, source.into()));
         }
     }
 }
@@ -153,9 +198,8 @@ pub fn by_packages(
             .any(|pin| pin.package == change.name)
     };
     for change in changes.iter().filter(|it| !is_pinned(it)) {
-        let (Some(ours), Some(theirs)) = (&change.head, &change.base) else {
-            continue;
-        };
+        let [ours, theirs] =
+            [&change.head, &change.base].map(|it| it.as_deref().unwrap_or("absent"));
         for (side, usage) in [Side::Head, Side::Base].into_iter().zip(usages) {
             let Some(package) = usage.packages.get(&change.name) else {
                 continue;

@@ -12,7 +12,7 @@ use super::kinds::name_of;
 use crate::measure::sides::python::matches;
 
 /// A folder that has one of these paths holds a toolchain, and nothing else.
-const MARKS: [&str; 19] = [
+const MARKS: [&str; 18] = [
     // The CUDA toolkit, Nsight, and NVIDIA's HPC SDK and HPC-X.
     "bin/nvcc",
     "targets/*/lib/libcudart.so*",
@@ -25,13 +25,12 @@ const MARKS: [&str; 19] = [
     "lib/clang",
     "lib/rustlib",
     "pkg/tool",
-    "lib/modules",
+    "lib/server/libjvm.so",
     "share/cmake-*/Modules",
     "bin/ompi_info",
-    // Python's standard library, an interpreter's headers, and pyenv.
+    // Python's standard library, and an interpreter's headers.
     "lib-dynload",
     "Python.h",
-    "libexec/pyenv",
     // What Spack, Conan and Homebrew have installed.
     ".spack",
     "conanmanifest.txt",
@@ -39,30 +38,38 @@ const MARKS: [&str; 19] = [
 ];
 
 /// So does a folder whose path ends like this.
-const FOLDERS: [&str; 9] = [
+const FOLDERS: [&str; 11] = [
     "node_modules",
-    ".cargo/registry",
     "cargo/registry",
-    ".cargo/git",
+    "cargo/git",
     "pkg/mod",
     "vcpkg/installed",
     "vcpkg_installed",
-    ".pyenv",
+    "pyenv/shims",
+    "pyenv/libexec",
+    "pyenv/pyenv.d",
+    "pyenv/plugins",
     "nix/store",
 ];
 
 /// Projects are installed into these beside any toolchain, so a mark there proves nothing.
 const PREFIXES: [&str; 4] = ["/", "/usr", "/usr/local", "/opt"];
 
-/// Whether all that lies in a folder belongs to a toolchain.
-pub fn is_toolchain(folder: &Path) -> bool {
-    let is_prefix = PREFIXES.iter().any(|it| folder == Path::new(it))
+/// Whether a folder is one into which anything may be installed.
+pub fn is_common_prefix(folder: &Path) -> bool {
+    PREFIXES.iter().any(|it| folder == Path::new(it))
         || folder.ends_with(".local")
         || folder.join("conda-meta").exists()
         || folder.join("pyvenv.cfg").exists()
-        || std::env::home_dir().is_some_and(|home| folder == home);
-    FOLDERS.iter().any(|end| folder.ends_with(end))
-        || !is_prefix
+        || std::env::home_dir().is_some_and(|home| folder == home)
+}
+
+/// Whether all that lies in a folder belongs to a toolchain.
+pub fn is_toolchain(folder: &Path) -> bool {
+    FOLDERS
+        .iter()
+        .any(|end| folder.to_string_lossy().ends_with(end))
+        || !is_common_prefix(folder)
             && MARKS
                 .iter()
                 .any(|mark| matches(folder, mark).next().is_some())
@@ -72,7 +79,7 @@ pub fn is_toolchain(folder: &Path) -> bool {
 pub fn is_tool(path: &Path) -> bool {
     static NAME: LazyLock<Regex> = LazyLock::new(|| {
         let programs = [
-            r"python|pypy|pip|uvx?|pixi|conda|(micro)?mamba|poetry|pdm|hatch|node|julia",
+            r"python([\d.]*-config)?|pyenv|pypy|pip|uvx?|pixi|conda|(micro)?mamba|poetry|pdm|hatch|node|julia",
             r"(\w+-linux-gnu-)?(cc|c\+\+|gcc|g\+\+|clang|clang\+\+|ld|ld\.\w+|mold|ar|ranlib)|rustup|rustc|cargo|go",
             r"g?make|cmake|ctest|ninja|meson|just|task|bazel|bazelisk|s?ccache|pkg-config|patchelf|git|git-lfs",
             r"hyperfine|jq|wrk|numactl|mpirun|mpiexec|srun|nvidia-[\w-]+|nsys|ncu|perf-gate",

@@ -19,6 +19,8 @@ pub struct Provenance {
     pub source: PathBuf,
     /// What kind of command made it.
     pub maker: Option<Role>,
+    /// Whether that command was the other side's, and left it outside the checkouts.
+    pub is_handed_over: bool,
 }
 
 /// The uses of one process run, or of several.
@@ -119,13 +121,15 @@ impl Usage {
         let root = origins.trees.of(side).root;
         if let Some(product) = input.product
             && graph.maker(product).root != root
+            && origin.has_history()
             && origins.trees.holder(input.path).is_none()
             && input.path.exists()
         {
             let entry = self.handovers.entry(input.through.into());
             entry.or_insert((input.path.into(), product));
         }
-        let (used, product) = match self.handovers.get(input.through) {
+        let handover = self.handovers.get(input.through);
+        let (used, product) = match handover {
             Some((file, product)) => (&**file, Some(*product)),
             None => (input.through, input.through_product),
         };
@@ -133,6 +137,7 @@ impl Usage {
             used: used.into(),
             source: input.path.into(),
             maker: product.map(|it| graph.maker(it).role),
+            is_handed_over: handover.is_some(),
         };
         let is_code = || {
             let is_own_wheel = kinds::name_of(input.path).ends_with(".whl")

@@ -8,6 +8,7 @@ use std::fs::{self, Metadata};
 use std::io;
 use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
+use std::time::SystemTime;
 
 /// A larger file, such as a model, is never copied. A process that wants to change it is denied.
 const LARGEST_COPY: u64 = 256 << 20;
@@ -31,6 +32,8 @@ pub struct Links {
     /// The device and the inode of each, and of each folder around one.
     files: HashSet<(u64, u64)>,
     are_in_use: bool,
+    /// When the check began. A symbolic link from after that is a command's copy of one of ours.
+    began: Option<SystemTime>,
 }
 
 impl Links {
@@ -46,6 +49,7 @@ impl Links {
             checkout: checkout.into(),
             files: found.map(|it| (it.dev(), it.ino())).collect(),
             are_in_use,
+            began: Some(SystemTime::now()),
         }
     }
 
@@ -72,8 +76,16 @@ impl Links {
             return true;
         };
         let folder = path.parent().and_then(|it| it.canonicalize().ok());
-        match folder.filter(|it| it.starts_with(&self.checkout)) {
-            None => false,
+        let is_new_link = path
+            .symlink_metadata()
+            .is_ok_and(|it| it.is_symlink() && it.modified().ok() > self.began);
+        match folder.filter(|it| it.starts_with(&self.checkout) || is_new_link) {
+            // Whoever reads a cache such as Hugging Face's opens its empty lock files for writing.
+            None => {
+                change != Change::Remove
+                    && file.len() == 0
+                    && path.extension().is_some_and(|it| it == "lock")
+            }
             Some(_) if change == Change::Remove => true,
             Some(_) if change == Change::Modify && file.len() > LARGEST_COPY => false,
             Some(folder) => replace_with_copy(path, &folder, &file, change).is_ok(),

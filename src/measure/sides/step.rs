@@ -56,9 +56,15 @@ impl Step {
     pub fn new(
         command: &Command,
         tree: &Tree,
-        environment: Environment,
+        mut environment: Environment,
         benchmark: &Benchmark,
     ) -> Self {
+        if benchmark.activate.as_ref() == Some(command) {
+            // `cmake --install` otherwise keeps the other side's file if their times are within a second.
+            environment
+                .variables
+                .insert("CMAKE_INSTALL_ALWAYS".into(), "1".into());
+        }
         let dir = tree.dir();
         let process = prepared(&command.with_output(""), &dir);
         Self {

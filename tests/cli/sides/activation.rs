@@ -105,10 +105,7 @@ fn an_activate_that_finds_the_other_sides_program_up_to_date_is_cured() {
     let refusal = project
         .slow_down()
         .assert_is_refused("left that file in place");
-    project
-        .paste_cure(&refusal)
-        .write("ms.h", "#define MS 100\n")
-        .commit();
+    project.paste_cure(&refusal);
     project.assert_is_judged();
 }
 

@@ -168,3 +168,19 @@ fn the_checkouts_of_workspaces_that_are_gone_are_evicted() {
     project.prepare("find $OUT/cache -exec touch -d '8 days ago' {} +");
     assert_eq!(job("f"), 1);
 }
+
+#[test]
+fn options_that_only_the_working_trees_cmake_cache_has_do_not_count() {
+    let configure =
+        "mkdir -p built; [ -f built/CMakeCache.txt ] || echo SCALE:STRING=1 >built/CMakeCache.txt";
+    let compile = "cc -DSCALE=$(cut -d= -f2 built/CMakeCache.txt) -o bench main.c engine.c";
+    let project = Project::in_c(&format!("build = '{configure}; {compile}'"), "./bench");
+    project
+        .write(
+            "engine.c",
+            "#include \"ms.h\"\nint ms(void) { return MS / SCALE; }",
+        )
+        .commit();
+    project.write("built/CMakeCache.txt", "SCALE:STRING=2\n");
+    project.assert_is_judged();
+}

@@ -163,3 +163,13 @@ fn a_submodule_that_was_not_updated_is_named() {
     project.git("-C kernels checkout --quiet main");
     project.check("--against HEAD~1").exits(1);
 }
+
+#[test]
+fn reading_ones_own_library_is_no_excuse_for_loading_the_other_sides() {
+    let settings = "build = 'mkdir -p built; cc -shared -fPIC -o built/libengine.so engine.c; cc -o bench main.c -Lbuilt -lengine'
+                    activate = 'cp -n built/libengine.so $OUT; cat built/libengine.so | cksum >$OUT/sum'";
+    let project = Project::in_c(settings, "read sum <$OUT/sum; LD_LIBRARY_PATH=$OUT ./bench");
+    project
+        .slow_down()
+        .assert_is_refused("libengine.so, which was made from");
+}

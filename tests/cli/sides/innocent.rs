@@ -79,3 +79,15 @@ fn another_program_may_read_the_sources_during_a_check() {
     });
     assert_eq!(ran.unwrap().status.code(), Some(1));
 }
+
+#[test]
+fn an_installed_copy_of_an_unedited_source_is_the_sides_own() {
+    let project = Project::new("", "cat $OUT/engine.py");
+    project.write("test.py", "old").commit();
+    project
+        .prepare("cp src/engine.py $OUT")
+        .write("test.py", "new")
+        .against_head()
+        .exits(0);
+    project.slow_down().against_head().exits(3);
+}

@@ -29,6 +29,7 @@ fn an_old_commit_changes_only_its_own_view_of_linked_files() {
         "echo more >>data/weights && grep -qx weightsmore data/weights",
         "mv data/traces data/old && cp bench.sh data/weights",
         "sed -i s/w/W/ data/weights && truncate -s 1 data/traces/one",
+        "cp -r data $OUT/copy && echo more >>$OUT/copy/weights && rm -r $OUT/copy",
         "chmod 600 data/weights && touch data/traces/one",
         "env -i sh -c \"echo sample >data/weights\"",
     ] {
@@ -82,6 +83,24 @@ fn a_static_program_cannot_write_through_a_link() {
         "build = 'busybox sh -c \"echo sample >data/weights; rm -r data/traces\"'",
         "",
     );
+    let before = state(&project);
+    project.against_head().exits(0);
+    assert_eq!(state(&project), before);
+}
+
+#[test]
+fn a_redirection_by_posix_spawn_does_not_write_through_a_link() {
+    let source = r#"#include <fcntl.h>
+#include <spawn.h>
+#include <sys/wait.h>
+int main(void) {
+    posix_spawn_file_actions_t actions;
+    posix_spawn_file_actions_init(&actions);
+    posix_spawn_file_actions_addopen(&actions, 1, "data/weights", O_WRONLY | O_TRUNC, 0);
+    return posix_spawnp(0, "echo", &actions, 0, (char *[]){"echo", 0}, (char *[]){0}) || wait(0) < 0;
+}"#;
+    let project = with_old("build = 'cc -o bench $OUT/spawn.c && ./bench'", "");
+    project.write(&project.outside("spawn.c"), source);
     let before = state(&project);
     project.against_head().exits(0);
     assert_eq!(state(&project), before);

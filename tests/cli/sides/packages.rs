@@ -115,3 +115,18 @@ fn a_library_that_only_one_side_loads_is_listed() {
         "{package}"
     );
 }
+
+#[test]
+fn a_pin_for_another_platform_or_an_example_is_no_fault() {
+    for (file, text) in [
+        ("requirements.txt", "kernels==N; sys_platform == 'win32'"),
+        ("examples/requirements.txt", "kernels<=N"),
+    ] {
+        let project = with_kernels("");
+        project.write(file, text.replace('N', "2")).commit();
+        project
+            .write(file, text.replace('N', "0.5"))
+            .against_head()
+            .exits(0);
+    }
+}

@@ -49,3 +49,16 @@ fn min_runs_and_a_test_of_the_noise_get_their_pairs() {
     project.write("test.c", "new");
     assert_eq!(outcome(&project), (true, 4));
 }
+
+#[test]
+fn a_switch_that_no_process_opens_is_a_difference() {
+    for switch in ["rm fast.flag", "ln -sf other link"] {
+        let project = Project::new("", "[ -e fast.flag ]; cat link");
+        project
+            .write("fast.flag", "")
+            .write("one", "100")
+            .write("other", "101");
+        project.prepare("ln -s one link").commit();
+        assert_eq!(outcome(project.prepare(switch)), (false, 3), "{switch}");
+    }
+}

@@ -147,3 +147,31 @@ fn a_services_port_must_be_its_own() {
     project.slow_down().assert_is_refused(&words);
     project.baseline().check("").exits(3).says(&words);
 }
+
+#[test]
+fn a_header_must_reach_the_benchmark_through_all_that_includes_it() {
+    let project = Project::in_c(
+        "build = 'cc -include ms.h -o bench main.c -L$OUT -Wl,-rpath,$OUT -lengine'",
+        "./bench",
+    );
+    project.prepare("cc -shared -fPIC -o $OUT/libengine.so engine.c");
+    project.slow_down().assert_is_refused(UNOWNED);
+}
+
+#[test]
+fn one_shared_line_covers_a_vendors_prefix() {
+    let build = "build = 'cc -include $OUT/include/sdk.h -o bench main.c engine.c $OUT/lib/sdk.o'";
+    let project = Project::in_c(build, "./bench");
+    project.prepare("cd $OUT; mkdir include lib; echo 'int sdk(void);' >include/sdk.h; cc -c -x c include/sdk.h -o lib/sdk.o");
+    project.write("src/engine.py", "unrelated");
+    let refusal = project.assert_is_refused(UNOWNED);
+    let line = refusal
+        .stderr
+        .lines()
+        .find(|it| it.contains("shared = "))
+        .unwrap();
+    project
+        .append(&line.replace("  |", "[checkout]\n"))
+        .against_head()
+        .exits(0);
+}

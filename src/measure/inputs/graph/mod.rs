@@ -10,6 +10,7 @@ use std::time::SystemTime;
 use indexmap::IndexSet;
 use serde::{Deserialize, Serialize};
 
+use super::contents::modified_at;
 use super::servers::Address;
 use crate::measure::record::{FileId, Kind, Moment, Record, changed_at};
 pub use reader::Activity;
@@ -196,6 +197,13 @@ impl Graph {
         &self.commands[self.product(index).command]
     }
 
+    /// Whether some process has read a file as it was before the check.
+    pub fn has_found(&self, path: &Path) -> bool {
+        let index = self.paths.get_index_of(path).map(|it| it as u32);
+        let mut uses = self.processes.iter().flat_map(|it| &it.uses);
+        uses.any(|Use(path, _, product)| Some(*path) == index && product.is_none())
+    }
+
     /// Whether a command with this recipe has run in a checkout.
     pub fn has_run(&self, recipe: u64, root: &Path) -> bool {
         let mut commands = self.commands.iter();
@@ -340,10 +348,6 @@ impl Graph {
             .extend(commands.into_iter().map(|it| other.commands[it].clone()));
         places
     }
-}
-
-fn modified_at(path: &Path) -> Option<SystemTime> {
-    path.metadata().ok()?.modified().ok()
 }
 
 /// A breadth-first walk from some processes to all that they depend on.

@@ -185,7 +185,9 @@ impl<'g> RecordReader<'g> {
     }
 
     fn use_of(&mut self, event: &Event) -> Use {
+        // An empty file, such as a lock, holds nothing of what its maker read.
         let product = self.graph.product_of(event.file, event.changed);
+        let product = product.filter(|_| event.size > 0 || event.is_of_pipe());
         let is_run =
             matches!(event.kind, Kind::Start | Kind::Map) || kinds::is_named_as_code(&event.path);
         let product = product.filter(|it| !(is_run && self.graph.is_overwritten(*it, &event.path)));

@@ -157,6 +157,11 @@ EXPORTED int posix_spawnp(pid_t *child, const char *name, const posix_spawn_file
     return spawn((struct spawn){NEXT(posix_spawnp), child, name, on_path(name, file), actions, attributes, words, variables, PRELOADED, 0});
 }
 
+/* The C library opens this file in the new process, where no wrapper sees it. */
+EXPORTED int posix_spawn_file_actions_addopen(posix_spawn_file_actions_t *actions, int fd, const char *path, int flags, mode_t mode) {
+    return may_open(AT_FDCWD, path, flags) ? NEXT(posix_spawn_file_actions_addopen)(actions, fd, path, flags, mode) : EROFS;
+}
+
 /* These two start a shell with the process's own environment, where no wrapper sees it. */
 static void restore_own_environment(void) {
     char **room = alloca(room_for(environ));
