@@ -105,6 +105,24 @@ fn pytest_gets_the_versions_of_a_lock_file() {
 }
 
 #[test]
+fn benchmarks_that_addopts_disables_are_enabled_again() {
+    let found = written(&[
+        ("pytest.ini", "[pytest]\naddopts = --benchmark-disable"),
+        ("test_ops.py", "def test_add(benchmark): ..."),
+    ]);
+    assert!(each(&found, "command")[0].contains("--benchmark-enable"));
+}
+
+#[test]
+fn targets_that_cmake_functions_declare_are_found() {
+    let helpers = "function(add_gpu name)\n add_executable(${name} ${ARGN})\nendfunction()
+        macro(ConfigureBench NAME)\n add_gpu(${NAME}_bench ${ARGN})\n target_link_libraries(${NAME}_bench PRIVATE nvbench::main)\nendmacro()";
+    let list = "project(x)\ninclude(cmake/helpers.cmake)\nConfigureBench(sort sort.cu)\nconfigurebench(scan\n a.cu b.cu)\nadd_gpu(tool tool.cu)";
+    let found = written(&[("CMakeLists.txt", list), ("cmake/helpers.cmake", helpers)]);
+    assert_eq!(each(&found, "name"), ["sort_bench", "scan_bench"]);
+}
+
+#[test]
 fn each_criterion_target_of_a_workspace_gets_its_own_name() {
     let member = "[dev-dependencies]\ncriterion.workspace = true\n[[bench]]\nname = 'all'\nharness = false\n[[bench]]\nname = 'libtest'";
     let found = written(&[

@@ -51,12 +51,45 @@ fn options_in(text: &str) -> String {
     names.map(|name| format!(" -D{name}=ON")).collect()
 }
 
-/// A target whose name is a variable cannot be found without running CMake.
+/// Writes out each call of the functions and macros that `definitions` has, with its arguments in place.
+fn with_calls_expanded(text: &str, definitions: &str) -> String {
+    let definition = regex(
+        r"(?is)\b(?:function|macro)\s*\(\s*(\w+)([^)]*)\)(.*?)\bend(?:function|macro)\s*\([^)]*\)",
+    );
+    let mut text = definition.replace_all(text, "").into_owned();
+    // A function calls those that come before it.
+    for found in Vec::from_iter(definition.captures_iter(definitions))
+        .iter()
+        .rev()
+    {
+        let call = regex(&format!(r"(?i)\b{}\s*\(([^)]*)\)", &found[1]));
+        let expanded = |call: &regex::Captures| {
+            let mut arguments = call[1].split_whitespace().map(|it| it.trim_matches('"'));
+            let mut body = found[3].to_owned();
+            for (name, value) in found[2].split_whitespace().zip(&mut arguments) {
+                body = body.replace(&format!("${{{name}}}"), value);
+            }
+            body.replace("${ARGN}", &Vec::from_iter(arguments).join(" "))
+        };
+        text = call.replace_all(&text, expanded).into_owned();
+    }
+    text
+}
+
+/// A target whose name is a variable, and no function's argument, cannot be found without running CMake.
 pub fn find(project: &Project) -> Vec<Found> {
     let mut lists = project.all_named("CMakeLists.txt");
     let comment = regex("#.*");
     for (_, text) in &mut lists {
         *text = comment.replace_all(text, "").into();
+    }
+    let modules = project.files.iter().filter(|it| it.ends_with(".cmake"));
+    let modules = modules.map(|it| comment.replace_all(&project.read(it), "").into_owned());
+    let definitions: String = modules
+        .chain(lists.iter().map(|(_, text)| text.clone()))
+        .collect();
+    for (_, text) in &mut lists {
+        *text = with_calls_expanded(text, &definitions);
     }
     let all: String = lists.iter().map(|(_, text)| text.as_str()).collect();
     let options = options_in(&all);

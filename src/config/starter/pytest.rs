@@ -37,8 +37,20 @@ pub fn find(project: &Project) -> Vec<Found> {
         .filter_map(|file| Path::new(file).ancestors().skip(1).find(is_package));
     let packages = BTreeSet::from_iter(packages);
     let build = with_uv(project, &packages).unwrap_or_else(|| with_pip(project, &packages));
+    // pytest-benchmark's guide advises `--benchmark-disable` in addopts, which `--benchmark-only` refuses.
+    let settings =
+        ["pyproject.toml", "pytest.ini", "setup.cfg", "tox.ini"].map(|it| project.all_named(it));
+    let is_disabled = settings
+        .iter()
+        .flatten()
+        .any(|(_, text)| text.contains("--benchmark-disable"));
+    let enable = if is_disabled {
+        " --benchmark-enable"
+    } else {
+        ""
+    };
     let command = format!(
-        "{VENV}/bin/python -m pytest --quiet --rootdir=. --benchmark-only --benchmark-json={{output}} {{cases}}"
+        "{VENV}/bin/python -m pytest --quiet --rootdir=.{enable} --benchmark-only --benchmark-json={{output}} {{cases}}"
     );
     vec![Found {
         harness: "pytest-benchmark",
