@@ -6,11 +6,29 @@ use std::sync::LazyLock;
 
 use regex::Regex;
 
-/// A symbol without the parts that depend on the folder in which it was built.
+/// A symbol without the parts that depend on the folder in which it was built, or on CUB's version.
 ///
 /// nvcc puts a hash of the file's path into the name of an anonymous namespace, and under `-rdc` it
 /// puts a prefix with that hash before the symbol of a `static` kernel.
 pub fn normalised(symbol: &str) -> Cow<'_, str> {
+    // The inline namespaces of CUB and Thrust name their version and the architectures of the build.
+    static VERSIONED: LazyLock<Regex> = LazyLock::new(|| {
+        Regex::new(r"(?:3cub|6thrust)([0-9]{1,3})(?:CUB|THRUST|_V)_[0-9]{6}")
+            .expect("a valid regex")
+    });
+    let mut symbol = without_folder(symbol);
+    while let Some(length) = VERSIONED.captures(&symbol).and_then(|it| it.get(1)) {
+        let end = length.end() + length.as_str().parse::<usize>().unwrap_or_default();
+        let Some(after) = symbol.get(end..) else {
+            break;
+        };
+        // Later parts of the symbol refer to this one by its place, so it keeps a name.
+        symbol = format!("{}2_V{after}", &symbol[..length.start()]).into();
+    }
+    symbol
+}
+
+fn without_folder(symbol: &str) -> Cow<'_, str> {
     static PREFIX: LazyLock<Regex> =
         LazyLock::new(|| Regex::new(r"^__nv_static_([0-9]{1,5})_").expect("a valid regex"));
     static NAMESPACE: LazyLock<Regex> = LazyLock::new(|| {
@@ -94,6 +112,11 @@ mod tests {
                 "__nv_static_25__7d3c1b2a_4_k_cu_0a1b2c3d__Z5localPf",
                 "local(float*)",
             ),
+            (
+                "_ZN3cub17CUB_200400_900_NS4ScanEPf",
+                "cub::_V::Scan(float*)",
+            ),
+            ("_ZN3cub16_V_300001_SM_9004ScanEPf", "cub::_V::Scan(float*)"),
             ("_ZN99_GLOBAL__N_", "_ZN99_GLOBAL__N_"),
         ] {
             assert_eq!(demangled(&normalised(symbol)), name);
