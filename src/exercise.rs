@@ -21,7 +21,14 @@ pub fn exercise(bytes: &[u8]) {
     };
     if let Ok(results) = formats::read(bytes, &generous, context) {
         for (_, series) in results.readings.measured() {
-            let is_usable = |median| Figure::is_usable(median, series.method.as_deref());
+            let is_usable = |median| {
+                Figure::is_usable(
+                    median,
+                    &series.unit,
+                    Some(series.better),
+                    series.method.as_deref(),
+                )
+            };
             assert!(series.medians().into_iter().all(is_usable));
         }
         render::compare::render(&analysis::compare(

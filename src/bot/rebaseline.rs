@@ -175,10 +175,14 @@ fn wanted<'a>(
                 .chain(pool)
                 .any(|key| options.gpu_type.contains(key));
         let usable = finding.series().is_some_and(|series| {
-            series
-                .medians()
-                .iter()
-                .all(|x| Figure::is_usable(*x, series.method.as_deref()))
+            series.medians().iter().all(|x| {
+                Figure::is_usable(
+                    *x,
+                    &series.unit,
+                    Some(series.better),
+                    series.method.as_deref(),
+                )
+            })
         });
         let moved = match finding.verdict {
             Verdict::Missing => finding.series().is_none(),

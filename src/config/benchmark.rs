@@ -188,6 +188,7 @@ fn benchmark(mut raw: RawBenchmark, inherited: Budget) -> Result<Benchmark, Mist
         budget,
         explain: raw.explain.unwrap_or(default.explain),
         binaries: raw.binaries.into_iter().map(Spanned::into_inner).collect(),
+        dropped: raw.dropped,
         tags: raw.tags,
         subtypes: raw.subtypes,
         optional: raw.optional,

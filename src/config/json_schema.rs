@@ -105,6 +105,11 @@ pub fn json_schema() -> Value {
             choice::<OnUnclear>(),
             "Whether a verdict that noise leaves open fails the check.",
         ),
+        (
+            "dropped",
+            list(text()),
+            "Globs of the benchmarks that a change removes on purpose.",
+        ),
         ("clocks", clocks(), "What to do to the GPU's clocks."),
         (
             "benchmark",
@@ -277,6 +282,11 @@ fn benchmark() -> Value {
         ),
         ("timeout", duration(), "The limit for one process run."),
         ("build_timeout", duration(), "The limit for its build."),
+        (
+            "dropped",
+            list(text()),
+            "Globs of its results that a change removes on purpose.",
+        ),
         (
             "tags",
             list(text()),

@@ -135,6 +135,7 @@ fn plan(mut raw: RawConfig, dir: &Path, length: usize) -> Result<Plan, Mistake> 
         env: sides::env(raw.env)?,
         links: sides::links(raw.checkout.link)?,
         shared: sides::shared(raw.checkout.shared)?,
+        dropped: raw.dropped,
         clocks: raw.clocks.into(),
         benchmarks,
         stages,

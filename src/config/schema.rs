@@ -27,6 +27,8 @@ pub struct RawConfig {
     #[serde(default)]
     pub checkout: RawCheckout,
     #[serde(default)]
+    pub dropped: Vec<Wildcard>,
+    #[serde(default)]
     pub unclear: OnUnclear,
     pub explain: Option<bool>,
     pub threshold: Option<Percent>,
@@ -84,6 +86,8 @@ pub struct RawBenchmark {
     pub min_runs: Option<NonZeroU32>,
     pub max_runs: Option<NonZeroU32>,
     pub max_time: Option<Span>,
+    #[serde(default)]
+    pub dropped: Vec<Wildcard>,
     #[serde(default)]
     pub tags: Vec<String>,
     pub explain: Option<bool>,

@@ -3,7 +3,7 @@
 
 use std::collections::BTreeMap;
 
-use super::summary::{distribution, summarised};
+use super::summary::{distribution, later_mean, summarised};
 use super::unmatched::Unmatched;
 use super::{Error, FileContext, Results};
 use crate::model::{
@@ -105,6 +105,7 @@ impl Data<'_> {
         Self::Summary(Figure {
             median,
             mean,
+            later_mean: None,
             sd: sd.filter(|sd| usable(sd) && samples > 1),
             error: None,
             samples,
@@ -117,6 +118,7 @@ impl Data<'_> {
         match self {
             Self::Summary(figure) => Self::Summary(Figure {
                 percentiles: distribution(samples),
+                later_mean: later_mean(samples),
                 ..figure
             }),
             other => other,

@@ -60,6 +60,8 @@ pub struct Results {
     pub readings: Readings,
     /// Its metrics that do not gate, if they were read apart from the others.
     pub extras: Readings,
+    /// The same output as the other side of a pair reads it, if that has another way.
+    pub reread: Readings,
     /// The format of its documents, if it is JSON or a folder of Criterion's.
     pub format: Option<Format>,
     /// The subtype of the device that the file names, or `Err` with the name if it covers several

@@ -30,7 +30,10 @@ fn search(text: &str, pattern: &Pattern) -> Reading {
         }
     }
     if samples.is_empty() {
-        return Reading::Failed(format!("nothing in the output matches `{}`", pattern.regex));
+        return Reading::Failed(format!(
+            "nothing in the output matches `{}`; stderr is read only with `2>&1` in the command",
+            pattern.regex
+        ));
     }
     reading(&samples, &pattern.unit, pattern.better)
 }

@@ -14,6 +14,11 @@ pub fn distribution(samples: &[f64]) -> Option<[f64; 4]> {
     (samples.len() > 1).then(|| percentiles(samples, Figure::PERCENTILES))
 }
 
+/// The mean of three or more samples, without the first.
+pub fn later_mean(samples: &[f64]) -> Option<f64> {
+    (samples.len() > 2).then(|| Moments::of(&samples[1..]).mean)
+}
+
 /// One process run's figure in base units, or why it is not a valid measurement.
 pub fn summarised(data: Data, unit: &Unit, better: Better) -> Reading {
     let figure = match data {
@@ -33,6 +38,7 @@ pub fn summarised(data: Data, unit: &Unit, better: Better) -> Reading {
                     Figure {
                         median: median(samples),
                         mean: moments.mean,
+                        later_mean: later_mean(samples),
                         sd: moments.sd(),
                         error,
                         samples: moments.count,
@@ -61,6 +67,10 @@ pub fn summarised(data: Data, unit: &Unit, better: Better) -> Reading {
         vec![Figure {
             median: base(figure.median),
             mean: base(figure.mean),
+            later_mean: figure
+                .later_mean
+                .map(base)
+                .filter(|it| it.is_finite() && *it >= 0.0),
             sd,
             error,
             percentiles,
@@ -72,7 +82,12 @@ pub fn summarised(data: Data, unit: &Unit, better: Better) -> Reading {
 /// Fails a series unless all its figures can be compared as ratios.
 pub fn checked(series: Series) -> Reading {
     match series.figures.iter().find(|figure| {
-        !Figure::is_usable(figure.median, series.method.as_deref()) || !figure.mean.is_finite()
+        !Figure::is_usable(
+            figure.median,
+            &series.unit,
+            Some(series.better),
+            series.method.as_deref(),
+        ) || !figure.mean.is_finite()
     }) {
         Some(figure) if figure.samples == 0 => Reading::Failed("it reported no samples".into()),
         Some(Figure { median, .. }) if *median == 0.0 => Reading::Failed(format!(

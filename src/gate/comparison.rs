@@ -2,18 +2,21 @@
 //!
 //! Figures become logarithms here, signed so that worse is more. These are called scores.
 
-use super::noise::{self, CardIdentity, Uncertainty};
+use super::constants::{FIRST_LOOK, GROSS_SHIFT, ROUNDING};
+use super::noise::{self, CardIdentity, Noise};
+use super::shift::Shift;
 use crate::model::{
-    Baseline, Better, Clocks, Conditions, Percent, Reference, Series, Unit, WorkloadFacts, nonzero,
+    Baseline, Better, Clocks, Conditions, Figure, Percent, Reference, Series, Unit, WorkloadFacts,
+    nonzero,
 };
-use crate::stats::{Evidence, Sample, Variance, median};
+use crate::stats::{Sample, Variance, median};
 
 /// Why a metric has no comparison.
 #[derive(Debug, Clone, PartialEq)]
 pub enum NoComparison {
     /// There is nothing to compare it with.
     NoBaseline,
-    /// The base commit has the benchmark, it failed there, and there is no baseline.
+    /// The base commit has the benchmark but fails or skips it, and the change brings no baseline.
     BaseFailed,
     /// The check ended before the base commit was run.
     BaseNotRun,
@@ -65,18 +68,22 @@ impl Threshold {
         self.better.sign() * nonzero(value).ln()
     }
 
-    fn scores(&self, values: &[f64]) -> Vec<f64> {
-        values.iter().map(|value| self.score(*value)).collect()
+    fn scores(&self, figures: &[Figure], value_of: fn(&Figure) -> f64) -> Vec<f64> {
+        figures.iter().map(|it| self.score(value_of(it))).collect()
     }
 }
 
 /// A metric's process runs against a reference value.
 #[derive(Debug, Clone)]
 pub struct Comparison {
-    /// What the sequential test needs.
-    pub evidence: Evidence,
-    /// The sources of error behind the evidence's estimate.
-    pub uncertainty: Option<Uncertainty>,
+    /// The shift of the runs' medians.
+    pub medians: Shift,
+    /// The shift of their means, where they have several samples.
+    pub means: Option<Box<Shift>>,
+    /// The shift of the mean over all runs. Against a baseline, only what goes beyond that of the medians.
+    pub overall: f64,
+    /// The threshold, as a difference of scores.
+    pub limit: f64,
     /// What kind of reference it is.
     pub against: Reference,
     /// The reference's value, in base units.
@@ -88,23 +95,16 @@ pub struct Comparison {
     pub threshold: f64,
     /// The process runs, or the pairs of them.
     pub runs: usize,
-    /// The process runs behind the reference, or `None` if it is exact.
-    pub reference_runs: Option<usize>,
+    /// How many of those it takes before anything is decided.
+    pub first_look: usize,
     /// Whether a clock went into the figures. Sizes and counts can be exact, and timings never are.
     pub is_timed: bool,
-    /// The least by which a run is worse than the run of the same rank on the other side: the best
-    /// against the best, and so on. It is the minimum of the shift function of Doksum (1974).
-    pub smallest_shift: f64,
-    /// How far apart the scores of one side lie, at most.
-    pub range: f64,
-    /// The variance between runs that earlier measurements show, beyond what `uncertainty` holds.
-    pub earlier_noise: Option<Variance>,
-    /// Whether the other cases of its suite show that it needs no more runs to pass.
-    pub is_screened: bool,
+    /// Whether the reference is a baseline that was typed, and so has no error.
+    pub is_exact: bool,
     /// Whether both sides run the same bytes.
     pub is_unchanged: bool,
-    /// Whether each pair took turns in one process, on the same buffers.
-    pub shares_buffers: bool,
+    /// Whether each pair took turns in one process, and so in one mode.
+    pub shares_process: bool,
 }
 
 impl Comparison {
@@ -114,7 +114,7 @@ impl Comparison {
         conditions: &Conditions,
         baseline: &Baseline,
         threshold: Threshold,
-        earlier_noise: Option<Variance>,
+        record: Option<Variance>,
     ) -> Result<Self, NoComparison> {
         check_same_quantity(
             series,
@@ -129,32 +129,47 @@ impl Comparison {
         if !conditions.clocks.comparable(baseline.clocks) && !may_be_same_lock {
             return Err(NoComparison::Clocks(baseline.clocks));
         }
-        let medians = series.medians();
-        let scores = threshold.scores(&medians);
-        let sample = Sample::of(&scores);
-        let card = conditions
-            .card
-            .as_ref()
-            .map_or(CardIdentity::Unknown, CardIdentity::Card);
-        let expected = noise::against_baseline(&sample, baseline, card);
-        let change = sample.centre - threshold.score(expected.centre);
-
+        let (figures, card) = (&series.figures[..], conditions.card.as_ref());
+        let identity = card.map_or(CardIdentity::Unknown, CardIdentity::Card);
+        let centre = threshold.score(noise::centre(identity, baseline));
+        let shift = |value_of, reference: f64, of_one_run: Option<Variance>| {
+            let mut scores = threshold.scores(figures, value_of);
+            let seen = Sample::of(&scores).spread.or(of_one_run);
+            scores.iter_mut().for_each(|it| *it -= reference);
+            Shift::of(
+                scores,
+                Noise::against(baseline, identity, seen, figures.len()),
+            )
+        };
+        let (medians, expected) = (
+            shift(|it| it.median, centre, None),
+            noise::expected_of(card, baseline),
+        );
         let mut comparison = Self::new(
-            &medians,
-            &series.unit,
+            series,
+            figures,
+            medians,
             Reference::Baseline,
-            expected.value,
+            expected,
             threshold,
         );
-        comparison.uncertainty = expected.error;
-        comparison.evidence.estimate = expected.error.map(|error| error.around(change));
-        comparison.reference_runs =
-            noise::runs_behind(baseline).map(|runs| runs as usize * baseline.cards.len().max(1));
-        comparison.smallest_shift = sorted(&scores)[0] - threshold.score(expected.value);
-        comparison.range = range(&scores)
-            .max(range_implied_by(noise::of_baseline(baseline)))
-            .max(range_implied_by(earlier_noise));
-        comparison.earlier_noise = earlier_noise;
+        comparison.is_exact = noise::runs_behind(baseline).is_none();
+        if comparison.is_timed && !comparison.is_exact {
+            comparison.medians.noise.record = record;
+        }
+        if let Some(ratio) = baseline
+            .mean_ratio
+            .filter(|_| comparison.is_timed && series.has_samples())
+        {
+            let means = shift(
+                Figure::warm_mean,
+                centre + threshold.score(ratio),
+                noise::of_mean(&figures[0]),
+            );
+            // Another card or host moves the mean and the median alike.
+            comparison.overall = means.value.min(means.value - comparison.medians.value);
+            comparison.means = Some(means.into());
+        }
         Ok(comparison)
     }
 
@@ -163,7 +178,7 @@ impl Comparison {
         series: &Series,
         base: &Series,
         threshold: Threshold,
-        earlier_noise: Option<Variance>,
+        record: Option<Variance>,
     ) -> Result<Self, NoComparison> {
         check_same_quantity(
             series,
@@ -174,90 +189,106 @@ impl Comparison {
         )?;
         // A check that was cut short may have half a pair.
         let pairs = series.figures.len().min(base.figures.len());
-        let (head, reference) = (&series.medians()[..pairs], &base.medians()[..pairs]);
-        let (ours, theirs) = (threshold.scores(head), threshold.scores(reference));
+        let (ours, theirs) = (&series.figures[..pairs], &base.figures[..pairs]);
+        let shares_process = series.details.shares_buffers && base.details.shares_buffers;
+        let scores = |value_of| [ours, theirs].map(|it| threshold.scores(it, value_of));
+        let shift = |[ours, theirs]: &[Vec<f64>; 2]| Shift::of_pairs(ours, theirs, shares_process);
 
-        let mut comparison = Self::new(
-            head,
-            &series.unit,
-            Reference::Base,
-            median(reference),
-            threshold,
+        let (medians, reference) = (
+            shift(&scores(|it| it.median)),
+            median(&base.medians()[..pairs]),
         );
-        if series.details.shares_buffers && base.details.shares_buffers {
-            let (change, uncertainty) = noise::within_processes(&series.figures, &base.figures);
-            comparison.shares_buffers = true;
-            comparison.uncertainty = Some(uncertainty);
-            comparison.evidence.estimate =
-                Some(uncertainty.around(threshold.better.sign() * change));
-        } else if let Some((change, uncertainty, ranks)) = noise::between_sides(&ours, &theirs) {
-            comparison.uncertainty = Some(uncertainty);
-            comparison.evidence.estimate = Some(uncertainty.around(change));
-            if comparison.is_timed {
-                comparison.evidence.ranks = Some(ranks);
-            }
+        let mut comparison =
+            Self::new(series, ours, medians, Reference::Base, reference, threshold);
+        if comparison.is_timed {
+            let means = scores(Figure::warm_mean);
+            comparison.means =
+                (series.has_samples() || base.has_samples()).then(|| shift(&means).into());
+            comparison.overall = overall_shift(&means);
+            comparison.shares_process = shares_process;
+            // Two pairs let each side be loaded first.
+            comparison.first_look = FIRST_LOOK - usize::from(shares_process);
+            comparison.medians.noise.record = if shares_process {
+                Some(noise::of_timer(ours))
+            } else {
+                record
+            };
         }
-        let shifts = sorted(&ours)
-            .into_iter()
-            .zip(sorted(&theirs))
-            .map(|(ours, theirs)| ours - theirs);
-        comparison.reference_runs = Some(pairs);
-        comparison.smallest_shift = shifts.fold(f64::INFINITY, f64::min);
-        comparison.range = range(&ours)
-            .max(range(&theirs))
-            .max(range_implied_by(earlier_noise));
-        comparison.earlier_noise = earlier_noise;
         Ok(comparison)
     }
 
-    /// A comparison of the medians, with nothing known of the noise yet.
     fn new(
-        medians: &[f64],
-        unit: &Unit,
+        series: &Series,
+        figures: &[Figure],
+        medians: Shift,
         against: Reference,
         reference: f64,
         threshold: Threshold,
     ) -> Self {
-        let value = median(medians);
-        let sign = threshold.better.sign();
-        let share = threshold.share_of(reference);
-        let observed = sign * (nonzero(value) / nonzero(reference)).ln();
-        // A rate cannot fall by 100% or more, so such a threshold makes the limit infinite.
-        let limit = sign * (sign * share).max(-1.0).ln_1p();
+        let (sign, share) = (threshold.better.sign(), threshold.share_of(reference));
         Self {
-            evidence: Evidence {
-                observed,
-                estimate: None,
-                ranks: None,
-                limit,
-            },
-            uncertainty: None,
+            medians,
+            means: None,
+            overall: 0.0,
+            // A rate cannot fall by 100% or more, so such a threshold makes the limit infinite.
+            limit: sign * (sign * share).max(-1.0).ln_1p() + ROUNDING,
             against,
             reference,
-            value,
+            value: median(&series.medians()[..figures.len()]),
             better: threshold.better,
             threshold: share,
-            runs: medians.len(),
-            reference_runs: None,
-            is_timed: unit.is_timed(),
-            smallest_shift: observed,
-            range: 0.0,
-            earlier_noise: None,
-            is_screened: false,
+            runs: figures.len(),
+            first_look: 1,
+            is_timed: series.unit.is_timed(),
+            is_exact: false,
             is_unchanged: false,
-            shares_buffers: false,
+            shares_process: false,
         }
+    }
+
+    /// Whether the estimate is past the threshold.
+    pub fn is_over(&self) -> bool {
+        self.medians.value > self.limit
+    }
+
+    /// Whether some of its runs or samples are so slow that they make the whole grossly worse.
+    pub fn is_gross(&self) -> bool {
+        self.overall > self.limit.max(GROSS_SHIFT)
+    }
+
+    /// Whether its median or its mean speaks against a pass.
+    pub fn is_suspect(&self) -> bool {
+        self.worst_shift().value > self.limit || self.is_gross()
+    }
+
+    /// The shift of its medians, unless only that of its means is past the threshold.
+    pub fn worst_shift(&self) -> &Shift {
+        let means = self
+            .means
+            .as_deref()
+            .filter(|it| !self.is_over() && it.value > self.limit);
+        means.unwrap_or(&self.medians)
     }
 
     /// Whether some other value is worse than the reference by more than the threshold.
     pub fn is_past_threshold(&self, value: f64) -> bool {
-        let observed = self.better.sign() * (nonzero(value) / nonzero(self.reference)).ln();
-        Evidence {
-            observed,
-            ..self.evidence
-        }
-        .is_over()
+        self.better.sign() * (nonzero(value) / nonzero(self.reference)).ln() > self.limit
     }
+
+    /// A difference of scores as a change of the value: `value / reference - 1`.
+    pub fn as_change(&self, score: f64) -> f64 {
+        (self.better.sign() * score)
+            .exp_m1()
+            .min(Figure::USABLE.end)
+            + 0.0
+    }
+}
+
+/// The shift of the mean cost of all runs. It must hold without the first pair too, which may be cold.
+fn overall_shift([ours, theirs]: &[Vec<f64>; 2]) -> f64 {
+    let total = |scores: &[f64]| scores.iter().map(|it| it.exp()).sum::<f64>().ln();
+    let from = |first: usize| total(&ours[first..]) - total(&theirs[first..]);
+    from(0).min(from(usize::from(ours.len() > 1)))
 }
 
 fn check_same_quantity(
@@ -286,25 +317,4 @@ fn check_same_quantity(
         )));
     }
     Ok(())
-}
-
-fn sorted(scores: &[f64]) -> Vec<f64> {
-    let mut sorted = scores.to_vec();
-    sorted.sort_unstable_by(f64::total_cmp);
-    sorted
-}
-
-/// The distance from the best score to the worst. Of three or more, the first is left out as cold.
-fn range(scores: &[f64]) -> f64 {
-    let warm = sorted(if scores.len() >= 3 {
-        &scores[1..]
-    } else {
-        scores
-    });
-    warm[warm.len() - 1] - warm[0]
-}
-
-/// Five normal values span about 2.3 standard deviations, and so do five in two modes.
-fn range_implied_by(noise: Option<Variance>) -> f64 {
-    noise.map_or(0.0, |noise| 2.3 * noise.variance.sqrt())
 }

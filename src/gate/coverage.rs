@@ -6,8 +6,12 @@ use super::{Gate, verdict};
 use crate::model::{Finding, Gpus, Measurements, MetricId, Reading, Verdict};
 
 impl Gate<'_> {
-    /// Findings for baselines that have no figure, then for failures and skips that have no baseline.
-    pub(super) fn unmeasured(&self, measurements: &Measurements) -> Vec<Finding> {
+    /// Findings for baselines that have no figure, for failures and skips that have no baseline, and for what is lost.
+    pub(super) fn unmeasured(
+        &self,
+        measurements: &Measurements,
+        undeclared: &[&MetricId],
+    ) -> Vec<Finding> {
         let mut findings = Vec::new();
         let mut listed = HashSet::new();
         let mut measured = measurements
@@ -22,6 +26,7 @@ impl Gate<'_> {
                 continue;
             }
             if self.policy.selection.includes(id, self.policy.plan)
+                && !self.is_declared(id, measurements)
                 && !self.is_for_other_gpu_count(measurements, id)
             {
                 let covering = measurements.readings.covering(id);
@@ -38,6 +43,27 @@ impl Gate<'_> {
                 findings.extend(self.without_figure(measurements, id, Some(reading)));
             }
         }
+        for lost in undeclared {
+            let note = "the base commit has it, and this change does not";
+            let mut known = findings
+                .iter_mut()
+                .filter(|it| lost.covers(&it.id) || it.id.covers(lost))
+                .peekable();
+            if known.peek().is_none() {
+                findings.push(Finding {
+                    note: Some(note.into()),
+                    ..Finding::new((*lost).clone(), Verdict::Missing)
+                });
+                continue;
+            }
+            for skipped in known.filter(|it| it.verdict == Verdict::Skipped) {
+                skipped.verdict = Verdict::Missing;
+                skipped.note = skipped
+                    .note
+                    .take()
+                    .map(|why| format!("the base commit runs it, but it is now skipped: {why}"));
+            }
+        }
         findings
     }
 
@@ -51,7 +77,9 @@ impl Gate<'_> {
         let stored = self.baselines.lookup(measurements.subtype.as_ref(), id);
         let (verdict, note) = match reading {
             Some(Reading::Measured(_)) => return None,
-            Some(Reading::Shown(series)) if stored.is_none() => {
+            Some(Reading::Shown(series))
+                if stored.is_none() || self.is_declared(id, measurements) =>
+            {
                 let note = Some("shown only; `include` would gate it".into());
                 return Some(Finding {
                     verdict: Verdict::Skipped,
@@ -63,13 +91,17 @@ impl Gate<'_> {
                 Verdict::Missing,
                 "it has a baseline, but no longer gates".into(),
             ),
-            Some(Reading::Skipped(reason)) => match self.ran_before(measurements, id) {
-                Some(evidence) => (
+            Some(Reading::Skipped(reason))
+                if stored.is_some_and(|it| it.set.subtype.is_some())
+                    && !id.owners().any(|it| measurements.left_out.contains(it))
+                    && !self.is_declared(id, measurements) =>
+            {
+                (
                     Verdict::Missing,
-                    format!("{evidence}, but it is now skipped: {reason}"),
-                ),
-                None => (Verdict::Skipped, reason.clone()),
-            },
+                    format!("it has a baseline of this subtype, but it is now skipped: {reason}"),
+                )
+            }
+            Some(Reading::Skipped(reason)) => (Verdict::Skipped, reason.clone()),
             Some(Reading::Failed(cause)) => (
                 Verdict::Failed,
                 cause.lines().next().unwrap_or_default().into(),
@@ -89,66 +121,6 @@ impl Gate<'_> {
             finding.baseline_subtype = stored.set.subtype.clone();
         }
         Some(finding)
-    }
-
-    /// What shows that something which its harness now skips can run on this subtype, if anything does.
-    fn ran_before(&self, measurements: &Measurements, id: &MetricId) -> Option<&'static str> {
-        if id.owners().any(|name| measurements.left_out.contains(name)) {
-            return None;
-        }
-        let stored = self.baselines.lookup(measurements.subtype.as_ref(), id);
-        if stored.is_some_and(|it| it.set.subtype.is_some()) {
-            return Some("it has a baseline of this subtype");
-        }
-        // Removing the baseline is how a change says that the skip is intended.
-        let earlier = self
-            .policy
-            .earlier_baselines
-            .and_then(|all| all.set(measurements.subtype.as_ref()));
-        let is_pruned = |id: &MetricId| earlier.is_some_and(|set| set.entries.contains_key(id));
-        let mut of_base = measurements.base.as_ref()?.readings.measured_under(id);
-        of_base
-            .any(|id| !is_pruned(id))
-            .then_some("the base commit runs it")
-    }
-
-    /// The results and benchmarks that the change drops, among those that no baseline would miss.
-    pub(super) fn dropped(&self, measurements: &Measurements) -> Vec<MetricId> {
-        let subtype = measurements.subtype.as_ref();
-        let mut dropped = Vec::new();
-        for benchmark in self
-            .policy
-            .earlier_plan
-            .iter()
-            .flat_map(|plan| &plan.benchmarks)
-        {
-            let id = MetricId::whole(&benchmark.name);
-            let has_baseline = || {
-                self.baselines
-                    .ids(subtype)
-                    .any(|id| id.owners().any(|name| name == benchmark.name))
-            };
-            if self.policy.plan.benchmark(&benchmark.name).is_none()
-                && self.policy.selection.includes(&id, self.policy.plan)
-                && !has_baseline()
-            {
-                dropped.push(id);
-            }
-        }
-        if let Some(base) = &measurements.base
-            && !measurements.cut_short
-        {
-            for (id, _) in base.readings.measured() {
-                let is_gone = matches!(
-                    measurements.readings.covering(id),
-                    None | Some((_, Reading::Shown(_)))
-                );
-                if is_gone && self.baselines.lookup(subtype, id).is_none() {
-                    dropped.push(id.clone());
-                }
-            }
-        }
-        dropped
     }
 
     /// Whether a baseline is of a benchmark for all GPUs, which ran on another number of them here.

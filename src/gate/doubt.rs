@@ -19,7 +19,7 @@ impl Doubt {
     /// Adds a metric that is not settled.
     pub fn add(&mut self, metric: &Compared, comparison: &Comparison) {
         // A baseline was made from whole runs, and says nothing of a case that runs alone.
-        self.needs_whole_runs |= metric.needs_whole_runs || comparison.against != Reference::Base;
+        self.needs_whole_runs |= metric.is_disputed || comparison.against != Reference::Base;
         let suspicion = suspicion(comparison);
         let known = self.results.entry(metric.id.benchmark.to_string());
         known
@@ -40,8 +40,12 @@ impl Doubt {
 ///
 /// A few runs can agree by chance, so the error is never taken to be below the threshold over their count.
 fn suspicion(comparison: &Comparison) -> f64 {
-    let evidence = &comparison.evidence;
-    let seen = evidence.estimate.map_or(0.0, |it| it.error.variance.sqrt());
-    let limit = evidence.limit.clamp(1e-6, 1.0);
-    (evidence.observed - limit) / seen.hypot(limit / comparison.runs as f64)
+    let shift = comparison.worst_shift();
+    let seen = shift
+        .noise
+        .around(0.0)
+        .next()
+        .map_or(0.0, |it| it.error.variance.sqrt());
+    let limit = comparison.limit.clamp(1e-6, 1.0);
+    (shift.value - limit) / seen.hypot(limit / comparison.runs as f64)
 }

@@ -2,11 +2,9 @@
 
 use super::Policy;
 use super::comparison::Threshold;
+use super::constants::ROUNDING;
 use super::trust::governing;
 use crate::model::{Baseline, CommitSettings, Date, Finding, Outcome, Report, Selection, Verdict};
-
-/// Keeps rounding from telling two equal thresholds apart.
-const ROUNDING: f64 = 1e-9;
 
 /// Judges again whatever a runner let through at a looser threshold than `trusted` sets.
 pub fn enforce(report: &mut Report, trusted: &CommitSettings, today: &Date) {

@@ -5,20 +5,23 @@
 pub mod accept;
 mod bisect;
 mod comparison;
+mod constants;
 mod coverage;
+mod decision;
 mod describe;
 mod doubt;
 mod enforce;
-mod few_runs;
+mod losses;
 mod merge;
 mod narrowed;
 mod noise;
 mod outcome;
+mod peers;
 mod policy;
 mod reference;
 pub mod schedule;
-mod screening;
 mod sensitivity;
+mod shift;
 #[cfg(test)]
 mod tests;
 mod trust;
@@ -28,13 +31,13 @@ mod verdict;
 use std::collections::{BTreeMap, HashMap};
 
 use crate::model::{Baselines, Measurements, MetricId, Reference, Report};
-use crate::stats::Decision;
 pub use bisect::Search;
+use decision::Decision;
 use doubt::Doubt;
 pub use enforce::enforce;
-use few_runs::Peers;
 pub use merge::merge;
 use outcome::Notes;
+use peers::Peers;
 pub use policy::Policy;
 pub use sensitivity::sensitivity;
 pub use trust::{adopt, changes};
@@ -70,7 +73,6 @@ impl<'a> Gate<'a> {
     /// The benchmarks that another process run, or pair of runs, could help to settle.
     fn unsettled(&mut self, measurements: &Measurements) -> BTreeMap<&'a str, Doubt> {
         let (metrics, _) = self.compare_all(measurements);
-        let peers = Peers::of(metrics.iter().flat_map(|it| &it.comparison));
         let mut unsettled: BTreeMap<&str, Doubt> = BTreeMap::new();
         for metric in &metrics {
             let id = metric.id;
@@ -79,25 +81,24 @@ impl<'a> Gate<'a> {
             else {
                 continue;
             };
-            let max_runs = benchmark.budget.max_runs as usize;
+            let test = self.policy.test(id, metrics.len(), Peers::default());
             let has_passed = self
                 .passed
                 .get(id)
                 .is_some_and(|runs| *runs <= comparison.runs)
-                && !comparison.evidence.is_over();
-            if has_passed || metric.series.figures.len() >= max_runs {
+                && !comparison.is_suspect();
+            if has_passed || metric.series.figures.len() >= test.max_runs {
                 continue;
             }
-            let test = self.policy.test(id, metrics.len());
             // In a paired check, a baseline judges only for as long as the pair does not.
             let is_final = measurements.base.is_none() || comparison.against == Reference::Base;
-            match verdict::early_decision(comparison, &peers, &test, max_runs) {
+            match verdict::early_decision(comparison, &test) {
                 None => unsettled
                     .entry(&benchmark.name)
                     .or_default()
                     .add(metric, comparison),
                 Some(Decision::Within | Decision::Better)
-                    if is_final && !comparison.is_screened =>
+                    if is_final && !comparison.is_unchanged =>
                 {
                     self.passed.insert(id.clone(), comparison.runs);
                 }
@@ -110,7 +111,7 @@ impl<'a> Gate<'a> {
     /// The verdicts on everything that has been measured so far.
     pub fn report(&self, measurements: &Measurements) -> Report {
         let (mut metrics, quarantined) = self.compare_all(measurements);
-        let peers = Peers::of(metrics.iter().flat_map(|it| &it.comparison));
+        let peers = Peers::of(&metrics);
         let count = metrics.len();
         let mut notes = Notes::of(measurements);
         let mut results = Vec::with_capacity(count);
@@ -120,19 +121,23 @@ impl<'a> Gate<'a> {
             if metrics.len() % 4096 == 0 {
                 metrics.shrink_to_fit();
             }
-            let test = self.policy.test(metric.id, count);
-            results.push(verdict::finding(
-                metric,
-                &peers,
-                &test,
-                &self.policy,
-                &mut notes,
-            ));
+            let test = self.policy.test(metric.id, count, peers);
+            results.push(verdict::finding(metric, &test, &self.policy, &mut notes));
         }
         for metric in quarantined {
             results.push(verdict::in_quarantine(&metric, &self.policy));
         }
-        results.extend(self.unmeasured(measurements));
+        let lost = self.lost(measurements);
+        // Only a pair shows that the base would have measured it, but a strict check asks in any case.
+        let must_declare = measurements.base.is_some() || self.policy.is_strict();
+        let undeclared = lost
+            .iter()
+            .filter(|it| must_declare && !self.is_declared(it, measurements));
+        let undeclared: Vec<_> = undeclared.collect();
+        notes
+            .errors
+            .extend(self.demand_declaration(&undeclared, measurements));
+        results.extend(self.unmeasured(measurements, &undeclared));
         if self.policy.selection.is_everything() && !measurements.cut_short {
             for rule in self.policy.rules {
                 // The cases of a benchmark that failed or was skipped as a whole are not known.
@@ -149,11 +154,6 @@ impl<'a> Gate<'a> {
         for filter in self.policy.selection.idle_filters(ids) {
             notes.warn(format!("--filter {filter} matches nothing"));
         }
-        notes.into_report(
-            results,
-            self.dropped(measurements),
-            self.baselines,
-            &self.policy,
-        )
+        notes.into_report(results, lost, self.baselines, &self.policy)
     }
 }

@@ -1,121 +1,134 @@
 //! How far a log ratio can be off by chance: between process runs, and between cards.
 
+use super::constants::{CARD_DF, CARD_PER_RUN_SD, CARD_SD, GPU_BOUND_SD, RECORD_DF};
 use crate::model::{Baseline, CardId, Figure, nonzero};
-use crate::stats::{Estimate, MEDIAN_COST, Moments, Ranks, Sample, Sampler, Variance, median};
+use crate::stats::{Estimate, MEDIAN_COST, Moments, Sampler, Variance, median};
 
 /// The runs assumed for a baseline that gives its noise but not its runs. It is `rebaseline`'s default.
 const USUAL_RUNS: u32 = 5;
 
-/// Runs whose variance is this many times an earlier estimate are no longer taken to share its noise.
-const NOISIER: f64 = 4.0;
-
-/// On GPU-bound work, the recorded cards of one product lie up to 3% apart, which is a standard
-/// deviation of about 1%. A few cards can agree far better by chance, so less is never assumed.
-const CARD_SD: f64 = 0.01;
-/// A pool whose standard deviation is above this is taken to be host-bound. Hosts differ by tens of
-/// percent, so nothing is assumed of such a metric beyond what its pool shows.
-const GPU_BOUND_SD: f64 = 0.035;
-/// A pool of one card shows no variance between cards. Its standard deviation is then assumed to be
-/// this many times that between runs, since what varies between runs varies more between hosts.
-const CARD_PER_RUN_SD: f64 = 3.0;
-/// The weight of these assumptions about cards, in degrees of freedom.
-const CARD_DF: f64 = 20.0;
-
-/// The true standard error is taken to be at most this many times its estimate, unless the two
-/// bounds below allow more. See [`Estimate::ceiling`].
-const MOST_UNDERESTIMATED: f64 = 4.0;
-/// A standard deviation between runs that all but a few of the recorded benchmarks stay under.
-const WORST_RUN_SD: f64 = 0.1;
-/// The largest standard deviation between cards that was recorded.
-const WORST_CARD_SD: f64 = 0.25;
-
-/// The weight that the kernel timer's own precision has in the noise of a pair that shares its buffers,
-/// in degrees of freedom.
-const TIMER_DF: f64 = 3.0;
-
 /// The sources of error in a comparison.
 #[derive(Debug, Clone, Copy, PartialEq)]
-pub struct Uncertainty {
-    /// The variance of one process run.
-    pub noise: Variance,
+pub struct Noise {
+    /// The variance of one process run, as the runs that are compared show it.
+    pub own: Option<Variance>,
+    /// The same by other measurements. It can only narrow the interval, and never stands for less than `own`.
+    pub record: Option<Variance>,
     /// How many runs there were, on each side that was run.
     runs: usize,
     /// How many sides were run: two in a pair, and one against a baseline.
     sides: f64,
-    /// The variance of the baseline's figure, which is estimated along with `noise`.
-    baseline: f64,
+    /// The variance of a baseline's figure, as a share of that of one run.
+    baseline_share: f64,
     /// The part that comes from being on another card than the baseline's.
     card: Option<Variance>,
 }
 
-impl Uncertainty {
-    /// The uncertainty of comparing `runs` runs with as many others on the same card.
-    pub fn of_pairs(noise: Variance, runs: usize) -> Self {
+/// What some runs show of their variance, pooled with an estimate from elsewhere, which never lowers it.
+fn together(seen: Option<Variance>, other: Option<Variance>) -> Option<Variance> {
+    seen.into_iter().chain(other).reduce(|seen, other| {
+        let pooled = seen.pooled(other);
+        Variance {
+            variance: pooled.variance.max(seen.variance),
+            ..pooled
+        }
+    })
+}
+
+impl Noise {
+    /// The noise of comparing `runs` runs with as many others on the same card.
+    pub fn of_pairs(own: Option<Variance>, runs: usize) -> Self {
         Self {
-            noise,
+            own,
+            record: None,
             runs,
             sides: 2.0,
-            baseline: 0.0,
+            baseline_share: 0.0,
             card: None,
         }
     }
 
-    /// The variance that more runs would reduce.
-    fn of_runs(&self) -> f64 {
-        self.sides * self.noise.variance / self.runs as f64
+    /// The noise of comparing `runs` runs of this variance with a baseline.
+    pub fn against(
+        baseline: &Baseline,
+        card: CardIdentity,
+        seen: Option<Variance>,
+        runs: usize,
+    ) -> Self {
+        let stored = of_baseline(baseline);
+        let own = together(seen, stored);
+        let share = match runs_behind(baseline) {
+            None => 0.0,
+            Some(1) if stored.is_none() => 1.0,
+            Some(runs) => MEDIAN_COST / f64::from(runs),
+        };
+        let was_measured = share > 0.0 && own.is_some() && card != CardIdentity::Unknown;
+        let is_other_card =
+            card.in_pool(baseline).is_none() && (baseline.cards.len() > 1 || was_measured);
+        let of_run = own.map_or(0.0, |it| it.variance);
+        let card = is_other_card
+            .then(|| between_cards(baseline, of_run, share))
+            .flatten();
+        Self {
+            own: own.or(card.map(|it| it.times(0.0))),
+            record: None,
+            runs,
+            sides: 1.0,
+            // The variance between cards includes that of their figures.
+            baseline_share: if card.is_some() { 0.0 } else { share },
+            card,
+        }
     }
 
-    /// A change of this size, with this uncertainty.
-    pub fn around(&self, value: f64) -> Estimate {
-        let mut error = Variance {
-            variance: self.of_runs() + self.baseline,
-            ..self.noise
-        };
-        let mut worst = WORST_RUN_SD.powi(2) / self.runs as f64;
-        if let Some(card) = self.card {
-            error = error + card;
-            worst += WORST_CARD_SD.powi(2);
-        }
-        Estimate {
-            value,
-            error,
-            ceiling: worst.max(MOST_UNDERESTIMATED.powi(2) * error.variance),
-        }
+    pub fn is_known(&self) -> bool {
+        self.own.or(self.record).is_some()
+    }
+
+    fn error(&self, of_run: Variance) -> Variance {
+        let of_runs = of_run.times(self.sides / self.runs as f64 + self.baseline_share);
+        self.card.map_or(of_runs, |card| of_runs + card)
+    }
+
+    /// A change of this size with its error: by the runs alone, and with the help of the record.
+    pub fn around(&self, value: f64) -> impl Iterator<Item = Estimate> {
+        let record = self.record.map(|it| Variance {
+            df: it.df.min(RECORD_DF),
+            ..it
+        });
+        let both = self
+            .own
+            .into_iter()
+            .chain(record.and(together(self.own, record)));
+        both.map(move |it| Estimate::of_timings(value, self.error(it)))
+    }
+
+    /// The distance that the error exceeds, on one side, with this probability.
+    pub fn margin(&self, tail: f64) -> Option<f64> {
+        self.around(0.0).map(|it| it.margin(tail)).reduce(f64::min)
     }
 
     /// Whether any number of further runs would shrink the standard error by a tenth at most.
     pub fn is_mostly_fixed(&self) -> bool {
-        self.of_runs() < 0.2 * self.around(0.0).error.variance
+        let at_best = Self {
+            sides: 0.0,
+            ..*self
+        };
+        self.own
+            .is_some_and(|it| at_best.error(it).variance > 0.81 * self.error(it).variance)
     }
 
-    /// The uncertainty once there are `runs` runs in all.
+    /// The noise once there are `runs` runs in all.
     pub fn with_runs(&self, runs: usize) -> Self {
         // Trimming leaves three runs of five to estimate the noise from.
-        let df = self.noise.df + 0.6 * runs.saturating_sub(self.runs) as f64;
+        let more = 0.6 * self.sides * runs.saturating_sub(self.runs) as f64;
         Self {
-            noise: Variance { df, ..self.noise },
+            own: self.own.map(|it| Variance {
+                df: it.df + more,
+                ..it
+            }),
             runs,
             ..*self
         }
-    }
-
-    /// The uncertainty once another estimate of the noise is taken into account.
-    pub fn informed_by(self, other: Variance) -> Self {
-        Self {
-            noise: combined(self.noise, other),
-            ..self
-        }
-    }
-}
-
-/// Pools what some runs show of their noise with an estimate from elsewhere.
-///
-/// A quiet estimate from elsewhere must not vouch for runs that are clearly noisier.
-fn combined(own: Variance, other: Variance) -> Variance {
-    if own.variance > NOISIER * other.variance && own.df > 1.0 {
-        own
-    } else {
-        own.pooled(other)
     }
 }
 
@@ -130,14 +143,14 @@ pub enum CardIdentity<'a> {
     Unknown,
 }
 
-/// What a baseline expects of a card.
-pub struct Expectation {
-    /// The figure that reports show, in base units.
-    pub value: f64,
-    /// The figure that is tested against. A pool's geometric mean varies less than its median.
-    pub centre: f64,
-    /// The uncertainty of a comparison with it, if there is any estimate of the noise.
-    pub error: Option<Uncertainty>,
+impl<'a> CardIdentity<'a> {
+    /// Its id, if the baseline has a figure of it.
+    fn in_pool(self, baseline: &Baseline) -> Option<&'a CardId> {
+        match self {
+            Self::Card(card) if baseline.cards.contains_key(card) => Some(card),
+            _ => None,
+        }
+    }
 }
 
 /// The process runs behind each card's figure in a baseline, or `None` if it was typed as exact.
@@ -173,166 +186,67 @@ fn scaled(figure: f64, baseline: &Baseline) -> f64 {
     baseline.base_value() * (nonzero(figure) / nonzero(median(&figures)))
 }
 
-/// What `baseline` expects of the card that gave `sample`.
-pub fn against_baseline(
-    sample: &Sample,
-    baseline: &Baseline,
-    identity: CardIdentity,
-) -> Expectation {
-    let logs: Vec<f64> = baseline
+/// The logarithms of a pool's figures.
+fn logs(baseline: &Baseline) -> Vec<f64> {
+    baseline
         .cards
         .values()
-        .map(|figure| nonzero(*figure).ln())
-        .collect();
-    let own_card = match identity {
-        CardIdentity::Card(card) if baseline.cards.contains_key(card) => Some(card),
-        _ => None,
-    };
-    let value = expected_of(own_card, baseline);
-    let centre = if own_card.is_none() && logs.len() > 2 {
-        scaled(Moments::of(&logs).mean.exp(), baseline)
-    } else {
-        value
-    };
+        .map(|it| nonzero(*it).ln())
+        .collect()
+}
 
-    let stored = of_baseline(baseline);
-    let noise = match (sample.spread, stored) {
-        (Some(now), Some(then)) => Some(combined(now, then)),
-        (now, then) => now.or(then),
-    };
-    let stored_variance = stored.map_or(0.0, |it| it.variance);
-    let run_variance = noise.map_or(0.0, |it| it.variance).max(stored_variance);
-    // This is the variance of a card's figure, as a share of the variance of one run.
-    let figure_share = match runs_behind(baseline) {
-        None => 0.0,
-        Some(1) if stored.is_none() => 1.0,
-        Some(runs) => MEDIAN_COST / f64::from(runs),
-    };
-
-    let was_measured = figure_share > 0.0 && noise.is_some();
-    let is_other_card = own_card.is_none()
-        && (logs.len() > 1 || (identity != CardIdentity::Unknown && was_measured));
-    let card = if is_other_card {
-        between_cards(
-            &logs,
-            stored_variance * figure_share,
-            run_variance,
-            baseline.unit.is_timed(),
-        )
-    } else {
-        None
-    };
-    let noise = noise.or(card.map(|card| card.times(0.0)));
-    let error = noise.map(|noise| Uncertainty {
-        noise,
-        runs: sample.count,
-        sides: 1.0,
-        // The variance between cards includes that of their figures.
-        baseline: if card.is_some() {
-            0.0
-        } else {
-            run_variance * figure_share
-        },
-        card,
-    });
-    Expectation {
-        value,
-        centre,
-        error,
+/// The figure that a card's runs are tested against. A pool's geometric mean varies less than its median.
+pub fn centre(card: CardIdentity, baseline: &Baseline) -> f64 {
+    match card.in_pool(baseline) {
+        None if baseline.cards.len() > 2 => {
+            scaled(Moments::of(&logs(baseline)).mean.exp(), baseline)
+        }
+        card => expected_of(card, baseline),
     }
 }
 
 /// The variance of a new card around the pool's centre, with the error of that centre.
 ///
-/// `by_chance` is the variance that the cards' figures would show if the cards were all alike.
-fn between_cards(logs: &[f64], by_chance: f64, run_variance: f64, timed: bool) -> Option<Variance> {
+/// Each card's figure has `share` of the variance `of_run`, and so would differ if all cards were alike.
+fn between_cards(baseline: &Baseline, of_run: f64, share: f64) -> Option<Variance> {
+    let logs = logs(baseline);
+    let (seen, by_chance) = (Variance::of(&logs), share * of_run);
     let with_centre = 1.0 + 1.0 / logs.len() as f64;
-    let seen = Variance::of(logs);
     // Sizes and counts do not depend on a card's speed, so nothing is assumed of them.
-    if !timed || logs.is_empty() {
+    if !baseline.unit.is_timed() || logs.is_empty() {
         return Some(seen?.times(with_centre));
     }
-    let Some(seen) = seen else {
-        let sd = (CARD_PER_RUN_SD * run_variance.sqrt()).clamp(CARD_SD, WORST_CARD_SD);
-        return Some(Variance {
-            variance: sd * sd * with_centre,
-            df: CARD_DF,
-        });
-    };
     // Three identical cards show up to three times that variance, 95% of the time.
-    let beyond_chance = (seen.variance - 3.0 * by_chance).max(0.0);
-    // This weight falls smoothly from 1 for a GPU-bound pool to 0 for a host-bound one.
-    let gpu_bound = 1.0 / (1.0 + (beyond_chance / GPU_BOUND_SD.powi(2)).powi(3));
-    // A difference between cards that is small beside the chance variance would not have shown.
-    let of_cards = beyond_chance.max(CARD_SD.powi(2)).max(by_chance / 2.0);
-    let if_gpu_bound = of_cards * with_centre + by_chance / logs.len() as f64;
-    Some(Variance {
-        variance: gpu_bound * if_gpu_bound + (1.0 - gpu_bound) * seen.variance * with_centre,
-        df: seen.df + CARD_DF * gpu_bound,
+    let of_cards = seen.map_or(CARD_PER_RUN_SD.powi(2) * of_run, |it| {
+        it.variance - 3.0 * by_chance
+    });
+    Some(match seen {
+        Some(seen) if of_cards > GPU_BOUND_SD.powi(2) => seen.times(with_centre),
+        _ => Variance {
+            variance: of_cards.max(by_chance / 2.0).max(CARD_SD.powi(2)) * with_centre
+                + by_chance / logs.len() as f64,
+            df: CARD_DF,
+        },
     })
 }
 
-/// The log ratio of head to base, its uncertainty and its rank test, from two or more pairs.
-///
-/// Drift that both sides share cancels in each pair's difference. Without drift, a paired t-test
-/// only wastes degrees of freedom. So it is used where the differences vary clearly less than the
-/// runs do, and the test of Welch (1947) otherwise.
-pub fn between_sides(head: &[f64], base: &[f64]) -> Option<(f64, Uncertainty, Ranks)> {
-    let differences: Vec<f64> = head
-        .iter()
-        .zip(base)
-        .map(|(head, base)| head - base)
-        .collect();
-    let (ours, theirs, pairs) = (Sample::of(head), Sample::of(base), Sample::of(&differences));
-    let unpaired = ours.spread? + theirs.spread?;
-    let paired = pairs.spread?;
-    let (change, of_difference, ranks) =
-        if pairs.count >= 4 && paired.variance < unpaired.variance / 4.0 {
-            (pairs.centre, paired, Ranks::paired(head, base))
-        } else {
-            (
-                ours.centre - theirs.centre,
-                unpaired,
-                Ranks::apart(head, base),
-            )
-        };
-    Some((
-        change,
-        Uncertainty::of_pairs(of_difference.times(0.5), pairs.count),
-        ranks,
-    ))
-}
-
-/// The log ratio of head to base and its uncertainty, from pairs that each ran in one process.
-///
-/// Whatever sets one process apart from another, such as the place of its buffers or its clock, is the
-/// same for both sides and cancels. The unit of evidence is still the process: the noise is that of
-/// the pairs' differences, drawn towards the precision with which the timer measured each side.
-pub fn within_processes(head: &[Figure], base: &[Figure]) -> (f64, Uncertainty) {
+/// The variance of a run's median by the precision of the kernel timer. It is all the noise that sides in one process need have.
+pub fn of_timer(figures: &[Figure]) -> Variance {
     let squared_error = |run: &Figure| {
         let seen = run.error.unwrap_or(0.0) / run.median;
         seen.max(Sampler::least_relative_error(run.median)).powi(2)
     };
-    let pairs = head.iter().zip(base);
-    let differences: Vec<f64> = pairs
-        .clone()
-        .map(|(head, base)| (head.median / base.median).ln())
-        .collect();
-    let squares: f64 = pairs
-        .map(|(head, base)| squared_error(head) + squared_error(base))
-        .sum();
-    let by_timer = Variance {
-        variance: squares / differences.len() as f64,
-        df: TIMER_DF,
-    };
-    let sample = Sample::of(&differences);
-    let noise = match sample.spread {
-        Some(seen) if seen.variance > NOISIER * by_timer.variance => seen,
-        Some(seen) => seen.pooled(by_timer),
-        None => by_timer,
-    };
-    (
-        sample.centre,
-        Uncertainty::of_pairs(noise.times(0.5), sample.count),
-    )
+    Variance {
+        variance: figures.iter().map(squared_error).sum::<f64>() / figures.len() as f64,
+        df: RECORD_DF,
+    }
+}
+
+/// The variance of a run's mean, by the spread of its samples.
+pub fn of_mean(run: &Figure) -> Option<Variance> {
+    let samples = run.samples as f64;
+    Some(Variance {
+        variance: (run.sd? / nonzero(run.mean)).powi(2) / samples,
+        df: RECORD_DF.min(samples - 1.0),
+    })
 }

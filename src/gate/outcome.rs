@@ -12,13 +12,13 @@ use crate::model::{
 
 const BASE_ADVICE: &str = "The base runs in a checkout of its own, which holds only what git tracks. \
     Its `build` must work there, and `[checkout] link` shares other files with it. \
-    A change that repairs a broken benchmark needs a baseline: `perf-gate rebaseline` writes one.";
+    A change that repairs a broken benchmark must bring its baseline: `perf-gate rebaseline --comment REASON` writes one.";
 
 /// Messages about a check as a whole, gathered while its metrics are judged. Each is given once.
 pub struct Notes<'a> {
     pub measurements: &'a Measurements,
     unfit: BTreeSet<String>,
-    errors: Vec<String>,
+    pub errors: Vec<String>,
     warnings: BTreeSet<String>,
     cards_seen: BTreeSet<&'a str>,
     /// The failures of the base commit that left some metric with nothing to be compared with.
@@ -60,7 +60,7 @@ impl<'a> Notes<'a> {
                 self.fatal_on_base.extend(failure.map(|(id, _)| id));
                 (
                     Verdict::Failed,
-                    "not compared: it fails on the base commit, and has no baseline".into(),
+                    "not compared: the base commit gives no figure, and this change brings no baseline".into(),
                 )
             }
             NoComparison::Mismatch(how) => {
@@ -123,7 +123,14 @@ impl<'a> Notes<'a> {
         let Some(base) = &self.measurements.base else {
             return;
         };
-        for (id, cause) in base.readings.failures() {
+        for (id, reading) in base.readings.iter() {
+            let cause = match reading {
+                Reading::Failed(cause) => cause.clone(),
+                Reading::Skipped(reason) if self.fatal_on_base.contains(id) => {
+                    format!("it is skipped: {reason}")
+                }
+                _ => continue,
+            };
             if self.fatal_on_base.contains(id) {
                 self.errors.push(format!(
                     "{id} cannot be compared, because on the base commit {cause}\n{BASE_ADVICE}"
@@ -157,12 +164,6 @@ impl<'a> Notes<'a> {
                 "the time of --budget ran out before {names} could be measured"
             ));
         }
-        if policy.fails_if_dropped() && !dropped.is_empty() {
-            self.errors.push(format!(
-                "this change drops {}, and a strict check allows none",
-                count(dropped.len(), "result")
-            ));
-        }
         let with = |verdict| {
             results
                 .iter()
@@ -181,8 +182,11 @@ impl<'a> Notes<'a> {
             finding.verdict == Verdict::Unclear
                 && owners.any(|it| self.measurements.unchanged.contains(it))
         };
-        let is_settled = results.iter().any(|it| it.verdict.is_settled())
-            || !results.is_empty() && results.iter().all(is_noise);
+        let is_settled = Finding::settle_check(&results)
+            || results.iter().any(is_noise)
+                && results
+                    .iter()
+                    .all(|it| is_noise(it) || it.verdict != Verdict::Unclear);
         let is_broken = !self.errors.is_empty()
             || !self.measurements.unreadable.is_empty()
             || with(Verdict::Missing) > 0;
@@ -197,7 +201,7 @@ impl<'a> Notes<'a> {
                 ));
             } else if not_allowed > 0 {
                 let metrics = count(not_allowed, "metric");
-                let why = if policy.fails_if_dropped() {
+                let why = if policy.is_strict() {
                     "a strict check allows none"
                 } else {
                     "a rule with `unclear = \"fail\"` does not allow that"

@@ -2,10 +2,13 @@
 
 use std::collections::HashMap;
 
+use super::constants::FALSE_ALARMS;
+use super::decision::Test;
+use super::peers::Peers;
 use crate::model::{
     Baseline, Baselines, CommitSettings, MetricId, OnUnclear, Percent, Plan, Rule, Selection,
 };
-use crate::stats::{SequentialTest, Variance};
+use crate::stats::Variance;
 
 /// Everything but the measurements and the baselines that a verdict depends on.
 #[derive(Debug, Clone, Copy)]
@@ -26,7 +29,7 @@ pub struct Policy<'a> {
     pub threshold: Option<Percent>,
     /// The config's rules that are in force on this subtype and this day.
     pub rules: &'a [Rule],
-    /// Whether any `unclear` verdict or dropped result fails the check, whatever the config says.
+    /// Whether any `unclear` verdict fails the check, whatever the config says.
     pub strict: bool,
     /// Whether the runs came from files, so that no more can be made.
     pub fixed_runs: bool,
@@ -74,8 +77,8 @@ impl<'a> Policy<'a> {
         self.strict || by_rule.unwrap_or(self.plan.unclear) == OnUnclear::Fail
     }
 
-    /// Whether a dropped result fails the check.
-    pub(super) fn fails_if_dropped(&self) -> bool {
+    /// Whether no `unclear` verdict at all is allowed, but for those that a rule excepts.
+    pub(super) fn is_strict(&self) -> bool {
         self.strict || self.plan.unclear == OnUnclear::Fail
     }
 
@@ -86,16 +89,13 @@ impl<'a> Policy<'a> {
         Some(format!("in quarantine until {until}: {reason}"))
     }
 
-    /// The most process runs that a metric can get on each side.
-    pub(super) fn max_runs(&self, id: &MetricId) -> u32 {
-        match self.plan.owner(id) {
-            Some(benchmark) if !self.fixed_runs => benchmark.budget.max_runs,
-            _ => 1,
-        }
-    }
-
     /// The test for one metric of a job that has `metrics` of them.
-    pub(super) fn test(&self, id: &MetricId, metrics: usize) -> SequentialTest {
-        SequentialTest::new(metrics * self.jobs, self.max_runs(id))
+    pub(super) fn test(&self, id: &MetricId, metrics: usize, peers: Peers) -> Test {
+        let benchmark = self.plan.owner(id).filter(|_| !self.fixed_runs);
+        Test {
+            level: FALSE_ALARMS / (metrics * self.jobs).max(1) as f64,
+            max_runs: benchmark.map_or(1, |it| it.budget.max_runs as usize),
+            peers,
+        }
     }
 }

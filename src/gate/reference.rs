@@ -1,8 +1,8 @@
 //! Chooses what a metric is compared with: the base commit's runs, or a baseline.
 
 use super::comparison::{Comparison, NoComparison, Threshold};
-use super::{Gate, noise, screening, trust};
-use crate::model::{Baseline, Match, Measurements, MetricId, Reading, Series, nonzero};
+use super::{Gate, noise, peers, trust};
+use crate::model::{Baseline, Match, Measurements, MetricId, Reading, Reference, Series, nonzero};
 use crate::stats::Variance;
 
 /// A measured metric, and its comparisons.
@@ -16,14 +16,14 @@ pub struct Compared<'a> {
     pub has_no_whole_run: bool,
     /// Whether its narrowed runs disagree with its whole runs, and so do not count.
     pub is_disputed: bool,
-    /// Whether it takes more whole runs, and not narrowed ones, to settle it.
-    pub needs_whole_runs: bool,
     /// The base commit's process runs of it.
     pub base: Option<&'a Series>,
     /// Its baseline, whether or not that decides.
     pub stored: Option<Match<'a>>,
     /// The comparison that decides its verdict.
     pub comparison: Result<Comparison, NoComparison>,
+    /// The pair with the base read by its own config, if the change reads it otherwise.
+    pub by_old_reading: Option<Box<Comparison>>,
     /// Its comparison with the baseline, if the pair decides and both sides are past the threshold.
     pub inherited: Option<Box<Comparison>>,
     /// This is set if the change brings its own baseline, which then decides in place of the pair.
@@ -48,9 +48,7 @@ impl Acceptance<'_> {
     /// refreshing a stale baseline would let any slowdown through.
     fn covers(&self, pair: &Comparison) -> bool {
         let moved = pair.better.sign() * self.factor.ln();
-        self.reason.is_some()
-            || !pair.evidence.is_over()
-            || pair.evidence.observed <= moved + pair.evidence.limit
+        self.reason.is_some() || !pair.is_over() || pair.medians.value <= moved + pair.limit
     }
 }
 
@@ -67,15 +65,20 @@ impl<'g> Gate<'g> {
         let mut judged = Vec::with_capacity(measurements.readings.len());
         let mut quarantined = Vec::new();
         for (id, series) in measurements.readings.measured() {
-            let compared = self.compare(measurements, id, series);
+            let mut compared = self.compare(measurements, id, series);
+            if let Ok(comparison) = &mut compared.comparison {
+                comparison.is_unchanged = comparison.against == Reference::Base
+                    && id
+                        .owners()
+                        .any(|name| measurements.unchanged.contains(name));
+            }
             if self.policy.quarantine(id).is_some() {
                 quarantined.push(compared);
             } else {
                 judged.push(compared);
             }
         }
-        screening::screen(&mut judged, self.policy.plan);
-        screening::pass_unchanged(&mut judged, &measurements.unchanged);
+        peers::lend_noise(&mut judged, self.policy.plan);
         (judged, quarantined)
     }
 
@@ -125,10 +128,10 @@ impl<'g> Gate<'g> {
             whole: None,
             has_no_whole_run,
             is_disputed: false,
-            needs_whole_runs: false,
             base: None,
             stored,
             comparison: by_baseline,
+            by_old_reading: None,
             inherited: None,
             accepted: None,
         };
@@ -143,8 +146,16 @@ impl<'g> Gate<'g> {
         if let (Some(now), Some(before)) = (baseline, earlier) {
             compared.accepted = acceptance(now, before, measurements);
         }
-        match base.readings.covering(id) {
-            Some((_, Reading::Measured(theirs))) => {
+        let brings_baseline = baseline.is_some_and(|now| {
+            earlier.map_or(now.accepted.is_some(), |before| before != Some(now))
+        });
+        let as_it_was = base.readings.covering(id).map(|(_, reading)| reading);
+        let reread = base
+            .reread
+            .series(id)
+            .filter(|_| !matches!(as_it_was, Some(Reading::Failed(_))));
+        match (reread.or(base.readings.series(id)), as_it_was) {
+            (Some(theirs), _) => {
                 // The noise of the earlier baseline is taken, so that a change cannot inflate it.
                 let stored_noise = earlier.unwrap_or(baseline).and_then(noise::of_baseline);
                 let known = [stored_noise, recorded]
@@ -153,19 +164,24 @@ impl<'g> Gate<'g> {
                     .reduce(Variance::pooled);
                 compared.base = Some(theirs);
                 let pair = Comparison::with_base(series, theirs, threshold, known);
-                compared.prefer(pair).prefer_narrowed(
-                    measurements,
-                    threshold,
-                    self.policy.max_runs(id) as usize,
-                )
+                if let Some(old) = reread.and(base.readings.series(id)) {
+                    compared.by_old_reading = Comparison::with_base(series, old, threshold, known)
+                        .ok()
+                        .map(Box::new);
+                }
+                compared
+                    .prefer(pair)
+                    .prefer_narrowed(measurements, threshold)
             }
-            Some((_, Reading::Failed(_))) if baseline.is_none() && !base.borrows_config => {
+            (_, Some(Reading::Failed(_) | Reading::Skipped(_)))
+                if !brings_baseline && !base.borrows_config =>
+            {
                 Compared {
                     comparison: Err(NoComparison::BaseFailed),
                     ..compared
                 }
             }
-            None if measurements.cut_short && compared.accepted.is_none() => Compared {
+            (_, None) if measurements.cut_short && compared.accepted.is_none() => Compared {
                 comparison: Err(NoComparison::BaseNotRun),
                 ..compared
             },
@@ -194,7 +210,7 @@ impl Compared<'_> {
         }
         let base_value = paired.reference;
         if let Ok(by_baseline) = std::mem::replace(&mut self.comparison, pair)
-            && by_baseline.evidence.is_over()
+            && by_baseline.is_over()
             && by_baseline.is_past_threshold(base_value)
         {
             self.inherited = Some(Box::new(by_baseline));

@@ -1,12 +1,10 @@
 //! The smallest slowdown that a check will catch with a baseline, and the runs that this takes.
 
 use super::Policy;
-use super::noise::{CardIdentity, against_baseline};
-use crate::model::{Baseline, Better, Budget, Measurements, MetricId, Sensitivity};
-use crate::stats::{Sample, SequentialTest};
-
-/// A slowdown counts as caught if it is missed no more often than this, which is a power of 95%.
-const MISSES: f64 = 0.05;
+use super::constants::PLAUSIBLE;
+use super::decision::{Look, Test};
+use super::noise::{CardIdentity, Noise};
+use crate::model::{Baseline, Better, Budget, Measurements, MetricId, Reference, Sensitivity};
 
 /// The sensitivity of a check of `metrics` metrics to a baseline that `measurements` have just made.
 pub fn sensitivity(
@@ -18,17 +16,15 @@ pub fn sensitivity(
 ) -> Option<Sensitivity> {
     baseline.noise?;
     let benchmark = policy.plan.owner(id);
-    let max_runs = benchmark.map_or(Budget::default(), |it| it.budget).max_runs;
-    let test = SequentialTest::new(metrics, max_runs);
+    let max_runs = benchmark.map_or(Budget::default(), |it| it.budget).max_runs as usize;
+    let test = Test {
+        max_runs,
+        ..policy.test(id, metrics, Default::default())
+    };
     let smallest_slowdown = |card, runs| {
-        let one_run = Sample {
-            count: 1,
-            centre: 0.0,
-            spread: None,
-        };
-        let uncertainty = against_baseline(&one_run, baseline, card).error?;
-        let estimate = uncertainty.with_runs(runs).around(0.0);
-        let distance = estimate.margin(test.last_level()) + estimate.margin(MISSES);
+        let noise = Noise::against(baseline, card, None, 1).with_runs(runs);
+        // A slowdown counts as caught if it is missed in one check of twenty.
+        let distance = noise.margin(test.level_at(Look::Last))? + noise.margin(PLAUSIBLE)?;
         let sign = baseline
             .better
             .or(baseline.unit.better())
@@ -40,12 +36,11 @@ pub fn sensitivity(
         .card
         .as_ref()
         .map_or(CardIdentity::Unknown, CardIdentity::Card);
-    let max_runs = max_runs as usize;
     let threshold = policy.threshold(id, Some(baseline)).fraction();
     // A check stops as soon as it can tell a slowdown of the threshold's size.
     let is_enough =
         |runs: &usize| smallest_slowdown(this_card, *runs).is_some_and(|found| found <= threshold);
-    let runs = (test.runs_for_rank_test()..max_runs)
+    let runs = (test.runs_beyond_modes(Reference::Baseline)..max_runs)
         .find(is_enough)
         .unwrap_or(max_runs);
     let elsewhere = if baseline.cards.is_empty() {

@@ -98,6 +98,7 @@ impl Review {
             env,
             links,
             shared,
+            dropped,
             clocks,
             benchmarks,
             stages,
@@ -119,6 +120,7 @@ impl Review {
         });
         // Each item excuses code from review, so a change may drop one but not add one.
         shared.retain(|item| base.shared.contains(item));
+        self.listed("dropped".into(), dropped, &base.dropped, |it| joined(it));
         self.benchmarks(benchmarks, &base.benchmarks);
         self.stages(stages, &base.stages);
         self.rules(rules, &base.rules);
@@ -172,6 +174,7 @@ impl Review {
             // These two never bear on a verdict.
             explain: _,
             binaries: _,
+            dropped,
             tags,
             subtypes,
             optional,
@@ -191,6 +194,7 @@ impl Review {
         self.listed(key("tags"), tags, &base.tags, |tags| joined(tags));
         tags.extend_from_slice(&base.tags);
 
+        self.listed(key("dropped"), dropped, &base.dropped, |it| joined(it));
         self.listed(key("build"), build, &base.build, shown_if_set);
         self.listed(key("activate"), activate, &base.activate, shown_if_set);
         self.env(&format!(" of {name}"), env, &base.env);

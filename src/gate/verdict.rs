@@ -1,91 +1,42 @@
 //! Turns one metric's comparison into its verdict, or asks for another run.
 
 use super::Policy;
-use super::comparison::Comparison;
-use super::few_runs::{self, Peers, Strength};
+use super::comparison::{Comparison, NoComparison};
+use super::constants::{FALSE_ALARMS, GROSS_SHIFT, LARGE_SHIFT, MANY_PAIRS, PLAUSIBLE, RULED_OUT};
+use super::decision::{Decision, Look, Test};
 use super::outcome::Notes;
 use super::reference::Compared;
 use crate::model::text::count;
 use crate::model::{
     Finding, KernelSource, MetricId, Reference, Series, Verdict, Work, Workload, nonzero,
 };
-use crate::stats::{Decision, Evidence, Look, Moments, SequentialTest, median};
+use crate::stats::{Moments, median};
 
-/// A size or a count that repeats this often is believed without a rank test.
-const RUNS_FOR_UNTIMED: usize = 3;
-/// With two modes, two pairs too often put a slower head in the fast mode and its base in the slow one.
-const PAIRS_TO_PASS: usize = 3;
-/// Sides that share a process are in its mode together. Two pairs let each of them be loaded first.
-const SHARING_PAIRS_TO_PASS: usize = 2;
 /// A note gives no estimate of the runs needed that is more than this far away.
 const MOST_FURTHER_RUNS: usize = 500;
-/// A metric that is still unclear after this many runs is noisy, and not just short of runs.
-const RUNS_TO_CALL_NOISY: usize = 6;
-/// A suggested threshold is one that the noise alone crosses this seldom.
-const P_OF_SUGGESTED_THRESHOLD: f64 = 0.01;
-/// A mean is worth a warning if it worsened by this much more than its median.
-const MEAN_BEYOND_MEDIAN: f64 = 0.25;
-/// A kernel that takes less than this share of the base's time may be skipping work.
+/// A kernel that takes less than this share of the base's time gets a hint that it may be skipping work.
 const SUSPICIOUS_GAIN: f64 = 0.8;
 
 /// The decision so far, or `None` if another run is worth its cost.
-pub fn early_decision(
-    comparison: &Comparison,
-    peers: &Peers,
-    test: &SequentialTest,
-    max_runs: usize,
-) -> Option<Decision> {
-    let Comparison {
-        runs,
-        is_timed,
-        against,
-        ..
-    } = *comparison;
-    if comparison.is_screened {
-        return Some(Decision::Within);
-    }
-    let pairs_to_pass = if comparison.shares_buffers {
-        SHARING_PAIRS_TO_PASS
-    } else {
-        PAIRS_TO_PASS
+pub fn early_decision(comparison: &Comparison, test: &Test) -> Option<Decision> {
+    // Against a baseline, most of the error may be the baseline's. Runs can then only rule out a second mode.
+    let is_hopeless = || {
+        let shift = comparison.worst_shift();
+        let may_regress = comparison.is_suspect() && shift.p_value_above(0.0) <= RULED_OUT;
+        let enough = if may_regress {
+            test.runs_beyond_modes(comparison.against)
+        } else {
+            MANY_PAIRS
+        };
+        comparison.runs >= enough && shift.noise.is_mostly_fixed()
     };
-    if is_timed && against == Reference::Base && runs < pairs_to_pass {
-        return None;
-    }
-    let decision = test.decide(&comparison.evidence, Look::Early);
-    if matches!(decision, Decision::Within | Decision::Better) {
-        return Some(decision);
-    }
-    if few_runs::is_obvious(comparison, peers, test) {
-        return Some(Decision::Worse);
-    }
-    let fewest = if is_timed {
-        few_runs::runs_to_blame(comparison, test)
-    } else {
-        RUNS_FOR_UNTIMED
-    };
-    if runs < fewest {
-        return None;
-    }
-    if decision == Decision::Open {
-        // Against a baseline, most of the error may be the baseline's, which no run can reduce.
-        let error_can_shrink = comparison
-            .uncertainty
-            .is_none_or(|it| !it.is_mostly_fixed());
-        let more_would_settle =
-            || !would_settle(comparison, runs, test) && would_settle(comparison, max_runs, test);
-        if error_can_shrink || more_would_settle() {
-            return None;
-        }
-    }
-    Some(decision)
+    Some(test.decide(comparison, Look::Early)).filter(|it| *it != Decision::Open || is_hopeless())
 }
 
 /// A measured metric's verdict, with the evidence for it.
 pub fn finding<'a>(
     metric: Compared<'a>,
-    peers: &Peers,
-    test: &SequentialTest,
+    test: &Test,
     policy: &Policy,
     notes: &mut Notes<'a>,
 ) -> Finding {
@@ -106,47 +57,72 @@ pub fn finding<'a>(
     } else {
         "raise max_runs and max_time"
     };
-    decide(&mut finding, comparison, peers, test);
+    let decision = test.decide(comparison, Look::Last);
+    finding.blocks = decision == Decision::Probable;
+    finding.verdict = match decision {
+        Decision::Worse => Verdict::Regressed,
+        Decision::Probable | Decision::Open => Verdict::Unclear,
+        Decision::Within => Verdict::Pass,
+        Decision::Better => Verdict::Improved,
+    };
     if finding.verdict == Verdict::Unclear {
         let remedy = remedy(comparison, test, policy, how_to_add_runs);
         explain_unclear(&mut finding, comparison, &remedy);
+    }
+    if finding.is_slowdown()
+        && let Some(cause) = unseen_in_medians(comparison)
+    {
+        let notes = [cause].into_iter().chain(finding.note.take());
+        finding.note = Some(Vec::from_iter(notes).join("; "));
+    }
+    if let Some(old) = metric
+        .by_old_reading
+        .as_deref()
+        .filter(|_| comparison.against == Reference::Base)
+        && finding.is_slowdown()
+            != matches!(
+                test.decide(old, Look::Last),
+                Decision::Worse | Decision::Probable
+            )
+    {
+        let [by_new, by_old] = [comparison, old].map(|it| 100.0 * it.as_change(it.medians.value));
+        let how = format!(
+            "this change edits how its output is read, and it moved by {by_new:+.0}% if the base is read the new way, but by {by_old:+.0}% the old way"
+        );
+        finding.blocks = false;
+        notes.not_compared(&mut finding, &NoComparison::Mismatch(how));
     }
     if metric.is_disputed && finding.note.is_none() {
         finding.note =
             Some("run alone, it changed by another amount, so whole runs decided".into());
     }
 
-    let max_runs = policy.max_runs(metric.id) as usize;
-    let had_runs_left = notes.measurements.cut_short && metric.series.figures.len() < max_runs;
+    let had_runs_left = notes.measurements.cut_short && metric.series.figures.len() < test.max_runs;
     if finding.verdict == Verdict::Regressed
         && had_runs_left
-        && early_decision(comparison, peers, test, max_runs).is_none()
+        && early_decision(comparison, test).is_none()
     {
         // Whatever stopped the runner may have slowed its last runs too.
         finding.verdict = Verdict::Unclear;
         finding.note = Some("the check ended before it was confirmed".into());
     }
     if matches!(finding.verdict, Verdict::Pass | Verdict::Improved) {
-        warn_of_slow_samples(&metric, comparison, notes);
+        warn_of_unjudged_mean(&metric, comparison, notes);
         warn_of_more_occurrences(&metric, notes);
         suggest_outputs(&metric, comparison, policy, notes);
-        if comparison.is_timed
-            && comparison.against == Reference::Base
-            && comparison.runs == 1
-            && !comparison.is_screened
-        {
-            notes.warn("some metrics passed on a single pair of runs, which shows only large slowdowns; `min_runs` gives them more".into());
-        }
         if let Some(by_baseline) = &metric.inherited {
             if let Some(whole) = metric.whole {
                 // The baseline was compared with the whole runs, so those are the ones to show.
                 finding = Finding {
                     baseline_subtype: finding.baseline_subtype,
                     pooled: finding.pooled,
+                    at_most: finding.at_most,
                     ..describe(metric.id, whole)
                 };
             }
+            let at_most = finding.at_most;
             add_figures(&mut finding, by_baseline);
+            finding.at_most = at_most;
             finding.verdict = Verdict::Inherited;
             finding.note = Some("the base commit is as slow here".into());
         }
@@ -225,11 +201,6 @@ fn all_samples(series: &Series) -> Moments {
 
 fn add_figures(finding: &mut Finding, comparison: &Comparison) {
     let ratio = nonzero(comparison.value) / nonzero(comparison.reference);
-    let estimate = if comparison.evidence.is_over() {
-        few_runs::informed_estimate(comparison)
-    } else {
-        comparison.evidence.estimate
-    };
     finding.better = Some(comparison.better);
     finding.against = Some(comparison.against);
     finding.value = Some(comparison.value);
@@ -241,28 +212,38 @@ fn add_figures(finding: &mut Finding, comparison: &Comparison) {
         finding.note = Some("it was zero".into());
     }
     finding.threshold = Some(comparison.threshold);
-    finding.interval = estimate.map(|estimate| estimate.interval(ratio));
+    finding.interval = comparison
+        .medians
+        .bounds(PLAUSIBLE / 2.0)
+        .map(|(low, high)| {
+            let [one, other] = [low, high].map(|it| comparison.as_change(it));
+            (one.min(other), one.max(other))
+        });
+    // Where nothing is known of a timing's noise, it may be as far off as any single pair.
+    let shift = comparison.worst_shift();
+    let unknown = if comparison.is_timed && !comparison.is_unchanged {
+        LARGE_SHIFT
+    } else {
+        0.0
+    };
+    let worst = shift
+        .bounds(PLAUSIBLE)
+        .map_or(shift.value + unknown, |(_, high)| high);
+    finding.at_most = Some(comparison.as_change(worst.max(0.0)).abs());
 }
 
-/// Sets the verdict that the runs allow, now that no more will be made.
-fn decide(finding: &mut Finding, comparison: &Comparison, peers: &Peers, test: &SequentialTest) {
-    if comparison.is_screened {
-        finding.verdict = Verdict::Pass;
-    } else if comparison.evidence.is_over() {
-        let strength = few_runs::strength(comparison, peers, test);
-        finding.blocks = strength == Strength::Probable && !comparison.is_unchanged;
-        finding.verdict = if strength == Strength::Regression {
-            Verdict::Regressed
-        } else {
-            Verdict::Unclear
-        };
-    } else {
-        finding.verdict = match test.decide(&comparison.evidence, Look::Last) {
-            Decision::Within => Verdict::Pass,
-            Decision::Better => Verdict::Improved,
-            Decision::Worse | Decision::Open => Verdict::Unclear,
-        };
-    }
+/// What makes a slowdown of a metric whose median is within the threshold.
+fn unseen_in_medians(comparison: &Comparison) -> Option<String> {
+    let (what, score) = match comparison.worst_shift().value {
+        _ if comparison.is_past_threshold(comparison.value) => return None,
+        score if comparison.is_over() => ("run for run it", score),
+        score if score > comparison.limit => ("the mean of its samples", score),
+        _ => ("the mean of its runs", comparison.overall),
+    };
+    Some(format!(
+        "its median does not show it, but {what} moved by {:+.0}%",
+        100.0 * comparison.as_change(score)
+    ))
 }
 
 fn explain_unclear(finding: &mut Finding, comparison: &Comparison, remedy: &str) {
@@ -278,51 +259,41 @@ fn explain_unclear(finding: &mut Finding, comparison: &Comparison, remedy: &str)
 
 /// The threshold, in whole percent, that a metric's noise calls for, if its own runs are too noisy.
 fn threshold_above_noise(comparison: &Comparison) -> Option<f64> {
-    let uncertainty = comparison.uncertainty?;
-    if comparison.runs < RUNS_TO_CALL_NOISY || uncertainty.is_mostly_fixed() {
+    let noise = comparison.medians.noise;
+    if comparison.runs < MANY_PAIRS || noise.is_mostly_fixed() {
         return None;
     }
-    let margin = uncertainty.around(0.0).margin(P_OF_SUGGESTED_THRESHOLD);
+    let margin = noise.margin(FALSE_ALARMS)?;
     let percent = (100.0 * margin.exp_m1()).ceil();
     let threshold = percent / 100.0;
     (threshold > comparison.threshold && threshold < 1.0).then_some(threshold)
 }
 
 /// Whether this many runs would settle it, if the change and its noise stayed as they are.
-fn would_settle(comparison: &Comparison, runs: usize, test: &SequentialTest) -> bool {
-    let estimate = comparison
-        .uncertainty
-        .map(|it| it.with_runs(runs).around(comparison.evidence.observed));
-    let evidence = Evidence {
-        estimate,
-        ranks: None,
-        ..comparison.evidence
+fn would_settle(comparison: &Comparison, runs: usize, test: &Test) -> bool {
+    let projected = Comparison {
+        medians: comparison.worst_shift().with_runs(runs),
+        means: None,
+        runs,
+        ..*comparison
     };
-    test.decide(&evidence, Look::Last) != Decision::Open
+    !matches!(
+        test.decide(&projected, Look::Last),
+        Decision::Open | Decision::Probable
+    )
 }
 
 /// What would settle an unclear verdict.
-fn remedy(
-    comparison: &Comparison,
-    test: &SequentialTest,
-    policy: &Policy,
-    how_to_add_runs: &str,
-) -> String {
+fn remedy(comparison: &Comparison, test: &Test, policy: &Policy, how_to_add_runs: &str) -> String {
     let most = comparison.runs + MOST_FURTHER_RUNS;
     let mut runs = comparison.runs + 1;
-    if comparison.evidence.is_over() && comparison.is_timed {
-        runs = runs.max(few_runs::runs_to_blame(comparison, test));
-    }
     while runs <= most {
         if would_settle(comparison, runs, test) {
             return format!("about {runs} would settle it: {how_to_add_runs}");
         }
         runs += runs.div_ceil(4);
     }
-    if !comparison
-        .uncertainty
-        .is_some_and(|it| it.with_runs(most).is_mostly_fixed())
-    {
+    if !comparison.medians.noise.with_runs(most).is_mostly_fixed() {
         "only a wider threshold would settle it".into()
     } else if policy.fixed_runs {
         "the baseline is too uncertain; a rebaseline from more result files would settle it".into()
@@ -331,22 +302,15 @@ fn remedy(
     }
 }
 
-/// The median is what gates, so a slowdown of fewer than half of the samples passes. This tells of it.
-fn warn_of_slow_samples(metric: &Compared, comparison: &Comparison, notes: &mut Notes) {
-    let ratio_before = match (comparison.against, metric.base, metric.stored) {
-        (Reference::Base, Some(base), _) => base.mean_ratio(),
-        (_, _, Some(stored)) => stored.entry.mean_ratio.unwrap_or(1.0),
-        _ => return,
-    };
-    let beyond_median = metric.series.mean_ratio() / ratio_before;
-    if comparison.better.sign() * beyond_median.ln()
-        > MEAN_BEYOND_MEDIAN.max(2.0 * comparison.threshold).ln_1p()
+/// A baseline that was typed, or that an earlier release wrote, may not say how its mean lay to its median.
+fn warn_of_unjudged_mean(metric: &Compared, comparison: &Comparison, notes: &mut Notes) {
+    let ratio = metric.series.mean_ratio();
+    if comparison.is_timed
+        && comparison.means.is_none()
+        && comparison.better.sign() * ratio.ln() > GROSS_SHIFT
     {
-        let median_ratio = nonzero(comparison.value) / nonzero(comparison.reference);
-        let [of_mean, of_median] =
-            [beyond_median * median_ratio, median_ratio].map(|it| 100.0 * (it - 1.0));
         notes.warn(format!(
-            "{}: its mean moved by {of_mean:+.0}% and its median, which gates, by {of_median:+.0}%; some of its samples are much worse",
+            "{}: its mean is {ratio:.1} times its median, and its baseline has no `mean_ratio` to judge that by; `rebaseline` records one",
             metric.id
         ));
     }

@@ -53,7 +53,11 @@ pub fn measure<'a>(
             command: child,
             gpus,
             visible_devices: benchmark.visible_devices,
-            spooled: !command.names_output() && !matches!(output, Output::Wall | Output::Gpu(_)),
+            spooled: !command.names_output()
+                && [output]
+                    .into_iter()
+                    .chain(context.also_as)
+                    .any(Output::is_read),
             log,
             recorder: context.recorder,
         }
@@ -67,14 +71,10 @@ pub fn measure<'a>(
         cards.into_iter().enumerate().map(child).collect(),
         benchmark.timeout,
     )?;
-    let all = finished.into_iter().enumerate().map(|(copy, finished)| {
-        read(
-            finished.success("it")?,
-            &file(copy),
-            output,
-            context.wants_extras,
-        )
-    });
+    let all = finished
+        .into_iter()
+        .enumerate()
+        .map(|(copy, finished)| read(finished.success("it")?, &file(copy), output, context));
     Ok(all
         .collect::<Result<Vec<_>, _>>()
         .map(|mut all| match &all[..] {
@@ -85,22 +85,54 @@ pub fn measure<'a>(
                         .map(|it| std::mem::take(&mut it.readings))
                         .collect(),
                 ),
+                reread: copies::combine(
+                    all.iter_mut()
+                        .map(|it| std::mem::take(&mut it.reread))
+                        .collect(),
+                ),
                 ..all.remove(0)
             },
         }))
 }
 
-fn read(mut finished: Finished, file: &Path, output: &Output, wants_extras: bool) -> Measured {
+fn read(mut finished: Finished, file: &Path, output: &Output, context: &RunContext) -> Measured {
     // Only Criterion makes a folder of it, and what it prints is then no result.
     let spool = finished.spool.take().filter(|_| !file.is_dir());
-    if spool.is_none() && !file.exists() && !matches!(output, Output::Wall | Output::Gpu(_)) {
+    if spool.is_none() && !file.exists() && output.is_read() {
         return Err(finished.failure("it exited with code 0, but wrote nothing to {output}"));
     } else if file.exists() && !file.is_file() && !file.is_dir() {
         return Err(finished.failure("its {output} is neither a plain file nor a folder"));
     }
     let unreadable =
         |cause: &dyn Display| finished.failure(&format!("its output cannot be read: {cause}"));
-    let readings = match (output, spool) {
+    let stdout = spool
+        .map(Spool::into_bytes)
+        .transpose()
+        .map_err(|error| unreadable(&error))?;
+    let is_silent = stdout.as_ref().is_some_and(|it| it.trim_ascii().is_empty());
+    let hint = if is_silent {
+        "; if it prints its figures to stderr, add `2>&1` to the command"
+    } else {
+        ""
+    };
+    let read_as =
+        |output, wants_extras| results(&finished, file, stdout.as_deref(), output, wants_extras);
+    let mut results = read_as(output, context.wants_extras)
+        .map_err(|cause| unreadable(&format!("{cause}{hint}")))?;
+    let reread = context.also_as.and_then(|it| read_as(it, false).ok());
+    results.reread = reread.map(|it| it.readings).unwrap_or_default();
+    Ok(results)
+}
+
+/// Reads what a command printed, if that was kept, or else the file that it wrote.
+fn results(
+    finished: &Finished,
+    file: &Path,
+    stdout: Option<&[u8]>,
+    output: &Output,
+    wants_extras: bool,
+) -> Result<Results, String> {
+    let readings = match (output, stdout) {
         (Output::Wall, _) => {
             let reading = formats::reading(
                 &[finished.took.as_secs_f64()],
@@ -111,20 +143,20 @@ fn read(mut finished: Finished, file: &Path, output: &Output, wants_extras: bool
         }
         // The caller reads the trace.
         (Output::Gpu(_), _) => Readings::default(),
-        (Output::Patterns(patterns), spool) => {
-            let bytes = spool
-                .map_or_else(|| read_result(file), Spool::into_bytes)
-                .map_err(|error| unreadable(&error))?;
+        (Output::Patterns(patterns), Some(bytes)) => {
+            formats::patterns::read(&text::decode_lossy(bytes), patterns)
+        }
+        (Output::Patterns(patterns), None) => {
+            let bytes = read_result(file).map_err(|error| error.to_string())?;
             formats::patterns::read(&text::decode_lossy(&bytes), patterns)
         }
         (Output::Results(reader), None) => {
             let read = |reader: &Reader| files::read(file, reader, None);
-            return with_extras(read, reader, wants_extras).map_err(|cause| unreadable(&cause));
+            return with_extras(read, reader, wants_extras).map_err(|cause| cause.to_string());
         }
-        (Output::Results(reader), Some(spool)) => {
-            let bytes = spool.into_bytes().map_err(|error| unreadable(&error))?;
-            let read = |reader: &Reader| formats::read(&bytes, reader, FileContext::NONE);
-            return with_extras(read, reader, wants_extras).map_err(|error| unreadable(&error));
+        (Output::Results(reader), Some(bytes)) => {
+            let read = |reader: &Reader| formats::read(bytes, reader, FileContext::NONE);
+            return with_extras(read, reader, wants_extras).map_err(|error| error.to_string());
         }
     };
     Ok(Results {
@@ -156,6 +188,9 @@ fn with_extras<E>(
 /// A command ready to start in `dir`.
 pub fn prepared(command: &Command, dir: &Path) -> process::Command {
     let words: Vec<&str> = match command {
+        Command::Shell(line) if command.has_pipeline() => {
+            vec!["bash", "-c", include_str!("pipelines.sh"), "sh", line]
+        }
         Command::Shell(line) => vec!["sh", "-c", line],
         Command::Argv(words) => words.iter().map(String::as_str).collect(),
     };

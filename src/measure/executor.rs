@@ -173,6 +173,7 @@ impl<'a> ProcessExecutor<'a> {
                 ProcessRun {
                     readings: results.readings,
                     extras: results.extras,
+                    reread: results.reread,
                     format: results.format,
                     warnings: results.warnings,
                     refusal,

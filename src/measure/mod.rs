@@ -32,6 +32,7 @@ pub use executor::{ProcessExecutor, Setup, build};
 pub use inputs::kinds::is_source;
 pub use inputs::{Stale, are_equal};
 pub use kernel::worker;
+pub use secrets::Mask;
 pub use sides::{BuildPolicy, Edits, Tree, Trees};
 pub use traced_runs::Untraced;
 

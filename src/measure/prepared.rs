@@ -119,6 +119,13 @@ impl<'r> Prepared<'r> {
             cache,
             log: log_name(side, log),
             wants_extras: false,
+            also_as: sides
+                .trees
+                .head
+                .plan
+                .benchmark(&benchmark.name)
+                .filter(|_| side == crate::model::Side::Base)
+                .and_then(|it| it.reading_unlike(benchmark)),
             recorder: None,
         };
         let Some(service) = &first.service else {

@@ -59,6 +59,8 @@ pub struct RunContext<'a> {
     pub log: String,
     /// Whether the metrics that do not gate are to be read too.
     pub wants_extras: bool,
+    /// The head's way of reading, if this is the base and has another.
+    pub also_as: Option<&'a crate::model::Output>,
     /// What watches its processes, if anything does.
     pub recorder: Option<&'a Recorder>,
 }

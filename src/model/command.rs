@@ -81,6 +81,19 @@ impl Command {
         }
     }
 
+    /// Whether it is a shell line with a `|` that is no `||` and is not quoted.
+    pub fn has_pipeline(&self) -> bool {
+        let Self::Shell(line) = self else {
+            return false;
+        };
+        let is_pipe = |(at, _): (usize, &str)| {
+            !line[..at].ends_with(['|', '\\'])
+                && !line[at + 1..].starts_with('|')
+                && open_quote(&line[..at]).is_none()
+        };
+        line.match_indices('|').any(is_pipe)
+    }
+
     /// Whether it has the placeholder of this name.
     pub fn uses(&self, name: &str) -> bool {
         let mut all = self.texts().iter().flat_map(|text| placeholders(text));

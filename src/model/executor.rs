@@ -102,6 +102,8 @@ pub struct ProcessRun {
     pub readings: Readings,
     /// Its metrics that do not gate, if it is the first of its side in a pair.
     pub extras: Readings,
+    /// Its metrics as the head's config reads them, if this is the base and has another way.
+    pub reread: Readings,
     /// The format of that output, where that tells how the harness picks cases.
     pub format: Option<Format>,
     /// The choices that were made in reading them.

@@ -34,6 +34,8 @@ pub struct Base {
     pub borrows_config: bool,
     /// The metrics.
     pub readings: Readings,
+    /// The same runs as the change's config reads them, where that has another way.
+    pub reread: Readings,
     /// Its runs that were narrowed to some cases.
     pub narrowed: Readings,
     /// The metrics of its first run that do not gate.

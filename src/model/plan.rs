@@ -28,6 +28,8 @@ pub struct Plan {
     pub links: Vec<String>,
     /// The paths and the addresses that both sides of a pair are meant to use.
     pub shared: Vec<String>,
+    /// The benchmarks that a change removes on purpose.
+    pub dropped: Vec<Wildcard>,
     /// What to do to the clocks.
     pub clocks: ClockPlan,
     /// The benchmarks in the config's order. No name is another's prefix up to a `/`.
@@ -51,6 +53,7 @@ impl Plan {
             env: Env::new(),
             links: Vec::new(),
             shared: Vec::new(),
+            dropped: Vec::new(),
             clocks: ClockPlan::default(),
             benchmarks: Vec::new(),
             stages: Vec::new(),
@@ -168,6 +171,8 @@ pub struct Benchmark {
     pub explain: bool,
     /// Globs of its CUDA binaries, from the config's folder, whose kernels an explanation compares.
     pub binaries: Vec<String>,
+    /// Its results that a change removes on purpose.
+    pub dropped: Vec<Wildcard>,
     /// The tags by which `--tag` and stages select it.
     pub tags: Vec<String>,
     /// The subtypes on which it runs. On any other it is skipped.
@@ -217,6 +222,7 @@ impl Benchmark {
             budget: Budget::default(),
             explain: true,
             binaries: Vec::new(),
+            dropped: Vec::new(),
             tags: Vec::new(),
             subtypes: SubtypeGlobs::default(),
             optional: false,
@@ -254,6 +260,17 @@ impl Benchmark {
             && (self.gpus, self.shared_gpu) == (other.gpus, other.shared_gpu)
             && self.activate == other.activate
             && (self.activate.is_none() || self.env == other.env)
+    }
+
+    /// How it reads its command's output, if `other` reads its own in another way.
+    pub fn reading_unlike(&self, other: &Self) -> Option<&Output> {
+        let (Workload::Command(_, ours), Workload::Command(_, theirs)) =
+            (&self.workload, &other.workload)
+        else {
+            return None;
+        };
+        // Neither regexes nor globs can be compared in any other way.
+        (format!("{ours:?}") != format!("{theirs:?}")).then_some(ours)
     }
 
     /// Why it is skipped on a device of this subtype, if it is.
@@ -315,6 +332,13 @@ pub enum Output {
     Wall,
     /// Its work on the GPU is traced, in all or within the NVTX ranges of these names.
     Gpu(Vec<Wildcard>),
+}
+
+impl Output {
+    /// Whether its figures are in what the command prints or writes.
+    pub fn is_read(&self) -> bool {
+        matches!(self, Self::Results(_) | Self::Patterns(_))
+    }
 }
 
 /// One `[[benchmark.metric]]`: a number to find in a command's text.

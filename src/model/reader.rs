@@ -3,9 +3,10 @@
 use std::fmt;
 use std::str::FromStr;
 
-use globset::{GlobBuilder, GlobMatcher};
+use globset::{GlobBuilder, GlobSet};
 use strum::{EnumMessage, VariantArray};
 
+use super::selection::with_plain_brackets;
 use super::{Better, Invalid, Unit};
 
 /// A kind of result file.
@@ -80,9 +81,9 @@ pub enum Decimal {
 
 super::serde_as_choice!(Decimal, "decimal mark");
 
-/// A glob over metrics' names, in any letter case. It matches its own text too.
+/// A glob over metrics' names, in any letter case. It matches its own text too, and its brackets may be text.
 #[derive(Debug, Clone)]
-pub struct Wildcard(GlobMatcher);
+pub struct Wildcard(String, GlobSet);
 
 impl Wildcard {
     /// Whether it matches a name.
@@ -92,8 +93,8 @@ impl Wildcard {
 
     /// The length of its text, if it matches: a longer glob is taken to be more specific.
     fn weight(&self, name: &str) -> Option<usize> {
-        let text = self.0.glob().glob();
-        (text == name || self.0.is_match(name)).then_some(text.len())
+        let Self(text, globs) = self;
+        (text == name || globs.is_match(name)).then_some(text.len())
     }
 }
 
@@ -101,17 +102,22 @@ impl FromStr for Wildcard {
     type Err = Invalid;
 
     fn from_str(text: &str) -> Result<Self, Invalid> {
-        let glob = GlobBuilder::new(text)
-            .case_insensitive(true)
-            .build()
-            .map_err(|error| Invalid(error.to_string()))?;
-        Ok(Self(glob.compile_matcher()))
+        let invalid = |error: globset::Error| Invalid(error.to_string());
+        let build = |text: &str| GlobBuilder::new(text).case_insensitive(true).build();
+        let mut globs = Vec::from_iter(build(&with_plain_brackets(text)));
+        match build(text) {
+            Ok(glob) => globs.push(glob),
+            // pytest's `[fp16-128]` is no valid class of characters.
+            Err(_) if text.contains(']') && !globs.is_empty() => {}
+            Err(error) => return Err(invalid(error)),
+        }
+        Ok(Self(text.into(), GlobSet::new(globs).map_err(invalid)?))
     }
 }
 
 impl fmt::Display for Wildcard {
     fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
-        self.0.glob().fmt(f)
+        self.0.fmt(f)
     }
 }
 

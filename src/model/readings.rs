@@ -144,6 +144,33 @@ impl Readings {
         }
     }
 
+    /// Rewrites each name, message and workload for which `edit` gives another text.
+    pub fn edit_text(&mut self, edit: impl Fn(&str) -> Option<String>) {
+        for reading in self.0.values_mut() {
+            match reading {
+                Reading::Failed(text) | Reading::Skipped(text) => {
+                    *text = edit(text).unwrap_or(std::mem::take(text))
+                }
+                Reading::Measured(series) | Reading::Shown(series) => {
+                    if let Some(edited) = series
+                        .workload
+                        .as_ref()
+                        .and_then(|it| edit(&it.to_string()))
+                    {
+                        series.workload = edited.parse().ok();
+                    }
+                }
+            }
+        }
+        let is_edited =
+            |id: &MetricId, _: &mut Reading| edit(&id.benchmark).or(edit(&id.metric)).is_some();
+        for (id, reading) in Vec::from_iter(self.0.extract_if(.., is_edited)) {
+            let [benchmark, metric] =
+                [id.benchmark, id.metric].map(|it| edit(&it).unwrap_or(it.into()));
+            self.insert(MetricId::new(benchmark, metric), reading);
+        }
+    }
+
     /// Keeps the metrics for which `wanted` holds.
     pub fn retain(&mut self, mut wanted: impl FnMut(&MetricId) -> bool) {
         self.0.retain(|id, _| wanted(id));

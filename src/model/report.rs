@@ -19,7 +19,7 @@ pub enum Verdict {
     Regressed,
     /// A crash, a timeout or an invalid figure.
     Failed,
-    /// It has a baseline and no result.
+    /// It has a baseline or is measured on the base commit, and has no result.
     Missing,
     /// The allowed number of runs was not enough to decide.
     Unclear,
@@ -128,6 +128,8 @@ pub struct Finding {
     pub change: Option<f64>,
     /// The 95% interval of `change`, given an estimate of noise.
     pub interval: Option<(f64, f64)>,
+    /// The largest slowdown that the figures leave plausible, as a fraction.
+    pub at_most: Option<f64>,
     /// The threshold that applied, as a fraction.
     pub threshold: Option<f64>,
     /// The threshold that its noise calls for, if it stayed `unclear` through many runs.
@@ -192,6 +194,7 @@ impl Finding {
             suggested_threshold: None,
             change: None,
             interval: None,
+            at_most: None,
             threshold: None,
             runs: 0,
             mean: None,
@@ -234,6 +237,17 @@ impl Finding {
             details: self.details.clone(),
             figures,
         })
+    }
+
+    /// Whether some findings are evidence. Sizes and counts are none where every timing stayed unclear.
+    pub fn settle_check(all: &[Self]) -> bool {
+        let is_timed = |it: &&Self| it.unit.as_ref().is_some_and(Unit::is_timed);
+        let has_unclear_timing = all
+            .iter()
+            .filter(is_timed)
+            .any(|it| it.verdict == Verdict::Unclear);
+        all.iter()
+            .any(|it| it.verdict.is_settled() && (is_timed(&it) || !has_unclear_timing))
     }
 
     /// Whether it is a regression, or probably one.
@@ -326,7 +340,7 @@ pub struct Report {
     /// The latest commits that the head has and the base lacks, if the pair shows a slowdown.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub commits: Vec<Commit>,
-    /// The results that the base commit has and this change does not, among those with no baseline.
+    /// The results that the base commit has and this change does not.
     #[serde(default)]
     pub dropped: Vec<MetricId>,
     /// Why this runner could not give a valid measurement.
@@ -361,9 +375,7 @@ impl Report {
 
     /// Whether any of its results comes from a valid comparison.
     pub fn is_settled(&self) -> bool {
-        self.results
-            .iter()
-            .any(|finding| finding.verdict.is_settled())
+        Finding::settle_check(&self.results)
     }
 
     /// How many results have a verdict.

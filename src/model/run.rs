@@ -40,6 +40,11 @@ impl MetricId {
         self.metric == Self::WHOLE
     }
 
+    /// Whether it is the other id, or stands for a whole benchmark that holds it.
+    pub fn covers(&self, other: &Self) -> bool {
+        self == other || self.is_whole() && other.owners().any(|it| it == self.benchmark)
+    }
+
     /// The benchmark's name and each of its prefixes that ends before a `/`, longest first.
     pub fn owners(&self) -> impl Iterator<Item = &str> {
         std::iter::successors(Some(self.benchmark.as_str()), |name| {
@@ -65,6 +70,9 @@ pub struct Figure {
     pub median: f64,
     /// The samples' mean.
     pub mean: f64,
+    /// The same without the first, which may be cold, where three or more were seen.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub later_mean: Option<f64>,
     /// Their sample standard deviation, given two or more.
     pub sd: Option<f64>,
     /// The standard error of their middle, which a few wild samples do not widen.
@@ -83,9 +91,21 @@ impl Figure {
     /// With the median, these draw a box plot that a cold first sample does not stretch.
     pub const PERCENTILES: [f64; 4] = [0.05, 0.25, 0.75, 0.95];
 
-    /// Whether a value in base units can be compared. A figure from a trace may also be zero.
-    pub fn is_usable(value: f64, method: Option<&str>) -> bool {
-        Self::USABLE.contains(&value) || value == 0.0 && method == Some(Work::METHOD)
+    /// Whether a value in base units can be compared. Zero is the best that a count, a size or a traced time can be.
+    pub fn is_usable(
+        value: f64,
+        unit: &Unit,
+        better: Option<Better>,
+        method: Option<&str>,
+    ) -> bool {
+        let may_be_zero =
+            !unit.is_timed() && better == Some(Better::Lower) || method == Some(Work::METHOD);
+        Self::USABLE.contains(&value) || value == 0.0 && may_be_zero
+    }
+
+    /// The mean that is judged.
+    pub fn warm_mean(&self) -> f64 {
+        self.later_mean.unwrap_or(self.mean)
     }
 
     /// A run that gave one value.
@@ -93,6 +113,7 @@ impl Figure {
         Self {
             median: value,
             mean: value,
+            later_mean: None,
             sd: None,
             error: None,
             samples: 1,
@@ -181,10 +202,17 @@ impl Series {
         let mut ratios: Vec<f64> = self
             .figures
             .iter()
-            .map(|run| nonzero(run.mean) / nonzero(run.median))
+            .map(|run| nonzero(run.warm_mean()) / nonzero(run.median))
             .collect();
         ratios.sort_unstable_by(f64::total_cmp);
         ratios[(ratios.len() - 1) / 2]
+    }
+
+    /// Whether its runs have a mean that may differ from their median.
+    pub fn has_samples(&self) -> bool {
+        self.figures
+            .iter()
+            .any(|it| it.mean != it.median || it.later_mean.is_some())
     }
 
     /// Each run's median.

@@ -47,6 +47,13 @@ impl Selection {
             let glob = Glob::new(filter).or_else(|_| Glob::new(&escaped(filter)));
             globs.add(glob.map_err(invalid)?);
         }
+        for filter in &filters {
+            globs.add(
+                Glob::new(&with_plain_brackets(filter))
+                    .or_else(|_| Glob::new(&escaped(filter)))
+                    .map_err(invalid)?,
+            );
+        }
         Ok(Self {
             filters,
             globs: globs.build().map_err(invalid)?,
@@ -84,9 +91,8 @@ impl Selection {
             return filter;
         }
         if benchmark.contains(GLOB_SYNTAX)
-            && let Ok(glob) = Glob::new(benchmark)
+            && let Ok(Self { globs: glob, .. }) = Self::new(vec![benchmark.into()], Vec::new())
         {
-            let glob = glob.compile_matcher();
             let mut names = others.into_iter().flat_map(MetricId::owners);
             if names.any(|name| name != benchmark && glob.is_match(name)) {
                 return escaped(benchmark);
@@ -185,6 +191,14 @@ impl Selection {
             .collect()
     }
 
+    /// The benchmarks that an earlier config would have run. Of a suite's shards, the first answers for all.
+    pub fn before_change<'a>(&self, earlier: &'a Plan) -> Vec<&'a Benchmark> {
+        let is_first = self.dealt.as_ref().is_none_or(|hand| hand.shard.index == 1);
+        let all = earlier.benchmarks.iter();
+        all.filter(|it| is_first && self.has_tags(it) && self.may_match(it, earlier))
+            .collect()
+    }
+
     /// Whether it leaves nothing out.
     pub fn is_everything(&self) -> bool {
         self.filters.is_empty() && self.tags.is_empty() && self.dealt.is_none()
@@ -252,7 +266,7 @@ impl Selection {
             .enumerate()
             .collect();
         for name in ids.flat_map(MetricId::owners) {
-            let hits = self.globs.matches(name);
+            let hits = self.hits(name);
             idle.retain(|(index, text)| *text != name && !hits.contains(index));
         }
         idle.into_iter().map(|(_, text)| text).collect()
@@ -270,7 +284,8 @@ impl Selection {
         idle
     }
 
-    fn has_tags(&self, benchmark: &Benchmark) -> bool {
+    /// Whether a benchmark has the tags that are asked for.
+    pub fn has_tags(&self, benchmark: &Benchmark) -> bool {
         self.tags
             .iter()
             .all(|wanted| benchmark.tags.iter().any(|tag| wanted.contains(tag)))
@@ -282,6 +297,15 @@ impl Selection {
                 .dealt
                 .as_ref()
                 .is_none_or(|hand| hand.has(&benchmark.name))
+    }
+
+    /// The places of the filters that match a name as globs. Each has two, for the two meanings of a bracket.
+    fn hits(&self, name: &str) -> Vec<usize> {
+        self.globs
+            .matches(name)
+            .into_iter()
+            .map(|it| it % self.filters.len())
+            .collect()
     }
 
     /// Whether a filter matches `name`. A filter also matches its own text, since ids such as
@@ -309,7 +333,7 @@ impl Selection {
             .benchmarks
             .iter()
             .filter(|it| it.entry == benchmark.entry);
-        let for_points: Vec<usize> = points.flat_map(|it| self.globs.matches(&it.name)).collect();
+        let for_points: Vec<usize> = points.flat_map(|it| self.hits(&it.name)).collect();
         let mut filters = self.filters.iter().enumerate();
         filters
             .any(|(index, it)| !for_points.contains(&index) && may_match_below(it, &benchmark.name))
@@ -323,15 +347,33 @@ fn may_match_below(filter: &str, name: &str) -> bool {
         return true;
     }
     // A glob can match anything that starts with the text before its first special character.
-    match filter.split_once(GLOB_SYNTAX) {
-        Some((start, _)) => below.starts_with(start) && Glob::new(filter).is_ok(),
+    let has_classes = Glob::new(filter).is_ok();
+    match filter.split_once(|c| GLOB_SYNTAX.contains(&c) && (has_classes || c != '[')) {
+        Some((start, _)) => {
+            below.starts_with(start) && Glob::new(&with_plain_brackets(filter)).is_ok()
+        }
         None => false,
+    }
+}
+
+/// A glob whose brackets are text, as those of pytest's `test_x[1024-fp16]` are. One with escapes means what it says.
+pub(super) fn with_plain_brackets(glob: &str) -> String {
+    match glob.contains('\\') {
+        true => glob.into(),
+        false => glob.replace('[', r"\[").replace(']', r"\]"),
     }
 }
 
 /// A glob that matches only `text`.
 fn escaped(text: &str) -> String {
-    globset::escape(text).replace('\\', r"\\")
+    let mut glob = String::new();
+    for c in text.chars() {
+        if GLOB_SYNTAX.contains(&c) || c == '}' {
+            glob.push('\\');
+        }
+        glob.push(c);
+    }
+    glob
 }
 
 #[cfg(test)]

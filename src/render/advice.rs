@@ -76,7 +76,7 @@ pub fn next_steps(report: &Report, edits: &[Change]) -> Vec<Step> {
             count(unpaired, "result")
         )));
     }
-    if !report.dropped.is_empty() {
+    if !report.dropped.is_empty() && report.count(Verdict::Missing) == 0 {
         steps.push(for_dropped(&report.dropped));
     }
     if !edits.is_empty() {
@@ -119,7 +119,15 @@ fn for_failures(report: &Report) -> Vec<Step> {
         ));
     }
     // A fault or an unreadable file explains missing results, and their baselines should stay.
-    let missing = with_verdict(report, Verdict::Missing);
+    let (missing, lost): (Vec<_>, Vec<_>) = with_verdict(report, Verdict::Missing)
+        .into_iter()
+        .partition(|it| it.baseline.is_some());
+    if !lost.is_empty() {
+        let results = count(lost.len(), "missing result");
+        steps.push(Step::new(format!(
+            "Bring back {results}, or declare the loss with the line above"
+        )));
+    }
     if !missing.is_empty() && !is_faulty && report.unreadable.is_empty() {
         let results = count(missing.len(), "missing result");
         let text = format!("Bring back {results}, or drop the baselines with");
@@ -193,7 +201,7 @@ fn for_dropped(dropped: &[MetricId]) -> Step {
         names.push(format!("and {} more", dropped.len() - NAMED));
     }
     Step::new(format!(
-        "Bring back {} that only the base commit has, or have a reviewer agree to the loss: {}",
+        "A reviewer should agree to the loss of {} that only the base commit has: {}",
         count(dropped.len(), "result"),
         names.join(", ")
     ))

@@ -13,6 +13,8 @@ use crate::model::{Change, Finding, Fleet, Outcome, Report, Verdict};
 
 /// A comment holds 65,536 bytes. The rest is left for what `publish` adds.
 const LIMIT: usize = 62_000;
+/// A note that more rows than this have is given once, below their table.
+const MOST_REPEATS: usize = 2;
 
 /// Renders one check as Markdown.
 pub fn report(report: &Report) -> String {
@@ -323,30 +325,41 @@ fn folded(summary: &str, body: &str) -> String {
 fn table(findings: &[&Finding], most: usize) -> String {
     const HEADER: &str = "| Verdict | Benchmark | Metric | Value | Baseline | Change | Threshold | Runs | Against |\n\
                           | --- | --- | --- | ---: | ---: | ---: | ---: | ---: | --- |\n";
-    let rows: String = findings
-        .iter()
-        .take(most)
-        .map(|finding| row(finding))
-        .collect();
-    if rows.is_empty() {
-        rows
+    let shown = &findings[..most.min(findings.len())];
+    let mut by_note: IndexMap<&str, usize> = IndexMap::new();
+    for note in shown.iter().filter_map(|it| it.note.as_deref()) {
+        *by_note.entry(note).or_default() += 1;
+    }
+    by_note.retain(|_, rows| *rows > MOST_REPEATS);
+    let mut text = String::new();
+    for finding in shown {
+        let note = finding
+            .note
+            .as_deref()
+            .map(|note| match by_note.get_index_of(note) {
+                Some(index) => format!("note {}", index + 1),
+                None => prose(note),
+            });
+        text += &row(finding, note);
+    }
+    for (index, note) in by_note.keys().enumerate() {
+        text += &format!("\nNote {}: {}\n", index + 1, prose(note));
+    }
+    if text.is_empty() {
+        text
     } else {
-        format!("{HEADER}{rows}")
+        format!("{HEADER}{text}")
     }
 }
 
-fn row(finding: &Finding) -> String {
+fn row(finding: &Finding, note: Option<String>) -> String {
     let [value, baseline] = amounts(finding).map(|amount| amount.as_deref().map(prose));
     let verdict = if is_failing(finding) {
         format!("**{}**", verdict(finding))
     } else {
         verdict(finding)
     };
-    let note = finding
-        .note
-        .as_deref()
-        .map(|note| format!("<br>{}", prose(note)))
-        .unwrap_or_default();
+    let note = note.map(|note| format!("<br>{note}")).unwrap_or_default();
     let cells = [
         Some(verdict),
         Some(code(&finding.id.benchmark) + &note),

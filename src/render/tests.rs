@@ -77,7 +77,7 @@ fn dropped_results_are_in_every_headline() {
     let headline = "1 pass; dropped: k/large time and 2 more";
     for page in pages(&report) {
         assert_has(&page, headline);
-        assert_has(&page, "Bring back 3 results");
+        assert_has(&page, "the loss of 3 results");
         assert!(!page.contains("Nothing to do"));
     }
     assert_has(&annotations::render(&report), "k/vast time: dropped");

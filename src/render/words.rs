@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 use indexmap::IndexSet;
 
 use crate::model::text::{clipped, printable, round_to, short_commit};
-use crate::model::{Clocks, Finding, Reference, Report, Unit, Verdict};
+use crate::model::{Clocks, Finding, Outcome, Reference, Report, Unit, Verdict};
 
 /// How a null subtype is shown.
 const ANY: &str = "any";
@@ -114,9 +114,18 @@ pub fn verdict(finding: &Finding) -> String {
     }
 }
 
-/// The verdicts of some reports, and the results that the change drops.
+/// The verdicts of some reports, the weakest bound of a pass, and the results that the change drops.
 pub fn summary(reports: &[Report]) -> String {
     let mut text = tally(reports.iter().flat_map(|report| &report.results));
+    let results = reports.iter().flat_map(|report| &report.results);
+    let weakest = results.filter_map(|it| it.at_most).reduce(f64::max);
+    if let Some(weakest) = weakest.filter(|_| reports.iter().all(|it| it.outcome == Outcome::Pass))
+    {
+        text += &format!(
+            "; at most {} worse",
+            percent((weakest * 1000.0 - 1e-3).ceil().abs() / 1000.0)
+        );
+    }
     let dropped: IndexSet<_> = reports.iter().flat_map(|report| &report.dropped).collect();
     if let Some(first) = dropped.first() {
         let name = first.to_string();

@@ -10,6 +10,7 @@ use super::{BaseChoice, Error, Project, today};
 use crate::analysis;
 use crate::gate::schedule::RunCount;
 use crate::gate::{self, Gate, Policy};
+use crate::measure::Mask;
 use crate::model::{Baselines, Explain, Finding, Invocation, Outcome, Percent, Report, Subtype};
 #[cfg(feature = "history")]
 use crate::store::history::Archive;
@@ -66,13 +67,18 @@ pub fn run(project: &mut Project, options: Options) -> Result<Report, Error> {
         }
         (None, None) => Earlier::default(),
     };
-    let changes = gate::changes(
+    let mut changes = gate::changes(
         (
             earlier.plan.as_ref().unwrap_or(&project.plan),
             earlier.baselines.as_ref().unwrap_or(baselines),
         ),
         (&project.plan, baselines),
     );
+    let mask = Mask::new(earlier.plan.iter().chain([&project.plan]));
+    changes
+        .iter_mut()
+        .flat_map(|it| it.from.iter_mut().chain(&mut it.to))
+        .for_each(|it| mask.apply(it));
     if let Some(trusted) = &trusted {
         gate::adopt(&mut project.plan, &trusted.plan);
     }

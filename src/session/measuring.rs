@@ -87,12 +87,13 @@ impl Measuring {
                 return Ok(measurements);
             }
         }
-        match device {
-            Some(device) if !project.cancel.is_set() => {
-                run_benchmarks(project, plan, commits, device, count, measurements)
-            }
-            _ => Ok(measurements),
+        let mask =
+            crate::measure::Mask::new(commits.base.map(|it| &it.plan).into_iter().chain([plan]));
+        if let Some(device) = device.filter(|_| !project.cancel.is_set()) {
+            measurements = run_benchmarks(project, plan, commits, device, count, measurements)?;
         }
+        mask.apply_to(&mut measurements);
+        Ok(measurements)
     }
 }
 

@@ -52,15 +52,20 @@ impl OtherCommit {
             BaseChoice::Folder(dir) => return Self::in_folder(dir, project),
         };
         let top = git::top(&project.plan.dir)?;
-        if let Some(tip) = revision.strip_suffix("...") {
-            return Self::check_out(
-                &git::merge_base_with_head(&top, tip)?,
-                &top,
-                project,
-                subtype,
-            );
+        let tip = revision.strip_suffix("...");
+        let commit = match tip {
+            Some(tip) => git::merge_base_with_head(&top, tip)?,
+            None => git::resolve(&top, revision)?,
+        };
+        if git::head(&top).as_ref() == Some(&commit)
+            && (tip.is_some() || git::is_branch(&top, revision))
+            && !git::is_dirty(&top)
+        {
+            return Err(Error::Broken(format!(
+                "`--against {revision}` is the commit that is checked out, and no tracked file is edited, so there is no change to judge; \
+                 `--against HEAD~1` judges the last commit, and `--against HEAD` tests the noise"
+            )));
         }
-        let commit = git::resolve(&top, revision)?;
         let mut base = Self::check_out(&commit, &top, project, subtype)?;
         let is_being_merged = git::resolve(&top, "MERGE_HEAD").is_ok_and(|it| it == commit);
         if git::fork_point(&top, &commit, "HEAD").is_some_and(|fork| fork != commit)

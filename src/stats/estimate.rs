@@ -109,10 +109,21 @@ pub struct Estimate {
     pub error: Variance,
     /// An upper bound on that variance. With one or two degrees of freedom, Student's t allows for
     /// absurdly large variances, and without a bound could not tell a doubling from noise.
-    pub ceiling: f64,
+    ceiling: f64,
 }
 
 impl Estimate {
+    /// An estimate of a log ratio of timings. Its true standard error is taken to be at most four times
+    /// the one that was seen, or else 10%, which all but a few of the recorded benchmarks stay under.
+    pub fn of_timings(value: f64, error: Variance) -> Self {
+        let ceiling = (4.0 * error.variance.sqrt()).max(0.1).powi(2);
+        Self {
+            value,
+            error,
+            ceiling,
+        }
+    }
+
     /// An estimate whose variance has no known upper bound.
     pub fn new(value: f64, error: Variance) -> Self {
         Self {

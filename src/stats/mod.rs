@@ -1,15 +1,13 @@
-//! Estimates, intervals, stopping rules and trends, on plain numbers.
+//! Estimates, intervals and trends, on plain numbers.
 
 mod describe;
+mod differences;
 mod estimate;
-mod ranks;
-mod rule;
 mod sampling;
 mod trend;
 
 pub use describe::{MEDIAN_COST, Moments, median, percentiles};
+pub use differences::Differences;
 pub use estimate::{Estimate, Sample, Variance};
-pub use ranks::Ranks;
-pub use rule::{Decision, Evidence, Look, SequentialTest};
 pub use sampling::Sampler;
 pub use trend::{Observation, Step, TrendFit, run_variance};

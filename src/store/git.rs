@@ -337,6 +337,19 @@ pub fn is_dirty(dir: &Path) -> bool {
     .is_ok_and(|changes| !changes.is_empty())
 }
 
+/// Whether a revision is the name of a branch, here or of a remote.
+pub fn is_branch(dir: &Path, revision: &str) -> bool {
+    let full = output(command(dir).args([
+        "rev-parse",
+        "--verify",
+        "--symbolic-full-name",
+        "--end-of-options",
+        revision,
+    ]));
+    !matches!(revision, "HEAD" | "@")
+        && full.is_ok_and(|it| it.starts_with("refs/heads/") || it.starts_with("refs/remotes/"))
+}
+
 /// The commit checked out at `dir`, if it is in a repository that has one.
 pub fn head(dir: &Path) -> Option<String> {
     output(command(dir).args(["rev-parse", "--verify", "HEAD"])).ok()

@@ -87,6 +87,7 @@ fn a_branch_that_is_behind_main_can_take_its_merge_base() {
     sandbox.git("branch topic");
     sandbox.ms(80.0).commit();
     sandbox.git("checkout --quiet topic");
+    sandbox.commit();
     sandbox.check("--against main").exits(1).says("main...");
     sandbox.check("--against main...").exits(0);
 }
@@ -96,18 +97,6 @@ fn nothing_is_inherited_from_a_base_that_is_within_the_threshold() {
     let sandbox = repository(102.0, "value: 100");
     let ran = sandbox.ms(106.0).check("--against HEAD").exits(0);
     assert_eq!(ran.verdicts(), ["pass bench"]);
-}
-
-#[test]
-fn a_result_that_only_the_base_reports_is_named() {
-    let sandbox = Sandbox::new();
-    sandbox.config("[[benchmark]]\nname = 'k'\ncommand = 'cat times.json'");
-    sandbox.results("times.json", &[("small", 1.0), ("large", 9.0)]);
-    sandbox.commit();
-    sandbox.results("times.json", &[("small", 1.0)]);
-    let ran = sandbox.run("check --against HEAD").exits(0).says("k/large");
-    assert!(!ran.stdout.contains("Nothing to do"), "{}", ran.stdout);
-    assert_ne!(sandbox.check("--against HEAD --strict").code, Some(0));
 }
 
 #[test]
@@ -125,14 +114,24 @@ fn a_skip_of_what_this_subtype_has_measured_is_missing() {
 }
 
 #[test]
-fn a_mean_that_moved_far_more_than_the_median_is_named() {
+fn a_mean_that_moved_far_more_than_the_median_is_no_pass() {
     let sandbox = Sandbox::new();
     let samples = |tail| format!(r#"{{"unit": "ms", "samples": [10, 10, 10, {tail}, {tail}]}}"#);
     sandbox.write("old.json", samples(10));
     sandbox.write("new.json", samples(100));
     sandbox.run("rebaseline --results old.json").exits(0);
-    let ran = sandbox.check("--results new.json").exits(0);
-    ran.says("its mean moved by +360%");
+    let ran = sandbox.check("--results new.json").exits(4);
+    ran.says("the mean of its samples moved by +450%");
+    sandbox.write(
+        "baselines/H100_80GB_HBM3.yaml",
+        sandbox
+            .read("baselines/H100_80GB_HBM3.yaml")
+            .replace("mean_ratio: 1", "threshold: 5%"),
+    );
+    sandbox
+        .check("--results new.json")
+        .exits(0)
+        .says("no `mean_ratio`");
 }
 
 #[test]

@@ -18,6 +18,7 @@ mod devices;
 mod diff;
 mod documents;
 mod edits;
+mod evidence;
 mod fleet;
 mod formats;
 #[cfg(feature = "github")]
@@ -29,6 +30,7 @@ mod kernel_pairs;
 mod kernels;
 #[cfg(feature = "clock-control")]
 mod kills;
+mod losses;
 mod manual;
 mod narrowing;
 mod outputs;
@@ -37,6 +39,7 @@ mod released;
 mod rules;
 mod sandbox;
 mod schema;
+mod secrets;
 mod services;
 mod several_cards;
 mod sides;

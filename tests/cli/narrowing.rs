@@ -150,7 +150,7 @@ fn a_filter_narrows_after_one_whole_pair_or_at_once_by_the_baselines() {
     sandbox
         .check("--against HEAD --filter s/c3 --explain never")
         .exits(1);
-    assert_eq!(runs(&sandbox), (0, 6));
+    assert_eq!(runs(&sandbox), (0, 10));
 }
 
 #[test]

@@ -341,7 +341,7 @@ fn it_says_what_a_check_can_catch_and_warns_of_a_threshold_below_that() {
         .run("rebaseline")
         .exits(0)
         .says("can catch")
-        .says("5 runs, ");
+        .says("7 runs, ");
     assert!(!quiet.stdout.contains("warning"), "{}", quiet.stdout);
     sandbox
         .bench("", &wobble(5))
@@ -435,10 +435,10 @@ fn a_card_with_one_run_does_not_weaken_the_noise_of_its_pool() {
 fn a_tail_is_recorded_and_rewritten_when_it_moves() {
     let sandbox = Sandbox::new();
     for (tail, action, ratio) in [
-        (12, "added", None),
-        (50, "updated", Some("2")),
-        (55, "kept", Some("2")),
-        (10, "updated", None),
+        (13, "added", Some("1.1")),
+        (40, "updated", Some("2")),
+        (41, "kept", Some("2")),
+        (10, "updated", Some("1")),
     ] {
         sandbox
             .write(

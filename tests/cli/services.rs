@@ -76,7 +76,7 @@ fn the_sides_never_share_a_server_and_each_start_counts_once() {
 
     sandbox.ms(200.0);
     let ran = sandbox.check("--against HEAD").exits(1);
-    assert_eq!(ran.first()["runs"], 3);
+    assert_eq!(ran.first()["runs"], 6);
     assert!(is_all_gone(&sandbox));
 }
 

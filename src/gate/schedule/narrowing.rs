@@ -20,7 +20,9 @@ impl<'a> Scheduler<'a> {
     /// Whether every side of a benchmark can be narrowed, and alike.
     fn can_narrow(&self, benchmark: &Benchmark) -> bool {
         !self.measurements.kept_whole.contains(&benchmark.name)
-            && self.sides_of(benchmark).all(|it| it.benchmark.can_narrow())
+            && self.sides_of(benchmark).all(|it| {
+                it.benchmark.can_narrow() && it.benchmark.reading_unlike(benchmark).is_none()
+            })
     }
 
     fn is_paired(&self, benchmark: &Benchmark) -> bool {

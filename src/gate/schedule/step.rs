@@ -229,6 +229,9 @@ impl<'a> Scheduler<'a> {
             _ => &mut self.measurements.extras,
         };
         extras.absorb(run.extras.under(&prefix));
+        if let Some(base) = &mut self.measurements.base {
+            base.reread.absorb(run.reread.under(&prefix));
+        }
         let mut readings = run.readings.under(&prefix);
         readings.retain(|id| selection.includes(id, plan));
         let all = self.readings_mut(side);

@@ -29,13 +29,14 @@ fn a_large_slowdown_never_passes_and_is_blamed_only_with_evidence() {
         ("a", 1, 100.0, 3.0, Pass),
         ("ab", 1, 107.0, 1.0, Pass),
         ("ab", 1, 200.0, 1.0, Unfit),
-        ("abcdefgh", 1, 112.0, 0.1, Unfit),
+        ("abcdefghij", 1, 112.0, 0.1, Unfit),
         ("abcdefgh", 1, 100.0, 4.0, Pass),
         ("abcdefgh", 2, 100.0, 4.0, Pass),
         ("ab", 2, 130.0, 8.0, Unfit),
-        ("abcdefgh", 2, 125.0, 1.0, Regression),
+        ("abcdefgh", 2, 125.0, 1.0, Unfit),
         ("abcdefgh", 3, 100.0, 4.0, Pass),
-        ("abcdefgh", 3, 120.0, 1.0, Regression),
+        ("abcdefgh", 3, 108.0, 0.5, Unfit),
+        ("abcdefgh", 4, 120.0, 1.0, Regression),
     ] {
         let report = check(names, pairs, head, noise);
         let case = format!("{pairs} pairs of {names}, at {head} s with {noise}% of noise");
@@ -50,21 +51,21 @@ fn two_pairs_in_different_modes_are_not_blamed() {
 }
 
 #[test]
-fn twice_the_time_is_settled_in_three_pairs() {
+fn twice_the_time_is_settled_in_five_pairs() {
     let report = check("a", 24, 200.0, 1.0);
-    assert_eq!((report.outcome, report.results[0].runs), (Regression, 3));
+    assert_eq!((report.outcome, report.results[0].runs), (Regression, 5));
 }
 
 #[test]
-fn the_noise_of_a_baseline_informs_a_single_pair() {
-    for (noise, outcome) in [(1.0, Regression), (30.0, Unfit)] {
-        let baselines = baseline_of_a(Baseline {
-            noise: Some(Percent::from_fraction(noise / 100.0)),
-            runs: Some(6),
-            ..Baseline::new(100.0, Unit::seconds())
-        });
-        let report = Scripted::new(&slowed_to(200.0, 1.0)).check(&config("ab", 1), &baselines);
-        assert_eq!(report.outcome, outcome, "{noise}%");
+fn noise_on_record_never_outweighs_what_the_pairs_show() {
+    let baselines = baseline_of_a(Baseline {
+        noise: Some(Percent::from_fraction(0.3)),
+        runs: Some(20),
+        ..Baseline::new(100.0, Unit::seconds())
+    });
+    for (pairs, head, outcome) in [(1, 130.0, Unfit), (5, 130.0, Regression), (3, 100.0, Pass)] {
+        let report = Scripted::new(&slowed_to(head, 0.5)).check(&config("ab", pairs), &baselines);
+        assert_eq!(report.outcome, outcome, "{pairs} pairs at {head} s");
     }
 }
 
@@ -74,7 +75,7 @@ fn the_noise_in_the_history_informs_a_single_pair() {
     for (sd, head, outcome) in [
         (0.005, 110.0, Unfit),
         (0.05, 110.0, Pass),
-        (0.005, 200.0, Regression),
+        (0.5, 122.0, Unfit),
     ] {
         let noise = Variance {
             variance: sd * sd,

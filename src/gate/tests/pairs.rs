@@ -71,3 +71,57 @@ fn one_cold_run_of_the_head_is_no_regression() {
     let report = Scripted::new(&times).check(&config("a", 24), &Baselines::default());
     assert_eq!(report.results[0].verdict, Pass);
 }
+
+#[test]
+fn a_slowdown_of_two_modes_or_of_some_runs_is_no_pass() {
+    let cases: [(&[f64], &[f64], bool); 7] = [
+        (
+            &[140., 100., 141., 139., 101.],
+            &[100., 141., 139., 101., 140.],
+            false,
+        ),
+        (
+            &[140., 100., 141., 139., 101., 140., 139.],
+            &[157., 112., 113., 111., 158.],
+            true,
+        ),
+        (
+            &[140., 100., 141., 139., 101.],
+            &[112., 157., 113., 111., 158.],
+            true,
+        ),
+        (
+            &[220., 100., 221., 219., 101.],
+            &[200., 440., 202., 198., 442.],
+            true,
+        ),
+        (&[100., 101., 99.], &[400., 100., 101.], true),
+        (&[100., 101., 99.], &[100., 400., 101.], true),
+        (&[100., 101., 99.], &[100., 101., 400.], true),
+    ];
+    for (base, head, is_slowdown) in cases {
+        let times = |name: &str, side, run: usize| {
+            let figures = if side == Side::Head { head } else { base };
+            Some(if name == "a" {
+                figures[run % figures.len()]
+            } else {
+                10.0
+            })
+        };
+        let report = Scripted::new(&times).check(&config("ab", 24), &Baselines::default());
+        assert_eq!(report.results[0].is_slowdown(), is_slowdown, "{head:?}");
+    }
+}
+
+#[test]
+fn a_pass_states_a_bound_that_its_noise_widens() {
+    let [steady, noisy] = [0.1, 2.0].map(|noise| {
+        check(102.0, noise, 24, &Baselines::default()).results[0]
+            .at_most
+            .unwrap()
+    });
+    assert!(
+        0.02 < steady && steady < 0.025 && steady < noisy && noisy < 0.1,
+        "{steady} {noisy}"
+    );
+}

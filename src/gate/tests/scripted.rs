@@ -119,12 +119,8 @@ fn process_run(time: f64) -> ProcessRun {
     let readings = [(MetricId::new("", "time"), Reading::Measured(series))];
     ProcessRun {
         readings: readings.into_iter().collect(),
-        extras: Readings::default(),
-        format: None,
-        warnings: Vec::new(),
-        refusal: None,
-        is_unchanged: false,
         took: Duration::from_secs(60),
+        ..ProcessRun::default()
     }
 }
 

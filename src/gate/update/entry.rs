@@ -10,8 +10,6 @@ const COLD_CHANGE: f64 = 0.1;
 const OUTLIER_CHANGE: f64 = 0.5;
 /// Either must also lie more than this many of the others' standard deviations away.
 const OUTLIER_SDS: f64 = 6.0;
-/// A mean within this fraction of the median shows no tail that is worth recording.
-const USUAL_MEAN_GAP: f64 = 0.1;
 
 /// An entry for one card's runs, with what was set by hand in the entry that applied until now.
 pub fn measured(
@@ -55,14 +53,11 @@ pub fn rounded(figure: f64, noise: Option<Percent>) -> f64 {
     }
 }
 
-/// The mean over the median, if that is far enough from one to be recorded.
+/// The mean over the median, of a timing that has several samples.
 pub fn mean_ratio(series: &Series) -> Option<f64> {
-    let ratio = series.mean_ratio();
-    if ratio.is_finite() && ratio > 0.0 && (ratio - 1.0).abs() > USUAL_MEAN_GAP {
-        Some(round_to(ratio, 3))
-    } else {
-        None
-    }
+    let ratio = round_to(series.mean_ratio(), 4);
+    (series.unit.is_timed() && series.has_samples() && ratio.is_finite() && ratio > 0.0)
+        .then_some(ratio)
 }
 
 /// A run that lies far from all the others, such as one that found a cache cold.

@@ -3,6 +3,7 @@
 pub(super) mod entry;
 pub(super) mod pool;
 
+use super::constants::GROSS_SHIFT;
 use crate::model::text::stable_hash;
 use crate::model::{
     Action, Baseline, BaselineSet, Baselines, CardId, Caveat, Clocks, Invalid, Measurements,
@@ -14,8 +15,6 @@ use crate::stats::MEDIAN_COST;
 const NOISE_MARGIN: f64 = 3.0;
 /// Two estimates of one noise, from five runs each, differ by this factor once in a hundred times.
 const NOISE_FACTOR: f64 = 5.0;
-/// A ratio of mean to median that moves by more than this fraction shows a tail that came or went.
-const MEAN_RATIO_MARGIN: f64 = 0.2;
 
 /// How to take a run into the baselines.
 pub struct Update<'a> {
@@ -151,11 +150,11 @@ impl Update<'_> {
         };
         let is_unchanged_from = |before: f64| {
             let threshold = (self.threshold)(id, old).fraction();
-            let mean_shift = series.mean_ratio() / old.mean_ratio.unwrap_or(1.0) - 1.0;
+            let mean_shift = (fresh.mean_ratio.unwrap_or(1.0) / old.mean_ratio.unwrap_or(1.0)).ln();
             old.better == fresh.better
                 && old.workload.is_some() == fresh.workload.is_some()
                 && (nonzero(fresh.value) / nonzero(before) - 1.0).abs() <= threshold
-                && mean_shift.abs() <= MEAN_RATIO_MARGIN
+                && mean_shift.abs() <= old.mean_ratio.map_or(GROSS_SHIFT, |_| threshold)
                 && moved_only_by_noise(before, old, &fresh)
         };
 

@@ -223,7 +223,12 @@ fn entry(raw: RawEntry) -> Result<Baseline, (&'static str, String)> {
         .map(|figure| ("cards", *figure))
         .chain([("value", value)])
     {
-        if !crate::model::Figure::is_usable(unit.to_base(figure), method.as_deref()) {
+        if !crate::model::Figure::is_usable(
+            unit.to_base(figure),
+            &unit,
+            better.or(unit.better()),
+            method.as_deref(),
+        ) {
             return Err((
                 key,
                 format!("is {figure:?}, but a baseline must be a finite number above zero"),

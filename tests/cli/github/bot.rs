@@ -153,7 +153,7 @@ fn a_narrowed_run_never_sets_the_required_status() {
     world.work().exits(0);
     assert_eq!(
         world.status_of(&world.head(), "perf-gate/partial"),
-        "success: pass: 1 pass"
+        "success: pass: 1 pass; at most 0% worse"
     );
     world.say("reuse-pipeline").says("no full run");
     world.say("run --skip-test").says("building");
@@ -209,7 +209,7 @@ fn stages_that_passed_on_this_commit_are_reused() {
         .says("Reusing 1 job");
     assert_eq!(stages(&world), ["H100-Perf"]);
     world.work().exits(0);
-    world.assert_status("success: pass: 4 pass");
+    world.assert_status("success: pass: 4 pass; at most 0% worse");
 
     world.push("ms.h100", "120");
     world.say("run");
@@ -244,7 +244,10 @@ fn the_stages_are_the_base_branchs() {
         )
         .exits(0);
     world.work().exits(0);
-    assert_eq!(world.status_of(&main, "perf-gate"), "success: pass: 6 pass");
+    assert_eq!(
+        world.status_of(&main, "perf-gate"),
+        "success: pass: 6 pass; at most 0% worse"
+    );
 }
 
 #[test]

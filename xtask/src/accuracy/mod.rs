@@ -3,6 +3,7 @@
 mod cost;
 mod executor;
 mod few_runs;
+mod modes;
 mod recordings;
 mod replay;
 mod synthetic;
@@ -29,6 +30,9 @@ pub struct Args {
     /// Count the case runs of a large suite and the starts of a server, and not the verdicts
     #[arg(long, conflicts_with_all = ["history", "narrowing", "only"])]
     cost: bool,
+    /// Check on the two H100s that chose the gate's constants, and not on the two that chose none
+    #[arg(long)]
+    tuning: bool,
     /// Seeds every draw
     #[arg(long, default_value_t = 1)]
     seed: u64,
@@ -69,6 +73,8 @@ struct Scenario {
     checks: usize,
     /// The most unchanged checks that may fail.
     false_failures: Option<f64>,
+    /// The most that may exit with anything but 0.
+    not_passed: Option<f64>,
     /// The most runs per benchmark and side, on average, when unchanged.
     runs: Option<f64>,
     /// A class, its slowdown, and the least share that must be caught.
@@ -87,7 +93,7 @@ pub fn run(args: &Args) -> Result<()> {
     if args.cost {
         return cost::run(args);
     }
-    let mut scenarios = recordings::scenarios(&dir)?;
+    let mut scenarios = recordings::scenarios(&dir, args)?;
     scenarios.extend(synthetic::scenarios());
     scenarios.retain(|scenario| scenario.name.contains(&args.only));
     scenarios.retain(|scenario| scenario.mode.paired || !args.narrowing);
@@ -95,7 +101,10 @@ pub fn run(args: &Args) -> Result<()> {
         scenario.suite.is_one_command = args.narrowing;
     }
     ensure!(
-        !scenarios.is_empty() || args.only.starts_with("few runs"),
+        !scenarios.is_empty()
+            || ["few runs", "modes"]
+                .iter()
+                .any(|it| args.only.starts_with(it)),
         "no scenario's name holds `{}`",
         args.only
     );
@@ -113,6 +122,7 @@ pub fn run(args: &Args) -> Result<()> {
         );
     }
     missed.extend(few_runs::run(&dir, args)?);
+    missed.extend(modes::run(args));
     ensure!(missed.is_empty(), "targets missed:\n{}", missed.join("\n"));
     Ok(())
 }
@@ -133,6 +143,12 @@ fn evaluate(scenario: &Scenario, args: &Args) -> Vec<String> {
         .is_some_and(|most| unchanged.share(0) > most + args.slack(most, checks))
     {
         missed.push("too many unchanged checks fail".into());
+    }
+    if scenario
+        .not_passed
+        .is_some_and(|most| unchanged.not_passed_share() > most + args.slack(most, checks))
+    {
+        missed.push("too many unchanged checks do not exit 0".into());
     }
     if scenario
         .runs

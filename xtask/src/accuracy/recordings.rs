@@ -1,14 +1,15 @@
 //! Scenarios from real cards. Process runs are drawn with replacement.
 
 use std::collections::BTreeMap;
+use std::ops::Range;
 use std::path::Path;
 
 use anyhow::{Context, Result, ensure};
 use perf_gate::internals::median;
 use serde::Deserialize;
 
-use super::Scenario;
 use super::replay::{Bench, Mode, Pool, Suite};
+use super::{Args, Scenario};
 use crate::files_below;
 
 /// Each class, its benchmarks, and its threshold in a paired check.
@@ -105,6 +106,7 @@ pub fn suite(cards: &[Card], threshold: Option<f64>) -> Suite {
     Suite {
         benches,
         cards: cards.len(),
+        judged: 0..cards.len(),
         max_runs: None,
         is_one_command: false,
         draw: Box::new(move |run, rng| {
@@ -114,20 +116,38 @@ pub fn suite(cards: &[Card], threshold: Option<f64>) -> Suite {
     }
 }
 
-pub fn scenarios(dir: &Path) -> Result<Vec<Scenario>> {
+/// The first this many H100s chose the gate's constants.
+const TUNING_CARDS: usize = 2;
+
+/// The H100s on which checks are made: those that chose no constant, unless `--tuning` asks for the others.
+fn judged_range(cards: usize, args: &Args) -> Range<usize> {
+    match args.tuning {
+        _ if args.recordings.is_some() => 0..cards,
+        true => 0..TUNING_CARDS,
+        false => TUNING_CARDS..cards,
+    }
+}
+
+pub fn judged(dir: &Path, args: &Args) -> Result<Vec<Card>> {
+    let cards = load(dir, "h100")?;
+    Ok(cards[judged_range(cards.len(), args)].into())
+}
+
+pub fn scenarios(dir: &Path, args: &Args) -> Result<Vec<Scenario>> {
     let (h100, h200) = (load(dir, "h100")?, load(dir, "h200")?);
     ensure!(
         h100.len() >= 2,
         "{} needs two or more folders named h100-*",
         dir.display()
     );
-    let paired = |name: &str, cards: &[Card], pool, host_target| Scenario {
+    let paired = |name: &str, cards: &[Card], pool, host_target: Option<f64>| Scenario {
         name: name.into(),
         suite: suite(cards, None),
         mode: Mode { paired: true, pool },
         checks: 4000,
         false_failures: Some(0.01),
-        runs: Some(7.0),
+        not_passed: host_target.map(|_| 0.03),
+        runs: host_target.map(|_| 5.1),
         slowdowns: vec![
             ("steady", 0.02, Some(0.95)),
             ("short", 0.10, Some(0.95)),
@@ -144,6 +164,7 @@ pub fn scenarios(dir: &Path) -> Result<Vec<Scenario>> {
         },
         checks: 4000,
         false_failures,
+        not_passed: None,
         runs: None,
         slowdowns: vec![
             ("steady", 0.10, Some(0.95)),
@@ -166,6 +187,9 @@ pub fn scenarios(dir: &Path) -> Result<Vec<Scenario>> {
         stored("H100, baselines of the same card", Pool::Own, None),
         stored("H100, baselines of one other card", Pool::Another, None),
     ];
+    for scenario in &mut all {
+        scenario.suite.judged = judged_range(h100.len(), args);
+    }
     all.extend((!h200.is_empty()).then(|| paired("H200, `--against`", &h200, Pool::None, None)));
     Ok(all)
 }

@@ -1,6 +1,7 @@
 //! Whole checks, with draws in place of process runs. The schedule and the verdicts are the product's own.
 
 use std::fmt::Write;
+use std::ops::Range;
 
 use fastrand::Rng;
 use perf_gate::internals::schedule::{self, BaseSide, Request, RunCount};
@@ -60,6 +61,8 @@ pub type Draw = Box<dyn Fn(&Circumstances, &mut Rng) -> Vec<f64>>;
 pub struct Suite {
     pub benches: Vec<Bench>,
     pub cards: usize,
+    /// Those on which checks are made. The others only lend baselines.
+    pub judged: Range<usize>,
     /// The config's `max_runs`, unless that is the default.
     pub max_runs: Option<u32>,
     /// Whether the benchmarks are the cases of one command, which can be narrowed to some of them.
@@ -132,13 +135,13 @@ impl Suite {
             ..Tally::default()
         };
         for check in 0..checks {
-            let card = check % self.cards;
+            let card = self.judged.start + check % self.judged.len();
             let slowed = slowdown.map(|(class, size)| {
                 let members: Vec<_> = (0..self.benches.len())
                     .filter(|&i| class.is_empty() || self.benches[i].class == class)
                     .collect();
                 (
-                    members[check / self.cards.min(4) % members.len()],
+                    members[check / self.judged.len().min(4) % members.len()],
                     1.0 + size,
                 )
             });

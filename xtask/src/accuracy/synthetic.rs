@@ -76,7 +76,7 @@ fn new_cards() -> Scenario {
         2000,
         CARDS,
     );
-    scenario.suite.cards = 2000;
+    (scenario.suite.cards, scenario.suite.judged) = (2000, 0..2000);
     for (index, bench) in scenario.suite.benches.iter_mut().enumerate() {
         (bench.class, bench.threshold) = (if index % 7 == 6 { "host" } else { "steady" }, 0.05);
     }
@@ -117,6 +117,7 @@ fn scenario(
         suite: Suite {
             benches: (0..entries).map(bench).collect(),
             cards: 1,
+            judged: 0..1,
             max_runs: None,
             is_one_command: false,
             draw: Box::new(draw),
@@ -127,6 +128,7 @@ fn scenario(
         },
         checks,
         false_failures: Some(0.01),
+        not_passed: None,
         runs: None,
         slowdowns: vec![("", 0.04, Some(0.9))],
     }
