@@ -1,7 +1,7 @@
 //! From the samples of one process run to its figure.
 
 use super::builder::Data;
-use crate::model::{Better, Figure, Reading, Series, Unit, Work, text};
+use crate::model::{Better, Figure, Reading, Series, Unit, Work, nonzero, text};
 use crate::stats::{Moments, Sample, median, percentiles};
 
 /// Summarises the samples of one process run, or says why they are not a valid measurement.
@@ -17,6 +17,12 @@ pub fn distribution(samples: &[f64]) -> Option<[f64; 4]> {
 /// The mean of three or more samples, without the first.
 pub fn later_mean(samples: &[f64]) -> Option<f64> {
     (samples.len() > 2).then(|| Moments::of(&samples[1..]).mean)
+}
+
+/// The same for rates, whose harmonic mean follows the time that all the work took.
+fn later_rate(samples: &[f64]) -> Option<f64> {
+    let times: Vec<_> = samples.iter().map(|it| nonzero(*it).recip()).collect();
+    later_mean(&times).map(f64::recip)
 }
 
 /// One process run's figure in base units, or why it is not a valid measurement.
@@ -38,7 +44,11 @@ pub fn summarised(data: Data, unit: &Unit, better: Better) -> Reading {
                     Figure {
                         median: median(samples),
                         mean: moments.mean,
-                        later_mean: later_mean(samples),
+                        later_mean: if unit.is_rate() {
+                            later_rate(samples)
+                        } else {
+                            later_mean(samples)
+                        },
                         sd: moments.sd(),
                         error,
                         samples: moments.count,

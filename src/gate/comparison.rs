@@ -59,6 +59,11 @@ impl Threshold {
         threshold
     }
 
+    /// The same with another direction of improvement.
+    pub fn towards(self, better: Better) -> Self {
+        Self { better, ..self }
+    }
+
     /// The share of `reference` by which a value must be worse.
     pub fn share_of(&self, reference: f64) -> f64 {
         self.relative.max(self.absolute / nonzero(reference))

@@ -95,7 +95,10 @@ impl Test {
                 // A single run has no spread, and only the threshold can judge it.
                 let is_bounded =
                     medians.noise.own.is_none() || medians.p_value_below(2.0 * limit) <= PLAUSIBLE;
-                !comparison.is_over() && is_bounded
+                // A few runs' means are too easily moved by one sample to stand in the way.
+                let is_over =
+                    comparison.is_over() || *runs >= MANY_PAIRS && comparison.is_suspect();
+                !is_over && is_bounded
             }
         };
         if !is_within {
@@ -130,7 +133,8 @@ impl Test {
         // Runs that are steadier than their peers may each have stayed in one mode by chance.
         let own_sd = shift.noise.own.map_or(0.0, |it| it.variance.sqrt());
         (is_large || is_clear)
-            && (own_sd >= self.peers.usual_sd || shift.value > MODE_GAP * self.peers.usual_sd)
+            && (own_sd >= self.peers.usual_sd
+                || shift.value > GROSS_SHIFT.min(MODE_GAP * self.peers.usual_sd))
     }
 
     /// Whether a shift is past the threshold, and neither noise nor a second mode can explain its distance from `zero`.

@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 use indexmap::IndexSet;
 
 use super::Gate;
-use crate::model::{Benchmark, Measurements, MetricId, Reading, Wildcard};
+use crate::model::{Benchmark, Measurements, MetricId, Output, Plan, Reading, Wildcard, Workload};
 
 impl Gate<'_> {
     /// The results and the whole benchmarks that only the base commit runs here.
@@ -48,6 +48,16 @@ impl Gate<'_> {
 
     /// Whether the config lists a loss in `dropped`, or the change removes its baselines.
     pub(super) fn is_declared(&self, id: &MetricId, measurements: &Measurements) -> bool {
+        self.is_declared_since(None, id, measurements)
+    }
+
+    /// The same, but a glob that `earlier` has too was for another change, and does not count.
+    pub(super) fn is_declared_since(
+        &self,
+        earlier: Option<&Plan>,
+        id: &MetricId,
+        measurements: &Measurements,
+    ) -> bool {
         let subtype = measurements.subtype.as_ref();
         let is_pruned = self
             .policy
@@ -62,29 +72,37 @@ impl Gate<'_> {
                         == [true, false]
                 }
             });
-        let lists = |globs: &[Wildcard], name: &str| globs.iter().any(|it| it.matches(name));
-        let is_listed = match self.entry_of(id) {
-            Some(entry) => {
-                let with_metric = format!("{}/{}", id.benchmark, id.metric);
-                let mut names = id.owners().chain([with_metric.as_str(), &id.metric]);
-                names.any(|name| {
-                    lists(&entry.dropped, name) || lists(&entry.dropped, within(entry, name))
-                })
-            }
-            None => false,
+        let lists = |now: &[Wildcard], before: Option<&Vec<Wildcard>>, name: &str| {
+            let count = |globs: &[Wildcard], glob: &Wildcard| {
+                globs
+                    .iter()
+                    .filter(|it| it.to_string() == glob.to_string())
+                    .count()
+            };
+            now.iter().any(|glob| {
+                glob.matches(name) && count(now, glob) > before.map_or(0, |it| count(it, glob))
+            })
         };
-        let is_gone = id.is_whole()
-            || self
-                .policy
-                .plan
-                .owner(id)
-                .is_none_or(|it| measurements.left_out.contains(&it.name));
-        is_pruned
-            || is_listed
-            || is_gone
-                && id
-                    .owners()
-                    .any(|name| lists(&self.policy.plan.dropped, name))
+        let is_listed = self.entry_of(id).is_some_and(|entry| {
+            let before =
+                earlier.and_then(|it| it.benchmarks.iter().find(|it| it.entry == entry.entry));
+            let with_metric = format!("{}/{}", id.benchmark, id.metric);
+            let cases = id.owners().filter(|it| it.len() > entry.entry.len());
+            let names = cases.chain([with_metric.as_str(), &id.metric]);
+            let mut names = names.flat_map(|it| [it, within(entry, it)]);
+            names.any(|name| lists(&entry.dropped, before.map(|it| &it.dropped), name))
+        });
+        let owner = self.policy.plan.owner(id);
+        let is_gone =
+            id.is_whole() || owner.is_none_or(|it| measurements.left_out.contains(&it.name));
+        let is_entry_listed = |name| {
+            lists(
+                &self.policy.plan.dropped,
+                earlier.map(|it| &it.dropped),
+                name,
+            )
+        };
+        is_pruned || is_listed || is_gone && id.owners().any(is_entry_listed)
     }
 
     /// A benchmark of the config entry that an id lies below.
@@ -139,7 +157,7 @@ impl Gate<'_> {
                 );
             };
             let rename = self
-                .likely_rename(entry, &names, measurements)
+                .likely_rename(entry, undeclared, measurements)
                 .unwrap_or_default();
             format!(
                 "{}: the base commit has results that this change lacks\nIf that is intended, say so in its [[benchmark]]:\n{line}{rename}",
@@ -149,36 +167,55 @@ impl Gate<'_> {
         by_entry.into_values().map(message).collect()
     }
 
-    /// Advice for an entry that has lost one name and gained another.
+    /// Advice for an entry that has lost one name of a case or a metric, and gained another.
     fn likely_rename(
         &self,
         entry: &Benchmark,
-        lost: &IndexSet<String>,
+        lost: &[&MetricId],
         measurements: &Measurements,
     ) -> Option<String> {
         let (base, all) = (
             &measurements.base.as_ref()?.readings,
             MetricId::whole(&entry.entry),
         );
-        let mut gained = measurements
+        let gained = measurements
             .readings
             .measured_under(&all)
             .filter(|id| base.covering(id).is_none());
-        let (first, old) = (gained.next()?, lost.first()?);
-        let is_of_case = base.below(&first.benchmark).next().is_none();
-        let new = if is_of_case {
-            within(entry, &first.benchmark)
-        } else {
-            &first.metric
+        let (gained, lost): (Vec<_>, Vec<_>) = (
+            gained.collect(),
+            lost.iter().copied().filter(|it| all.covers(it)).collect(),
+        );
+        let case = |id: &MetricId| {
+            Some(
+                id.benchmark
+                    .strip_prefix(&self.policy.plan.owner(id)?.name)?
+                    .trim_start_matches('/')
+                    .to_owned(),
+            )
         };
-        let old = if is_of_case {
-            old
+        let cases = [&lost, &gained]
+            .map(|ids| IndexSet::<_>::from_iter(ids.iter().filter_map(|it| case(it))));
+        let metrics = [&lost, &gained]
+            .map(|ids| IndexSet::<_>::from_iter(ids.iter().map(|it| it.metric.to_string())));
+        let [old, new] = if cases[0] == cases[1] {
+            &metrics
         } else {
-            old.rsplit('/').next()?
-        };
-        let is_alone =
-            lost.len() == 1 && gained.all(|it| is_of_case && it.benchmark == first.benchmark);
-        is_alone.then(|| format!("\nIf it was only renamed, keep its name, so that it is still compared:\n    rename = {{ {} = {} }}", quoted(new), quoted(old)))
+            &cases
+        }
+        .each_ref()
+        .map(|names| {
+            names
+                .first()
+                .filter(|it| names.len() == 1 && !it.is_empty())
+        });
+        let can_rename = matches!(entry.workload, Workload::Command(_, Output::Results(_)));
+        let line = format!("rename = {{ {} = {} }}", quoted(new?), quoted(old?));
+        can_rename.then(|| {
+            format!(
+                "\nIf it was only renamed, keep its name, so that it is still compared:\n    {line}"
+            )
+        })
     }
 }
 

@@ -130,9 +130,9 @@ impl<'a> Gate<'a> {
         let lost = self.lost(measurements);
         // Only a pair shows that the base would have measured it, but a strict check asks in any case.
         let must_declare = measurements.base.is_some() || self.policy.is_strict();
-        let undeclared = lost
-            .iter()
-            .filter(|it| must_declare && !self.is_declared(it, measurements));
+        let undeclared = lost.iter().filter(|it| {
+            must_declare && !self.is_declared_since(self.policy.earlier_plan, it, measurements)
+        });
         let undeclared: Vec<_> = undeclared.collect();
         notes
             .errors

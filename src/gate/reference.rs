@@ -48,7 +48,12 @@ impl Acceptance<'_> {
     /// refreshing a stale baseline would let any slowdown through.
     fn covers(&self, pair: &Comparison) -> bool {
         let moved = pair.better.sign() * self.factor.ln();
-        self.reason.is_some() || !pair.is_over() || pair.medians.value <= moved + pair.limit
+        let slowdown = if pair.is_gross() {
+            pair.overall
+        } else {
+            pair.worst_shift().value
+        };
+        self.reason.is_some() || !pair.is_suspect() || slowdown <= moved + pair.limit
     }
 }
 
@@ -165,9 +170,17 @@ impl<'g> Gate<'g> {
                 compared.base = Some(theirs);
                 let pair = Comparison::with_base(series, theirs, threshold, known);
                 if let Some(old) = reread.and(base.readings.series(id)) {
-                    compared.by_old_reading = Comparison::with_base(series, old, threshold, known)
-                        .ok()
-                        .map(Box::new);
+                    // If the direction has changed too, the units differ, and the same numbers mean the opposite.
+                    let by_old = match old.better == series.better {
+                        true => Comparison::with_base(series, old, threshold, known),
+                        false => Comparison::with_base(
+                            series,
+                            theirs,
+                            threshold.towards(old.better),
+                            known,
+                        ),
+                    };
+                    compared.by_old_reading = by_old.ok().map(Box::new);
                 }
                 compared
                     .prefer(pair)

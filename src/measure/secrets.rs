@@ -9,7 +9,7 @@ use std::path::Path;
 
 use regex::{Regex, RegexBuilder};
 
-use crate::model::{Measurements, Part, Plan};
+use crate::model::{Benchmark, Command, Measurements, Part, Plan, Workload};
 
 const TOKENS: [&str; 8] = [
     "GITHUB_TOKEN",
@@ -57,6 +57,24 @@ pub fn public_variables() -> BTreeMap<OsString, OsString> {
 /// A shorter value, or a number, is a setting such as `MAX_TOKENS=128`.
 const SHORTEST_SECRET: usize = 8;
 
+/// A benchmark's commands, any of which may set a variable for itself.
+fn commands_of(benchmark: &Benchmark) -> impl Iterator<Item = &Command> {
+    let own = match &benchmark.workload {
+        Workload::Command(command, _) => Some(command),
+        Workload::Kernel(_) => None,
+    };
+    let of_service = benchmark
+        .service
+        .iter()
+        .flat_map(|it| it.reset.iter().chain(&it.stop).chain([&it.start]));
+    benchmark
+        .build
+        .iter()
+        .chain(&benchmark.activate)
+        .chain(own)
+        .chain(of_service)
+}
+
 /// Hides the values of the variables that are named like tokens, keys and passwords.
 pub struct Mask(Option<Regex>);
 
@@ -69,7 +87,14 @@ impl Mask {
         let mut variables: Vec<_> = env::vars_os()
             .map(|(name, value)| (text(name), text(value)))
             .collect();
+        let mut commands = Vec::new();
         for plan in plans {
+            commands.extend(
+                plan.benchmarks
+                    .iter()
+                    .flat_map(commands_of)
+                    .map(Command::to_string),
+            );
             let of_benchmarks = plan
                 .benchmarks
                 .iter()
@@ -79,12 +104,22 @@ impl Mask {
             let literal = all.filter(|(_, value)| matches!(value.parts(), [Part::Text(_)]));
             variables.extend(literal.map(|(name, value)| (name.clone(), value.to_string())));
         }
+        let assignment = Regex::new(r#"([\w-]+)=["']?([^\s"'${}]+)"#).expect("a valid regex");
+        for found in commands.iter().flat_map(|it| assignment.captures_iter(it)) {
+            variables.push((found[1].replace('-', "_"), found[2].into()));
+        }
         // A message may cut a long secret short, or wrap it, so each long enough piece of one is hidden.
         let mut pieces = BTreeSet::new();
-        for (_, value) in variables.iter().filter(|(own, _)| name.is_match(own)) {
+        for (own, value) in variables.iter().filter(|(own, _)| name.is_match(own)) {
             let letters: Vec<_> = value.trim().chars().collect();
             let is_file = value.starts_with('/') && Path::new(value).exists();
-            if letters.len() >= SHORTEST_SECRET && value.parse::<f64>().is_err() && !is_file {
+            // A short key, as in `SORT_KEY=attention`, is a word that results may be named by.
+            let shortest = if own.to_uppercase().contains("KEY") {
+                SHORTEST_TOKEN
+            } else {
+                SHORTEST_SECRET
+            };
+            if letters.len() >= shortest && value.parse::<f64>().is_err() && !is_file {
                 let windows = letters.windows(SHORTEST_TOKEN.min(letters.len()));
                 pieces.extend(windows.map(|it| regex::escape(&String::from_iter(it))));
             }

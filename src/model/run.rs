@@ -70,7 +70,7 @@ pub struct Figure {
     pub median: f64,
     /// The samples' mean.
     pub mean: f64,
-    /// The same without the first, which may be cold, where three or more were seen.
+    /// The same without the first, which may be cold, where three or more were seen. That of rates is harmonic.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub later_mean: Option<f64>,
     /// Their sample standard deviation, given two or more.

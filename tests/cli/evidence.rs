@@ -18,6 +18,9 @@ fn a_pipeline_fails_with_any_part_that_sigpipe_did_not_end() {
         ("(cd / && false | cat)", 3),
         ("false | yes | head -1 && true", 3),
         ("false | cat || exit 7", 3),
+        ("true | false; true", 3),
+        ("x=$(false | cat); echo $x", 3),
+        ("if true | false; then exit 1; else true | cat; fi", 0),
         ("yes | head -1", 0),
         ("yes | head -1 && touch built; test -f built", 0),
         ("false | cat >/dev/null || true", 0),
@@ -59,6 +62,7 @@ fn the_base_is_read_the_new_way_too() {
     for (before, after, when_slower) in [
         (&total, format!("{total}{kernel}"), 1),
         (&kernel, metric("kernel", "us"), 3),
+        (&kernel, metric("kernel", "tokens/s"), 3),
         (&total, total.replace("'total: ", "'kernel: "), 3),
     ] {
         let sandbox = with_command("cat log.txt", before);
@@ -121,8 +125,23 @@ fn stalls_regress_though_the_median_holds_and_a_cold_first_sample_does_not() {
             .exits(1)
             .says("the mean of its samples moved by +15%");
     }
+    sandbox.run("rebaseline").exits(0);
+    sandbox.against_head().exits(1);
     sandbox.run("rebaseline --comment stalls").exits(0);
     sandbox.against_head().exits(0);
+}
+
+#[test]
+fn a_stall_in_a_rate_counts_by_the_time_that_it_takes() {
+    let samples = |last: u32| {
+        format!(
+            r#"{{"unit": "tokens/s", "samples": [{}{last}]}}"#,
+            "100, ".repeat(29)
+        )
+    };
+    let sandbox = with_command("cat result", "");
+    sandbox.write("result", samples(100)).commit();
+    sandbox.write("result", samples(1)).against_head().exits(1);
 }
 
 #[test]

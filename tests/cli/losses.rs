@@ -121,3 +121,19 @@ fn what_the_base_fails_or_skips_needs_a_baseline_from_the_change_itself() {
         sandbox.against_head().exits(0);
     }
 }
+
+#[test]
+fn a_glob_that_an_earlier_change_left_excuses_nothing() {
+    let sandbox = project();
+    sandbox
+        .config(&format!("{CONFIG}dropped = ['gemm*']"))
+        .commit();
+    let ran = sandbox
+        .write("ops", sandbox.read("ops").replace("gemm", "matmul"))
+        .against_head()
+        .exits(3);
+    sandbox
+        .config(&format!("{CONFIG}{}", line_with(&ran, "dropped")))
+        .against_head()
+        .exits(0);
+}

@@ -53,3 +53,18 @@ fn a_secret_in_the_config_is_masked_on_either_side_of_an_edit() {
     let all = reports(&sandbox, 0);
     assert!(!all.contains("madeUp") && all.contains("HF_TOKEN"), "{all}");
 }
+
+#[test]
+fn a_secret_that_a_command_sets_for_itself_is_masked() {
+    let sandbox = Sandbox::new();
+    sandbox.bench("", "").commit();
+    sandbox.config(&format!(
+        "{}build = 'HF_TOKEN={SECRET} true'",
+        sandbox.read("perf-gate.toml")
+    ));
+    let all = reports(&sandbox, 0);
+    assert!(
+        !all.contains("madeUp") && all.contains("HF_TOKEN=***"),
+        "{all}"
+    );
+}
