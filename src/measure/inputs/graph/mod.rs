@@ -102,7 +102,7 @@ pub struct Graph {
     /// The product that each file now is.
     #[serde(skip)]
     current: HashMap<FileId, ProductIndex>,
-    /// When each product of a step had last been written, at that step's end.
+    /// By when each product of a step had been written.
     #[serde(skip)]
     written_at: HashMap<ProductIndex, SystemTime>,
     /// When a step ran that went partly unrecorded, and the product that stands for whatever changed then.
@@ -134,9 +134,11 @@ impl Graph {
         if let Some(guess) = guess {
             self.products[guess as usize].makers = activity.processes.clone().collect();
         }
+        // gVisor corrects a file's time later on, and a file server's clock may be ahead.
+        let now = SystemTime::now();
         for path in activity.written.iter().filter(|_| is_step) {
-            self.written_at
-                .extend(self.product_at(path).zip(modified_at(path)));
+            let latest = modified_at(path).map(|it| it.max(now));
+            self.written_at.extend(self.product_at(path).zip(latest));
         }
         Ok(activity)
     }
@@ -144,7 +146,7 @@ impl Graph {
     /// Whether something else, such as another job, has written over a step's product.
     fn is_overwritten(&self, product: ProductIndex, path: &Path) -> bool {
         let then = self.written_at.get(&product);
-        then.is_some_and(|then| modified_at(path).is_some_and(|now| now != *then))
+        then.is_some_and(|then| modified_at(path).is_some_and(|now| now > *then))
     }
 
     fn add_blind_span(&mut self, (start, end): (Moment, Moment)) -> ProductIndex {
