@@ -55,7 +55,7 @@ fn shared_library(name: &str, folder: &str) {
     let mut link = linker(name);
     // Their threads and exit handlers outlive any `dlclose`, and their calls to themselves stay within them.
     link.args(build.compile_intermediates())
-        .args(["-Wl,-z,nodelete", "-Wl,-Bsymbolic-functions"]);
+        .args(["-Wl,-z,nodelete", "-Wl,-Bsymbolic"]);
     if env::var("CARGO_CFG_TARGET_ENV").is_ok_and(|name| name == "gnu") {
         // It must load in a benchmark's container, whose glibc may be far older than this machine's.
         // Left unlinked, its symbols name no version. These two libraries bring in the rest, and
