@@ -13,13 +13,13 @@ pub const KEYED_BY_NAME: [(&str, &str); 2] = [
     ("FLASHINFER_WORKSPACE_BASE", "flashinfer"),
 ];
 
-/// The caches that are keyed by content: the variable that moves each, and its usual place.
+/// The caches that are keyed by content: the place that a variable gives each, and its usual place.
 /// `~` is the home folder, `%` the folder of caches in it, and `$` the temporary folder.
 ///
 /// Whoever finds an entry there has hashed the same sources, so the sides may share them.
-const KEYED_BY_CONTENT: [(&str, &str); 20] = [
+const KEYED_BY_CONTENT: [(&str, &str); 24] = [
     ("TRITON_CACHE_DIR", "~/.triton"),
-    ("TRITON_HOME", "~/.triton"),
+    ("TRITON_HOME/.triton", "~/.triton"),
     ("TORCHINDUCTOR_CACHE_DIR", "$/torchinductor_*"),
     ("PYTORCH_KERNEL_CACHE_PATH", "%/torch/kernels"),
     ("CUDA_CACHE_PATH", "~/.nv"),
@@ -36,6 +36,10 @@ const KEYED_BY_CONTENT: [(&str, &str); 20] = [
     ("CCACHE_TEMPDIR", "~/.ccache"),
     ("SCCACHE_DIR", "%/sccache"),
     ("GOCACHE", "%/go-build"),
+    ("CARGO_HOME/registry", "~/.cargo/registry"),
+    ("CARGO_HOME/git", "~/.cargo/git"),
+    ("CARGO_HOME/.global-cache", "~/.cargo/.global-cache"),
+    ("npm_config_cache", "~/.npm"),
     ("PIP_CACHE_DIR", "%/pip"),
     ("UV_CACHE_DIR", "%/uv"),
 ];
@@ -52,21 +56,15 @@ pub fn keyed_by_content(variables: &Variables) -> Vec<PathBuf> {
     let caches = folder("XDG_CACHE_HOME").unwrap_or(home.join(".cache"));
     let temporary = folder("TMPDIR").unwrap_or("/tmp".into());
     let mut folders = Vec::new();
-    for (variable, usual) in KEYED_BY_CONTENT {
+    for (moved, usual) in KEYED_BY_CONTENT {
         let start: &Path = match &usual[..1] {
             "~" => &home,
             "%" => &caches,
             _ => &temporary,
         };
         folders.extend(crate::measure::sides::python::matches(start, &usual[2..]));
-        // TRITON_HOME is the folder around the cache.
-        folders.extend(folder(variable).map(|it| {
-            if variable == "TRITON_HOME" {
-                it.join(".triton")
-            } else {
-                it
-            }
-        }));
+        let (variable, within) = moved.split_once('/').unwrap_or((moved, ""));
+        folders.extend(folder(variable).map(|it| it.join(within)));
     }
     folders.iter().flat_map(|it| it.canonicalize()).collect()
 }
