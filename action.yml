@@ -68,10 +68,12 @@ runs:
         ACTION_REPOSITORY: ${{ github.action_repository }}
         ACTION_REF: ${{ github.action_ref }}
         TOKEN: ${{ inputs.token }}
+    # A step of its own, so that the token is gone before any code of the pull request runs.
     - id: base
       shell: bash
-      run: exec bash "$GITHUB_ACTION_PATH/action/base.sh"
+      run: exec "$BINARY" fetch-base
       env:
+        BINARY: ${{ steps.install.outputs.binary }}
         CONFIG: ${{ inputs.config }}
         AGAINST: ${{ inputs.against || inputs.against-dir && 'none' }}
         THRESHOLDS_FROM: ${{ inputs.thresholds-from }}

@@ -52,16 +52,12 @@ from_source() {
     (cd "$source_dir" && unset TOKEN && cargo install --locked --path . --root "$dir" --target-dir "$dir/target") && binary=$dir/bin/perf-gate
 }
 
-from_runner() {
-    binary=$(command -v perf-gate) && [[ $("$binary" --version) == "perf-gate $version" ]]
-}
-
 if [[ -n ${BINARY:-} ]]; then
     if ! binary=$(command -v -- "$BINARY") || [[ ! -x $binary || $binary == *[$'\r\n']* ]]; then
         fail "the input 'binary' names no program"
     fi
 else
-    from_release || from_source || from_runner ||
+    from_release || from_source ||
         fail "there is no release of perf-gate $version for this runner, and it could not be built; give the input 'token' one that can read its repository, install Rust, or set the input 'binary'"
 fi
 

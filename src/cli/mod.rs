@@ -13,6 +13,7 @@ mod console;
 mod device;
 mod diff;
 mod exit;
+mod fetch_base;
 mod flags;
 #[cfg(feature = "history")]
 mod history;
@@ -89,6 +90,8 @@ enum Command {
     Unlock,
     /// Print a script that completes commands and flags in a shell
     Completions(completions::Args),
+    #[command(hide = true)]
+    FetchBase,
     #[command(name = worker::SUBCOMMAND, hide = true)]
     KernelWorker { job: PathBuf, reply: PathBuf },
     #[command(name = watchdog::SUBCOMMAND, hide = true)]
@@ -121,6 +124,7 @@ pub fn main() -> ExitCode {
         Command::Bot(args) => bot::run(&args),
         Command::Unlock => unlock::run(),
         Command::Completions(args) => completions::run(&args, &Cli::command()),
+        Command::FetchBase => Ok(fetch_base::run()),
         Command::Watchdog { owner } => {
             crate::measure::serve_watchdog(&owner);
             Ok(Exit::Success)

@@ -3,6 +3,7 @@
 //! A session joins the other modules: it loads the config and baselines, checks out other commits,
 //! has the benchmarks measured, and gives the gate's answer to its caller. It prints no report.
 
+pub mod action_base;
 pub mod binaries;
 pub mod bisect;
 pub mod build;

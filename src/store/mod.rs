@@ -9,6 +9,7 @@ mod folder;
 pub mod git;
 #[cfg(feature = "history")]
 pub mod history;
+pub mod origin;
 mod yaml;
 
 use std::path::{Path, PathBuf};
