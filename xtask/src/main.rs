@@ -32,7 +32,7 @@ enum Task {
     Speed(speed::Args),
     /// Measure the time and memory of `history` on millions of rows, and hold them to their targets
     HistorySpeed,
-    /// Measure the time that perf-gate adds to each process run, and hold it to its target
+    /// Measure the time that perf-gate adds to each process run
     Overhead,
     /// Add the products in a CSV of PCI IDs to the subtype table
     Subtypes {

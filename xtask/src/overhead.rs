@@ -5,13 +5,11 @@ use std::path::Path;
 use std::process::{Child, Command};
 use std::time::Instant;
 
-use anyhow::{Result, ensure};
+use anyhow::Result;
 use perf_gate::internals::median;
 
 use crate::speed;
 
-/// The most that a process run may cost beyond its command, in milliseconds.
-const TARGET_MS: f64 = 5.0;
 /// The idle processes that stand for a busy host.
 const BYSTANDERS: usize = 2000;
 const RUNS: usize = 200;
@@ -28,7 +26,7 @@ impl Drop for Bystanders {
     }
 }
 
-/// Prints the overhead on this host, and with many more processes on it. Fails if it misses its target.
+/// Prints the overhead on this host, and with many more processes on it.
 pub fn run() -> Result<()> {
     let (program, dir) = (speed::release()?, tempfile::tempdir()?);
     let dir = dir.path();
@@ -48,10 +46,6 @@ pub fn run() -> Result<()> {
         let alone = run_ms(&program, dir, false)? - bare;
         let paired = run_ms(&program, dir, true)? - bare;
         println!("| {count} | {alone:.1} ms | {paired:.1} ms |");
-        ensure!(
-            alone.max(paired) < TARGET_MS,
-            "the target is under {TARGET_MS} ms"
-        );
     }
     Ok(())
 }

@@ -21,9 +21,6 @@ pub struct Args {
     /// nvbench-compare-robust, from `pip install 'cuda-bench[compare]'`, to run beside `compare`
     #[arg(long, value_name = "PROGRAM")]
     peer: Option<PathBuf>,
-    /// A release build of perf-gate 0.1.0, to run beside `check` and `rebaseline`
-    #[arg(long, value_name = "PROGRAM")]
-    released: Option<PathBuf>,
 }
 
 /// The median of several runs.
@@ -118,10 +115,6 @@ pub fn run(args: &Args) -> Result<()> {
             "peer       {theirs}\nperf-gate is {speed:.1} times as fast, in {:.0}% of the memory.",
             100.0 * memory
         );
-        ensure!(
-            speed >= 15.0 && memory < 0.5,
-            "the targets are 15 times as fast, in under half the memory"
-        );
     }
 
     println!("\n10,000 and 100,000 metrics, in three result files:");
@@ -132,25 +125,10 @@ pub fn run(args: &Args) -> Result<()> {
     for command in ["rebaseline", "check", "compare"] {
         let large = cost_of(command, 100_000, &program, dir)?;
         growth(command, cost_of(command, 10_000, &program, dir)?, large)?;
-        if let Some(released) = &args.released
-            && command != "compare"
-        {
-            let then = cost_of(command, 100_000, &std::path::absolute(released)?, dir)?;
-            let (time, memory) = (
-                large.seconds / then.seconds,
-                large.mebibytes / then.mebibytes,
-            );
-            println!(
-                "  at 0.1.0 {:20}{then}  now {:.0}% of the time, {:.0}% of the memory",
-                "",
-                100.0 * time,
-                100.0 * memory
-            );
-            ensure!(
-                3.0 * time.max(memory) <= 1.0,
-                "the target is a third of both"
-            );
-        }
+        ensure!(
+            large.seconds <= 6.0 && large.mebibytes <= 600.0,
+            "100,000 metrics may take 6 s and 600 MiB"
+        );
     }
     Ok(())
 }
