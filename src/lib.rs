@@ -21,6 +21,7 @@ mod gate;
 mod github;
 mod measure;
 mod model;
+mod paths;
 mod render;
 mod session;
 mod stats;
@@ -28,6 +29,10 @@ mod store;
 
 /// Runs the `perf-gate` program with this process's arguments.
 pub fn main() -> std::process::ExitCode {
+    // reqwest's own choice for TLS, AWS-LC, is a large C library to build.
+    #[cfg(feature = "github")]
+    #[allow(deprecated, reason = "it only lacks post-quantum key exchange")]
+    drop(rustls::crypto::ring::default_provider().install_default());
     cli::main()
 }
 

@@ -6,7 +6,7 @@ use super::context::{Bot, BotContext};
 use super::grammar::{self, Command, Pin, Request, RunOptions, Waiver};
 use super::refusal::{Error, Refusal};
 use super::{launch, rebaseline};
-use crate::github::{Event, PARTIAL, Pull, REQUIRED, State, WorkflowRun};
+use crate::github::{self, Event, PARTIAL, Pull, REQUIRED, State, WorkflowRun};
 use crate::model::text::{clipped, count, short_commit};
 use crate::render::escape::{code, fenced, prose};
 use crate::session;
@@ -50,7 +50,7 @@ pub fn answer_event(
             sender,
             retargeted,
         } => match github.pull(*pr)? {
-            pull if pull.draft || !pull.is_open() || pull.head.sha != *sha => {
+            pull if pull.draft || !pull.is_open || pull.sha != *sha => {
                 "It is a draft, closed, or has moved on.".into()
             }
             pull => bot.or_error_status(sha, bot.follow(&pull, sender, *retargeted, &whole))?,
@@ -153,7 +153,7 @@ impl Bot<'_> {
     fn waive(&self, pull: &Pull, text: &str, runs: &[WorkflowRun]) -> Result<(), Error> {
         self.context
             .github
-            .overrule(&pull.head.sha, REQUIRED, State::Success, text, runs)?;
+            .overrule(&pull.sha, REQUIRED, State::Success, text, runs)?;
         self.context.github.cancel(runs)?;
         Ok(())
     }
@@ -167,7 +167,7 @@ impl Bot<'_> {
         options: &RunOptions,
     ) -> Result<String, Error> {
         let github = &self.context.github;
-        if pull.is_fork() || !github.may_write(sender)? {
+        if pull.is_fork || !github.may_write(sender)? {
             let command = code(&format!("{} run --sha FULL_SHA", self.prefix));
             let hint = format!(
                 "This runs on the GPUs once a maintainer has reviewed its head and commented {command}."
@@ -177,7 +177,7 @@ impl Bot<'_> {
             }
             if retargeted {
                 github.overrule(
-                    &pull.head.sha,
+                    &pull.sha,
                     REQUIRED,
                     State::Error,
                     "its base branch has changed",
@@ -186,7 +186,7 @@ impl Bot<'_> {
             }
             return Ok(hint);
         }
-        match github.statuses(&pull.head.sha, REQUIRED)?.first() {
+        match github.statuses(&pull.sha, REQUIRED)?.first() {
             Some(status) if status.state == State::Success && !retargeted => {
                 Ok("It has passed already.".into())
             }
@@ -199,7 +199,7 @@ impl Bot<'_> {
         let runs = github.runs(pull)?;
         let cancelled = github.cancel(&runs)?;
         for name in [REQUIRED, PARTIAL] {
-            github.abandon(&pull.head.sha, name, &format!("stopped by {author}"), &runs)?;
+            github.abandon(&pull.sha, name, &format!("stopped by {author}"), &runs)?;
         }
         Ok(if cancelled == 0 {
             "No run is under way.".into()
@@ -216,7 +216,7 @@ impl Bot<'_> {
         )?;
         Ok(format!(
             "Commit {} passes unmeasured, and no later one does. The reason: {}",
-            pull.head.sha,
+            pull.sha,
             prose(&waiver.reason())
         ))
     }
@@ -230,7 +230,7 @@ impl Bot<'_> {
             let statuses = github.statuses(run.sha(), REQUIRED)?;
             match statuses
                 .iter()
-                .find(|status| status.run() == Some(run.id))
+                .find(|status| github::run_of(status) == Some(run.id))
                 .map(|status| status.state)
             {
                 Some(State::Success) => {
@@ -245,7 +245,7 @@ impl Bot<'_> {
                     )?;
                     return Ok(format!(
                         "Commit {} passes on the strength of {}, which measured {}.",
-                        pull.head.sha,
+                        pull.sha,
                         self.context.link(run.id),
                         run.sha()
                     ));
@@ -265,12 +265,12 @@ impl Bot<'_> {
 
 /// Refuses a closed pull request, and any other head than the one that `--sha` names.
 fn check_head(pull: &Pull, pin: &Pin) -> Result<(), Refusal> {
-    if !pull.is_open() {
+    if !pull.is_open {
         return Err(Refusal::Closed);
     }
     match &pin.sha {
-        Some(pinned) if *pinned != pull.head.sha => Err(Refusal::OtherHead {
-            head: pull.head.sha.clone(),
+        Some(pinned) if *pinned != pull.sha => Err(Refusal::OtherHead {
+            head: pull.sha.clone(),
             pinned: pinned.clone(),
         }),
         _ => Ok(()),
@@ -281,9 +281,9 @@ fn check_head(pull: &Pull, pin: &Pin) -> Result<(), Refusal> {
 /// review and the comment.
 fn check_reviewed(pull: &Pull, pin: &Pin) -> Result<(), Refusal> {
     check_head(pull, pin)?;
-    if pull.is_fork() && pin.sha.is_none() {
+    if pull.is_fork && pin.sha.is_none() {
         return Err(Refusal::ForkNotPinned {
-            head: pull.head.sha.clone(),
+            head: pull.sha.clone(),
         });
     }
     Ok(())

@@ -15,9 +15,9 @@ use crate::session::CommitFiles;
 /// Starts a run on a pull request's head commit, and returns the reply.
 pub fn pull(bot: &Bot, pull: &Pull, options: &RunOptions) -> Result<String, Error> {
     let github = &bot.context.github;
-    let (fork_point, tip) = github.fork_point(&pull.base.branch, &pull.head.sha)?;
+    let (fork_point, tip) = github.fork_point(&pull.base_branch, &pull.sha)?;
     let (mut dispatch, settings) =
-        dispatch(bot, &pull.head.sha, Some(&fork_point), Some(&tip), options)?;
+        dispatch(bot, &pull.sha, Some(&fork_point), Some(&tip), options)?;
     dispatch.pr = Some(pull.number);
 
     let mut earlier = github.runs(pull)?;

@@ -142,7 +142,7 @@ fn target<'a>(options: &Options, context: &'a BotContext) -> Result<Target<'a>, 
     let sha = options
         .sha
         .or(sha)
-        .or(pull.as_ref().map(|pull| &pull.head.sha))
+        .or(pull.as_ref().map(|pull| &pull.sha))
         .filter(|sha| is_commit(sha));
     let sha = sha.ok_or_else(|| {
         Error::Usage("this event names no commit; give --pr, or a full id as --sha".into())
@@ -172,7 +172,7 @@ fn gather(
 ) -> Result<Fleet, Error> {
     let (fork_point, tip) = match (target.dispatch, &target.pull) {
         (Some(dispatch), _) => (dispatch.against.clone(), dispatch.thresholds_from.clone()),
-        (_, Some(pull)) => Some(context.github.fork_point(&pull.base.branch, &target.sha)?).unzip(),
+        (_, Some(pull)) => Some(context.github.fork_point(&pull.base_branch, &target.sha)?).unzip(),
         _ => (None, None),
     };
     let settings = |sha: &Option<String>| {
@@ -277,7 +277,7 @@ fn post(context: &BotContext, target: &Target, fleet: &Fleet) -> Result<(), Erro
         .problems
         .first()
         .map_or(headline.clone(), |problem| format!("{headline}; {problem}"));
-    let status = target.set_status(context, fleet.outcome.into(), &text);
+    let status = target.set_status(context, github::state_of(fleet.outcome), &text);
     let shown = match (&status, &target.pull) {
         (Ok(false), _) => false,
         (_, None) => true,
@@ -312,7 +312,7 @@ fn footer(context: &BotContext, target: &Target, pull: &Pull, outcome: Outcome) 
             .map(|run| format!(", in {}", context.link(run)))
             .unwrap_or_default()
     )];
-    if pull.head.sha != target.sha {
+    if pull.sha != target.sha {
         sentences.push("**The pull request has moved on since.**".into());
     }
     if target.is_partial {

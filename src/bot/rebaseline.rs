@@ -26,9 +26,9 @@ const OTHER_CHECKS: &str = "GitHub does not start your other checks for a push b
 /// Accepts the head commit's measurements as baselines, and returns the reply.
 pub fn accept(bot: &Bot, pull: &Pull, author: &str, options: &Rebaseline) -> Result<String, Error> {
     let context = bot.context;
-    let sha = &pull.head.sha;
+    let sha = &pull.sha;
     let reason = options.waiver.reason();
-    let trusted = context.settings(&context.github.fork_point(&pull.base.branch, sha)?.1)?;
+    let trusted = context.settings(&context.github.fork_point(&pull.base_branch, sha)?.1)?;
     let reports = measurements(bot, pull, trusted.as_ref())?;
     let mut known = BTreeSet::new();
     let mut all: Vec<ReportedFinding> = Vec::new();
@@ -62,7 +62,7 @@ pub fn accept(bot: &Bot, pull: &Pull, author: &str, options: &Rebaseline) -> Res
         .collect();
     let account = account(&wanted);
 
-    let obstacle = if pull.is_fork() {
+    let obstacle = if pull.is_fork {
         "I cannot push to a fork".into()
     } else {
         let message = format!(
@@ -72,14 +72,14 @@ pub fn accept(bot: &Bot, pull: &Pull, author: &str, options: &Rebaseline) -> Res
             .github
             .commit(sha, &message, &files)
             .and_then(|commit| {
-                let advanced = context.github.advance(&pull.head.branch, sha, &commit)?;
+                let advanced = context.github.advance(&pull.branch, sha, &commit)?;
                 Ok(advanced.then_some(commit))
             });
         match pushed {
             Ok(Some(commit)) => {
                 // A push by a job's own token starts no workflow.
                 let mut moved = pull.clone();
-                moved.head.sha = commit;
+                moved.sha = commit;
                 let started = launch::pull(
                     bot,
                     &moved,
@@ -93,7 +93,7 @@ pub fn accept(bot: &Bot, pull: &Pull, author: &str, options: &Rebaseline) -> Res
                 });
                 return Ok(format!(
                     "Pushed {}, which accepts:\n\n{account}\n{started} {OTHER_CHECKS}",
-                    moved.head.sha
+                    moved.sha
                 ));
             }
             Ok(None) => {
@@ -123,7 +123,7 @@ fn measurements(
         .github
         .runs(pull)?
         .iter()
-        .filter(|run| run.sha() == pull.head.sha)
+        .filter(|run| run.sha() == pull.sha)
     {
         for artifact in context.github.artifacts(run.id)? {
             match context.download(&artifact) {
@@ -138,7 +138,7 @@ fn measurements(
             && report.outcome != Outcome::Cancelled;
         sound
             && report.subtype.is_some()
-            && report.conditions.facts.commit.as_ref() == Some(&pull.head.sha)
+            && report.conditions.facts.commit.as_ref() == Some(&pull.sha)
     });
     if let Some(settings) = trusted {
         for report in &mut reports {
@@ -147,7 +147,7 @@ fn measurements(
     }
     if reports.is_empty() {
         return Err(Refusal::NotMeasured {
-            sha: pull.head.sha.clone(),
+            sha: pull.sha.clone(),
             prefix: bot.prefix.into(),
         }
         .into());

@@ -2,31 +2,18 @@
 
 use std::io::{Cursor, Read};
 
-use serde::Deserialize;
-use ureq::http::Method;
-
-use super::http::{Call, MAX_BYTES};
-use super::{Error, Repository};
+use super::client::{JSON, MAX_BYTES};
+use super::{Artifact, Error, Repository};
 use crate::model::Job;
 
 /// The size limit of an unpacked report. A report takes about 1 kB for each metric.
 const MAX_UNPACKED: u64 = 256 << 20;
 
-/// One artifact of a run.
-#[derive(Debug, Clone, Deserialize)]
-pub struct Artifact {
-    /// The artifact's name.
-    pub name: String,
-    id: u64,
-    size_in_bytes: u64,
-    expired: bool,
-}
-
 impl Repository {
     /// Lists a run's artifacts that hold reports. If several share a name, only the newest is kept.
     pub fn artifacts(&self, run: u64) -> Result<Vec<Artifact>, Error> {
         let path = self.path(format!("actions/runs/{run}/artifacts"));
-        let mut all: Vec<Artifact> = self.http.list(&path, Some("artifacts"), 10)?;
+        let mut all: Vec<Artifact> = self.client.list(&path, 10)?;
         all.retain(|artifact| artifact.name.starts_with(Job::ARTIFACT_PREFIX));
         all.sort_by(|a, b| (&a.name, b.id).cmp(&(&b.name, a.id)));
         all.dedup_by(|older, newer| older.name == newer.name);
@@ -37,15 +24,14 @@ impl Repository {
     pub fn download(&self, artifact: &Artifact) -> Result<Vec<u8>, Error> {
         if artifact.expired {
             return Err(Error::Unusable("it has expired".into()));
-        } else if artifact.size_in_bytes > MAX_BYTES as u64 {
+        } else if artifact.size_in_bytes > MAX_BYTES {
             return Err(Error::Unusable(format!(
                 "it is over the limit of {} MiB",
                 MAX_BYTES >> 20
             )));
         }
         let path = self.path(format!("actions/artifacts/{}/zip", artifact.id));
-        unpack(self.http.send(&Call::new(Method::GET, &path, None))?.body())
-            .map_err(Error::Unusable)
+        unpack(&self.client.download(&path, JSON)?).map_err(Error::Unusable)
     }
 }
 

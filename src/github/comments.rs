@@ -1,11 +1,10 @@
 //! perf-gate's comments. Each is recognised by a hidden first line and also by its author, since
 //! anyone can copy the line.
 
+use http::Method;
 use serde::Deserialize;
 use serde_json::{Value, json};
-use ureq::http::Method;
 
-use super::http::Call;
 use super::{Error, Repository, unless};
 
 const REPORT: &str = "<!-- perf-gate report";
@@ -14,6 +13,7 @@ const ACTIONS: &str = "github-actions[bot]";
 /// Enough pages of 100 for the 2,500 comments that a pull request can have.
 const PAGES: usize = 30;
 
+/// octocrab's type cannot hold the comment of a deleted user.
 #[derive(Deserialize)]
 struct Comment {
     id: u64,
@@ -41,7 +41,7 @@ impl Repository {
             return Ok(known);
         }
         // Only a personal token may read `/user`. A job's token is refused.
-        let user = unless(&[401, 403, 404], self.http.get::<User>("/user"))?;
+        let user = unless(&[401, 403, 404], self.client.get::<User>("/user"))?;
         Ok(self
             .login
             .get_or_init(|| user.map_or(ACTIONS.into(), |user| user.login)))
@@ -49,9 +49,9 @@ impl Repository {
 
     /// The id of our first comment that starts with `marker`, and its text after that.
     fn find(&self, pr: u64, marker: &str) -> Result<Option<(u64, String)>, Error> {
-        let comments: Vec<Comment> =
-            self.http
-                .list(&self.path(format!("issues/{pr}/comments")), None, PAGES)?;
+        let comments: Vec<Comment> = self
+            .client
+            .list(&self.path(format!("issues/{pr}/comments")), PAGES)?;
         for Comment { id, body, user } in comments {
             if let Some((rest, user)) = body
                 .as_deref()
@@ -69,9 +69,7 @@ impl Repository {
         let path = self.path(format!("issues/{pr}/comments"));
         let body = json!({ "body": text });
         let landed = || Ok(self.find(pr, marker)?.is_some());
-        self.http
-            .send(&Call::new(Method::POST, &path, Some(&body)).once(&landed))
-            .map(drop)
+        self.client.post_once(&path, &body, &landed).map(drop)
     }
 
     /// The run that wrote the pull request's report comment.
@@ -90,10 +88,10 @@ impl Repository {
         if run.is_some() && run_in(&rest) > run {
             return Ok(false);
         }
-        self.http.write::<Value>(
+        self.client.write::<Value>(
             Method::PATCH,
             &self.path(format!("issues/comments/{id}")),
-            &json!({ "body": text }),
+            Some(&json!({ "body": text })),
         )?;
         Ok(true)
     }

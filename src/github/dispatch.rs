@@ -4,6 +4,11 @@ use serde::{Deserialize, Serialize};
 
 use crate::model::Job;
 
+/// The status that a branch's protection requires.
+pub const REQUIRED: &str = "perf-gate";
+/// The status of a run that was narrowed.
+pub const PARTIAL: &str = "perf-gate/partial";
+
 /// The work for one workflow run. Only trusted code writes it, so the reporting job can rely on it.
 #[derive(Debug, Clone, Default, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(default)]
@@ -39,11 +44,7 @@ pub struct Dispatch {
 impl Dispatch {
     /// The name of the commit status that its run sets.
     pub fn status(&self) -> &'static str {
-        if self.partial {
-            super::PARTIAL
-        } else {
-            super::REQUIRED
-        }
+        if self.partial { PARTIAL } else { REQUIRED }
     }
 }
 

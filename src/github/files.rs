@@ -2,11 +2,12 @@
 
 use std::path::{Path, PathBuf};
 
+use http::Method;
+use octocrab::models::repos::{self, ContentItems};
 use serde::Deserialize;
 use serde_json::{Value, json};
-use ureq::http::Method;
 
-use super::http::{Call, segments};
+use super::client::segments;
 use super::{Error, Repository, unless};
 
 /// Anything that git names by its hash.
@@ -25,22 +26,12 @@ impl Repository {
     /// The files in one folder of a commit, each with the id of its contents.
     pub fn files(&self, sha: &str, dir: &Path) -> Result<Vec<(PathBuf, String)>, Error> {
         let path = self.path(format!("contents/{}", segments(&dir.to_string_lossy())));
-        let listing = unless(
-            &[404],
-            self.http
-                .get::<Value>(&format!("{}?ref={sha}", path.trim_end_matches('/'))),
-        )?;
-        let file = |entry: &Value| {
-            Some((
-                entry["path"].as_str()?.into(),
-                entry["sha"].as_str()?.into(),
-            ))
-        };
-        let entries = listing.iter().filter_map(Value::as_array).flatten();
-        Ok(entries
-            .filter(|entry| entry["type"] == "file")
-            .filter_map(file)
-            .collect())
+        let path = format!("{}?ref={sha}", path.trim_end_matches('/'));
+        let listing = unless(&[404], self.client.get::<ContentItems>(&path))?;
+        let entries = listing.into_iter().flat_map(|it| it.items);
+        // A file that has the folder's name is given in its place.
+        let files = entries.filter(|it| it.r#type == "file" && Path::new(&it.path) != dir);
+        Ok(files.map(|it| (it.path.into(), it.sha)).collect())
     }
 
     /// Fetches a file's contents by their blob id, and caches them.
@@ -50,21 +41,20 @@ impl Repository {
         }
         let path = self.path(format!("git/blobs/{id}"));
         let bytes = self
-            .http
-            .send(&Call::new(Method::GET, &path, None).raw())?
-            .into_body();
+            .client
+            .download(&path, "application/vnd.github.raw+json")?;
         self.blobs.borrow_mut().insert(id.into(), bytes.clone());
         Ok(bytes)
     }
 
     /// The commit that a branch is at.
     pub fn tip(&self, branch: &str) -> Result<Option<String>, Error> {
-        let answer = unless(
-            &[404],
-            self.http
-                .get::<Value>(&self.path(format!("git/ref/heads/{}", segments(branch)))),
-        )?;
-        Ok(answer.and_then(|answer| answer["object"]["sha"].as_str().map(String::from)))
+        let path = self.path(format!("git/ref/heads/{}", segments(branch)));
+        let found = unless(&[404], self.client.get::<repos::Ref>(&path))?;
+        Ok(found.and_then(|it| match it.object {
+            repos::Object::Commit { sha, .. } => Some(sha),
+            _ => None,
+        }))
     }
 
     /// Whether `commit` is a merge with `head` as its second parent, like the commit that a
@@ -72,7 +62,7 @@ impl Repository {
     pub fn merges(&self, commit: &str, head: &str) -> Result<bool, Error> {
         let found = unless(
             &[404, 422],
-            self.http
+            self.client
                 .get::<Commit>(&self.path(format!("git/commits/{commit}"))),
         )?;
         Ok(found.is_some_and(|commit| {
@@ -90,16 +80,18 @@ impl Repository {
         message: &str,
         files: &[(&Path, &str)],
     ) -> Result<String, Error> {
-        let base: Commit = self.http.get(&self.path(format!("git/commits/{parent}")))?;
+        let base: Commit = self
+            .client
+            .get(&self.path(format!("git/commits/{parent}")))?;
         let entry = |(path, text): &(&Path, &str)| json!({ "path": path, "mode": "100644", "type": "blob", "content": text });
         let tree = json!({ "base_tree": base.tree.sha, "tree": files.iter().map(entry).collect::<Vec<_>>() });
         let tree: Object = self
-            .http
-            .write(Method::POST, &self.path("git/trees"), &tree)?;
+            .client
+            .write(Method::POST, &self.path("git/trees"), Some(&tree))?;
         let commit = json!({ "message": message, "tree": tree.sha, "parents": [parent] });
         Ok(self
-            .http
-            .write::<Object>(Method::POST, &self.path("git/commits"), &commit)?
+            .client
+            .write::<Object>(Method::POST, &self.path("git/commits"), Some(&commit))?
             .sha)
     }
 
@@ -111,10 +103,11 @@ impl Repository {
             return Ok(false);
         }
         let path = self.path(format!("git/refs/heads/{}", segments(branch)));
-        match self
-            .http
-            .write::<Value>(Method::PATCH, &path, &json!({ "sha": to, "force": false }))
-        {
+        match self.client.write::<Value>(
+            Method::PATCH,
+            &path,
+            Some(&json!({ "sha": to, "force": false })),
+        ) {
             Err(Error::Refused { .. }) if self.tip(branch)?.as_deref() != Some(from) => Ok(false),
             other => other.map(|_| true),
         }

@@ -1,11 +1,12 @@
 //! GitHub: its REST API, and the events of Actions.
 
 mod artifacts;
+mod client;
 mod comments;
+mod credentials;
 mod dispatch;
 mod event;
 mod files;
-mod http;
 mod pulls;
 mod retry;
 mod runs;
@@ -15,12 +16,15 @@ use std::cell::{OnceCell, RefCell};
 use std::collections::HashMap;
 use std::time::Duration;
 
-pub use artifacts::Artifact;
-pub use dispatch::{Dispatch, Reused};
+use client::{Client, root_cause, segments};
+use credentials::Credentials;
+pub use dispatch::{Dispatch, PARTIAL, REQUIRED, Reused};
 pub use event::{Context, Event};
+pub use octocrab::models::StatusState as State;
+pub use octocrab::models::workflows::WorkflowListArtifact as Artifact;
 pub use pulls::Pull;
 pub use runs::WorkflowRun;
-pub use statuses::{PARTIAL, REQUIRED, State};
+pub use statuses::{run_of, state_of};
 
 /// Why GitHub did not do as it was asked. No message holds a token or a signed URL.
 #[derive(Debug, thiserror::Error)]
@@ -48,7 +52,7 @@ pub enum Error {
 
 fn hint(status: u16) -> &'static str {
     match status {
-        401 => "; check GITHUB_TOKEN",
+        401 => "; check GITHUB_TOKEN, or the App's id and key",
         403 | 404 => "; check the job's `permissions`",
         _ => "",
     }
@@ -77,7 +81,10 @@ pub struct Settings {
         default_value = "https://api.github.com"
     )]
     api_url: String,
-    /// Whose comments are perf-gate's own [default: the token's user, else github-actions[bot]]
+    /// Act as this GitHub App, whose private key is in PERF_GATE_APP_KEY
+    #[arg(long, value_name = "ID", env = "PERF_GATE_APP_ID")]
+    app_id: Option<u64>,
+    /// Whose comments are perf-gate's own [default: the App, or the token's user, else github-actions[bot]]
     #[arg(long, value_name = "NAME", env = "PERF_GATE_LOGIN")]
     login: Option<String>,
     /// The file name of the workflow that measures
@@ -98,7 +105,7 @@ pub struct Settings {
 
 /// One repository, as one job sees it.
 pub struct Repository {
-    http: http::Http,
+    client: Client,
     name: String,
     workflow: String,
     login: OnceCell<String>,
@@ -109,44 +116,50 @@ pub struct Repository {
 }
 
 impl Repository {
-    /// Reads the environment. Nothing is sent yet.
+    /// Reads the environment. Nothing is sent yet, unless an App must sign in.
     pub fn connect(settings: &Settings) -> Result<Self, Error> {
-        let token = ["GITHUB_TOKEN", "GH_TOKEN"]
-            .iter()
-            .flat_map(std::env::var)
-            .find(|token| !token.is_empty());
-        let token = token.filter(|token| token.trim().bytes().all(|byte| byte.is_ascii_graphic()));
-        let token = token.ok_or_else(|| Error::Setup("GITHUB_TOKEN holds no token".into()))?;
-        if settings
-            .repository
-            .split('/')
-            .map(str::is_empty)
-            .ne([false; 2])
-        {
-            return Err(Error::Setup(format!(
-                "`{}` is not OWNER/NAME",
-                settings.repository
-            )));
+        let credentials = Credentials::read(settings.app_id)?;
+        let name = &settings.repository;
+        if name.split('/').map(str::is_empty).ne([false; 2]) {
+            return Err(Error::Setup(format!("`{name}` is not OWNER/NAME")));
         }
-        Ok(Self {
-            http: http::Http::new(
-                &settings.api_url,
-                token.trim(),
-                settings.timeout,
-                settings.patience,
-            )?,
-            name: settings.repository.clone(),
+        let (timeout, patience) = (settings.timeout, settings.patience);
+        let login = settings.login.clone();
+        let mut repository = Self {
+            client: Client::new(&settings.api_url, &credentials, timeout, patience)?,
+            name: name.clone(),
             workflow: settings.workflow.clone(),
-            login: settings
-                .login
-                .clone()
-                .map_or_else(OnceCell::new, OnceCell::from),
+            login: login.map_or_else(OnceCell::new, OnceCell::from),
             blobs: RefCell::default(),
             context: Context::read()?,
-        })
+        };
+        if let Credentials::App(..) = credentials {
+            repository.act_as_installation()?;
+        }
+        Ok(repository)
+    }
+
+    /// From here on, the App's requests carry tokens that are good for this repository alone.
+    fn act_as_installation(&mut self) -> Result<(), Error> {
+        #[derive(serde::Deserialize)]
+        struct Installation {
+            id: u64,
+            app_slug: String,
+        }
+        let found = unless(&[404], self.client.get(&self.path("installation")))?;
+        let Some(Installation { id, app_slug }) = found else {
+            let cause = format!("the App is not installed on {}", self.name);
+            return Err(Error::Setup(cause));
+        };
+        self.login.get_or_init(|| format!("{app_slug}[bot]"));
+        let name = self.name.split('/').skip(1).map(String::from);
+        let installation = self.client.crab.installation_builder(id.into());
+        let crab = installation.repositories(name.collect::<Vec<_>>()).build();
+        self.client.crab = crab.map_err(|error| Error::Setup(root_cause(&error)))?;
+        Ok(())
     }
 
     fn path(&self, rest: impl std::fmt::Display) -> String {
-        format!("/repos/{}/{rest}", http::segments(&self.name))
+        format!("/repos/{}/{rest}", segments(&self.name))
     }
 }

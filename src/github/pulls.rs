@@ -1,77 +1,66 @@
 //! Pull requests, and who may give the bot commands on them.
 
+use octocrab::models::IssueState;
+use octocrab::models::pulls::PullRequest;
 use serde::Deserialize;
 use serde_json::Value;
 
-use super::http::{encoded, segments};
+use super::client::{encoded, segments};
 use super::{Error, Repository, unless};
 
-/// A pull request.
-#[derive(Debug, Clone, Deserialize)]
+/// What the bot needs of a pull request.
+#[derive(Debug, Clone)]
 pub struct Pull {
     /// The pull request's number.
     pub number: u64,
-    /// The branch with the proposed change.
-    pub head: End,
-    /// The branch that it is to be merged into.
-    pub base: End,
-    /// Whether it is a draft.
-    #[serde(default)]
-    pub draft: bool,
-    state: String,
-}
-
-/// One end of a pull request.
-#[derive(Debug, Clone, Deserialize)]
-pub struct End {
-    /// The branch.
-    #[serde(rename = "ref")]
-    pub branch: String,
-    /// The commit. For the base, this is not always the branch's tip.
+    /// The commit with the proposed change.
     pub sha: String,
-    /// The repository, which is null for a deleted fork.
-    repo: Option<Named>,
-}
-
-#[derive(Debug, Clone, PartialEq, Deserialize)]
-struct Named {
-    full_name: String,
-}
-
-impl Pull {
+    /// The branch that holds it.
+    pub branch: String,
+    /// The branch that it is to be merged into.
+    pub base_branch: String,
+    /// Whether it is a draft.
+    pub draft: bool,
     /// Whether it is neither merged nor closed.
-    pub fn is_open(&self) -> bool {
-        self.state == "open"
-    }
-
+    pub is_open: bool,
     /// Whether people without write permission can move its head.
-    pub fn is_fork(&self) -> bool {
-        self.head.repo.is_none() || self.head.repo != self.base.repo
+    pub is_fork: bool,
+}
+
+impl From<PullRequest> for Pull {
+    fn from(pull: PullRequest) -> Self {
+        // A deleted fork has no repository.
+        let [head, base] = [&pull.head.repo, &pull.base.repo].map(|it| Some(it.as_ref()?.id));
+        Self {
+            number: pull.number,
+            sha: pull.head.sha,
+            branch: pull.head.ref_field,
+            base_branch: pull.base.ref_field,
+            draft: pull.draft.unwrap_or_default(),
+            is_open: pull.state == Some(IssueState::Open),
+            is_fork: head.is_none() || head != base,
+        }
     }
 }
 
 impl Repository {
     /// A pull request as it is now.
     pub fn pull(&self, number: u64) -> Result<Pull, Error> {
-        self.http.get(&self.path(format!("pulls/{number}")))
+        let path = self.path(format!("pulls/{number}"));
+        self.client.get::<PullRequest>(&path).map(Pull::from)
     }
 
     /// The open pull request from `owner:branch`.
     pub fn pull_from(&self, head: &str) -> Result<Option<Pull>, Error> {
-        Ok(self
-            .http
-            .list(
-                &self.path(format!("pulls?state=open&head={}", encoded(head))),
-                None,
-                1,
-            )?
-            .pop())
+        let path = self.path(format!("pulls?state=open&head={}", encoded(head)));
+        let mut pulls = self.client.list::<PullRequest>(&path, 1)?;
+        Ok(pulls.pop().map(Pull::from))
     }
 
     /// Whether a user may push. Being a member or having triage is not enough.
     pub fn may_write(&self, login: &str) -> Result<bool, Error> {
         let answer = self
-            .http
+            .client
             .get::<Value>(&self.path(format!("collaborators/{}/permission", encoded(login))));
         Ok(unless(&[404], answer)?
             .is_some_and(|answer| matches!(answer["permission"].as_str(), Some("write" | "admin"))))
@@ -89,7 +78,7 @@ impl Repository {
             .ok_or_else(|| Error::Unusable(format!("there is no branch {branch}")))?;
         let path = self.path(format!("compare/{tip}...{}?per_page=1", segments(sha)));
         Ok((
-            self.http.get::<Comparison>(&path)?.merge_base_commit.sha,
+            self.client.get::<Comparison>(&path)?.merge_base_commit.sha,
             tip,
         ))
     }

@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use ureq::http::{HeaderMap, StatusCode};
+use http::{HeaderMap, StatusCode};
 
 /// The wait that GitHub advises when a rate limit gives no time.
 const UNTOLD: Duration = Duration::from_secs(60);

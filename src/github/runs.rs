@@ -4,17 +4,17 @@
 //! measure. GitHub's list of runs can lag, and an old pull request's runs are many pages down. So only
 //! its newest page is read, and the links of the head's statuses name the rest.
 
+use http::Method;
 use serde::Deserialize;
 use serde_json::{Value, json};
-use ureq::http::Method;
 
-use super::http::{Call, encoded};
+use super::client::encoded;
 use super::{Dispatch, Error, Pull, Repository, unless};
 
 /// The most runs that are looked up one by one for a pull request.
 const MOST_LOOKUPS: usize = 10;
 
-/// One run.
+/// One run. octocrab's type lacks the title.
 #[derive(Debug, Clone, Deserialize)]
 pub struct WorkflowRun {
     /// The run's id.
@@ -71,7 +71,7 @@ impl Repository {
             "actions/workflows/{}/runs?{query}",
             encoded(&self.workflow)
         ));
-        self.http.list(&path, Some("workflow_runs"), 1)
+        self.client.list(&path, 1)
     }
 
     /// A pull request's recent runs, and those on its head, newest first.
@@ -86,13 +86,13 @@ impl Repository {
 
     fn runs_including(&self, pull: &Pull, also: Option<u64>) -> Result<Vec<WorkflowRun>, Error> {
         let mut runs = self.dispatched()?;
-        let mut named = self.runs_in_statuses(&pull.head.sha)?;
+        let mut named = self.runs_in_statuses(&pull.sha)?;
         named.extend(also);
         named.retain(|id| runs.iter().all(|run| run.id != *id));
         for id in named.into_iter().rev().take(MOST_LOOKUPS) {
             runs.extend(unless(
                 &[404],
-                self.http
+                self.client
                     .get::<WorkflowRun>(&self.path(format!("actions/runs/{id}"))),
             )?);
         }
@@ -129,10 +129,7 @@ impl Repository {
         let mut body =
             json!({ "ref": self.default_branch()?, "inputs": inputs, "return_run_details": true });
         let landed = || find().map(|found| found.is_some());
-        let send = |body: &Value| {
-            self.http
-                .send(&Call::new(Method::POST, &path, Some(body)).once(&landed))
-        };
+        let send = |body: &Value| self.client.post_once(&path, body, &landed);
         let reply = match send(&body) {
             // An older Enterprise Server does not know the flag.
             Err(Error::Refused {
@@ -147,8 +144,7 @@ impl Repository {
             }
             other => other,
         };
-        let details: Value = serde_json::from_slice(reply?.body()).unwrap_or_default();
-        details["workflow_run_id"]
+        reply?["workflow_run_id"]
             .as_u64()
             .map_or_else(find, |id| Ok(Some(id)))
     }
@@ -161,7 +157,7 @@ impl Repository {
             // GitHub answers 409 if the run has just ended by itself.
             let answer = unless(
                 &[409],
-                self.http.send(&Call::new(Method::POST, &path, None)),
+                self.client.write::<Value>(Method::POST, &path, None),
             )?;
             if answer.is_some() {
                 cancelled += 1;

@@ -5,64 +5,44 @@
 
 use std::collections::BTreeSet;
 
-use serde::{Deserialize, Serialize};
+use http::Method;
+use octocrab::models::Status;
 use serde_json::{Value, json};
-use ureq::http::Method;
 
-use super::{Error, Repository, WorkflowRun};
+use super::{Error, PARTIAL, REQUIRED, Repository, State, WorkflowRun};
 use crate::model::Outcome;
 use crate::model::text::{clipped, printable};
 
-/// The status that a branch's protection requires.
-pub const REQUIRED: &str = "perf-gate";
-/// The status of a run that was narrowed.
-pub const PARTIAL: &str = "perf-gate/partial";
-
-/// A status's state.
-#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
-#[serde(rename_all = "lowercase")]
-pub enum State {
-    /// A run is under way.
-    Pending,
-    /// It passed, or was waived.
-    Success,
-    /// Something regressed.
-    Failure,
-    /// There is no verdict.
-    Error,
-}
-
-impl From<Outcome> for State {
-    fn from(outcome: Outcome) -> Self {
-        match outcome {
-            Outcome::Pass => Self::Success,
-            Outcome::Regression => Self::Failure,
-            Outcome::Broken | Outcome::Unfit | Outcome::Cancelled => Self::Error,
-        }
+/// The state that a check's outcome gives its commit.
+pub fn state_of(outcome: Outcome) -> State {
+    match outcome {
+        Outcome::Pass => State::Success,
+        Outcome::Regression => State::Failure,
+        Outcome::Broken | Outcome::Unfit | Outcome::Cancelled => State::Error,
     }
-}
-
-/// One status that was set.
-#[derive(Debug, Deserialize)]
-pub struct Status {
-    /// The status's state.
-    pub state: State,
-    context: String,
-    target_url: Option<String>,
 }
 
 /// In the link of a status set by a command, this precedes the id of the last run it overrules.
 const OVER: &str = "#over-";
 
-impl Status {
-    /// The run that this status reports on, or `None` if a command set it.
-    pub fn run(&self) -> Option<u64> {
-        self.number_after("/actions/runs/")
-    }
+/// The run that a status reports on, or `None` if a command set it.
+pub fn run_of(status: &Status) -> Option<u64> {
+    number_after(status, "/actions/runs/")
+}
 
-    fn number_after(&self, mark: &str) -> Option<u64> {
-        self.target_url.as_ref()?.rsplit_once(mark)?.1.parse().ok()
-    }
+fn number_after(status: &Status, mark: &str) -> Option<u64> {
+    status
+        .target_url
+        .as_ref()?
+        .rsplit_once(mark)?
+        .1
+        .parse()
+        .ok()
+}
+
+fn is_named(status: &Status, name: &str) -> bool {
+    let context = status.context.as_ref();
+    context.is_some_and(|it| it.eq_ignore_ascii_case(name))
 }
 
 impl Repository {
@@ -72,22 +52,22 @@ impl Repository {
     }
 
     fn all_statuses(&self, sha: &str) -> Result<Vec<Status>, Error> {
-        self.http
-            .list(&self.path(format!("commits/{sha}/statuses")), None, 10)
+        self.client
+            .list(&self.path(format!("commits/{sha}/statuses")), 10)
     }
 
     /// A commit's statuses of one name, newest first.
     pub fn statuses(&self, sha: &str, name: &str) -> Result<Vec<Status>, Error> {
         let mut all = self.all_statuses(sha)?;
-        all.retain(|status| status.context.eq_ignore_ascii_case(name));
+        all.retain(|status| is_named(status, name));
         Ok(all)
     }
 
     /// The runs that perf-gate's statuses on a commit link to.
     pub(super) fn runs_in_statuses(&self, sha: &str) -> Result<BTreeSet<u64>, Error> {
         let mut all = self.all_statuses(sha)?;
-        all.retain(|status| [REQUIRED, PARTIAL].contains(&&*status.context));
-        Ok(all.iter().filter_map(Status::run).collect())
+        all.retain(|status| is_named(status, REQUIRED) || is_named(status, PARTIAL));
+        Ok(all.iter().filter_map(run_of).collect())
     }
 
     /// Sets a status for `run`, unless a later run has set one. Returns whether it was set.
@@ -101,9 +81,9 @@ impl Repository {
     ) -> Result<bool, Error> {
         // A quick run can report before the bot has marked it as pending.
         let outranks = |other: &Status| {
-            other.number_after(OVER) >= run
-                || other.run() > run
-                || (other.run() == run && state == State::Pending)
+            number_after(other, OVER) >= run
+                || run_of(other) > run
+                || (run_of(other) == run && state == State::Pending)
         };
         if run.is_some() && self.statuses(sha, name)?.iter().any(outranks) {
             return Ok(false);
@@ -166,8 +146,12 @@ impl Repository {
         if let Some(link) = link {
             body["target_url"] = link.into();
         }
-        self.http
-            .write::<Value>(Method::POST, &self.path(format!("statuses/{sha}")), &body)
+        self.client
+            .write::<Value>(
+                Method::POST,
+                &self.path(format!("statuses/{sha}")),
+                Some(&body),
+            )
             .map(drop)
     }
 }

@@ -1,7 +1,6 @@
 //! One start of a service: from its process to its readiness, and on to its end.
 
 use std::cell::Cell;
-use std::io;
 use std::net::{Ipv4Addr, TcpListener, TcpStream, ToSocketAddrs};
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::{Arc, OnceLock};
@@ -206,18 +205,20 @@ fn is_served(url: &str) -> bool {
     addresses.any(|it| TcpStream::connect_timeout(&it, limit).is_ok())
         && match status_of(url, limit) {
             Ok(_) => true,
-            Err(minreq::Error::IoError(error)) => error.kind() == io::ErrorKind::TimedOut,
-            Err(_) => false,
+            Err(error) => error.is_timeout(),
         }
 }
 
 /// The HTTP status with which a URL answers. No proxy is used, and no redirect is followed.
-fn status_of(url: &str, limit: Duration) -> Result<u16, minreq::Error> {
-    let request = minreq::get(url).with_timeout(limit.as_secs().clamp(1, 24 * 60 * 60));
-    Ok(request
-        .with_follow_redirects(false)
-        .send_lazy()?
-        .status_code)
+fn status_of(url: &str, limit: Duration) -> reqwest::Result<u16> {
+    let client = reqwest::blocking::Client::builder()
+        .no_proxy()
+        .redirect(reqwest::redirect::Policy::none())
+        .timeout(limit.clamp(Duration::from_secs(1), Duration::from_secs(24 * 60 * 60)));
+    // The URL is a plain one, and a small container has no certificates to load.
+    #[cfg(feature = "github")]
+    let client = client.tls_certs_only([]);
+    Ok(client.build()?.get(url).send()?.status().as_u16())
 }
 
 /// Reads a server's output for as long as it runs, since it would block on a full pipe.

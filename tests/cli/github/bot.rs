@@ -3,7 +3,7 @@
 use serde_json::{Value, json};
 
 use super::mock::Fault;
-use super::world::{CONFIG, PR, World, finished};
+use super::world::{CONFIG, PR, World, finished, repository};
 
 fn stages(world: &World) -> Vec<String> {
     world.last_run().order()["jobs"]
@@ -343,7 +343,7 @@ fn reuse_pipeline_needs_the_last_verdict_to_be_a_pass_and_names_it() {
 #[test]
 fn commands_at_once_leave_one_run_at_most_and_other_pull_requests_alone() {
     let world = World::new();
-    world.open(PR * 11, json!({"full_name": super::mock::REPOSITORY}));
+    world.open(PR * 11, repository(1, super::mock::REPOSITORY));
     let mut other = world.comment_event("maintainer", "/perf-gate run");
     other["issue"]["number"] = (PR * 11).into();
     world.bot("issue_comment", other).exits(0);

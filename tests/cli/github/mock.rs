@@ -8,6 +8,7 @@ use std::path::PathBuf;
 use std::process::{Command, Stdio};
 use std::sync::{Arc, Mutex, MutexGuard};
 
+use base64::prelude::{BASE64_URL_SAFE_NO_PAD, Engine};
 use serde_json::{Value, json};
 use tiny_http::{Header, Request, Response, Server};
 
@@ -15,6 +16,9 @@ use super::routes;
 
 pub const TOKEN: &str = "ghs_MockTokenThatMustNeverLeak000000000000";
 pub const REPOSITORY: &str = "acme/kernels";
+/// The value of each address that an answer must have, and that perf-gate never follows.
+pub const URL: &str = "http://127.0.0.1/unused";
+pub const APP_ID: &str = "4242";
 /// As on GitHub Enterprise Server.
 const PREFIX: &str = "/api/v3";
 
@@ -32,6 +36,8 @@ pub struct State {
     pub artifacts: Vec<Artifact>,
     /// Files of the storage host, by path.
     pub stored: HashMap<String, Vec<u8>>,
+    /// The repositories for which the App has asked for a token. Its comments are then the App's.
+    pub app_scope: Option<Value>,
     pub dispatch_gives_204: bool,
     /// Whether the list of runs shows none of them yet.
     pub list_of_runs_lags: bool,
@@ -131,10 +137,12 @@ impl State {
     }
 
     pub fn upload(&mut self, run: u64, name: &str, zip: Vec<u8>) -> &mut Value {
+        const TIME: &str = "2026-01-01T00:00:00Z";
         let id = self.id();
         self.artifacts.push(Artifact {
             run,
-            fields: json!({"id": id, "name": name, "size_in_bytes": zip.len(), "expired": false}),
+            fields: json!({"id": id, "name": name, "size_in_bytes": zip.len(), "expired": false, "node_id": "A",
+                "url": URL, "archive_download_url": URL, "created_at": TIME, "updated_at": TIME, "expires_at": TIME}),
         });
         self.stored.insert(format!("/{id}"), zip);
         &mut self.artifacts.last_mut().unwrap().fields
@@ -245,16 +253,28 @@ fn storage(state: &mut State, request: Request) {
     );
 }
 
+/// An App signs in with a JSON Web Token that names it. All else takes the one token.
+fn is_authorised(request: &Request, url: &str) -> bool {
+    let bearer = header(request, "authorization").and_then(|it| it.strip_prefix("Bearer "));
+    if !url.contains("/installation") {
+        return bearer == Some(TOKEN);
+    }
+    let claims = bearer.and_then(|it| BASE64_URL_SAFE_NO_PAD.decode(it.split('.').nth(1)?).ok());
+    let claims: Value = serde_json::from_slice(&claims.unwrap_or_default()).unwrap_or_default();
+    claims["iss"].to_string().trim_matches('"') == APP_ID
+}
+
 fn api(state: &mut State, mut request: Request) {
     let mut text = String::new();
     request.as_reader().read_to_string(&mut text).unwrap();
     let body: Value = serde_json::from_str(&text).unwrap_or_default();
     let (method, url) = (
         request.method().to_string(),
+        // A proxy passes on the whole address.
         request
             .url()
-            .strip_prefix(PREFIX)
-            .unwrap_or("/elsewhere")
+            .split_once(PREFIX)
+            .map_or("/elsewhere", |(_, path)| path)
             .to_owned(),
     );
     let call = format!("{method} {url}");
@@ -279,7 +299,7 @@ fn api(state: &mut State, mut request: Request) {
         reply
     };
     let reply = match fault {
-        _ if header(&request, "authorization") != Some(&format!("Bearer {TOKEN}")) => {
+        _ if !is_authorised(&request, &url) => {
             Reply::json(401, json!({"message": "Bad credentials"}))
         }
         _ if !proper => Reply::json(400, json!({"message": "A header is missing"})),

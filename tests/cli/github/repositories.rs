@@ -1,7 +1,10 @@
 //! The workflows in ordinary repositories: with LFS, submodules, old branches and many runs.
 
-use std::io::{BufRead, BufReader, Write};
-use std::net::{TcpListener, TcpStream};
+use std::net::TcpListener;
+
+use serde_json::json;
+
+use super::mock::APP_ID;
 
 use super::runner::{ROOT, yaml};
 use super::world::{CONFIG, World, finished};
@@ -173,31 +176,11 @@ fn a_thousand_other_runs_cost_no_more_requests() {
     assert_eq!(world.mock.count("GET /runs? &page=2"), 0);
 }
 
-/// A proxy that tunnels every connection to `address`, whatever host is asked for.
-fn proxy_to(address: String) -> String {
-    let listener = TcpListener::bind("127.0.0.1:0").unwrap();
-    let url = format!("http://{}", listener.local_addr().unwrap());
-    std::thread::spawn(move || {
-        for mut client in listener.incoming().flatten() {
-            let mut request = BufReader::new(client.try_clone().unwrap());
-            (&mut request)
-                .lines()
-                .map_while(Result::ok)
-                .find(String::is_empty);
-            let mut server = TcpStream::connect(&address).unwrap();
-            let mut replies = server.try_clone().unwrap();
-            client.write_all(b"HTTP/1.1 200 OK\r\n\r\n").unwrap();
-            std::thread::spawn(move || std::io::copy(&mut request, &mut server));
-            std::thread::spawn(move || std::io::copy(&mut replies, &mut client));
-        }
-    });
-    url
-}
-
 #[test]
 fn the_proxy_variables_are_honoured() {
     let world = World::new();
-    let address = world.mock.url().split('/').nth(2).unwrap().to_owned();
+    // The mock answers for whatever host is asked for, and so can stand for a proxy.
+    let proxy = world.mock.url().replace("/api/v3", "");
     // This port is ours, and never answers.
     let silent = TcpListener::bind("127.0.0.1:0").unwrap();
     let silent = format!("http://{}", silent.local_addr().unwrap());
@@ -210,16 +193,37 @@ fn the_proxy_variables_are_honoured() {
         )
     };
     let api = format!("{silent}/api/v3");
+    finished(bot().env("GITHUB_API_URL", api).env("http_proxy", proxy)).exits(0);
     finished(
         bot()
-            .env("GITHUB_API_URL", api)
-            .env("https_proxy", proxy_to(address)),
-    )
-    .exits(0);
-    finished(
-        bot()
-            .env("https_proxy", &silent)
+            .env("http_proxy", &silent)
             .env("no_proxy", "127.0.0.1"),
     )
     .exits(0);
+}
+
+#[test]
+#[ignore = "needs openssl"]
+fn an_app_signs_in_for_one_repository_and_knows_its_own_comments() {
+    let world = World::new();
+    let key = world
+        .author
+        .shell("openssl genrsa -traditional 2048")
+        .stdout;
+    let event = world.comment_event("maintainer", "/perf-gate help");
+    let bot = |id: &str, key: &str| {
+        let mut job = world.job("bot", "issue_comment", event.clone(), None);
+        job.env_remove("GITHUB_TOKEN");
+        finished(
+            job.env("PERF_GATE_APP_ID", id)
+                .env("PERF_GATE_APP_KEY", key),
+        )
+    };
+    bot(APP_ID, "key.pem").exits(2).says("whole text");
+    assert!(bot("1", &key).says("the App's id and key").code > Some(0));
+    // The second delivery of an event finds the reply to the first.
+    bot(APP_ID, &key).exits(0);
+    bot(APP_ID, &key).exits(0);
+    assert_eq!(world.mock.count("POST /comments"), 1);
+    assert_eq!(world.mock.state().app_scope, Some(json!(["kernels"])));
 }

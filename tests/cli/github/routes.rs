@@ -5,7 +5,7 @@ use std::collections::HashMap;
 use percent_encoding::percent_decode_str;
 use serde_json::{Value, json};
 
-use super::mock::{REPOSITORY, Reply, Run, State};
+use super::mock::{REPOSITORY, Reply, Run, State, TOKEN, URL};
 
 fn refusal(status: u16, message: &str) -> Reply {
     Reply::json(status, json!({ "message": message }))
@@ -34,7 +34,7 @@ impl Call<'_> {
         };
         let size = number("per_page", 30_usize).min(100);
         let mut items: Vec<_> = items.skip((number("page", 1) - 1) * size).collect();
-        let more = (items.len() > size).then(|| ("link", "<next>; rel=\"next\"".into()));
+        let more = (items.len() > size).then(|| ("link", format!("<{URL}>; rel=\"next\"")));
         items.truncate(size);
         Reply {
             headers: more.into_iter().collect(),
@@ -47,6 +47,12 @@ pub fn route(state: &mut State, method: &str, url: &str, body: &Value, raw: bool
     let (path, query) = url.split_once('?').unwrap_or((url, ""));
     if path == "/user" {
         return refusal(403, "Resource not accessible by integration");
+    }
+    if path == "/app/installations/1/access_tokens" {
+        state.app_scope = Some(body["repositories"].clone());
+        let token =
+            json!({"token": TOKEN, "expires_at": "2099-01-01T00:00:00Z", "permissions": {}});
+        return Reply::json(201, token);
     }
     let query = query
         .split('&')
@@ -64,6 +70,7 @@ pub fn route(state: &mut State, method: &str, url: &str, body: &Value, raw: bool
     );
     let parts: Vec<&str> = path.split('/').collect();
     let reply = match parts[0] {
+        "installation" => Some(Reply::json(200, json!({"id": 1, "app_slug": "gatekeeper"}))),
         "releases" => releases(state, &parts[1..]),
         "actions" => actions(state, &call, &parts[1..]),
         "git" | "contents" | "compare" => git(state, &call, &parts, raw),
@@ -107,7 +114,12 @@ fn pulls(state: &mut State, call: &Call, parts: &[&str]) -> Option<Reply> {
             None,
         ),
         ("POST", ["issues", number, "comments"]) => {
-            let comment = json!({"id": state.id(), "body": call.text("body"), "user": {"login": "github-actions[bot]"}});
+            let login = state
+                .app_scope
+                .as_ref()
+                .map_or("github-actions[bot]", |_| "gatekeeper[bot]");
+            let comment =
+                json!({"id": state.id(), "body": call.text("body"), "user": {"login": login}});
             state.comments.push((number.parse().ok()?, comment.clone()));
             Reply::json(201, comment)
         }
@@ -275,7 +287,8 @@ fn git(state: &State, call: &Call, parts: &[&str], raw: bool) -> Option<Reply> {
                 .filter(|it| !it.is_empty())?;
             let entry = |line: &str| {
                 let fields: Vec<_> = line.splitn(4, [' ', '\t']).collect();
-                json!({"type": if fields[1] == "blob" { "file" } else { "dir" }, "sha": fields[2], "path": fields[3]})
+                json!({"type": if fields[1] == "blob" { "file" } else { "dir" }, "sha": fields[2], "path": fields[3],
+                    "name": fields[3].rsplit('/').next(), "size": 0, "url": URL, "_links": {"self": URL, "git": URL, "html": URL}})
             };
             Reply::json(200, listing.lines().map(entry).collect())
         }
@@ -285,7 +298,8 @@ fn git(state: &State, call: &Call, parts: &[&str], raw: bool) -> Option<Reply> {
         },
         ("GET", ["git", "ref", name @ ..]) => Reply::json(
             200,
-            json!({"object": {"sha": state.git(&["rev-parse", "--verify", &format!("refs/{}", name.join("/"))])?}}),
+            json!({"ref": name.join("/"), "node_id": "R", "url": URL, "object": {"type": "commit", "url": URL,
+                "sha": state.git(&["rev-parse", "--verify", &format!("refs/{}", name.join("/"))])?}}),
         ),
         ("GET", ["git", "commits", id]) => {
             let ids = state.git(&["show", "--no-patch", "--format=%T %P", id])?;

@@ -6,7 +6,7 @@ use std::process::Command;
 use fake_nvidia::{Gpu, State};
 use serde_json::{Value, json};
 
-use super::mock::{Mock, REPOSITORY, Run, TOKEN};
+use super::mock::{Mock, REPOSITORY, Run, TOKEN, URL};
 use super::runner::{Step, expand, yaml};
 use crate::sandbox::{PROGRAM, Ran, Sandbox};
 
@@ -44,6 +44,10 @@ pub fn zip(files: &[(&str, &[u8])]) -> Vec<u8> {
         archive.write_all(bytes).unwrap();
     }
     archive.finish().unwrap().into_inner()
+}
+
+pub fn repository(id: u64, name: &str) -> Value {
+    json!({"id": id, "name": name.split('/').nth(1), "full_name": name, "url": URL})
 }
 
 pub struct World {
@@ -85,7 +89,7 @@ impl World {
             .state()
             .permissions
             .extend([("maintainer".into(), "write"), ("triager".into(), "read")]);
-        world.open(PR, json!({ "full_name": REPOSITORY }));
+        world.open(PR, repository(1, REPOSITORY));
         world.push("notes", "harmless");
         world
     }
@@ -94,14 +98,14 @@ impl World {
     pub fn open(&self, number: u64, repo: Value) {
         let (head, base) = (
             json!({"ref": "feature/x", "label": "someone:feature/x", "repo": repo}),
-            json!({"ref": "main", "repo": {"full_name": REPOSITORY}}),
+            json!({"ref": "main", "repo": repository(1, REPOSITORY)}),
         );
-        let pull = json!({"number": number, "state": "open", "created_at": "2026-01-01T00:00:00Z", "head": head, "base": base});
+        let pull = json!({"id": number, "url": URL, "number": number, "state": "open", "created_at": "2026-01-01T00:00:00Z", "head": head, "base": base});
         self.mock.state().pulls.insert(number, pull);
     }
 
     pub fn make_it_a_fork(&self) {
-        self.open(PR, json!({"full_name": "someone/kernels"}));
+        self.open(PR, repository(2, "someone/kernels"));
     }
 
     pub fn head(&self) -> String {
