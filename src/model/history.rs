@@ -23,6 +23,15 @@ impl History {
         self.runs.iter().filter_map(|run| run.commit.as_deref())
     }
 
+    /// A method's place in [`History::methods`], where it is added if it is new.
+    pub fn place_of_method(&mut self, method: Option<&str>) -> u32 {
+        let known = self.methods.iter().position(|it| it.as_deref() == method);
+        known.unwrap_or_else(|| {
+            self.methods.push(method.map(String::from));
+            self.methods.len() - 1
+        }) as u32
+    }
+
     /// Removes the unwanted runs and their figures, and returns how many runs were removed.
     pub fn drop_runs(&mut self, unwanted: impl Fn(&Origin) -> bool) -> usize {
         let (all, mut places) = (std::mem::take(&mut self.runs), Vec::new());

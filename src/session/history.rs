@@ -158,8 +158,7 @@ pub fn trends(
 pub fn noise_of_runs(archive: &Archive, subtype: &Subtype) -> HashMap<MetricId, Variance> {
     let mut all = HashMap::new();
     for (id, setups) in archive.recent(subtype) {
-        let series: Vec<_> = setups.into_values().collect();
-        if let Some(noise) = run_variance(&series).filter(|it| it.variance > 0.0) {
+        if let Some(noise) = run_variance(&setups).filter(|it| it.variance > 0.0) {
             all.insert(id, noise);
         }
     }

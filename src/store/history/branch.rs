@@ -9,7 +9,7 @@ use std::path::Path;
 use std::process::Command;
 use std::time::Duration;
 
-use super::{Archive, Row, is_run};
+use super::{Archive, is_run, table};
 use crate::model::text::count;
 use crate::store::{Error, git};
 
@@ -42,10 +42,13 @@ impl Branch<'_> {
         self.retrying(|tip| {
             let mut entries = self.entries(tip)?;
             let lacking = Vec::from_iter(own.iter().filter(|name| !entries.contains_key(*name)));
-            let mut sound = Vec::new();
-            let problems = archive.read(&lacking, Row::COLUMNS, |name, _| {
-                sound.push(name.to_owned())
-            });
+            let (mut sound, mut problems) = (Vec::new(), Vec::new());
+            for (name, table) in lacking.iter().zip(archive.read(&lacking, &table::names())) {
+                match table {
+                    Ok(_) => sound.push(name.to_string()),
+                    Err(problem) => problems.push(problem),
+                }
+            }
             if !sound.is_empty() {
                 entries.extend(sound.iter().cloned().zip(self.store(archive, &sound)?));
                 let commit = self.commit(

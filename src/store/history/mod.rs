@@ -4,7 +4,6 @@
 //! changes nothing, and two copies of a history merge by taking the files of both.
 
 mod branch;
-mod column;
 mod gather;
 mod recent;
 mod record;
@@ -14,6 +13,7 @@ use std::collections::{BTreeSet, HashSet};
 use std::path::{Path, PathBuf};
 use std::{fs, io};
 
+use polars::prelude::{AnyValue, DataFrame, PolarsError, PolarsResult};
 use rayon::prelude::*;
 
 use super::Error;
@@ -21,10 +21,11 @@ use super::atomic::Staged;
 use crate::model::{History, Report, Selection, Subtype};
 pub use branch::Branch;
 use gather::Gatherer;
-use table::{Row, Table};
 
 /// The number of files that are decoded in parallel, and so are in memory at once.
 const BATCH: usize = 32;
+/// polars gets about this many rows at a time.
+const ROWS: usize = 200_000;
 
 /// A folder of runs, which need not exist yet.
 #[derive(Debug, Clone)]
@@ -67,7 +68,8 @@ impl Archive {
         if path.exists() {
             return Ok(false);
         }
-        let bytes = run.encode().map_err(|cause| Error::Write(path, cause))?;
+        let bytes = run.table().and_then(|it| table::encode(&it));
+        let bytes = bytes.map_err(|error| Error::Write(path, error.to_string()))?;
         self.put(&run.file_name(), &bytes)?;
         Ok(true)
     }
@@ -97,55 +99,60 @@ impl Archive {
         }
     }
 
-    /// Calls `take` on each readable file in order, and returns a problem for each of the others.
+    /// Some columns of each file, in order, or else why it cannot be read.
     fn read(
         &self,
         names: &[&String],
         columns: &[&str],
-        mut take: impl FnMut(&str, &Table),
-    ) -> Vec<String> {
-        let decode = |name: &&String| {
+    ) -> impl Iterator<Item = Result<DataFrame, String>> {
+        let decode = move |name: &&String| {
             let path = self.dir.join(name);
             let bytes = if path.is_file() {
                 fs::read(&path).map_err(|error| error.to_string())
             } else {
                 Err("it is not a file".into())
             };
-            let table = bytes.and_then(|bytes| Table::decode(bytes, columns));
+            let table = bytes.and_then(|bytes| table::decode(bytes, columns));
             table.map_err(|cause| format!("{}: {cause}", path.display()))
         };
-        let mut problems = Vec::new();
-        let mut ready = Vec::new();
-        // Each batch is decoded while the one before it is handed over.
-        for batch in names.chunks(BATCH).chain([&[][..]]) {
-            let before = std::mem::take(&mut ready);
-            rayon::in_place_scope(|scope| {
-                scope
-                    .spawn(|_| ready = batch.par_iter().map(|name| (name, decode(name))).collect());
-                for (name, table) in before {
-                    match table {
-                        Ok(table) => take(name, &table),
-                        Err(problem) => problems.push(problem),
-                    }
+        let batches = names.chunks(BATCH);
+        batches.flat_map(move |batch| batch.par_iter().map(decode).collect::<Vec<_>>())
+    }
+
+    /// Hands the rows of the wanted runs to `take`, many files at a time. Returns a problem for each unreadable file.
+    fn scan(
+        &self,
+        wanted: &Wanted,
+        columns: &[&str],
+        mut take: impl FnMut(DataFrame) -> PolarsResult<()>,
+    ) -> PolarsResult<Vec<String>> {
+        let names = self.names().map_err(io::Error::other)?;
+        let names = Vec::from_iter(&names);
+        let (mut problems, mut tables, mut rows) = (Vec::new(), Vec::new(), 0);
+        for (index, table) in self.read(&names, columns).enumerate() {
+            match table {
+                Ok(table) => {
+                    rows += table.height();
+                    tables.push(table);
                 }
-            });
+                Err(problem) => problems.push(problem),
+            }
+            if (rows >= ROWS || index + 1 == names.len())
+                && let Some(table) = stacked(tables.drain(..))
+            {
+                take(wanted.runs_in(table)?)?;
+                rows = 0;
+            }
         }
-        problems
+        Ok(problems)
     }
 
     /// Loads the valid figures of the wanted rows. Also returns a problem for each unreadable file.
     pub fn load(&self, wanted: &Wanted) -> Result<(History, Vec<String>), Error> {
-        let mut gatherer = Gatherer::new(wanted);
-        let problems = self.read(
-            &Vec::from_iter(&self.names()?),
-            gather::COLUMNS,
-            |_, table| {
-                for row in table.rows() {
-                    gatherer.take(&row);
-                }
-            },
-        );
-        Ok((gatherer.finish(), problems))
+        let mut gatherer = Gatherer::default();
+        let problems = self.scan(wanted, &gather::columns(), |rows| gatherer.take(&rows));
+        let problems = problems.map_err(|it| Error::Read(self.dir.clone(), it.to_string()))?;
+        Ok((gatherer.finish(wanted), problems))
     }
 
     /// Writes the wanted rows as CSV. Returns their number, and a problem for each unreadable file.
@@ -155,29 +162,54 @@ impl Archive {
         out: &mut dyn io::Write,
     ) -> io::Result<(usize, Vec<String>)> {
         let mut csv = csv::Writer::from_writer(out);
-        let mut rows = 0;
-        let mut written = csv.write_record(Row::COLUMNS);
-        let problems = self.read(
-            &Vec::from_iter(&self.names().map_err(io::Error::other)?),
-            Row::COLUMNS,
-            |_, table| {
-                for row in table
-                    .rows()
-                    .filter(|row| wanted.run(row) && wanted.metric(row))
-                {
-                    if written.is_ok() {
-                        written = csv.write_record(row.csv());
-                        rows += 1;
-                    }
-                }
-            },
-        );
-        written.map_err(|error| match error.into_kind() {
-            csv::ErrorKind::Io(error) => error,
-            other => io::Error::other(format!("{other:?}")),
+        let mut write = |cells: Vec<String>| {
+            csv.write_record(cells)
+                .map_err(|error| match error.into_kind() {
+                    csv::ErrorKind::Io(error) => error,
+                    other => io::Error::other(format!("{other:?}")),
+                })
+        };
+        write(table::names().map(String::from).into())?;
+        let mut count = 0;
+        let problems = self.scan(wanted, &table::names(), |rows| {
+            let is_wanted = |name: Option<&str>| wanted.selection.names(name.unwrap_or_default());
+            let rows = table::filter(&rows, "benchmark", is_wanted)?;
+            count += rows.height();
+            for row in (0..rows.height()).flat_map(|row| rows.get(row)) {
+                write(row.iter().map(csv_cell).collect())?;
+            }
+            Ok(())
+        });
+        let problems = problems.map_err(|error| match error {
+            PolarsError::IO { error, .. } => io::Error::new(error.kind(), error),
+            other => io::Error::other(other),
         })?;
         csv.flush()?;
-        Ok((rows, problems))
+        Ok((count, problems))
+    }
+}
+
+/// Tables with the same columns as one, unless there is none.
+fn stacked(tables: impl Iterator<Item = DataFrame>) -> Option<DataFrame> {
+    let mut all = tables.reduce(|mut all, next| {
+        all.vstack_mut_owned(next)
+            .expect("each table is read with the schema's types");
+        all
+    })?;
+    all.rechunk_mut_par();
+    Some(all)
+}
+
+/// A spreadsheet would run text that starts like a formula, unless an apostrophe comes first.
+fn csv_cell(cell: &AnyValue) -> String {
+    let is_live = |text: &str| {
+        text.starts_with(['\t', '\r']) || text.trim_start().starts_with(['=', '+', '-', '@'])
+    };
+    match (cell, cell.get_str()) {
+        (_, Some(text)) if is_live(text) => format!("'{text}"),
+        (AnyValue::Float64(number), _) => number.to_string(),
+        (AnyValue::Int64(number), _) => number.to_string(),
+        (_, text) => text.unwrap_or_default().into(),
     }
 }
 
@@ -193,16 +225,18 @@ pub struct Wanted {
 }
 
 impl Wanted {
-    fn run(&self, row: &Row) -> bool {
-        let is_its = |subtype: &Subtype| row.subtype == Some(subtype.as_str());
-        (self.subtypes.is_empty() || self.subtypes.iter().any(is_its))
-            && self
-                .commits
-                .as_ref()
-                .is_none_or(|commits| row.commit.is_some_and(|commit| commits.contains(commit)))
-    }
-
-    fn metric(&self, row: &Row) -> bool {
-        self.selection.names(row.benchmark.unwrap_or_default())
+    /// The rows of the wanted subtypes and commits.
+    fn runs_in(&self, mut rows: DataFrame) -> PolarsResult<DataFrame> {
+        if !self.subtypes.is_empty() {
+            rows = table::filter(&rows, "subtype", |subtype| {
+                self.subtypes.iter().any(|it| Some(it.as_str()) == subtype)
+            })?;
+        }
+        if let Some(commits) = &self.commits {
+            rows = table::filter(&rows, "commit", |it| {
+                it.is_some_and(|it| commits.contains(it))
+            })?;
+        }
+        Ok(rows)
     }
 }

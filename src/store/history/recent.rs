@@ -2,8 +2,10 @@
 
 use std::collections::BTreeMap;
 
-use super::table::Row;
-use super::{Archive, BATCH};
+use polars::prelude::*;
+
+use super::table::{self, text};
+use super::{Archive, stacked};
 use crate::model::{Figure, MetricId, Subtype};
 
 /// The number of a subtype's files that are used. A runner's noise changes over the months.
@@ -11,67 +13,56 @@ const FILES: usize = 30;
 /// The search for them ends after this many files, so that a long history does not delay a check.
 const SEARCHED: usize = 512;
 
-const COLUMNS: &[&str] = &[
-    "version",
-    "subtype",
+/// The figures of rows that agree on these can differ only by noise or by the code.
+const SETUP: [&str; 8] = [
     "benchmark",
     "metric",
-    "value",
     "unit",
-    "runs",
     "method",
     "card",
     "driver",
     "clocks",
     "power_limit_w",
-    "faults",
 ];
 
 /// Each setup's figures of one metric, newest first. A figure comes with its number of process runs.
-pub type BySetup = BTreeMap<String, Vec<(f64, u32)>>;
+pub type BySetup = Vec<Vec<(f64, u32)>>;
 
 impl Archive {
     /// The valid figures in a subtype's newest files. Whatever cannot be read is left out.
     pub fn recent(&self, subtype: &Subtype) -> BTreeMap<MetricId, BySetup> {
         let names = self.names().unwrap_or_default();
         let newest: Vec<_> = names.iter().rev().take(SEARCHED).collect();
-        let is_wanted = |row: &Row| row.subtype == Some(subtype.as_str()) && row.faults.is_none();
-        let mut metrics = BTreeMap::new();
-        let mut files = 0;
-        for batch in newest.chunks(BATCH) {
-            self.read(batch, COLUMNS, |_, table| {
-                // A file holds one check, so its first row speaks for the others.
-                let mut rows = table.rows().peekable();
-                if files < FILES && rows.peek().is_some_and(is_wanted) {
-                    files += 1;
-                    for row in rows {
-                        add(&mut metrics, &row);
-                    }
-                }
-            });
-            if files == FILES {
-                break;
-            }
-        }
-        metrics
+        let columns = [&SETUP[..], &["subtype", "faults", "value", "runs"]].concat();
+        // A file holds one check, so its first row speaks for the others.
+        let is_wanted = |rows: &DataFrame| {
+            rows.height() > 0
+                && text(rows, "subtype", 0) == Some(subtype.as_str())
+                && text(rows, "faults", 0).is_none()
+        };
+        let tables = self.read(&newest, &columns).flatten().filter(is_wanted);
+        let rows = stacked(tables.take(FILES));
+        rows.and_then(|rows| by_setup(&rows).ok())
+            .unwrap_or_default()
     }
 }
 
-fn add(metrics: &mut BTreeMap<MetricId, BySetup>, row: &Row) {
-    let (Some(benchmark), Some(metric), Some(value)) = (row.benchmark, row.metric, row.value)
-    else {
-        return;
+fn by_setup(rows: &DataFrame) -> PolarsResult<BTreeMap<MetricId, BySetup>> {
+    let (values, runs) = (rows["value"].f64()?, rows["runs"].i64()?);
+    let figure = |row| {
+        let value = values.get(row).filter(|it| Figure::USABLE.contains(it))?;
+        let runs = runs.get(row).and_then(|it| it.try_into().ok());
+        Some((value, runs.unwrap_or(1)))
     };
-    if !Figure::USABLE.contains(&value) {
-        return;
+    let mut metrics = BTreeMap::<_, BySetup>::new();
+    for group in table::groups(rows, &SETUP)? {
+        let name = |column| text(rows, column, group[0]);
+        if let Some((benchmark, metric)) = name("benchmark").zip(name("metric")) {
+            let setups = metrics.entry(MetricId::new(benchmark, metric));
+            setups
+                .or_default()
+                .push(group.into_iter().filter_map(figure).collect());
+        }
     }
-    let runs = u32::try_from(row.runs.unwrap_or(1)).unwrap_or(1);
-    let setups = metrics.entry(MetricId::new(benchmark, metric)).or_default();
-    setups.entry(setup(row)).or_default().push((value, runs));
-}
-
-/// A key that is equal for rows whose figures can differ only by noise or by the code.
-fn setup(row: &Row) -> String {
-    let texts = [row.card, row.driver, row.method, row.clocks, row.unit];
-    format!("{texts:?} {:?}", row.power_limit_w)
+    Ok(metrics)
 }

@@ -3,9 +3,11 @@
 use std::borrow::Cow;
 use std::time::SystemTime;
 
-use super::table::{self, Row, VERSION};
+use polars::prelude::{DataFrame, PolarsResult, df};
+
+use super::table::VERSION;
 use crate::model::text::stable_hash;
-use crate::model::{Conditions, Finding, Reference, Report};
+use crate::model::{Finding, Reference, Report};
 use crate::stats::median;
 
 /// A report that is about to be recorded.
@@ -67,85 +69,63 @@ impl<'a> RecordedRun<'a> {
         )
     }
 
-    /// Encodes the run as Parquet. A run without results gets one row, which says why.
-    pub fn encode(&self) -> Result<Vec<u8>, String> {
+    /// The run's rows. A run without results gets one row, which says why.
+    pub fn table(&self) -> PolarsResult<DataFrame> {
         let report = self.report;
-        let Conditions {
-            clocks,
-            locked_by_administrator: _,
-            sm_mhz,
-            temperature_c,
-            faults,
-            card,
-            facts,
-        } = &report.conditions;
-        let time =
-            humantime::format_rfc3339_micros(self.time.unwrap_or_else(SystemTime::now)).to_string();
-        let outcome = report.outcome.to_string();
-        let clocks = clocks.to_string();
-        let faults = faults.join("; ");
-        let shared = Row {
-            version: Some(VERSION),
-            run: Some(&self.id),
-            time: Some(&time),
-            commit: facts.commit.as_deref(),
-            committed: self.committed,
-            subtype: report.subtype.as_ref().map(|subtype| subtype.as_str()),
-            outcome: Some(&outcome),
-            stage: report.stage.as_deref(),
-            card: card.as_ref().map(|card| card.as_str()),
-            driver: facts.driver.as_deref(),
-            clocks: Some(&clocks),
-            lowest_sm_mhz: sm_mhz.map(|(lowest, _)| lowest.into()),
-            temperature_c: temperature_c.map(f64::from),
-            power_limit_w: facts.power_limit_w.map(f64::from),
-            host_cpu: facts.host_cpu.as_deref(),
-            faults: Some(faults.as_str()).filter(|faults| !faults.is_empty()),
-            ..Row::default()
-        };
-        let spelt = |it: &Finding| {
-            [
-                it.unit.as_ref().map(ToString::to_string),
-                it.better.map(|way| way.to_string()),
-                Some(it.verdict.to_string()),
-            ]
-        };
-        let words: Vec<_> = report.results.iter().map(spelt).collect();
-        let findings: Vec<_> = report.results.iter().map(by_whole_runs).collect();
-        let rows = findings
-            .iter()
-            .zip(&words)
-            .map(|(finding, [unit, better, verdict])| Row {
-                benchmark: Some(&finding.id.benchmark),
-                metric: Some(&finding.id.metric),
-                value: finding.value,
-                unit: unit.as_deref(),
-                better: better.as_deref(),
-                runs: Some(finding.runs as i64),
-                mean: finding.mean,
-                sd: finding.sd,
-                method: finding.method.as_deref(),
-                verdict: verdict.as_deref(),
-                against: finding.against.map(|against| {
-                    if against == Reference::Base {
-                        "base"
-                    } else {
-                        "baseline"
-                    }
-                }),
-                baseline: finding.baseline,
-                change: finding.change,
-                threshold: finding.threshold,
-                accepted_from: finding.accepted_from,
-                accepted: finding.accepted.as_deref(),
-                ..shared
-            });
-        let mut rows: Vec<_> = rows.collect();
-        if rows.is_empty() {
-            rows.push(shared);
-        }
-        table::encode(&rows)
+        let (conditions, facts) = (&report.conditions, &report.conditions.facts);
+        let time = humantime::format_rfc3339_micros(self.time.unwrap_or_else(SystemTime::now));
+        let run = df!(
+            "version" => [VERSION],
+            "run" => [self.id.as_str()],
+            "time" => [time.to_string()],
+            "commit" => [facts.commit.as_deref()],
+            "committed" => [self.committed],
+            "subtype" => [report.subtype.as_ref().map(|it| it.as_str())],
+            "outcome" => [report.outcome.to_string()],
+            "stage" => [report.stage.as_deref()],
+            "card" => [conditions.card.as_ref().map(|it| it.as_str())],
+            "driver" => [facts.driver.as_deref()],
+            "clocks" => [conditions.clocks.to_string()],
+            "lowest_sm_mhz" => [conditions.sm_mhz.map(|(lowest, _)| f64::from(lowest))],
+            "temperature_c" => [conditions.temperature_c.map(f64::from)],
+            "power_limit_w" => [facts.power_limit_w.map(f64::from)],
+            "host_cpu" => [facts.host_cpu.as_deref()],
+            "faults" => [Some(conditions.faults.join("; ")).filter(|it| !it.is_empty())],
+        )?;
+        let all: Vec<_> = report.results.iter().map(by_whole_runs).collect();
+        let results = df!(
+            "benchmark" => cells(&all, |it| Some(it.id.benchmark.as_str())),
+            "metric" => cells(&all, |it| Some(it.id.metric.as_str())),
+            "value" => cells(&all, |it| it.value),
+            "unit" => cells(&all, |it| it.unit.as_ref().map(ToString::to_string)),
+            "better" => cells(&all, |it| it.better.map(|way| way.to_string())),
+            "runs" => cells(&all, |it| Some(it.runs as i64)),
+            "mean" => cells(&all, |it| it.mean),
+            "sd" => cells(&all, |it| it.sd),
+            "method" => cells(&all, |it| it.method.as_deref()),
+            "verdict" => cells(&all, |it| Some(it.verdict.to_string())),
+            "against" => cells(&all, |it| it.against.map(|against| match against {
+                Reference::Base => "base",
+                Reference::Baseline => "baseline",
+            })),
+            "baseline" => cells(&all, |it| it.baseline),
+            "change" => cells(&all, |it| it.change),
+            "threshold" => cells(&all, |it| it.threshold),
+            "accepted_from" => cells(&all, |it| it.accepted_from),
+            "accepted" => cells(&all, |it| it.accepted.as_deref()),
+        )?;
+        results.hstack(run.new_from_index(0, results.height()).columns())
     }
+}
+
+/// One cell for each finding, or a single null if there is none.
+fn cells<'a, T>(
+    all: &'a [Cow<Finding>],
+    cell: impl Fn(&'a Finding) -> Option<T>,
+) -> Vec<Option<T>> {
+    (0..all.len().max(1))
+        .map(|row| cell(all.get(row)?))
+        .collect()
 }
 
 /// A finding with the figures of its whole runs. Those of narrowed runs would show as a step in its history.

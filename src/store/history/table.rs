@@ -1,116 +1,112 @@
 //! The Parquet table: a row for each metric of a run. Columns may be added, never changed.
 
-use std::collections::HashMap;
+use std::io::Cursor;
 use std::panic::{self, UnwindSafe};
 use std::sync::Once;
 use std::sync::atomic::{AtomicUsize, Ordering};
 
-use parquet::basic::Compression;
-use parquet::errors::Result as ParquetResult;
-use parquet::file::properties::WriterProperties;
-use parquet::file::reader::{FileReader, SerializedFileReader};
-use parquet::file::writer::{SerializedFileWriter, SerializedRowGroupWriter};
-use parquet::schema::parser::parse_message_type;
-
-use super::column::{Cell, Column};
+use polars::prelude::DataType::{Float64, Int64, String as Text};
+use polars::prelude::*;
 
 /// The version of the schema.
 pub const VERSION: i64 = 1;
 
-/// Names each column once, for the row's type, for writing, for reading and for CSV.
-macro_rules! columns {
-    ($($name:ident: $type:ty,)*) => {
-        /// One metric of one run. docs/history.md describes the columns.
-        #[derive(Debug, Clone, Copy, Default, PartialEq)]
-        pub struct Row<'a> {
-            $(pub $name: Option<$type>,)*
-        }
+/// docs/history.md describes the columns.
+pub const COLUMNS: [(&str, DataType); 32] = [
+    ("version", Int64),
+    ("run", Text),
+    ("time", Text),
+    ("commit", Text),
+    ("committed", Text),
+    ("subtype", Text),
+    ("benchmark", Text),
+    ("metric", Text),
+    ("value", Float64),
+    ("unit", Text),
+    ("better", Text),
+    ("runs", Int64),
+    ("mean", Float64),
+    ("sd", Float64),
+    ("method", Text),
+    ("verdict", Text),
+    ("against", Text),
+    ("baseline", Float64),
+    ("change", Float64),
+    ("threshold", Float64),
+    ("accepted_from", Float64),
+    ("accepted", Text),
+    ("outcome", Text),
+    ("stage", Text),
+    ("card", Text),
+    ("driver", Text),
+    ("clocks", Text),
+    ("lowest_sm_mhz", Float64),
+    ("temperature_c", Float64),
+    ("power_limit_w", Float64),
+    ("host_cpu", Text),
+    ("faults", Text),
+];
 
-        impl<'a> Row<'a> {
-            /// The names of the columns.
-            pub const COLUMNS: &'static [&'static str] = &[$(stringify!($name)),*];
-
-            /// Its fields as CSV has them.
-            pub fn csv(&self) -> impl Iterator<Item = String> {
-                [$(self.$name.map(Cell::csv).unwrap_or_default()),*].into_iter()
-            }
-
-            fn schema() -> String {
-                format!("message root {{ {} }}", [$(<$type>::declaration(stringify!($name))),*].concat())
-            }
-
-            fn write(rows: &[Self], group: &mut SerializedRowGroupWriter<&mut Vec<u8>>) -> ParquetResult<()> {
-                $(<$type>::write(rows.iter().map(|row| row.$name).collect(), group)?;)*
-                Ok(())
-            }
-
-            fn fits(name: &str, column: &Column) -> bool {
-                $((name == stringify!($name) && <$type>::fits(column)))||*
-            }
-
-            fn all(table: &'a Table) -> impl Iterator<Item = Self> {
-                $(let $name = table.columns.get(stringify!($name));)*
-                (0..table.height).map(move |row| Self { $($name: $name.and_then(|it| Cell::at(it, row)),)* })
-            }
-        }
-    };
+/// The names of all columns.
+pub fn names() -> [&'static str; COLUMNS.len()] {
+    COLUMNS.map(|(name, _)| name)
 }
 
-columns! {
-    version: i64,
-    run: &'a str,
-    time: &'a str,
-    commit: &'a str,
-    committed: &'a str,
-    subtype: &'a str,
-    benchmark: &'a str,
-    metric: &'a str,
-    value: f64,
-    unit: &'a str,
-    better: &'a str,
-    runs: i64,
-    mean: f64,
-    sd: f64,
-    method: &'a str,
-    verdict: &'a str,
-    against: &'a str,
-    baseline: f64,
-    change: f64,
-    threshold: f64,
-    accepted_from: f64,
-    accepted: &'a str,
-    outcome: &'a str,
-    stage: &'a str,
-    card: &'a str,
-    driver: &'a str,
-    clocks: &'a str,
-    lowest_sm_mhz: f64,
-    temperature_c: f64,
-    power_limit_w: f64,
-    host_cpu: &'a str,
-    faults: &'a str,
-}
-
-/// The rows as a Parquet file.
-pub fn encode(rows: &[Row]) -> Result<Vec<u8>, String> {
+/// A table with every column, as a Parquet file.
+pub fn encode(table: &DataFrame) -> PolarsResult<Vec<u8>> {
     let mut bytes = Vec::new();
-    write(rows, &mut bytes).map_err(|error| error.to_string())?;
+    ParquetWriter::new(&mut bytes)
+        .with_compression(ParquetCompression::Snappy)
+        .set_parallel(false)
+        .finish(&mut table.select(names())?)?;
     Ok(bytes)
 }
 
-fn write(rows: &[Row], bytes: &mut Vec<u8>) -> ParquetResult<()> {
-    let schema = parse_message_type(&Row::schema())?;
-    let properties = WriterProperties::builder()
-        .set_compression(Compression::SNAPPY)
-        .build();
-    let mut file = SerializedFileWriter::new(bytes, schema.into(), properties.into())?;
-    let mut group = file.next_row_group()?;
-    Row::write(rows, &mut group)?;
-    group.close()?;
-    file.close().map(drop)
+/// Reads the `wanted` columns of a file, in the schema's order. One that the file lacks is null.
+pub fn decode(bytes: Vec<u8>, wanted: &[&str]) -> Result<DataFrame, String> {
+    quietly(|| decode_or_panic(bytes, wanted)).unwrap_or(Err("it is damaged".into()))
 }
 
-/// Runs `work`, and returns `None` without printing anything if it panics. The reader panics on some
+fn decode_or_panic(bytes: Vec<u8>, wanted: &[&str]) -> Result<DataFrame, String> {
+    let damaged = |error: PolarsError| format!("it is damaged: {error}");
+    let mut reader = ParquetReader::new(Cursor::new(bytes)).read_parallel(ParallelStrategy::None);
+    let schema = reader.schema().map_err(damaged)?;
+    let needed = ["version", "run", "benchmark", "value"];
+    if !needed.iter().all(|name| schema.contains(name)) {
+        return Err("it is not a perf-gate history table".into());
+    }
+    let stored = schema.iter_names().enumerate();
+    let stored = stored.filter(|(_, name)| *name == "version" || wanted.contains(&name.as_str()));
+    let places = stored.map(|(place, _)| place).collect();
+    let stored = reader.with_projection(Some(places)).finish();
+    let stored = stored.map_err(damaged)?;
+
+    let versions = stored["version"].i64();
+    if let Some(newest) = versions.ok().and_then(ChunkAgg::max)
+        && newest > VERSION
+    {
+        return Err(format!(
+            "it is of version {newest}; upgrade perf-gate to read it"
+        ));
+    }
+    let mut columns = Vec::new();
+    for (name, kind) in COLUMNS.iter().filter(|(name, _)| wanted.contains(name)) {
+        let place = stored.get_column_index(name);
+        // Another program may give a column with no value any type.
+        match place.map(|it| &stored[it]) {
+            Some(column) if column.dtype() == kind => columns.push(column.clone()),
+            Some(column) if column.null_count() < column.len() => {
+                return Err(format!(
+                    "it is damaged: its column `{name}` has the wrong type"
+                ));
+            }
+            _ => columns.push(Column::full_null((*name).into(), stored.height(), kind)),
+        }
+    }
+    DataFrame::new(stored.height(), columns).map_err(damaged)
+}
+
+/// Runs `work`, and returns `None` without printing anything if it panics. polars panics on some
 /// damaged files, which should not be reported as a bug in perf-gate.
 fn quietly<T>(work: impl FnOnce() -> T + UnwindSafe) -> Option<T> {
     static HOOK: Once = Once::new();
@@ -129,67 +125,29 @@ fn quietly<T>(work: impl FnOnce() -> T + UnwindSafe) -> Option<T> {
     result.ok()
 }
 
-/// The rows of one file.
-pub struct Table {
-    height: usize,
-    /// A column that is all null is left out, whatever type another program gave it.
-    columns: HashMap<String, Column>,
+/// The rows whose text in a column passes a test.
+pub fn filter(
+    table: &DataFrame,
+    column: &str,
+    is_wanted: impl Fn(Option<&str>) -> bool,
+) -> PolarsResult<DataFrame> {
+    let mask: BooleanChunked = table[column].str()?.iter().map(is_wanted).collect();
+    table.filter(&mask)
 }
 
-impl Table {
-    /// Reads those of the `wanted` columns that a file has.
-    pub fn decode(bytes: Vec<u8>, wanted: &[&str]) -> Result<Self, String> {
-        quietly(|| Self::decode_or_panic(bytes, wanted)).unwrap_or(Err("it is damaged".into()))
-    }
+/// The numbers of the rows in each group that agrees on some columns, in the table's order.
+pub fn groups(table: &DataFrame, columns: &[&str]) -> PolarsResult<Vec<Vec<usize>>> {
+    let grouped = table.group_by_stable(columns.iter().copied())?;
+    let rows = |group| match group {
+        GroupsIndicator::Idx((_, rows)) => rows.iter().map(|row| *row as usize).collect(),
+        GroupsIndicator::Slice([first, count]) => {
+            (first as usize..(first + count) as usize).collect()
+        }
+    };
+    Ok(grouped.get_groups().iter().map(rows).collect())
+}
 
-    fn decode_or_panic(bytes: Vec<u8>, wanted: &[&str]) -> Result<Self, String> {
-        let damaged = |error| format!("it is damaged: {error}");
-        let file = SerializedFileReader::new(bytes::Bytes::from(bytes)).map_err(damaged)?;
-        let footer = file.metadata().file_metadata();
-        let names: Vec<String> = footer
-            .schema_descr()
-            .columns()
-            .iter()
-            .map(|it| it.path().string())
-            .collect();
-        if !["version", "run", "benchmark", "value"]
-            .iter()
-            .all(|needed| names.iter().any(|name| name == needed))
-        {
-            return Err("it is not a perf-gate history table".into());
-        }
-        let mut table = Self {
-            height: footer.num_rows() as usize,
-            columns: HashMap::new(),
-        };
-        for (place, name) in names.into_iter().enumerate() {
-            if (name == "version" || wanted.contains(&name.as_str()))
-                && let Some(column) = Column::read(&file, place).map_err(damaged)?
-            {
-                table.columns.insert(name, column);
-            }
-        }
-        if let Some(Column::Integers(versions)) = table.columns.get("version")
-            && let Some(newest) = versions.iter().flatten().max().filter(|it| **it > VERSION)
-        {
-            return Err(format!(
-                "it is of version {newest}; upgrade perf-gate to read it"
-            ));
-        }
-        match table
-            .columns
-            .iter()
-            .find(|(name, column)| !Row::fits(name, column))
-        {
-            Some((name, _)) => Err(format!(
-                "it is damaged: its column `{name}` has the wrong type"
-            )),
-            None => Ok(table),
-        }
-    }
-
-    /// Iterates over the rows. A column that was not read is null.
-    pub fn rows(&self) -> impl Iterator<Item = Row<'_>> {
-        Row::all(self)
-    }
+/// The text in one row of a column, if it is not null.
+pub fn text<'a>(table: &'a DataFrame, column: &str, row: usize) -> Option<&'a str> {
+    table[column].str().ok()?.get(row)
 }
