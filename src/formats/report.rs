@@ -40,14 +40,19 @@ pub fn saved(bytes: &[u8]) -> Result<(Vec<Report>, Vec<String>), Error> {
     } else {
         (vec![serde_json::from_str(&text)?], Vec::new())
     };
-    for report in &mut reports {
-        recover_narrowing(report);
-    }
+    reports.iter_mut().for_each(migrate);
     Ok((reports, problems))
 }
 
-/// Release 0.1.0 wrote no `narrowed_by`, but its reports list the flags that were given.
-fn recover_narrowing(report: &mut Report) {
+/// Turns a report of release 0.1.0 into one of today's, so that nothing else need know of it.
+fn migrate(report: &mut Report) {
+    // It kept other spellings of a base unit, such as `tokens/sec/gpu`.
+    for unit in report.results.iter_mut().flat_map(|it| &mut it.unit) {
+        if unit.to_base(1.0) == 1.0 {
+            *unit = unit.base();
+        }
+    }
+    // It wrote no `narrowed_by`, but listed the flags that were given.
     for (flag, narrowing) in [("--filter", Narrowing::Filter), ("--tag", Narrowing::Tag)] {
         let was_given = report.invocation.check.iter().any(|given| given == flag);
         if was_given && !report.narrowed_by.contains(&narrowing) {
@@ -64,6 +69,7 @@ pub fn read(text: &str) -> Result<Results, Error> {
         ));
     }
     let mut report: Report = serde_json::from_str(text)?;
+    migrate(&mut report);
     if report.outcome == Outcome::Cancelled {
         report
             .conditions

@@ -128,10 +128,7 @@ impl Comparison {
             &baseline.workload,
             "its baseline",
         )?;
-        // Release 0.1.0 recorded an administrator's lock as no lock.
-        let may_be_same_lock =
-            conditions.locked_by_administrator && baseline.clocks == Clocks::Unlocked;
-        if !conditions.clocks.comparable(baseline.clocks) && !may_be_same_lock {
+        if !conditions.clocks.comparable(baseline.clocks) {
             return Err(NoComparison::Clocks(baseline.clocks));
         }
         let (figures, card) = (&series.figures[..], conditions.card.as_ref());

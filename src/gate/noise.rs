@@ -158,9 +158,7 @@ pub fn runs_behind(baseline: &Baseline) -> Option<u32> {
     if baseline.noise.is_some() {
         return Some(baseline.runs.unwrap_or(USUAL_RUNS));
     }
-    // Release 0.1.0 wrote no `runs` for a single run, but it did name the card.
-    let is_single_run = baseline.runs == Some(1) || baseline.cards.len() == 1;
-    is_single_run.then_some(1)
+    baseline.runs.filter(|runs| *runs == 1)
 }
 
 /// The variance between process runs that a baseline records.

@@ -302,7 +302,7 @@ fn remedy(comparison: &Comparison, test: &Test, policy: &Policy, how_to_add_runs
     }
 }
 
-/// A baseline that was typed, or that an earlier release wrote, may not say how its mean lay to its median.
+/// A baseline that was typed may not say how its mean lay to its median.
 fn warn_of_unjudged_mean(metric: &Compared, comparison: &Comparison, notes: &mut Notes) {
     let ratio = metric.series.mean_ratio();
     if comparison.is_timed

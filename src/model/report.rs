@@ -214,12 +214,7 @@ impl Finding {
 
     /// Its whole runs, if it has any with a figure in base units. Only they may become a baseline.
     pub fn series(&self) -> Option<Series> {
-        // Release 0.1.0 kept spellings such as `tokens/sec/gpu`, so the scale decides and not the name.
-        let unit = self
-            .unit
-            .as_ref()
-            .filter(|it| it.to_base(1.0) == 1.0)?
-            .base();
+        let unit = self.unit.clone().filter(|it| *it == it.base())?;
         let figures = if self.narrowed {
             Some(self.whole_figures.clone())
                 .filter(|it| !it.is_empty())?

@@ -37,15 +37,15 @@ fn it_is_named_and_left_in_place_in_every_mode() {
 }
 
 #[test]
-fn a_baseline_that_called_it_unlocked_still_applies_and_one_of_another_lock_does_not() {
-    for (mode, code) in [("observe", 0), ("lock", 4)] {
+fn a_baseline_of_other_clocks_does_not_apply_under_it() {
+    for mode in ["observe", "lock"] {
         let sandbox = Sandbox::locking(&State::one_h100());
         sandbox
             .bench(&format!("clocks.mode = '{mode}'"), "")
             .run("rebaseline --runs 2")
             .exits(0);
         sandbox.fake.set(&held_at(1200));
-        sandbox.check("").exits(code);
+        sandbox.check("").exits(4);
     }
 }
 

@@ -1,7 +1,7 @@
 use std::collections::BTreeMap;
 
 use super::*;
-use crate::model::{MetricId, Percent, Unit};
+use crate::model::{Baseline, MetricId, Percent, Unit};
 
 const TYPED: &str = "\
 # Réviewed by the kernel team.
@@ -181,6 +181,12 @@ fn mistakes_get_their_line_and_cause() {
         (entry("value: .nan, unit: s"), 4, "NaN"),
         (entry("value: 1, unit: s, cards: {a: .inf}"), 4, "inf"),
         (bomb, 5, "aliases"),
+        (
+            "benchmarks:\n a: {x: &t {value: 1, unit: s}}\n b: {x: &t {value: 2, unit: s}}\n c: {x: *t}".into(),
+            3,
+            "defined twice",
+        ),
+        (format!("{good}  b:\n    time:\n      value: 1\n      unit: s\n      clocks: fast\n"), 9, "1590 MHz"),
         ("a: &a {b: *a}".into(), 1, "aliases"),
         ("{a: ".repeat(20) + &"}".repeat(20), 1, "nested"),
     ] {
@@ -206,6 +212,18 @@ fn released_files_open_whole() {
         lines.sort();
         expected.sort();
         assert_eq!(lines, expected);
+    }
+}
+
+#[test]
+fn a_single_run_of_the_first_release_is_known_as_one() {
+    for (fields, runs) in [
+        ("cards: {a: 1}", Some(1)),
+        ("cards: {a: 1}, noise: 1%", None),
+        ("threshold: 1%", None),
+    ] {
+        let source = format!("benchmarks: {{a: {{time: {{value: 1, unit: s, {fields}}}}}}}");
+        assert_eq!(parse(&source).unwrap().entries[&id("a", "time")].runs, runs);
     }
 }
 

@@ -1,18 +1,15 @@
-//! YAML as text: how to read it in one pass, where each node lies, and how to change some without touching the rest.
+//! What baselines need of YAML beside serde_yaml: limits, the line of a key, and edits that keep comments.
 //!
-//! The lossless-editing crates that we tried either drop keys or search a mapping once per edit,
-//! which is quadratic in a file of 100,000 metrics. Splicing at the parser's spans is linear.
+//! The crates for lossless editing either drop keys or search a mapping once per edit, which is
+//! quadratic in a file of 100,000 metrics. Splicing at a parser's spans is linear.
 
-mod events;
+pub mod layout;
+pub mod limits;
 mod outline;
 mod patch;
-mod read;
-mod tree;
 
 pub use outline::outline;
 pub use patch::{Aliases, patch};
-pub use read::read;
-pub use tree::{Tree, key_line};
 
 /// A mistake, and its line.
 #[derive(Debug, Clone, PartialEq, Eq)]

@@ -64,7 +64,7 @@ impl Node {
     }
 }
 
-/// Finds the nodes of a text that [`read`](super::read) has accepted.
+/// Finds the nodes of a text that [`check`](super::limits::check) has accepted.
 pub fn outline(text: &str) -> Option<Node> {
     let mut reader = Reader {
         parser: Parser::new_from_str(text),
