@@ -147,7 +147,7 @@ fn benchmark(mut raw: RawBenchmark, inherited: Budget) -> Result<Benchmark, Mist
         return Err(raw.mistake("has `ranges`, which is for `format = \"gpu\"`"));
     }
     for binary in &raw.binaries {
-        glob::Pattern::new(binary.get_ref())
+        globset::Glob::new(binary.get_ref())
             .map_err(|error| Mistake::at(binary, error.to_string()))?;
         if binary.get_ref().starts_with('/') {
             return Err(Mistake::at(

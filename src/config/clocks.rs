@@ -2,28 +2,35 @@
 
 use std::collections::BTreeMap;
 
+use schemars::JsonSchema;
 use serde::Deserialize;
 use toml::Value;
 
 use crate::model::{ClockMode, ClockPlan, SmClock, Subtype};
 
-#[derive(Default, Deserialize)]
+#[derive(Default, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields, default)]
 pub struct RawClocks {
+    /// Whether to lock the SM clock.
     mode: ClockMode,
+    /// The clock to lock at, in MHz.
     sm: Option<RawSm>,
+    /// Other settings for some subtypes.
     subtype: BTreeMap<Subtype, Exception>,
 }
 
-#[derive(Deserialize)]
+#[derive(Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 struct Exception {
+    /// Whether to lock the SM clock.
     mode: Option<ClockMode>,
+    /// The clock to lock at, in MHz.
     sm: Option<RawSm>,
 }
 
-#[derive(Deserialize)]
+#[derive(Deserialize, JsonSchema)]
 #[serde(try_from = "Value")]
+#[schemars(with = "serde_json::Value", extend("anyOf" = [{"const": "base"}, {"type": "integer", "minimum": 100}]))]
 struct RawSm(SmClock);
 
 impl TryFrom<Value> for RawSm {

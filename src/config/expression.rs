@@ -10,6 +10,11 @@ use toml::Value;
 
 use crate::model::text::unknown;
 
+/// A number, or an expression over a kernel's axes.
+#[derive(schemars::JsonSchema)]
+#[schemars(with = "serde_json::Value", extend("type" = ["number", "string"]))]
+pub struct Expression;
+
 /// One value for each axis.
 pub type Point<'a> = BTreeMap<&'a str, f64>;
 

@@ -5,11 +5,12 @@ use std::path::PathBuf;
 use std::sync::LazyLock;
 
 use regex::Regex;
+use schemars::JsonSchema;
 use serde::Deserialize;
 use toml::{Spanned, Value};
 
 use super::Mistake;
-use super::expression::{Point, evaluate, is_axis_name, whole};
+use super::expression::{Expression, Point, evaluate, is_axis_name, whole};
 use super::kernel_arguments::{RawArgument, argument, outputs};
 use crate::model::text::unknown;
 use crate::model::{Cache, Compilation, Compiler, Gpus, Kernel, KernelSource, Launch, Math};
@@ -22,31 +23,65 @@ const MAX_PARTS: usize = 16;
 
 type Axes = BTreeMap<String, Vec<Value>>;
 
-#[derive(Deserialize)]
+/// An expression, or one for each dimension.
+#[derive(JsonSchema)]
+#[schemars(with = "serde_json::Value", extend("type" = ["number", "string", "array"]))]
+struct Shape;
+
+#[derive(Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 pub struct RawKernel {
+    /// A .cu, .ptx or .cubin file.
     file: Option<PathBuf>,
+    /// A built-in kernel, in place of a file.
     builtin: Option<String>,
+    /// The kernel's name, such as gemm<128>.
     entry: Option<String>,
+    /// Values to sweep, which expressions may use.
+    #[schemars(with = "Option<BTreeMap<String, Vec<Expression>>>")]
     axes: Option<Spanned<Axes>>,
+    /// The blocks, in up to three dimensions.
+    #[schemars(with = "Option<Shape>")]
     grid: Option<Spanned<Value>>,
+    /// The threads of a block.
+    #[schemars(with = "Option<Shape>")]
     block: Option<Spanned<Value>>,
+    /// The kernel's arguments.
+    #[schemars(with = "Option<Vec<RawArgument>>")]
     args: Option<Vec<Spanned<RawArgument>>>,
+    /// The bytes that one launch moves.
+    #[schemars(with = "Option<Expression>")]
     bytes: Option<Spanned<Value>>,
+    /// Its floating-point operations.
+    #[schemars(with = "Option<Expression>")]
     flops: Option<Spanned<Value>>,
+    /// The peak that flops is compared with.
     math: Option<Math>,
+    /// Bytes of dynamic shared memory.
+    #[schemars(with = "Option<Expression>")]
     shared: Option<Spanned<Value>>,
+    /// Macros for the compiler.
     #[serde(default)]
+    #[schemars(with = "BTreeMap<String, serde_json::Value>")]
     defines: BTreeMap<String, Value>,
+    /// Folders of headers.
     #[serde(default)]
     include: Vec<PathBuf>,
+    /// Arguments for the compiler.
     #[serde(default)]
+    #[schemars(with = "Vec<String>")]
     options: Vec<Spanned<String>>,
+    /// The target, such as sm_90a. The default is the card's own.
+    #[schemars(with = "Option<String>")]
     arch: Option<Spanned<String>>,
+    /// The default is NVRTC, and nvcc for a file that needs it.
     compiler: Option<Compiler>,
+    /// The state of the L2 cache at each launch.
     cache: Option<Cache>,
+    /// Whether to time a CUDA graph of many launches.
     #[serde(default)]
     graph: bool,
+    /// The axis to divide among several cards.
     split: Option<String>,
 }
 

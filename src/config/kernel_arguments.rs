@@ -1,26 +1,45 @@
 //! The `args` of a kernel: its scalars, its buffers, and which of those are outputs.
 
+use schemars::JsonSchema;
 use serde::Deserialize;
 use toml::{Spanned, Value};
 
 use super::Mistake;
-use super::expression::{Point, evaluate, whole};
+use super::expression::{Expression, Point, evaluate, whole};
 use crate::model::{Argument, Element, Fill, OutputBuffer};
 
-#[derive(Deserialize)]
+#[derive(Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 pub struct RawArgument {
+    /// The type of a buffer's elements.
     buffer: Option<Element>,
+    /// How many there are.
+    #[schemars(with = "Option<Expression>")]
     len: Option<Value>,
+    /// Their initial values.
     fill: Option<Fill>,
+    /// Whether both sides of a pair must agree on it.
     #[serde(default)]
     output: bool,
+    /// The relative error by which they may differ.
     tolerance: Option<f64>,
+    /// A scalar of this type.
+    #[schemars(with = "Option<Expression>")]
     i32: Option<Value>,
+    /// A scalar of this type.
+    #[schemars(with = "Option<Expression>")]
     u32: Option<Value>,
+    /// A scalar of this type.
+    #[schemars(with = "Option<Expression>")]
     i64: Option<Value>,
+    /// A scalar of this type.
+    #[schemars(with = "Option<Expression>")]
     u64: Option<Value>,
+    /// A scalar of this type.
+    #[schemars(with = "Option<Expression>")]
     f32: Option<Value>,
+    /// A scalar of this type.
+    #[schemars(with = "Option<Expression>")]
     f64: Option<Value>,
 }
 

@@ -4,7 +4,6 @@ mod benchmark;
 mod clocks;
 mod expansion;
 mod expression;
-mod json_schema;
 mod kernel;
 mod kernel_arguments;
 pub mod manifests;
@@ -28,8 +27,8 @@ use std::path::{Path, PathBuf};
 use toml::Spanned;
 
 use crate::model::{Budget, Plan, text};
-pub use json_schema::json_schema;
 use schema::RawConfig;
+pub use schema::json_schema;
 pub use stage_flags::StageFlags;
 
 /// The config's usual name.

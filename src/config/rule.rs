@@ -1,28 +1,38 @@
 //! The `[[rule]]` tables.
 
+use schemars::JsonSchema;
 use serde::Deserialize;
 use toml::{Spanned, Value};
 
 use super::Mistake;
 use crate::model::{Date, OnUnclear, Percent, Rule, Selection, SubtypeGlobs, Wildcard};
 
-#[derive(Deserialize)]
+#[derive(Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 pub struct RawRule {
+    /// A glob of results' ids.
     #[serde(rename = "match")]
+    #[schemars(with = "String")]
     pattern: Spanned<String>,
+    /// A glob of their metrics.
     metric: Option<Wildcard>,
+    /// Globs of the subtypes on which it holds.
     #[serde(default)]
     subtypes: SubtypeGlobs,
+    /// Their threshold.
     threshold: Option<Percent>,
+    /// Whether an unclear verdict of theirs fails.
     unclear: Option<OnUnclear>,
+    /// Why they are not judged for now.
     quarantine: Option<String>,
+    /// The date on which the rule ends.
     until: Option<RawDate>,
 }
 
 /// A TOML date, with or without quotes.
-#[derive(Deserialize)]
+#[derive(Deserialize, JsonSchema)]
 #[serde(try_from = "Value")]
+#[schemars(with = "serde_json::Value")]
 struct RawDate(Date);
 
 impl TryFrom<Value> for RawDate {

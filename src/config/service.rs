@@ -3,6 +3,7 @@
 use std::time::Duration;
 
 use regex::Regex;
+use schemars::JsonSchema;
 use serde::Deserialize;
 use toml::Spanned;
 
@@ -11,23 +12,34 @@ use super::schema::{RawCommand, Span};
 use super::sides::{self, RawEnv};
 use super::sweep::Point;
 use crate::model::command::{fill, placeholders};
-use crate::model::{Readiness, Service, VisibleDevices};
+use crate::model::{Env, Readiness, Service, VisibleDevices};
 
 /// A large model takes minutes to load, and more to compile and to capture its CUDA graphs.
 const READY_TIMEOUT: Duration = Duration::from_secs(20 * 60);
 
-#[derive(Deserialize)]
+#[derive(Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 pub struct RawService {
+    /// The name by which benchmarks refer to it.
+    #[schemars(with = "String")]
     name: Spanned<String>,
+    /// Runs the server. {port} is a free port.
     start: RawCommand,
+    /// A URL that answers once it is ready.
     ready: Option<String>,
+    /// A regex for the line that it prints then.
     ready_log: Option<String>,
+    /// How long that may take.
     ready_timeout: Option<Span>,
+    /// Clears its state before each run.
     reset: Option<RawCommand>,
+    /// Asks it to stop, before signals do.
     stop: Option<RawCommand>,
+    /// Its variables.
     #[serde(default)]
+    #[schemars(with = "Env")]
     env: RawEnv,
+    /// What CUDA_VISIBLE_DEVICES holds for it.
     #[serde(default)]
     visible_devices: VisibleDevices,
 }

@@ -5,6 +5,7 @@ use std::path::{Component, Path};
 use std::sync::LazyLock;
 
 use regex::Regex;
+use schemars::JsonSchema;
 use serde::Deserialize;
 use toml::Spanned;
 
@@ -14,10 +15,14 @@ use crate::model::{Env, Template};
 /// An `env` table as it is written.
 pub type RawEnv = BTreeMap<String, Spanned<Template>>;
 
-#[derive(Default, Deserialize)]
+#[derive(Default, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields, default)]
 pub struct RawCheckout {
+    /// Globs of untracked files that the base's checkout shares with the working tree.
+    #[schemars(with = "Vec<String>")]
     pub link: Vec<Spanned<String>>,
+    /// Paths and addresses that both sides of a pair are meant to use, whoever made them.
+    #[schemars(with = "Vec<String>")]
     pub shared: Vec<Spanned<String>>,
 }
 
@@ -109,7 +114,7 @@ pub fn links(raw: Vec<Spanned<String>>) -> Result<Vec<String>, Mistake> {
                 "`link` cannot share the whole working tree",
             ));
         }
-        glob::Pattern::new(&glob).map_err(|error| Mistake::at(&link, error.to_string()))?;
+        globset::Glob::new(&glob).map_err(|error| Mistake::at(&link, error.to_string()))?;
         links.push(glob);
     }
     Ok(links)

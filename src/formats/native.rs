@@ -1,6 +1,5 @@
 //! perf-gate's own result format: an array of records, or a record a line.
 
-use compact_str::CompactString;
 use serde::Deserialize;
 
 use super::builder::{Data, Metric, Way};
@@ -14,11 +13,11 @@ use crate::model::{Better, Reading};
 #[derive(Deserialize)]
 struct Record {
     #[serde(default, alias = "Benchmark", alias = "BENCHMARK")]
-    benchmark: CompactString,
+    benchmark: String,
     #[serde(alias = "Metric", alias = "METRIC")]
-    metric: Option<CompactString>,
+    metric: Option<String>,
     #[serde(alias = "Unit", alias = "UNIT")]
-    unit: Option<CompactString>,
+    unit: Option<String>,
     #[serde(alias = "Better", alias = "BETTER")]
     better: Option<Better>,
     #[serde(alias = "Samples", alias = "SAMPLES")]

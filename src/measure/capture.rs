@@ -6,7 +6,6 @@ use std::io::{self, Read, Seek, Write};
 use std::path::{Path, PathBuf};
 use std::sync::LazyLock;
 
-use nix::libc;
 use tempfile::TempDir;
 
 use super::owner::Owner;
@@ -145,29 +144,11 @@ fn read_within_limit(file: File, length: u64) -> io::Result<Vec<u8>> {
     // A pipe reports no length, so the limit is also enforced while reading.
     let mut input = file.take(MAX_RESULT_BYTES + 1);
     let mut bytes = Vec::with_capacity(length as usize);
-    ask_for_huge_pages(&mut bytes);
     input.read_to_end(&mut bytes)?;
     if input.limit() == 0 {
         return Err(too_large());
     }
     Ok(bytes)
-}
-
-/// Faulting in a large buffer 4 KiB at a time takes longer than filling it. The kernel may decline.
-fn ask_for_huge_pages(buffer: &mut Vec<u8>) {
-    const HUGE_PAGE: usize = 2 << 20;
-    let room = buffer.spare_capacity_mut();
-    let start = room.as_ptr().align_offset(HUGE_PAGE);
-    if let Some(aligned) = room.get_mut(start..) {
-        // SAFETY: the range lies within the buffer, and this advice does not change its contents.
-        unsafe {
-            libc::madvise(
-                aligned.as_mut_ptr().cast(),
-                aligned.len(),
-                libc::MADV_HUGEPAGE,
-            )
-        };
-    }
 }
 
 #[cfg(test)]

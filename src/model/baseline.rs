@@ -2,10 +2,16 @@
 
 use std::collections::BTreeMap;
 
+use serde::{Deserialize, Serialize};
+
 use super::{Better, Card, CardId, Clocks, MetricId, Percent, Subtype, Unit, WorkloadFacts};
 
 /// The baseline of one metric. Every figure is in `unit`, as it stands in the file.
-#[derive(Debug, Clone, PartialEq)]
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+#[serde(
+    deny_unknown_fields,
+    expecting = "a mapping such as {value: 12.5, unit: ms}"
+)]
 pub struct Baseline {
     /// The median of the cards' figures. Finite and above zero.
     pub value: f64,
@@ -24,16 +30,18 @@ pub struct Baseline {
     /// The mean of a run's samples over their median, where that is far from one.
     pub mean_ratio: Option<f64>,
     /// The state of the clocks.
+    #[serde(default, skip_serializing_if = "Clocks::is_unknown")]
     pub clocks: Clocks,
     /// How it was timed.
     pub method: Option<String>,
     /// What the harness said it ran. Without it, any workload matches.
     pub workload: Option<WorkloadFacts>,
+    /// Each card's own figure.
+    #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
+    pub cards: BTreeMap<CardId, f64>,
     /// Why its figure was accepted. A change that sets this is judged against this baseline, not
     /// against its base commit.
     pub accepted: Option<String>,
-    /// Each card's own figure.
-    pub cards: BTreeMap<CardId, f64>,
 }
 
 impl Baseline {

@@ -50,6 +50,11 @@ impl Clocks {
     /// Real clocks read a few MHz off their setting; supported ones are at least 7 MHz apart.
     pub const TOLERANCE_MHZ: u32 = 6;
 
+    /// Whether nothing is known of them.
+    pub fn is_unknown(&self) -> bool {
+        *self == Self::Unknown
+    }
+
     /// Whether figures taken in the two states may be compared.
     pub fn comparable(self, other: Self) -> bool {
         match (self, other) {

@@ -89,9 +89,19 @@ pub const MAX_METRICS: usize = 1_000_000;
 #[error("{0}")]
 pub struct Invalid(pub String);
 
-/// Implements serde for a type by way of its `Display` and `FromStr`.
+/// Implements serde and the JSON Schema for a type, by way of its `Display` and `FromStr`.
 macro_rules! serde_as_text {
-    ($type:ty, $expecting:literal) => {
+    ($type:ty, $expecting:literal $(, $key:literal: $value:expr)*) => {
+        impl schemars::JsonSchema for $type {
+            fn schema_name() -> std::borrow::Cow<'static, str> {
+                stringify!($type).into()
+            }
+
+            fn json_schema(_: &mut schemars::SchemaGenerator) -> schemars::Schema {
+                schemars::json_schema!({"type": "string" $(, $key: $value)*})
+            }
+        }
+
         impl serde::Serialize for $type {
             fn serialize<S: serde::Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
                 serializer.collect_str(self)
@@ -144,7 +154,7 @@ macro_rules! serde_as_choice {
             }
         }
 
-        $crate::model::serde_as_text!($type, "a word");
+        $crate::model::serde_as_text!($type, "a word", "enum": <$type>::VARIANTS);
     };
 }
 use serde_as_choice;

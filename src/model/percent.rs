@@ -53,7 +53,7 @@ impl fmt::Display for Percent {
     }
 }
 
-super::serde_as_text!(Percent, "a percentage such as \"5%\"");
+super::serde_as_text!(Percent, "a percentage such as \"5%\"", "pattern": r"%\s*$", "examples": ["5%"]);
 
 #[cfg(test)]
 mod tests {

@@ -3,20 +3,17 @@
 use std::fmt;
 use std::sync::{Arc, LazyLock};
 
-use compact_str::CompactString;
 use serde::{Deserialize, Serialize};
 
 use super::{Better, Compiler, Unit, Work, WorkloadFacts};
 
 /// One metric of one benchmark.
-///
-/// An id is copied into every list that names its metric, so a short name is kept inline.
 #[derive(Debug, Clone, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
 pub struct MetricId {
     /// `<config name>/<benchmark>`, or either part alone.
-    pub benchmark: CompactString,
+    pub benchmark: String,
     /// `time`, `throughput`, ...; `*` where a benchmark failed or was skipped as a whole.
-    pub metric: CompactString,
+    pub metric: String,
 }
 
 impl MetricId {

@@ -3,13 +3,14 @@
 use std::fmt;
 use std::str::FromStr;
 
+use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use super::text::unknown;
 use super::{Invalid, PciTable, Plan, Selection, Subtype, SubtypeGlobs, hand};
 
 /// One `[[stage]]`: some benchmarks on one pool of runners.
-#[derive(Debug, Clone, PartialEq, Eq, Deserialize)]
+#[derive(Debug, Clone, PartialEq, Eq, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 pub struct Stage {
     /// Unique, and safe in an artifact's name.

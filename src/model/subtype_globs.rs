@@ -8,8 +8,9 @@ use serde::Deserialize;
 use super::{Invalid, Subtype};
 
 /// Globs over subtypes. The default has none, and admits every subtype.
-#[derive(Debug, Clone, Default, Deserialize)]
+#[derive(Debug, Clone, Default, Deserialize, schemars::JsonSchema)]
 #[serde(try_from = "Vec<String>")]
+#[schemars(with = "Vec<String>")]
 pub struct SubtypeGlobs {
     texts: Vec<String>,
     globs: GlobSet,

@@ -51,8 +51,7 @@ pub fn line_at(text: impl AsRef<[u8]>, offset: usize) -> usize {
 
 /// Escapes control characters, so that a user's text cannot control a terminal or start a new line.
 pub fn printable(text: &str) -> Cow<'_, str> {
-    let is_plain_ascii = text.bytes().all(|byte| (b' '..=b'~').contains(&byte));
-    if is_plain_ascii || !text.contains(char::is_control) {
+    if !text.contains(char::is_control) {
         return text.into();
     }
     text.chars()
@@ -144,20 +143,6 @@ pub fn with_suggestion(message: &str) -> String {
 
 /// Rounds to a number of significant digits.
 pub fn round_to(value: f64, digits: usize) -> f64 {
-    // Powers of ten up to 1e22 are exact, so except near a tie, plain arithmetic gives the same
-    // result much faster.
-    let decimals = digits as f64 - 1.0 - value.abs().log10().floor();
-    if (1..=12).contains(&digits) && (0.0..=22.0).contains(&decimals) {
-        let power = 10_f64.powi(decimals as i32);
-        let scaled = value * power;
-        if (scaled - scaled.round()).abs() < 0.499 {
-            return scaled.round() / power;
-        }
-    }
-    round_as_text(value, digits)
-}
-
-fn round_as_text(value: f64, digits: usize) -> f64 {
     format!("{value:.*e}", digits.saturating_sub(1))
         .parse()
         .unwrap_or(value)
@@ -177,21 +162,6 @@ pub fn stable_hash(bytes: impl AsRef<[u8]>) -> u64 {
 #[cfg(test)]
 mod tests {
     use super::*;
-
-    #[test]
-    fn both_ways_of_rounding_agree() {
-        let mut rng = fastrand::Rng::with_seed(1);
-        for _ in 0..100_000 {
-            let mantissa =
-                [rng.f64() - 0.5, f64::from(rng.u16(..)), 1.0 - f64::EPSILON][rng.usize(..3)];
-            let (value, digits) = (mantissa * 10_f64.powi(rng.i32(-25..10)), rng.usize(1..15));
-            assert_eq!(
-                round_to(value, digits),
-                round_as_text(value, digits),
-                "{value} to {digits}"
-            );
-        }
-    }
 
     #[test]
     fn decodes_marked_files() {

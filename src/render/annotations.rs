@@ -42,7 +42,8 @@ pub fn render(report: &Report) -> String {
     commands("error", &title, errors.collect()) + &commands("warning", &title, warnings.collect())
 }
 
-fn commands(severity: &str, title: &str, mut messages: Vec<String>) -> String {
+/// One workflow command for each message, as far as the runner shows them.
+pub fn commands(severity: &str, title: &str, mut messages: Vec<String>) -> String {
     if messages.len() > MOST {
         let more = messages.split_off(MOST - 1).len();
         messages.push(format!("... and {more} more; see the job's summary"));

@@ -15,6 +15,7 @@ use crate::model::{
     Batch, Benchmark, Cases, Executor, Explain, Explanation, Finding, Measurements, OperationKind,
     Output, Plan, Report, Side, TracedRun, Verdict, Workload,
 };
+use crate::paths;
 
 /// The most benchmarks that are traced in one check, and the most results of each.
 const MOST_BENCHMARKS: usize = 3;
@@ -311,15 +312,8 @@ impl Explainer<'_, '_> {
 
 /// The files that some globs match, from a folder.
 fn matching_files(dir: &Path, globs: &[String]) -> Vec<PathBuf> {
-    let dir = glob::Pattern::escape(&dir.to_string_lossy());
-    let found = globs
-        .iter()
-        .flat_map(|pattern| glob::glob(&format!("{dir}/{pattern}")));
-    let mut files: Vec<_> = found
-        .flatten()
-        .flatten()
-        .filter(|path| path.is_file())
-        .collect();
+    let found = globs.iter().flat_map(|glob| paths::matching(dir, glob));
+    let mut files: Vec<_> = found.filter(|path| path.is_file()).collect();
     files.sort();
     files.dedup();
     files

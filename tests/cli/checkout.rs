@@ -97,7 +97,7 @@ fn a_link_stays_within_the_working_tree() {
         ("/models", "within it"),
         (".git/hooks", "within it"),
         ("./", "the whole working tree"),
-        ("data/[", "invalid range"),
+        ("data/[", "unclosed character class"),
     ] {
         sandbox
             .bench(&format!("[checkout]\nlink = ['{link}']"), "")

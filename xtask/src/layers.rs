@@ -44,10 +44,11 @@ const HOMES: &[(&str, &str)] = &[
     ("nvml_wrapper", "device"),
     ("cudarc", "measure"),
     ("saphyr_parser", "store"),
-    ("parquet", "store"),
+    ("serde_yaml", "store"),
+    ("polars", "store"),
     ("maud", "render"),
     ("toml", "config"),
-    ("ureq", "github"),
+    ("octocrab", "github"),
 ];
 
 /// The one file that may change a card.

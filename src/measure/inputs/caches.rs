@@ -62,7 +62,7 @@ pub fn keyed_by_content(variables: &Variables) -> Vec<PathBuf> {
             "%" => &caches,
             _ => &temporary,
         };
-        folders.extend(crate::measure::sides::python::matches(start, &usual[2..]));
+        folders.extend(crate::paths::matching(start, &usual[2..]));
         let (variable, within) = moved.split_once('/').unwrap_or((moved, ""));
         folders.extend(folder(variable).map(|it| it.join(within)));
     }

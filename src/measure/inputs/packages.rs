@@ -8,8 +8,8 @@ use std::rc::Rc;
 use serde::Deserialize;
 
 use super::kinds::name_of;
-use crate::measure::sides::python::matches;
 use crate::model::Pin;
+use crate::paths::matching;
 
 /// A Python distribution or a conda package, as it is installed.
 #[derive(Debug, Clone, Default, PartialEq, Eq)]
@@ -71,7 +71,7 @@ impl Packages {
             .and_then(Path::parent);
         let sites = prefix
             .into_iter()
-            .flat_map(|it| matches(it, "lib*/python3*/*-packages"));
+            .flat_map(|it| matching(it, "lib*/python3*/*-packages"));
         for folder in sites.chain(file.ancestors().skip(1).map(PathBuf::from)) {
             if let Some(index) = self.index(&folder) {
                 // Debian and `setup.py install` list only the top-level names.
@@ -109,11 +109,11 @@ impl Packages {
         let mut index = Index::default();
         // An `.egg-info` elsewhere lies among a project's sources.
         let old_style =
-            matches(folder, "*.egg-info").filter(|_| name_of(folder).ends_with("-packages"));
-        let distributions = matches(folder, "*.dist-info")
+            matching(folder, "*.egg-info").filter(|_| name_of(folder).ends_with("-packages"));
+        let distributions = matching(folder, "*.dist-info")
             .chain(old_style)
             .filter_map(distribution);
-        let of_conda = matches(folder, "conda-meta/*.json").filter_map(conda_package);
+        let of_conda = matching(folder, "conda-meta/*.json").filter_map(conda_package);
         for (mut package, files) in distributions.chain(of_conda) {
             let modules: Vec<_> = files
                 .iter()

@@ -9,7 +9,7 @@ use std::sync::LazyLock;
 use regex::Regex;
 
 use super::kinds::name_of;
-use crate::measure::sides::python::matches;
+use crate::paths::matching;
 
 /// A folder that has one of these paths holds a toolchain, and nothing else.
 const MARKS: [&str; 18] = [
@@ -72,7 +72,7 @@ pub fn is_toolchain(folder: &Path) -> bool {
         || !is_common_prefix(folder)
             && MARKS
                 .iter()
-                .any(|mark| matches(folder, mark).next().is_some())
+                .any(|mark| matching(folder, mark).next().is_some())
 }
 
 /// Whether a file has the name of a well-known tool or of its library, which are put anywhere.
@@ -139,7 +139,8 @@ pub fn is_packaged(path: &Path) -> bool {
         path.strip_prefix("/usr").unwrap_or(path)
     }
     static OF_DPKG: LazyLock<HashSet<String>> = LazyLock::new(|| {
-        let lists = matches(Path::new("/var/lib/dpkg/info"), "*.list").flat_map(fs::read_to_string);
+        let lists =
+            matching(Path::new("/var/lib/dpkg/info"), "*.list").flat_map(fs::read_to_string);
         lists
             .flat_map(|list| {
                 list.lines()

@@ -8,7 +8,8 @@ use std::path::{Path, PathBuf};
 
 use serde::{Deserialize, Serialize};
 
-use crate::measure::sides::python::{matches, site_packages};
+use crate::measure::sides::python::site_packages;
+use crate::paths::matching;
 
 type Variables = BTreeMap<OsString, OsString>;
 
@@ -50,13 +51,13 @@ impl Toolkit {
         for root in toolkit_roots(variables) {
             let root = dir.join(root);
             // conda keeps the headers in `targets/x86_64-linux`, and the programs above that.
-            let targets = matches(&root, "targets/*-linux");
+            let targets = matching(&root, "targets/*-linux");
             roots.push(root);
             roots.extend(targets);
         }
         for site in site_packages(variables, &[]) {
             // The wheels of CUDA 13 share the folder `cu13`. Older ones have one each, such as `cuda_nvrtc`.
-            roots.extend(matches(&site, "nvidia/cu*"));
+            roots.extend(matching(&site, "nvidia/cu*"));
         }
         Self::among(&roots, folders(variables, "LD_LIBRARY_PATH"))
     }
@@ -71,7 +72,7 @@ impl Toolkit {
         library_dirs.push("/usr/lib64".into());
         let nvrtc = library_dirs
             .iter()
-            .find_map(|dir| matches(dir, "libnvrtc.so*").max());
+            .find_map(|dir| matching(dir, "libnvrtc.so*").max());
         let mut programs = roots.iter().map(|root| root.join("bin/nvcc"));
 
         let mut include = Vec::new();

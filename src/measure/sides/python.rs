@@ -10,14 +10,7 @@ use std::sync::LazyLock;
 use indexmap::IndexSet;
 use regex::Regex;
 
-/// The paths that `pattern` matches below a folder.
-pub fn matches(dir: &Path, pattern: &str) -> impl Iterator<Item = PathBuf> + use<> {
-    let dir = glob::Pattern::escape(&dir.to_string_lossy());
-    glob::glob(&format!("{dir}/{pattern}"))
-        .into_iter()
-        .flatten()
-        .flatten()
-}
+use crate::paths::matching;
 
 /// The `site-packages` of the first Python on the `PATH`, and of any whose programs are among `named`.
 pub fn site_packages(variables: &BTreeMap<OsString, OsString>, named: &[PathBuf]) -> Vec<PathBuf> {
@@ -36,14 +29,14 @@ pub fn site_packages(variables: &BTreeMap<OsString, OsString>, named: &[PathBuf]
         if !prefix.join("pyvenv.cfg").exists() {
             // These are where pip installs for a system's Python, for pyenv's, and under `--user`.
             prefixes.insert(prefix.join("local"));
-            prefixes.extend(matches(prefix, "versions/*"));
+            prefixes.extend(matching(prefix, "versions/*"));
             prefixes.insert(Path::new(&variable("HOME")).join(".local"));
         }
     }
     // This runs before every process run, and a wildcard here would list each standard library.
     let sites = prefixes
         .iter()
-        .flat_map(|prefix| matches(prefix, "lib*/python3*"))
+        .flat_map(|prefix| matching(prefix, "lib*/python3*"))
         .flat_map(|library| ["site-packages", "dist-packages"].map(|name| library.join(name)));
     let sites: IndexSet<PathBuf> = sites.flat_map(|site| site.canonicalize()).collect();
     sites.into_iter().collect()
@@ -97,7 +90,7 @@ pub fn retarget(site: &Path, from: &Path, to: &Path) {
     let (Some(from), Some(to)) = (from.to_str(), to.to_str()) else {
         return;
     };
-    let origins = matches(site, "*.dist-info/direct_url.json");
+    let origins = matching(site, "*.dist-info/direct_url.json");
     let origins = origins.filter_map(|path| Some((path.clone(), fs::read_to_string(path).ok()?)));
     for (path, text) in pointers(site).chain(origins) {
         if text.contains(from)
@@ -119,9 +112,9 @@ pub fn remove_old_bytecode(source: &Path) {
     {
         let pattern = format!(
             "__pycache__/{}.*.pyc",
-            glob::Pattern::escape(&stem.to_string_lossy())
+            globset::escape(&stem.to_string_lossy())
         );
-        for bytecode in matches(dir, &pattern).filter(|it| modified(it) <= modified(source)) {
+        for bytecode in matching(dir, &pattern).filter(|it| modified(it) <= modified(source)) {
             fs::remove_file(bytecode).ok();
         }
     }

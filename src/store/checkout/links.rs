@@ -12,6 +12,8 @@ use std::path::{Path, PathBuf};
 
 use walkdir::WalkDir;
 
+use crate::paths;
+
 use crate::store::changes;
 
 /// The file in a checkout that lists its links, so that they can be removed again.
@@ -43,13 +45,8 @@ pub fn are_intact(checkout: &Path) -> bool {
 pub fn refresh(working_tree: &Path, checkout: &Path, globs: &[String]) -> io::Result<Linked> {
     let mut linked = Linked::default();
     let mut wanted = BTreeSet::new();
-    let top = glob::Pattern::escape(&working_tree.to_string_lossy());
     for pattern in globs {
-        let matches: Vec<_> = glob::glob(&format!("{top}/{pattern}"))
-            .into_iter()
-            .flatten()
-            .flatten()
-            .collect();
+        let matches: Vec<_> = paths::matching(working_tree, pattern).collect();
         if matches.is_empty() {
             linked.unmatched.push(pattern.clone());
         }
