@@ -1,8 +1,9 @@
 //! Lets clap list the words of the model's enums, with their doc comments as the help.
 
-use clap::builder::PossibleValue;
+use clap::builder::{PossibleValue, PossibleValuesParser, TypedValueParser};
 use strum::{EnumMessage, VariantArray};
 
+use crate::formats;
 use crate::model::{Better, ClockMode, Decimal, Explain, Format};
 
 fn possible_value(choice: &impl EnumMessage) -> Option<PossibleValue> {
@@ -25,4 +26,15 @@ macro_rules! value_enums {
     )*};
 }
 
-value_enums!(Better, ClockMode, Decimal, Explain, Format);
+value_enums!(Better, ClockMode, Decimal, Explain);
+
+/// Parses the name of a format of result files.
+pub fn formats() -> impl TypedValueParser<Value = Format> {
+    let value = |it: &formats::Definition| {
+        PossibleValue::new(it.names[0])
+            .aliases(&it.names[1..])
+            .help(it.help)
+    };
+    let parser = PossibleValuesParser::new(formats::FORMATS.iter().map(value));
+    parser.map(|name| formats::named(&name).expect("clap has checked it").format())
+}

@@ -7,7 +7,7 @@ use crate::model::{Better, Decimal, Format, Reader, Unit, Wildcard};
 #[command(next_help_heading = "Reading result files")]
 pub struct ReadingArgs {
     /// Their format [default: detected]
-    #[arg(long, value_name = "NAME", ignore_case = true)]
+    #[arg(long, value_name = "NAME", ignore_case = true, value_parser = super::choices::formats())]
     format: Option<Format>,
     /// The unit of the figures for which a file gives none
     #[arg(long)]
@@ -57,7 +57,7 @@ impl ReadingArgs {
             keys: flags.keys,
             decimal: flags.decimal,
             all_metrics: flags.all_metrics,
-            declared: Vec::new(),
+            ..Reader::default()
         }
     }
 

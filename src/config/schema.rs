@@ -9,7 +9,6 @@ use schemars::generate::SchemaSettings;
 use schemars::transform::RecursiveTransform;
 use serde::Deserialize;
 use serde_json::json;
-use strum::VariantArray;
 use toml::{Spanned, Value};
 
 use super::clocks::RawClocks;
@@ -18,6 +17,7 @@ use super::rule::RawRule;
 use super::service::RawService;
 use super::sides::{RawCheckout, RawEnv};
 use super::sweep::RawAxes;
+use crate::formats;
 use crate::model::{
     Better, Command, Decimal, Env, Format, Gpus, OnUnclear, Percent, Stage, SubtypeGlobs, Unit,
     VisibleDevices, Wildcard, text,
@@ -252,7 +252,7 @@ impl TryFrom<Value> for RawCommand {
 /// The value of `format`: a kind of file, or one of the ways that need none.
 #[derive(Clone, Copy, Deserialize, JsonSchema)]
 #[serde(try_from = "String")]
-#[schemars(extend("enum" = FormatName::names()))]
+#[schemars(with = "String", extend("enum" = FormatName::names()))]
 pub enum FormatName {
     Wall,
     Gpu,
@@ -268,16 +268,18 @@ impl TryFrom<String> for FormatName {
             "wall" => Ok(Self::Wall),
             "gpu" => Ok(Self::Gpu),
             "regex" => Ok(Self::Regex),
-            _ => name.parse().map(Self::File).map_err(|_| {
-                text::unknown("format", &name, Self::names().iter().map(String::as_str))
-            }),
+            _ => formats::named(&name)
+                .map(|it| Self::File(it.format()))
+                .ok_or_else(|| {
+                    text::unknown("format", &name, Self::names().iter().map(String::as_str))
+                }),
         }
     }
 }
 
 impl FormatName {
     fn names() -> Vec<String> {
-        let files = Format::VARIANTS.iter().map(Format::to_string);
+        let files = formats::names().map(String::from);
         files
             .chain(["wall", "gpu", "regex"].map(String::from))
             .collect()

@@ -7,11 +7,26 @@ use regex::Regex;
 use serde_json::{Map, Value};
 
 use super::builder::{Data, Metric, snake_case};
+use super::definition::Definition;
 use super::number::of_value;
 use super::table::{Table, is_blank};
 use super::{Error, ResultsBuilder};
 use crate::model::text::round_to;
 use crate::model::{Unit, WorkloadFacts};
+
+pub const FORMAT: Definition = Definition {
+    names: &["aiperf"],
+    help: "AIPerf's summary, as JSON or CSV",
+    marks: &[
+        &["aiperf_version"],
+        &["request_throughput", "request_latency", "request_count"],
+    ],
+    in_each_record: Some("\"avg\""),
+    json: Some(|documents, builder| read(documents.take()?, builder)),
+    is_log: is_csv,
+    log: read_csv,
+    ..Definition::BLANK
+};
 
 /// The statistics of one metric. One that covers the whole run has only a mean.
 struct Row {
@@ -26,7 +41,7 @@ struct Row {
 type Rows = IndexMap<String, Row>;
 
 /// Reads the JSON.
-pub fn read(file: Map<String, Value>, builder: &mut ResultsBuilder) -> Result<(), Error> {
+fn read(file: Map<String, Value>, builder: &mut ResultsBuilder) -> Result<(), Error> {
     let flag = |key: &str| file.get(key).and_then(Value::as_bool);
     if flag("was_cancelled") == Some(true) || flag("is_complete") == Some(false) {
         return builder.fail("", "the run was cancelled, or did not complete".into());
@@ -73,7 +88,7 @@ fn settings(config: &Value) -> [(&'static str, Option<String>); 3] {
 }
 
 /// Whether a text is AIPerf's CSV.
-pub fn is_csv(text: &str) -> bool {
+fn is_csv(text: &str) -> bool {
     static ROW: LazyLock<Regex> = LazyLock::new(|| {
         Regex::new(r"(?i)Request Throughput \((?:requests/|per )sec\)|Error Request Count")
             .expect("a valid regex")
@@ -86,7 +101,7 @@ static HEADER: LazyLock<Regex> = LazyLock::new(|| {
 });
 
 /// Reads the CSV: a table of statistics per request, one of totals, and one of telemetry, which is left out.
-pub fn read_csv(text: &str, builder: &mut ResultsBuilder) -> Result<(), Error> {
+fn read_csv(text: &str, builder: &mut ResultsBuilder) -> Result<(), Error> {
     let mut starts: Vec<usize> = HEADER.find_iter(text).map(|found| found.start()).collect();
     starts.push(text.len());
     let mut rows = Rows::new();

@@ -7,23 +7,33 @@ use serde::Deserialize;
 use serde::de::{Deserializer, IgnoredAny, MapAccess, Visitor};
 
 use super::builder::{Data, Metric};
+use super::definition::Definition;
 use super::members::Members;
 use super::number::Number;
 use super::{Error, ResultsBuilder};
 use crate::model::Reader;
+
+pub const FORMAT: Definition = Definition {
+    names: &["bmf"],
+    help: "Bencher Metric Format",
+    in_each_record: Some("\"value\""),
+    has_shape: |document| document.read().is_some_and(|it: Probe| it.has_a_measure),
+    json: Some(|documents, builder| read(documents.take()?, builder)),
+    ..Definition::BLANK
+};
 
 /// A whole file, keyed by benchmark and then by measure.
 pub type File = Members<String, Members<String, Measure>>;
 
 /// One measure of a benchmark. Its bounds have no fixed meaning, so they are not read.
 #[derive(Deserialize)]
-pub struct Measure {
+struct Measure {
     value: Number,
 }
 
 /// A document that has this format's shape. Reading one keeps none of its benchmarks in memory.
 #[derive(Default)]
-pub struct Probe {
+struct Probe {
     /// Whether any benchmark of it has a measure.
     pub has_a_measure: bool,
 }
@@ -52,7 +62,7 @@ impl<'de> Visitor<'de> for Probe {
 }
 
 /// Reads a file. Every measure gates by default.
-pub fn read(file: File, builder: &mut ResultsBuilder) -> Result<(), Error> {
+fn read(file: File, builder: &mut ResultsBuilder) -> Result<(), Error> {
     for (benchmark, measures) in &file.0 {
         for (name, measure) in &measures.0 {
             let usual = usual_unit(name, builder.reader);

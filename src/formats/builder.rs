@@ -16,7 +16,7 @@ use crate::model::{
 pub struct Metric<'a> {
     name: &'a str,
     unit: Option<&'a str>,
-    way: Way,
+    direction: Direction,
     gates: bool,
     repeats: bool,
     method: Option<String>,
@@ -25,7 +25,7 @@ pub struct Metric<'a> {
 
 /// What a file says of a metric's direction.
 #[derive(Debug, Clone, Copy, PartialEq)]
-pub enum Way {
+pub enum Direction {
     /// The format fixes the metric's meaning, so the unit decides, or else the user's setting.
     Known,
     /// The file or the format states this direction.
@@ -42,7 +42,7 @@ impl<'a> Metric<'a> {
         Self {
             name,
             unit: unit.into(),
-            way: Way::Known,
+            direction: Direction::Known,
             gates: true,
             repeats: false,
             method: None,
@@ -61,8 +61,8 @@ impl<'a> Metric<'a> {
     }
 
     /// Sets how the metric's direction is decided.
-    pub fn way(self, way: Way) -> Self {
-        Self { way, ..self }
+    pub fn direction(self, direction: Direction) -> Self {
+        Self { direction, ..self }
     }
 
     /// Sets whether a second figure with the same name counts as another run. If it does not, the
@@ -133,6 +133,8 @@ pub struct ResultsBuilder<'a> {
     /// The file's name, access to its neighbours, and the choice of device.
     pub context: FileContext<'a>,
     results: Results,
+    /// Whether they are those of a saved report, which may have none.
+    is_saved: bool,
     unmatched: Unmatched<'a>,
     /// Caches parsed units, since a file has few units and many figures.
     units: BTreeMap<String, Unit>,
@@ -145,6 +147,7 @@ impl<'a> ResultsBuilder<'a> {
             reader,
             context,
             results: Results::default(),
+            is_saved: false,
             unmatched: Unmatched::of(reader),
             units: BTreeMap::new(),
         }
@@ -205,12 +208,14 @@ impl<'a> ResultsBuilder<'a> {
             }
             (text, _) => self.unit(text.unwrap_or("(no unit)"))?,
         };
-        let mut better = declared.and_then(|it| it.better).or(match metric.way {
-            Way::Known if metric.unit.is_some() => unit.better().or(self.reader.better),
-            Way::Stated(better) => Some(better),
-            Way::Known | Way::Unsaid => self.reader.better.or(unit.better()),
-            Way::Withheld => self.reader.better,
-        });
+        let mut better = declared
+            .and_then(|it| it.better)
+            .or(match metric.direction {
+                Direction::Known if metric.unit.is_some() => unit.better().or(self.reader.better),
+                Direction::Stated(better) => Some(better),
+                Direction::Known | Direction::Unsaid => self.reader.better.or(unit.better()),
+                Direction::Withheld => self.reader.better,
+            });
         // A metric that is only shown is never judged, so any direction will do.
         if better.is_none() && !gates {
             better = Some(Better::Lower);
@@ -331,11 +336,27 @@ impl<'a> ResultsBuilder<'a> {
         }
     }
 
+    /// Takes the results of a saved report as they are.
+    pub fn adopt(&mut self, saved: Results) -> Result<(), Error> {
+        if self.is_saved {
+            let cause = "it holds a second report; give each a file";
+            return Err(Error::Malformed(cause.into()));
+        }
+        self.results = saved;
+        self.is_saved = true;
+        if !self.unmatched.warnings().is_empty() {
+            self.warn(
+                "it is a saved report, to which include, exclude and rename do not apply".into(),
+            );
+        }
+        Ok(())
+    }
+
     /// Returns the results, or an error if there are none.
     pub fn finish(mut self) -> Result<Results, Error> {
         self.results.readings.drop_tainted();
         self.results.warn_of(&self.unmatched);
-        if self.results.readings.is_empty() {
+        if self.results.readings.is_empty() && !self.is_saved {
             Err(Error::Empty)
         } else {
             Ok(self.results)

@@ -5,8 +5,22 @@ use std::path::Path;
 use serde::Deserialize;
 
 use super::builder::{Data, Metric};
+use super::definition::Definition;
 use super::{Error, FileContext, Results, ResultsBuilder};
-use crate::model::{Format, Reader, text};
+use crate::model::{Reader, text};
+
+pub const FORMAT: Definition = Definition {
+    names: &["criterion"],
+    help: "Criterion's folder, or cargo-criterion's JSON",
+    marks: &[&["iters", "times"], &["reason", "measured_values"]],
+    has_shape: |document| {
+        document.text.starts_with("[[") && !document.has_keys() && (document.is_alone)()
+    },
+    json: Some(|documents, builder| read(documents.take()?, builder)),
+    pick_cases: |names| Ok(vec![super::cases::any_of(names, regex::escape)]),
+    output_variable: Some("CRITERION_HOME"),
+    ..Definition::BLANK
+};
 
 /// The batches of one benchmark.
 #[derive(Deserialize)]
@@ -54,7 +68,7 @@ pub fn read_folder(
         put(batches, path, &mut builder)?;
     }
     Ok(Results {
-        format: Some(Format::Criterion),
+        format: Some(FORMAT.format()),
         ..builder.finish()?
     })
 }

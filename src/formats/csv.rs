@@ -3,12 +3,21 @@
 use csv::StringRecord;
 use indexmap::IndexMap;
 
-use super::builder::{Data, Metric, Way, with_parameters, within_limit};
+use super::builder::{Data, Direction, Metric, with_parameters, within_limit};
 use super::columns::{self, Column, Kind};
+use super::definition::Definition;
 use super::table::{Table, line};
 use super::titles::Title;
 use super::{Error, ResultsBuilder};
 use crate::model::{Better, Reader, Unit};
+
+pub const FORMAT: Definition = Definition {
+    names: &["csv", "tsv", "triton"],
+    help: "Any table with a header, such as Triton's",
+    is_table: |_| true,
+    table: read,
+    ..Definition::BLANK
+};
 
 const NAME_THE_KEYS: &str = "name the columns that tell rows apart with `keys` or --key";
 
@@ -25,7 +34,7 @@ struct Samples {
 type Found<'a> = IndexMap<(String, &'a str, usize, Option<Better>), Samples>;
 
 /// Reads a table. Every metric gates by default, and rows with the same keys are samples.
-pub fn read(table: &Table, builder: &mut ResultsBuilder) -> Result<(), Error> {
+fn read(table: &Table, builder: &mut ResultsBuilder) -> Result<(), Error> {
     let special = ["metric", "unit", "better"].map(|name| table.column(name));
     let mut columns: Vec<Column> = (0..table.header.len())
         .filter(|at| !special.contains(&Some(*at)))
@@ -75,21 +84,21 @@ pub fn read(table: &Table, builder: &mut ResultsBuilder) -> Result<(), Error> {
         // The user's direction is for the columns that have none, and never for a stated time or rate.
         let is_settled = some_lack_a_direction || samples.unit.as_ref().is_some_and(Unit::is_timed);
         let way = match (better, own_direction(samples)) {
-            (Some(stated), _) => Way::Stated(*stated),
-            (None, _) if counts_mishaps => Way::Stated(Better::Lower),
+            (Some(stated), _) => Direction::Stated(*stated),
+            (None, _) if counts_mishaps => Direction::Stated(Better::Lower),
             (None, Some(own))
                 if is_settled
                     && (samples.unit.is_some() || reader.declaration(&name).is_none()) =>
             {
-                Way::Stated(own)
+                Direction::Stated(own)
             }
-            _ => Way::Unsaid,
+            _ => Direction::Unsaid,
         };
         if better.is_none() {
             check_direction(&name, samples, &way, reader)?;
         }
         let unit = samples.unit.as_ref().map(Unit::to_string);
-        let metric = Metric::main(&name, unit.as_deref()).way(way);
+        let metric = Metric::main(&name, unit.as_deref()).direction(way);
         builder.put(benchmark, metric, Data::Samples(&samples.values))?;
     }
     Ok(())
@@ -97,7 +106,12 @@ pub fn read(table: &Table, builder: &mut ResultsBuilder) -> Result<(), Error> {
 
 /// Refuses a direction that a metric's name contradicts, as when `throughput` gets the milliseconds
 /// that were meant for another column. A time or a rate that is stated for it alone is believed.
-fn check_direction(name: &str, samples: &Samples, way: &Way, reader: &Reader) -> Result<(), Error> {
+fn check_direction(
+    name: &str,
+    samples: &Samples,
+    way: &Direction,
+    reader: &Reader,
+) -> Result<(), Error> {
     let (Some(unit), Some(sense)) = (
         samples.unit.as_ref().or(reader.unit.as_ref()),
         Title::of(name).sense,
@@ -105,7 +119,7 @@ fn check_direction(name: &str, samples: &Samples, way: &Way, reader: &Reader) ->
         return Ok(());
     };
     let direction = match way {
-        Way::Stated(better) => Some(*better),
+        Direction::Stated(better) => Some(*better),
         _ => reader.better.or(unit.better()),
     };
     let is_believed = samples.unit.as_ref().is_some_and(Unit::is_timed) && !samples.shares_unit;

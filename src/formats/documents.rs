@@ -136,31 +136,13 @@ impl<'a> Documents<'a> {
         Error::Malformed(format!("line {}: {cause}", self.line()))
     }
 
-    /// Whether the document here starts as perf-gate's own records usually do.
-    pub fn starts_as_a_record(&self) -> bool {
-        self.rest().starts_with("{\"benchmark\":")
-    }
-
     /// The format of the document here, if it is a result.
     pub fn detect(&self) -> Result<Option<Format>, Error> {
-        marks::detect(self.rest(), || self.is_alone()).map_err(|error| placed(&error, self.line()))
+        marks::detect(self.rest(), &|| self.is_alone()).map_err(|error| placed(&error, self.line()))
     }
 
     /// Refuses a file with too many records, before a format that is parsed whole holds them all in memory.
-    pub fn check_size(&self, format: Format) -> Result<(), Error> {
-        let key_of_each_record = match format {
-            Format::Report => "\"verdict\"",
-            Format::Nvbench => "\"summaries\"",
-            Format::GoogleBenchmark => "\"name\"",
-            Format::PytestBenchmark => "\"fullname\"",
-            Format::Hyperfine => "\"command\"",
-            Format::NcclTests => "\"redop\"",
-            Format::Nvbandwidth => "\"status\"",
-            Format::TrtllmBench => "\":",
-            Format::Aiperf => "\"avg\"",
-            Format::Bmf | Format::GithubActionBenchmark => "\"value\"",
-            _ => return Ok(()),
-        };
-        within_limit(memchr::memmem::find_iter(self.rest().as_bytes(), key_of_each_record).count())
+    pub fn check_size(&self, in_each_record: &str) -> Result<(), Error> {
+        within_limit(memchr::memmem::find_iter(self.rest().as_bytes(), in_each_record).count())
     }
 }

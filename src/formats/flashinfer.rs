@@ -1,9 +1,18 @@
 //! The CSV of FlashInfer's benchmark. Every routine shares one header, and leaves blank what it does not use.
 
 use super::builder::{Data, Metric, snake_case, with_parameters};
+use super::definition::Definition;
 use super::table::{Table, is_blank};
 use super::{Error, ResultsBuilder};
 use crate::model::WorkloadFacts;
+
+pub const FORMAT: Definition = Definition {
+    names: &["flashinfer"],
+    help: "The CSV of FlashInfer's benchmark",
+    is_table,
+    table: read_table,
+    ..Definition::BLANK
+};
 
 /// Each figure's column and unit. Only the first gates by default.
 const FIGURES: [(&str, &str); 3] = [
@@ -24,14 +33,14 @@ const BOOKKEEPING: [&str; 8] = [
 ];
 
 /// Whether a table is FlashInfer's.
-pub fn is_table(table: &Table) -> bool {
+fn is_table(table: &Table) -> bool {
     ["routine", "median_time", "tb_per_sec", "backend"]
         .iter()
         .all(|name| table.column(name).is_some())
 }
 
 /// Reads the table. A result is named by its routine and by every parameter that it has.
-pub fn read_table(table: &Table, builder: &mut ResultsBuilder) -> Result<(), Error> {
+fn read_table(table: &Table, builder: &mut ResultsBuilder) -> Result<(), Error> {
     let titles: Vec<String> = table.header.iter().map(snake_case).collect();
     let is_parameter = |title: &str| {
         !title.is_empty()

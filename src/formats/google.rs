@@ -7,9 +7,23 @@ use serde::Deserialize;
 use serde_json::{Map, Value};
 
 use super::builder::{Data, Metric};
+use super::definition::Definition;
+use super::marks::Marked;
 use super::number::of_value;
 use super::{Error, ResultsBuilder};
 use crate::model::Reading;
+
+pub const FORMAT: Definition = Definition {
+    names: &["google-benchmark", "gbench"],
+    help: "Google Benchmark's JSON",
+    marks: &[&["context", "benchmarks"]],
+    in_each_record: Some("\"name\""),
+    weak_marks: &["benchmarks"],
+    has_shape,
+    json: Some(|documents, builder| read(documents.take()?, builder)),
+    pick_cases,
+    ..Definition::BLANK
+};
 
 /// The numeric fields of a row that are not counters.
 const BOOKKEEPING: [&str; 6] = [
@@ -23,7 +37,7 @@ const BOOKKEEPING: [&str; 6] = [
 
 /// A whole file.
 #[derive(Deserialize)]
-pub struct File {
+struct File {
     benchmarks: Vec<Row>,
 }
 
@@ -80,7 +94,7 @@ struct Rows<'a> {
 
 /// Reads a file. Repetitions are the samples of one process run. Aggregates are used only when
 /// there are no repetitions.
-pub fn read(file: File, builder: &mut ResultsBuilder) -> Result<(), Error> {
+fn read(file: File, builder: &mut ResultsBuilder) -> Result<(), Error> {
     let names = file.benchmarks.iter().map(|row| &*row.name).collect();
     let mut benchmarks: IndexMap<&str, Rows> = IndexMap::new();
     for row in &file.benchmarks {
@@ -210,4 +224,33 @@ fn put(
         )?;
     }
     Ok(())
+}
+
+/// Many programs write `benchmarks`, so what that holds must fit too.
+fn has_shape(document: &Marked) -> bool {
+    let has_times = |file: serde_json::Value| {
+        let rows = file["benchmarks"].as_array();
+        rows.is_some_and(|rows| {
+            rows.is_empty() || rows.iter().any(|row| row.get("real_time").is_some())
+        })
+    };
+    // cargo-criterion's messages have a `reason`. A document that is cut short goes to the parser, whose error says so.
+    document.has("benchmarks") && !document.has("reason") && document.read().is_none_or(has_times)
+}
+
+fn pick_cases(names: &[&str]) -> Result<Vec<String>, String> {
+    let regex = super::cases::any_of(names, posix_escape);
+    Ok(vec![format!("--benchmark_filter={regex}")])
+}
+
+/// In a POSIX extended regex, a backslash before any other character is an error.
+fn posix_escape(name: &str) -> String {
+    let mut escaped = String::new();
+    for c in name.chars() {
+        if r".[\()*+?{|^$".contains(c) {
+            escaped.push('\\');
+        }
+        escaped.push(c);
+    }
+    escaped
 }

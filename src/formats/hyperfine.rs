@@ -3,14 +3,26 @@
 use serde::Deserialize;
 use serde_json::{Map, Value};
 
-use super::builder::{Data, Metric, Way};
+use super::builder::{Data, Direction, Metric};
+use super::definition::Definition;
+use super::marks::Marked;
 use super::number::{Number, of_value};
 use super::{Error, ResultsBuilder};
 use crate::model::{Better, Reading};
 
+pub const FORMAT: Definition = Definition {
+    names: &["hyperfine"],
+    help: "hyperfine's --export-json",
+    in_each_record: Some("\"command\""),
+    weak_marks: &["results"],
+    has_shape,
+    json: Some(|documents, builder| read(documents.take()?, builder)),
+    ..Definition::BLANK
+};
+
 /// A whole file.
 #[derive(Deserialize)]
-pub struct File {
+struct File {
     results: Vec<Benchmark>,
 }
 
@@ -34,7 +46,7 @@ struct Benchmark {
 
 /// Reads a file. Wall time gates by default. Under `--ignore-failure`, hyperfine times a failed run
 /// like any other, so the exit codes are checked here.
-pub fn read(file: File, builder: &mut ResultsBuilder) -> Result<(), Error> {
+fn read(file: File, builder: &mut ResultsBuilder) -> Result<(), Error> {
     for benchmark in file.results {
         let name = benchmark
             .name
@@ -96,7 +108,8 @@ fn second_layout(
         let metric = match key.as_str() {
             "time_wall_clock" => Metric::main("time", unit),
             // The other metrics, such as cycles, instructions and misses, are better when lower.
-            _ => Metric::extra(key, unit.unwrap_or("count")).way(Way::Stated(Better::Lower)),
+            _ => Metric::extra(key, unit.unwrap_or("count"))
+                .direction(Direction::Stated(Better::Lower)),
         };
         let samples: Vec<f64> = runs
             .iter()
@@ -109,4 +122,14 @@ fn second_layout(
         builder.put(name, metric, Data::Samples(&samples))?;
     }
     Ok(())
+}
+
+/// Many programs write `results`, so what that holds must fit too.
+fn has_shape(document: &Marked) -> bool {
+    let has_commands = |file: serde_json::Value| {
+        let results = file["results"].as_array();
+        results.is_some_and(|all| all.iter().all(|it| it.get("command").is_some()))
+    };
+    // A document that is cut short goes to the parser, whose error says so.
+    document.has("results") && document.read().is_none_or(has_commands)
 }

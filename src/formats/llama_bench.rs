@@ -11,11 +11,24 @@ use regex::Regex;
 use serde_json::{Map, Value};
 
 use super::builder::{Data, Metric, snake_case, with_parameters, within_limit};
+use super::definition::Definition;
 use super::documents::Documents;
 use super::number::{of_value, on_line};
 use super::table::Table;
 use super::{Error, ResultsBuilder};
-use crate::model::{Format, WorkloadFacts};
+use crate::model::WorkloadFacts;
+
+pub const FORMAT: Definition = Definition {
+    names: &["llama-bench"],
+    help: "llama-bench's JSON, JSON lines, CSV or Markdown",
+    marks: &[&["n_gen", "avg_ts"]],
+    json: Some(read),
+    is_log,
+    log: read_log,
+    is_table,
+    table: read_table,
+    ..Definition::BLANK
+};
 
 /// The Markdown table's short titles, and the fields that they stand for.
 const TITLES: [(&str, &str); 12] = [
@@ -180,12 +193,14 @@ fn written(value: &Value) -> String {
 }
 
 /// Reads the document here and all that follow, since a sweep shows only in all of them together.
-pub fn read(documents: &mut Documents, builder: &mut ResultsBuilder) -> Result<(), Error> {
+fn read(documents: &mut Documents, builder: &mut ResultsBuilder) -> Result<(), Error> {
     let mut tests = Tests::default();
     documents.take_each(|record| tests.add_record(&record))?;
     while documents.seek() {
         match documents.detect()? {
-            Some(Format::LlamaBench) => documents.take_each(|record| tests.add_record(&record))?,
+            Some(format) if format == FORMAT.format() => {
+                documents.take_each(|record| tests.add_record(&record))?
+            }
             Some(_) => break,
             None => drop(documents.take_text()?),
         }
@@ -194,14 +209,14 @@ pub fn read(documents: &mut Documents, builder: &mut ResultsBuilder) -> Result<(
 }
 
 /// Whether a table is llama-bench's CSV.
-pub fn is_table(table: &Table) -> bool {
+fn is_table(table: &Table) -> bool {
     ["model_type", "n_gen", "avg_ts"]
         .iter()
         .all(|name| table.column(name).is_some())
 }
 
 /// Reads the CSV, whose columns are the fields of the JSON.
-pub fn read_table(table: &Table, builder: &mut ResultsBuilder) -> Result<(), Error> {
+fn read_table(table: &Table, builder: &mut ResultsBuilder) -> Result<(), Error> {
     let mut tests = Tests::default();
     for row in &table.rows {
         let mut record = Map::new();
@@ -220,12 +235,12 @@ static HEADER: LazyLock<Regex> = LazyLock::new(|| {
 });
 
 /// Whether a text holds the Markdown table.
-pub fn is_log(text: &str) -> bool {
+fn is_log(text: &str) -> bool {
     HEADER.is_match(text)
 }
 
 /// Reads the Markdown tables in a log.
-pub fn read_log(text: &str, builder: &mut ResultsBuilder) -> Result<(), Error> {
+fn read_log(text: &str, builder: &mut ResultsBuilder) -> Result<(), Error> {
     let mut tests = Tests::default();
     let mut header: Vec<&str> = Vec::new();
     for (index, line) in text.lines().map(str::trim).enumerate() {

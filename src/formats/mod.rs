@@ -8,10 +8,11 @@ mod aiperf;
 pub mod binary;
 mod bmf;
 mod builder;
-pub mod cases;
+mod cases;
 mod columns;
 pub mod criterion;
 mod csv;
+mod definition;
 mod documents;
 mod flashinfer;
 mod github_action;
@@ -45,12 +46,67 @@ mod vllm;
 use std::borrow::Cow;
 use std::path::Path;
 
-use crate::model::{Conditions, Format, Reader, Readings, Subtype, text};
+use crate::model::{Cases, Conditions, Format, Reader, Readings, Subtype, text};
 use builder::ResultsBuilder;
+pub use definition::Definition;
 use documents::Documents;
 pub use summary::reading;
 use table::Table;
 use unmatched::Unmatched;
+
+/// Every format. Where several recognise a file, the first has it, so the least specific come last.
+pub const FORMATS: &[Definition] = &[
+    report::FORMAT,
+    nvbench::FORMAT,
+    google::FORMAT,
+    pytest::FORMAT,
+    hyperfine::FORMAT,
+    criterion::FORMAT,
+    vllm::SGLANG,
+    vllm::FORMAT,
+    llama_bench::FORMAT,
+    aiperf::FORMAT,
+    flashinfer::FORMAT,
+    trtllm_bench::FORMAT,
+    trtllm_csv::FORMAT,
+    nccl::FORMAT,
+    nvbandwidth::FORMAT,
+    nvcomp::FORMAT,
+    bmf::FORMAT,
+    github_action::FORMAT,
+    native::FORMAT,
+    csv::FORMAT,
+];
+
+/// The name of each format.
+pub fn names() -> impl Iterator<Item = &'static str> + Clone {
+    FORMATS.iter().map(|it| it.names[0])
+}
+
+/// The format of this name or alias, in any letter case.
+pub fn named(name: &str) -> Option<&'static Definition> {
+    let is_it = |own: &&str| own.eq_ignore_ascii_case(name.trim());
+    FORMATS.iter().find(|it| it.names.iter().any(is_it))
+}
+
+/// The definition of a format, or else one that recognises nothing.
+pub fn definition(format: Option<Format>) -> &'static Definition {
+    format
+        .and_then(|it| named(it.0))
+        .unwrap_or(&Definition::BLANK)
+}
+
+/// The arguments that make a harness run these cases and no others, or why there are none.
+pub fn pick_cases(cases: &Cases, reader: &Reader) -> Result<Vec<String>, String> {
+    /// Linux limits one argument to 128 KiB, and a shell line is one argument.
+    const MAX_BYTES: usize = 100_000;
+    let names = Vec::from_iter(cases.names.iter().map(|name| reader.before_rename(name)));
+    let arguments = (definition(cases.format).pick_cases)(&names)?;
+    if arguments.iter().map(|it| it.len() + 3).sum::<usize>() > MAX_BYTES {
+        return Err("their names are too long for a command line".into());
+    }
+    Ok(arguments)
+}
 
 /// The contents of one result file.
 #[derive(Debug, Clone, Default, PartialEq)]
@@ -106,7 +162,7 @@ pub enum Error {
     /// It is in no format that perf-gate knows.
     #[error(
         "its format is not recognised; perf-gate reads {}, and the `regex` of a [[benchmark.metric]] picks figures out of any other text",
-        Format::names()
+        Vec::from_iter(names()).join(", ")
     )]
     Unrecognised,
     /// It breaks its format's rules, or leaves something unsaid. The text says where, and what to do.
@@ -136,11 +192,9 @@ pub fn read(bytes: &[u8], reader: &Reader, context: FileContext) -> Result<Resul
     let mut builder = ResultsBuilder::new(reader, context);
     // Logs are tried first. A log may quote JSON or a table, but has lines that neither has.
     let all_json = is_object(&text);
-    let fits = |(format, is_log, _): &&Log| {
-        !all_json && reader.format.is_none_or(|named| named == *format) && is_log(&text)
-    };
-    if let Some((.., read_log)) = LOGS.iter().find(fits) {
-        read_log(&text, &mut builder)?;
+    let mut candidates = candidates(reader.format);
+    if let Some(format) = candidates.find(|it| !all_json && (it.is_log)(&text)) {
+        (format.log)(&text, &mut builder)?;
         return builder.finish();
     }
     let has_bad_bytes = || text.contains(char::REPLACEMENT_CHARACTER);
@@ -153,26 +207,16 @@ pub fn read(bytes: &[u8], reader: &Reader, context: FileContext) -> Result<Resul
         found = read_documents(&quoted, &mut builder);
     }
     let results = match found? {
-        Found::Report(mut results) => {
-            results.warn_of(&Unmatched::of(reader));
-            if !results.unmatched.is_empty() {
-                results.warnings.push(
-                    "it is a saved report, to which include, exclude and rename do not apply"
-                        .into(),
-                );
-            }
-            *results
-        }
-        Found::Results(format) => Results {
+        Some(format) => Results {
             format: Some(format),
             ..builder.finish()?
         },
         // A table has no log lines in which invalid bytes could be ignored.
-        Found::Nothing if has_bad_bytes() => {
+        None if has_bad_bytes() => {
             return Err(Error::Malformed(text::not_utf8(&text).0));
         }
-        Found::Nothing if all_json && reader.format.is_none() => return Err(Error::Unrecognised),
-        Found::Nothing => {
+        None if all_json && reader.format.is_none() => return Err(Error::Unrecognised),
+        None => {
             read_table(&text, &written, &mut builder)?;
             builder.finish()?
         }
@@ -202,58 +246,22 @@ impl Results {
     }
 }
 
-type Log = (
-    Format,
-    fn(&str) -> bool,
-    fn(&str, &mut ResultsBuilder) -> Result<(), Error>,
-);
-
-/// Each log format, with the function that detects it and the function that reads it.
-const LOGS: [Log; 6] = [
-    (
-        Format::LlamaBench,
-        llama_bench::is_log,
-        llama_bench::read_log,
-    ),
-    (Format::Aiperf, aiperf::is_csv, aiperf::read_csv),
-    (
-        Format::TrtllmBench,
-        trtllm_bench::is_log,
-        trtllm_bench::read_log,
-    ),
-    (Format::NcclTests, nccl::is_log, nccl::read_log),
-    (
-        Format::Nvbandwidth,
-        nvbandwidth::is_log,
-        nvbandwidth::read_log,
-    ),
-    (Format::Nvcomp, nvcomp::is_log, nvcomp::read_log),
-];
-
-enum Found {
-    Report(Box<Results>),
-    Results(Format),
-    Nothing,
+/// The format that the user has named, or else all of them.
+fn candidates(named: Option<Format>) -> impl Iterator<Item = &'static Definition> {
+    FORMATS
+        .iter()
+        .filter(move |it| named.is_none_or(|named| named == it.format()))
 }
 
-/// Reads every JSON document that is a result. Others are taken for log lines.
-fn read_documents(text: &str, builder: &mut ResultsBuilder) -> Result<Found, Error> {
+/// Reads every JSON document that is a result, and gives their format. Others are taken for log lines.
+fn read_documents(text: &str, builder: &mut ResultsBuilder) -> Result<Option<Format>, Error> {
     let named = builder.reader.format;
-    if matches!(
-        named,
-        Some(Format::Csv | Format::TrtllmCsv | Format::Flashinfer | Format::Nvcomp)
-    ) {
-        return Ok(Found::Nothing);
+    if candidates(named).all(|it| it.json.is_none()) {
+        return Ok(None);
     }
     let mut documents = Documents::new(text);
     let mut kind = None;
-    let mut report = None;
     while documents.seek() {
-        // A file may have a million records, and detecting each would take as long as reading it.
-        if kind == Some(Format::Json) && documents.starts_as_a_record() {
-            native::read(&mut documents, builder)?;
-            continue;
-        }
         let detected = documents.detect()?;
         // A document that fills the file cannot be a log line, so the format that the user named
         // applies even if none was detected.
@@ -261,44 +269,24 @@ fn read_documents(text: &str, builder: &mut ResultsBuilder) -> Result<Found, Err
             Some(named) if detected.is_some() || documents.is_alone() => Some(named),
             _ => detected,
         };
-        let Some(format) = format else {
+        let definition = definition(format);
+        let Some((format, read)) = format.zip(definition.json) else {
             documents.take::<serde::de::IgnoredAny>()?;
             continue;
         };
-        if let Some(earlier) = kind
-            && (earlier != format || format == Format::Report)
-        {
-            return Err(documents.mistake(&format!(
-                "a second document, of {format} after one of {earlier}; give each a file"
-            )));
-        }
-        if kind.is_none() {
-            documents.check_size(format)?;
+        match (kind, definition.in_each_record) {
+            (Some(earlier), _) if earlier != format => {
+                return Err(documents.mistake(&format!(
+                    "a second document, of {format} after one of {earlier}; give each a file"
+                )));
+            }
+            (None, Some(in_each_record)) => documents.check_size(in_each_record)?,
+            _ => {}
         }
         kind = Some(format);
-        let documents = &mut documents;
-        match format {
-            Format::Report => report = Some(report::read(documents.take_text()?)?),
-            Format::Nvbench => nvbench::read(documents.take()?, builder)?,
-            Format::GoogleBenchmark => google::read(documents.take()?, builder)?,
-            Format::PytestBenchmark => pytest::read(documents.take()?, builder)?,
-            Format::Hyperfine => hyperfine::read(documents.take()?, builder)?,
-            Format::Criterion => criterion::read(documents.take()?, builder)?,
-            Format::Vllm | Format::Sglang => vllm::read(documents, builder)?,
-            Format::Aiperf => aiperf::read(documents.take()?, builder)?,
-            Format::LlamaBench => llama_bench::read(documents, builder)?,
-            Format::TrtllmBench => trtllm_bench::read(documents.take()?, builder)?,
-            Format::Nvbandwidth => nvbandwidth::read(documents.take()?, builder)?,
-            Format::NcclTests => nccl::read(documents.take()?, builder)?,
-            Format::Bmf => bmf::read(documents.take()?, builder)?,
-            Format::GithubActionBenchmark => github_action::read(documents.take()?, builder)?,
-            _ => native::read(documents, builder)?,
-        }
+        read(&mut documents, builder)?;
     }
-    Ok(match report {
-        Some(report) => Found::Report(Box::new(report)),
-        None => kind.map_or(Found::Nothing, Found::Results),
-    })
+    Ok(kind)
 }
 
 /// `written` is the text with any launcher's prefixes.
@@ -319,21 +307,7 @@ fn read_table(text: &str, written: &str, builder: &mut ResultsBuilder) -> Result
         table = Table::find(written, builder.reader)?.ok_or_else(absent)?;
     }
     // Whoever names the key columns wants the table read as any other.
-    let is_open = named.is_some() || builder.reader.keys.is_empty();
-    match named {
-        None | Some(Format::TrtllmCsv) if trtllm_csv::is_one(&table) => {
-            trtllm_csv::read(&table, builder)
-        }
-        None | Some(Format::Nvcomp) if nvcomp::is_table(&table) => {
-            nvcomp::read_table(&table, builder)
-        }
-        None | Some(Format::LlamaBench) if is_open && llama_bench::is_table(&table) => {
-            llama_bench::read_table(&table, builder)
-        }
-        None | Some(Format::Flashinfer) if is_open && flashinfer::is_table(&table) => {
-            flashinfer::read_table(&table, builder)
-        }
-        None | Some(Format::Csv) => csv::read(&table, builder),
-        Some(_) => Err(absent()),
-    }
+    let by_keys = (!builder.reader.keys.is_empty()).then(|| csv::FORMAT.format());
+    let format = candidates(named.or(by_keys)).find(|it| (it.is_table)(&table));
+    (format.ok_or_else(absent)?.table)(&table, builder)
 }

@@ -2,11 +2,22 @@
 
 use serde::Deserialize;
 
-use super::builder::{Data, Metric, Way};
+use super::builder::{Data, Direction, Metric};
+use super::definition::Definition;
 use super::documents::Documents;
+use super::marks::Marked;
 use super::number::{Number, present};
 use super::{Error, ResultsBuilder};
 use crate::model::{Better, Reading};
+
+pub const FORMAT: Definition = Definition {
+    names: &["json"],
+    help: "perf-gate's own results: a JSON array, or an object a line",
+    weak_marks: &["benchmark", "samples", "value", "unit", "skipped", "failed"],
+    has_shape,
+    json: Some(read),
+    ..Definition::BLANK
+};
 
 /// One result. Unknown keys are allowed, so that a harness can add its own. The aliases keep a
 /// known key in another letter case from being ignored as unknown.
@@ -36,7 +47,7 @@ struct Record {
 }
 
 /// Reads one record, or an array of them.
-pub fn read(documents: &mut Documents, builder: &mut ResultsBuilder) -> Result<(), Error> {
+fn read(documents: &mut Documents, builder: &mut ResultsBuilder) -> Result<(), Error> {
     documents.take_each(|record| put(record, builder))
 }
 
@@ -74,7 +85,16 @@ fn put(record: Record, builder: &mut ResultsBuilder) -> Result<(), Error> {
     );
     builder.put(
         benchmark,
-        Metric::main(name, unit.as_deref()).way(better.map_or(Way::Known, Way::Stated)),
+        Metric::main(name, unit.as_deref())
+            .direction(better.map_or(Direction::Known, Direction::Stated)),
         Data::Samples(&samples),
     )
+}
+
+/// Many programs write `failed` or `skipped`. Alone, those mark a record only if they give a reason.
+fn has_shape(document: &Marked) -> bool {
+    let has_any = |keys: &[&str]| keys.iter().any(|key| document.has(key));
+    has_any(&["benchmark", "samples", "value", "unit"])
+        || has_any(&["skipped", "failed"])
+            && (document.text.starts_with('[') || document.read::<Record>().is_some())
 }

@@ -8,9 +8,21 @@ use regex::Regex;
 use serde::Deserialize;
 
 use super::builder::{Data, Metric, with_parameters, within_limit};
+use super::definition::Definition;
 use super::number::{Number, on_line};
 use super::{Error, ResultsBuilder};
 use crate::model::WorkloadFacts;
+
+pub const FORMAT: Definition = Definition {
+    names: &["nccl-tests", "nccl"],
+    help: "The log or the JSON of nccl-tests",
+    marks: &[&["nccl_version", "config"]],
+    in_each_record: Some("\"redop\""),
+    json: Some(|documents, builder| read(documents.take()?, builder)),
+    is_log,
+    log: read_log,
+    ..Definition::BLANK
+};
 
 /// The metrics of a row, and their units: three out of place, and the same three in place.
 const METRICS: [(&str, &str); 6] = [
@@ -28,7 +40,7 @@ static HEADER: LazyLock<Regex> = LazyLock::new(|| {
 });
 
 /// Whether a text is an nccl-tests log.
-pub fn is_log(text: &str) -> bool {
+fn is_log(text: &str) -> bool {
     HEADER.is_match(text)
 }
 
@@ -168,7 +180,7 @@ fn check_values(benchmark: &str, wrong: f64, builder: &mut ResultsBuilder) -> Re
 }
 
 /// Reads a log. Only the times gate by default.
-pub fn read_log(text: &str, builder: &mut ResultsBuilder) -> Result<(), Error> {
+fn read_log(text: &str, builder: &mut ResultsBuilder) -> Result<(), Error> {
     let mut collective = Collective::default();
     let mut layout = Vec::new();
     for (index, line) in text.lines().enumerate() {
@@ -238,7 +250,7 @@ pub fn read_log(text: &str, builder: &mut ResultsBuilder) -> Result<(), Error> {
 
 /// The file that `-J` writes.
 #[derive(Deserialize)]
-pub struct File {
+struct File {
     #[serde(default)]
     args: Vec<String>,
     config: Config,
@@ -289,7 +301,7 @@ struct Timing {
 }
 
 /// Reads the JSON, with the ids that the log gives.
-pub fn read(file: File, builder: &mut ResultsBuilder) -> Result<(), Error> {
+fn read(file: File, builder: &mut ResultsBuilder) -> Result<(), Error> {
     if file.out_of_bounds.is_none_or(|errors| errors.count > 0) {
         return Err(Error::Malformed("the test failed, or ended early".into()));
     }

@@ -8,12 +8,24 @@ use regex::Regex;
 use serde::Deserialize;
 
 use super::builder::{Data, Metric, within_limit};
+use super::definition::Definition;
 use super::number::{Number, on_line};
 use super::{Error, ResultsBuilder};
 use crate::model::Reading;
 
+pub const FORMAT: Definition = Definition {
+    names: &["nvbandwidth"],
+    help: "nvbandwidth's text or JSON",
+    marks: &[&["nvbandwidth"]],
+    in_each_record: Some("\"status\""),
+    json: Some(|documents, builder| read(documents.take()?, builder)),
+    is_log,
+    log: read_log,
+    ..Definition::BLANK
+};
+
 /// Whether a text is an nvbandwidth log.
-pub fn is_log(text: &str) -> bool {
+fn is_log(text: &str) -> bool {
     static SUM: LazyLock<Regex> = LazyLock::new(|| {
         Regex::new(r"(?m)^(?:nvbandwidth Version|SUM \w+_(?:ce|sm)\w* \S+\s*$)")
             .expect("a valid regex")
@@ -103,7 +115,7 @@ fn is_row(cells: &[&str]) -> bool {
 }
 
 /// Reads each test's matrix and its `SUM` line.
-pub fn read_log(text: &str, builder: &mut ResultsBuilder) -> Result<(), Error> {
+fn read_log(text: &str, builder: &mut ResultsBuilder) -> Result<(), Error> {
     let mut unit = None;
     let mut links = Vec::new();
     let mut rows = 0;
@@ -145,7 +157,7 @@ pub fn read_log(text: &str, builder: &mut ResultsBuilder) -> Result<(), Error> {
 
 /// A whole file.
 #[derive(Deserialize)]
-pub struct File {
+struct File {
     nvbandwidth: Body,
 }
 
@@ -171,7 +183,7 @@ struct Test {
 }
 
 /// Reads each test's links and their sum.
-pub fn read(File { nvbandwidth: body }: File, builder: &mut ResultsBuilder) -> Result<(), Error> {
+fn read(File { nvbandwidth: body }: File, builder: &mut ResultsBuilder) -> Result<(), Error> {
     if let Some(error) = body.error {
         return Err(Error::Malformed(format!("nvbandwidth failed: {error}")));
     }

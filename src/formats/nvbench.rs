@@ -12,11 +12,22 @@ use serde::Deserialize;
 use serde::de::{Deserializer, IgnoredAny, MapAccess, SeqAccess, Visitor};
 
 use super::builder::{Data, Metric, snake_case, with_parameters};
+use super::definition::Definition;
 use super::members::Members;
 use super::{Error, ResultsBuilder};
 use crate::model::text::round_to;
 use crate::model::{Reading, WorkloadFacts};
 use crate::stats::median;
+
+pub const FORMAT: Definition = Definition {
+    names: &["nvbench"],
+    help: "nvbench's --json or --jsonbin",
+    marks: &[&["meta", "devices"], &["devices", "benchmarks"]],
+    in_each_record: Some("\"summaries\""),
+    json: Some(|documents, builder| read(documents.take()?, builder)),
+    pick_cases,
+    ..Definition::BLANK
+};
 
 /// Each timer's metric name and tag prefix. The first timer that a state has is its `time`, which
 /// gates by default.
@@ -64,7 +75,7 @@ const TITLES: [(&str, &str); 9] = [
 
 /// A whole file. It borrows its text, most of which is descriptions that are never copied.
 #[derive(Deserialize)]
-pub struct File<'a> {
+struct File<'a> {
     #[serde(default)]
     devices: Option<Vec<Device>>,
     #[serde(borrow)]
@@ -264,7 +275,7 @@ impl<'a> Tags<'a> {
 }
 
 /// Reads the states of one device.
-pub fn read(file: File, builder: &mut ResultsBuilder) -> Result<(), Error> {
+fn read(file: File, builder: &mut ResultsBuilder) -> Result<(), Error> {
     let states = || {
         file.benchmarks
             .values()
@@ -437,4 +448,33 @@ fn sidecar(tags: &Tags, mean: f64, builder: &mut ResultsBuilder) -> Option<Vec<f
         );
     }
     found
+}
+
+fn pick_cases(names: &[&str]) -> Result<Vec<String>, String> {
+    let groups: Result<Vec<_>, _> = names.iter().map(|id| arguments_of_state(id)).collect();
+    Ok(groups?.concat())
+}
+
+/// `-b NAME -a AXIS=VALUE ...` for one state. Lists of values would make a product of the axes.
+///
+/// A power-of-two axis needs no `[pow2]`. That changes only the state's own name, which no id holds.
+fn arguments_of_state(id: &str) -> Result<Vec<String>, String> {
+    let before_axes = id.split_once('=').map_or("", |(start, _)| start);
+    let (name, axes) = match before_axes.rfind('/') {
+        Some(slash) => (&id[..slash], id[slash + 1..].split(',').collect()),
+        None => (id, Vec::new()),
+    };
+    if name.starts_with(|c: char| c.is_ascii_digit()) {
+        return Err(format!("nvbench would take the name `{name}` for an index"));
+    }
+    let mut group = vec!["-b".into(), name.into()];
+    for axis in axes {
+        if !axis.contains('=') || axis.contains([':', '[', ']']) {
+            return Err(format!(
+                "nvbench cannot pick `{id}`, which has one of `,:[]` on an axis"
+            ));
+        }
+        group.extend(["-a".into(), axis.into()]);
+    }
+    Ok(group)
 }

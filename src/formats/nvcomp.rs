@@ -4,11 +4,22 @@ use std::sync::LazyLock;
 
 use regex::Regex;
 
-use super::builder::{Data, Metric, Way};
+use super::builder::{Data, Direction, Metric};
+use super::definition::Definition;
 use super::number::on_line;
 use super::table::Table;
 use super::{Error, ResultsBuilder};
 use crate::model::Better;
+
+pub const FORMAT: Definition = Definition {
+    names: &["nvcomp"],
+    help: "nvCOMP's text or CSV",
+    is_log,
+    log: read_log,
+    is_table,
+    table: read_table,
+    ..Definition::BLANK
+};
 
 /// Each metric's name and unit, its label in the text, and its column.
 const METRICS: [(&str, &str, &str, &str); 5] = [
@@ -42,15 +53,15 @@ const METRICS: [(&str, &str, &str, &str); 5] = [
 fn metric(name: &'static str, unit: &'static str) -> Metric<'static> {
     Metric::main(name, unit)
         .gating(unit != "ms")
-        .way(if unit == "ratio" {
-            Way::Stated(Better::Higher)
+        .direction(if unit == "ratio" {
+            Direction::Stated(Better::Higher)
         } else {
-            Way::Known
+            Direction::Known
         })
 }
 
 /// Whether a text is an nvCOMP log.
-pub fn is_log(text: &str) -> bool {
+fn is_log(text: &str) -> bool {
     static LINE: LazyLock<Regex> = LazyLock::new(|| {
         Regex::new(r"(?im)^\s*(?:de)?compression throughput \(GB/s\):").expect("a valid regex")
     });
@@ -58,7 +69,7 @@ pub fn is_log(text: &str) -> bool {
 }
 
 /// Reads a log. The throughputs and the compression ratio gate by default.
-pub fn read_log(text: &str, builder: &mut ResultsBuilder) -> Result<(), Error> {
+fn read_log(text: &str, builder: &mut ResultsBuilder) -> Result<(), Error> {
     for (index, line) in text.lines().enumerate() {
         for part in line.to_lowercase().split(", ").map(str::trim) {
             if let Some((name, unit, value)) = METRICS
@@ -73,14 +84,14 @@ pub fn read_log(text: &str, builder: &mut ResultsBuilder) -> Result<(), Error> {
 }
 
 /// Whether a table is nvCOMP's CSV.
-pub fn is_table(table: &Table) -> bool {
+fn is_table(table: &Table) -> bool {
     METRICS[..2]
         .iter()
         .any(|(.., column)| table.column(column).is_some())
 }
 
 /// Reads the CSV. Columns are found by name, since ports of nvCOMP add their own.
-pub fn read_table(table: &Table, builder: &mut ResultsBuilder) -> Result<(), Error> {
+fn read_table(table: &Table, builder: &mut ResultsBuilder) -> Result<(), Error> {
     for (name, unit, column) in METRICS
         .iter()
         .filter_map(|(name, unit, _, column)| Some((name, unit, table.column(column)?)))

@@ -3,12 +3,22 @@
 use serde::Deserialize;
 
 use super::builder::{Data, Metric};
+use super::definition::Definition;
 use super::number::Number;
 use super::{Error, ResultsBuilder};
 
+pub const FORMAT: Definition = Definition {
+    names: &["pytest-benchmark", "pytest"],
+    help: "pytest-benchmark's JSON",
+    marks: &[&["machine_info"]],
+    in_each_record: Some("\"fullname\""),
+    json: Some(|documents, builder| read(documents.take()?, builder)),
+    ..Definition::BLANK
+};
+
 /// A whole file.
 #[derive(Deserialize)]
-pub struct File {
+struct File {
     benchmarks: Vec<Benchmark>,
 }
 
@@ -31,7 +41,7 @@ struct Stats {
 }
 
 /// Reads a file. The median time of a round gates by default.
-pub fn read(file: File, builder: &mut ResultsBuilder) -> Result<(), Error> {
+fn read(file: File, builder: &mut ResultsBuilder) -> Result<(), Error> {
     for Benchmark { fullname, stats } in file.benchmarks {
         builder.put(
             &fullname,

@@ -3,9 +3,19 @@
 use serde::Deserialize;
 use serde::de::IgnoredAny;
 
+use super::definition::Definition;
 use super::summary::checked;
 use super::{Error, Results};
 use crate::model::{Finding, Fleet, Narrowing, Outcome, Reading, Report, Verdict, text};
+
+pub const FORMAT: Definition = Definition {
+    names: &["report"],
+    help: "A report saved by `check --json`",
+    marks: &[&["version", "outcome"]],
+    in_each_record: Some("\"verdict\""),
+    json: Some(|documents, builder| builder.adopt(read(documents.take_text()?)?)),
+    ..Definition::BLANK
+};
 
 /// The fields that every version of the report has.
 #[derive(Deserialize)]

@@ -179,7 +179,7 @@ impl Table {
         let Some(header) = rest.next() else {
             return Ok(None);
         };
-        if reader.format != Some(Format::Csv) && !is_plausible(&header) {
+        if reader.format != Some(Format("csv")) && !is_plausible(&header) {
             return Err(Error::Malformed(format!(
                 "line {} holds figures, and so is no table's header unless you give --format csv; {}",
                 line(&header),

@@ -7,10 +7,22 @@ use serde::Deserialize;
 use serde_json::{Map, Value};
 
 use super::builder::{Data, Metric, snake_case, within_limit};
+use super::definition::Definition;
 use super::number::{of_value, on_line};
 use super::{Error, ResultsBuilder};
 use crate::model::WorkloadFacts;
 use crate::model::text::round_to;
+
+pub const FORMAT: Definition = Definition {
+    names: &["trtllm-bench"],
+    help: "trtllm-bench's log or --report_json",
+    marks: &[&["world_info", "performance"]],
+    in_each_record: Some("\":"),
+    json: Some(|documents, builder| read(documents.take()?, builder)),
+    is_log,
+    log: read_log,
+    ..Definition::BLANK
+};
 
 /// Each metric's name, whether it gates, and the labels and keys that it has gone by.
 const KNOWN: [(&str, bool, &[&str]); 9] = [
@@ -65,7 +77,7 @@ static OVERVIEW: LazyLock<Regex> =
     LazyLock::new(|| Regex::new(r"(?im)= PERFORMANCE OVERVIEW\s*$").expect("a valid regex"));
 
 /// Whether a text is a trtllm-bench log.
-pub fn is_log(text: &str) -> bool {
+fn is_log(text: &str) -> bool {
     OVERVIEW.is_match(text)
 }
 
@@ -117,7 +129,7 @@ impl Run<'_> {
 }
 
 /// Reads the lines `Label (unit): value` of the overview.
-pub fn read_log(text: &str, builder: &mut ResultsBuilder) -> Result<(), Error> {
+fn read_log(text: &str, builder: &mut ResultsBuilder) -> Result<(), Error> {
     static FIGURE: LazyLock<Regex> = LazyLock::new(|| {
         Regex::new(r"^(\w[^:]*?)\s*\(([^()]+)\)\s*:\s*(\S+)$").expect("a valid regex")
     });
@@ -151,7 +163,7 @@ pub fn read_log(text: &str, builder: &mut ResultsBuilder) -> Result<(), Error> {
 
 /// A whole report.
 #[derive(Deserialize)]
-pub struct File {
+struct File {
     #[serde(default)]
     engine: Value,
     #[serde(default)]
@@ -163,7 +175,7 @@ pub struct File {
 }
 
 /// Reads the keys that end in a unit.
-pub fn read(file: File, builder: &mut ResultsBuilder) -> Result<(), Error> {
+fn read(file: File, builder: &mut ResultsBuilder) -> Result<(), Error> {
     const UNITS: [(&str, &str); 3] = [
         ("_ms", "ms"),
         ("_tok_s", "tokens/s"),

@@ -2,10 +2,19 @@
 
 use indexmap::IndexSet;
 
-use super::builder::{Data, Metric, Way};
+use super::builder::{Data, Direction, Metric};
+use super::definition::Definition;
 use super::table::{Table, is_blank, line};
 use super::{Error, ResultsBuilder};
 use crate::model::{Better, MetricId, Reader, Subtype, text};
+
+pub const FORMAT: Definition = Definition {
+    names: &["trtllm-csv"],
+    help: "TensorRT-LLM's CSV of baselines",
+    is_table: is_one,
+    table: read,
+    ..Definition::BLANK
+};
 
 /// One row.
 #[derive(Debug, Clone, PartialEq)]
@@ -139,8 +148,8 @@ pub(super) fn read(table: &Table, builder: &mut ResultsBuilder) -> Result<(), Er
             !own.contains(&row.id)
         }
     }) {
-        let metric =
-            Metric::main(&row.id.metric, row.unit).way(row.better.map_or(Way::Unsaid, Way::Stated));
+        let metric = Metric::main(&row.id.metric, row.unit)
+            .direction(row.better.map_or(Direction::Unsaid, Direction::Stated));
         builder.put(&row.id.benchmark, metric, Data::Value(row.value))?;
     }
     if let Some(subtype) = chosen {

@@ -1,14 +1,38 @@
 //! The JSON of `vllm bench`: `serve`, and the offline `throughput` and `latency`.
 
 use super::builder::{Data, Metric};
+use super::definition::Definition;
 use super::documents::Documents;
 use super::number::of_value;
 use super::serving::{self, Run, model};
 use super::{Error, ResultsBuilder};
 use crate::model::WorkloadFacts;
 
+pub const FORMAT: Definition = Definition {
+    names: &["vllm"],
+    help: "The JSON of `vllm bench` serve, throughput or latency",
+    marks: &[
+        &["completed", "request_throughput"],
+        &["total_num_tokens", "tokens_per_second"],
+        &["avg_latency", "latencies"],
+    ],
+    json: Some(read),
+    ..Definition::BLANK
+};
+
+pub const SGLANG: Definition = Definition {
+    names: &["sglang"],
+    help: "The output file of SGLang's serving benchmark",
+    marks: &[
+        &["dataset_name", "server_info"],
+        &["dataset_name", "random_input_len"],
+    ],
+    json: Some(read),
+    ..Definition::BLANK
+};
+
 /// Reads one run, or an array of runs. SGLang's results have the layout of `serve`.
-pub fn read(documents: &mut Documents, builder: &mut ResultsBuilder) -> Result<(), Error> {
+fn read(documents: &mut Documents, builder: &mut ResultsBuilder) -> Result<(), Error> {
     documents.take_each(|run: Run| {
         if run.contains_key("completed") {
             serving::read(&run, builder)

@@ -70,12 +70,10 @@ impl BatchRun<'_, '_> {
             }
         }
         let cases = match (&self.batch.cases, output) {
-            (Some(cases), Output::Results(reader)) => {
-                match formats::cases::arguments(cases, reader) {
-                    Ok(arguments) => arguments,
-                    Err(cause) => return Ok(Err(cause)),
-                }
-            }
+            (Some(cases), Output::Results(reader)) => match formats::pick_cases(cases, reader) {
+                Ok(arguments) => arguments,
+                Err(cause) => return Ok(Err(cause)),
+            },
             _ => benchmark.all_cases.clone(),
         };
         let filling = |name: &str| match name {

@@ -9,7 +9,7 @@ use super::process::{Child, Finished, RunContext};
 use super::{Abort, Measured, copies, files};
 use crate::formats::{self, FileContext, Results};
 use crate::model::{
-    Benchmark, Better, Command, Filling, Format, MetricId, Output, Reader, Readings, Unit, text,
+    Benchmark, Better, Command, Filling, MetricId, Output, Reader, Readings, Unit, text,
 };
 
 /// One process run of a command, or one on each card at once.
@@ -38,8 +38,10 @@ pub fn measure<'a>(
         let with_output = command.with_output(&file(copy).to_string_lossy());
         let mut child = prepared(&with_output.filled(&filling), context.dir);
         child.env_clear().envs(&context.variables);
-        if matches!(output, Output::Results(reader) if reader.format == Some(Format::Criterion)) {
-            child.env("CRITERION_HOME", file(copy));
+        if let Output::Results(reader) = output
+            && let Some(name) = formats::definition(reader.format).output_variable
+        {
+            child.env(name, file(copy));
         }
         let log = if benchmark.per_gpu {
             format!("{}.{copy}", context.log)

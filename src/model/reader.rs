@@ -9,65 +9,15 @@ use strum::{EnumMessage, VariantArray};
 use super::selection::with_plain_brackets;
 use super::{Better, Invalid, Unit};
 
-/// A kind of result file.
-#[derive(Debug, Clone, Copy, PartialEq, Eq, EnumMessage, VariantArray)]
-#[strum(serialize_all = "kebab-case")]
-pub enum Format {
-    /// perf-gate's own results: a JSON array, or an object a line
-    Json,
-    /// A report saved by `check --json`
-    Report,
-    /// nvbench's --json or --jsonbin
-    Nvbench,
-    /// Google Benchmark's JSON
-    #[strum(serialize = "google-benchmark", serialize = "gbench")]
-    GoogleBenchmark,
-    /// pytest-benchmark's JSON
-    #[strum(serialize = "pytest-benchmark", serialize = "pytest")]
-    PytestBenchmark,
-    /// hyperfine's --export-json
-    Hyperfine,
-    /// Criterion's folder, or cargo-criterion's JSON
-    Criterion,
-    /// The JSON of `vllm bench` serve, throughput or latency
-    Vllm,
-    /// The output file of SGLang's serving benchmark
-    Sglang,
-    /// AIPerf's summary, as JSON or CSV
-    Aiperf,
-    /// llama-bench's JSON, JSON lines, CSV or Markdown
-    LlamaBench,
-    /// The CSV of FlashInfer's benchmark
-    Flashinfer,
-    /// trtllm-bench's log or --report_json
-    TrtllmBench,
-    /// TensorRT-LLM's CSV of baselines
-    TrtllmCsv,
-    /// nvCOMP's text or CSV
-    Nvcomp,
-    /// The log or the JSON of nccl-tests
-    #[strum(serialize = "nccl-tests", serialize = "nccl")]
-    NcclTests,
-    /// nvbandwidth's text or JSON
-    Nvbandwidth,
-    /// Any table with a header, such as Triton's
-    #[strum(serialize = "csv", serialize = "tsv", serialize = "triton")]
-    Csv,
-    /// Bencher Metric Format
-    Bmf,
-    /// github-action-benchmark's custom JSON
-    GithubActionBenchmark,
-}
+/// The name of a kind of result file, or of a way to measure that needs no file.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub struct Format(pub &'static str);
 
-impl Format {
-    /// Every format's name, in a list for a message.
-    pub fn names() -> String {
-        let names: Vec<_> = Self::VARIANTS.iter().map(Self::to_string).collect();
-        names.join(", ")
+impl fmt::Display for Format {
+    fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
+        f.write_str(self.0)
     }
 }
-
-super::serde_as_choice!(Format, "format");
 
 /// The mark before a number's fraction.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, EnumMessage, VariantArray)]

@@ -13,7 +13,7 @@ const IMPORTS: &[(&str, &[&str])] = &[
     ("analysis", &["model", "stats"]),
     ("formats", &["model", "stats"]),
     ("render", &["model"]),
-    ("config", &["model"]),
+    ("config", &["model", "formats"]),
     ("device", &["model"]),
     ("measure", &["model", "stats", "formats", "device"]),
     ("store", &["model", "stats"]),

@@ -2,8 +2,6 @@
 
 use std::collections::HashSet;
 
-use strum::VariantArray;
-
 use super::*;
 use crate::gate::{Gate, Policy, Update};
 use crate::model::{Baselines, Measurements, Percent, Plan, Selection, Verdict};
@@ -13,145 +11,157 @@ use crate::model::{Baselines, Measurements, Percent, Plan, Selection, Verdict};
 /// The direction is written here, so that the test does not take it from the reader that it tests.
 const FILES: &[(Format, bool, &str)] = &[
     (
-        Format::Json,
+        Format("json"),
         false,
         r#"{"benchmark": "a", "unit": "ms", "value": @}"#,
     ),
     (
-        Format::Json,
+        Format("json"),
         true,
         r#"[{"benchmark": "a", "unit": "GB/s/GPU", "samples": [@]}]"#,
     ),
     (
-        Format::Report,
+        Format("report"),
         false,
         r#"{"version": 1, "outcome": "pass", "conditions": {}, "results": [{"benchmark": "a", "metric": "time", "verdict": "pass", "unit": "s", "better": "lower", "value": @}]}"#,
     ),
     (
-        Format::Nvbench,
+        Format("nvbench"),
         false,
         r#"{"meta": {}, "devices": [], "benchmarks": [{"name": "a", "states": [{"summaries": [{"tag": "nv/cold/time/gpu/mean", "data": [{"name": "value", "value": "@"}]}]}]}]}"#,
     ),
     (
-        Format::GoogleBenchmark,
+        Format("google-benchmark"),
         false,
         r#"{"context": {}, "benchmarks": [{"name": "a", "real_time": @, "time_unit": "us"}]}"#,
     ),
     (
-        Format::PytestBenchmark,
+        Format("pytest-benchmark"),
         false,
         r#"{"machine_info": {}, "benchmarks": [{"fullname": "a", "stats": {"median": @}}]}"#,
     ),
     (
-        Format::Hyperfine,
+        Format("hyperfine"),
         false,
         r#"{"results": [{"command": "a", "times": [@]}]}"#,
     ),
-    (Format::Criterion, false, r#"{"iters": [4], "times": [@]}"#),
     (
-        Format::Vllm,
+        Format("criterion"),
+        false,
+        r#"{"iters": [4], "times": [@]}"#,
+    ),
+    (
+        Format("vllm"),
         true,
         r#"{"completed": 9, "request_throughput": 1, "output_throughput": @}"#,
     ),
     (
-        Format::Vllm,
+        Format("vllm"),
         false,
         r#"{"completed": 9, "request_throughput": 1, "output_throughput": 1, "median_tpot_ms": @}"#,
     ),
     (
-        Format::Vllm,
+        Format("vllm"),
         true,
         r#"{"completed": 9, "request_throughput": @, "total_token_throughput": 1}"#,
     ),
     (
-        Format::Vllm,
+        Format("vllm"),
         true,
         r#"{"num_requests": 9, "total_num_tokens": 90, "tokens_per_second": @}"#,
     ),
     (
-        Format::Vllm,
+        Format("vllm"),
         false,
         r#"{"avg_latency": @, "latencies": [@]}"#,
     ),
     (
-        Format::Sglang,
+        Format("sglang"),
         false,
         r#"{"dataset_name": "random", "server_info": null, "completed": 9, "output_throughput": 1, "median_ttft_ms": @}"#,
     ),
     (
-        Format::Aiperf,
+        Format("aiperf"),
         false,
         "Metric,avg,p50\nTime to First Token (ms),@,@\n\nMetric,Value\nRequest Throughput (requests/sec),1.5\n",
     ),
     (
-        Format::Aiperf,
+        Format("aiperf"),
         true,
         r#"{"aiperf_version": "1", "request_throughput": {"unit": "requests/sec", "avg": @}}"#,
     ),
     (
-        Format::LlamaBench,
+        Format("llama-bench"),
         true,
         r#"[{"model_type": "m", "n_prompt": 8, "n_gen": 0, "avg_ts": @}]"#,
     ),
     (
-        Format::LlamaBench,
+        Format("llama-bench"),
         true,
         "| model | ngl | test | t/s |\n| m | 99 | tg128 | @ ± 0.10 |\n",
     ),
     (
-        Format::LlamaBench,
+        Format("llama-bench"),
         true,
         "model_type,n_prompt,n_gen,avg_ts\nm,8,0,@\n",
     ),
     (
-        Format::Flashinfer,
+        Format("flashinfer"),
         false,
         "routine,median_time,tb_per_sec,backend\na,@,1.5,fa2\n",
     ),
     (
-        Format::TrtllmBench,
+        Format("trtllm-bench"),
         true,
         "= PERFORMANCE OVERVIEW\nToken Throughput (tokens/sec): @\n",
     ),
     (
-        Format::TrtllmBench,
+        Format("trtllm-bench"),
         false,
         r#"{"world_info": {}, "performance": {}, "streaming_metrics": {"avg_ttft_ms": @}}"#,
     ),
     (
-        Format::TrtllmCsv,
+        Format("trtllm-csv"),
         true,
         "network_name,metric_type,perf_metric\na,TOKEN_THROUGHPUT,@\n",
     ),
-    (Format::Nvcomp, true, "decompression throughput (GB/s): @\n"),
     (
-        Format::NcclTests,
+        Format("nvcomp"),
+        true,
+        "decompression throughput (GB/s): @\n",
+    ),
+    (
+        Format("nccl-tests"),
         false,
         "0: # size count type time algbw busbw #wrong\n0: 8 2 float @ 1.0 1.0 0\n",
     ),
     (
-        Format::NcclTests,
+        Format("nccl-tests"),
         false,
         r#"{"nccl_version": 1, "config": {"nthreads": 1, "ngpus": 2}, "results": [{"size": 8, "type": "float", "redop": "sum", "root": "-1", "in_place": {"time": @, "alg_bw": 1, "bus_bw": 1}}], "out_of_bounds": {"count": 0}}"#,
     ),
     (
-        Format::Nvbandwidth,
+        Format("nvbandwidth"),
         true,
         "Running a_ce.\nbandwidth (GB/s)\n 0 1\n0 N/A @\n1 9000000.00 N/A\nSUM a_ce 9000000.00\n",
     ),
-    (Format::Csv, false, "name,time (ms)\na,@\n"),
-    (Format::Csv, true, "name,tokens_per_sec\na,@\n"),
-    (Format::Csv, true, "name;Samples per second\na;@\n"),
-    (Format::Csv, true, "N,GFLOPs,time_us\n256,@,1.5\n"),
+    (Format("csv"), false, "name,time (ms)\na,@\n"),
+    (Format("csv"), true, "name,tokens_per_sec\na,@\n"),
+    (Format("csv"), true, "name;Samples per second\na;@\n"),
+    (Format("csv"), true, "N,GFLOPs,time_us\n256,@,1.5\n"),
     (
-        Format::Csv,
+        Format("csv"),
         false,
         "size (MB),time (ms)\n1,0.5\n16,1.5\n256,@\n",
     ),
-    (Format::Bmf, false, r#"{"a": {"latency": {"value": @}}}"#),
-    (Format::Bmf, true, r#"{"a": {"throughput": {"value": @}}}"#),
+    (Format("bmf"), false, r#"{"a": {"latency": {"value": @}}}"#),
     (
-        Format::GithubActionBenchmark,
+        Format("bmf"),
+        true,
+        r#"{"a": {"throughput": {"value": @}}}"#,
+    ),
+    (
+        Format("github-action-benchmark"),
         true,
         r#"[{"name": "a", "unit": "MB", "value": @}]"#,
     ),
@@ -169,7 +179,7 @@ fn measured(file: &str, figure: f64, reader: &Reader) -> Measurements {
 #[test]
 fn a_figure_that_is_twice_as_bad_never_passes() {
     let covered: HashSet<String> = FILES.iter().map(|file| file.0.to_string()).collect();
-    assert_eq!(covered.len(), Format::VARIANTS.len());
+    assert_eq!(covered.len(), crate::formats::FORMATS.len());
     let (plan, selection) = (Plan::empty(".".into()), Selection::default());
     let update = Update {
         any_subtype: true,
@@ -183,7 +193,7 @@ fn a_figure_that_is_twice_as_bad_never_passes() {
     for &(format, is_higher_better, file) in FILES.iter().cycle().take(40 * FILES.len()) {
         let reader = Reader {
             format: rng.bool().then_some(format),
-            better: (format == Format::GithubActionBenchmark).then_some(Better::Higher),
+            better: (format == Format("github-action-benchmark")).then_some(Better::Higher),
             ..Reader::default()
         };
         // Whole figures are among them, since those can be mistaken for parameters.

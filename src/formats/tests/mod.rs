@@ -255,7 +255,7 @@ fn nesting_and_size_are_bounded() {
         listed(
             &deep,
             &Reader {
-                format: Some(Format::GoogleBenchmark),
+                format: Some(Format("google-benchmark")),
                 ..Reader::default()
             }
         )
