@@ -1,5 +1,5 @@
 // The kernels that perf-gate embeds. `cargo xtask ptx` compiles this file to builtins.ptx;
-// builtins.toml says how each benchmark is launched, and src/measure/kernel/reference.rs what it must compute.
+// builtins.toml says how each benchmark is launched, and src/measure/ways/kernel/reference.rs what it must compute.
 
 #define KERNEL extern "C" __global__ void
 
@@ -53,7 +53,7 @@ __device__ inline unsigned long long nanoseconds() {
   return now;
 }
 
-// In host memory. `Board` in src/measure/kernel/blocker.rs has the same layout.
+// In host memory. `Board` in src/measure/ways/kernel/blocker.rs has the same layout.
 struct Board {
   unsigned long long released, timed_out, cycles, nanoseconds;
 };
@@ -79,7 +79,7 @@ __device__ inline unsigned long long mix(unsigned long long x) {
 }
 
 // Floats uniform in [0, 1); integers uniform in [0, n), which makes them safe as indices.
-// `kind` follows the order of `Element` in src/model/kernel.rs.
+// `kind` follows the order of `Element` in src/plan/kernel.rs.
 KERNEL perf_gate_fill(void* out, long long n, int kind, int seed) {
   EACH(i, n) {
     unsigned long long bits = mix((i + 1 + ((long long)seed << 48)) * 0x9e3779b97f4a7c15ULL);

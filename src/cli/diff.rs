@@ -6,8 +6,9 @@ use std::slice;
 use super::exit::Exit;
 use super::inputs::Inputs;
 use super::output::Outputs;
+use crate::measure::binaries;
 use crate::render;
-use crate::session::{Error, binaries};
+use crate::session::Error;
 
 #[derive(clap::Args)]
 pub struct Args {

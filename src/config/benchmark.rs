@@ -6,9 +6,10 @@ use std::sync::Arc;
 use toml::Spanned;
 
 use super::expansion::Expansion;
-use super::schema::{FormatName, RawBenchmark};
+use super::schema::RawBenchmark;
 use super::sweep::{self, RawAxes};
 use super::{Mistake, kernel, output, service, sides};
+use crate::measure::ways;
 use crate::model::text::unknown;
 use crate::model::{Benchmark, Budget, CASES, Service, Workload};
 
@@ -78,12 +79,13 @@ fn points_of(
     for point in points {
         let mut at_point = benchmark.clone();
         at_point.name = point.under(&benchmark.entry);
-        if let Workload::Command(command, _) = &mut at_point.workload {
+        if let Some(command) = &mut at_point.workload.command {
             *command = point.fill(command);
         }
         if let Some(service) = service {
             at_point.service = Some(Arc::new(service::at(service, &point)));
         }
+        at_point.traits = ways::of(&at_point).traits(&at_point)?;
         all.push(at_point);
     }
     Ok(all)
@@ -143,9 +145,6 @@ fn benchmark(mut raw: RawBenchmark, inherited: Budget) -> Result<Benchmark, Mist
             "has a `min_runs` of {min_runs}, which is above its `max_runs` of {max_runs}"
         )));
     }
-    if !raw.ranges.is_empty() && !matches!(raw.format, Some(FormatName::Gpu)) {
-        return Err(raw.mistake("has `ranges`, which is for `format = \"gpu\"`"));
-    }
     for binary in &raw.binaries {
         globset::Glob::new(binary.get_ref())
             .map_err(|error| Mistake::at(binary, error.to_string()))?;
@@ -157,23 +156,21 @@ fn benchmark(mut raw: RawBenchmark, inherited: Budget) -> Result<Benchmark, Mist
         }
     }
     let picks_cases = raw.command.as_ref().is_some_and(|it| it.0.uses(CASES));
-    if !raw.all_cases.is_empty() && !picks_cases {
-        return Err(raw.mistake("has `all_cases`, but no {cases} in its command"));
-    }
-    let workload = match (raw.command.take(), raw.kernel.take()) {
+    match (&raw.command, &raw.kernel) {
         (Some(_), Some(_)) => {
             return Err(raw.mistake("has both a `command` and a `kernel`; keep one"));
         }
         (None, None) => return Err(raw.mistake("needs a `command` or a [benchmark.kernel]")),
-        (None, Some(_))
-            if raw.format.is_some() || !raw.metric.is_empty() || raw.has_reading_options() =>
-        {
-            return Err(raw.mistake(
-                "is a kernel, which takes no `format`, `metric` or other option of reading",
-            ));
-        }
-        (None, Some(kernel)) => Workload::Kernel(kernel::expand(kernel, gpus)?),
-        (Some(command), None) => Workload::Command(command.0, output::of(&mut raw)?),
+        _ => {}
+    }
+    if !raw.all_cases.is_empty() && !picks_cases {
+        return Err(raw.mistake("has `all_cases`, but no {cases} in its command"));
+    }
+    let workload = Workload {
+        reader: output::of(&mut raw)?,
+        command: raw.command.map(|it| it.0),
+        kernel: raw.kernel.map(|it| kernel::expand(it, gpus)).transpose()?,
+        ranges: raw.ranges,
     };
     let default = Benchmark::new(raw.name.into_inner(), workload);
     Ok(Benchmark {

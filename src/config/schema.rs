@@ -18,6 +18,7 @@ use super::service::RawService;
 use super::sides::{RawCheckout, RawEnv};
 use super::sweep::RawAxes;
 use crate::formats;
+use crate::measure::ways;
 use crate::model::{
     Better, Command, Decimal, Env, Format, Gpus, OnUnclear, Percent, Stage, SubtypeGlobs, Unit,
     VisibleDevices, Wildcard, text,
@@ -249,40 +250,22 @@ impl TryFrom<Value> for RawCommand {
     }
 }
 
-/// The value of `format`: a kind of file, or one of the ways that need none.
+/// The value of `format`: a kind of file, or a way to measure that needs none.
 #[derive(Clone, Copy, Deserialize, JsonSchema)]
 #[serde(try_from = "String")]
-#[schemars(with = "String", extend("enum" = FormatName::names()))]
-pub enum FormatName {
-    Wall,
-    Gpu,
-    Regex,
-    File(Format),
-}
+#[schemars(with = "String", extend("enum" = Vec::from_iter(formats::names().chain(ways::formats()))))]
+pub struct FormatName(pub Format);
 
 impl TryFrom<String> for FormatName {
     type Error = String;
 
     fn try_from(name: String) -> Result<Self, String> {
-        match name.to_lowercase().as_str() {
-            "wall" => Ok(Self::Wall),
-            "gpu" => Ok(Self::Gpu),
-            "regex" => Ok(Self::Regex),
-            _ => formats::named(&name)
-                .map(|it| Self::File(it.format()))
-                .ok_or_else(|| {
-                    text::unknown("format", &name, Self::names().iter().map(String::as_str))
-                }),
-        }
-    }
-}
-
-impl FormatName {
-    fn names() -> Vec<String> {
-        let files = formats::names().map(String::from);
-        files
-            .chain(["wall", "gpu", "regex"].map(String::from))
-            .collect()
+        let of_way = ways::formats().find(|it| it.eq_ignore_ascii_case(&name));
+        let found = of_way
+            .map(Format)
+            .or(formats::named(&name).map(|it| it.format()));
+        let unknown = || text::unknown("format", &name, formats::names().chain(ways::formats()));
+        found.map(Self).ok_or_else(unknown)
     }
 }
 

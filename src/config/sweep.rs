@@ -5,7 +5,7 @@ use std::collections::{BTreeMap, HashSet};
 use toml::Value;
 
 use crate::model::command::placeholders;
-use crate::model::{Benchmark, Command, Filling, MetricId, Workload};
+use crate::model::{Benchmark, Command, Filling, MetricId};
 
 /// Each point is a process run of its own, so more than this many are taken for a mistake.
 const MAX_POINTS: usize = 1000;
@@ -112,7 +112,7 @@ pub fn check_uses(
     benchmark: &Benchmark,
     service_uses: impl Fn(&str) -> bool,
 ) -> Result<(), String> {
-    let Workload::Command(command, _) = &benchmark.workload else {
+    let Some(command) = &benchmark.workload.command else {
         return Ok(());
     };
     for axis in axes.keys() {

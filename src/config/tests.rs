@@ -1,21 +1,13 @@
 use super::*;
-use crate::model::{Argument, ClockMode, Kernel, MetricId, Selection, SmClock, Workload};
+use crate::model::{Argument, ClockMode, Kernel, MetricId, Selection, SmClock};
 
 fn plan(source: &str) -> Plan {
     parse(source, Path::new("perf-gate.toml")).unwrap()
 }
 
 fn kernel(settings: &str) -> Kernel {
-    match plan(&format!(
-        "[[benchmark]]\nname = 'k'\n[benchmark.kernel]\n{settings}"
-    ))
-    .benchmarks
-    .remove(0)
-    .workload
-    {
-        Workload::Kernel(kernel) => kernel,
-        other => panic!("{other:?}"),
-    }
+    let source = format!("[[benchmark]]\nname = 'k'\n[benchmark.kernel]\n{settings}");
+    plan(&source).benchmarks.remove(0).workload.kernel.unwrap()
 }
 
 #[test]

@@ -78,7 +78,7 @@ impl Driver {
         Self::load_from(LIBRARY.into())
     }
 
-    pub(super) fn load_from(library: std::path::PathBuf) -> Result<Option<Self>, Error> {
+    pub fn load_from(library: std::path::PathBuf) -> Result<Option<Self>, Error> {
         let absent = format!(
             "{}: cannot open shared object file: No such file",
             library.display()
@@ -245,11 +245,11 @@ impl Gpu {
         self.profile.as_deref()
     }
 
-    pub(super) fn names(&self) -> Names {
+    pub fn names(&self) -> Names {
         self.names.clone()
     }
 
-    pub(super) fn error(&self, cause: String) -> Error {
+    pub fn error(&self, cause: String) -> Error {
         Error::Gpu {
             gpu: self.uuid().into(),
             cause,
@@ -257,7 +257,7 @@ impl Gpu {
     }
 
     /// Makes calls on the whole card, under the deadline.
-    pub(super) fn call<T: Send + 'static>(
+    pub fn call<T: Send + 'static>(
         &self,
         calls: impl FnOnce(Handle<'static>) -> Result<T, NvmlError> + Send + 'static,
     ) -> Result<T, NvmlError> {
@@ -273,7 +273,7 @@ impl Gpu {
             .map_err(|error| self.error(explain(&error)))
     }
 
-    pub(super) fn identity(&self) -> Result<Identity, Error> {
+    pub fn identity(&self) -> Result<Identity, Error> {
         let uuid = Some(self.uuid().into());
         self.ask(|card| {
             let pci = known(card.pci_info())?
@@ -339,7 +339,7 @@ impl Gpu {
 
     /// GPU utilisation: the percentage of the last sample period in which a kernel ran. A MIG slice
     /// has none of its own.
-    pub(super) fn load(&self) -> Result<Option<u32>, Error> {
+    pub fn load(&self) -> Result<Option<u32>, Error> {
         let rates = self.ask(|card| known(card.utilization_rates()))?;
         if self.profile.is_some() {
             return Ok(None);
@@ -347,7 +347,7 @@ impl Gpu {
         Ok(rates.map(|rates| rates.gpu))
     }
 
-    pub(super) fn counters(&self) -> Result<Counters, Error> {
+    pub fn counters(&self) -> Result<Counters, Error> {
         self.ask(|card| {
             let mut counts = Counters::default().0;
             let fields = known(card.field_values_for(&COUNTERS.map(|(field, _)| FieldId(field))))?
@@ -369,7 +369,7 @@ impl Gpu {
         })
     }
 
-    pub(super) fn settings(&self) -> Result<Settings, Error> {
+    pub fn settings(&self) -> Result<Settings, Error> {
         self.ask(|card| {
             let limits = known(card.enforced_power_limit())?
                 .zip(known(card.power_management_limit_default())?);
@@ -385,7 +385,7 @@ impl Gpu {
     }
 
     /// The SM clocks that the card supports at its highest memory clock, in no order.
-    pub(super) fn supported_sm_mhz(&self) -> Result<Vec<u32>, Error> {
+    pub fn supported_sm_mhz(&self) -> Result<Vec<u32>, Error> {
         self.ask(|card| Ok(known(supported_clocks(&card))?.unwrap_or_default()))
     }
 }

@@ -23,7 +23,7 @@ pub const FORMAT: Definition = Definition {
 };
 
 /// A whole file, keyed by benchmark and then by measure.
-pub type File = Members<String, Members<String, Measure>>;
+type File = Members<String, Members<String, Measure>>;
 
 /// One measure of a benchmark. Its bounds have no fixed meaning, so they are not read.
 #[derive(Deserialize)]

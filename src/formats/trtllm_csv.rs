@@ -55,7 +55,7 @@ fn quantity(kind: &str) -> Option<(&'static str, Better)> {
 const REQUIRED: [&str; 3] = ["network_name", "metric_type", "perf_metric"];
 
 /// Whether a table has the columns of TensorRT-LLM's CSV.
-pub(super) fn is_one(table: &Table) -> bool {
+pub fn is_one(table: &Table) -> bool {
     REQUIRED.iter().all(|name| table.column(name).is_some())
 }
 
@@ -118,7 +118,7 @@ fn rows_of(table: &Table) -> Result<Vec<Row>, Error> {
 
 /// Reads the table as results. It takes the rows of one subtype, and rows with no subtype for the
 /// metrics that those do not cover.
-pub(super) fn read(table: &Table, builder: &mut ResultsBuilder) -> Result<(), Error> {
+pub fn read(table: &Table, builder: &mut ResultsBuilder) -> Result<(), Error> {
     let rows = rows_of(table)?;
     let used: IndexSet<&str> = rows
         .iter()

@@ -7,7 +7,7 @@ use crate::model::{Finding, Gpus, Measurements, MetricId, Reading, Verdict};
 
 impl Gate<'_> {
     /// Findings for baselines that have no figure, for failures and skips that have no baseline, and for what is lost.
-    pub(super) fn unmeasured(
+    pub fn unmeasured(
         &self,
         measurements: &Measurements,
         undeclared: &[&MetricId],

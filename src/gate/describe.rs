@@ -8,7 +8,7 @@ use indexmap::IndexMap;
 
 use crate::model::text::{round_to, stable_hash};
 use crate::model::{
-    Baseline, Clocks, Compilation, Declared, Kernel, KernelSource, Launch, Output, Pattern, Reader,
+    Baseline, Clocks, Compilation, Declared, Kernel, KernelSource, Launch, Pattern, Reader,
     Readiness, Rule, Service, Stage, Workload,
 };
 
@@ -29,32 +29,18 @@ pub fn joined<T: Display>(items: impl IntoIterator<Item = T>) -> Option<String> 
 
 /// What a benchmark runs, and how its output is read.
 pub fn workload(workload: &Workload) -> Fields {
+    let Workload {
+        command,
+        kernel: own_kernel,
+        reader: options,
+        ranges,
+    } = workload;
     let mut fields = Fields::new();
-    match workload {
-        Workload::Kernel(it) => kernel(&mut fields, it),
-        Workload::Command(command, output) => {
-            set(&mut fields, "command", Some(command));
-            match output {
-                Output::Wall => set(&mut fields, "format", Some("wall")),
-                Output::Gpu(ranges) => {
-                    set(&mut fields, "format", Some("gpu"));
-                    set(&mut fields, "ranges", joined(ranges));
-                }
-                Output::Results(it) => reader(&mut fields, it),
-                Output::Patterns(patterns) => {
-                    for Pattern {
-                        name,
-                        regex,
-                        unit,
-                        better,
-                    } in patterns
-                    {
-                        let pattern = format!("{regex} in {unit}, {better} is better");
-                        set(&mut fields, &format!("metric {name}"), Some(pattern));
-                    }
-                }
-            }
-        }
+    set(&mut fields, "command", command.as_ref());
+    reader(&mut fields, options);
+    set(&mut fields, "ranges", joined(ranges));
+    if let Some(it) = own_kernel {
+        kernel(&mut fields, it);
     }
     fields
 }
@@ -72,6 +58,7 @@ fn reader(fields: &mut Fields, reader: &Reader) {
         decimal,
         all_metrics: _,
         declared,
+        patterns,
     } = reader;
     set(fields, "format", *format);
     set(fields, "unit", unit.as_ref());
@@ -85,6 +72,16 @@ fn reader(fields: &mut Fields, reader: &Reader) {
     );
     set(fields, "keys", joined(keys));
     set(fields, "decimal", *decimal);
+    for Pattern {
+        name,
+        regex,
+        unit,
+        better,
+    } in patterns
+    {
+        let pattern = format!("{regex} in {unit}, {better} is better");
+        set(fields, &format!("metric {name}"), Some(pattern));
+    }
     for Declared { name, unit, better } in declared {
         let mut parts = vec!["gates".to_owned()];
         parts.extend(unit.as_ref().map(|unit| format!("in {unit}")));

@@ -5,11 +5,11 @@ use std::collections::BTreeMap;
 use indexmap::IndexSet;
 
 use super::Gate;
-use crate::model::{Benchmark, Measurements, MetricId, Output, Plan, Reading, Wildcard, Workload};
+use crate::model::{Benchmark, Measurements, MetricId, Plan, Reading, Wildcard};
 
 impl Gate<'_> {
     /// The results and the whole benchmarks that only the base commit runs here.
-    pub(super) fn lost(&self, measurements: &Measurements) -> Vec<MetricId> {
+    pub fn lost(&self, measurements: &Measurements) -> Vec<MetricId> {
         let (plan, selection) = (self.policy.plan, self.policy.selection);
         let mut lost = Vec::new();
         for earlier in self
@@ -47,12 +47,12 @@ impl Gate<'_> {
     }
 
     /// Whether the config lists a loss in `dropped`, or the change removes its baselines.
-    pub(super) fn is_declared(&self, id: &MetricId, measurements: &Measurements) -> bool {
+    pub fn is_declared(&self, id: &MetricId, measurements: &Measurements) -> bool {
         self.is_declared_since(None, id, measurements)
     }
 
     /// The same, but a glob that `earlier` has too was for another change, and does not count.
-    pub(super) fn is_declared_since(
+    pub fn is_declared_since(
         &self,
         earlier: Option<&Plan>,
         id: &MetricId,
@@ -114,7 +114,7 @@ impl Gate<'_> {
     }
 
     /// An error for each config entry with undeclared losses, which gives the line that declares them.
-    pub(super) fn demand_declaration(
+    pub fn demand_declaration(
         &self,
         undeclared: &[&MetricId],
         measurements: &Measurements,
@@ -209,7 +209,7 @@ impl Gate<'_> {
                 .first()
                 .filter(|it| names.len() == 1 && !it.is_empty())
         });
-        let can_rename = matches!(entry.workload, Workload::Command(_, Output::Results(_)));
+        let can_rename = entry.traits.can_rename;
         let line = format!("rename = {{ {} = {} }}", quoted(new?), quoted(old?));
         can_rename.then(|| {
             format!(

@@ -12,11 +12,7 @@ use crate::stats::{Estimate, Variance};
 
 impl<'a> Compared<'a> {
     /// Lets the narrowed pairs decide in place of the whole ones, where there are enough and they agree.
-    pub(super) fn prefer_narrowed(
-        mut self,
-        measurements: &'a Measurements,
-        threshold: Threshold,
-    ) -> Self {
+    pub fn prefer_narrowed(mut self, measurements: &'a Measurements, threshold: Threshold) -> Self {
         let of_base = measurements
             .base
             .as_ref()

@@ -14,7 +14,7 @@ pub fn lend_noise(metrics: &mut [Compared], plan: &Plan) {
     let mut suites: HashMap<&str, usize> = HashMap::new();
     let suite_of = |metric: &Compared| {
         plan.owner(metric.id)
-            .filter(|it| it.can_narrow())
+            .filter(|it| it.traits.can_narrow)
             .map(|it| it.name.as_str())
     };
     for metric in metrics.iter() {

@@ -72,25 +72,25 @@ impl<'a> Policy<'a> {
     }
 
     /// Whether an `unclear` verdict of this metric fails the check.
-    pub(super) fn fails_if_unclear(&self, id: &MetricId) -> bool {
+    pub fn fails_if_unclear(&self, id: &MetricId) -> bool {
         let by_rule = self.by_rule(id, |rule| rule.unclear);
         self.strict || by_rule.unwrap_or(self.plan.unclear) == OnUnclear::Fail
     }
 
     /// Whether no `unclear` verdict at all is allowed, but for those that a rule excepts.
-    pub(super) fn is_strict(&self) -> bool {
+    pub fn is_strict(&self) -> bool {
         self.strict || self.plan.unclear == OnUnclear::Fail
     }
 
     /// The note for a metric that is in quarantine, if it is.
-    pub(super) fn quarantine(&self, id: &MetricId) -> Option<String> {
+    pub fn quarantine(&self, id: &MetricId) -> Option<String> {
         let (reason, until) =
             self.by_rule(id, |rule| rule.quarantine.as_ref().zip(rule.until.as_ref()))?;
         Some(format!("in quarantine until {until}: {reason}"))
     }
 
     /// The test for one metric of a job that has `metrics` of them.
-    pub(super) fn test(&self, id: &MetricId, metrics: usize, peers: Peers) -> Test {
+    pub fn test(&self, id: &MetricId, metrics: usize, peers: Peers) -> Test {
         let benchmark = self.plan.owner(id).filter(|_| !self.fixed_runs);
         Test {
             level: FALSE_ALARMS / (metrics * self.jobs).max(1) as f64,

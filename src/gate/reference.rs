@@ -60,7 +60,7 @@ impl Acceptance<'_> {
 impl<'g> Gate<'g> {
     /// Compares every measured metric with its reference. Gives those that are judged, and then
     /// those in quarantine, whose noise must not bear on the others.
-    pub(super) fn compare_all<'a>(
+    pub fn compare_all<'a>(
         &self,
         measurements: &'a Measurements,
     ) -> (Vec<Compared<'a>>, Vec<Compared<'a>>)

@@ -162,6 +162,8 @@ impl Review {
             activate,
             env,
             workload,
+            // These follow from the rest.
+            traits: _,
             threshold,
             timeout,
             build_timeout,

@@ -7,9 +7,7 @@ use super::decision::{Decision, Look, Test};
 use super::outcome::Notes;
 use super::reference::Compared;
 use crate::model::text::count;
-use crate::model::{
-    Finding, KernelSource, MetricId, Reference, Series, Verdict, Work, Workload, nonzero,
-};
+use crate::model::{Finding, MetricId, Reference, Series, Verdict, Work, nonzero};
 use crate::stats::{Moments, median};
 
 /// A note gives no estimate of the runs needed that is more than this far away.
@@ -327,17 +325,15 @@ fn warn_of_more_occurrences(metric: &Compared, notes: &mut Notes) {
     }
 }
 
-/// A kernel is only timed, so one that skips its work looks like a gain. This tells how to find out.
+/// What is only timed looks like a gain when it skips its work. This tells how to find out.
 fn suggest_outputs(metric: &Compared, comparison: &Comparison, policy: &Policy, notes: &mut Notes) {
     if comparison.value < SUSPICIOUS_GAIN * comparison.reference
         && let Some(benchmark) = policy.plan.owner(metric.id)
-        && let Workload::Kernel(kernel) = &benchmark.workload
-        && kernel.source != KernelSource::Builtin
-        && !kernel.has_outputs()
+        && let Some(advice) = benchmark.traits.how_to_check
     {
+        let name = &benchmark.name;
         notes.warn(format!(
-            "{}: it is much faster, but nothing checks its result; with `output = true` on a buffer, --against compares that with the base's",
-            benchmark.name
+            "{name}: it is much faster, but nothing checks its result; {advice}"
         ));
     }
 }

@@ -73,7 +73,7 @@ impl Repository {
     }
 
     /// The run that wrote the pull request's report comment.
-    pub(super) fn run_of_report(&self, pr: u64) -> Result<Option<u64>, Error> {
+    pub fn run_of_report(&self, pr: u64) -> Result<Option<u64>, Error> {
         Ok(self.find(pr, REPORT)?.and_then(|(_, rest)| run_in(&rest)))
     }
 

@@ -12,7 +12,7 @@ use super::{Error, Repository, unless};
 
 /// Anything that git names by its hash.
 #[derive(Deserialize)]
-pub(super) struct Object {
+pub struct Object {
     pub sha: String,
 }
 

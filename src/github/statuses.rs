@@ -64,7 +64,7 @@ impl Repository {
     }
 
     /// The runs that perf-gate's statuses on a commit link to.
-    pub(super) fn runs_in_statuses(&self, sha: &str) -> Result<BTreeSet<u64>, Error> {
+    pub fn runs_in_statuses(&self, sha: &str) -> Result<BTreeSet<u64>, Error> {
         let mut all = self.all_statuses(sha)?;
         all.retain(|status| is_named(status, REQUIRED) || is_named(status, PARTIAL));
         Ok(all.iter().filter_map(run_of).collect())

@@ -1,40 +1,37 @@
 //! Runs benchmarks: commands and CUDA kernels, each process run in a fresh process.
 
 mod batch;
+pub mod binaries;
 mod capture;
 mod child_output;
-mod command;
-mod copies;
 mod executor;
 pub mod files;
 mod inputs;
-mod kernel;
-mod kernel_pair;
 mod log_file;
 pub mod orphans;
 mod owner;
 mod prepared;
 mod process;
+mod program;
 pub mod progress;
 mod reaper;
 mod record;
 mod secrets;
-mod server;
 mod sides;
 mod this_program;
-mod traced_runs;
+mod toolkit;
 mod tracing;
 mod visibility;
 pub mod watchdog;
+pub mod ways;
 
 pub use capture::read_result;
 pub use executor::{ProcessExecutor, Setup, build};
 pub use inputs::kinds::is_source;
 pub use inputs::{Stale, are_equal};
-pub use kernel::worker;
 pub use secrets::Mask;
 pub use sides::{BuildPolicy, Edits, Tree, Trees};
-pub use traced_runs::Untraced;
+pub use ways::kernel::worker;
 
 use crate::model::Abort;
 

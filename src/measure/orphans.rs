@@ -32,7 +32,7 @@ pub fn stop_abandoned() {
 /// Kills every process that has the mark of the dead `owner` or is in one of its process `groups`,
 /// with all descendants. There is no grace period: their
 /// results are useless, and they may hold a GPU. Returns the number of processes killed.
-pub(super) fn stop(owner: &Owner, groups: &[u32]) -> usize {
+pub fn stop(owner: &Owner, groups: &[u32]) -> usize {
     let (start, mut killed) = (Instant::now(), HashSet::new());
     let mut groups = groups.to_vec();
     while start.elapsed() < KILL_TIMEOUT {
@@ -66,7 +66,7 @@ pub(super) fn stop(owner: &Owner, groups: &[u32]) -> usize {
 }
 
 /// Removes the temporary folders of a dead owner.
-pub(super) fn remove_folders(owner: &Owner) {
+pub fn remove_folders(owner: &Owner) {
     let folders = std::fs::read_dir(temp_dir())
         .into_iter()
         .flatten()

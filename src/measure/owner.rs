@@ -8,9 +8,9 @@ use crate::device::{self, Process};
 use crate::model::text::stable_hash;
 
 /// The variable that holds the mark.
-pub(super) const MARK: &str = "PERF_GATE_OWNER";
+pub const MARK: &str = "PERF_GATE_OWNER";
 /// A server's processes also have this variable, which holds the name of their service.
-pub(super) const SERVICE_MARK: &str = "PERF_GATE_SERVICE";
+pub const SERVICE_MARK: &str = "PERF_GATE_SERVICE";
 
 /// Identifies one perf-gate process. A PID can be reused, but not with the same start time.
 #[derive(Debug, Clone, PartialEq, Eq, Hash)]
@@ -68,11 +68,11 @@ impl fmt::Display for Owner {
 }
 
 /// Marks a child as ours. Its descendants inherit the mark.
-pub(super) fn mark(child: &mut Command) {
+pub fn mark(child: &mut Command) {
     child.env(MARK, Owner::this().to_string());
 }
 
 /// Whether a process has our mark.
-pub(super) fn is_marked(process: &Process) -> bool {
+pub fn is_marked(process: &Process) -> bool {
     Owner::of(process).as_ref() == Some(Owner::this())
 }

@@ -22,10 +22,10 @@ use super::reaper::{Reaper, Scope};
 use super::record::Recorder;
 use super::watchdog::Watchdog;
 use super::{orphans, owner};
-use crate::model::{Abort, Cancel, VisibleDevices};
+use crate::model::{Abort, Benchmark, Cancel, VisibleDevices};
 
 /// How often the timeout and the request to stop are checked.
-pub(super) const TICK_MS: u8 = 20;
+pub const TICK_MS: u8 = 20;
 
 /// A process to start.
 pub struct Child<'a> {
@@ -59,15 +59,15 @@ pub struct RunContext<'a> {
     pub log: String,
     /// Whether the metrics that do not gate are to be read too.
     pub wants_extras: bool,
-    /// The head's way of reading, if this is the base and has another.
-    pub also_as: Option<&'a crate::model::Output>,
+    /// The head's benchmark, if this is the base and reads its output in another way.
+    pub also_as: Option<&'a Benchmark>,
     /// What watches its processes, if anything does.
     pub recorder: Option<&'a Recorder>,
 }
 
 /// How a process failed. Each text follows a subject, such as "it" or "its build".
 #[derive(Debug, thiserror::Error)]
-pub(super) enum ProcessFailure {
+pub enum ProcessFailure {
     #[error("cannot start `{}`: {error}", program.display())]
     Spawn { program: PathBuf, error: io::Error },
     #[error("exited with code {0}")]
@@ -85,10 +85,10 @@ pub(super) enum ProcessFailure {
 }
 
 /// How long a process ran, if it exited with code 0.
-pub(super) type Ending = Result<Duration, ProcessFailure>;
+pub type Ending = Result<Duration, ProcessFailure>;
 
 /// A child that has been started.
-pub(super) struct Started {
+pub struct Started {
     /// Its id, which is also that of its process group.
     pub pid: Pid,
     at: Instant,
@@ -138,7 +138,7 @@ pub struct Launcher {
     /// This is raised when the GPU is lost, so that waiting for a child is of no more use.
     pub alarm: Cancel,
     /// This is set while the server that children are clients of is dead, so that none waits for it.
-    pub(super) has_lost_server: Arc<AtomicBool>,
+    pub has_lost_server: Arc<AtomicBool>,
     /// When the time budget ends, and with it any child.
     pub deadline: Option<Instant>,
     watchdog: Watchdog,
@@ -198,7 +198,7 @@ impl Launcher {
     }
 
     /// Fails if perf-gate has been asked to stop, has lost its GPU, or is out of time.
-    pub(super) fn may_go_on(&self) -> Result<(), Abort> {
+    pub fn may_go_on(&self) -> Result<(), Abort> {
         if self.cancel.is_set() || self.alarm.is_set() {
             return Err(Abort::Cancelled);
         }
@@ -214,19 +214,19 @@ impl Launcher {
     }
 
     /// Notes which children there are, so that those which start from now on can be ended.
-    pub(super) fn reaper(&self, scope: Scope) -> Reaper {
+    pub fn reaper(&self, scope: Scope) -> Reaper {
         Reaper::new(self.watchdog.pid(), scope)
     }
 
     /// Tells the watchdog of all that was started since a reaper was made, in case it has lost its marks.
-    pub(super) fn insure(&self, reaper: &Reaper) {
+    pub fn insure(&self, reaper: &Reaper) {
         for group in reaper.groups() {
             self.watchdog.mind_group(group);
         }
     }
 
     /// Ends all that was started since a reaper was made. It is the runner's fault if some of it survives.
-    pub(super) fn sweep(&self, reaper: &Reaper) -> Result<(), Abort> {
+    pub fn sweep(&self, reaper: &Reaper) -> Result<(), Abort> {
         let survivors = reaper.sweep(|| self.cancel.is_set());
         self.watchdog.keep_only_groups(&reaper.spared_groups());
         if survivors.is_empty() {
@@ -256,7 +256,7 @@ impl Launcher {
     }
 
     /// Starts a child in a process group of its own. The caller must read its output, and end it.
-    pub(super) fn start(
+    pub fn start(
         &self,
         child: Child,
     ) -> Result<(Result<Started, ProcessFailure>, ChildOutput), Abort> {

@@ -20,7 +20,7 @@ pub fn suspend(write: impl FnOnce()) {
 
 /// The progress of one session. Dropping it removes the bar.
 #[derive(Default)]
-pub(super) struct Progress {
+pub struct Progress {
     bar: Option<ProgressBar>,
     round: usize,
 }

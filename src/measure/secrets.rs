@@ -9,7 +9,7 @@ use std::path::Path;
 
 use regex::{Regex, RegexBuilder};
 
-use crate::model::{Benchmark, Command, Measurements, Part, Plan, Workload};
+use crate::model::{Benchmark, Command, Measurements, Part, Plan};
 
 const TOKENS: [&str; 8] = [
     "GITHUB_TOKEN",
@@ -59,10 +59,6 @@ const SHORTEST_SECRET: usize = 8;
 
 /// A benchmark's commands, any of which may set a variable for itself.
 fn commands_of(benchmark: &Benchmark) -> impl Iterator<Item = &Command> {
-    let own = match &benchmark.workload {
-        Workload::Command(command, _) => Some(command),
-        Workload::Kernel(_) => None,
-    };
     let of_service = benchmark
         .service
         .iter()
@@ -71,7 +67,7 @@ fn commands_of(benchmark: &Benchmark) -> impl Iterator<Item = &Command> {
         .build
         .iter()
         .chain(&benchmark.activate)
-        .chain(own)
+        .chain(&benchmark.workload.command)
         .chain(of_service)
 }
 

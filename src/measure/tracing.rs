@@ -11,7 +11,7 @@ use std::time::{Duration, Instant, SystemTime};
 use tempfile::TempDir;
 
 use super::capture::scratch_folder;
-use super::kernel;
+use super::toolkit::toolkit_roots;
 use crate::formats::binary::cubin;
 use crate::formats::trace::{self, Error, Options};
 use crate::model::{CompiledKernel, OperationKind, Trace};
@@ -20,7 +20,7 @@ const LIBRARY: &[u8] = include_bytes!(concat!(env!("OUT_DIR"), "/tracer.so"));
 /// Through this, the CUDA driver loads a library into every process that starts CUDA.
 const INJECTION: &str = "CUDA_INJECTION64_PATH";
 /// The folder to which each process writes.
-pub(super) const FOLDER: &str = "PERF_GATE_TRACE_DIR";
+pub const FOLDER: &str = "PERF_GATE_TRACE_DIR";
 /// How long a server may take to finish its work and its trace, once its client is done.
 const SERVER_PATIENCE: Duration = Duration::from_secs(5);
 
@@ -64,7 +64,7 @@ impl Tracing {
 
     /// Makes a child with these variables load the tracer.
     pub fn inject(&self, variables: &mut BTreeMap<OsString, OsString>) {
-        let roots = env::join_paths(kernel::toolkit_roots(variables)).unwrap_or_default();
+        let roots = env::join_paths(toolkit_roots(variables)).unwrap_or_default();
         variables.insert("PERF_GATE_CUDA_ROOTS".into(), roots);
         variables.insert(INJECTION.into(), self.library().into());
         variables.insert("NVTX_INJECTION64_PATH".into(), self.library().into());

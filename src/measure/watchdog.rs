@@ -24,7 +24,7 @@ const CLEAN_EXIT: &str = "farewell";
 
 /// perf-gate's handle to the watchdog. Dropping it tells the watchdog to exit without cleaning up,
 /// except during a panic.
-pub(super) struct Watchdog(Child);
+pub struct Watchdog(Child);
 
 impl Watchdog {
     pub fn start() -> io::Result<Self> {
@@ -94,7 +94,7 @@ impl Drop for Watchdog {
 /// Runs the watchdog process. `owner` names the perf-gate that started it.
 ///
 /// If that was killed, this gives the last restoration that it registered, as `read` makes it of its JSON.
-pub(super) fn serve<T>(owner: &str, read: impl FnOnce(&str) -> Option<T>) -> Option<T> {
+pub fn serve<T>(owner: &str, read: impl FnOnce(&str) -> Option<T>) -> Option<T> {
     let owner = Owner::parse(owner)?;
     let mut restoration: Option<String> = None;
     let mut groups = Vec::new();

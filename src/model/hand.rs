@@ -37,7 +37,7 @@ impl Hand {
         let shards = shard.count as usize;
         let mut holders: Vec<Vec<usize>> =
             (0..units.len()).map(|unit| vec![unit % shards]).collect();
-        let can_split = (0..units.len()).filter(|unit| units[*unit][0].can_narrow());
+        let can_split = (0..units.len()).filter(|unit| units[*unit][0].traits.can_narrow);
         for (spare, unit) in (units.len()..shards).zip(can_split.cycle()) {
             holders[unit].push(spare);
         }

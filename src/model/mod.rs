@@ -62,8 +62,8 @@ pub use kernel::{
 pub use measurements::{Base, Measurements, Side};
 pub use pci::{PciId, PciTable, Route};
 pub use percent::Percent;
-pub use plan::{Benchmark, Budget, ClockPlan, Gpus, OnUnclear, Output, Pattern, Plan, Workload};
-pub use reader::{Decimal, Declared, Format, Reader, Wildcard};
+pub use plan::{Benchmark, Budget, ClockPlan, Gpus, OnUnclear, Plan, Traits, Workload};
+pub use reader::{Decimal, Declared, Format, Pattern, Reader, Wildcard};
 pub use readings::{Reading, Readings};
 pub use report::{Finding, Invocation, Narrowing, Outcome, Reference, Report, Verdict};
 pub use revision::{Action, Caveat, Revision, Sensitivity};

@@ -4,13 +4,12 @@ use std::path::PathBuf;
 use std::sync::Arc;
 use std::time::Duration;
 
-use regex::Regex;
 use strum::{EnumMessage, VariantArray};
 
 use super::text::unknown;
 use super::{
-    Better, ClockMode, Command, Env, Invalid, Kernel, MetricId, Percent, Reader, Rule, Service,
-    SmClock, Stage, Subtype, SubtypeGlobs, Unit, VisibleDevices, Wildcard,
+    ClockMode, Command, Env, Invalid, Kernel, MetricId, Percent, Reader, Rule, Service, SmClock,
+    Stage, Subtype, SubtypeGlobs, VisibleDevices, Wildcard,
 };
 
 /// A whole config.
@@ -153,6 +152,8 @@ pub struct Benchmark {
     pub env: Env,
     /// What is measured.
     pub workload: Workload,
+    /// What follows from the way in which that is done.
+    pub traits: Traits,
     /// The arguments that take the place of `{cases}` in a whole run.
     pub all_cases: Vec<String>,
     /// The server that its command is a client of.
@@ -216,6 +217,7 @@ impl Benchmark {
             activate: None,
             env: Env::new(),
             workload,
+            traits: Traits::default(),
             threshold: None,
             timeout: Duration::from_secs(10 * 60),
             build_timeout: Duration::from_secs(2 * 60 * 60),
@@ -233,20 +235,10 @@ impl Benchmark {
         }
     }
 
-    /// Whether it is a CUDA kernel that perf-gate times itself.
-    pub fn is_kernel(&self) -> bool {
-        matches!(self.workload, Workload::Kernel(_))
-    }
-
-    /// Whether its figures come from a trace.
-    pub fn is_traced(&self) -> bool {
-        matches!(self.workload, Workload::Command(_, Output::Gpu(_)))
-    }
-
     /// Whether one worker process can time both benchmarks.
     pub fn shares_worker_with(&self, other: &Self) -> bool {
-        self.is_kernel()
-            && other.is_kernel()
+        self.traits.shares_worker
+            && other.traits.shares_worker
             && self.shared_gpu == other.shared_gpu
             && self.env == other.env
             && self.activate == other.activate
@@ -256,21 +248,17 @@ impl Benchmark {
     pub fn shares_server_with(&self, other: &Self) -> bool {
         self.service.is_some()
             && self.service == other.service
-            && self.is_traced() == other.is_traced()
+            && self.traits.loads_tracer == other.traits.loads_tracer
             && (self.gpus, self.shared_gpu) == (other.gpus, other.shared_gpu)
             && self.activate == other.activate
             && (self.activate.is_none() || self.env == other.env)
     }
 
-    /// How it reads its command's output, if `other` reads its own in another way.
-    pub fn reading_unlike(&self, other: &Self) -> Option<&Output> {
-        let (Workload::Command(_, ours), Workload::Command(_, theirs)) =
-            (&self.workload, &other.workload)
-        else {
-            return None;
-        };
+    /// Whether the two read the output of their commands in different ways.
+    pub fn reads_unlike(&self, other: &Self) -> bool {
         // Neither regexes nor globs can be compared in any other way.
-        (format!("{ours:?}") != format!("{theirs:?}")).then_some(ours)
+        let way = |it: &Workload| format!("{:?} {:?}", it.reader, it.ranges);
+        way(&self.workload) != way(&other.workload)
     }
 
     /// Why it is skipped on a device of this subtype, if it is.
@@ -292,64 +280,49 @@ impl Benchmark {
 
     /// The benchmark ids that it will report, where the config alone tells.
     pub fn known_ids(&self) -> Option<Vec<String>> {
-        match &self.workload {
-            _ if self.gpus.is_some() => None,
-            Workload::Kernel(kernel) => Some(
-                kernel
-                    .launches
-                    .iter()
-                    .map(|launch| launch.id_under(&self.name))
-                    .collect(),
-            ),
-            Workload::Command(_, Output::Wall | Output::Patterns(_)) => {
-                Some(vec![self.name.clone()])
-            }
-            Workload::Command(_, Output::Gpu(ranges)) if ranges.is_empty() => {
-                Some(vec![self.name.clone()])
-            }
-            Workload::Command(_, Output::Results(_) | Output::Gpu(_)) => None,
-        }
+        let cases = self.traits.cases.as_ref().filter(|_| self.gpus.is_none())?;
+        let id = |case: &String| match case.as_str() {
+            "" => self.name.clone(),
+            _ => format!("{}/{case}", self.name),
+        };
+        Some(cases.iter().map(id).collect())
     }
 }
 
-/// The thing that a benchmark measures.
-#[derive(Debug, Clone)]
-pub enum Workload {
-    /// A program, and where its figures come from.
-    Command(Command, Output),
-    /// A CUDA kernel, timed by perf-gate.
-    Kernel(Kernel),
+/// What a benchmark runs, and how its figures are found, as the config declares it.
+#[derive(Debug, Clone, Default)]
+pub struct Workload {
+    /// Its program, if it has one.
+    pub command: Option<Command>,
+    /// The CUDA kernel that perf-gate times itself, if it has one.
+    pub kernel: Option<Kernel>,
+    /// Its `format`, and the options of reading.
+    pub reader: Reader,
+    /// The NVTX ranges whose work gates.
+    pub ranges: Vec<Wildcard>,
 }
 
-/// How a command yields figures.
-#[derive(Debug, Clone)]
-pub enum Output {
-    /// It writes a result file, which is read with these options.
-    Results(Box<Reader>),
-    /// Its text is searched.
-    Patterns(Vec<Pattern>),
-    /// Its own duration is the figure.
-    Wall,
-    /// Its work on the GPU is traced, in all or within the NVTX ranges of these names.
-    Gpu(Vec<Wildcard>),
-}
-
-impl Output {
-    /// Whether its figures are in what the command prints or writes.
-    pub fn is_read(&self) -> bool {
-        matches!(self, Self::Results(_) | Self::Patterns(_))
-    }
-}
-
-/// One `[[benchmark.metric]]`: a number to find in a command's text.
-#[derive(Debug, Clone)]
-pub struct Pattern {
-    /// The metric's name.
-    pub name: String,
-    /// Its first group holds the number. Each match is a sample.
-    pub regex: Regex,
-    /// The number's unit.
-    pub unit: Unit,
-    /// The direction of improvement.
-    pub better: Better,
+/// What follows from the way in which a benchmark is measured. Only `measure` knows which way that is.
+#[derive(Debug, Clone, Default)]
+pub struct Traits {
+    /// The names of its cases, where the config alone tells. A sole result has an empty one.
+    pub cases: Option<Vec<String>>,
+    /// Whether a process run can be narrowed to some of its cases.
+    pub can_narrow: bool,
+    /// Whether `rename` applies to its results.
+    pub can_rename: bool,
+    /// Whether its figures are in what its command prints or writes.
+    pub reads_output: bool,
+    /// Whether it cannot run without a GPU.
+    pub needs_gpu: bool,
+    /// Whether one worker process can time it along with others that have this, and with its other side.
+    pub shares_worker: bool,
+    /// Whether its processes, and its server's, run with the tracer.
+    pub loads_tracer: bool,
+    /// Whether its figure comes from all its processes, and not from what one of them reports.
+    pub times_all_processes: bool,
+    /// How long its process can be held up without any effect on its figures.
+    pub harmless_delay: Duration,
+    /// How its result could be checked, if nothing would notice that it got faster by being wrong.
+    pub how_to_check: Option<&'static str>,
 }

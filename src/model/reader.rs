@@ -4,6 +4,7 @@ use std::fmt;
 use std::str::FromStr;
 
 use globset::{GlobBuilder, GlobSet};
+use regex::Regex;
 use strum::{EnumMessage, VariantArray};
 
 use super::selection::with_plain_brackets;
@@ -91,6 +92,19 @@ impl Declared {
     }
 }
 
+/// A `[[benchmark.metric]]` with a regex: a number to find in a command's text.
+#[derive(Debug, Clone)]
+pub struct Pattern {
+    /// The metric's name.
+    pub name: String,
+    /// Its first group holds the number. Each match is a sample.
+    pub regex: Regex,
+    /// The number's unit.
+    pub unit: Unit,
+    /// The direction of improvement.
+    pub better: Better,
+}
+
 /// The options of reading, from flags or from a `[[benchmark]]`.
 #[derive(Debug, Clone, Default)]
 pub struct Reader {
@@ -114,9 +128,20 @@ pub struct Reader {
     pub all_metrics: bool,
     /// Metrics that the config lists one by one.
     pub declared: Vec<Declared>,
+    /// The figures to pick out of a text, in place of a format.
+    pub patterns: Vec<Pattern>,
 }
 
 impl Reader {
+    /// Whether it has an option that only a result format can use.
+    pub fn has_options(&self) -> bool {
+        let lists = self.include.len() + self.exclude.len() + self.rename.len() + self.keys.len();
+        lists + self.declared.len() > 0
+            || self.unit.is_some()
+            || self.better.is_some()
+            || self.decimal.is_some()
+    }
+
     /// The name that a metric or benchmark goes by.
     pub fn renamed<'a>(&'a self, name: &'a str) -> &'a str {
         self.rename

@@ -126,8 +126,8 @@ impl Selection {
     /// That is so if the filters are whole ids, or for a shard that is not the first of a command's.
     pub fn learn_cases(&mut self, plan: &Plan, baselines: &Baselines) {
         for benchmark in self.benchmarks(plan) {
-            let format = benchmark.named_format();
-            if !benchmark.can_narrow() || benchmark.gpus.is_some() || format.is_none() {
+            let format = benchmark.workload.reader.format;
+            if !benchmark.traits.can_narrow || benchmark.gpus.is_some() || format.is_none() {
                 continue;
             }
             let name = &benchmark.name;
@@ -357,7 +357,7 @@ fn may_match_below(filter: &str, name: &str) -> bool {
 }
 
 /// A glob whose brackets are text, as those of pytest's `test_x[1024-fp16]` are. One with escapes means what it says.
-pub(super) fn with_plain_brackets(glob: &str) -> String {
+pub fn with_plain_brackets(glob: &str) -> String {
     match glob.contains('\\') {
         true => glob.into(),
         false => glob.replace('[', r"\[").replace(']', r"\]"),

@@ -183,7 +183,7 @@ impl Pipeline {
             let benchmarks = selection.benchmarks(plan);
             let mut count = stage.shards.map_or(1, u32::from);
             // Only a pair can judge a part of a command's cases without running all of them.
-            if stage.paired == Some(false) || !benchmarks.iter().any(|it| it.can_narrow()) {
+            if stage.paired == Some(false) || !benchmarks.iter().any(|it| it.traits.can_narrow) {
                 count = count.min(hand::units(&benchmarks).len() as u32);
             }
             jobs.extend(Shard::all(count).map(|shard| Job {

@@ -13,7 +13,7 @@ pub fn render(report: &Report) -> String {
 }
 
 /// The whole report of a change that makes these edits to its own gate.
-pub(super) fn with_edits(report: &Report, edits: &[Change]) -> String {
+pub fn with_edits(report: &Report, edits: &[Change]) -> String {
     let shown = results::shown(report);
     let mut body = results::render(report);
     if let Some(mean) = geometric_mean(report) {

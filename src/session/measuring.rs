@@ -3,11 +3,11 @@
 use std::path::PathBuf;
 use std::rc::Rc;
 
-use super::explain::Explainer;
 use super::other_commit::{OtherCommit, real_path};
 use super::{Error, Project, edits, machine, results, signals};
 use crate::device::{self, Device, LeaseOptions};
 use crate::gate::schedule::{self, Request, RunCount};
+use crate::measure::ways::Explainer;
 use crate::measure::{BuildPolicy, ProcessExecutor, Setup, Stale, Tree, Trees};
 use crate::model::{Explain, Measurements, Plan, Reading, Readings, Side, Subtype};
 use crate::store::{self, git};

@@ -4,14 +4,12 @@
 //! has the benchmarks measured, and gives the gate's answer to its caller. It prints no report.
 
 pub mod action_base;
-pub mod binaries;
 pub mod bisect;
 pub mod build;
 pub mod check;
 mod commit_files;
 mod earlier;
 mod edits;
-mod explain;
 #[cfg(feature = "history")]
 pub mod history;
 pub mod import;

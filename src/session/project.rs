@@ -6,9 +6,7 @@ use std::time::{Duration, Instant};
 use super::Error;
 use crate::device::{self, Permission};
 use crate::model::text::unknown;
-use crate::model::{
-    Cancel, ClockMode, Narrowing, Output, Plan, Reader, Selection, Shard, Subtype, Workload,
-};
+use crate::model::{Cancel, ClockMode, Narrowing, Plan, Reader, Selection, Shard, Subtype};
 use crate::{config, store};
 
 /// What the user chose to run, and on what. Each field is the flag of the same name.
@@ -92,9 +90,7 @@ impl Project {
             other => other?,
         };
         for benchmark in &mut plan.benchmarks {
-            if let Workload::Command(_, Output::Results(reader)) = &mut benchmark.workload {
-                reader.all_metrics = options.reader.all_metrics;
-            }
+            benchmark.workload.reader.all_metrics = options.reader.all_metrics;
         }
         let baselines_dir = match &options.baselines {
             Some(dir) => dir.clone(),

@@ -21,7 +21,7 @@ pub const DEEPEN: &str = "run `git fetch --unshallow`, or give actions/checkout 
 pub type Node = (Commit, Vec<String>);
 
 /// A git command that runs in `dir`.
-pub(super) fn command(dir: &Path) -> Command {
+pub fn command(dir: &Path) -> Command {
     let mut git = Command::new("git");
     // A hook that runs perf-gate has these set, and they would outrank `dir`.
     git.current_dir(dir)
@@ -33,7 +33,7 @@ pub(super) fn command(dir: &Path) -> Command {
 }
 
 /// What a git command printed, without the last newline.
-pub(super) fn output(git: &mut Command) -> Result<String, Error> {
+pub fn output(git: &mut Command) -> Result<String, Error> {
     Ok(String::from_utf8_lossy(&bytes(git)?)
         .trim_end_matches('\n')
         .into())
@@ -46,7 +46,7 @@ pub fn uses_lfs(dir: &Path) -> bool {
 }
 
 /// Gives git a text to read. It comes from a file, so neither side can wait for the other.
-pub(super) fn feeding<'a>(git: &'a mut Command, text: &str) -> Result<&'a mut Command, Error> {
+pub fn feeding<'a>(git: &'a mut Command, text: &str) -> Result<&'a mut Command, Error> {
     let file = tempfile::tempfile().and_then(|mut file| {
         file.write_all(text.as_bytes())
             .and(file.rewind())
@@ -70,7 +70,7 @@ fn bytes(git: &mut Command) -> Result<Vec<u8>, Error> {
 }
 
 /// Runs a git command that may take long, and ends it with its filters if perf-gate is asked to stop.
-pub(super) fn run_until_cancelled(git: &mut Command, cancel: &Cancel) -> Result<(), Error> {
+pub fn run_until_cancelled(git: &mut Command, cancel: &Cancel) -> Result<(), Error> {
     let failed = |error: io::Error| Error::Git(format!("cannot run git: {error}"));
     let mut stderr = tempfile::tempfile().map_err(failed)?;
     git.stdout(Stdio::null())
@@ -126,10 +126,7 @@ pub fn read(top: &Path, commit: &str, path: &Path) -> Result<Vec<u8>, Error> {
 }
 
 /// The contents of some blobs.
-pub(super) fn blobs<'a>(
-    dir: &Path,
-    ids: impl Iterator<Item = &'a str>,
-) -> Result<Vec<Vec<u8>>, Error> {
+pub fn blobs<'a>(dir: &Path, ids: impl Iterator<Item = &'a str>) -> Result<Vec<Vec<u8>>, Error> {
     let asked: String = ids.flat_map(|id| [id, "\n"]).collect();
     let answer = bytes(feeding(
         command(dir).args(["cat-file", "--batch=%(objectsize)"]),

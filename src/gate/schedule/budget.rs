@@ -10,10 +10,7 @@ impl<'a> Scheduler<'a> {
     ///
     /// Under one, every benchmark first gets its `min_runs`. Each later round is then a single step: the
     /// one with the likeliest regression, among those that there is time for.
-    pub(super) fn within_budget(
-        &mut self,
-        mut steps: Vec<Vec<Wanted<'a>>>,
-    ) -> Vec<Vec<Wanted<'a>>> {
+    pub fn within_budget(&mut self, mut steps: Vec<Vec<Wanted<'a>>>) -> Vec<Vec<Wanted<'a>>> {
         let Some(left) = self.executor.time_left() else {
             return steps;
         };
@@ -54,7 +51,7 @@ impl<'a> Scheduler<'a> {
     /// Ends a check whose budget ran out during a build or a run.
     ///
     /// A benchmark that lacks a run on either side was not compared, and so keeps the check from passing.
-    pub(super) fn run_out_of_time(&mut self) {
+    pub fn run_out_of_time(&mut self) {
         self.measurements.is_out_of_time = true;
         for benchmark in self.request.selection.benchmarks(self.request.plan) {
             let name = benchmark.name.as_str();

@@ -20,9 +20,9 @@ impl<'a> Scheduler<'a> {
     /// Whether every side of a benchmark can be narrowed, and alike.
     fn can_narrow(&self, benchmark: &Benchmark) -> bool {
         !self.measurements.kept_whole.contains(&benchmark.name)
-            && self.sides_of(benchmark).all(|it| {
-                it.benchmark.can_narrow() && it.benchmark.reading_unlike(benchmark).is_none()
-            })
+            && self
+                .sides_of(benchmark)
+                .all(|it| it.benchmark.traits.can_narrow && !it.benchmark.reads_unlike(benchmark))
     }
 
     fn is_paired(&self, benchmark: &Benchmark) -> bool {
@@ -30,7 +30,7 @@ impl<'a> Scheduler<'a> {
     }
 
     /// The selected cases of a benchmark, if they are known without a whole run and a pair will judge them.
-    pub(super) fn cases_known_ahead(&mut self, benchmark: &Benchmark) -> Option<BTreeSet<String>> {
+    pub fn cases_known_ahead(&mut self, benchmark: &Benchmark) -> Option<BTreeSet<String>> {
         let name = &benchmark.name;
         let known = self.request.selection.known_cases(name)?;
         if !self.is_paired(benchmark) || !self.can_narrow(benchmark) {
@@ -43,11 +43,7 @@ impl<'a> Scheduler<'a> {
     }
 
     /// The cases in doubt, if running only them is sound and is likely to cost less than whole runs.
-    pub(super) fn cases_in_doubt(
-        &self,
-        benchmark: &Benchmark,
-        doubt: &Doubt,
-    ) -> Option<BTreeSet<String>> {
+    pub fn cases_in_doubt(&self, benchmark: &Benchmark, doubt: &Doubt) -> Option<BTreeSet<String>> {
         let cases = || doubt.results.keys().cloned().collect();
         if self.measurements.only_narrowed.contains(&benchmark.name) {
             return Some(cases());
@@ -64,7 +60,7 @@ impl<'a> Scheduler<'a> {
     }
 
     /// The selected cases, if a rebaseline of this many runs has had its one whole run and needs few of them.
-    pub(super) fn cases_for_baselines(
+    pub fn cases_for_baselines(
         &self,
         benchmark: &Benchmark,
         runs: usize,
@@ -81,7 +77,7 @@ impl<'a> Scheduler<'a> {
     }
 
     /// Lets a rebaseline's narrowed runs stand for its whole run, if they agree. Says whether they do.
-    pub(super) fn adopt_narrowed_runs(&mut self, benchmark: &'a Benchmark) -> bool {
+    pub fn adopt_narrowed_runs(&mut self, benchmark: &'a Benchmark) -> bool {
         let name = benchmark.name.as_str();
         let plan = self.request.plan;
         let of_benchmark = benchmark.threshold.unwrap_or(plan.threshold).fraction();
@@ -114,7 +110,7 @@ impl<'a> Scheduler<'a> {
     }
 
     /// Runs some cases of a benchmark once on each side, and records the runs if all of them worked.
-    pub(super) fn run_narrowed(
+    pub fn run_narrowed(
         &mut self,
         benchmark: &'a Benchmark,
         ids: &BTreeSet<String>,

@@ -7,7 +7,7 @@ impl<'a> Scheduler<'a> {
     /// Builds the selected benchmarks, and only then takes the GPUs, which a build does not need.
     ///
     /// The base is built first. If both builds write to one place, the head's files then stay there.
-    pub(super) fn prepare(&mut self) -> Result<(), Abort> {
+    pub fn prepare(&mut self) -> Result<(), Abort> {
         let mut available = Vec::new();
         for benchmark in self.request.selection.benchmarks(self.request.plan) {
             if let Some(reason) = benchmark.reason_to_skip(self.measurements.subtype.as_ref()) {
@@ -64,7 +64,7 @@ impl<'a> Scheduler<'a> {
     }
 
     /// Leaves a benchmark out on purpose, so that its baselines are not missed.
-    pub(super) fn skip(&mut self, name: &str, reason: String) {
+    pub fn skip(&mut self, name: &str, reason: String) {
         self.measurements.left_out.insert(name.into());
         self.retire(Side::Head, name, Reading::Skipped(reason));
     }

@@ -7,13 +7,13 @@ use crate::model::{Abort, Batch, KernelPair, ProcessRun, Reading, Side, Step, To
 
 /// Each command is a step of its own, and the clients of one server share one. All kernels share the
 /// last step, and so a worker process.
-pub(super) fn grouped(mut wanted: Vec<Wanted>) -> Vec<Vec<Wanted>> {
-    wanted.sort_by_key(|it| it.benchmark.is_kernel());
+pub fn grouped(mut wanted: Vec<Wanted>) -> Vec<Vec<Wanted>> {
+    wanted.sort_by_key(|it| it.benchmark.traits.shares_worker);
     let mut steps: Vec<Vec<Wanted>> = Vec::new();
     for next in wanted {
         let can_join = |step: &&mut Vec<Wanted>| {
             let first = step[0].benchmark;
-            first.is_kernel() || next.benchmark.shares_server_with(first)
+            first.traits.shares_worker || next.benchmark.shares_server_with(first)
         };
         match steps.iter_mut().find(can_join) {
             Some(step) => step.push(next),
@@ -37,7 +37,7 @@ fn order_in_pair(earlier_pairs: usize) -> [Side; 2] {
 
 impl<'a> Scheduler<'a> {
     /// Tells the executor of a step that is about to run.
-    pub(super) fn announce(&mut self, round: usize, steps: usize, step: &[Wanted]) {
+    pub fn announce(&mut self, round: usize, steps: usize, step: &[Wanted]) {
         let names: Vec<&str> = step.iter().map(|it| it.benchmark.name.as_str()).collect();
         let mut in_doubt: Vec<_> = step.iter().flat_map(|it| &it.doubt.results).collect();
         in_doubt.sort_by(|a, b| b.1.total_cmp(a.1));
@@ -51,7 +51,7 @@ impl<'a> Scheduler<'a> {
     }
 
     /// Gives each of these benchmarks one more process run, or one more pair of them.
-    pub(super) fn run_step(&mut self, step: &[Wanted<'a>]) -> Result<(), Abort> {
+    pub fn run_step(&mut self, step: &[Wanted<'a>]) -> Result<(), Abort> {
         if let Some(cases) = &step[0].cases {
             return self.run_narrowed(step[0].benchmark, cases);
         }
@@ -106,8 +106,8 @@ impl<'a> Scheduler<'a> {
         for Wanted { benchmark, .. } in step {
             let name = benchmark.name.as_str();
             if let (Some(head), Some(base)) = (self.head.get(name), self.base.get(name))
-                && head.benchmark.is_kernel()
-                && base.benchmark.is_kernel()
+                && head.benchmark.traits.shares_worker
+                && base.benchmark.traits.shares_worker
                 && head.gpus == base.gpus
             {
                 paired.push((name, Side::Head));
@@ -150,7 +150,7 @@ impl<'a> Scheduler<'a> {
     }
 
     /// The sides of a benchmark's next narrowed run, in their order.
-    pub(super) fn sides_of_narrowed_run(&self, name: &str) -> Vec<Side> {
+    pub fn sides_of_narrowed_run(&self, name: &str) -> Vec<Side> {
         match self.base.get(name) {
             Some(base) => order_in_pair(base.narrowed.count).into(),
             None => vec![Side::Head],
@@ -158,7 +158,7 @@ impl<'a> Scheduler<'a> {
     }
 
     /// The fewest batches that run each of these benchmarks on its side.
-    pub(super) fn batches(&self, wanted: &[(&str, Side)]) -> Vec<Batch<'a>> {
+    pub fn batches(&self, wanted: &[(&str, Side)]) -> Vec<Batch<'a>> {
         let mut batches: Vec<Batch> = Vec::new();
         for &(name, side) in wanted {
             let runnable = match side {
@@ -194,7 +194,7 @@ impl<'a> Scheduler<'a> {
     }
 
     /// Takes in what any process run tells beside its figures.
-    pub(super) fn note(&mut self, name: &str, run: &ProcessRun) {
+    pub fn note(&mut self, name: &str, run: &ProcessRun) {
         for warning in &run.warnings {
             self.measurements
                 .warnings

@@ -127,20 +127,6 @@ fn process_run(time: f64) -> ProcessRun {
 /// A config with a benchmark for each letter of `names`. Those from `x` on are kernels.
 pub fn config(names: &str, max_runs: u32) -> Plan {
     let benchmark = |name: char| {
-        let workload = if name >= 'x' {
-            Workload::Kernel(Kernel {
-                source: KernelSource::Builtin,
-                entry: "copy".into(),
-                cache: Cache::Cold,
-                graph: false,
-                math: Math::Fp32,
-                compilation: Default::default(),
-                launches: Vec::new(),
-                parts: Default::default(),
-            })
-        } else {
-            Workload::Command(Command::Shell("true".into()), Output::Wall)
-        };
         let budget = Budget {
             min_runs: 1,
             max_runs,
@@ -148,7 +134,12 @@ pub fn config(names: &str, max_runs: u32) -> Plan {
         };
         Benchmark {
             budget,
-            ..Benchmark::new(name.into(), workload)
+            traits: Traits {
+                shares_worker: name >= 'x',
+                cases: Some(vec![String::new()]),
+                ..Traits::default()
+            },
+            ..Benchmark::new(name.into(), Workload::default())
         }
     };
     Plan {

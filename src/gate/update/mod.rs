@@ -1,7 +1,7 @@
 //! What a rebaseline changes. No I/O.
 
-pub(super) mod entry;
-pub(super) mod pool;
+pub mod entry;
+pub mod pool;
 
 use super::constants::GROSS_SHIFT;
 use crate::model::text::stable_hash;
@@ -229,7 +229,7 @@ fn nameless(run: &Measurements) -> CardId {
     CardId::of(&stable_hash(figures.flat_map(f64::to_le_bytes).collect::<Vec<_>>()).to_string())
 }
 
-pub(super) fn forget_unused_cards(set: &mut BaselineSet) {
+pub fn forget_unused_cards(set: &mut BaselineSet) {
     let entries = &set.entries;
     set.cards
         .retain(|card, _| entries.values().any(|entry| entry.cards.contains_key(card)));

@@ -27,7 +27,7 @@ use std::time::Duration;
 
 use super::record::Record;
 use super::sides::{Trees, Variables};
-use crate::model::{Benchmark, EntryInputs, Output, PackageChange, Side, Workload};
+use crate::model::{Benchmark, EntryInputs, PackageChange, Side};
 pub use contents::are_equal;
 use graph::Graph;
 pub use graph::{Activity, Command, Role};
@@ -46,8 +46,6 @@ const COST_OF_START: Duration = Duration::from_micros(200);
 const COST_OF_OPEN: Duration = Duration::from_micros(20);
 /// Recording may take this share of a process run.
 const HARMLESS_SHARE: f64 = 0.005;
-/// A program that times itself may also lose this much, which its start-up easily accounts for.
-const HARMLESS_AT_START: Duration = Duration::from_millis(10);
 
 /// The records of one batch on one side.
 pub struct RunRecord<'r> {
@@ -282,7 +280,7 @@ impl<'a> Inputs<'a> {
     ) -> Option<String> {
         let mut usage = Usage::of(
             activities,
-            is_all_timed(benchmark),
+            benchmark.traits.times_all_processes,
             side,
             &self.graph,
             &mut self.origins,
@@ -514,14 +512,6 @@ fn is_proxy(address: &Address, variables: &Variables) -> bool {
     })
 }
 
-/// Whether a benchmark's figure comes from all its processes, and not from what one of them reports.
-fn is_all_timed(benchmark: &Benchmark) -> bool {
-    matches!(
-        benchmark.workload,
-        Workload::Command(_, Output::Wall | Output::Gpu(_))
-    )
-}
-
 /// Whether a run started programs or opened files so often that recording them may have moved its figures.
 fn is_disturbed(run: &RunRecord, activities: &[Activity]) -> bool {
     let first = run.benchmarks[0];
@@ -529,10 +519,6 @@ fn is_disturbed(run: &RunRecord, activities: &[Activity]) -> bool {
     let held_up = run.server.iter().chain([&run.clients]).map(|it| it.held_up);
     let delay: Duration = activities.iter().map(of_events).chain(held_up).sum();
     let (start, end) = run.clients.span;
-    let mut harmless = Duration::from_nanos((end - start).max(0) as u64).mul_f64(HARMLESS_SHARE);
-    if !matches!(first.workload, Workload::Command(_, Output::Wall)) {
-        harmless = harmless.max(HARMLESS_AT_START);
-    }
-    // The GPU times a kernel, which its worker has compiled by then.
-    !first.is_kernel() && delay > harmless
+    let harmless = Duration::from_nanos((end - start).max(0) as u64).mul_f64(HARMLESS_SHARE);
+    delay > harmless.max(first.traits.harmless_delay)
 }

@@ -57,12 +57,12 @@ impl Links {
         self.are_in_use
     }
 
-    pub(super) fn inodes(&self) -> impl Iterator<Item = u64> {
+    pub fn inodes(&self) -> impl Iterator<Item = u64> {
         self.files.iter().map(|(_, inode)| *inode)
     }
 
     /// Whether a change may go ahead. If it would follow a link, the link first gives way to a copy.
-    pub(super) fn allow(&self, change: Change, path: &Path) -> bool {
+    pub fn allow(&self, change: Change, path: &Path) -> bool {
         if self.files.is_empty() {
             return true;
         }

@@ -170,19 +170,19 @@ impl Event {
 pub struct Log(PathBuf);
 
 impl Log {
-    pub(super) fn at(path: PathBuf) -> Self {
+    pub fn at(path: PathBuf) -> Self {
         Self(path)
     }
 
-    pub(super) fn path(&self) -> &Path {
+    pub fn path(&self) -> &Path {
         &self.0
     }
 
-    pub(super) fn appender(&self) -> io::Result<File> {
+    pub fn appender(&self) -> io::Result<File> {
         File::options().append(true).open(&self.0)
     }
 
-    pub(super) fn now(&self) -> io::Result<Moment> {
+    pub fn now(&self) -> io::Result<Moment> {
         let (now, here) = (TimeSpec::UTIME_NOW, nix::fcntl::AT_FDCWD);
         utimensat(here, &self.0, &now, &now, UtimensatFlags::FollowSymlink)?;
         Ok(changed_at(&self.0.metadata()?))

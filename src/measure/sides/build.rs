@@ -107,7 +107,7 @@ impl Sides<'_> {
         Ok(())
     }
 
-    pub(super) fn save_ledgers(&mut self) {
+    pub fn save_ledgers(&mut self) {
         for (side, ledger) in std::mem::take(&mut self.ledgers) {
             let tree = self.trees.of(side);
             // The cure for a refusal may leave the recipes as they are, and must still bring a new build.

@@ -8,7 +8,7 @@ use std::sync::LazyLock;
 
 use regex::Regex;
 
-use crate::model::{Benchmark, Workload};
+use crate::model::Benchmark;
 
 /// A larger file is no script, and is not searched for paths.
 const LARGEST_SCRIPT: u64 = 256 << 10;
@@ -32,11 +32,9 @@ pub fn of(
         .build
         .iter()
         .chain(&benchmark.activate)
+        .chain(&benchmark.workload.command)
         .map(ToString::to_string)
         .collect();
-    if let Workload::Command(command, _) = &benchmark.workload {
-        commands.push(command.to_string());
-    }
     commands.extend(benchmark.service.iter().map(|it| it.start.to_string()));
     let mut texts = vec![commands.join("\n")];
     let mut paths = Vec::new();

@@ -82,7 +82,7 @@ impl Sides<'_> {
     }
 
     /// Runs a build or an `activate` command, and takes in its record.
-    pub(super) fn run_step(
+    pub fn run_step(
         &mut self,
         side: Side,
         role: Role,

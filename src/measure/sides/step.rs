@@ -10,7 +10,7 @@ use serde::{Deserialize, Serialize};
 
 use super::environment::Environment;
 use super::trees::Tree;
-use crate::measure::command::prepared;
+use crate::measure::program::prepared;
 use crate::model::text::stable_hash;
 use crate::model::{Benchmark, Command};
 

@@ -39,7 +39,7 @@ struct Running {
     is_fork: bool,
 }
 
-pub(super) struct RecordReader<'g> {
+pub struct RecordReader<'g> {
     pub graph: &'g mut Graph,
     /// The pipes that some process has as its standard input.
     pub piped: HashSet<FileId>,

@@ -11,7 +11,7 @@ use std::path::{Path, PathBuf};
 use serde::{Deserialize, Serialize};
 
 use super::Fault;
-use super::toolkit::Toolkit;
+use crate::measure::toolkit::Toolkit;
 use crate::model::{Compilation, Compiler};
 use cache::Slot;
 

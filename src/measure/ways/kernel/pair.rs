@@ -6,16 +6,14 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::time::Instant;
 
-use super::executor::{ATTEMPTS, ProcessExecutor};
-use super::kernel::{self, Fault, Task};
-use super::prepared::{Prepared, Purpose};
-use super::process::RunContext;
-use super::sides::Starter;
+use super::{self as kernel, Fault, Task, kernel_of};
 use crate::device::LeasedGpus;
 use crate::formats::Results;
-use crate::model::{
-    Abort, Benchmark, Kernel, KernelPair, Measurements, ProcessRun, Side, Together, Workload,
-};
+use crate::measure::executor::{ATTEMPTS, ProcessExecutor};
+use crate::measure::prepared::Purpose;
+use crate::measure::process::RunContext;
+use crate::measure::sides::Starter;
+use crate::model::{Abort, KernelPair, Measurements, ProcessRun, Side, Together};
 
 /// What earlier rounds have shown of each benchmark, by name.
 #[derive(Default)]
@@ -57,16 +55,9 @@ impl PairHistory {
 /// The results of each side of a task.
 type Outcome = Result<Vec<Results>, Fault>;
 
-fn kernel_of(benchmark: &Benchmark) -> &Kernel {
-    let Workload::Kernel(kernel) = &benchmark.workload else {
-        unreachable!("only kernels run together");
-    };
-    kernel
-}
-
 impl ProcessExecutor<'_> {
     /// See [`crate::model::Executor::run_together`].
-    pub(super) fn run_kernel_pair(&mut self, pair: &KernelPair) -> Result<Vec<Together>, Abort> {
+    pub fn run_kernel_pair(&mut self, pair: &KernelPair) -> Result<Vec<Together>, Abort> {
         let start = Instant::now();
         let mut results = vec![Together::Impossible; pair.head.benchmarks.len()];
         let (indices, tasks): (Vec<usize>, Vec<Task>) = (0..results.len())
@@ -156,7 +147,7 @@ impl ProcessExecutor<'_> {
         let first = pair.head.benchmarks[0];
         let recorders = self.sides.recorders(Side::Base, first, true)?;
         let prepare = |batch| {
-            Prepared::new(
+            crate::measure::ways::prepare(
                 batch,
                 Purpose::Measure,
                 &self.sides,

@@ -7,13 +7,13 @@ use std::time::Duration;
 
 use indexmap::IndexMap;
 
-use super::binaries;
 use crate::analysis::explain::{self, Basis, Slowdown};
 use crate::formats::trace;
-use crate::measure::{ProcessExecutor, Untraced};
+use crate::measure::binaries;
+use crate::measure::executor::{ProcessExecutor, Untraced};
 use crate::model::{
-    Batch, Benchmark, Cases, Executor, Explain, Explanation, Finding, Measurements, OperationKind,
-    Output, Plan, Report, Side, TracedRun, Verdict, Workload,
+    Batch, Benchmark, Cases, Executor, Explain, Explanation, Finding, Measurements, Plan, Report,
+    Side, TracedRun, Verdict,
 };
 use crate::paths;
 
@@ -25,7 +25,8 @@ const MOST_KERNELS: usize = 20;
 /// A second pair of traces shows what is noise. A benchmark whose runs take longer than this gets only one.
 const LONGEST_FOR_TWO_PAIRS: Duration = Duration::from_secs(120);
 
-const NO_SLOWDOWN: &str = "it shows no slowdown beyond its noise, so there is nothing to explain";
+pub const NO_SLOWDOWN: &str =
+    "it shows no slowdown beyond its noise, so there is nothing to explain";
 const WHOLE_RUNS: &str = "an iteration here is a whole run, with its set-up";
 const NO_CAUSE: &str = "no difference between the traces stands out from their noise";
 
@@ -36,26 +37,6 @@ pub struct Explainer<'a, 'e> {
     pub plans: [&'a Plan; 2],
     pub executor: &'a mut ProcessExecutor<'e>,
     pub measurements: &'a Measurements,
-}
-
-/// What a metric of a benchmark measures, unless it is one that a trace says nothing of, such as a size.
-fn basis_of(finding: &Finding, benchmark: &Benchmark) -> Option<Basis> {
-    match (&benchmark.workload, finding.id.metric.as_str()) {
-        (Workload::Command(_, Output::Gpu(_)), "launches") => {
-            Some(Basis::Count(OperationKind::Kernel))
-        }
-        (Workload::Command(_, Output::Gpu(_)), "copied_bytes") => {
-            Some(Basis::Count(OperationKind::Copy))
-        }
-        (Workload::Command(_, Output::Gpu(_)), "syncs") => Some(Basis::Count(OperationKind::Sync)),
-        (Workload::Command(_, Output::Gpu(_)), _) => Some(Basis::GpuTime),
-        (Workload::Command(_, Output::Wall), _) => Some(Basis::WholeProcess),
-        _ => finding
-            .unit
-            .as_ref()?
-            .is_timed()
-            .then_some(Basis::Iteration),
-    }
 }
 
 impl Explainer<'_, '_> {
@@ -76,7 +57,10 @@ impl Explainer<'_, '_> {
                 Explain::Auto => benchmark.explain && finding.verdict == Verdict::Regressed,
                 Explain::Never => false,
             };
-            if let Some(basis) = basis_of(finding, benchmark).filter(|_| is_wanted) {
+            if let Some(basis) = super::of(benchmark)
+                .basis(benchmark, finding)
+                .filter(|_| is_wanted)
+            {
                 let findings = chosen.entry(&benchmark.name).or_default();
                 // The timings of one result, such as its latency and its throughput, have the same causes.
                 let is_known = findings
@@ -104,14 +88,7 @@ impl Explainer<'_, '_> {
         findings: &[(&Finding, Basis)],
     ) -> Vec<Explanation> {
         let (worst, _) = findings[0];
-        let has_gpu = self.executor.gpus_for(sides[1]).is_ok_and(|gpus| gpus > 0);
-        let mut explanations = if sides[1].is_kernel() {
-            Vec::from_iter(self.explain_own_kernel(sides, worst))
-        } else if has_gpu || self.when == Explain::Always {
-            self.explain_by_traces(sides, findings)
-        } else {
-            Vec::new()
-        };
+        let mut explanations = super::of(sides[1]).explain(self, sides, findings);
         if sides[1].binaries.is_empty() {
             return explanations;
         }
@@ -144,11 +121,16 @@ impl Explainer<'_, '_> {
         explanations
     }
 
-    fn explain_by_traces(
+    /// Finds the causes in traces of both sides.
+    pub(super) fn by_traces(
         &mut self,
         sides: [&Benchmark; 2],
         findings: &[(&Finding, Basis)],
     ) -> Vec<Explanation> {
+        let has_gpu = self.executor.gpus_for(sides[1]).is_ok_and(|gpus| gpus > 0);
+        if !has_gpu && self.when != Explain::Always {
+            return Vec::new();
+        }
         log::info!("tracing {} on both sides", sides[1].name);
         let cases = self.cases_of(sides, findings);
         let pace = self
@@ -189,7 +171,7 @@ impl Explainer<'_, '_> {
                 .id
                 .benchmark
                 .strip_prefix(&prefix)
-                .filter(|_| sides[1].is_traced());
+                .filter(|_| sides[1].traits.loads_tracer);
             let slowdown = Slowdown { range, ..slowdown };
             let causes = explain::causes(&slowdown, &pairs);
             let note = if causes.is_empty() {
@@ -207,7 +189,9 @@ impl Explainer<'_, '_> {
     /// The cases to narrow the traced runs to, unless whole runs were needed to show their slowdown.
     fn cases_of(&self, sides: [&Benchmark; 2], findings: &[(&Finding, Basis)]) -> Option<Cases> {
         let name = &sides[1].name;
-        if !sides.iter().all(|it| it.can_narrow()) || self.measurements.kept_whole.contains(name) {
+        if !sides.iter().all(|it| it.traits.can_narrow)
+            || self.measurements.kept_whole.contains(name)
+        {
             return None;
         }
         let prefix = sides[1].prefix(self.executor.gpus_for(sides[1]).ok()?) + "/";
@@ -228,7 +212,7 @@ impl Explainer<'_, '_> {
     }
 
     /// Traces the two sides in this order. Gives the base's run and the head's, or the side that has none.
-    fn trace_pair(
+    pub(super) fn trace_pair(
         &mut self,
         [base, head]: [&Benchmark; 2],
         cases: &Option<Cases>,
@@ -255,58 +239,6 @@ impl Explainer<'_, '_> {
                 .map_err(|why| (side, why))?;
         }
         Ok(runs)
-    }
-
-    fn explain_own_kernel(
-        &mut self,
-        sides: [&Benchmark; 2],
-        finding: &Finding,
-    ) -> Option<Explanation> {
-        if Slowdown::of(finding, Basis::GpuTime).is_none() {
-            return Some(Explanation::new(
-                finding.id.clone(),
-                Vec::new(),
-                Some(NO_SLOWDOWN.into()),
-            ));
-        }
-        // Each side runs only the launch that regressed, and on one card, for the sake of its cubin.
-        let only_that_launch = |benchmark: &Benchmark| {
-            let Workload::Kernel(kernel) = &benchmark.workload else {
-                return None;
-            };
-            let prefix = benchmark.prefix(self.executor.gpus_for(benchmark).ok()?);
-            let mut kernel = kernel.on(self.executor.gpus_for(benchmark).ok()?).ok()?;
-            kernel
-                .launches
-                .retain(|launch| launch.id_under(&prefix) == finding.id.benchmark);
-            kernel.parts.clear();
-            let (launch, entry) = (kernel.launches.first()?.clone(), kernel.entry.clone());
-            let workload = Workload::Kernel(kernel);
-            Some((
-                Benchmark {
-                    workload,
-                    gpus: None,
-                    ..benchmark.clone()
-                },
-                launch,
-                entry,
-            ))
-        };
-        let ((base, before, _), (head, after, entry)) =
-            (only_that_launch(sides[0])?, only_that_launch(sides[1])?);
-        let runs = self.trace_pair([&base, &head], &None, [Side::Head, Side::Base], true);
-        let [of_base, of_head] = runs.unwrap_or_default().map(|mut run| run.kernels.pop());
-        let compiled = of_base.as_ref().zip(of_head.as_ref()).unzip();
-        let cause = explain::own_kernel(
-            finding,
-            &entry,
-            [(&before, compiled.0), (&after, compiled.1)],
-        );
-        let note = compiled
-            .0
-            .is_none()
-            .then(|| "it has no cubin on both sides, so its code was not compared".into());
-        Some(Explanation::new(finding.id.clone(), vec![cause], note))
     }
 }
 

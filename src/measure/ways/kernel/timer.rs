@@ -84,7 +84,7 @@ impl Track {
                 .checked_div(self.clock.1)
                 .map(|mhz| mhz as u32),
             measuring_seconds: Some(measuring_seconds),
-            shares: crate::measure::copies::shares(&rates),
+            shares: crate::measure::ways::copies::shares(&rates),
             ..Details::default()
         };
         Timing {

@@ -15,7 +15,7 @@ use super::blocker::{Blocker, Held, Pinned};
 use crate::model::{Argument, Cache, Element, Fill, Launch, Math};
 
 /// PTX 8.0, which any driver since 525 compiles for its card.
-const BUILTINS: &str = include_str!("../../../kernels/builtins.ptx");
+const BUILTINS: &str = include_str!("../../../../kernels/builtins.ptx");
 
 /// The number of samples queued during one hold. More save no time: on an H100, a queue of 4 is
 /// noisier, and one of 20 reads 0.7 us high.

@@ -1,113 +1,20 @@
-//! The real [`Executor`]: it starts processes on leased GPUs, and repeats runs that a GPU spoiled.
+//! What the executor does at each of the schedule's requests.
 
-use std::collections::{BTreeSet, HashSet};
-use std::path::Path;
+use std::collections::BTreeSet;
 use std::time::{Duration, Instant};
 
-use super::Measured;
-use super::batch::BatchRun;
-use super::inputs::Stale;
-use super::kernel_pair::PairHistory;
-use super::prepared::{Prepared, Purpose};
-use super::process::Launcher;
-use super::progress::Progress;
-use super::sides::{Reviewed, Sides, Starter, Trees};
-use crate::device::{Device, LeaseOptions, LeasedGpus, Permission, Spoiled};
+use super::{ATTEMPTS, ProcessExecutor};
+use crate::device::{Device, LeasedGpus, Permission, Spoiled};
+use crate::measure::batch::BatchRun;
+use crate::measure::prepared::Purpose;
+use crate::measure::sides::{Reviewed, Starter};
+use crate::measure::{Measured, orphans, visibility, ways};
 use crate::model::{
-    Abort, Batch, Benchmark, Cancel, ClockMode, Clocks, Cost, Executor, Gpus, KernelPair,
-    Measurements, ProcessRun, Side, Step, Together, Unavailable,
+    Abort, Batch, Benchmark, ClockMode, Clocks, Executor, Gpus, KernelPair, ProcessRun, Side, Step,
+    Together, Unavailable,
 };
 
-/// A spoiled run is tried this many times in all before the runner is called unfit.
-pub(super) const ATTEMPTS: u32 = 3;
-
-/// Everything that the executor needs to know.
-#[derive(Debug, Clone)]
-pub struct Setup<'a> {
-    /// The checkouts of the two sides.
-    pub trees: Trees<'a>,
-    /// The chosen device, then the other visible ones if any benchmark wants them.
-    pub devices: &'a [Device],
-    /// How the GPUs are to be taken.
-    pub lease_options: LeaseOptions<'a>,
-    /// The folder of logs, if any are kept.
-    pub logs: Option<&'a Path>,
-    /// The folder in which compiled kernels are kept.
-    pub cache: &'a Path,
-    /// When the time budget ends, if there is one.
-    pub deadline: Option<Instant>,
-    /// What the check has cost so far.
-    pub cost: Cost,
-}
-
-/// Runs benchmarks as child processes of this one.
-pub struct ProcessExecutor<'a> {
-    /// This is declared before the launcher, so that clocks are restored while the watchdog lives.
-    pub(super) leased: Option<LeasedGpus>,
-    pub(super) launcher: Launcher,
-    pub(super) setup: Setup<'a>,
-    pub(super) uuids: Vec<String>,
-    pub(super) sides: Sides<'a>,
-    /// The benchmarks whose head side hits the power cap in every run under a clock lock.
-    power_capped: BTreeSet<String>,
-    /// The benchmarks that have run on each side.
-    have_run: HashSet<(Side, String)>,
-    pub(super) cost: Cost,
-    pub(super) pairs: PairHistory,
-    progress: Progress,
-}
-
-impl<'a> ProcessExecutor<'a> {
-    /// Starts the watchdog. No GPU is taken yet.
-    pub fn new(setup: Setup<'a>) -> Result<Self, Abort> {
-        let gpus = setup
-            .devices
-            .iter()
-            .filter_map(|device| device.gpu.as_ref());
-        let mut launcher = Launcher::new(setup.lease_options.cancel, setup.logs)?;
-        launcher.deadline = setup.deadline;
-        Ok(Self {
-            leased: None,
-            launcher,
-            uuids: gpus.map(|gpu| gpu.uuid().into()).collect(),
-            sides: Sides::new(setup.trees.clone()),
-            power_capped: BTreeSet::new(),
-            have_run: HashSet::new(),
-            cost: setup.cost.clone(),
-            pairs: PairHistory::default(),
-            progress: Progress::default(),
-            setup,
-        })
-    }
-
-    /// Gives the GPUs and the user's environment back, and adds what was seen to the measurements.
-    ///
-    /// Gives the side whose stale build has stopped the check, if one has.
-    pub fn finish(mut self, measurements: &mut Measurements) -> Option<Stale> {
-        // Undoing what the base did to the user's environment is owed whatever the budget.
-        self.launcher.deadline = None;
-        measurements.cost = Some(self.cost);
-        if !measurements.cut_short {
-            for name in &self.power_capped {
-                measurements.warnings.insert(format!(
-                    "{name}: this change hits the power cap under the clock lock, which counts against it"
-                ));
-            }
-        }
-        let faults = self.pairs.warnings(measurements);
-        measurements.warnings.extend(faults);
-        if let Some(leased) = self.leased.take() {
-            let warnings = leased.release(&mut measurements.conditions);
-            measurements.warnings.extend(warnings);
-        }
-        measurements.inputs = self.sides.inputs.summary();
-        let stale = self.sides.inputs.stale.clone();
-        measurements
-            .warnings
-            .extend(self.sides.finish(&self.launcher));
-        stale
-    }
-
+impl ProcessExecutor<'_> {
     /// Runs a batch on its side's code, and judges its record.
     fn run_recorded(&mut self, batch: &Batch) -> Result<Vec<Result<ProcessRun, String>>, Abort> {
         let first = batch.benchmarks[0];
@@ -123,7 +30,7 @@ impl<'a> ProcessExecutor<'a> {
         let mut is_repeated = false;
         let (measured, refusals) = loop {
             let recorders = self.sides.recorders(batch.side, first, records)?;
-            let mut prepared = Prepared::new(
+            let mut prepared = ways::prepare(
                 batch,
                 Purpose::Measure,
                 &self.sides,
@@ -145,7 +52,7 @@ impl<'a> ProcessExecutor<'a> {
             };
             let mut measured = match &mut self.leased {
                 Some(leased) => run_watched(leased, &mut run, &mut self.power_capped)?,
-                None => run.once()?,
+                None => ways::of(first).run(&mut run)?,
             };
             let variables = std::mem::take(&mut prepared.contexts[0].variables);
             match self
@@ -162,7 +69,7 @@ impl<'a> ProcessExecutor<'a> {
         for ((results, refusal), benchmark) in
             measured.into_iter().zip(refusals).zip(&batch.benchmarks)
         {
-            let results = results.map_err(super::visibility::with_advice);
+            let results = results.map_err(visibility::with_advice);
             runs.push(results.map(|mut results| {
                 // An option that matches none of a few cases may well match one of the others.
                 if batch.cases.is_some() {
@@ -190,7 +97,8 @@ impl Executor for ProcessExecutor<'_> {
     fn gpus_for(&self, benchmark: &Benchmark) -> Result<usize, Unavailable> {
         let visible = self.uuids.len();
         if visible == 0 {
-            let needs_gpu = benchmark.gpus.is_some() || benchmark.optional || benchmark.is_kernel();
+            let needs_gpu =
+                benchmark.gpus.is_some() || benchmark.optional || benchmark.traits.needs_gpu;
             return if needs_gpu {
                 Err(Unavailable::NoGpu)
             } else {
@@ -256,7 +164,7 @@ impl Executor for ProcessExecutor<'_> {
         if !gpus.is_empty() {
             self.leased = Some(LeasedGpus::take(&gpus, options)?);
             // The job that we waited for may have been killed.
-            super::orphans::stop_abandoned();
+            orphans::stop_abandoned();
         }
         Ok(())
     }
@@ -279,7 +187,7 @@ impl Executor for ProcessExecutor<'_> {
     }
 
     fn run_together(&mut self, pair: &KernelPair) -> Result<Vec<Together>, Abort> {
-        self.run_kernel_pair(pair)
+        ways::of(pair.head.benchmarks[0]).run_together(self, pair)
     }
 
     fn time_left(&self) -> Option<Duration> {
@@ -313,7 +221,7 @@ fn run_watched(
     let mut is_capped_by_change = batch.side == Side::Head && batch.is_paired;
     let mut attempts = 0;
     loop {
-        let work = || run.once();
+        let work = || ways::of(first).run(run);
         let (result, spoiled) =
             leased.watch(batch.gpus, first.shared_gpu, &launcher.alarm, work)?;
         let measured = result?;
@@ -336,30 +244,4 @@ fn run_watched(
         }
         log::warn!("repeating a run of {}: {error}", first.name);
     }
-}
-
-/// Runs the build steps of some benchmarks in the working tree, and gives a message for each that failed.
-pub fn build(
-    benchmarks: &[&Benchmark],
-    trees: Trees,
-    logs: Option<&Path>,
-    cancel: &Cancel,
-) -> Result<Vec<String>, Abort> {
-    let launcher = Launcher::new(cancel, logs)?;
-    let starter = Starter {
-        launcher: &launcher,
-        gpus: &[],
-    };
-    let mut sides = Sides::new(trees);
-    let mut failures = Vec::new();
-    let built = benchmarks.iter().try_for_each(|benchmark| {
-        if let Some(cause) = sides.build(Side::Head, benchmark, starter)? {
-            failures.push(format!("{}: {cause}", benchmark.name));
-        }
-        Ok(())
-    });
-    for warning in sides.finish(&launcher) {
-        log::warn!("{warning}");
-    }
-    built.map(|()| failures)
 }

@@ -2,13 +2,13 @@
 
 use std::time::Instant;
 
-use super::batch::BatchRun;
-use super::executor::ProcessExecutor;
-use super::kernel;
-use super::prepared::{Prepared, Purpose};
-use super::sides::Starter;
-use super::tracing::Tracing;
+use super::ProcessExecutor;
 use crate::formats::trace;
+use crate::measure::batch::BatchRun;
+use crate::measure::prepared::Purpose;
+use crate::measure::sides::Starter;
+use crate::measure::tracing::Tracing;
+use crate::measure::ways;
 use crate::model::{Abort, Batch, TracedRun};
 
 /// Why a side has no trace.
@@ -37,7 +37,7 @@ impl ProcessExecutor<'_> {
 
     fn run_traced(&mut self, batch: &Batch, purpose: Purpose) -> Result<TracedRun, Untraced> {
         let benchmark = batch.benchmarks[0];
-        if Tracing::has_rival() && !benchmark.is_kernel() {
+        if Tracing::has_rival() && !benchmark.traits.shares_worker {
             return Err(trace::Error::Rival.into());
         }
         let starter = Starter {
@@ -51,7 +51,7 @@ impl ProcessExecutor<'_> {
             .sides
             .recorders(batch.side, benchmark, false)
             .map_err(Abort::from)?;
-        let prepared = Prepared::new(
+        let prepared = ways::prepare(
             batch,
             purpose,
             &self.sides,
@@ -68,17 +68,10 @@ impl ProcessExecutor<'_> {
             is_warm: true,
             traced: None,
         };
-        run.once()?.remove(0).map_err(Untraced::Failed)?;
-        match (run.traced, &prepared.tracing) {
-            (Some(traced), _) => Ok(traced?),
-            (None, tracing) => Ok(TracedRun {
-                kernels: Vec::from_iter(
-                    tracing
-                        .as_ref()
-                        .and_then(|it| kernel::kept_kernel(&it.folder())),
-                ),
-                ..TracedRun::default()
-            }),
-        }
+        ways::of(benchmark)
+            .run(&mut run)?
+            .remove(0)
+            .map_err(Untraced::Failed)?;
+        Ok(run.traced.unwrap_or(Err(trace::Error::NoCuda))?)
     }
 }

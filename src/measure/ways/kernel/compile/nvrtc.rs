@@ -7,7 +7,7 @@ use cudarc::nvrtc::sys;
 
 use super::target::{Supported, Target};
 use super::{Compiled, Request};
-use crate::measure::kernel::Fault;
+use crate::measure::ways::kernel::Fault;
 use crate::model::Compiler;
 
 /// NVRTC has none of the host's headers. Device code includes these few only for their types,
@@ -22,7 +22,7 @@ const HOST_HEADERS: [&CStr; 8] = [
     c"stdint.h",
     c"stdio.h",
 ];
-const STAND_IN: &str = include_str!("../../../../kernels/host_headers.h");
+const STAND_IN: &str = include_str!("../../../../../kernels/host_headers.h");
 
 /// Whether the library can be loaded. Without it, cudarc would panic.
 pub fn is_present() -> bool {

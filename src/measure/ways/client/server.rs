@@ -10,9 +10,9 @@ use std::time::{Duration, Instant};
 use nix::sys::signal::{Signal, killpg};
 use nix::unistd::Pid;
 
-use super::child_output::ChildOutput;
-use super::process::{Child, Ending, Launcher, ProcessFailure, Started, TICK_MS};
-use super::reaper::{Reaper, Scope};
+use crate::measure::child_output::ChildOutput;
+use crate::measure::process::{Child, Ending, Launcher, ProcessFailure, Started, TICK_MS};
+use crate::measure::reaper::{Reaper, Scope};
 use crate::model::command::fill;
 use crate::model::{Abort, Readiness, Service};
 

@@ -1,7 +1,7 @@
 //! Chooses the architecture that a kernel is compiled for.
 
 use super::Request;
-use crate::measure::kernel::Fault;
+use crate::measure::ways::kernel::Fault;
 
 /// From this compute capability on, some instructions need a target such as `sm_90a`.
 const FIRST_WITH_SPECIFIC_FEATURES: i32 = 90;

@@ -17,7 +17,7 @@ use super::{Fault, Job, Reply, task};
 pub const SUBCOMMAND: &str = "kernel-worker";
 
 /// Without persistence mode, opening a card takes seconds.
-pub(super) const START_UP: Duration = Duration::from_secs(120);
+pub const START_UP: Duration = Duration::from_secs(120);
 
 /// Runs the job in the file `job`, and writes a line for each kernel to `replies`. stdout is left
 /// to the kernel's `printf`.

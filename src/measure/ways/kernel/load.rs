@@ -12,7 +12,7 @@ use super::{Checkout, Fault, KEPT_KERNEL};
 use crate::measure::tracing;
 use crate::model::{Argument, Compiler, Kernel, KernelSource, Launch};
 
-const TENSOR: &str = include_str!("../../../kernels/tensor.ptx");
+const TENSOR: &str = include_str!("../../../../kernels/tensor.ptx");
 
 /// The module of a launch, for cards like this one. Most built-ins need none.
 ///

@@ -11,10 +11,11 @@ mod compile;
 mod elements;
 mod load;
 mod outputs;
+mod pair;
 mod reference;
 mod task;
 mod timer;
-mod toolkit;
+mod way;
 pub mod worker;
 
 use std::ffi::OsString;
@@ -23,18 +24,18 @@ use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
 
-use toolkit::Toolkit;
-pub use toolkit::toolkit_roots;
-
-use super::capture::scratch_folder;
-use super::process::{Child, RunContext};
-use super::this_program::this_program;
-use super::{Abort, Measured};
 use crate::formats::{self, Results};
+use crate::measure::Measured;
+use crate::measure::capture::scratch_folder;
+use crate::measure::process::{Child, RunContext};
+use crate::measure::this_program::this_program;
+use crate::measure::toolkit::Toolkit;
 use crate::model::{
-    Better, CompiledKernel, Details, Kernel, KernelSource, MetricId, Reading, Side, Unit,
-    VisibleDevices, symbol,
+    Abort, Benchmark, Better, CompiledKernel, Details, Kernel, KernelSource, MetricId, Reading,
+    Side, Unit, VisibleDevices, symbol,
 };
+pub use pair::PairHistory;
+pub use way::OwnKernel;
 
 /// What the worker is to do.
 #[derive(Debug, Serialize, Deserialize)]
@@ -116,6 +117,11 @@ struct Timing {
 
 /// The worker's reply for one task: for each checkout, the timings of its launch configurations.
 type Reply = Result<Vec<Vec<Timing>>, Fault>;
+
+fn kernel_of(benchmark: &Benchmark) -> &Kernel {
+    let kernel = benchmark.workload.kernel.as_ref();
+    kernel.expect("this way claims only benchmarks with a kernel")
+}
 
 /// The name of the timing method. Any change that moves figures must change it.
 fn method(kernel: &Kernel) -> String {

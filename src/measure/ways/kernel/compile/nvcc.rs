@@ -14,7 +14,7 @@ use regex::Regex;
 
 use super::target::{Supported, Target};
 use super::{Compiled, Request};
-use crate::measure::kernel::Fault;
+use crate::measure::ways::kernel::Fault;
 use crate::model::Compiler;
 
 /// Compiles the request's file with the nvcc at `program`.

@@ -184,7 +184,7 @@ fn sources(file: &Path, dirs: &[PathBuf], toolkit: &[PathBuf]) -> Option<Vec<u8>
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::measure::kernel::toolkit::Toolkit;
+    use crate::measure::toolkit::Toolkit;
     use crate::model::Compilation;
 
     struct Project(tempfile::TempDir);

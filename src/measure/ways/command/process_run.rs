@@ -1,27 +1,30 @@
-//! Benchmarks that are programs.
+//! Starts a command, and reads what it has printed or written.
 
 use std::fmt::Display;
 use std::path::Path;
-use std::process;
 
-use super::capture::{Spool, read_result, scratch_folder};
-use super::process::{Child, Finished, RunContext};
-use super::{Abort, Measured, copies, files};
+use super::WALL;
 use crate::formats::{self, FileContext, Results};
-use crate::model::{
-    Benchmark, Better, Command, Filling, MetricId, Output, Reader, Readings, Unit, text,
-};
+use crate::measure::capture::{Spool, read_result, scratch_folder};
+use crate::measure::process::{Child, Finished, RunContext};
+use crate::measure::program::prepared;
+use crate::measure::ways::copies;
+use crate::measure::{Measured, files};
+use crate::model::{Abort, Benchmark, Better, Filling, MetricId, Reader, Readings, Unit, text};
 
 /// One process run of a command, or one on each card at once.
 ///
 /// `filling` gives its placeholders other than `{output}`.
 pub fn measure<'a>(
     benchmark: &Benchmark,
-    command: &Command,
     filling: impl Fn(&str) -> Option<Filling<'a>>,
-    output: &Output,
     context: &RunContext,
 ) -> Result<Measured, Abort> {
+    let command = benchmark
+        .workload
+        .command
+        .as_ref()
+        .expect("only a kernel has no command");
     // A fresh folder each time, so that an old result can never be taken for a new one.
     let scratch = scratch_folder()?;
     let file = |copy: usize| {
@@ -38,9 +41,7 @@ pub fn measure<'a>(
         let with_output = command.with_output(&file(copy).to_string_lossy());
         let mut child = prepared(&with_output.filled(&filling), context.dir);
         child.env_clear().envs(&context.variables);
-        if let Output::Results(reader) = output
-            && let Some(name) = formats::definition(reader.format).output_variable
-        {
+        if let Some(name) = formats::definition(benchmark.workload.reader.format).output_variable {
             child.env(name, file(copy));
         }
         let log = if benchmark.per_gpu {
@@ -56,10 +57,10 @@ pub fn measure<'a>(
             gpus,
             visible_devices: benchmark.visible_devices,
             spooled: !command.names_output()
-                && [output]
+                && [benchmark]
                     .into_iter()
                     .chain(context.also_as)
-                    .any(Output::is_read),
+                    .any(|it| it.traits.reads_output),
             log,
             recorder: context.recorder,
         }
@@ -76,7 +77,7 @@ pub fn measure<'a>(
     let all = finished
         .into_iter()
         .enumerate()
-        .map(|(copy, finished)| read(finished.success("it")?, &file(copy), output, context));
+        .map(|(copy, finished)| read(finished.success("it")?, &file(copy), benchmark, context));
     Ok(all
         .collect::<Result<Vec<_>, _>>()
         .map(|mut all| match &all[..] {
@@ -97,10 +98,15 @@ pub fn measure<'a>(
         }))
 }
 
-fn read(mut finished: Finished, file: &Path, output: &Output, context: &RunContext) -> Measured {
+fn read(
+    mut finished: Finished,
+    file: &Path,
+    benchmark: &Benchmark,
+    context: &RunContext,
+) -> Measured {
     // Only Criterion makes a folder of it, and what it prints is then no result.
     let spool = finished.spool.take().filter(|_| !file.is_dir());
-    if spool.is_none() && !file.exists() && output.is_read() {
+    if spool.is_none() && !file.exists() && benchmark.traits.reads_output {
         return Err(finished.failure("it exited with code 0, but wrote nothing to {output}"));
     } else if file.exists() && !file.is_file() && !file.is_dir() {
         return Err(finished.failure("its {output} is neither a plain file nor a folder"));
@@ -117,9 +123,10 @@ fn read(mut finished: Finished, file: &Path, output: &Output, context: &RunConte
     } else {
         ""
     };
-    let read_as =
-        |output, wants_extras| results(&finished, file, stdout.as_deref(), output, wants_extras);
-    let mut results = read_as(output, context.wants_extras)
+    let read_as = |benchmark, wants_extras| {
+        results(&finished, file, stdout.as_deref(), benchmark, wants_extras)
+    };
+    let mut results = read_as(benchmark, context.wants_extras)
         .map_err(|cause| unreadable(&format!("{cause}{hint}")))?;
     let reread = context.also_as.and_then(|it| read_as(it, false).ok());
     results.reread = reread.map(|it| it.readings).unwrap_or_default();
@@ -131,11 +138,13 @@ fn results(
     finished: &Finished,
     file: &Path,
     stdout: Option<&[u8]>,
-    output: &Output,
+    benchmark: &Benchmark,
     wants_extras: bool,
 ) -> Result<Results, String> {
-    let readings = match (output, stdout) {
-        (Output::Wall, _) => {
+    let reader = &benchmark.workload.reader;
+    let patterns = &reader.patterns;
+    let readings = match stdout {
+        _ if reader.format == Some(WALL) => {
             let reading = formats::reading(
                 &[finished.took.as_secs_f64()],
                 &Unit::seconds(),
@@ -143,20 +152,20 @@ fn results(
             );
             [(MetricId::new("", "time"), reading)].into_iter().collect()
         }
-        // The caller reads the trace.
-        (Output::Gpu(_), _) => Readings::default(),
-        (Output::Patterns(patterns), Some(bytes)) => {
+        // Its own way finds the figures.
+        _ if !benchmark.traits.reads_output => Readings::default(),
+        Some(bytes) if !patterns.is_empty() => {
             formats::patterns::read(&text::decode_lossy(bytes), patterns)
         }
-        (Output::Patterns(patterns), None) => {
+        None if !patterns.is_empty() => {
             let bytes = read_result(file).map_err(|error| error.to_string())?;
             formats::patterns::read(&text::decode_lossy(&bytes), patterns)
         }
-        (Output::Results(reader), None) => {
+        None => {
             let read = |reader: &Reader| files::read(file, reader, None);
             return with_extras(read, reader, wants_extras).map_err(|cause| cause.to_string());
         }
-        (Output::Results(reader), Some(bytes)) => {
+        Some(bytes) => {
             let read = |reader: &Reader| formats::read(bytes, reader, FileContext::NONE);
             return with_extras(read, reader, wants_extras).map_err(|error| error.to_string());
         }
@@ -185,25 +194,4 @@ fn with_extras<E>(
             .retain(|id| results.readings.series(id).is_none());
     }
     Ok(results)
-}
-
-/// A command ready to start in `dir`.
-pub fn prepared(command: &Command, dir: &Path) -> process::Command {
-    let words: Vec<&str> = match command {
-        Command::Shell(line) if command.has_pipeline() => {
-            vec!["bash", "-c", include_str!("pipelines.sh"), "sh", line]
-        }
-        Command::Shell(line) => vec!["sh", "-c", line],
-        Command::Argv(words) => words.iter().map(String::as_str).collect(),
-    };
-    let mut words = words.into_iter();
-    let program = words.next().unwrap_or_default();
-    // Whether a relative program is found from the old folder or the new one is otherwise unspecified.
-    let in_dir = program
-        .contains('/')
-        .then(|| std::path::absolute(dir.join(program)).ok())
-        .flatten();
-    let mut child = process::Command::new(in_dir.unwrap_or_else(|| program.into()));
-    child.args(words).current_dir(dir);
-    child
 }
