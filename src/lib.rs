@@ -22,6 +22,7 @@ mod github;
 mod measure;
 mod model;
 mod paths;
+mod plan;
 mod render;
 mod session;
 mod stats;
@@ -43,10 +44,13 @@ mod exercise;
 #[cfg(feature = "internals")]
 #[doc(hidden)]
 pub mod internals {
-    pub use crate::analysis::trends;
+    pub use crate::analysis::{
+        BaselineState, Cause, History, Kind, Origin, Record, Runner, Shift, Track, Trends, trends,
+    };
     pub use crate::config::parse as parse_config;
     pub use crate::exercise::exercise;
     pub use crate::gate::{Gate, Policy, Update, schedule};
     pub use crate::model::*;
+    pub use crate::plan::*;
     pub use crate::stats::{Estimate, Moments, Variance, median};
 }

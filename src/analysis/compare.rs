@@ -5,10 +5,8 @@ use std::collections::BTreeSet;
 use rayon::iter::Either;
 use rayon::prelude::*;
 
-use crate::model::{
-    Basis, CompareReport, Difference, Figure, MetricId, Reading, Readings, Series, Summary,
-    WorkloadFacts, nonzero,
-};
+use super::{Basis, CompareReport, Difference, Summary};
+use crate::model::{Figure, MetricId, Reading, Readings, Series, WorkloadFacts, nonzero};
 use crate::stats::{Estimate, Moments, Sample, Variance, median};
 
 /// Compares each metric of `b` with the same metric of `a`.

@@ -3,12 +3,19 @@
 mod coincident;
 mod compare;
 mod context;
+mod differences;
 pub mod explain;
+mod history;
 pub mod kernels;
+mod suite;
 mod timeline;
 mod track;
+mod trend;
 mod trends;
 
 pub use compare::compare;
 pub use context::add_context;
+pub use differences::{Basis, CompareReport, Difference, Summary};
+pub use history::{BaselineState, History, Origin, Record, Runner, Track};
+pub use trend::{Cause, Kind, Point, Shift, Trend, Trends};
 pub use trends::trends;

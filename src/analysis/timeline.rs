@@ -4,7 +4,8 @@ use std::collections::HashMap;
 
 use indexmap::IndexMap;
 
-use crate::model::{Clocks, Commit, Origin, Runner};
+use super::{Origin, Runner};
+use crate::model::{Clocks, Commit};
 
 /// The order of the commits, and the position of each run.
 pub struct Timeline {

@@ -5,7 +5,7 @@ use std::collections::BTreeSet;
 use indexmap::IndexMap;
 
 use super::timeline::Position;
-use crate::model::{BaselineState, Cause, History, Kind, Record, Shift};
+use super::{BaselineState, Cause, History, Kind, Record, Shift};
 use crate::stats::{Observation, Step, TrendFit, median};
 
 /// A rebaseline within this many commits of a step accepts the step. A later rebaseline merely

@@ -5,10 +5,9 @@ use rayon::prelude::*;
 use super::coincident;
 use super::timeline::{Position, Timeline};
 use super::track::{Observations, SetupChange};
+use super::{Cause, History, Kind, Point, Shift, Track, Trend, Trends};
 use crate::model::text::{count, round_to};
-use crate::model::{
-    Better, Cause, Commit, History, Kind, Percent, Point, Shift, Track, Trend, Trends,
-};
+use crate::model::{Better, Commit, Percent};
 use crate::stats::{Observation, TrendFit};
 
 /// A change of this many standard deviations gets a warning, even before it is a finding.

@@ -5,8 +5,9 @@ use std::collections::HashMap;
 use std::path::{Path, PathBuf};
 
 use crate::github::{self, Artifact, Repository};
+use crate::model::Report;
 use crate::model::text::{is_commit, short_commit};
-use crate::model::{CommitSettings, Job, Report};
+use crate::plan::{CommitSettings, Job};
 use crate::session::{CommitFiles, Error};
 use crate::{formats, gate};
 

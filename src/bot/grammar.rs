@@ -4,8 +4,9 @@ use clap::error::ErrorKind;
 use clap::{CommandFactory, FromArgMatches};
 
 use crate::config::StageFlags;
+use crate::model::Subtype;
 use crate::model::text::{is_commit, unknown};
-use crate::model::{Pipeline, Subtype};
+use crate::plan::Pipeline;
 
 /// A performance gate for this pull request. Commands need write permission, and start a comment.
 #[derive(Debug, PartialEq, clap::Parser)]

@@ -8,8 +8,9 @@ use super::refusal::{Error, Refusal};
 use crate::gate;
 use crate::github::{Dispatch, Pull, REQUIRED, Reused, State, WorkflowRun};
 use crate::model::Narrowing;
+use crate::model::Outcome;
 use crate::model::text::count;
-use crate::model::{CommitSettings, Outcome};
+use crate::plan::CommitSettings;
 use crate::session::CommitFiles;
 
 /// Starts a run on a pull request's head commit, and returns the reply.

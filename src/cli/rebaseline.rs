@@ -4,7 +4,7 @@ use std::num::NonZeroUsize;
 
 use super::exit::Exit;
 use super::{console, flags};
-use crate::model::Action;
+use crate::gate::Action;
 use crate::render;
 use crate::session::rebaseline::{self, Rebaselined};
 use crate::session::{Error, Project};

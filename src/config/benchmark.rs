@@ -11,7 +11,7 @@ use super::sweep::{self, RawAxes};
 use super::{Mistake, kernel, output, service, sides};
 use crate::measure::ways;
 use crate::model::text::unknown;
-use crate::model::{Benchmark, Budget, CASES, Service, Workload};
+use crate::plan::{Benchmark, Budget, CASES, Service, Workload};
 
 /// Validates the tables, and gives a benchmark for each, or for each point of its sweep.
 pub fn validate(

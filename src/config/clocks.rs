@@ -6,7 +6,8 @@ use schemars::JsonSchema;
 use serde::Deserialize;
 use toml::Value;
 
-use crate::model::{ClockMode, ClockPlan, SmClock, Subtype};
+use crate::model::{ClockMode, SmClock, Subtype};
+use crate::plan::ClockPlan;
 
 #[derive(Default, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields, default)]

@@ -1,7 +1,7 @@
 //! The limit on what a whole config may expand to, which is checked before each table is expanded.
 
 use super::schema::RawBenchmark;
-use crate::model::Service;
+use crate::plan::Service;
 
 /// The most benchmarks in a config, where each point of a sweep and each launch of a kernel counts as one.
 const MAX_POINTS: usize = 100_000;

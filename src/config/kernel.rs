@@ -12,8 +12,9 @@ use toml::{Spanned, Value};
 use super::Mistake;
 use super::expression::{Expression, Point, evaluate, is_axis_name, whole};
 use super::kernel_arguments::{RawArgument, argument, outputs};
+use crate::model::Compiler;
 use crate::model::text::unknown;
-use crate::model::{Cache, Compilation, Compiler, Gpus, Kernel, KernelSource, Launch, Math};
+use crate::plan::{Cache, Compilation, Gpus, Kernel, KernelSource, Launch, Math};
 
 /// More launches than this would take hours to measure, so they are treated as a mistake.
 pub const MAX_LAUNCHES: usize = 10_000;

@@ -6,7 +6,7 @@ use toml::{Spanned, Value};
 
 use super::Mistake;
 use super::expression::{Expression, Point, evaluate, whole};
-use crate::model::{Argument, Element, Fill, OutputBuffer};
+use crate::plan::{Argument, Element, Fill, OutputBuffer};
 
 #[derive(Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]

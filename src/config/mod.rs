@@ -26,7 +26,8 @@ use std::path::{Path, PathBuf};
 
 use toml::Spanned;
 
-use crate::model::{Budget, Plan, text};
+use crate::model::text;
+use crate::plan::{Budget, Plan};
 use schema::RawConfig;
 pub use schema::json_schema;
 pub use stage_flags::StageFlags;

@@ -5,7 +5,8 @@ use serde::Deserialize;
 use toml::{Spanned, Value};
 
 use super::Mistake;
-use crate::model::{Date, OnUnclear, Percent, Rule, Selection, SubtypeGlobs, Wildcard};
+use crate::model::{Percent, Wildcard};
+use crate::plan::{Date, OnUnclear, Rule, Selection, SubtypeGlobs};
 
 #[derive(Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]

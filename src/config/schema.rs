@@ -19,10 +19,8 @@ use super::sides::{RawCheckout, RawEnv};
 use super::sweep::RawAxes;
 use crate::formats;
 use crate::measure::ways;
-use crate::model::{
-    Better, Command, Decimal, Env, Format, Gpus, OnUnclear, Percent, Stage, SubtypeGlobs, Unit,
-    VisibleDevices, Wildcard, text,
-};
+use crate::model::{Better, Decimal, Format, Percent, Unit, Wildcard, text};
+use crate::plan::{Command, Env, Gpus, OnUnclear, Stage, SubtypeGlobs, VisibleDevices};
 
 #[derive(Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]

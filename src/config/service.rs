@@ -11,8 +11,8 @@ use super::Mistake;
 use super::schema::{RawCommand, Span};
 use super::sides::{self, RawEnv};
 use super::sweep::Point;
-use crate::model::command::{fill, placeholders};
-use crate::model::{Env, Readiness, Service, VisibleDevices};
+use crate::plan::command::{fill, placeholders};
+use crate::plan::{Env, Readiness, Service, VisibleDevices};
 
 /// A large model takes minutes to load, and more to compile and to capture its CUDA graphs.
 const READY_TIMEOUT: Duration = Duration::from_secs(20 * 60);

@@ -10,7 +10,7 @@ use serde::Deserialize;
 use toml::Spanned;
 
 use super::Mistake;
-use crate::model::{Env, Template};
+use crate::plan::{Env, Template};
 
 /// An `env` table as it is written.
 pub type RawEnv = BTreeMap<String, Spanned<Template>>;

@@ -4,7 +4,7 @@ use toml::Spanned;
 
 use super::Mistake;
 use crate::model::text::unknown;
-use crate::model::{Benchmark, Stage};
+use crate::plan::{Benchmark, Stage};
 
 /// Checks each stage against the others and the benchmarks.
 pub fn validate(raw: Vec<Spanned<Stage>>, benchmarks: &[Benchmark]) -> Result<Vec<Stage>, Mistake> {

@@ -1,6 +1,7 @@
 //! The flags that choose among a config's stages. `matrix`, `merge` and the bot's `run` share them.
 
-use crate::model::{Pipeline, Subtype};
+use crate::model::Subtype;
+use crate::plan::Pipeline;
 
 #[derive(Debug, Clone, Default, PartialEq, Eq, clap::Args)]
 pub struct StageFlags {

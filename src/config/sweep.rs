@@ -4,8 +4,9 @@ use std::collections::{BTreeMap, HashSet};
 
 use toml::Value;
 
-use crate::model::command::placeholders;
-use crate::model::{Benchmark, Command, Filling, MetricId};
+use crate::model::MetricId;
+use crate::plan::command::placeholders;
+use crate::plan::{Benchmark, Command, Filling};
 
 /// Each point is a process run of its own, so more than this many are taken for a mistake.
 const MAX_POINTS: usize = 1000;

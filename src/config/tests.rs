@@ -1,5 +1,6 @@
 use super::*;
-use crate::model::{Argument, ClockMode, Kernel, MetricId, Selection, SmClock};
+use crate::model::{ClockMode, MetricId, SmClock};
+use crate::plan::{Argument, Kernel, Selection};
 
 fn plan(source: &str) -> Plan {
     parse(source, Path::new("perf-gate.toml")).unwrap()

@@ -3,7 +3,8 @@
 use std::collections::HashSet;
 
 use super::{Gate, verdict};
-use crate::model::{Finding, Gpus, Measurements, MetricId, Reading, Verdict};
+use crate::model::{Finding, Measurements, MetricId, Reading, Verdict};
+use crate::plan::Gpus;
 
 impl Gate<'_> {
     /// Findings for baselines that have no figure, for failures and skips that have no baseline, and for what is lost.

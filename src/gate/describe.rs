@@ -7,9 +7,9 @@ use std::fmt::Display;
 use indexmap::IndexMap;
 
 use crate::model::text::{round_to, stable_hash};
-use crate::model::{
-    Baseline, Clocks, Compilation, Declared, Kernel, KernelSource, Launch, Pattern, Reader,
-    Readiness, Rule, Service, Stage, Workload,
+use crate::model::{Baseline, Clocks, Declared, Pattern, Reader};
+use crate::plan::{
+    Compilation, Kernel, KernelSource, Launch, Readiness, Rule, Service, Stage, Workload,
 };
 
 /// The fields of something that are set, by their names.

@@ -4,7 +4,8 @@ use super::Policy;
 use super::comparison::Threshold;
 use super::constants::ROUNDING;
 use super::trust::governing;
-use crate::model::{Baseline, CommitSettings, Date, Finding, Outcome, Report, Selection, Verdict};
+use crate::model::{Baseline, Finding, Outcome, Report, Verdict};
+use crate::plan::{CommitSettings, Date, Selection};
 
 /// Judges again whatever a runner let through at a looser threshold than `trusted` sets.
 pub fn enforce(report: &mut Report, trusted: &CommitSettings, today: &Date) {

@@ -5,7 +5,8 @@ use std::collections::BTreeMap;
 use indexmap::IndexSet;
 
 use super::Gate;
-use crate::model::{Benchmark, Measurements, MetricId, Plan, Reading, Wildcard};
+use crate::model::{Measurements, MetricId, Reading, Wildcard};
+use crate::plan::{Benchmark, Plan};
 
 impl Gate<'_> {
     /// The results and the whole benchmarks that only the base commit runs here.

@@ -5,7 +5,8 @@ use std::collections::{BTreeMap, BTreeSet};
 use indexmap::IndexSet;
 
 use crate::model::text::{is_commit, short_commit};
-use crate::model::{Fleet, Job, Narrowing, Outcome, Report, Shard, Subtype, Verdict};
+use crate::model::{Fleet, Narrowing, Outcome, Report, Shard, Subtype, Verdict};
+use crate::plan::Job;
 
 /// Joins reports. `required` jobs must be among them; `problems` are those met in gathering them.
 pub fn merge(reports: Vec<Report>, required: &[Job], mut problems: Vec<String>) -> Fleet {

@@ -4,12 +4,12 @@
 #[cfg(feature = "github")]
 pub mod accept;
 mod bisect;
+mod bisection;
 mod comparison;
 mod constants;
 mod coverage;
 mod decision;
 mod describe;
-mod doubt;
 mod enforce;
 mod losses;
 mod merge;
@@ -19,12 +19,14 @@ mod outcome;
 mod peers;
 mod policy;
 mod reference;
+mod revision;
 pub mod schedule;
 mod sensitivity;
 mod shift;
 #[cfg(test)]
 mod tests;
 mod trust;
+mod unsettled;
 mod update;
 mod verdict;
 
@@ -32,15 +34,17 @@ use std::collections::{BTreeMap, HashMap};
 
 use crate::model::{Baselines, Measurements, MetricId, Reference, Report};
 pub use bisect::Search;
+pub use bisection::{Answer, Bisection, Trial};
 use decision::Decision;
-use doubt::Doubt;
 pub use enforce::enforce;
 pub use merge::merge;
 use outcome::Notes;
 use peers::Peers;
 pub use policy::Policy;
+pub use revision::{Action, Caveat, Revision, Sensitivity};
 pub use sensitivity::sensitivity;
 pub use trust::{adopt, changes};
+use unsettled::UnsettledResults;
 pub use update::{Update, drop_card};
 
 /// Judges the measurements of one check as they come in.
@@ -71,9 +75,9 @@ impl<'a> Gate<'a> {
     }
 
     /// The benchmarks that another process run, or pair of runs, could help to settle.
-    fn unsettled(&mut self, measurements: &Measurements) -> BTreeMap<&'a str, Doubt> {
+    fn unsettled(&mut self, measurements: &Measurements) -> BTreeMap<&'a str, UnsettledResults> {
         let (metrics, _) = self.compare_all(measurements);
-        let mut unsettled: BTreeMap<&str, Doubt> = BTreeMap::new();
+        let mut unsettled: BTreeMap<&str, UnsettledResults> = BTreeMap::new();
         for metric in &metrics {
             let id = metric.id;
             let (Some(benchmark), Ok(comparison)) =

@@ -5,7 +5,8 @@ use std::collections::HashMap;
 use super::comparison::Comparison;
 use super::constants::{FIRST_LOOK, LARGE_SUITE, RECORD_DF};
 use super::reference::Compared;
-use crate::model::{Plan, Reference};
+use crate::model::Reference;
+use crate::plan::Plan;
 use crate::stats::{Variance, percentiles};
 
 /// Gives the noise of a large check to each timing that has none on record, and a large suite an earlier first look.

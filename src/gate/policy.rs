@@ -5,9 +5,8 @@ use std::collections::HashMap;
 use super::constants::FALSE_ALARMS;
 use super::decision::Test;
 use super::peers::Peers;
-use crate::model::{
-    Baseline, Baselines, CommitSettings, MetricId, OnUnclear, Percent, Plan, Rule, Selection,
-};
+use crate::model::{Baseline, Baselines, MetricId, Percent};
+use crate::plan::{CommitSettings, OnUnclear, Plan, Rule, Selection};
 use crate::stats::Variance;
 
 /// Everything but the measurements and the baselines that a verdict depends on.

@@ -1,10 +1,12 @@
 //! The smallest slowdown that a check will catch with a baseline, and the runs that this takes.
 
 use super::Policy;
+use super::Sensitivity;
 use super::constants::PLAUSIBLE;
 use super::decision::{Look, Test};
 use super::noise::{CardIdentity, Noise};
-use crate::model::{Baseline, Better, Budget, Measurements, MetricId, Reference, Sensitivity};
+use crate::model::{Baseline, Better, Measurements, MetricId, Reference};
+use crate::plan::Budget;
 
 /// The sensitivity of a check of `metrics` metrics to a baseline that `measurements` have just made.
 pub fn sensitivity(

@@ -10,10 +10,8 @@ use std::time::Duration;
 use indexmap::IndexSet;
 
 use super::describe::{self, Fields, joined};
-use crate::model::{
-    Baseline, Baselines, Benchmark, Budget, Change, ClockPlan, CommitSettings, Env, Gpus, MetricId,
-    Plan, Rule, SmClock, Stage, Subtype,
-};
+use crate::model::{Baseline, Baselines, Change, MetricId, SmClock, Subtype};
+use crate::plan::{Benchmark, Budget, ClockPlan, CommitSettings, Env, Gpus, Plan, Rule, Stage};
 
 /// Replaces every protected setting of `plan` with that of the base branch.
 pub fn adopt(plan: &mut Plan, trusted: &Plan) {

@@ -4,7 +4,7 @@ use std::io::{Cursor, Read};
 
 use super::client::{JSON, MAX_BYTES};
 use super::{Artifact, Error, Repository};
-use crate::model::Job;
+use crate::plan::Job;
 
 /// The size limit of an unpacked report. A report takes about 1 kB for each metric.
 const MAX_UNPACKED: u64 = 256 << 20;

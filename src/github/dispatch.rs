@@ -2,7 +2,7 @@
 
 use serde::{Deserialize, Serialize};
 
-use crate::model::Job;
+use crate::plan::Job;
 
 /// The status that a branch's protection requires.
 pub const REQUIRED: &str = "perf-gate";

@@ -4,7 +4,8 @@ use super::Measured;
 use super::prepared::Prepared;
 use super::sides::{Sides, Starter};
 use crate::formats::trace;
-use crate::model::{Batch, Benchmark, Cost, TracedRun};
+use crate::model::{Cost, TracedRun};
+use crate::plan::{Batch, Benchmark};
 
 /// A batch, with all that it takes to run it.
 pub struct BatchRun<'r, 'a> {

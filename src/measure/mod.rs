@@ -33,7 +33,7 @@ pub use secrets::Mask;
 pub use sides::{BuildPolicy, Edits, Tree, Trees};
 pub use ways::kernel::worker;
 
-use crate::model::Abort;
+use crate::plan::Abort;
 
 /// The results of one process run, or else a message whose first line sums up what failed.
 type Measured = Result<crate::formats::Results, String>;

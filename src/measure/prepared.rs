@@ -5,9 +5,10 @@ use std::ffi::OsStr;
 use std::path::Path;
 
 use super::process::RunContext;
-use super::sides::{Recorders, Sides, Starter, Step, Variables, log_name};
+use super::sides::{Recorders, SetupCommand, Sides, Starter, Variables, log_name};
 use super::tracing::Tracing;
-use crate::model::{Abort, Batch, Benchmark, Side};
+use crate::model::Side;
+use crate::plan::{Abort, Batch, Benchmark};
 
 /// Why a batch is run.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
@@ -25,18 +26,18 @@ pub enum Purpose {
 pub struct Prepared<'r> {
     /// How each benchmark's process is started, in the batch's order. Kernels share the first.
     pub contexts: Vec<RunContext<'r>>,
-    pub service: Option<ServiceSteps>,
+    pub service: Option<ServiceCommands>,
     pub purpose: Purpose,
     pub tracing: Option<Tracing>,
     pub recorders: &'r Recorders,
 }
 
 /// A service's commands, for a start on one port.
-pub struct ServiceSteps {
+pub struct ServiceCommands {
     pub port: String,
-    pub start: Step,
-    pub reset: Option<Step>,
-    pub stop: Option<Step>,
+    pub start: SetupCommand,
+    pub reset: Option<SetupCommand>,
+    pub stop: Option<SetupCommand>,
 }
 
 impl<'r> Prepared<'r> {

@@ -22,7 +22,8 @@ use super::reaper::{Reaper, Scope};
 use super::record::Recorder;
 use super::watchdog::Watchdog;
 use super::{orphans, owner};
-use crate::model::{Abort, Benchmark, Cancel, VisibleDevices};
+use crate::model::Cancel;
+use crate::plan::{Abort, Benchmark, VisibleDevices};
 
 /// How often the timeout and the request to stop are checked.
 pub const TICK_MS: u8 = 20;

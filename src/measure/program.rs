@@ -3,7 +3,7 @@
 use std::path::Path;
 use std::process;
 
-use crate::model::Command;
+use crate::plan::Command;
 
 /// A command ready to start in `dir`.
 pub fn prepared(command: &Command, dir: &Path) -> process::Command {

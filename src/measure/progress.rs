@@ -5,8 +5,8 @@ use std::time::Duration;
 
 use indicatif::{ProgressBar, ProgressStyle};
 
-use crate::model::Step;
 use crate::model::text::{clipped, printable};
+use crate::plan::Turn;
 
 static BAR: Mutex<Option<ProgressBar>> = Mutex::new(None);
 
@@ -27,7 +27,7 @@ pub struct Progress {
 
 impl Progress {
     /// Shows the step that is about to run.
-    pub fn show(&mut self, step: &Step) {
+    pub fn show(&mut self, step: &Turn) {
         let bar = self.bar.get_or_insert_with(new_bar);
         if step.round == self.round {
             bar.inc(1);

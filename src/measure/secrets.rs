@@ -9,7 +9,8 @@ use std::path::Path;
 
 use regex::{Regex, RegexBuilder};
 
-use crate::model::{Benchmark, Command, Measurements, Part, Plan};
+use crate::model::Measurements;
+use crate::plan::{Benchmark, Command, Part, Plan};
 
 const TOKENS: [&str; 8] = [
     "GITHUB_TOKEN",

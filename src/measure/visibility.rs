@@ -6,7 +6,7 @@ use std::sync::LazyLock;
 use regex::Regex;
 
 use crate::device;
-use crate::model::{Abort, VisibleDevices};
+use crate::plan::{Abort, VisibleDevices};
 
 /// Sets `CUDA_VISIBLE_DEVICES` to the GPUs with these UUIDs, if there are any.
 pub fn show_only(

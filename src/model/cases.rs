@@ -4,9 +4,6 @@ use std::collections::BTreeSet;
 
 use super::Format;
 
-/// The placeholder that becomes a harness's arguments for picking cases.
-pub const CASES: &str = "cases";
-
 /// Some cases of one benchmark.
 #[derive(Debug, Clone, Default, PartialEq)]
 pub struct Cases {

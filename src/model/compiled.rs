@@ -3,6 +3,19 @@
 use std::sync::Arc;
 
 use serde::{Deserialize, Serialize};
+use strum::{EnumMessage, VariantArray};
+
+/// A compiler of `.cu` files.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, EnumMessage, VariantArray)]
+#[strum(serialize_all = "kebab-case")]
+pub enum Compiler {
+    /// The library, which is fast but takes only device code.
+    Nvrtc,
+    /// The program, which also takes host code and the host's headers.
+    Nvcc,
+}
+
+super::serde_as_choice!(Compiler, "compiler");
 
 /// One kernel of a cubin.
 #[derive(Debug, Clone, PartialEq, Eq, PartialOrd, Ord)]

@@ -1,83 +1,54 @@
 //! The types that all other modules share. Each is validated once, where it is made.
 
 mod baseline;
-mod bisection;
 mod cancel;
 mod cases;
-pub mod command;
-mod compare;
+mod change;
 mod compiled;
 mod conditions;
 mod cost;
-mod env;
-mod executor;
 mod explanation;
 mod fleet;
-mod hand;
-mod history;
 mod inputs;
-mod kernel;
 mod measurements;
 mod pci;
 mod percent;
-mod plan;
 mod reader;
 mod readings;
 mod report;
-mod revision;
-mod rule;
 mod run;
-mod selection;
-mod service;
-mod stage;
+mod shard;
 mod subtype;
-mod subtype_globs;
-mod suite;
 pub mod symbol;
 pub mod text;
 mod trace;
-mod trend;
 mod unit;
 mod workload_facts;
 
 pub use baseline::{Baseline, BaselineSet, Baselines, Match};
-pub use bisection::{Answer, Bisection, Trial};
 pub use cancel::Cancel;
-pub use cases::{CASES, Cases};
-pub use command::{Command, Filling};
-pub use compare::{Basis, CompareReport, Difference, Summary};
-pub use compiled::{BinaryDiff, CompiledKernel, KernelChanges, KernelDifference, KernelStatus};
+pub use cases::Cases;
+pub use change::Change;
+pub use compiled::{
+    BinaryDiff, CompiledKernel, Compiler, KernelChanges, KernelDifference, KernelStatus,
+};
 pub use conditions::{Card, CardId, ClockMode, Clocks, Conditions, SmClock};
 pub use cost::{Cost, EntryCost};
-pub use env::{Env, Part, Template, VisibleDevices};
-pub use executor::{Abort, Batch, Executor, KernelPair, ProcessRun, Step, Together, Unavailable};
 pub use explanation::{AlongAxis, CauseKind, Explain, Explanation, Moved, SlowdownCause};
-pub use fleet::{Change, CommitSettings, Fleet};
-pub use history::{BaselineState, Commit, History, Origin, Record, Runner, Track};
+pub use fleet::Fleet;
 pub use inputs::{EntryInputs, PackageChange, Pin};
-pub use kernel::{
-    Argument, Cache, Compilation, Compiler, Element, Fill, Kernel, KernelSource, Launch, Math,
-    OutputBuffer,
-};
 pub use measurements::{Base, Measurements, Side};
 pub use pci::{PciId, PciTable, Route};
 pub use percent::Percent;
-pub use plan::{Benchmark, Budget, ClockPlan, Gpus, OnUnclear, Plan, Traits, Workload};
-pub use reader::{Decimal, Declared, Format, Pattern, Reader, Wildcard};
+pub use reader::{Decimal, Declared, Format, Pattern, Reader, Wildcard, with_plain_brackets};
 pub use readings::{Reading, Readings};
-pub use report::{Finding, Invocation, Narrowing, Outcome, Reference, Report, Verdict};
-pub use revision::{Action, Caveat, Revision, Sensitivity};
-pub use rule::{Date, Rule};
+pub use report::{Commit, Finding, Invocation, Narrowing, Outcome, Reference, Report, Verdict};
 pub use run::{Details, Figure, MetricId, Series, nonzero};
-pub use selection::{KnownCases, Selection};
-pub use service::{Readiness, Service};
-pub use stage::{Job, Pipeline, Shard, Stage};
+pub use shard::Shard;
 pub use subtype::Subtype;
-pub use subtype_globs::SubtypeGlobs;
 pub use trace::{
     Event, LaunchShape, Operation, OperationKind, Profile, Trace, TracedRun, Usage, Work,
 };
-pub use trend::{Cause, Kind, Point, Shift, Trend, Trends};
 pub use unit::{Better, Unit};
 pub use workload_facts::WorkloadFacts;
 
@@ -126,7 +97,7 @@ macro_rules! serde_as_text {
         }
     };
 }
-use serde_as_text;
+pub(crate) use serde_as_text;
 
 /// Implements text and serde for an enum of words, which derives strum's `EnumMessage` and
 /// `VariantArray`. A variant's first spelling is its name, and any others are aliases.
@@ -157,4 +128,4 @@ macro_rules! serde_as_choice {
         $crate::model::serde_as_text!($type, "a word", "enum": <$type>::VARIANTS);
     };
 }
-use serde_as_choice;
+pub(crate) use serde_as_choice;

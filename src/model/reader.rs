@@ -7,7 +7,6 @@ use globset::{GlobBuilder, GlobSet};
 use regex::Regex;
 use strum::{EnumMessage, VariantArray};
 
-use super::selection::with_plain_brackets;
 use super::{Better, Invalid, Unit};
 
 /// The name of a kind of result file, or of a way to measure that needs no file.
@@ -46,6 +45,14 @@ impl Wildcard {
     fn weight(&self, name: &str) -> Option<usize> {
         let Self(text, globs) = self;
         (text == name || globs.is_match(name)).then_some(text.len())
+    }
+}
+
+/// A glob whose brackets are text, as those of pytest's `test_x[1024-fp16]` are. One with escapes means what it says.
+pub fn with_plain_brackets(glob: &str) -> String {
+    match glob.contains('\\') {
+        true => glob.into(),
+        false => glob.replace('[', r"\[").replace(']', r"\]"),
     }
 }
 

@@ -7,7 +7,7 @@ use std::sync::Arc;
 use serde::{Deserialize, Serialize};
 
 use super::{
-    AlongAxis, Better, Change, Commit, Conditions, Cost, Details, EntryInputs, Explanation, Figure,
+    AlongAxis, Better, Change, Conditions, Cost, Details, EntryInputs, Explanation, Figure,
     MetricId, Moved, Series, Shard, Subtype, Unit, WorkloadFacts,
 };
 
@@ -293,6 +293,17 @@ pub enum Narrowing {
     Filter,
     /// `--tag`.
     Tag,
+}
+
+/// A commit as git knows it.
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Commit {
+    /// Its full id.
+    pub id: String,
+    /// When it was committed, in RFC 3339 and UTC.
+    pub time: String,
+    /// The first line of its message.
+    pub subject: String,
 }
 
 /// A whole check.

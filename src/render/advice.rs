@@ -10,7 +10,7 @@ const NAMED: usize = 10;
 
 /// One sentence of advice. Its commands are kept apart, so that no format shortens or alters them.
 #[derive(Debug, Clone, PartialEq, Eq, Hash)]
-pub struct Step {
+pub struct Advice {
     /// The sentence up to its commands, without a full stop.
     pub text: String,
     /// The commands that end it.
@@ -19,7 +19,7 @@ pub struct Step {
     pub config: Option<String>,
 }
 
-impl Step {
+impl Advice {
     fn new(text: impl Into<String>) -> Self {
         Self {
             text: text.into(),
@@ -54,16 +54,16 @@ impl Step {
 /// What to do next, most pressing first. It is empty if there is nothing to do.
 ///
 /// `edits` are those of the change under test, which a fleet knows of even if this report does not.
-pub fn next_steps(report: &Report, edits: &[Change]) -> Vec<Step> {
+pub fn next_steps(report: &Report, edits: &[Change]) -> Vec<Advice> {
     if report.outcome == Outcome::Cancelled {
-        return vec![Step::new(
+        return vec![Advice::new(
             "The check was stopped before its end; run it again",
         )];
     }
     let mut steps = for_failures(report);
     steps.extend(for_other_verdicts(report));
     if steps.is_empty() && report.outcome != Outcome::Pass {
-        steps.push(Step::new("Deal with the errors above, and check again"));
+        steps.push(Advice::new("Deal with the errors above, and check again"));
     }
     let unpaired = report
         .results
@@ -71,7 +71,7 @@ pub fn next_steps(report: &Report, edits: &[Change]) -> Vec<Step> {
         .filter(|it| report.base.is_some() && it.verdict == Verdict::Pass && it.base.is_none());
     let unpaired = unpaired.count();
     if unpaired > 0 {
-        steps.push(Step::new(format!(
+        steps.push(Advice::new(format!(
             "The base commit gave no figure for {}, which passed by a baseline alone; see that the base can run, unless this change adds the benchmark",
             count(unpaired, "result")
         )));
@@ -81,7 +81,7 @@ pub fn next_steps(report: &Report, edits: &[Change]) -> Vec<Step> {
     }
     if !edits.is_empty() {
         let edits = count(edits.len(), "edit");
-        steps.push(Step::new(format!(
+        steps.push(Advice::new(format!(
             "A reviewer should look at the {edits} that this change makes to its own gate"
         )));
     }
@@ -97,24 +97,24 @@ fn with_verdict(report: &Report, verdict: Verdict) -> Vec<&Finding> {
 }
 
 /// The steps for what fails a check.
-fn for_failures(report: &Report) -> Vec<Step> {
+fn for_failures(report: &Report) -> Vec<Advice> {
     let mut steps = Vec::new();
     let regressed = with_verdict(report, Verdict::Regressed);
     if !regressed.is_empty() {
         let text = "Fix the regression or, if it is intended, accept it with";
-        steps.push(Step::rebaseline(text, report, &regressed));
+        steps.push(Advice::rebaseline(text, report, &regressed));
     }
     let is_faulty = !report.conditions.faults.is_empty();
     if is_faulty {
-        steps.push(Step::new(
+        steps.push(Advice::new(
             "Fix this runner, or use another; `perf-gate device` shows its state",
         ));
     }
     if !report.unreadable.is_empty() {
-        steps.push(Step::new("Fix the result files that could not be read"));
+        steps.push(Advice::new("Fix the result files that could not be read"));
     }
     if report.count(Verdict::Failed) > 0 {
-        steps.push(Step::new(
+        steps.push(Advice::new(
             "Fix what failed; the errors above give the cause",
         ));
     }
@@ -124,14 +124,14 @@ fn for_failures(report: &Report) -> Vec<Step> {
         .partition(|it| it.baseline.is_some());
     if !lost.is_empty() {
         let results = count(lost.len(), "missing result");
-        steps.push(Step::new(format!(
+        steps.push(Advice::new(format!(
             "Bring back {results}, or declare the loss with the line above"
         )));
     }
     if !missing.is_empty() && !is_faulty && report.unreadable.is_empty() {
         let results = count(missing.len(), "missing result");
         let text = format!("Bring back {results}, or drop the baselines with");
-        steps.push(Step::rebaseline(text, report, &missing));
+        steps.push(Advice::rebaseline(text, report, &missing));
     }
     let blocking: Vec<_> = report.results.iter().filter(|it| is_blocking(it)).collect();
     if !blocking.is_empty() {
@@ -140,23 +140,23 @@ fn for_failures(report: &Report) -> Vec<Step> {
              fix the slowdown, or accept it with",
             count(blocking.len(), "blocking result")
         );
-        steps.push(Step::rebaseline(text, report, &blocking));
+        steps.push(Advice::rebaseline(text, report, &blocking));
     }
     steps
 }
 
 /// The steps for verdicts that let a check pass.
-fn for_other_verdicts(report: &Report) -> Vec<Step> {
+fn for_other_verdicts(report: &Report) -> Vec<Advice> {
     let mut steps = Vec::new();
     let unclear = with_verdict(report, Verdict::Unclear);
     if !unclear.is_empty() {
         let results = count(unclear.len(), "unclear result");
-        steps.push(Step::new(format!("Settle {results} as the notes say")));
+        steps.push(Advice::new(format!("Settle {results} as the notes say")));
     }
     if let Some(rules) = rules::for_noisy_cases(report) {
-        steps.push(Step {
+        steps.push(Advice {
             config: Some(rules),
-            ..Step::new("If the noise cannot be cured, add this to the config on the base branch")
+            ..Advice::new("If the noise cannot be cured, add this to the config on the base branch")
         });
     }
     if let Some(suite) = report.suite_change()
@@ -169,29 +169,29 @@ fn for_other_verdicts(report: &Report) -> Vec<Step> {
         } else {
             "`--against` tells this change from the card"
         };
-        steps.push(Step::new(format!(
+        steps.push(Advice::new(format!(
             "The suite is {} slower as a whole, though no case failed: {cause}",
             amount(suite.change)
         )));
     }
     if report.count(Verdict::Inherited) > 0 {
-        steps.push(Step::new(
+        steps.push(Advice::new(
             "What is inherited predates this change: fix or rebaseline it on the base branch",
         ));
     }
     let new = with_verdict(report, Verdict::New);
     if !new.is_empty() {
         let text = format!("Record {} with", count(new.len(), "new baseline"));
-        steps.push(Step::rebaseline(text, report, &new));
+        steps.push(Advice::rebaseline(text, report, &new));
     }
     let improved = with_verdict(report, Verdict::Improved);
     if !improved.is_empty() {
-        steps.push(Step::rebaseline("Keep the gain with", report, &improved));
+        steps.push(Advice::rebaseline("Keep the gain with", report, &improved));
     }
     steps
 }
 
-fn for_dropped(dropped: &[MetricId]) -> Step {
+fn for_dropped(dropped: &[MetricId]) -> Advice {
     let mut names: Vec<_> = dropped
         .iter()
         .take(NAMED)
@@ -200,7 +200,7 @@ fn for_dropped(dropped: &[MetricId]) -> Step {
     if dropped.len() > NAMED {
         names.push(format!("and {} more", dropped.len() - NAMED));
     }
-    Step::new(format!(
+    Advice::new(format!(
         "A reviewer should agree to the loss of {} that only the base commit has: {}",
         count(dropped.len(), "result"),
         names.join(", ")

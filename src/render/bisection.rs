@@ -3,8 +3,8 @@
 use super::explanation;
 use super::table::{BAD, DOUBTFUL, GOOD, QUIET, list, remark, remarks, style_of, table};
 use super::words::{percent, signed_percent, span};
+use crate::gate::{Answer, Bisection, Trial};
 use crate::model::text::{count, printable, short_commit};
-use crate::model::{Answer, Bisection, Trial};
 
 /// Each trial, then the answer.
 pub fn render(found: &Bisection) -> String {

@@ -3,7 +3,8 @@
 use indexmap::IndexSet;
 
 use super::words::is_blocking;
-use crate::model::{Finding, Reference, Report, Selection, Verdict};
+use crate::model::{Finding, Reference, Report, Verdict};
+use crate::plan::Selection;
 
 /// A command names at most this many benchmarks. Nobody would read a longer one.
 const MOST_FILTERS: usize = 50;

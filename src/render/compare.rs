@@ -2,8 +2,8 @@
 
 use super::table::{BAD, DOUBTFUL, GOOD, QUIET, paragraphs, remark, table};
 use super::words::{amount, mean_and_sd, span};
+use crate::analysis::{Basis, CompareReport, Difference, Summary};
 use crate::model::text::{printable, round_to};
-use crate::model::{Basis, CompareReport, Difference, Summary};
 
 /// A table of both sides' figures, then each change in words.
 pub fn render(report: &CompareReport) -> String {

@@ -4,8 +4,9 @@ use std::path::PathBuf;
 
 use super::table::{BAD, DOUBTFUL, GOOD, QUIET, remark, remarks, table};
 use super::words::{percent, signed_percent};
+use crate::gate::{Action, Caveat, Revision};
+use crate::model::Unit;
 use crate::model::text::{count, round_to};
-use crate::model::{Action, Caveat, Revision, Unit};
 
 /// A row for each baseline, and the reason for each that was not written.
 pub fn render(revisions: &[Revision]) -> String {

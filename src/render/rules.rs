@@ -3,7 +3,8 @@
 use std::time::Duration;
 
 use super::escape::hiding_commands;
-use crate::model::{Date, Report, Selection};
+use crate::model::Report;
+use crate::plan::{Date, Selection};
 
 /// If more cases than this are noisy, the runner is the likelier cause, and no rule is suggested.
 const MOST_RULES: usize = 5;

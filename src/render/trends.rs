@@ -7,8 +7,10 @@ use serde::Serialize;
 use super::commands::{command_line, option};
 use super::table::{BAD, DOUBTFUL, GOOD, QUIET, paragraphs, remark, remarks, table};
 use super::words::{percent, signed_percent};
+use crate::analysis::{Cause, Kind, Point, Shift, Trend, Trends};
+use crate::model::MetricId;
 use crate::model::text::{count, is_commit, printable, round_to, short_commit};
-use crate::model::{Cause, Kind, MetricId, Point, Selection, Shift, Trend, Trends};
+use crate::plan::Selection;
 
 /// The most rows. `--filter` shows others.
 const ROWS: usize = 200;

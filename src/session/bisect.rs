@@ -8,11 +8,12 @@ use super::other_commit::OtherCommit;
 use super::{Error, Project, today};
 use crate::gate::schedule::RunCount;
 use crate::gate::{self, Gate, Policy, Search};
+use crate::gate::{Answer, Bisection, Trial};
 use crate::model::text::{count, short_commit};
 use crate::model::{
-    Answer, Baselines, Bisection, CommitSettings, Explain, Explanation, Finding, Format,
-    KnownCases, Percent, Reference, Report, Selection, Trial, Verdict,
+    Baselines, Explain, Explanation, Finding, Format, Percent, Reference, Report, Verdict,
 };
+use crate::plan::{CommitSettings, KnownCases, Selection};
 use crate::store::git;
 
 /// The commits from a good one to a bad one. Each comes with its parents that are not on this path.

@@ -4,7 +4,7 @@ use std::path::{Path, PathBuf};
 
 use super::{Error, Project};
 use crate::config;
-use crate::model::{CommitSettings, Plan};
+use crate::plan::{CommitSettings, Plan};
 use crate::store::{self, Folder, git};
 
 /// The files of one commit.

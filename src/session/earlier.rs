@@ -7,7 +7,8 @@ use std::path::Path;
 
 use super::Project;
 use super::commit_files::{CommitFiles, InGit, OnDisk, relative_to};
-use crate::model::{Baselines, Plan};
+use crate::model::Baselines;
+use crate::plan::Plan;
 use crate::store::git;
 
 /// What the project was like before the change, as far as that is known.

@@ -7,8 +7,9 @@ use rayon::prelude::*;
 
 use super::{Error, saved_reports};
 use crate::analysis;
+use crate::analysis::Trends;
 use crate::model::text::{count, short_commit};
-use crate::model::{MetricId, Percent, Report, Subtype, Trends};
+use crate::model::{MetricId, Percent, Report, Subtype};
 use crate::stats::{Variance, run_variance};
 use crate::store::history::{Archive, Wanted};
 use crate::store::{self, git};

@@ -9,7 +9,8 @@ use crate::device::{self, Device, LeaseOptions};
 use crate::gate::schedule::{self, Request, RunCount};
 use crate::measure::ways::Explainer;
 use crate::measure::{BuildPolicy, ProcessExecutor, Setup, Stale, Tree, Trees};
-use crate::model::{Explain, Measurements, Plan, Reading, Readings, Side, Subtype};
+use crate::model::{Explain, Measurements, Reading, Readings, Side, Subtype};
+use crate::plan::Plan;
 use crate::store::{self, git};
 
 /// Measurements whose subtype is known. Unless they came from files, they have yet to be made.

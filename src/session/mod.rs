@@ -26,7 +26,8 @@ pub use commit_files::CommitFiles;
 pub use other_commit::BaseChoice;
 pub use project::{Options, Project};
 
-use crate::model::{Date, Invalid};
+use crate::model::Invalid;
+use crate::plan::Date;
 use crate::{config, device, store};
 
 /// The day by which rules lapse.

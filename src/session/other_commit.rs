@@ -7,8 +7,9 @@ use super::earlier::Earlier;
 use super::{Error, Project};
 use crate::gate::schedule::BaseSide;
 use crate::measure::{BuildPolicy, Tree};
+use crate::model::Subtype;
 use crate::model::text::short_commit;
-use crate::model::{Env, Plan, Subtype};
+use crate::plan::{Env, Plan};
 use crate::store::{self, Checkout, git};
 
 /// Where the base side of a check comes from.

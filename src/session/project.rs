@@ -6,7 +6,8 @@ use std::time::{Duration, Instant};
 use super::Error;
 use crate::device::{self, Permission};
 use crate::model::text::unknown;
-use crate::model::{Cancel, ClockMode, Narrowing, Plan, Reader, Selection, Shard, Subtype};
+use crate::model::{Cancel, ClockMode, Narrowing, Reader, Shard, Subtype};
+use crate::plan::{Plan, Selection};
 use crate::{config, store};
 
 /// What the user chose to run, and on what. Each field is the flag of the same name.

@@ -6,7 +6,8 @@ use super::measuring::{Commits, Measuring};
 use super::{Error, Project, today};
 use crate::gate::schedule::RunCount;
 use crate::gate::{self, Policy, Update};
-use crate::model::{Action, BaselineSet, Baselines, Measurements, MetricId, Outcome, Revision};
+use crate::gate::{Action, Revision};
+use crate::model::{BaselineSet, Baselines, Measurements, MetricId, Outcome};
 use crate::store::{Folder, Writer};
 
 /// The flags that only `rebaseline` has.

@@ -6,7 +6,7 @@
 use std::collections::HashMap;
 
 use super::track::SetupChange;
-use crate::model::{Cause, Trend};
+use crate::analysis::{Cause, Trend};
 use crate::stats::median;
 
 /// With fewer other metrics than this, it is not known what the new setup does.

@@ -3,9 +3,8 @@ use std::collections::BTreeMap;
 use fastrand::Rng;
 
 use crate::analysis::trends;
-use crate::model::{
-    BaselineState, Better, History, MetricId, Origin, Record, Runner, Track, Trends, Unit,
-};
+use crate::analysis::{BaselineState, History, Origin, Record, Runner, Track, Trends};
+use crate::model::{Better, MetricId, Unit};
 
 /// The figures of each benchmark's process runs on one card.
 type Card = BTreeMap<String, Vec<f64>>;

@@ -10,9 +10,10 @@ mod tests;
 use std::sync::Arc;
 
 use crate::model::{
-    CauseKind, CompiledKernel, Finding, Launch, LaunchShape, Operation, OperationKind,
-    SlowdownCause, TracedRun, symbol,
+    CauseKind, CompiledKernel, Finding, LaunchShape, Operation, OperationKind, SlowdownCause,
+    TracedRun, symbol,
 };
+use crate::plan::Launch;
 use causes::Candidate;
 use loops::Iteration;
 

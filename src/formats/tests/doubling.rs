@@ -4,7 +4,8 @@ use std::collections::HashSet;
 
 use super::*;
 use crate::gate::{Gate, Policy, Update};
-use crate::model::{Baselines, Measurements, Percent, Plan, Selection, Verdict};
+use crate::model::{Baselines, Measurements, Percent, Verdict};
+use crate::plan::{Plan, Selection};
 
 /// A file of each layout, with `@` for one figure, and whether more of that figure is better.
 ///

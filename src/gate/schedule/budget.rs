@@ -27,7 +27,7 @@ impl<'a> Scheduler<'a> {
         self.measurements.is_out_of_time = was_any_wanted && steps.is_empty();
 
         let suspicion = |step: &Vec<Wanted>| {
-            let all = step.iter().map(|it| it.doubt.highest_suspicion());
+            let all = step.iter().map(|it| it.unsettled.highest_suspicion());
             all.fold(f64::NEG_INFINITY, f64::max)
         };
         steps.sort_by(|a, b| suspicion(b).total_cmp(&suspicion(a)));

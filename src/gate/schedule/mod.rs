@@ -12,10 +12,9 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::time::Duration;
 
 use super::Gate;
-use super::doubt::Doubt;
-use crate::model::{
-    Abort, Base, Benchmark, Executor, Measurements, Plan, Reading, Readings, Selection, Side,
-};
+use super::unsettled::UnsettledResults;
+use crate::model::{Base, Measurements, Reading, Readings, Side};
+use crate::plan::{Abort, Benchmark, Executor, Plan, Selection};
 
 /// What is to be measured.
 #[derive(Debug, Clone, Copy)]
@@ -102,7 +101,7 @@ struct Wanted<'a> {
     benchmark: &'a Benchmark,
     /// The ids of the cases that it is narrowed to. A whole run has none.
     cases: Option<BTreeSet<String>>,
-    doubt: Doubt,
+    unsettled: UnsettledResults,
 }
 
 struct Scheduler<'a> {
@@ -174,7 +173,7 @@ impl<'a> Scheduler<'a> {
                 wanted.push(Wanted {
                     benchmark,
                     cases: self.cases_for_baselines(benchmark, runs),
-                    doubt: Doubt::default(),
+                    unsettled: UnsettledResults::default(),
                 });
             }
         }
@@ -183,23 +182,23 @@ impl<'a> Scheduler<'a> {
 
     /// The next run of each benchmark that is short of `min_runs`, or is not settled and has time left.
     fn in_doubt(&mut self, gate: &mut Gate) -> Vec<Wanted<'a>> {
-        let mut unsettled = gate.unsettled(&self.measurements);
+        let mut by_benchmark = gate.unsettled(&self.measurements);
         let mut wanted = Vec::new();
         for benchmark in self.runnable() {
-            let doubt = unsettled
+            let unsettled = by_benchmark
                 .remove(benchmark.name.as_str())
                 .unwrap_or_default();
             let cases = if self.is_short_of_min_runs(benchmark) {
                 self.cases_known_ahead(benchmark)
-            } else if !doubt.results.is_empty() && self.has_time(benchmark) {
-                self.cases_in_doubt(benchmark, &doubt)
+            } else if !unsettled.results.is_empty() && self.has_time(benchmark) {
+                self.cases_in_doubt(benchmark, &unsettled)
             } else {
                 continue;
             };
             wanted.push(Wanted {
                 benchmark,
                 cases,
-                doubt,
+                unsettled,
             });
         }
         wanted

@@ -5,8 +5,9 @@
 use std::collections::BTreeSet;
 
 use super::Scheduler;
-use crate::gate::doubt::Doubt;
-use crate::model::{Abort, Benchmark, Cases, MetricId, Reading, Readings, Series, Side};
+use crate::gate::unsettled::UnsettledResults;
+use crate::model::{Cases, MetricId, Reading, Readings, Series, Side};
+use crate::plan::{Abort, Benchmark};
 use crate::stats::{Variance, median};
 
 /// A rebaseline narrows its runs only if at most one case in this many is selected.
@@ -43,20 +44,24 @@ impl<'a> Scheduler<'a> {
     }
 
     /// The cases in doubt, if running only them is sound and is likely to cost less than whole runs.
-    pub fn cases_in_doubt(&self, benchmark: &Benchmark, doubt: &Doubt) -> Option<BTreeSet<String>> {
-        let cases = || doubt.results.keys().cloned().collect();
+    pub fn cases_in_doubt(
+        &self,
+        benchmark: &Benchmark,
+        unsettled: &UnsettledResults,
+    ) -> Option<BTreeSet<String>> {
+        let cases = || unsettled.results.keys().cloned().collect();
         if self.measurements.only_narrowed.contains(&benchmark.name) {
             return Some(cases());
         }
-        if doubt.needs_whole_runs || !self.is_paired(benchmark) || !self.can_narrow(benchmark) {
+        if unsettled.needs_whole_runs || !self.is_paired(benchmark) || !self.can_narrow(benchmark) {
             return None;
         }
         // Narrowed runs must first make up for the whole runs that they cannot be pooled with. This
         // sets those, and two more, against two more whole runs.
         let head = &self.head[benchmark.name.as_str()];
         let to_make_up = head.whole.count.saturating_sub(head.narrowed.count);
-        let is_cheaper = doubt.results.len() * (to_make_up + 2) <= 2 * head.case_count;
-        (is_cheaper && doubt.results.len() < head.case_count).then(cases)
+        let is_cheaper = unsettled.results.len() * (to_make_up + 2) <= 2 * head.case_count;
+        (is_cheaper && unsettled.results.len() < head.case_count).then(cases)
     }
 
     /// The selected cases, if a rebaseline of this many runs has had its one whole run and needs few of them.

@@ -1,7 +1,8 @@
 //! What comes before the first round: leaving out what cannot run here, and building the rest.
 
 use super::{Progress, Runs, Scheduler};
-use crate::model::{Abort, Benchmark, Reading, Side, Unavailable};
+use crate::model::{Reading, Side};
+use crate::plan::{Abort, Benchmark, Unavailable};
 
 impl<'a> Scheduler<'a> {
     /// Builds the selected benchmarks, and only then takes the GPUs, which a build does not need.

@@ -3,7 +3,8 @@
 use std::collections::BTreeSet;
 
 use super::{Request, Scheduler, Wanted};
-use crate::model::{Abort, Batch, KernelPair, ProcessRun, Reading, Side, Step, Together};
+use crate::model::{Reading, Side};
+use crate::plan::{Abort, Batch, KernelPair, ProcessRun, Together, Turn};
 
 /// Each command is a step of its own, and the clients of one server share one. All kernels share the
 /// last step, and so a worker process.
@@ -39,10 +40,10 @@ impl<'a> Scheduler<'a> {
     /// Tells the executor of a step that is about to run.
     pub fn announce(&mut self, round: usize, steps: usize, step: &[Wanted]) {
         let names: Vec<&str> = step.iter().map(|it| it.benchmark.name.as_str()).collect();
-        let mut in_doubt: Vec<_> = step.iter().flat_map(|it| &it.doubt.results).collect();
+        let mut in_doubt: Vec<_> = step.iter().flat_map(|it| &it.unsettled.results).collect();
         in_doubt.sort_by(|a, b| b.1.total_cmp(a.1));
         let in_doubt: Vec<&str> = in_doubt.into_iter().map(|(id, _)| id.as_str()).collect();
-        self.executor.announce(&Step {
+        self.executor.announce(&Turn {
             round,
             steps,
             benchmarks: &names,

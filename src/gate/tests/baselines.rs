@@ -2,7 +2,8 @@
 
 use crate::gate::*;
 use crate::model::{Baseline, BaselineSet, Better, CardId, Clocks, Figure, Outcome, Readings};
-use crate::model::{Percent, Plan, Reading, Selection, Series, Verdict};
+use crate::model::{Percent, Reading, Series, Verdict};
+use crate::plan::{Plan, Selection};
 
 fn id() -> MetricId {
     MetricId::new("llm/decode", "latency")

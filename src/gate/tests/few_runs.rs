@@ -5,9 +5,8 @@ use std::collections::HashMap;
 use super::scripted::{Scripted, baseline_of_a, config, noisy};
 use crate::gate::Policy;
 use crate::model::Outcome::{Pass, Regression, Unfit};
-use crate::model::{
-    Baseline, Baselines, MetricId, OnUnclear, Percent, Report, Selection, Side, Unit,
-};
+use crate::model::{Baseline, Baselines, MetricId, Percent, Report, Side, Unit};
+use crate::plan::{OnUnclear, Selection};
 use crate::stats::Variance;
 
 /// Times of 100 s with this much noise, except for the head of the benchmark `a`.

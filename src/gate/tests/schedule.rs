@@ -4,7 +4,8 @@ use std::time::Duration;
 
 use super::scripted::{Scripted, Times, config, noisy};
 use crate::gate::schedule::{self, Request, RunCount};
-use crate::model::{Baselines, Measurements, Outcome, Plan, Selection, Side, Verdict};
+use crate::model::{Baselines, Measurements, Outcome, Side, Verdict};
+use crate::plan::{Plan, Selection};
 
 /// The batches of a paired check, with the head's in capitals.
 fn batches(config: &Plan, times: Times) -> String {

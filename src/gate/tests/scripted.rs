@@ -6,6 +6,7 @@ use std::time::Duration;
 use crate::gate::schedule::{self, BaseSide, Request, RunCount};
 use crate::gate::{Gate, Policy};
 use crate::model::*;
+use crate::plan::*;
 
 /// A noise of about 1%, with no trend. Each side starts at another place in it.
 const NOISE: [f64; 7] = [0.0, 1.2, -0.7, 0.4, -1.4, 0.9, -0.3];
@@ -79,7 +80,7 @@ impl Executor for Scripted<'_> {
         Ok(())
     }
 
-    fn announce(&mut self, _: &Step) {}
+    fn announce(&mut self, _: &Turn) {}
 
     fn run(&mut self, batch: &Batch) -> Result<Vec<Result<ProcessRun, String>>, Abort> {
         if self.batches.len() == self.lost_after {

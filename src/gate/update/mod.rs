@@ -4,10 +4,11 @@ pub mod entry;
 pub mod pool;
 
 use super::constants::GROSS_SHIFT;
+use crate::gate::{Action, Caveat, Revision};
 use crate::model::text::stable_hash;
 use crate::model::{
-    Action, Baseline, BaselineSet, Baselines, CardId, Caveat, Clocks, Invalid, Measurements,
-    MetricId, Percent, Reading, Revision, Series, nonzero,
+    Baseline, BaselineSet, Baselines, CardId, Clocks, Invalid, Measurements, MetricId, Percent,
+    Reading, Series, nonzero,
 };
 use crate::stats::MEDIAN_COST;
 

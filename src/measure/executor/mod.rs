@@ -13,7 +13,8 @@ use super::progress::Progress;
 use super::sides::{Sides, Starter, Trees};
 use super::ways::kernel::PairHistory;
 use crate::device::{Device, LeaseOptions, LeasedGpus};
-use crate::model::{Abort, Benchmark, Cancel, Cost, Measurements, Side};
+use crate::model::{Cancel, Cost, Measurements, Side};
+use crate::plan::{Abort, Benchmark};
 pub use traced_runs::Untraced;
 
 /// A spoiled run is tried this many times in all before the runner is called unfit.

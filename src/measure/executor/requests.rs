@@ -9,9 +9,9 @@ use crate::measure::batch::BatchRun;
 use crate::measure::prepared::Purpose;
 use crate::measure::sides::{Reviewed, Starter};
 use crate::measure::{Measured, orphans, visibility, ways};
-use crate::model::{
-    Abort, Batch, Benchmark, ClockMode, Clocks, Executor, Gpus, KernelPair, ProcessRun, Side, Step,
-    Together, Unavailable,
+use crate::model::{ClockMode, Clocks, Side};
+use crate::plan::{
+    Abort, Batch, Benchmark, Executor, Gpus, KernelPair, ProcessRun, Together, Turn, Unavailable,
 };
 
 impl ProcessExecutor<'_> {
@@ -169,7 +169,7 @@ impl Executor for ProcessExecutor<'_> {
         Ok(())
     }
 
-    fn announce(&mut self, step: &Step) {
+    fn announce(&mut self, step: &Turn) {
         self.progress.show(step);
     }
 

@@ -9,7 +9,8 @@ use crate::measure::prepared::Purpose;
 use crate::measure::sides::Starter;
 use crate::measure::tracing::Tracing;
 use crate::measure::ways;
-use crate::model::{Abort, Batch, TracedRun};
+use crate::model::TracedRun;
+use crate::plan::{Abort, Batch};
 
 /// Why a side has no trace.
 #[derive(Debug, thiserror::Error)]

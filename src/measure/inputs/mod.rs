@@ -27,7 +27,8 @@ use std::time::Duration;
 
 use super::record::Record;
 use super::sides::{Trees, Variables};
-use crate::model::{Benchmark, EntryInputs, PackageChange, Side};
+use crate::model::{EntryInputs, PackageChange, Side};
+use crate::plan::Benchmark;
 pub use contents::are_equal;
 use graph::Graph;
 pub use graph::{Activity, Command, Role};

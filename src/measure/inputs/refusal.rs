@@ -12,7 +12,8 @@ use super::servers::Address;
 use super::usage::Provenance;
 use super::{kinds, toolchains};
 use crate::measure::sides::Variables;
-use crate::model::{Benchmark, Side};
+use crate::model::Side;
+use crate::plan::Benchmark;
 
 /// Something that a process run depends on, and that belongs to no side.
 #[derive(Debug, Clone, PartialEq, Eq)]

@@ -5,7 +5,8 @@ use std::fs;
 use super::trees::BuildPolicy;
 use super::{Sides, Starter};
 use crate::measure::inputs::{Ledger, Role, Stale};
-use crate::model::{Abort, Benchmark, Side};
+use crate::model::Side;
+use crate::plan::{Abort, Benchmark};
 
 /// A build step that is done on one side. Benchmarks often share one.
 pub struct Build {

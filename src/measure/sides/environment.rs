@@ -9,7 +9,8 @@ use super::trees::{TARGET_FOLDERS, Tree, Trees};
 use super::{named_paths, python};
 use crate::measure::inputs::caches;
 use crate::measure::secrets;
-use crate::model::{Benchmark, Part, Side, Template};
+use crate::model::Side;
+use crate::plan::{Benchmark, Part, Template};
 
 /// Lists of folders in which programs look for code. Putting a side's own folder first is always
 /// safe: whatever is not there is still found where it was before.

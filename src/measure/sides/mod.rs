@@ -7,7 +7,7 @@ mod named_paths;
 pub mod python;
 mod recording;
 mod restore;
-mod step;
+mod setup_command;
 mod trees;
 
 use std::collections::HashMap;
@@ -16,14 +16,15 @@ use std::time::Duration;
 use super::inputs::{Inputs, Ledger, Role};
 use super::process::{Child, Launcher};
 use super::record::Recorder;
-use crate::model::{Abort, Benchmark, Command, Side, VisibleDevices};
+use crate::model::Side;
+use crate::plan::{Abort, Benchmark, Command, VisibleDevices};
 use build::Build;
 use environment::Environment;
 pub use environment::Variables;
 use recording::Recording;
 pub use recording::{Recorders, Reviewed};
 pub use restore::Restoration;
-pub use step::Step;
+pub use setup_command::SetupCommand;
 pub use trees::{BuildPolicy, Edits, Tree, Trees};
 
 /// After a signal, this is how long perf-gate waits for the working tree to be activated again.
@@ -43,7 +44,7 @@ pub struct Sides<'a> {
     pub trees: Trees<'a>,
     builds: Vec<Build>,
     /// The `activate` command that ran last.
-    active: Option<Step>,
+    active: Option<SetupCommand>,
     pub inputs: Inputs<'a>,
     recording: Recording,
     /// What is known of each side's earlier builds, once a pair has begun.
@@ -83,8 +84,8 @@ impl<'a> Sides<'a> {
     }
 
     /// One of a benchmark's commands, ready to run on one side.
-    pub fn step(&self, side: Side, benchmark: &Benchmark, command: &Command) -> Step {
-        Step::new(
+    pub fn step(&self, side: Side, benchmark: &Benchmark, command: &Command) -> SetupCommand {
+        SetupCommand::new(
             command,
             self.trees.of(side),
             self.environment(side, benchmark),
@@ -131,7 +132,7 @@ impl<'a> Sides<'a> {
         &self,
         benchmark: &Benchmark,
         command_of: impl Fn(&Benchmark) -> Option<&Command>,
-    ) -> Step {
+    ) -> SetupCommand {
         let tree = &self.trees.working_tree;
         // If the working tree no longer has the command, the other commit's is the best there is.
         let own = tree
@@ -140,7 +141,7 @@ impl<'a> Sides<'a> {
             .filter(|own| command_of(own).is_some())
             .unwrap_or(benchmark);
         let command = command_of(own).expect("the benchmark is about to run this command");
-        Step::new(
+        SetupCommand::new(
             command,
             tree,
             Environment::new(&self.trees, tree, Side::Head, own),
@@ -161,20 +162,20 @@ impl<'a> Sides<'a> {
     }
 
     /// Notes a step that must run even if perf-gate is cancelled or killed, until it is marked as done.
-    pub fn insure(&mut self, step: Step, launcher: &Launcher) {
+    pub fn insure(&mut self, step: SetupCommand, launcher: &Launcher) {
         self.restoration.add_first_step(step);
         launcher.after_kill(&self.restoration);
     }
 
     /// Runs a step without the launcher, and waits only briefly for it.
-    pub fn run_in_a_hurry(&mut self, step: &Step) {
+    pub fn run_in_a_hurry(&mut self, step: &SetupCommand) {
         let mut only = Restoration::default();
         only.add_step(step.clone());
         self.warnings.extend(only.run_detached(WAIT_AFTER_SIGNAL));
     }
 
     /// Notes that a step has run, and so is no longer owed to the user's environment.
-    pub fn mark_as_restored(&mut self, step: &Step, launcher: &Launcher) {
+    pub fn mark_as_restored(&mut self, step: &SetupCommand, launcher: &Launcher) {
         self.restoration.forget(step);
         launcher.after_kill(&self.restoration);
     }
@@ -205,7 +206,7 @@ impl<'a> Sides<'a> {
 
 /// Runs a step. Gives its failure, if any, in a message that starts with `subject`.
 pub fn run(
-    step: &Step,
+    step: &SetupCommand,
     log: String,
     starter: Starter,
     subject: &str,

@@ -8,7 +8,7 @@ use std::sync::LazyLock;
 
 use regex::Regex;
 
-use crate::model::Benchmark;
+use crate::plan::Benchmark;
 
 /// A larger file is no script, and is not searched for paths.
 const LARGEST_SCRIPT: u64 = 256 << 10;

@@ -5,11 +5,12 @@ use std::io;
 use std::sync::Arc;
 
 use super::restore::RunningBuild;
-use super::{Sides, Starter, Step, Trees, Variables, log_name, python};
+use super::{SetupCommand, Sides, Starter, Trees, Variables, log_name, python};
 use crate::measure::Measured;
 use crate::measure::inputs::{self, Role, RunRecord};
 use crate::measure::record::{Links, Record, Recorder, Task};
-use crate::model::{Abort, Batch, Benchmark, Readiness, Side};
+use crate::model::Side;
+use crate::plan::{Abort, Batch, Benchmark, Readiness};
 
 /// What one check has learnt of how to record.
 pub struct Recording {
@@ -87,7 +88,7 @@ impl Sides<'_> {
         side: Side,
         role: Role,
         benchmark: &Benchmark,
-        step: &Step,
+        step: &SetupCommand,
         starter: Starter,
     ) -> Result<Ended, Abort> {
         let (suffix, subject) = match role {

@@ -11,7 +11,7 @@ use std::time::{Duration, Instant};
 use serde::{Deserialize, Serialize};
 
 use super::python;
-use super::step::Step;
+use super::setup_command::SetupCommand;
 use crate::measure::inputs::{caches, kinds};
 use crate::measure::record::{Kind, Log};
 
@@ -23,7 +23,7 @@ pub struct RunningBuild {
     pub other_checkout: Option<PathBuf>,
     pub working_tree: PathBuf,
     /// The working tree's build, which would repair that.
-    pub repair: Step,
+    pub repair: SetupCommand,
 }
 
 impl RunningBuild {
@@ -66,7 +66,7 @@ impl RunningBuild {
 #[derive(Debug, Clone, Default, Serialize, Deserialize)]
 pub struct Restoration {
     /// The command that stops a running server, and the working tree's builds and activations that must run again.
-    steps: Vec<Step>,
+    steps: Vec<SetupCommand>,
     /// Folders of Python packages, each with a cached checkout that they may name, and the working tree.
     installs: BTreeSet<(PathBuf, PathBuf, PathBuf)>,
     /// The build that is running now.
@@ -87,23 +87,23 @@ impl Restoration {
     }
 
     /// The steps that are still to be run.
-    pub fn steps(&self) -> Vec<Step> {
+    pub fn steps(&self) -> Vec<SetupCommand> {
         self.steps.clone()
     }
 
     /// Adds a step, unless it is there already.
-    pub fn add_step(&mut self, step: Step) {
+    pub fn add_step(&mut self, step: SetupCommand) {
         self.forget(&step);
         self.steps.push(step);
     }
 
     /// Adds a step that is to run before all others.
-    pub fn add_first_step(&mut self, step: Step) {
+    pub fn add_first_step(&mut self, step: SetupCommand) {
         self.steps.insert(0, step);
     }
 
     /// Notes that a step has been run.
-    pub fn forget(&mut self, step: &Step) {
+    pub fn forget(&mut self, step: &SetupCommand) {
         self.steps.retain(|other| !other.is_same_as(step));
     }
 

@@ -4,7 +4,8 @@ use std::collections::BTreeSet;
 use std::path::{Path, PathBuf};
 use std::rc::Rc;
 
-use crate::model::{Benchmark, Part, Pin, Plan, Side, Subtype};
+use crate::model::{Pin, Side, Subtype};
+use crate::plan::{Benchmark, Part, Plan};
 
 /// Cargo takes a build of one checkout for that of another, so two must never share these folders.
 pub const TARGET_FOLDERS: [&str; 2] = ["CARGO_TARGET_DIR", "CARGO_BUILD_TARGET_DIR"];

@@ -12,10 +12,10 @@ use crate::formats::trace;
 use crate::measure::binaries;
 use crate::measure::executor::{ProcessExecutor, Untraced};
 use crate::model::{
-    Batch, Benchmark, Cases, Executor, Explain, Explanation, Finding, Measurements, Plan, Report,
-    Side, TracedRun, Verdict,
+    Cases, Explain, Explanation, Finding, Measurements, Report, Side, TracedRun, Verdict,
 };
 use crate::paths;
+use crate::plan::{Batch, Benchmark, Executor, Plan};
 
 /// The most benchmarks that are traced in one check, and the most results of each.
 const MOST_BENCHMARKS: usize = 3;

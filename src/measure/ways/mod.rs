@@ -15,7 +15,8 @@ use super::executor::ProcessExecutor;
 use super::prepared::{Prepared, Purpose};
 use super::sides::{Recorders, Sides, Starter};
 use crate::analysis::explain::Basis;
-use crate::model::{Abort, Batch, Benchmark, Explanation, Finding, KernelPair, Together, Traits};
+use crate::model::{Explanation, Finding};
+use crate::plan::{Abort, Batch, Benchmark, KernelPair, Together, Traits};
 pub use explainer::Explainer;
 
 /// The first that claims a benchmark measures it.

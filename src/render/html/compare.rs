@@ -6,7 +6,7 @@ use super::Page;
 use super::changes::{Change, Scale};
 use super::figures::{self, Side};
 use super::parts::{Cell, ROWS, Tags, Tone, cards, notes, section, table, text, titles};
-use crate::model::{CompareReport, Difference, Summary};
+use crate::analysis::{CompareReport, Difference, Summary};
 use crate::render::compare::{sentence, warnings};
 use crate::render::words::{signed_percent, span};
 

@@ -4,8 +4,8 @@ use maud::{Markup, html};
 
 use super::axis::{Axis, length};
 use super::parts::{Tone, legend, text};
+use crate::analysis::{Kind, Point, Shift, Trend, Trends};
 use crate::model::text::{clipped, short_commit};
-use crate::model::{Kind, Point, Shift, Trend, Trends};
 use crate::render::trends::{scale, sentence, thinned};
 use crate::render::words::signed_percent;
 

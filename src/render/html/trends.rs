@@ -6,7 +6,8 @@ use maud::{Markup, html};
 use super::Page;
 use super::parts::{Cell, Tags, Tone, cards, notes, section, table, text, titles};
 use super::trend_chart::{chart, described, sparkline, tone};
-use crate::model::{MetricId, Shift, Trend, Trends};
+use crate::analysis::{Shift, Trend, Trends};
+use crate::model::MetricId;
 use crate::render::trends::{next_step, noise, range, summary};
 use crate::render::words::signed_percent;
 

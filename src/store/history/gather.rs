@@ -5,7 +5,8 @@ use polars::prelude::*;
 
 use super::Wanted;
 use super::table::{self, text};
-use crate::model::{BaselineState, Figure, History, MetricId, Origin, Record, Runner, Track};
+use crate::analysis::{BaselineState, History, Origin, Record, Runner, Track};
+use crate::model::{Figure, MetricId};
 
 /// The columns that describe a run.
 const OF_RUN: [&str; 9] = [

@@ -18,7 +18,9 @@ use rayon::prelude::*;
 
 use super::Error;
 use super::atomic::Staged;
-use crate::model::{History, Report, Selection, Subtype};
+use crate::analysis::History;
+use crate::model::{Report, Subtype};
+use crate::plan::Selection;
 pub use branch::Branch;
 use gather::Gatherer;
 

@@ -7,7 +7,7 @@ use fastrand::Rng;
 use perf_gate::internals::schedule::{self, BaseSide, Request, RunCount};
 use perf_gate::internals::{
     Abort, Baselines, Batch, Benchmark, Clocks, Executor, Gate, Measurements, MetricId, Outcome,
-    Plan, Policy, ProcessRun, Selection, Side, Step, Unavailable, Update, parse_config,
+    Plan, Policy, ProcessRun, Selection, Side, Turn, Unavailable, Update, parse_config,
 };
 
 use super::Args;
@@ -77,7 +77,7 @@ impl Executor for Counting<'_> {
         Ok(())
     }
 
-    fn announce(&mut self, _: &Step) {}
+    fn announce(&mut self, _: &Turn) {}
 
     fn run(&mut self, batch: &Batch) -> Result<Vec<Result<ProcessRun, String>>, Abort> {
         let mut runs = Vec::new();

@@ -5,7 +5,7 @@ use std::time::Duration;
 use fastrand::Rng;
 use perf_gate::internals::{
     Abort, Batch, Benchmark, Better, Clocks, Executor, Figure, MetricId, ProcessRun, Reading,
-    Series, Side, Step, Unavailable, Unit,
+    Series, Side, Turn, Unavailable, Unit,
 };
 
 use super::replay::{Circumstances, Suite};
@@ -102,7 +102,7 @@ impl Executor for ReplayExecutor<'_> {
         Ok(())
     }
 
-    fn announce(&mut self, _: &Step) {}
+    fn announce(&mut self, _: &Turn) {}
 
     fn run(&mut self, batch: &Batch) -> Result<Vec<Result<ProcessRun, String>>, Abort> {
         let benchmarks = batch.benchmarks.iter();

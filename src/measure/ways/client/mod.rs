@@ -9,12 +9,11 @@ use crate::analysis::explain::Basis;
 use crate::measure::Measured;
 use crate::measure::batch::BatchRun;
 use crate::measure::owner::SERVICE_MARK;
-use crate::measure::prepared::{Prepared, ServiceSteps};
+use crate::measure::prepared::{Prepared, ServiceCommands};
 use crate::measure::process::Child;
-use crate::measure::sides::{self, Sides, Step, log_name};
-use crate::model::{
-    Abort, Batch, Benchmark, Command, Explanation, Filling, Finding, Service, Traits,
-};
+use crate::measure::sides::{self, SetupCommand, Sides, log_name};
+use crate::model::{Explanation, Finding};
+use crate::plan::{Abort, Batch, Benchmark, Command, Filling, Service, Traits};
 use server::Server;
 
 /// The limit for a service's `reset` and `stop` commands.
@@ -67,7 +66,7 @@ impl Way for Client {
         if let Some(step) = &mut stop {
             step.purpose = format!("stop the service {}", service.name);
         }
-        prepared.service = Some(ServiceSteps {
+        prepared.service = Some(ServiceCommands {
             port,
             start,
             reset,
@@ -116,7 +115,7 @@ impl Way for Client {
 /// Runs a service's `reset` or `stop` command, which is no part of the record.
 fn run_aside(
     run: &BatchRun,
-    step: &Step,
+    step: &SetupCommand,
     log: String,
     subject: &str,
 ) -> Result<Option<String>, Abort> {
@@ -133,7 +132,7 @@ fn run_aside(
 fn run_with_server(
     run: &mut BatchRun,
     service: &Service,
-    steps: &ServiceSteps,
+    steps: &ServiceCommands,
 ) -> Result<Vec<Measured>, Abort> {
     let (launcher, count) = (run.starter.launcher, run.batch.benchmarks.len());
     let log = log_name(run.batch.side, &service.name);

@@ -13,8 +13,8 @@ use nix::unistd::Pid;
 use crate::measure::child_output::ChildOutput;
 use crate::measure::process::{Child, Ending, Launcher, ProcessFailure, Started, TICK_MS};
 use crate::measure::reaper::{Reaper, Scope};
-use crate::model::command::fill;
-use crate::model::{Abort, Readiness, Service};
+use crate::plan::command::fill;
+use crate::plan::{Abort, Readiness, Service};
 
 /// The wait between two looks at a server that is not ready.
 const POLL: Duration = Duration::from_millis(TICK_MS as u64);

@@ -12,9 +12,8 @@ use crate::measure::Measured;
 use crate::measure::batch::BatchRun;
 use crate::measure::prepared::Purpose;
 use crate::measure::tracing;
-use crate::model::{
-    Abort, Benchmark, CASES, Filling, Finding, Format, Reader, Service, TracedRun, Traits,
-};
+use crate::model::{Finding, Format, Reader, TracedRun};
+use crate::plan::{Abort, Benchmark, CASES, Filling, Service, Traits};
 
 const WALL: Format = Format("wall");
 const REGEX: Format = Format("regex");

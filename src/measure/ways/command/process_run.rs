@@ -10,7 +10,8 @@ use crate::measure::process::{Child, Finished, RunContext};
 use crate::measure::program::prepared;
 use crate::measure::ways::copies;
 use crate::measure::{Measured, files};
-use crate::model::{Abort, Benchmark, Better, Filling, MetricId, Reader, Readings, Unit, text};
+use crate::model::{Better, MetricId, Reader, Readings, Unit, text};
+use crate::plan::{Abort, Benchmark, Filling};
 
 /// One process run of a command, or one on each card at once.
 ///

@@ -12,7 +12,7 @@ use cudarc::driver::{
 use cudarc::nvrtc::Ptx;
 
 use super::blocker::{Blocker, Held, Pinned};
-use crate::model::{Argument, Cache, Element, Fill, Launch, Math};
+use crate::plan::{Argument, Cache, Element, Fill, Launch, Math};
 
 /// PTX 8.0, which any driver since 525 compiles for its card.
 const BUILTINS: &str = include_str!("../../../../kernels/builtins.ptx");

@@ -1,6 +1,6 @@
 //! Reads the elements of a buffer on the host, and measures how two buffers differ.
 
-use crate::model::Element;
+use crate::plan::Element;
 
 /// The elements in some bytes, as numbers.
 pub fn values(element: Element, bytes: &[u8]) -> impl Iterator<Item = f64> {

@@ -10,7 +10,8 @@ use super::card::{Card, Operation};
 use super::compile::{Compiled, Request, compile};
 use super::{Checkout, Fault, KEPT_KERNEL};
 use crate::measure::tracing;
-use crate::model::{Argument, Compiler, Kernel, KernelSource, Launch};
+use crate::model::Compiler;
+use crate::plan::{Argument, Kernel, KernelSource, Launch};
 
 const TENSOR: &str = include_str!("../../../../kernels/tensor.ptx");
 

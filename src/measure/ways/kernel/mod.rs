@@ -30,10 +30,8 @@ use crate::measure::capture::scratch_folder;
 use crate::measure::process::{Child, RunContext};
 use crate::measure::this_program::this_program;
 use crate::measure::toolkit::Toolkit;
-use crate::model::{
-    Abort, Benchmark, Better, CompiledKernel, Details, Kernel, KernelSource, MetricId, Reading,
-    Side, Unit, VisibleDevices, symbol,
-};
+use crate::model::{Better, CompiledKernel, Details, MetricId, Reading, Side, Unit, symbol};
+use crate::plan::{Abort, Benchmark, Kernel, KernelSource, VisibleDevices};
 pub use pair::PairHistory;
 pub use way::OwnKernel;
 

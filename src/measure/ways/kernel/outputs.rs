@@ -6,7 +6,7 @@ use super::Fault;
 use super::card::{Bound, Card, Work};
 use super::elements::differences;
 use crate::model::text::round_to;
-use crate::model::{Launch, OutputBuffer};
+use crate::plan::{Launch, OutputBuffer};
 
 /// Before a difference is charged to the head, the base runs this many more times. Atomic adds make
 /// many kernels differ from themselves.

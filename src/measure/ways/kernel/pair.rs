@@ -13,7 +13,8 @@ use crate::measure::executor::{ATTEMPTS, ProcessExecutor};
 use crate::measure::prepared::Purpose;
 use crate::measure::process::RunContext;
 use crate::measure::sides::Starter;
-use crate::model::{Abort, KernelPair, Measurements, ProcessRun, Side, Together};
+use crate::model::{Measurements, Side};
+use crate::plan::{Abort, KernelPair, ProcessRun, Together};
 
 /// What earlier rounds have shown of each benchmark, by name.
 #[derive(Default)]
@@ -56,7 +57,7 @@ impl PairHistory {
 type Outcome = Result<Vec<Results>, Fault>;
 
 impl ProcessExecutor<'_> {
-    /// See [`crate::model::Executor::run_together`].
+    /// See [`crate::plan::Executor::run_together`].
     pub fn run_kernel_pair(&mut self, pair: &KernelPair) -> Result<Vec<Together>, Abort> {
         let start = Instant::now();
         let mut results = vec![Together::Impossible; pair.head.benchmarks.len()];

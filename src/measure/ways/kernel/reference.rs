@@ -5,7 +5,7 @@ use cudarc::driver::DriverError;
 
 use super::card::{Bound, Card, Operation, Work};
 use super::{Fault, elements};
-use crate::model::Element;
+use crate::plan::Element;
 
 /// The number of elements checked. The kernels use grid-stride loops, so they run the same code at
 /// full size.

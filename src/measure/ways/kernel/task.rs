@@ -6,7 +6,8 @@ use super::card::{Card, Operation, Work};
 use super::compile::Compiled;
 use super::timer::{Lane, each, time};
 use super::{Fault, HEAD, Job, Reply, Task, Timing, load, outputs, reference};
-use crate::model::{Compiler, Details, Kernel, KernelSource, Launch};
+use crate::model::{Compiler, Details};
+use crate::plan::{Kernel, KernelSource, Launch};
 
 /// One side's launch at one point on the axes.
 #[derive(Clone, Copy)]

@@ -6,7 +6,8 @@ use std::time::Instant;
 use super::blocker::Held;
 use super::card::{BATCH, Card, Work};
 use super::{Fault, Timing};
-use crate::model::{Cache, Details};
+use crate::model::Details;
+use crate::plan::Cache;
 use crate::stats::{Sampler, median};
 
 /// A kernel that takes longer than this gets one sample per batch, so that sampling stops as early

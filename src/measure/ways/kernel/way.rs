@@ -9,10 +9,8 @@ use crate::measure::prepared::Prepared;
 use crate::measure::sides::Sides;
 use crate::measure::ways::{Explainer, Way, explainer};
 use crate::measure::{Measured, tracing};
-use crate::model::{
-    Abort, Batch, Benchmark, Executor, Explanation, Finding, KernelPair, KernelSource, Side,
-    Together, TracedRun, Traits,
-};
+use crate::model::{Explanation, Finding, Side, TracedRun};
+use crate::plan::{Abort, Batch, Benchmark, Executor, KernelPair, KernelSource, Together, Traits};
 
 use super::kernel_of;
 

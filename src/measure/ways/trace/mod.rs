@@ -6,7 +6,8 @@ use crate::formats::trace;
 use crate::measure::Measured;
 use crate::measure::batch::BatchRun;
 use crate::measure::prepared::Purpose;
-use crate::model::{Abort, Benchmark, Finding, OperationKind, Traits, Workload};
+use crate::model::{Finding, OperationKind};
+use crate::plan::{Abort, Benchmark, Traits, Workload};
 
 pub struct Traced;
 

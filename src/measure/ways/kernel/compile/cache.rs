@@ -185,7 +185,7 @@ fn sources(file: &Path, dirs: &[PathBuf], toolkit: &[PathBuf]) -> Option<Vec<u8>
 mod tests {
     use super::*;
     use crate::measure::toolkit::Toolkit;
-    use crate::model::Compilation;
+    use crate::plan::Compilation;
 
     struct Project(tempfile::TempDir);
 

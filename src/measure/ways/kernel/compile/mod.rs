@@ -12,7 +12,8 @@ use serde::{Deserialize, Serialize};
 
 use super::Fault;
 use crate::measure::toolkit::Toolkit;
-use crate::model::{Compilation, Compiler};
+use crate::model::Compiler;
+use crate::plan::Compilation;
 use cache::Slot;
 
 /// One kernel to compile. Its paths are relative to the current folder.

@@ -9,9 +9,9 @@ use regex::Regex;
 
 use strum::{EnumMessage, VariantArray};
 
-use super::Invalid;
 use super::command::fill;
-use super::text::nearest;
+use crate::model::Invalid;
+use crate::model::text::nearest;
 
 /// An `env` table, by the names of its variables.
 pub type Env = BTreeMap<String, Template>;
@@ -125,7 +125,7 @@ impl fmt::Display for Template {
     }
 }
 
-super::serde_as_text!(Template, "a string such as \"{root}/src\"");
+crate::model::serde_as_text!(Template, "a string such as \"{root}/src\"");
 
 /// What `CUDA_VISIBLE_DEVICES` holds for a child.
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq, EnumMessage, VariantArray)]
@@ -138,4 +138,4 @@ pub enum VisibleDevices {
     Index,
 }
 
-super::serde_as_choice!(VisibleDevices, "way to name GPUs");
+crate::model::serde_as_choice!(VisibleDevices, "way to name GPUs");

@@ -4,8 +4,9 @@ use std::collections::{BTreeSet, HashMap, HashSet};
 
 use globset::{Glob, GlobSet, GlobSetBuilder};
 
-use super::hand::Hand;
-use super::{Baselines, Benchmark, Format, Invalid, MetricId, Plan, Shard, Stage};
+use super::shard_work::ShardWork;
+use super::{Benchmark, Plan, Stage};
+use crate::model::{Baselines, Format, Invalid, MetricId, Shard, with_plain_brackets};
 
 /// The characters that start something other than plain text in a glob.
 const GLOB_SYNTAX: [char; 5] = ['*', '?', '[', '{', '\\'];
@@ -29,7 +30,7 @@ pub struct Selection {
     /// A benchmark needs a tag from each of these lists. No list is empty.
     tags: Vec<Vec<String>>,
     /// A shard's part of the suite.
-    dealt: Option<Hand>,
+    dealt: Option<ShardWork>,
     /// For some benchmarks, all the cases that are selected.
     known_cases: HashMap<String, KnownCases>,
     /// The benchmarks that the tags select in an earlier config.
@@ -116,7 +117,7 @@ impl Selection {
     /// Narrows the selection to one shard.
     pub fn dealt_to(self, shard: Shard, plan: &Plan) -> Self {
         Self {
-            dealt: Some(Hand::deal(&self.benchmarks(plan), shard)),
+            dealt: Some(ShardWork::deal(&self.benchmarks(plan), shard)),
             ..self
         }
     }
@@ -144,7 +145,7 @@ impl Selection {
             let has_only_these = self
                 .dealt
                 .as_mut()
-                .is_some_and(|hand| hand.know_cases(name, cases));
+                .is_some_and(|shard_work| shard_work.know_cases(name, cases));
             let selected = stored.into_iter().filter(|id| self.includes(id, plan));
             let ids: BTreeSet<String> = selected.map(|id| id.benchmark.to_string()).collect();
             if (are_whole_ids || has_only_these) && !ids.is_empty() {
@@ -193,7 +194,10 @@ impl Selection {
 
     /// The benchmarks that an earlier config would have run. Of a suite's shards, the first answers for all.
     pub fn before_change<'a>(&self, earlier: &'a Plan) -> Vec<&'a Benchmark> {
-        let is_first = self.dealt.as_ref().is_none_or(|hand| hand.shard.index == 1);
+        let is_first = self
+            .dealt
+            .as_ref()
+            .is_none_or(|shard_work| shard_work.shard.index == 1);
         let all = earlier.benchmarks.iter();
         all.filter(|it| is_first && self.has_tags(it) && self.may_match(it, earlier))
             .collect()
@@ -222,7 +226,10 @@ impl Selection {
         };
         let takes_strays = || {
             (self.tags.is_empty() || id.owners().any(|name| self.former.contains(name)))
-                && self.dealt.as_ref().is_none_or(|hand| hand.shard.index == 1)
+                && self
+                    .dealt
+                    .as_ref()
+                    .is_none_or(|shard_work| shard_work.shard.index == 1)
         };
         let takes = |benchmark: &Benchmark| {
             let is_other_point =
@@ -230,7 +237,7 @@ impl Selection {
             let is_dealt = self
                 .dealt
                 .as_ref()
-                .is_none_or(|hand| hand.has_case(&benchmark.name, id));
+                .is_none_or(|shard_work| shard_work.has_case(&benchmark.name, id));
             self.admits(benchmark) && is_dealt && !is_other_point
         };
         (id.is_whole()
@@ -296,7 +303,7 @@ impl Selection {
             && self
                 .dealt
                 .as_ref()
-                .is_none_or(|hand| hand.has(&benchmark.name))
+                .is_none_or(|shard_work| shard_work.has(&benchmark.name))
     }
 
     /// The places of the filters that match a name as globs. Each has two, for the two meanings of a bracket.
@@ -353,14 +360,6 @@ fn may_match_below(filter: &str, name: &str) -> bool {
             below.starts_with(start) && Glob::new(&with_plain_brackets(filter)).is_ok()
         }
         None => false,
-    }
-}
-
-/// A glob whose brackets are text, as those of pytest's `test_x[1024-fp16]` are. One with escapes means what it says.
-pub fn with_plain_brackets(glob: &str) -> String {
-    match glob.contains('\\') {
-        true => glob.into(),
-        false => glob.replace('[', r"\[").replace(']', r"\]"),
     }
 }
 

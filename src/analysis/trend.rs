@@ -5,7 +5,7 @@ use std::fmt;
 
 use serde::Serialize;
 
-use super::{Better, Commit, MetricId, Unit};
+use crate::model::{Better, Commit, MetricId, Unit};
 
 /// The trends of all metrics.
 #[derive(Debug, Clone, Default, PartialEq)]

@@ -1,6 +1,6 @@
 //! The change of a whole suite, which no single verdict shows.
 
-use super::{Finding, Report};
+use crate::model::{Finding, Report};
 
 /// Fewer timings than this make no suite.
 const FEWEST: usize = 5;

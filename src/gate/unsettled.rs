@@ -8,14 +8,14 @@ use crate::model::Reference;
 
 /// The results of one benchmark that need more runs.
 #[derive(Debug, Clone, Default)]
-pub struct Doubt {
+pub struct UnsettledResults {
     /// The id of each, and how likely it is to be a regression. More is likelier.
     pub results: BTreeMap<String, f64>,
     /// Whether one of them can only be settled by whole runs.
     pub needs_whole_runs: bool,
 }
 
-impl Doubt {
+impl UnsettledResults {
     /// Adds a metric that is not settled.
     pub fn add(&mut self, metric: &Compared, comparison: &Comparison) {
         // A baseline was made from whole runs, and says nothing of a case that runs alone.

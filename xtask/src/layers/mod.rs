@@ -1,5 +1,7 @@
 //! Keeps the flow of data one way.
 
+mod cycles;
+
 use anyhow::{Result, anyhow, ensure};
 use proc_macro2::{Delimiter, TokenStream, TokenTree};
 
@@ -9,33 +11,39 @@ use crate::{files_below, root};
 const IMPORTS: &[(&str, &[&str])] = &[
     ("model", &[]),
     ("stats", &[]),
-    ("gate", &["model", "stats"]),
+    ("plan", &["model"]),
+    ("gate", &["model", "stats", "plan"]),
     ("analysis", &["model", "stats"]),
     ("formats", &["model", "stats"]),
-    ("render", &["model"]),
-    ("config", &["model", "formats"]),
+    ("render", &["model", "plan", "gate", "analysis"]),
     ("device", &["model"]),
-    ("measure", &["model", "stats", "formats", "device"]),
-    ("store", &["model", "stats"]),
-    ("github", &["model"]),
     (
-        "bot",
-        &[
-            "model", "stats", "gate", "analysis", "formats", "render", "config", "device",
-            "measure", "store", "github", "session",
-        ],
+        "measure",
+        &["model", "stats", "plan", "analysis", "formats", "device"],
     ),
+    ("config", &["model", "plan", "formats", "measure"]),
+    ("store", &["model", "stats", "plan", "analysis"]),
+    ("github", &["model", "plan"]),
     (
         "session",
         &[
-            "model", "stats", "gate", "analysis", "formats", "render", "config", "device",
+            "model", "stats", "plan", "gate", "analysis", "formats", "render", "config", "device",
             "measure", "store", "github",
+        ],
+    ),
+    (
+        "bot",
+        &[
+            "model", "stats", "plan", "gate", "analysis", "formats", "render", "config", "device",
+            "measure", "store", "github", "session",
         ],
     ),
 ];
 
 /// These do no I/O.
-const PURE: [&str; 6] = ["model", "stats", "gate", "analysis", "formats", "render"];
+const PURE: [&str; 7] = [
+    "model", "stats", "plan", "gate", "analysis", "formats", "render",
+];
 const IO_MODULES: [&str; 4] = ["fs", "process", "net", "env"];
 const PRINTING: [&str; 5] = ["print", "println", "eprint", "eprintln", "log"];
 
@@ -58,18 +66,22 @@ const CONTROL: &str = "device/control.rs";
 pub fn check() -> Result<()> {
     let src = root().join("src");
     let mut problems = Vec::new();
+    let mut sources = Vec::new();
     for file in files_below(&src)?
         .iter()
         .filter(|file| file.extension().is_some_and(|ending| ending == "rs"))
     {
         let path = file.strip_prefix(&src)?.to_string_lossy();
-        let found = violations(&path, &std::fs::read_to_string(file)?)?;
+        let source = std::fs::read_to_string(file)?;
+        let found = violations(&path, &source)?;
+        sources.push((path.to_string(), source));
         problems.extend(
             found
                 .into_iter()
                 .map(|problem| format!("src/{path}: {problem}")),
         );
     }
+    problems.extend(cycles::find(&sources)?);
     ensure!(problems.is_empty(), "{}", problems.join("\n"));
     println!("The layers hold.");
     Ok(())

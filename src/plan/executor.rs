@@ -5,8 +5,9 @@
 
 use std::time::Duration;
 
-use super::text::count;
-use super::{Benchmark, Cases, Clocks, Format, Readings, Side};
+use super::Benchmark;
+use crate::model::text::count;
+use crate::model::{Cases, Clocks, Format, Readings, Side};
 
 /// Builds and runs benchmarks on request. It never decides what runs next.
 pub trait Executor {
@@ -25,7 +26,7 @@ pub trait Executor {
     fn acquire(&mut self, gpus: usize) -> Result<(), Abort>;
 
     /// Is told of each step before its batches run, so that it can show progress.
-    fn announce(&mut self, step: &Step);
+    fn announce(&mut self, step: &Turn);
 
     /// Runs a batch once, and gives a result for each of its benchmarks, in order.
     ///
@@ -82,9 +83,9 @@ pub enum Together {
     Impossible,
 }
 
-/// One step of a round: some benchmarks get one more process run on each side.
+/// One turn in a round: some benchmarks get one more process run on each side.
 #[derive(Debug, Clone, Copy)]
-pub struct Step<'a> {
+pub struct Turn<'a> {
     /// The round, counted from 1.
     pub round: usize,
     /// How many steps that round has.

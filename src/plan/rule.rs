@@ -3,7 +3,8 @@
 use std::fmt;
 use std::time::SystemTime;
 
-use super::{MetricId, OnUnclear, Percent, Plan, Selection, Subtype, SubtypeGlobs, Wildcard};
+use super::{OnUnclear, Plan, Selection, SubtypeGlobs};
+use crate::model::{MetricId, Percent, Subtype, Wildcard};
 
 /// One `[[rule]]`.
 #[derive(Debug, Clone)]

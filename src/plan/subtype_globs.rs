@@ -5,7 +5,7 @@ use std::fmt;
 use globset::{GlobBuilder, GlobSet, GlobSetBuilder};
 use serde::Deserialize;
 
-use super::{Invalid, Subtype};
+use crate::model::{Invalid, Subtype};
 
 /// Globs over subtypes. The default has none, and admits every subtype.
 #[derive(Debug, Clone, Default, Deserialize, schemars::JsonSchema)]

@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use super::{MetricId, Percent, Unit};
+use crate::model::{MetricId, Percent, Unit};
 
 /// What happened to one baseline.
 #[derive(Debug, Clone, PartialEq, Eq)]

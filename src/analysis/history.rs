@@ -1,8 +1,6 @@
 //! Recorded runs, held compactly enough to analyse millions of figures.
 
-use serde::{Deserialize, Serialize};
-
-use super::{Better, Clocks, MetricId, Unit};
+use crate::model::{Better, Clocks, MetricId, Unit};
 
 /// The figures of many runs.
 #[derive(Debug, Clone, Default)]
@@ -120,15 +118,4 @@ pub enum BaselineState {
     Moved(f32),
     /// This commit gave a reason for its figure.
     Vouched,
-}
-
-/// A commit as git knows it.
-#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
-pub struct Commit {
-    /// Its full id.
-    pub id: String,
-    /// When it was committed, in RFC 3339 and UTC.
-    pub time: String,
-    /// The first line of its message.
-    pub subject: String,
 }

@@ -2,12 +2,13 @@
 
 use std::collections::{BTreeSet, HashMap};
 
-use super::text::stable_hash;
-use super::{Benchmark, MetricId, Shard};
+use super::Benchmark;
+use crate::model::text::stable_hash;
+use crate::model::{MetricId, Shard};
 
 /// What one shard runs.
 #[derive(Debug, Clone)]
-pub struct Hand {
+pub struct ShardWork {
     pub shard: Shard,
     /// Its benchmarks, each with the part of the cases that it judges.
     parts: HashMap<String, Shard>,
@@ -30,7 +31,7 @@ pub fn units<'a>(benchmarks: &[&'a Benchmark]) -> Vec<Vec<&'a Benchmark>> {
     units
 }
 
-impl Hand {
+impl ShardWork {
     /// Deals the benchmarks round-robin. Shards that would get none share the cases of those that can narrow.
     pub fn deal(benchmarks: &[&Benchmark], shard: Shard) -> Self {
         let units = units(benchmarks);

@@ -2,7 +2,7 @@
 
 use serde::Serialize;
 
-use super::{Better, Figure, MetricId, Unit};
+use crate::model::{Better, Figure, MetricId, Unit};
 
 /// Two sets of results, A and B.
 #[derive(Debug, Clone, PartialEq, Serialize)]

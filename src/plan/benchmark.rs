@@ -6,10 +6,10 @@ use std::time::Duration;
 
 use strum::{EnumMessage, VariantArray};
 
-use super::text::unknown;
-use super::{
-    ClockMode, Command, Env, Invalid, Kernel, MetricId, Percent, Reader, Rule, Service, SmClock,
-    Stage, Subtype, SubtypeGlobs, VisibleDevices, Wildcard,
+use super::{Command, Env, Kernel, Rule, Service, Stage, SubtypeGlobs, VisibleDevices};
+use crate::model::text::unknown;
+use crate::model::{
+    Baselines, ClockMode, Invalid, MetricId, Percent, Reader, SmClock, Subtype, Wildcard,
 };
 
 /// A whole config.
@@ -93,7 +93,7 @@ pub enum OnUnclear {
     Fail,
 }
 
-super::serde_as_choice!(OnUnclear, "choice");
+crate::model::serde_as_choice!(OnUnclear, "choice");
 
 /// The `[clocks]` table.
 #[derive(Debug, Clone, Default)]
@@ -325,4 +325,13 @@ pub struct Traits {
     pub harmless_delay: Duration,
     /// How its result could be checked, if nothing would notice that it got faster by being wrong.
     pub how_to_check: Option<&'static str>,
+}
+
+/// The config and baselines of one commit.
+#[derive(Debug, Clone)]
+pub struct CommitSettings {
+    /// Its config.
+    pub plan: Plan,
+    /// Its baselines.
+    pub baselines: Baselines,
 }

@@ -1,13 +1,13 @@
 //! A fleet's work: stages, the choice among them, and the jobs that they make.
 
 use std::fmt;
-use std::str::FromStr;
 
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use super::text::unknown;
-use super::{Invalid, PciTable, Plan, Selection, Subtype, SubtypeGlobs, hand};
+use super::{Plan, Selection, SubtypeGlobs, shard_work};
+use crate::model::text::unknown;
+use crate::model::{Invalid, PciTable, Shard, Subtype};
 
 /// One `[[stage]]`: some benchmarks on one pool of runners.
 #[derive(Debug, Clone, PartialEq, Eq, Deserialize, JsonSchema)]
@@ -62,55 +62,6 @@ impl Stage {
         ))
     }
 }
-
-/// One of the equal parts of a suite, counted from 1.
-#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
-pub struct Shard {
-    /// Which part.
-    pub index: u32,
-    /// How many there are.
-    pub count: u32,
-}
-
-impl Shard {
-    /// An undivided suite.
-    pub const WHOLE: Self = Self { index: 1, count: 1 };
-    /// The most shards. It is far more than any scheduler's job array needs, but few enough to
-    /// list.
-    const MOST: u32 = 10_000;
-
-    /// Every part of a suite that is split `count` ways.
-    pub fn all(count: u32) -> impl Iterator<Item = Self> {
-        (1..=count).map(move |index| Self { index, count })
-    }
-}
-
-impl FromStr for Shard {
-    type Err = Invalid;
-
-    fn from_str(text: &str) -> Result<Self, Invalid> {
-        match text
-            .split_once('/')
-            .map(|(index, count)| (index.trim().parse(), count.trim().parse()))
-        {
-            Some((Ok(index @ 1..), Ok(count @ ..=Self::MOST))) if index <= count => {
-                Ok(Self { index, count })
-            }
-            _ => Err(Invalid(format!(
-                "`{text}` is no shard; write I/N, from 1/N to N/N, with N up to {}",
-                Self::MOST
-            ))),
-        }
-    }
-}
-
-impl fmt::Display for Shard {
-    fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
-        write!(f, "{}/{}", self.index, self.count)
-    }
-}
-
-super::serde_as_text!(Shard, "a shard such as \"1/4\"");
 
 /// One shard of one stage. Its serde form is a row of the job matrix.
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
@@ -184,7 +135,7 @@ impl Pipeline {
             let mut count = stage.shards.map_or(1, u32::from);
             // Only a pair can judge a part of a command's cases without running all of them.
             if stage.paired == Some(false) || !benchmarks.iter().any(|it| it.traits.can_narrow) {
-                count = count.min(hand::units(&benchmarks).len() as u32);
+                count = count.min(shard_work::units(&benchmarks).len() as u32);
             }
             jobs.extend(Shard::all(count).map(|shard| Job {
                 stage: stage.name.clone(),

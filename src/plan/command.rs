@@ -5,6 +5,9 @@ use std::sync::LazyLock;
 
 use regex::Regex;
 
+/// The placeholder that becomes a harness's arguments for picking cases.
+pub const CASES: &str = "cases";
+
 /// A program to run.
 #[derive(Debug, Clone, PartialEq, Eq)]
 pub enum Command {

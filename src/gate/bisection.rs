@@ -2,7 +2,7 @@
 
 use serde::Serialize;
 
-use super::{Commit, Explanation, MetricId, Subtype, Verdict};
+use crate::model::{Commit, Explanation, MetricId, Subtype, Verdict};
 
 /// How a bisection ended.
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Serialize)]

@@ -6,6 +6,8 @@ use std::path::PathBuf;
 
 use serde::{Deserialize, Serialize};
 
+use crate::model::Compiler;
+
 /// A kernel and its launches.
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 pub struct Kernel {
@@ -66,16 +68,6 @@ pub struct Compilation {
     pub arch: Option<String>,
     /// The default is NVRTC, and nvcc for a file that NVRTC refuses.
     pub compiler: Option<Compiler>,
-}
-
-/// A compiler of `.cu` files.
-#[derive(Debug, Clone, Copy, PartialEq, Eq, EnumMessage, VariantArray)]
-#[strum(serialize_all = "kebab-case")]
-pub enum Compiler {
-    /// The library, which is fast but takes only device code.
-    Nvrtc,
-    /// The program, which also takes host code and the host's headers.
-    Nvcc,
 }
 
 /// The units that do a kernel's arithmetic.
@@ -231,11 +223,10 @@ pub enum Fill {
     Random,
 }
 
-super::serde_as_choice!(Cache, "state of the cache");
-super::serde_as_choice!(Compiler, "compiler");
-super::serde_as_choice!(Element, "type");
-super::serde_as_choice!(Fill, "fill");
-super::serde_as_choice!(Math, "kind of math");
+crate::model::serde_as_choice!(Cache, "state of the cache");
+crate::model::serde_as_choice!(Element, "type");
+crate::model::serde_as_choice!(Fill, "fill");
+crate::model::serde_as_choice!(Math, "kind of math");
 
 impl std::fmt::Display for Argument {
     /// A scalar's type is not kept, so a float shows as the integer with its bits.

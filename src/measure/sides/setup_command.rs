@@ -12,11 +12,11 @@ use super::environment::Environment;
 use super::trees::Tree;
 use crate::measure::program::prepared;
 use crate::model::text::stable_hash;
-use crate::model::{Benchmark, Command};
+use crate::plan::{Benchmark, Command};
 
 /// A build, an `activate`, or one of a service's commands.
 #[derive(Debug, Clone, Serialize, Deserialize)]
-pub struct Step {
+pub struct SetupCommand {
     /// The command as the config has it.
     pub text: String,
     /// What it is for when a restoration runs it. This follows "to".
@@ -51,7 +51,7 @@ mod as_pairs {
     }
 }
 
-impl Step {
+impl SetupCommand {
     /// One of a benchmark's commands, in a checkout.
     pub fn new(
         command: &Command,
