@@ -5,7 +5,8 @@ use std::time::Duration;
 
 use super::actions;
 use super::exit::Exit;
-use super::flags::{self, TrustArgs, flag};
+use super::flag;
+use super::flags::{self, TrustArgs};
 use super::inputs::Inputs;
 #[cfg(feature = "history")]
 use super::loss::NoteLoss;

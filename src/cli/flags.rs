@@ -3,8 +3,8 @@
 use std::path::PathBuf;
 use std::time::Duration;
 
-use super::console;
 use super::reading::ReadingArgs;
+use super::{console, flag};
 use crate::model::{ClockMode, Shard, Subtype};
 use crate::session::{Error, Options};
 
@@ -141,14 +141,6 @@ impl Args {
         ]
         .concat()
     }
-}
-
-/// A flag as it was given: once before each of its values.
-pub fn flag(name: &str, values: impl IntoIterator<Item = impl ToString>) -> Vec<String> {
-    values
-        .into_iter()
-        .flat_map(|value| [name.into(), value.to_string()])
-        .collect()
 }
 
 /// The flag that `check` and `build` share.

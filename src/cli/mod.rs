@@ -138,3 +138,11 @@ pub fn main() -> ExitCode {
         Exit::from(&error)
     }))
 }
+
+/// A flag as it was given: once before each of its values.
+fn flag(name: &str, values: impl IntoIterator<Item = impl ToString>) -> Vec<String> {
+    values
+        .into_iter()
+        .flat_map(|value| [name.into(), value.to_string()])
+        .collect()
+}

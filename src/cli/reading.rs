@@ -1,6 +1,6 @@
 //! The flags that say how to read result files.
 
-use super::flags::flag;
+use super::flag;
 use crate::model::{Better, Decimal, Format, Reader, Unit, Wildcard};
 
 #[derive(Debug, Clone, Default, clap::Args)]

@@ -18,6 +18,7 @@ pub mod starter;
 mod sweep;
 #[cfg(test)]
 mod tests;
+mod values;
 
 use std::fs::File;
 use std::io::Read;

@@ -8,9 +8,9 @@ use serde::Deserialize;
 use toml::Spanned;
 
 use super::Mistake;
-use super::schema::{RawCommand, Span};
 use super::sides::{self, RawEnv};
 use super::sweep::Point;
+use super::values::{RawCommand, Span};
 use crate::plan::command::{fill, placeholders};
 use crate::plan::{Env, Readiness, Service, VisibleDevices};
 

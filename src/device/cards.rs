@@ -3,26 +3,11 @@
 use std::sync::mpsc::{self, RecvTimeoutError};
 use std::time::Duration;
 
-use super::lease::GpuLease;
+use super::lease::{GpuLease, LeaseOptions};
 use super::nvml::Counters;
 use super::users::{SeenProcesses, wait_until_idle};
-use super::{Error, Gpu, Permission, journal};
-use crate::model::{Cancel, ClockMode, Clocks, Conditions, SmClock};
-
-/// Options for leasing cards.
-#[derive(Debug, Clone, Copy)]
-pub struct LeaseOptions<'a> {
-    /// What to do to the clocks.
-    pub clocks: (ClockMode, SmClock),
-    /// Whether they may be changed at all.
-    pub permission: Permission,
-    /// How long to wait for another perf-gate.
-    pub patience: Duration,
-    /// How often to poll a card during a run.
-    pub period: Duration,
-    /// The request to stop.
-    pub cancel: &'a Cancel,
-}
+use super::{Error, Gpu, journal};
+use crate::model::{Cancel, Clocks, Conditions};
 
 /// Why a run does not count.
 #[derive(Debug, Clone)]

@@ -11,8 +11,23 @@ use super::journal::{self, Mutex, lock_dir};
 use super::nvml::{Telemetry, explain};
 use super::users::wait_until_idle;
 use super::watch::Monitor;
-use super::{Error, Gpu, LeaseOptions};
-use crate::model::{ClockMode, Conditions, SmClock};
+use super::{Error, Gpu};
+use crate::model::{Cancel, ClockMode, Conditions, SmClock};
+
+/// Options for leasing cards.
+#[derive(Debug, Clone, Copy)]
+pub struct LeaseOptions<'a> {
+    /// What to do to the clocks.
+    pub clocks: (ClockMode, SmClock),
+    /// Whether they may be changed at all.
+    pub permission: Permission,
+    /// How long to wait for another perf-gate.
+    pub patience: Duration,
+    /// How often to poll a card during a run.
+    pub period: Duration,
+    /// The request to stop.
+    pub cancel: &'a Cancel,
+}
 
 /// NVML may show a hardware slowdown while the clock changes.
 const SETTLE: Duration = Duration::from_millis(100);

@@ -15,10 +15,11 @@ mod watch;
 use std::path::PathBuf;
 
 use crate::model::{Card, CardId, Conditions, PciTable, Route, Subtype};
-pub use cards::{LeaseOptions, LeasedGpus, Spoiled};
+pub use cards::{LeasedGpus, Spoiled};
 pub use control::{Permission, permission};
 pub use diagnosis::{Obstacle, obstacles};
 pub use journal::lock_dir;
+pub use lease::LeaseOptions;
 pub use lease::{Recovery, recover_after, recover_if_free};
 pub use nvml::Gpu;
 use nvml::{Driver, Identity};

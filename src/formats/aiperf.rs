@@ -22,9 +22,9 @@ pub const FORMAT: Definition = Definition {
         &["request_throughput", "request_latency", "request_count"],
     ],
     in_each_record: Some("\"avg\""),
-    json: Some(|documents, builder| read(documents.take()?, builder)),
+    read_json: Some(|documents, builder| read(documents.take()?, builder)),
     is_log: is_csv,
-    log: read_csv,
+    read_log: read_csv,
     ..Definition::BLANK
 };
 

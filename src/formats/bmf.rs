@@ -18,7 +18,7 @@ pub const FORMAT: Definition = Definition {
     help: "Bencher Metric Format",
     in_each_record: Some("\"value\""),
     has_shape: |document| document.read().is_some_and(|it: Probe| it.has_a_measure),
-    json: Some(|documents, builder| read(documents.take()?, builder)),
+    read_json: Some(|documents, builder| read(documents.take()?, builder)),
     ..Definition::BLANK
 };
 

@@ -3,12 +3,12 @@
 
 use std::collections::BTreeMap;
 
-use super::summary::{distribution, later_mean, summarised};
+pub use super::summary::Data;
+use super::summary::summarised;
 use super::unmatched::Unmatched;
 use super::{Error, FileContext, Results};
 use crate::model::{
-    Better, Figure, MAX_METRICS, MetricId, PciTable, Reader, Reading, Series, Subtype, Unit,
-    WorkloadFacts,
+    Better, MAX_METRICS, MetricId, PciTable, Reader, Reading, Series, Subtype, Unit, WorkloadFacts,
 };
 
 /// What a format knows of a metric.
@@ -81,47 +81,6 @@ impl<'a> Metric<'a> {
         Self {
             workload: workload.clone(),
             ..self
-        }
-    }
-}
-
-/// One process run's figures, in the file's unit.
-#[derive(Debug, Clone, Copy)]
-pub enum Data<'a> {
-    /// Every sample.
-    Samples(&'a [f64]),
-    /// One figure.
-    Value(f64),
-    /// The harness's own summary.
-    Summary(Figure),
-}
-
-impl Data<'_> {
-    /// Builds a summary from the statistics that a harness reports about its samples.
-    pub fn summary(median: f64, mean: Option<f64>, sd: Option<f64>, samples: Option<f64>) -> Self {
-        let usable = |x: &f64| x.is_finite() && *x >= 0.0;
-        let mean = mean.filter(usable).unwrap_or(median);
-        let samples = samples.map_or(1, |count| (count as u64).max(1));
-        Self::Summary(Figure {
-            median,
-            mean,
-            later_mean: None,
-            sd: sd.filter(|sd| usable(sd) && samples > 1),
-            error: None,
-            samples,
-            percentiles: None,
-        })
-    }
-
-    /// Adds the percentiles of `samples` to a summary. Other kinds of data are left as they are.
-    pub fn spread_like(self, samples: &[f64]) -> Self {
-        match self {
-            Self::Summary(figure) => Self::Summary(Figure {
-                percentiles: distribution(samples),
-                later_mean: later_mean(samples),
-                ..figure
-            }),
-            other => other,
         }
     }
 }

@@ -16,7 +16,7 @@ pub const FORMAT: Definition = Definition {
     has_shape: |document| {
         document.text.starts_with("[[") && !document.has_keys() && (document.is_alone)()
     },
-    json: Some(|documents, builder| read(documents.take()?, builder)),
+    read_json: Some(|documents, builder| read(documents.take()?, builder)),
     pick_cases: |names| Ok(vec![super::cases::any_of(names, regex::escape)]),
     output_variable: Some("CRITERION_HOME"),
     ..Definition::BLANK

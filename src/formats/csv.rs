@@ -15,7 +15,7 @@ pub const FORMAT: Definition = Definition {
     names: &["csv", "tsv", "triton"],
     help: "Any table with a header, such as Triton's",
     is_table: |_| true,
-    table: read,
+    read_table: read,
     ..Definition::BLANK
 };
 

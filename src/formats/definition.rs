@@ -24,15 +24,15 @@ pub struct Definition {
     /// What stands once in each record of a document that is parsed whole, so that a huge one can be refused first.
     pub in_each_record: Option<&'static str>,
     /// Reads the JSON document at the cursor.
-    pub json: Option<ReadJson>,
+    pub read_json: Option<ReadJson>,
     /// Whether a text is its log.
     pub is_log: fn(&str) -> bool,
     /// Reads a text for which `is_log` holds.
-    pub log: fn(&str, &mut ResultsBuilder) -> Result<(), Error>,
+    pub read_log: fn(&str, &mut ResultsBuilder) -> Result<(), Error>,
     /// Whether a table is one of its own.
     pub is_table: fn(&Table) -> bool,
     /// Reads a table for which `is_table` holds.
-    pub table: fn(&Table, &mut ResultsBuilder) -> Result<(), Error>,
+    pub read_table: fn(&Table, &mut ResultsBuilder) -> Result<(), Error>,
     /// The arguments that make its harness run these cases and no others, or why there are none.
     pub pick_cases: fn(&[&str]) -> Result<Vec<String>, String>,
     /// The variable that tells its harness where to write.
@@ -48,11 +48,11 @@ impl Definition {
         weak_marks: &[],
         has_shape: |_| false,
         in_each_record: None,
-        json: None,
+        read_json: None,
         is_log: |_| false,
-        log: |_, _| Err(Error::Unrecognised),
+        read_log: |_, _| Err(Error::Unrecognised),
         is_table: |_| false,
-        table: |_, _| Err(Error::Unrecognised),
+        read_table: |_, _| Err(Error::Unrecognised),
         pick_cases: cases::as_arguments,
         output_variable: None,
     };

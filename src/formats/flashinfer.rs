@@ -10,7 +10,7 @@ pub const FORMAT: Definition = Definition {
     names: &["flashinfer"],
     help: "The CSV of FlashInfer's benchmark",
     is_table,
-    table: read_table,
+    read_table,
     ..Definition::BLANK
 };
 

@@ -13,7 +13,7 @@ pub const FORMAT: Definition = Definition {
     in_each_record: Some("\"value\""),
     weak_marks: &["name", "value"],
     has_shape: |it| it.has("name") && it.has("value") && !it.has("benchmark") && !it.has("samples"),
-    json: Some(|documents, builder| read(documents.take()?, builder)),
+    read_json: Some(|documents, builder| read(documents.take()?, builder)),
     ..Definition::BLANK
 };
 

@@ -20,7 +20,7 @@ pub const FORMAT: Definition = Definition {
     in_each_record: Some("\"name\""),
     weak_marks: &["benchmarks"],
     has_shape,
-    json: Some(|documents, builder| read(documents.take()?, builder)),
+    read_json: Some(|documents, builder| read(documents.take()?, builder)),
     pick_cases,
     ..Definition::BLANK
 };

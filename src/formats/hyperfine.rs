@@ -16,7 +16,7 @@ pub const FORMAT: Definition = Definition {
     in_each_record: Some("\"command\""),
     weak_marks: &["results"],
     has_shape,
-    json: Some(|documents, builder| read(documents.take()?, builder)),
+    read_json: Some(|documents, builder| read(documents.take()?, builder)),
     ..Definition::BLANK
 };
 

@@ -22,11 +22,11 @@ pub const FORMAT: Definition = Definition {
     names: &["llama-bench"],
     help: "llama-bench's JSON, JSON lines, CSV or Markdown",
     marks: &[&["n_gen", "avg_ts"]],
-    json: Some(read),
+    read_json: Some(read),
     is_log,
-    log: read_log,
+    read_log,
     is_table,
-    table: read_table,
+    read_table,
     ..Definition::BLANK
 };
 

@@ -194,7 +194,7 @@ pub fn read(bytes: &[u8], reader: &Reader, context: FileContext) -> Result<Resul
     let all_json = is_object(&text);
     let mut candidates = candidates(reader.format);
     if let Some(format) = candidates.find(|it| !all_json && (it.is_log)(&text)) {
-        (format.log)(&text, &mut builder)?;
+        (format.read_log)(&text, &mut builder)?;
         return builder.finish();
     }
     let has_bad_bytes = || text.contains(char::REPLACEMENT_CHARACTER);
@@ -256,7 +256,7 @@ fn candidates(named: Option<Format>) -> impl Iterator<Item = &'static Definition
 /// Reads every JSON document that is a result, and gives their format. Others are taken for log lines.
 fn read_documents(text: &str, builder: &mut ResultsBuilder) -> Result<Option<Format>, Error> {
     let named = builder.reader.format;
-    if candidates(named).all(|it| it.json.is_none()) {
+    if candidates(named).all(|it| it.read_json.is_none()) {
         return Ok(None);
     }
     let mut documents = Documents::new(text);
@@ -270,7 +270,7 @@ fn read_documents(text: &str, builder: &mut ResultsBuilder) -> Result<Option<For
             _ => detected,
         };
         let definition = definition(format);
-        let Some((format, read)) = format.zip(definition.json) else {
+        let Some((format, read)) = format.zip(definition.read_json) else {
             documents.take::<serde::de::IgnoredAny>()?;
             continue;
         };
@@ -309,5 +309,5 @@ fn read_table(text: &str, written: &str, builder: &mut ResultsBuilder) -> Result
     // Whoever names the key columns wants the table read as any other.
     let by_keys = (!builder.reader.keys.is_empty()).then(|| csv::FORMAT.format());
     let format = candidates(named.or(by_keys)).find(|it| (it.is_table)(&table));
-    (format.ok_or_else(absent)?.table)(&table, builder)
+    (format.ok_or_else(absent)?.read_table)(&table, builder)
 }

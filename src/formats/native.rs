@@ -15,7 +15,7 @@ pub const FORMAT: Definition = Definition {
     help: "perf-gate's own results: a JSON array, or an object a line",
     weak_marks: &["benchmark", "samples", "value", "unit", "skipped", "failed"],
     has_shape,
-    json: Some(read),
+    read_json: Some(read),
     ..Definition::BLANK
 };
 

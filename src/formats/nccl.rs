@@ -18,9 +18,9 @@ pub const FORMAT: Definition = Definition {
     help: "The log or the JSON of nccl-tests",
     marks: &[&["nccl_version", "config"]],
     in_each_record: Some("\"redop\""),
-    json: Some(|documents, builder| read(documents.take()?, builder)),
+    read_json: Some(|documents, builder| read(documents.take()?, builder)),
     is_log,
-    log: read_log,
+    read_log,
     ..Definition::BLANK
 };
 

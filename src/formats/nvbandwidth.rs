@@ -18,9 +18,9 @@ pub const FORMAT: Definition = Definition {
     help: "nvbandwidth's text or JSON",
     marks: &[&["nvbandwidth"]],
     in_each_record: Some("\"status\""),
-    json: Some(|documents, builder| read(documents.take()?, builder)),
+    read_json: Some(|documents, builder| read(documents.take()?, builder)),
     is_log,
-    log: read_log,
+    read_log,
     ..Definition::BLANK
 };
 

@@ -24,7 +24,7 @@ pub const FORMAT: Definition = Definition {
     help: "nvbench's --json or --jsonbin",
     marks: &[&["meta", "devices"], &["devices", "benchmarks"]],
     in_each_record: Some("\"summaries\""),
-    json: Some(|documents, builder| read(documents.take()?, builder)),
+    read_json: Some(|documents, builder| read(documents.take()?, builder)),
     pick_cases,
     ..Definition::BLANK
 };

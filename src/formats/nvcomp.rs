@@ -15,9 +15,9 @@ pub const FORMAT: Definition = Definition {
     names: &["nvcomp"],
     help: "nvCOMP's text or CSV",
     is_log,
-    log: read_log,
+    read_log,
     is_table,
-    table: read_table,
+    read_table,
     ..Definition::BLANK
 };
 

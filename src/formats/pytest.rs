@@ -12,7 +12,7 @@ pub const FORMAT: Definition = Definition {
     help: "pytest-benchmark's JSON",
     marks: &[&["machine_info"]],
     in_each_record: Some("\"fullname\""),
-    json: Some(|documents, builder| read(documents.take()?, builder)),
+    read_json: Some(|documents, builder| read(documents.take()?, builder)),
     ..Definition::BLANK
 };
 

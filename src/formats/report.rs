@@ -13,7 +13,7 @@ pub const FORMAT: Definition = Definition {
     help: "A report saved by `check --json`",
     marks: &[&["version", "outcome"]],
     in_each_record: Some("\"verdict\""),
-    json: Some(|documents, builder| builder.adopt(read(documents.take_text()?)?)),
+    read_json: Some(|documents, builder| builder.adopt(read(documents.take_text()?)?)),
     ..Definition::BLANK
 };
 

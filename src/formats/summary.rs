@@ -1,8 +1,48 @@
 //! From the samples of one process run to its figure.
 
-use super::builder::Data;
 use crate::model::{Better, Figure, Reading, Series, Unit, Work, nonzero, text};
 use crate::stats::{Moments, Sample, median, percentiles};
+
+/// One process run's figures, in the file's unit.
+#[derive(Debug, Clone, Copy)]
+pub enum Data<'a> {
+    /// Every sample.
+    Samples(&'a [f64]),
+    /// One figure.
+    Value(f64),
+    /// The harness's own summary.
+    Summary(Figure),
+}
+
+impl Data<'_> {
+    /// Builds a summary from the statistics that a harness reports about its samples.
+    pub fn summary(median: f64, mean: Option<f64>, sd: Option<f64>, samples: Option<f64>) -> Self {
+        let usable = |x: &f64| x.is_finite() && *x >= 0.0;
+        let mean = mean.filter(usable).unwrap_or(median);
+        let samples = samples.map_or(1, |count| (count as u64).max(1));
+        Self::Summary(Figure {
+            median,
+            mean,
+            later_mean: None,
+            sd: sd.filter(|sd| usable(sd) && samples > 1),
+            error: None,
+            samples,
+            percentiles: None,
+        })
+    }
+
+    /// Adds the percentiles of `samples` to a summary. Other kinds of data are left as they are.
+    pub fn spread_like(self, samples: &[f64]) -> Self {
+        match self {
+            Self::Summary(figure) => Self::Summary(Figure {
+                percentiles: distribution(samples),
+                later_mean: later_mean(samples),
+                ..figure
+            }),
+            other => other,
+        }
+    }
+}
 
 /// Summarises the samples of one process run, or says why they are not a valid measurement.
 pub fn reading(samples: &[f64], unit: &Unit, better: Better) -> Reading {

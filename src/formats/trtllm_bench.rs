@@ -18,9 +18,9 @@ pub const FORMAT: Definition = Definition {
     help: "trtllm-bench's log or --report_json",
     marks: &[&["world_info", "performance"]],
     in_each_record: Some("\":"),
-    json: Some(|documents, builder| read(documents.take()?, builder)),
+    read_json: Some(|documents, builder| read(documents.take()?, builder)),
     is_log,
-    log: read_log,
+    read_log,
     ..Definition::BLANK
 };
 

@@ -12,7 +12,7 @@ pub const FORMAT: Definition = Definition {
     names: &["trtllm-csv"],
     help: "TensorRT-LLM's CSV of baselines",
     is_table: is_one,
-    table: read,
+    read_table: read,
     ..Definition::BLANK
 };
 

@@ -16,7 +16,7 @@ pub const FORMAT: Definition = Definition {
         &["total_num_tokens", "tokens_per_second"],
         &["avg_latency", "latencies"],
     ],
-    json: Some(read),
+    read_json: Some(read),
     ..Definition::BLANK
 };
 
@@ -27,7 +27,7 @@ pub const SGLANG: Definition = Definition {
         &["dataset_name", "server_info"],
         &["dataset_name", "random_input_len"],
     ],
-    json: Some(read),
+    read_json: Some(read),
     ..Definition::BLANK
 };
 

@@ -2,6 +2,7 @@
 
 mod batch;
 pub mod binaries;
+mod caches;
 mod capture;
 mod child_output;
 mod executor;
@@ -26,7 +27,7 @@ pub mod watchdog;
 pub mod ways;
 
 pub use capture::read_result;
-pub use executor::{ProcessExecutor, Setup, build};
+pub use executor::state::{ProcessExecutor, Setup, build};
 pub use inputs::kinds::is_source;
 pub use inputs::{Stale, are_equal};
 pub use secrets::Mask;
@@ -34,6 +35,9 @@ pub use sides::{BuildPolicy, Edits, Tree, Trees};
 pub use ways::kernel::worker;
 
 use crate::plan::Abort;
+
+/// Environment variables, by name.
+pub type Variables = std::collections::BTreeMap<std::ffi::OsString, std::ffi::OsString>;
 
 /// The results of one process run, or else a message whose first line sums up what failed.
 type Measured = Result<crate::formats::Results, String>;

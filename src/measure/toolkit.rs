@@ -1,17 +1,15 @@
 //! Finds the CUDA toolkit's compilers and headers: in a system's, in conda's, and in pip's wheels.
 
-use std::collections::BTreeMap;
 use std::env;
-use std::ffi::{OsStr, OsString};
+use std::ffi::OsStr;
 use std::io;
 use std::path::{Path, PathBuf};
 
 use serde::{Deserialize, Serialize};
 
+use crate::measure::Variables;
 use crate::measure::sides::python::site_packages;
 use crate::paths::matching;
-
-type Variables = BTreeMap<OsString, OsString>;
 
 /// The parts of a toolkit that compile kernels.
 #[derive(Debug, Clone, Default, PartialEq, Eq, Serialize, Deserialize)]

@@ -5,26 +5,6 @@ use std::time::Duration;
 
 use super::{Conditions, Cost, EntryInputs, Explanation, Format, Readings, Subtype};
 
-/// The two commits of a paired check.
-#[derive(Debug, Clone, Copy, PartialEq, Eq, Hash, strum::Display)]
-#[strum(serialize_all = "lowercase")]
-pub enum Side {
-    /// The change under test.
-    Head,
-    /// The commit that it is set against.
-    Base,
-}
-
-impl Side {
-    /// The side that this one is compared with.
-    pub fn other(self) -> Self {
-        match self {
-            Self::Head => Self::Base,
-            Self::Base => Self::Head,
-        }
-    }
-}
-
 /// What was measured of the base commit. A metric's nth run here is paired with the head's nth.
 #[derive(Debug, Clone, Default, PartialEq)]
 pub struct Base {

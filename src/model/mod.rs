@@ -18,6 +18,7 @@ mod readings;
 mod report;
 mod run;
 mod shard;
+mod side;
 mod subtype;
 pub mod symbol;
 pub mod text;
@@ -37,7 +38,7 @@ pub use cost::{Cost, EntryCost};
 pub use explanation::{AlongAxis, CauseKind, Explain, Explanation, Moved, SlowdownCause};
 pub use fleet::Fleet;
 pub use inputs::{EntryInputs, PackageChange, Pin};
-pub use measurements::{Base, Measurements, Side};
+pub use measurements::{Base, Measurements};
 pub use pci::{PciId, PciTable, Route};
 pub use percent::Percent;
 pub use reader::{Decimal, Declared, Format, Pattern, Reader, Wildcard, with_plain_brackets};
@@ -45,6 +46,7 @@ pub use readings::{Reading, Readings};
 pub use report::{Commit, Finding, Invocation, Narrowing, Outcome, Reference, Report, Verdict};
 pub use run::{Details, Figure, MetricId, Series, nonzero};
 pub use shard::Shard;
+pub use side::Side;
 pub use subtype::Subtype;
 pub use trace::{
     Event, LaunchShape, Operation, OperationKind, Profile, Trace, TracedRun, Usage, Work,

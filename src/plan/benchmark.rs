@@ -1,120 +1,10 @@
-//! What to run: a validated config.
+//! One benchmark of a config.
 
-use std::path::PathBuf;
 use std::sync::Arc;
 use std::time::Duration;
 
-use strum::{EnumMessage, VariantArray};
-
-use super::{Command, Env, Kernel, Rule, Service, Stage, SubtypeGlobs, VisibleDevices};
-use crate::model::text::unknown;
-use crate::model::{
-    Baselines, ClockMode, Invalid, MetricId, Percent, Reader, SmClock, Subtype, Wildcard,
-};
-
-/// A whole config.
-#[derive(Debug, Clone)]
-pub struct Plan {
-    /// The folder in which commands run.
-    pub dir: PathBuf,
-    /// The smallest change for the worse that fails, where nothing more specific is set.
-    pub threshold: Percent,
-    /// What an `unclear` verdict does to a check.
-    pub unclear: OnUnclear,
-    /// The variables of every build and command.
-    pub env: Env,
-    /// Globs of the working tree's untracked paths that other commits' checkouts share.
-    pub links: Vec<String>,
-    /// The paths and the addresses that both sides of a pair are meant to use.
-    pub shared: Vec<String>,
-    /// The benchmarks that a change removes on purpose.
-    pub dropped: Vec<Wildcard>,
-    /// What to do to the clocks.
-    pub clocks: ClockPlan,
-    /// The benchmarks in the config's order. No name is another's prefix up to a `/`.
-    pub benchmarks: Vec<Benchmark>,
-    /// The stages in the config's order.
-    pub stages: Vec<Stage>,
-    /// The rules in the config's order.
-    pub rules: Vec<Rule>,
-}
-
-impl Plan {
-    /// The threshold of a config that sets none.
-    pub const DEFAULT_THRESHOLD: Percent = Percent::from_fraction(0.05);
-
-    /// A plan that runs nothing, for judging result files.
-    pub fn empty(dir: PathBuf) -> Self {
-        Self {
-            dir,
-            threshold: Self::DEFAULT_THRESHOLD,
-            unclear: OnUnclear::Warn,
-            env: Env::new(),
-            links: Vec::new(),
-            shared: Vec::new(),
-            dropped: Vec::new(),
-            clocks: ClockPlan::default(),
-            benchmarks: Vec::new(),
-            stages: Vec::new(),
-            rules: Vec::new(),
-        }
-    }
-
-    /// The benchmark that produces a metric.
-    pub fn owner(&self, id: &MetricId) -> Option<&Benchmark> {
-        id.owners().find_map(|name| self.benchmark(name))
-    }
-
-    /// The benchmark of this name.
-    pub fn benchmark(&self, name: &str) -> Option<&Benchmark> {
-        self.benchmarks
-            .iter()
-            .find(|benchmark| benchmark.name == name)
-    }
-
-    /// The stage of this name.
-    pub fn stage(&self, name: &str) -> Result<&Stage, Invalid> {
-        let names = self.stages.iter().map(|stage| stage.name.as_str());
-        self.stages
-            .iter()
-            .find(|stage| stage.name == name)
-            .ok_or_else(|| Invalid(unknown("stage", name, names)))
-    }
-}
-
-/// What an `unclear` verdict does to a check, if it does not block it anyway.
-#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, EnumMessage, VariantArray)]
-#[strum(serialize_all = "kebab-case")]
-pub enum OnUnclear {
-    /// It is reported, and the check can still pass.
-    #[default]
-    Warn,
-    /// It fails the check, as under `--strict`.
-    Fail,
-}
-
-crate::model::serde_as_choice!(OnUnclear, "choice");
-
-/// The `[clocks]` table.
-#[derive(Debug, Clone, Default)]
-pub struct ClockPlan {
-    /// Whether to lock.
-    pub mode: ClockMode,
-    /// The clock to lock at.
-    pub sm: SmClock,
-    /// Exceptions for some subtypes.
-    pub subtypes: Vec<(Subtype, Option<ClockMode>, Option<SmClock>)>,
-}
-
-impl ClockPlan {
-    /// The mode and clock for one subtype.
-    pub fn resolve(&self, subtype: Option<&Subtype>) -> (ClockMode, SmClock) {
-        match self.subtypes.iter().find(|(key, ..)| Some(key) == subtype) {
-            Some((_, mode, sm)) => (mode.unwrap_or(self.mode), sm.unwrap_or(self.sm)),
-            None => (self.mode, self.sm),
-        }
-    }
-}
+use super::{Command, Env, Kernel, Service, SubtypeGlobs, VisibleDevices};
+use crate::model::{Percent, Reader, Subtype, Wildcard};
 
 /// The limits on a benchmark's process runs in a check.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
@@ -325,13 +215,4 @@ pub struct Traits {
     pub harmless_delay: Duration,
     /// How its result could be checked, if nothing would notice that it got faster by being wrong.
     pub how_to_check: Option<&'static str>,
-}
-
-/// The config and baselines of one commit.
-#[derive(Debug, Clone)]
-pub struct CommitSettings {
-    /// Its config.
-    pub plan: Plan,
-    /// Its baselines.
-    pub baselines: Baselines,
 }

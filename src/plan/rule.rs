@@ -3,8 +3,10 @@
 use std::fmt;
 use std::time::SystemTime;
 
-use super::{OnUnclear, Plan, Selection, SubtypeGlobs};
-use crate::model::{MetricId, Percent, Subtype, Wildcard};
+use strum::{EnumMessage, VariantArray};
+
+use super::{Selection, SubtypeGlobs};
+use crate::model::{MetricId, Percent, Wildcard};
 
 /// One `[[rule]]`.
 #[derive(Debug, Clone)]
@@ -34,7 +36,7 @@ impl Rule {
             && self.metric.as_ref().is_none_or(|it| it.matches(&id.metric))
     }
 
-    fn has_lapsed(&self, today: &Date) -> bool {
+    pub(super) fn has_lapsed(&self, today: &Date) -> bool {
         self.until.as_ref().is_some_and(|until| until < today)
     }
 }
@@ -61,27 +63,15 @@ impl fmt::Display for Date {
     }
 }
 
-impl Plan {
-    /// The rules that apply on this subtype and this day, in the config's order.
-    pub fn rules_in_force(&self, subtype: Option<&Subtype>, today: &Date) -> Vec<Rule> {
-        let rules = self.rules.iter();
-        rules
-            .filter(|rule| rule.subtypes.admit(subtype) && !rule.has_lapsed(today))
-            .cloned()
-            .collect()
-    }
-
-    /// A warning for each rule that is past its last day.
-    pub fn lapsed_rules(&self, today: &Date) -> Vec<String> {
-        let mut warnings = Vec::new();
-        for rule in self.rules.iter().filter(|rule| rule.has_lapsed(today)) {
-            warnings.extend(rule.until.as_ref().map(|until| {
-                format!(
-                    "the rule for `{}` lapsed after {until}, and no longer applies; remove it, or move its `until`",
-                    rule.pattern
-                )
-            }));
-        }
-        warnings
-    }
+/// What an `unclear` verdict does to a check, if it does not block it anyway.
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, EnumMessage, VariantArray)]
+#[strum(serialize_all = "kebab-case")]
+pub enum OnUnclear {
+    /// It is reported, and the check can still pass.
+    #[default]
+    Warn,
+    /// It fails the check, as under `--strict`.
+    Fail,
 }
+
+crate::model::serde_as_choice!(OnUnclear, "choice");

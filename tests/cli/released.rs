@@ -1,6 +1,6 @@
 //! Files that a release read or wrote. They must open whole in every later one, and are never made anew.
 //!
-//! Those in `tests/released/0.1.0` were written by commit 43d2395, against the fake NVML.
+//! Those in `tests/released/0.1.0` were written by commit 43d2395, and those in `0.2.0` by ccf755a, against the fake NVML.
 
 use fake_nvidia::{Gpu, State};
 use serde_json::Value;
@@ -8,9 +8,15 @@ use serde_json::Value;
 use crate::sandbox::Sandbox;
 
 fn project_on(gpu: Gpu) -> Sandbox {
+    project_of("0.1.0", gpu)
+}
+
+fn project_of(release: &str, gpu: Gpu) -> Sandbox {
     let sandbox = Sandbox::on(&State::with([gpu]));
-    let fixtures = concat!(env!("CARGO_MANIFEST_DIR"), "/tests/released/0.1.0");
-    sandbox.shell(&format!("cp -r '{fixtures}/.' .")).exits(0);
+    let fixtures = concat!(env!("CARGO_MANIFEST_DIR"), "/tests/released");
+    sandbox
+        .shell(&format!("cp -r '{fixtures}/{release}/.' ."))
+        .exits(0);
     sandbox
 }
 
@@ -110,4 +116,49 @@ fn a_filtered_report_still_cannot_stand_for_its_stage() {
         .run("merge filtered.json")
         .exits(3)
         .says("under --filter");
+}
+
+#[test]
+fn the_second_release_keeps_its_config_baselines_and_reports() {
+    let sandbox = project_of("0.2.0", Gpu::h100(0));
+    let verdicts = sandbox.ms(100.0).check("").exits(0).verdicts();
+    assert_eq!(
+        verdicts.iter().filter(|it| it.starts_with("pass")).count(),
+        6,
+        "{verdicts:?}"
+    );
+    sandbox.ms(120.0).check("").exits(1);
+    for name in ["pass.json", "regression.json"] {
+        let merged = sandbox
+            .run(&format!("merge --no-stages {name} --json -"))
+            .json();
+        assert_keeps(&stored(&sandbox, name), &merged["reports"][0], name);
+    }
+    let merged = sandbox
+        .run("merge --no-stages merged.json --json -")
+        .exits(1)
+        .json();
+    assert_keeps(&stored(&sandbox, "merged.json"), &merged, "merged.json");
+}
+
+/// `history.csv` is that release's own export of its history.
+#[cfg(feature = "history")]
+#[test]
+fn the_second_release_keeps_every_cell_of_its_history() {
+    let sandbox = project_of("0.2.0", Gpu::h100(0));
+    let exported = sandbox
+        .run("history export --history history")
+        .exits(0)
+        .stdout;
+    let rows = |text: &str| -> Value {
+        let mut reader = csv::Reader::from_reader(text.as_bytes());
+        let header = reader.headers().unwrap().clone();
+        let row = |cells: csv::StringRecord| Value::from_iter(header.iter().zip(&cells));
+        reader.records().map(|it| row(it.unwrap())).collect()
+    };
+    assert_keeps(
+        &rows(&sandbox.read("history.csv")),
+        &rows(&exported),
+        "history",
+    );
 }

@@ -5,8 +5,8 @@
 //! the calls that the head has added, by their usual costs, and only what is left is the host's.
 
 use super::loops::Iteration;
-use super::occupancy::changes_of;
-use crate::model::{CauseKind, CompiledKernel, OperationKind, SlowdownCause, Usage, symbol};
+use super::occupancy::{Compiled, changes_of};
+use crate::model::{CauseKind, OperationKind, SlowdownCause, Usage, symbol};
 
 /// A time on the GPU has changed only if it did so by this share, and by this much for each launch.
 const LEAST_SHARE: f64 = 0.01;
@@ -35,9 +35,6 @@ pub struct Candidate {
     /// The time that it usually adds on the host, and the most that it can.
     on_host: (f64, f64),
 }
-
-/// The compiled kernels of the base and of the head, as far as they are known.
-pub type Compiled<'a> = [&'a [CompiledKernel]; 2];
 
 fn scaled((usual, most): (f64, f64), factor: f64) -> (f64, f64) {
     (usual * factor.max(0.0), most * factor.max(0.0))

@@ -40,6 +40,7 @@ pub enum Basis {
 /// A metric's change for the worse, as untraced runs measured it.
 #[derive(Debug, Clone, Copy)]
 pub struct Slowdown<'a> {
+    /// What the metric measures.
     pub basis: Basis,
     /// The NVTX range that it is the work of, if it is one's.
     pub range: Option<&'a str>,

@@ -1,8 +1,10 @@
 //! What differs between two launches of one kernel, and the occupancy that follows from it.
 
-use super::causes::Compiled;
 use crate::analysis::kernels::{self, if_changed};
-use crate::model::{KernelChanges, LaunchShape, Operation};
+use crate::model::{CompiledKernel, KernelChanges, LaunchShape, Operation};
+
+/// The compiled kernels of the base and of the head, as far as they are known.
+pub type Compiled<'a> = [&'a [CompiledKernel]; 2];
 
 /// Every architecture here has this many registers on an SM, in four equal partitions.
 const REGISTERS_PER_SM: u64 = 65_536;

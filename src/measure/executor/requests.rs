@@ -3,7 +3,7 @@
 use std::collections::BTreeSet;
 use std::time::{Duration, Instant};
 
-use super::{ATTEMPTS, ProcessExecutor};
+use super::state::{ATTEMPTS, ProcessExecutor};
 use crate::device::{Device, LeasedGpus, Permission, Spoiled};
 use crate::measure::batch::BatchRun;
 use crate::measure::prepared::Purpose;

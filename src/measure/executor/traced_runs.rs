@@ -2,7 +2,7 @@
 
 use std::time::Instant;
 
-use super::ProcessExecutor;
+use super::state::ProcessExecutor;
 use crate::formats::trace;
 use crate::measure::batch::BatchRun;
 use crate::measure::prepared::Purpose;

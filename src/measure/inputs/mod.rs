@@ -3,7 +3,6 @@
 //! `graph` knows what was made from what, `origin` whose each file is, and `usage` what a process
 //! run depends on. `rule` judges that, and `refusal` words the outcome.
 
-pub mod caches;
 mod contents;
 mod graph;
 pub mod kinds;
@@ -27,6 +26,7 @@ use std::time::Duration;
 
 use super::record::Record;
 use super::sides::{Trees, Variables};
+use crate::measure::caches;
 use crate::model::{EntryInputs, PackageChange, Side};
 use crate::plan::Benchmark;
 pub use contents::are_equal;

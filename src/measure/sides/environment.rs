@@ -7,8 +7,8 @@ use std::path::PathBuf;
 
 use super::trees::{TARGET_FOLDERS, Tree, Trees};
 use super::{named_paths, python};
-use crate::measure::inputs::caches;
-use crate::measure::secrets;
+use crate::measure::caches;
+use crate::measure::{Variables, secrets};
 use crate::model::Side;
 use crate::plan::{Benchmark, Part, Template};
 
@@ -28,9 +28,6 @@ const SEARCH_PATHS: [&str; 12] = [
     "NODE_PATH",
     "JULIA_LOAD_PATH",
 ];
-
-/// Environment variables, by name.
-pub type Variables = BTreeMap<OsString, OsString>;
 
 /// All variables of a child, without the CI job's secrets.
 #[derive(Debug, Clone, Default)]

@@ -13,6 +13,7 @@ mod trees;
 use std::collections::HashMap;
 use std::time::Duration;
 
+pub use super::Variables;
 use super::inputs::{Inputs, Ledger, Role};
 use super::process::{Child, Launcher};
 use super::record::Recorder;
@@ -20,7 +21,6 @@ use crate::model::Side;
 use crate::plan::{Abort, Benchmark, Command, VisibleDevices};
 use build::Build;
 use environment::Environment;
-pub use environment::Variables;
 use recording::Recording;
 pub use recording::{Recorders, Reviewed};
 pub use restore::Restoration;

@@ -12,7 +12,8 @@ use serde::{Deserialize, Serialize};
 
 use super::python;
 use super::setup_command::SetupCommand;
-use crate::measure::inputs::{caches, kinds};
+use crate::measure::caches;
+use crate::measure::inputs::kinds;
 use crate::measure::record::{Kind, Log};
 
 /// A build that is running, and that may be replacing the user's install.

@@ -10,7 +10,8 @@ use indexmap::IndexMap;
 use crate::analysis::explain::{self, Basis, Slowdown};
 use crate::formats::trace;
 use crate::measure::binaries;
-use crate::measure::executor::{ProcessExecutor, Untraced};
+use crate::measure::executor::state::ProcessExecutor;
+use crate::measure::executor::traced_runs::Untraced;
 use crate::model::{
     Cases, Explain, Explanation, Finding, Measurements, Report, Side, TracedRun, Verdict,
 };

@@ -11,7 +11,7 @@ use std::path::Path;
 
 use super::Measured;
 use super::batch::BatchRun;
-use super::executor::ProcessExecutor;
+use super::executor::state::ProcessExecutor;
 use super::prepared::{Prepared, Purpose};
 use super::sides::{Recorders, Sides, Starter};
 use crate::analysis::explain::Basis;

@@ -13,7 +13,7 @@ const IMPORTS: &[(&str, &[&str])] = &[
     ("stats", &[]),
     ("plan", &["model"]),
     ("gate", &["model", "stats", "plan"]),
-    ("analysis", &["model", "stats"]),
+    ("analysis", &["model", "stats", "plan"]),
     ("formats", &["model", "stats"]),
     ("render", &["model", "plan", "gate", "analysis"]),
     ("device", &["model"]),

@@ -32,7 +32,6 @@ use crate::measure::this_program::this_program;
 use crate::measure::toolkit::Toolkit;
 use crate::model::{Better, CompiledKernel, Details, MetricId, Reading, Side, Unit, symbol};
 use crate::plan::{Abort, Benchmark, Kernel, KernelSource, VisibleDevices};
-pub use pair::PairHistory;
 pub use way::OwnKernel;
 
 /// What the worker is to do.

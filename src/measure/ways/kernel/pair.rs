@@ -3,55 +3,17 @@
 //! Such a run cannot tell which side caused a fault, drew too much power or used a file. In any of
 //! those cases the benchmark goes back to a process for each side, for the rest of the check.
 
-use std::collections::{BTreeMap, BTreeSet};
 use std::time::Instant;
 
 use super::{self as kernel, Fault, Task, kernel_of};
 use crate::device::LeasedGpus;
 use crate::formats::Results;
-use crate::measure::executor::{ATTEMPTS, ProcessExecutor};
+use crate::measure::executor::state::{ATTEMPTS, ProcessExecutor};
 use crate::measure::prepared::Purpose;
 use crate::measure::process::RunContext;
 use crate::measure::sides::Starter;
-use crate::model::{Measurements, Side};
+use crate::model::Side;
 use crate::plan::{Abort, KernelPair, ProcessRun, Together};
-
-/// What earlier rounds have shown of each benchmark, by name.
-#[derive(Default)]
-pub struct PairHistory {
-    /// Its sides need a process each.
-    apart: BTreeSet<String>,
-    /// Its outputs have been compared, which once is enough.
-    compared: BTreeSet<String>,
-    /// The fault that it had while its sides shared a process.
-    faults: BTreeMap<String, String>,
-}
-
-impl PairHistory {
-    /// Warns of each fault that neither side had again, and that so cannot be charged to either.
-    pub fn warnings(&self, measurements: &Measurements) -> Vec<String> {
-        let base = measurements
-            .base
-            .iter()
-            .flat_map(|it| it.readings.failures());
-        let failed: BTreeSet<&str> = measurements
-            .readings
-            .failures()
-            .chain(base)
-            .map(|(id, _)| &*id.benchmark)
-            .collect();
-        let unexplained = self
-            .faults
-            .iter()
-            .filter(|(name, _)| !failed.contains(name.as_str()));
-        let warning = |(name, cause)| {
-            format!(
-                "{name}: one of its sides failed once and not again, so it may have a race: {cause}"
-            )
-        };
-        unexplained.map(warning).collect()
-    }
-}
 
 /// The results of each side of a task.
 type Outcome = Result<Vec<Results>, Fault>;

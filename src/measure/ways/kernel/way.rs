@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use crate::analysis::explain::{self, Basis, Slowdown};
 use crate::measure::batch::BatchRun;
-use crate::measure::executor::ProcessExecutor;
+use crate::measure::executor::state::ProcessExecutor;
 use crate::measure::prepared::Prepared;
 use crate::measure::sides::Sides;
 use crate::measure::ways::{Explainer, Way, explainer};

@@ -3,7 +3,7 @@
 use std::ffi::OsStr;
 use std::path::{Path, PathBuf};
 
-use crate::measure::sides::Variables;
+use crate::measure::Variables;
 
 /// The variables that place the JIT caches which are keyed by name, each with its folder in a side's own.
 ///
