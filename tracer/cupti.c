@@ -16,7 +16,6 @@
 #include <time.h>
 #include <unistd.h>
 
-enum { MEMCPY = 1, MEMSET = 2, CONCURRENT_KERNEL = 10, PEER_MEMCPY = 22 };
 enum { DRIVER_DOMAIN = 1, RESOURCE_DOMAIN = 3, MODULE_LOADED = 6 };
 enum { API_ENTER = 0, MULTIPLE_SUBSCRIBERS = 39, PAGEABLE_MEMORY = 1 };
 
@@ -25,11 +24,7 @@ enum { API_ENTER = 0, MULTIPLE_SUBSCRIBERS = 39, PAGEABLE_MEMORY = 1 };
 #define TICK_US 20000
 #define TICKS_AT_EXIT 250
 
-#define FIELD(type, record, offset) (*(type const *)((const char *)(record) + (offset)))
-
 typedef void (*callback)(void *user, int domain, uint32_t id, const void *data);
-typedef void (*buffer_request)(uint8_t **buffer, size_t *size, size_t *most_records);
-typedef void (*buffer_return)(void *context, uint32_t stream, uint8_t *buffer, size_t size, size_t valid);
 
 static struct {
     int (*subscribe)(void **subscriber, callback on_call, void *user);
@@ -42,10 +37,15 @@ static struct {
     int (*flush)(uint32_t flags);
 } cupti;
 
-static _Atomic uint32_t latest, latest_work, latest_graph, latest_recorded;
+static _Atomic uint32_t latest, latest_work, latest_graph, latest_recorded, awaited_graph;
+static _Atomic(const void *) graph_stream;
 /* The launches outside graphs that were made, and those of them that CUPTI has reported. */
 static _Atomic uint64_t launched, reported;
-static _Atomic int captures;
+/* The captures in progress, and the streams that may be part of them. Any others go on running. */
+#define MOST_CAPTURED 64
+static int captures, captured_count;
+static const void *captured[MOST_CAPTURED];
+static __thread int own_captures;
 /* Whether work has been given to the GPU since the trace was last marked as whole. */
 static _Atomic bool is_busy;
 static _Atomic bool has_exited;
@@ -55,7 +55,9 @@ static int last_error;
 
 uint32_t latest_correlation(void) { return latest; }
 
-static uint64_t now(void) {
+bool is_capturing(void) { return own_captures > 0; }
+
+uint64_t wall_clock(void) {
     struct timespec time;
     clock_gettime(CLOCK_REALTIME, &time);
     return (uint64_t)time.tv_sec * 1000000000 + (uint64_t)time.tv_nsec;
@@ -72,8 +74,26 @@ static const char *direction_of(const void *copy) {
     }
 }
 
+bool stays_on_device(const void *copy) { return !strstr(direction_of(copy), "host"); }
+
+/* A dependent launch starts before the kernel ahead of it in its stream has ended. That time counts only once. */
+static uint64_t start_after_last(uint32_t stream, uint64_t start, uint64_t end) {
+    static struct {
+        uint32_t stream;
+        uint64_t start, end;
+    } streams[256], *last;
+    take_lock(&marking);
+    last = &streams[stream % 256];
+    bool overlaps = last->stream == stream && last->start <= start && start < last->end;
+    uint64_t own_start = overlaps ? last->end : start;
+    last->stream = stream, last->start = start, last->end = end > own_start ? end : own_start;
+    release_lock(&marking);
+    return own_start;
+}
+
 static void write_record(const void *record) {
     uint32_t kind = FIELD(uint32_t, record, 0), correlation;
+    uint64_t start = FIELD(uint64_t, record, 16), end = FIELD(uint64_t, record, 24);
     const char *name;
     char description[200];
     if (kind == CONCURRENT_KERNEL) {
@@ -84,6 +104,7 @@ static void write_record(const void *record) {
         correlation = FIELD(uint32_t, record, 92);
         name = FIELD(const char *, record, 104);
         if (FIELD(uint32_t, record, 156) == 0) reported++;
+        start = start_after_last(FIELD(uint32_t, record, 48), start, end);
     } else if (kind == MEMCPY || kind == PEER_MEMCPY || kind == MEMSET) {
         bool is_pageable = kind == MEMCPY && (FIELD(uint8_t, record, 5) == PAGEABLE_MEMORY || FIELD(uint8_t, record, 6) == PAGEABLE_MEMORY);
         snprintf(description, sizeof description, "copy %" PRIu64 " %d", FIELD(uint64_t, record, 8), is_pageable);
@@ -93,7 +114,9 @@ static void write_record(const void *record) {
         return;
     }
     if (correlation > latest_recorded) latest_recorded = correlation;
-    trace_event(description, name ? name : "?", correlation, FIELD(uint64_t, record, 16), FIELD(uint64_t, record, 24));
+    /* CUPTI gives no times at all where it could not take them. */
+    if (end == 0) trace_note("fault", "untimed");
+    trace_event(description, name ? name : "?", correlation, start, end);
 }
 
 static void request_buffer(uint8_t **buffer, size_t *size, size_t *most_records) {
@@ -114,10 +137,12 @@ static void complete_buffer(void *context, uint32_t stream, uint8_t *buffer, siz
 /* Fetches the finished records, and marks the trace as whole if no launch is still unreported. */
 static void flush(void) {
     take_lock(&flushing);
-    uint32_t work = latest_work;
+    uint32_t work = latest_work, awaited = awaited_graph;
     if (!has_exited) cupti.flush(0);
     take_lock(&marking);
-    if (work == latest_work && reported >= launched && latest_recorded >= latest_graph) {
+    /* A graph of host nodes gives no record, so a wait for it counts as well. */
+    bool has_graph_ended = latest_recorded >= latest_graph || awaited >= latest_graph;
+    if (work == latest_work && reported >= launched && has_graph_ended) {
         is_busy = false;
         trace_note("whole", NULL);
     }
@@ -134,7 +159,7 @@ static void note_work(uint32_t correlation) {
     release_lock(&marking);
 }
 
-enum call { UNSEEN, OTHER, LAUNCH, GRAPH_LAUNCH, ASYNC_COPY, WAIT, ALLOCATION, BEGIN_CAPTURE, END_CAPTURE };
+enum call { UNSEEN, OTHER, LAUNCH, GRAPH_LAUNCH, ASYNC_COPY, WAIT, ALLOCATION, BEGIN_CAPTURE, END_CAPTURE, JOIN, INSTANTIATE };
 
 static enum call classify(const char *name) {
     static const struct {
@@ -146,6 +171,7 @@ static enum call classify(const char *name) {
         {"cuMemAlloc", ALLOCATION},       {"cuMemFree", ALLOCATION},               {"cuMemHostAlloc", ALLOCATION},
         {"cuMemCreate", ALLOCATION},      {"cuMemHostRegister", ALLOCATION},       {"cuMemset", ASYNC_COPY},
         {"cuMemcpyDtoD", ASYNC_COPY},     {"cuStreamBeginCapture", BEGIN_CAPTURE}, {"cuStreamEndCapture", END_CAPTURE},
+        {"cuStreamWaitEvent", JOIN},      {"cuGraphInstantiateWith", INSTANTIATE},
     };
     for (size_t index = 0; index < sizeof CALLS / sizeof *CALLS; index++) {
         if (strncmp(name, CALLS[index].start, strlen(CALLS[index].start)) == 0) return CALLS[index].call;
@@ -153,6 +179,49 @@ static enum call classify(const char *name) {
     /* Any other copy that is not asynchronous waits for the GPU. */
     if (strncmp(name, "cuMemcpy", strlen("cuMemcpy")) == 0) return strstr(name, "Async") ? ASYNC_COPY : WAIT;
     return OTHER;
+}
+
+static bool starts_with(const char *text, const char *start) { return strncmp(text, start, strlen(start)) == 0; }
+
+/* The stream among the arguments of a launch, or of a call whose first argument it is. */
+static const void *stream_of(enum call call, const char *name, const void *arguments) {
+    if (!arguments) return NULL;
+    if (starts_with(name, "cuLaunchKernelEx")) return FIELD(const void *, FIELD(const void *, arguments, 0), 32);
+    return FIELD(const void *, arguments, call == LAUNCH ? 40 : call == GRAPH_LAUNCH ? 8 : 0);
+}
+
+/* Follows the captures through a call that has worked, and says whether its stream is part of one. */
+static bool is_captured(enum call call, const void *stream) {
+    take_lock(&marking);
+    if (call == BEGIN_CAPTURE) captures++, own_captures++;
+    if (call == END_CAPTURE && own_captures > 0) own_captures--;
+    if (call == END_CAPTURE && captures > 0 && --captures == 0) captured_count = 0;
+    bool is_known = captured_count == MOST_CAPTURED;
+    for (int index = 0; index < captured_count; index++) is_known |= captured[index] == stream;
+    /* A stream joins a capture by waiting for one of its events. */
+    if (!is_known && captures > 0 && (call == BEGIN_CAPTURE || call == JOIN)) captured[captured_count++] = stream;
+    release_lock(&marking);
+    return is_known;
+}
+
+/* Counts the work that a successful call has started, or has waited for. */
+static void count_work(enum call call, const char *name, const void *arguments, uint32_t correlation) {
+    enum { DEVICE_LAUNCH = 4 };
+    if (call == WAIT) {
+        bool is_of_graph = starts_with(name, "cuStream") && stream_of(call, name, arguments) == graph_stream;
+        if ((is_of_graph || starts_with(name, "cuCtx")) && latest_graph < correlation) awaited_graph = latest_graph;
+    } else if (call == INSTANTIATE && arguments) {
+        const void *flags = strstr(name, "Params") ? FIELD(const void *, arguments, 16) : &FIELD(uint64_t, arguments, 16);
+        if (FIELD(uint64_t, flags, 0) & DEVICE_LAUNCH) trace_note("device-graph", NULL);
+    } else if (call == LAUNCH || call == GRAPH_LAUNCH || call == BEGIN_CAPTURE || call == END_CAPTURE || call == JOIN) {
+        const void *stream = stream_of(call, name, arguments);
+        if (is_captured(call, stream)) return;
+        if (call == LAUNCH) launched++;
+        if (call == GRAPH_LAUNCH) {
+            graph_stream = stream;
+            latest_graph = correlation;
+        }
+    }
 }
 
 static void on_driver_call(uint32_t id, const void *data) {
@@ -167,17 +236,12 @@ static void on_driver_call(uint32_t id, const void *data) {
     if (FIELD(int, data, 0) == API_ENTER) {
         if (correlation > latest) latest = correlation;
         if (call != OTHER) note_work(correlation);
-        if (call == WAIT || call == ALLOCATION) *started = now();
+        if (call == WAIT || call == ALLOCATION) *started = wall_clock();
         return;
     }
     const int *result = FIELD(const int *, data, 24);
-    bool has_worked = !result || *result == 0;
-    if (call == BEGIN_CAPTURE && has_worked) captures++;
-    if (call == END_CAPTURE && captures > 0) captures--;
-    /* A launch that is captured into a graph does not run. */
-    if (call == LAUNCH && has_worked && captures == 0) launched++;
-    if (call == GRAPH_LAUNCH && has_worked && captures == 0) latest_graph = correlation;
-    if (call == WAIT || call == ALLOCATION) trace_event(call == WAIT ? "sync" : "allocation", name, correlation, *started, now());
+    if (!result || *result == 0) count_work(call, name, FIELD(const void *, data, 16), correlation);
+    if (call == WAIT || call == ALLOCATION) trace_event(call == WAIT ? "sync" : "allocation", name, correlation, *started, wall_clock());
     /* A long call may have been marked as whole while it ran. */
     if (call != OTHER) note_work(correlation);
     if (call == WAIT && flushes_at_each_wait) flush();

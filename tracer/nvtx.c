@@ -29,8 +29,10 @@ struct attributes {
 };
 
 struct range {
+    const void *domain;
     uint32_t before;
-    char name[252];
+    bool began_in_capture;
+    char name[251];
 };
 
 /* Ranges that are nested deeper than this are not recorded. */
@@ -45,19 +47,45 @@ static const char *message_of(const struct attributes *attributes) {
 
 static void begin(struct range *range, const char *name) {
     range->before = latest_correlation();
+    range->began_in_capture = is_capturing();
     snprintf(range->name, sizeof range->name, "%s", name ? name : "");
 }
 
-static int push(const char *name) {
-    if (depth < DEEPEST) begin(&stack[depth], name);
+/* A range in code that is being captured holds no work, and the graph's replays run no such code. */
+static void finish(const struct range *range) {
+    if (range->began_in_capture && is_capturing()) {
+        trace_note("captured", range->name);
+    } else {
+        trace_range(range->before, latest_correlation(), range->name);
+    }
+}
+
+static int push_in(const void *domain, const char *name) {
+    if (depth < DEEPEST) {
+        stack[depth].domain = domain;
+        begin(&stack[depth], name);
+    }
     return depth++;
 }
 
-static int pop(void) {
-    if (depth == 0) return -1;
-    if (--depth < DEEPEST) trace_range(stack[depth].before, latest_correlation(), stack[depth].name);
+/* Each domain has a stack of its own, so this closes the latest range of one. */
+static int pop_in(const void *domain) {
+    if (depth > DEEPEST) return --depth;
+    int index = depth - 1;
+    while (index >= 0 && stack[index].domain != domain) index--;
+    if (index < 0) return -1;
+    finish(&stack[index]);
+    memmove(&stack[index], &stack[index + 1], (size_t)(--depth - index) * sizeof *stack);
     return depth;
 }
+
+static int push(const char *name) { return push_in(NULL, name); }
+static int pop(void) { return pop_in(NULL); }
+
+/* The hook that times Python callables marks its calls through these, in a domain that no program has. */
+static const char OWN_DOMAIN;
+EXPORTED void perf_gate_range_push(const char *name) { push_in(&OWN_DOMAIN, name); }
+EXPORTED void perf_gate_range_pop(void) { pop_in(&OWN_DOMAIN); }
 
 static uint64_t start(const char *name) {
     struct range *range = malloc(sizeof *range);
@@ -67,19 +95,20 @@ static uint64_t start(const char *name) {
 
 static void end(uint64_t id) {
     struct range *range = (struct range *)(uintptr_t)id;
-    if (range) trace_range(range->before, latest_correlation(), range->name);
+    if (range) finish(range);
     free(range);
 }
 
 static int push_ex(const struct attributes *attributes) { return push(message_of(attributes)); }
 static int push_unnamed(void) { return push(NULL); }
 static uint64_t start_ex(const struct attributes *attributes) { return start(message_of(attributes)); }
-static int domain_push(void *domain, const struct attributes *attributes) { return (void)domain, push_ex(attributes); }
+static int domain_push(void *domain, const struct attributes *attributes) { return push_in(domain, message_of(attributes)); }
 static uint64_t domain_start(void *domain, const struct attributes *attributes) { return (void)domain, start_ex(attributes); }
 static void domain_end(void *domain, uint64_t id) { (void)domain, end(id); }
 /* A registered string's handle is a copy of its text. */
 static char *register_string(void *domain, const char *text) { return (void)domain, text ? strdup(text) : NULL; }
-static const void *create_domain(void) { return "domain"; }
+/* A domain's handle follows from its name, so each part of a program gets the same one. */
+static uintptr_t create_domain(const char *name) { return (uintptr_t)hashed(1, name ? name : "") | 1; }
 
 static void install(const struct callbacks *callbacks, int module, unsigned index, function ours) {
     function **table;
@@ -98,7 +127,7 @@ EXPORTED int InitializeInjectionNvtx2(const void *(*export_table)(uint32_t id)) 
     install(callbacks, CORE, START_EX, (function)start_ex);
     install(callbacks, CORE, END, (function)end);
     install(callbacks, CORE2, DOMAIN_PUSH_EX, (function)domain_push);
-    install(callbacks, CORE2, DOMAIN_POP, (function)pop);
+    install(callbacks, CORE2, DOMAIN_POP, (function)pop_in);
     install(callbacks, CORE2, DOMAIN_START_EX, (function)domain_start);
     install(callbacks, CORE2, DOMAIN_END, (function)domain_end);
     install(callbacks, CORE2, REGISTER_A, (function)register_string);

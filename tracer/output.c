@@ -104,8 +104,7 @@ void trace_note(const char *keyword, const char *text) {
     release_lock(&mutex);
 }
 
-/* FNV-1a. */
-static uint64_t hashed(uint64_t hash, const char *text) {
+uint64_t hashed(uint64_t hash, const char *text) {
     for (; *text; text++) hash = (hash ^ (uint8_t)*text) * UINT64_C(0x100000001b3);
     return hash;
 }

@@ -8,9 +8,11 @@
 //! | `e SLOT CORRELATION START DURATION` | one use of the slot's latest operation |
 //! | `range BEFORE LAST NAME` | an NVTX range, around the calls after `BEFORE` and up to `LAST` |
 //! | `busy`, `whole` | work has been started; all work so far is in the file |
+//! | `captured NAME` | an NVTX range lay within the capture of a graph |
+//! | `device-graph` | a graph was made for launches from the device |
 //! | `fault CAUSE` | the trace cannot be used |
 
-use std::collections::{BTreeMap, HashMap, VecDeque};
+use std::collections::{BTreeMap, BTreeSet, HashMap, VecDeque};
 use std::io::{self, BufRead, Read, Seek};
 use std::ops::Range;
 use std::str::FromStr;
@@ -44,13 +46,13 @@ pub enum Error {
     #[error("cannot be made while another profiler is in the process")]
     Rival,
     #[error(
-        "lacks some kernels: they never ended, CUPTI dropped them, or another profiler took their records"
+        "lacks some kernels: they never ended, CUPTI dropped them or their times, or another profiler took their records"
     )]
     Incomplete,
     #[error("cannot be made: CUPTI gave the {0}; is it of a later CUDA than the driver?")]
     Cupti(String),
-    #[error("has no NVTX range that `ranges` matches")]
-    NoRanges,
+    #[error("has no NVTX range that `ranges` matches{0}")]
+    NoRanges(String),
     #[error("has over {MOST_RANGES} occurrences of its `ranges`")]
     TooManyRanges,
     #[error("is damaged at line {0}")]
@@ -208,6 +210,17 @@ impl Reader<'_> {
                 self.add(event);
             }
             "range" => {}
+            "captured" if self.options.ranges.iter().any(|it| it.matches(rest)) => {
+                _ = self.trace.warnings.insert(format!(
+                    "the range `{rest}` lies within the capture of a graph, and so holds none of its replays; put it around the replay"
+                ));
+            }
+            "captured" => {}
+            "device-graph" => {
+                let warning =
+                    "it makes a graph for launches from the device, whose work no trace shows";
+                self.trace.warnings.insert(warning.into());
+            }
             _ => return None,
         }
         Some(())
@@ -286,7 +299,7 @@ pub fn read(mut input: impl BufRead + Seek, options: &Options) -> Result<Trace, 
             ("whole", _) => is_whole = true,
             ("fault", "no-cupti") => return Err(Error::NoCupti),
             ("fault", "rival") => return Err(Error::Rival),
-            ("fault", "dropped" | "unreported") => return Err(Error::Incomplete),
+            ("fault", "dropped" | "unreported" | "untimed") => return Err(Error::Incomplete),
             ("fault", cause) => return Err(Error::Cupti(cause.into())),
             (keyword, rest) => {
                 reader.take(keyword, rest).ok_or(Error::Damaged(number))?;
@@ -331,11 +344,16 @@ pub fn results(processes: &[Trace], ranges: &[Wildcard]) -> Result<Results, Erro
         };
         samples.insert("", vec![all]);
     }
+    let warnings = BTreeSet::from_iter(processes.iter().flat_map(|it| it.warnings.clone()));
     if samples.is_empty() {
-        return Err(Error::NoRanges);
+        return Err(Error::NoRanges(
+            warnings.iter().flat_map(|it| ["; ", it]).collect(),
+        ));
     }
-
-    let mut results = Results::default();
+    let mut results = Results {
+        warnings: Vec::from_iter(warnings),
+        ..Results::default()
+    };
     for glob in ranges
         .iter()
         .filter(|glob| !samples.keys().any(|name| glob.matches(name)))

@@ -1,6 +1,6 @@
 //! What a process did on the GPU, as the tracer saw it.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
 use super::CompiledKernel;
@@ -175,6 +175,8 @@ pub struct Trace {
     pub profile: Profile,
     /// Its last events, if they were asked for, in the order of the calls that caused them.
     pub events: Vec<Event>,
+    /// What it is known to lack.
+    pub warnings: BTreeSet<String>,
 }
 
 /// One traced process run of a benchmark.
@@ -186,4 +188,15 @@ pub struct TracedRun {
     pub seconds: f64,
     /// The kernels that were launched, if their cubins were kept.
     pub kernels: Vec<CompiledKernel>,
+    /// What Python shows of the calls of each case, which are also the ranges of that name.
+    pub calls: BTreeMap<String, TracedCall>,
+}
+
+/// One call of a Python callable.
+#[derive(Debug, Clone, Default, serde::Deserialize)]
+pub struct TracedCall {
+    /// The seconds in each of the project's functions, by `file:name`.
+    pub functions: BTreeMap<String, f64>,
+    /// The compile-time arguments and the options of each Triton kernel.
+    pub configs: BTreeMap<String, BTreeMap<String, String>>,
 }

@@ -325,3 +325,57 @@ fn work_in_some_occurrences_of_a_range_gates_and_is_explained_within_that_range(
     ran.says("is in the new kernel `b`")
         .says("`lats` in `ranges` matches no NVTX range");
 }
+
+/// The check of one traced run of a plan, in which the ranges `a` and `b` gate.
+fn ranges_of(plan: &str) -> crate::sandbox::Ran {
+    let sandbox = project("format = 'gpu'\nranges = ['a', 'b']");
+    sandbox.write("plan", format!("init {plan}")).check("")
+}
+
+fn gpu_microseconds(ran: &crate::sandbox::Ran, range: &str) -> f64 {
+    let report = ran.json();
+    let mut results = report["results"].as_array().unwrap().iter();
+    let found = results
+        .find(|it| it["benchmark"] == format!("bench/{range}") && it["metric"] == "gpu_time");
+    (1e6 * found.unwrap_or_else(|| panic!("{report}"))["value"]
+        .as_f64()
+        .unwrap())
+    .round()
+}
+
+#[test]
+fn kernels_that_overlap_in_a_stream_count_once() {
+    let ran = ranges_of("push:a k=100 early k=100 early k=20 sync pop");
+    assert_eq!(gpu_microseconds(&ran, "a"), 150.0);
+}
+
+#[test]
+fn ranges_of_two_domains_may_cross() {
+    let ran = ranges_of("enter:1:a k=1 enter:2:b k=10 leave:1 k=100 leave:2 sync");
+    assert_eq!(
+        ["a", "b"].map(|it| gpu_microseconds(&ran, it)),
+        [11.0, 110.0]
+    );
+}
+
+#[test]
+fn a_range_within_a_capture_is_no_sample() {
+    let ran = ranges_of("push:a k=40 pop begin push:a captured pop end sync");
+    assert_eq!(gpu_microseconds(&ran, "a"), 40.0);
+    ran.says("put it around the replay");
+    ranges_of("k=1 begin push:a captured pop end sync")
+        .exits(3)
+        .says("put it around the replay");
+}
+
+#[test]
+fn a_trace_is_whole_only_with_every_kernel_and_its_times() {
+    for plan in ["untimed", "begin lost end"] {
+        ranges_of(&format!("push:a k=1 {plan} sync pop"))
+            .exits(3)
+            .says("lacks some kernels");
+    }
+    let ran = ranges_of("for-device push:a k=5 pop graph sync");
+    assert_eq!(gpu_microseconds(&ran, "a"), 5.0);
+    ran.says("launches from the device");
+}

@@ -56,11 +56,12 @@ int cuptiActivityFlushAll(void) {
 }
 
 /* Tells the subscriber of a call of the driver. `id` must be the same for each name. */
-void fake_call(uint32_t id, const char *name) {
+void fake_call_with(uint32_t id, const char *name, const void *arguments) {
     char data[80] = {0};
     uint64_t shared = 0;
     int result = 0;
     SET(const char *, data, 8, name);
+    SET(const void *, data, 16, arguments);
     SET(int *, data, 24, &result);
     SET(uint64_t *, data, 56, &shared);
     SET(uint32_t, data, 64, ++correlation);
@@ -69,6 +70,8 @@ void fake_call(uint32_t id, const char *name) {
         callback(NULL, 1, id, data);
     }
 }
+
+void fake_call(uint32_t id, const char *name) { fake_call_with(id, name, NULL); }
 
 /* Records the GPU's work for the last call: a kernel, or a copy to the host if there is no name. */
 void fake_record(const char *name, uint64_t start, uint64_t end) {

@@ -6,6 +6,11 @@
  *   fork            does the rest in a forked worker, which ends with no exit handler
  *   kill            dies at once         rival        subscribes to CUPTI
  *   steal           takes over CUPTI's buffers
+ *   early           the next kernel starts 50 us before the last one ends
+ *   untimed, lost   launch a kernel whose record has no times, or that has none
+ *   begin, end      a capture on another stream      captured    launches a kernel into it
+ *   graph           launches a graph with no kernel  for-device  makes one for the device to launch
+ *   enter:D:NAME, leave:D    a range in the NVTX domain D
  *   serve           prints "ready", and does the rest for each line of the FIFO `requests`
  *
  * Without WITH_CUPTI it is not linked to the fake CUPTI, and can only `init`. */
@@ -27,19 +32,20 @@
 #define FAKE __attribute__((weak))
 #endif
 FAKE void fake_call(uint32_t id, const char *name);
+FAKE void fake_call_with(uint32_t id, const char *name, const void *arguments);
 FAKE void fake_record(const char *name, uint64_t start, uint64_t end);
 FAKE void fake_module(const void *cubin, size_t length);
 FAKE int cuptiSubscribe(void **subscriber, void (*on_call)(void), void *user);
 FAKE int cuptiActivityRegisterCallbacks(void *on_request, void *on_complete);
 
-static void (*nvtx[16])(void), (**slots[16])(void);
-static uint64_t busy_until;
+static void (*nvtx[16])(void), (*domains[16])(void), (**slots[16])(void);
+static uint64_t busy_until, early;
 
 static int table_of(int module, void (****table)(void), unsigned *count) {
-    for (int index = 0; index < 16; index++) slots[index] = &nvtx[index];
+    for (int index = 0; index < 16; index++) slots[index] = module == 1 ? &nvtx[index] : &domains[index];
     *table = slots;
     *count = 16;
-    return module == 1;
+    return module == 1 || module == 5;
 }
 
 static const void *export_table(void) {
@@ -62,7 +68,8 @@ static uint64_t now(void) {
 }
 
 static void work(const char *name, uint64_t nanoseconds) {
-    uint64_t start = busy_until > now() ? busy_until : now();
+    uint64_t start = early ? busy_until - early : busy_until > now() ? busy_until : now();
+    early = 0;
     busy_until = start + nanoseconds;
     fake_record(name, start, busy_until);
 }
@@ -83,10 +90,33 @@ static void load(const char *path) {
 
 static void ignore(void) {}
 
+/* Does a word about graphs, domains or odd records, and says whether it was one. */
+static int run_rare(const char *word) {
+    const uintptr_t other_stream[] = {7, 7, 4, 7, 7, 7};
+    if (strcmp(word, "early") == 0) return early = 50000;
+    if (strcmp(word, "untimed") == 0) return fake_call(1, "cuLaunchKernel"), fake_record("k", 0, 0), 1;
+    if (strcmp(word, "lost") == 0) return fake_call(1, "cuLaunchKernel"), 1;
+    if (strcmp(word, "begin") == 0) return fake_call_with(4, "cuStreamBeginCapture_v2", other_stream), 1;
+    if (strcmp(word, "end") == 0) return fake_call_with(5, "cuStreamEndCapture", other_stream), 1;
+    if (strcmp(word, "captured") == 0) return fake_call_with(1, "cuLaunchKernel", other_stream), 1;
+    if (strcmp(word, "graph") == 0) return fake_call(6, "cuGraphLaunch"), 1;
+    if (strcmp(word, "for-device") == 0) return fake_call_with(7, "cuGraphInstantiateWithFlags", other_stream), 1;
+    if (strncmp(word, "enter:", 6) != 0 && strncmp(word, "leave:", 6) != 0) return 0;
+    const struct {
+        char unused[32];
+        int32_t type;
+        const char *message;
+    } attributes = {.type = 1, .message = word + 8};
+    void *domain = ((void *(*)(const char *))domains[12])((char[]){word[6], 0});
+    ((int (*)(void *, const void *))domains[word[0] == 'e' ? 4 : 5])(domain, &attributes);
+    return 1;
+}
+
 static void run(char **word) {
     for (; *word && strcmp(*word, "]") != 0; word++) {
         const char *equals = strchr(*word, '=');
         void *subscriber;
+        if (run_rare(*word)) continue;
         if (strcmp(*word, "init") == 0) {
             inject("NVTX_INJECTION64_PATH", "InitializeInjectionNvtx2");
             inject("CUDA_INJECTION64_PATH", "InitializeInjection");

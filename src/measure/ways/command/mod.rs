@@ -134,6 +134,7 @@ pub fn run_command(
             kernels: tracing.launched_kernels(&processes),
             processes,
             seconds: end.saturating_sub(start) as f64 * 1e-9,
+            calls: Default::default(),
         }));
     }
     Ok((measured, window))
