@@ -84,6 +84,8 @@ impl Args {
             invocation: Invocation {
                 project: self.project.project_flags(),
                 check: typed,
+                command: self.project.measuring.command.clone(),
+                config: None,
             },
             #[cfg(feature = "history")]
             history: None,

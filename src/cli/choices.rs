@@ -4,6 +4,7 @@ use clap::builder::{PossibleValue, PossibleValuesParser, TypedValueParser};
 use strum::{EnumMessage, VariantArray};
 
 use crate::formats;
+use crate::measure::ways;
 use crate::model::{Better, ClockMode, Decimal, Explain, Format};
 
 fn possible_value(choice: &impl EnumMessage) -> Option<PossibleValue> {
@@ -35,6 +36,7 @@ pub fn formats() -> impl TypedValueParser<Value = Format> {
             .aliases(&it.names[1..])
             .help(it.help)
     };
-    let parser = PossibleValuesParser::new(formats::FORMATS.iter().map(value));
-    parser.map(|name| formats::named(&name).expect("clap has checked it").format())
+    let of_ways = ways::formats().map(|it| PossibleValue::new(it).hide(true));
+    let parser = PossibleValuesParser::new(formats::FORMATS.iter().map(value).chain(of_ways));
+    parser.map(|name| ways::format_named(&name).expect("clap has checked it"))
 }

@@ -5,6 +5,7 @@ use std::time::Duration;
 
 use super::reading::ReadingArgs;
 use super::{console, flag};
+use crate::config::ad_hoc;
 use crate::model::{ClockMode, Shard, Subtype};
 use crate::session::{Error, Options};
 
@@ -45,6 +46,12 @@ pub struct MeasuringArgs {
     /// Show what builds and benchmarks print, as it comes
     #[arg(long)]
     pub verbose: bool,
+    /// A Python timer of the project's own, for a command after `--`; may be repeated
+    #[arg(long = "timer", value_name = "MODULE:FUNCTION", requires = "command")]
+    pub timers: Vec<String>,
+    /// A command to measure in place of the config's benchmarks
+    #[arg(last = true, value_name = "COMMAND")]
+    pub command: Vec<String>,
 }
 
 /// Those, and what else a command takes that is one job of a fleet or reads result files.
@@ -60,7 +67,7 @@ pub struct Args {
     #[arg(long, value_name = "I/N")]
     pub shard: Option<Shard>,
     /// Take result files or saved reports, one process run each, and run nothing
-    #[arg(long, value_name = "FILE", num_args = 1..)]
+    #[arg(long, value_name = "FILE", num_args = 1.., conflicts_with = "command")]
     pub results: Vec<PathBuf>,
     #[command(flatten)]
     pub reading: ReadingArgs,
@@ -86,13 +93,18 @@ impl Args {
             console::be_verbose();
         }
         if self.results.is_empty()
+            && measuring.command.is_empty()
             && let Some(flag) = self.reading.as_typed().first()
         {
             return Err(Error::Usage(format!(
-                "{flag} is for --results; a [[benchmark]] has a key for it"
+                "{flag} is for --results, or for a command after `--`; a [[benchmark]] has a key for it"
             )));
         }
+        let reader = self.reading.reader();
+        let has_command = !measuring.command.is_empty();
         Ok(Options {
+            ad_hoc: has_command
+                .then(|| ad_hoc::table(&measuring.command, &reader, &measuring.timers)),
             config: measuring.config,
             baselines: measuring.baselines,
             filters: measuring.filter,
@@ -106,7 +118,7 @@ impl Args {
             watch_period: measuring.watch_period,
             logs: measuring.logs,
             results: self.results.clone(),
-            reader: self.reading.reader(),
+            reader,
         })
     }
 
@@ -119,6 +131,7 @@ impl Args {
             flag("--subtype", &self.measuring.subtype),
             flag("--clocks", self.measuring.clocks),
             self.reading.as_typed(),
+            flag("--timer", &self.measuring.timers),
             flag(
                 "--device",
                 self.measuring

@@ -166,11 +166,22 @@ fn benchmark(mut raw: RawBenchmark, inherited: Budget) -> Result<Benchmark, Mist
     if !raw.all_cases.is_empty() && !picks_cases {
         return Err(raw.mistake("has `all_cases`, but no {cases} in its command"));
     }
+    if raw
+        .tolerance
+        .is_some_and(|it| !(it.is_finite() && it >= 0.0))
+    {
+        return Err(
+            raw.mistake("needs a `tolerance` that is a number of zero or more, such as 1e-3")
+        );
+    }
     let workload = Workload {
         reader: output::of(&mut raw)?,
         command: raw.command.map(|it| it.0),
         kernel: raw.kernel.map(|it| kernel::expand(it, gpus)).transpose()?,
         ranges: raw.ranges,
+        timers: raw.timers,
+        outputs: raw.outputs,
+        tolerance: raw.tolerance,
     };
     let default = Benchmark::new(raw.name.into_inner(), workload);
     Ok(Benchmark {

@@ -1,5 +1,6 @@
 //! `perf-gate.toml`, validated into a [`Plan`].
 
+pub mod ad_hoc;
 mod benchmark;
 mod clocks;
 mod expansion;

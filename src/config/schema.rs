@@ -100,6 +100,13 @@ pub struct RawBenchmark {
     /// The NVTX ranges that gate, under format = "gpu".
     #[serde(default)]
     pub ranges: Vec<Wildcard>,
+    /// The project's own Python timers, as module:function. Their first argument is the callable.
+    #[serde(default)]
+    pub timers: Vec<String>,
+    /// Whether the two sides must compute the same. By default only a case that got faster must.
+    pub outputs: Option<bool>,
+    /// The relative difference that their outputs may have.
+    pub tolerance: Option<f64>,
     /// A figure to find in its output.
     #[serde(default)]
     pub metric: Vec<RawMetric>,
@@ -209,10 +216,7 @@ impl TryFrom<String> for FormatName {
     type Error = String;
 
     fn try_from(name: String) -> Result<Self, String> {
-        let of_way = ways::formats().find(|it| it.eq_ignore_ascii_case(&name));
-        let found = of_way
-            .map(Format)
-            .or(formats::named(&name).map(|it| it.format()));
+        let found = ways::format_named(&name);
         let unknown = || text::unknown("format", &name, formats::names().chain(ways::formats()));
         found.map(Self).ok_or_else(unknown)
     }

@@ -65,6 +65,11 @@ impl<'a> Metric<'a> {
         Self { direction, ..self }
     }
 
+    /// Says that less of it is better, whatever its unit.
+    pub fn lower_is_better(self) -> Self {
+        self.direction(Direction::Stated(Better::Lower))
+    }
+
     /// Sets whether a second figure with the same name counts as another run. If it does not, the
     /// two results clash and both fail.
     pub fn repeating(self, repeats: bool) -> Self {

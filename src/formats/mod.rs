@@ -46,8 +46,8 @@ mod vllm;
 use std::borrow::Cow;
 use std::path::Path;
 
-use crate::model::{Cases, Conditions, Format, Reader, Readings, Subtype, text};
-use builder::ResultsBuilder;
+use crate::model::{Cases, Conditions, DifferentOutput, Format, Reader, Readings, Subtype, text};
+pub use builder::{Data, Metric, ResultsBuilder};
 pub use definition::Definition;
 use documents::Documents;
 pub use summary::reading;
@@ -120,6 +120,12 @@ pub struct Results {
     pub reread: Readings,
     /// The format of its documents, if it is JSON or a folder of Criterion's.
     pub format: Option<Format>,
+    /// Whether they are from a table that a timer prints for people, and so count for less than that timer's calls.
+    pub is_for_people: bool,
+    /// Whether each case is one callable, which perf-gate has timed itself and can time without the others.
+    pub is_timed_by_call: bool,
+    /// The cases that are by now known to compute something else on the two sides.
+    pub different_outputs: Vec<(String, DifferentOutput)>,
     /// The subtype of the device that the file names, or `Err` with the name if it covers several
     /// products.
     pub subtype: Option<Result<Subtype, String>>,

@@ -1,6 +1,6 @@
 //! From the samples of one process run to its figure.
 
-use crate::model::{Better, Figure, Reading, Series, Unit, Work, nonzero, text};
+use crate::model::{Better, Figure, Method, Reading, Series, Unit, nonzero, text};
 use crate::stats::{Moments, Sample, median, percentiles};
 
 /// One process run's figures, in the file's unit.
@@ -170,7 +170,7 @@ pub fn traced(samples: &[f64], unit: &Unit) -> Reading {
         ..Figure::single(moments.mean)
     };
     Reading::Measured(Series {
-        method: Some(Work::METHOD.into()),
+        method: Some(Method::TRACE.into()),
         ..Series::new(unit, Better::Lower, vec![figure])
     })
 }

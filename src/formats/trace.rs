@@ -61,6 +61,13 @@ pub enum Error {
     Io(#[from] io::Error),
 }
 
+impl Error {
+    /// Whether the program has simply given the GPU nothing to do.
+    pub fn is_for_want_of_work(&self) -> bool {
+        matches!(self, Self::NoCuda | Self::NoKernels)
+    }
+}
+
 /// What to take from a trace.
 #[derive(Debug, Clone, Default)]
 pub struct Options<'a> {

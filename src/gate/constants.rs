@@ -44,5 +44,9 @@ pub const CARD_PER_RUN_SD: f64 = 3.0;
 /// How well the variance between cards counts as known for GPU-bound work, in degrees of freedom.
 pub const CARD_DF: f64 = 20.0;
 
+/// The threshold for the time of a Python callable whose work on the GPU gates too, as a fraction. That time
+/// varies by about 12% between processes.
+pub const BESIDE_GPU_TIME: f64 = 0.25;
+
 /// Keeps rounding from failing a change that equals its threshold.
 pub const ROUNDING: f64 = 1e-9;

@@ -34,11 +34,17 @@ pub fn workload(workload: &Workload) -> Fields {
         kernel: own_kernel,
         reader: options,
         ranges,
+        timers,
+        outputs,
+        tolerance,
     } = workload;
     let mut fields = Fields::new();
     set(&mut fields, "command", command.as_ref());
     reader(&mut fields, options);
     set(&mut fields, "ranges", joined(ranges));
+    set(&mut fields, "timers", joined(timers));
+    set(&mut fields, "outputs", *outputs);
+    set(&mut fields, "tolerance", *tolerance);
     if let Some(it) = own_kernel {
         kernel(&mut fields, it);
     }

@@ -52,7 +52,7 @@ fn tighten(finding: &mut Finding, baseline: Option<&Baseline>, policy: &Policy) 
     ) else {
         return false;
     };
-    let relative = policy.threshold(&finding.id, baseline);
+    let relative = policy.threshold(&finding.id, baseline, finding.method.as_deref());
     let threshold = Threshold::new(unit, better, baseline, relative).share_of(reference);
     if used <= threshold + ROUNDING {
         return false;

@@ -126,7 +126,9 @@ impl<'a> Gate<'a> {
                 metrics.shrink_to_fit();
             }
             let test = self.policy.test(metric.id, count, peers);
-            results.push(verdict::finding(metric, &test, &self.policy, &mut notes));
+            let mut finding = verdict::finding(metric, &test, &self.policy, &mut notes);
+            verdict::fail_if_output_differs(&mut finding, &mut notes);
+            results.push(finding);
         }
         for metric in quarantined {
             results.push(verdict::in_quarantine(&metric, &self.policy));

@@ -2,10 +2,10 @@
 
 use std::collections::HashMap;
 
-use super::constants::FALSE_ALARMS;
+use super::constants::{BESIDE_GPU_TIME, FALSE_ALARMS};
 use super::decision::Test;
 use super::peers::Peers;
-use crate::model::{Baseline, Baselines, MetricId, Percent};
+use crate::model::{Baseline, Baselines, Method, MetricId, Percent};
 use crate::plan::{CommitSettings, OnUnclear, Plan, Rule, Selection};
 use crate::stats::Variance;
 
@@ -55,13 +55,27 @@ impl<'a> Policy<'a> {
     }
 
     /// A metric's threshold: the flag's, else its baseline's, else a rule's, else its benchmark's, else the config's.
-    pub fn threshold(&self, id: &MetricId, baseline: Option<&Baseline>) -> Percent {
+    ///
+    /// Where the GPU's own time gates too, only a baseline or a rule can hold a call's time to less than the host's noise.
+    pub fn threshold(
+        &self,
+        id: &MetricId,
+        baseline: Option<&Baseline>,
+        method: Option<&str>,
+    ) -> Percent {
+        let of_metric = baseline
+            .and_then(|it| it.threshold)
+            .or_else(|| self.by_rule(id, |rule| rule.threshold));
         let of_benchmark = || self.plan.owner(id)?.threshold;
-        self.threshold
-            .or(baseline.and_then(|it| it.threshold))
-            .or_else(|| self.by_rule(id, |rule| rule.threshold))
+        let chosen = self
+            .threshold
+            .or(of_metric)
             .or_else(of_benchmark)
-            .unwrap_or(self.plan.threshold)
+            .unwrap_or(self.plan.threshold);
+        if method == Some(Method::CALL_WITH_GPU_WORK) && of_metric.is_none() {
+            return Percent::from_fraction(chosen.fraction().max(BESIDE_GPU_TIME));
+        }
+        chosen
     }
 
     /// A setting of the last rule that has it and matches the metric.

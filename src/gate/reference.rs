@@ -108,7 +108,8 @@ impl<'g> Gate<'g> {
             &series.unit,
             series.better,
             governing,
-            self.policy.threshold(id, governing),
+            self.policy
+                .threshold(id, governing, series.method.as_deref()),
         );
         let recorded = self
             .policy

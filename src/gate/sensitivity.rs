@@ -38,7 +38,9 @@ pub fn sensitivity(
         .card
         .as_ref()
         .map_or(CardIdentity::Unknown, CardIdentity::Card);
-    let threshold = policy.threshold(id, Some(baseline)).fraction();
+    let threshold = policy
+        .threshold(id, Some(baseline), baseline.method.as_deref())
+        .fraction();
     // A check stops as soon as it can tell a slowdown of the threshold's size.
     let is_enough =
         |runs: &usize| smallest_slowdown(this_card, *runs).is_some_and(|found| found <= threshold);

@@ -7,13 +7,11 @@ use super::decision::{Decision, Look, Test};
 use super::outcome::Notes;
 use super::reference::Compared;
 use crate::model::text::count;
-use crate::model::{Finding, MetricId, Reference, Series, Verdict, Work, nonzero};
+use crate::model::{Finding, Method, MetricId, Reference, Series, Verdict, nonzero};
 use crate::stats::{Moments, median};
 
 /// A note gives no estimate of the runs needed that is more than this far away.
 const MOST_FURTHER_RUNS: usize = 500;
-/// A kernel that takes less than this share of the base's time gets a hint that it may be skipping work.
-const SUSPICIOUS_GAIN: f64 = 0.8;
 
 /// The decision so far, or `None` if another run is worth its cost.
 pub fn early_decision(comparison: &Comparison, test: &Test) -> Option<Decision> {
@@ -107,7 +105,6 @@ pub fn finding<'a>(
     if matches!(finding.verdict, Verdict::Pass | Verdict::Improved) {
         warn_of_unjudged_mean(&metric, comparison, notes);
         warn_of_more_occurrences(&metric, notes);
-        suggest_outputs(&metric, comparison, policy, notes);
         if let Some(by_baseline) = &metric.inherited {
             if let Some(whole) = metric.whole {
                 // The baseline was compared with the whole runs, so those are the ones to show.
@@ -317,7 +314,7 @@ fn warn_of_unjudged_mean(metric: &Compared, comparison: &Comparison, notes: &mut
 /// A traced range is judged by its mean occurrence, so more of them pass. This tells of it.
 fn warn_of_more_occurrences(metric: &Compared, notes: &mut Notes) {
     if let Some(base) = metric.base
-        && metric.series.method.as_deref() == Some(Work::METHOD)
+        && metric.series.method.as_deref() == Some(Method::TRACE)
         && metric.series.figures[0].samples > base.figures[0].samples
     {
         let name = &metric.id.benchmark;
@@ -325,17 +322,40 @@ fn warn_of_more_occurrences(metric: &Compared, notes: &mut Notes) {
     }
 }
 
-/// What is only timed looks like a gain when it skips its work. This tells how to find out.
-fn suggest_outputs(metric: &Compared, comparison: &Comparison, policy: &Policy, notes: &mut Notes) {
-    if comparison.value < SUSPICIOUS_GAIN * comparison.reference
-        && let Some(benchmark) = policy.plan.owner(metric.id)
-        && let Some(advice) = benchmark.traits.how_to_check
-    {
-        let name = &benchmark.name;
-        notes.warn(format!(
-            "{name}: it is much faster, but nothing checks its result; {advice}"
-        ));
+/// Faster and wrong is no gain. Fails a metric of a case whose output differs, if that matters.
+pub fn fail_if_output_differs(finding: &mut Finding, notes: &mut Notes) {
+    let Some(difference) = notes
+        .measurements
+        .different_outputs
+        .get(&finding.id.benchmark)
+    else {
+        return;
+    };
+    let is_gain = finding.verdict == Verdict::Improved
+        || finding.verdict == Verdict::Pass
+            && finding
+                .threshold
+                .is_some_and(|it| finding.worsening() < -it);
+    if !is_gain && (!difference.fails_at_any_speed || finding.verdict == Verdict::Regressed) {
+        return;
     }
+    let subject = if difference.fails_at_any_speed {
+        "its"
+    } else {
+        "it is faster, but its"
+    };
+    let note = format!(
+        "{subject} output differs from the base's: {}",
+        difference.cause
+    );
+    let error = format!(
+        "{}: {note}\nIf that is intended, raise its `tolerance`, or set `outputs = false`.",
+        finding.id.benchmark
+    );
+    if !notes.errors.contains(&error) {
+        notes.errors.push(error);
+    }
+    (finding.verdict, finding.blocks, finding.note) = (Verdict::Failed, false, Some(note));
 }
 
 /// Sides that share a process get one compiler. Others may not, and then more than their sources differ.

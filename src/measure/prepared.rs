@@ -103,16 +103,21 @@ impl<'r> Prepared<'r> {
         }
     }
 
-    /// Undoes our default of eager loading, unless the user has asked for that too.
+    /// Has its programs load CUDA modules lazily. See [`load_lazily`].
     pub fn load_lazily(&mut self, batch: &Batch, sides: &Sides) {
-        const NAME: &str = "CUDA_MODULE_LOADING";
-        let first = batch.benchmarks[0];
-        let mut tables = [&sides.trees.of(batch.side).plan.env, &first.env]
-            .into_iter()
-            .chain(first.service.as_ref().map(|it| &it.env));
-        if env::var_os(NAME).is_none() && !tables.any(|table| table.contains_key(NAME)) {
-            self.variables()
-                .for_each(|it| drop(it.remove(OsStr::new(NAME))));
-        }
+        self.variables()
+            .for_each(|it| load_lazily(it, batch, sides));
+    }
+}
+
+/// Undoes our default of eager loading, unless the user has asked for that too.
+pub fn load_lazily(variables: &mut Variables, batch: &Batch, sides: &Sides) {
+    const NAME: &str = "CUDA_MODULE_LOADING";
+    let first = batch.benchmarks[0];
+    let mut tables = [&sides.trees.of(batch.side).plan.env, &first.env]
+        .into_iter()
+        .chain(first.service.as_ref().map(|it| &it.env));
+    if env::var_os(NAME).is_none() && !tables.any(|table| table.contains_key(NAME)) {
+        variables.remove(OsStr::new(NAME));
     }
 }

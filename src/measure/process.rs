@@ -45,6 +45,7 @@ pub struct Child<'a> {
 }
 
 /// Where and how one process run takes place.
+#[derive(Clone)]
 pub struct RunContext<'a> {
     /// What starts its processes.
     pub launcher: &'a Launcher,

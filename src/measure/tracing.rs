@@ -48,7 +48,8 @@ impl Tracing {
         Ok(tracing)
     }
 
-    fn library(&self) -> PathBuf {
+    /// The tracer itself.
+    pub fn library(&self) -> PathBuf {
         self.scratch.path().join("libperf-gate-tracer.so")
     }
 

@@ -61,6 +61,9 @@ pub struct KernelChanges {
     /// The theoretical occupancy, as a fraction.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub occupancy: Option<[f64; 2]>,
+    /// The parts of a Triton kernel's config that differ, as in `BLOCK=1024 num_warps=4`.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub config: Option<[String; 2]>,
     /// Whether the machine code differs.
     #[serde(skip_serializing_if = "std::ops::Not::not")]
     pub code: bool,

@@ -76,7 +76,7 @@ pub enum CauseKind {
 pub struct SlowdownCause {
     /// What kind of cause it is.
     pub kind: CauseKind,
-    /// A kernel's demangled name, a copy's direction, a function of the driver, or `host`.
+    /// A kernel's demangled name, a copy's direction, a function of the driver, a Python function, or `host`.
     pub name: String,
     /// Its share of the slowdown.
     pub share: f64,

@@ -22,6 +22,15 @@ pub struct Base {
     pub extras: Readings,
 }
 
+/// How a case computes something else on the head than on the base.
+#[derive(Debug, Clone, PartialEq, serde::Serialize, serde::Deserialize)]
+pub struct DifferentOutput {
+    /// The first difference, as a clause.
+    pub cause: String,
+    /// Whether the config demands equal outputs. Otherwise only a case that got faster fails.
+    pub fails_at_any_speed: bool,
+}
+
 /// Everything measured on one device.
 #[derive(Debug, Clone, Default, PartialEq)]
 pub struct Measurements {
@@ -41,6 +50,10 @@ pub struct Measurements {
     pub only_narrowed: BTreeSet<String>,
     /// Those whose narrowed runs have gone wrong, and which then got only whole runs.
     pub kept_whole: BTreeSet<String>,
+    /// The benchmarks whose cases are Python callables, which perf-gate can time one by one.
+    pub timed_by_call: BTreeSet<String>,
+    /// The cases whose outputs differ between the sides, by their ids.
+    pub different_outputs: BTreeMap<String, DifferentOutput>,
     /// The format of each benchmark's output, where that tells how its harness picks cases.
     pub formats: BTreeMap<String, Format>,
     /// What was measured of the base commit, in a paired check.

@@ -38,18 +38,19 @@ pub use cost::{Cost, EntryCost};
 pub use explanation::{AlongAxis, CauseKind, Explain, Explanation, Moved, SlowdownCause};
 pub use fleet::Fleet;
 pub use inputs::{EntryInputs, PackageChange, Pin};
-pub use measurements::{Base, Measurements};
+pub use measurements::{Base, DifferentOutput, Measurements};
 pub use pci::{PciId, PciTable, Route};
 pub use percent::Percent;
 pub use reader::{Decimal, Declared, Format, Pattern, Reader, Wildcard, with_plain_brackets};
 pub use readings::{Reading, Readings};
 pub use report::{Commit, Finding, Invocation, Narrowing, Outcome, Reference, Report, Verdict};
-pub use run::{Details, Figure, MetricId, Series, nonzero};
+pub use run::{Details, Figure, Method, MetricId, Series, nonzero};
 pub use shard::Shard;
 pub use side::Side;
 pub use subtype::Subtype;
 pub use trace::{
-    Event, LaunchShape, Operation, OperationKind, Profile, Trace, TracedRun, Usage, Work,
+    Event, LaunchShape, Operation, OperationKind, Profile, Trace, TracedCall, TracedRun, Usage,
+    Work,
 };
 pub use unit::{Better, Unit};
 pub use workload_facts::WorkloadFacts;

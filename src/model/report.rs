@@ -283,6 +283,12 @@ pub struct Invocation {
     pub project: Vec<String>,
     /// The remaining flags.
     pub check: Vec<String>,
+    /// The command after `--`.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub command: Vec<String>,
+    /// The `[[benchmark]]` table that does the same as that command.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub config: Option<String>,
 }
 
 /// A flag that made a check leave out benchmarks which its stage would have run.

@@ -5,7 +5,7 @@ use std::sync::{Arc, LazyLock};
 
 use serde::{Deserialize, Serialize};
 
-use super::{Better, Compiler, Unit, Work, WorkloadFacts};
+use super::{Better, Compiler, Unit, WorkloadFacts};
 
 /// One metric of one benchmark.
 #[derive(Debug, Clone, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
@@ -60,6 +60,20 @@ impl fmt::Display for MetricId {
     }
 }
 
+/// The names of the ways in which perf-gate itself takes a figure. Those of kernels are in `measure`.
+pub struct Method;
+
+impl Method {
+    /// From the trace of a whole program. Only such a time may be zero.
+    pub const TRACE: &str = "trace";
+    /// The time of a Python callable that leaves the GPU idle.
+    pub const CALL: &str = "python";
+    /// The time of one that has work on the GPU too.
+    pub const CALL_WITH_GPU_WORK: &str = "python-wait";
+    /// That work, from CUPTI's records.
+    pub const GPU_WORK_OF_CALL: &str = "python-gpu";
+}
+
 /// The samples of one process run, summarised, in base units.
 #[derive(Debug, Clone, Copy, PartialEq, Serialize, Deserialize)]
 pub struct Figure {
@@ -96,7 +110,7 @@ impl Figure {
         method: Option<&str>,
     ) -> bool {
         let may_be_zero =
-            !unit.is_timed() && better == Some(Better::Lower) || method == Some(Work::METHOD);
+            !unit.is_timed() && better == Some(Better::Lower) || method == Some(Method::TRACE);
         Self::USABLE.contains(&value) || value == 0.0 && may_be_zero
     }
 

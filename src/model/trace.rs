@@ -142,9 +142,6 @@ pub struct Work {
 }
 
 impl Work {
-    /// The method of these figures. Only they may be zero.
-    pub const METHOD: &str = "trace";
-
     /// Adds one use of an operation.
     pub fn add(&mut self, event: &Event) {
         let operation = &event.operation;
@@ -190,6 +187,23 @@ pub struct TracedRun {
     pub kernels: Vec<CompiledKernel>,
     /// What Python shows of the calls of each case, which are also the ranges of that name.
     pub calls: BTreeMap<String, TracedCall>,
+}
+
+impl TracedRun {
+    /// Notes a case whose calls are the occurrences of a range, and gives that range the case's name.
+    pub fn add_call(&mut self, case: &str, range: &str, call: TracedCall) {
+        for trace in &mut self.processes {
+            let (work, profile) = (
+                trace.ranges.remove(range),
+                trace.range_profiles.remove(range),
+            );
+            trace.ranges.extend(work.map(|it| (case.into(), it)));
+            trace
+                .range_profiles
+                .extend(profile.map(|it| (case.into(), it)));
+        }
+        self.calls.insert(case.into(), call);
+    }
 }
 
 /// One call of a Python callable.

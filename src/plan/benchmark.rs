@@ -190,6 +190,12 @@ pub struct Workload {
     pub reader: Reader,
     /// The NVTX ranges whose work gates.
     pub ranges: Vec<Wildcard>,
+    /// The project's own Python timers, each as `module:function`.
+    pub timers: Vec<String>,
+    /// Whether the two sides must compute the same. By default only a case that got faster must.
+    pub outputs: Option<bool>,
+    /// By how much they may then differ, in place of what their type calls for.
+    pub tolerance: Option<f64>,
 }
 
 /// What follows from the way in which a benchmark is measured. Only `measure` knows which way that is.
@@ -213,6 +219,4 @@ pub struct Traits {
     pub times_all_processes: bool,
     /// How long its process can be held up without any effect on its figures.
     pub harmless_delay: Duration,
-    /// How its result could be checked, if nothing would notice that it got faster by being wrong.
-    pub how_to_check: Option<&'static str>,
 }

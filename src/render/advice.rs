@@ -85,6 +85,12 @@ pub fn next_steps(report: &Report, edits: &[Change]) -> Vec<Advice> {
             "A reviewer should look at the {edits} that this change makes to its own gate"
         )));
     }
+    if let Some(table) = &report.invocation.config {
+        steps.push(Advice {
+            config: Some(table.clone()),
+            ..Advice::new("To keep this benchmark, add it to perf-gate.toml")
+        });
+    }
     steps
 }
 

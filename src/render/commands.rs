@@ -3,7 +3,7 @@
 use indexmap::IndexSet;
 
 use super::words::is_blocking;
-use crate::model::{Finding, Reference, Report, Verdict};
+use crate::model::{Finding, Invocation, Reference, Report, Verdict};
 use crate::plan::Selection;
 
 /// A command names at most this many benchmarks. Nobody would read a longer one.
@@ -31,16 +31,20 @@ pub fn option(flag: &str, value: &str) -> Vec<String> {
 
 /// The command that repeats a check.
 pub fn check(report: &Report) -> String {
-    let flags = report
-        .invocation
-        .project
-        .iter()
-        .chain(&report.invocation.check);
-    command_line(
-        ["perf-gate", "check"]
-            .into_iter()
-            .chain(flags.map(String::as_str)),
+    let Invocation { project, check, .. } = &report.invocation;
+    ending_in_command(
+        [&["perf-gate".into(), "check".into()], &project[..], check].concat(),
+        report,
     )
+}
+
+/// A command line, with the command that the check had after `--`.
+fn ending_in_command(mut words: Vec<String>, report: &Report) -> String {
+    if !report.invocation.command.is_empty() {
+        words.push("--".into());
+        words.extend_from_slice(&report.invocation.command);
+    }
+    command_line(words.iter().map(String::as_str))
 }
 
 /// The commands that take some of a report's findings into the baselines.
@@ -117,7 +121,7 @@ fn one_rebaseline(report: &Report, findings: &[&Finding], any_subtype: bool) -> 
     if findings.iter().any(needs_reason) {
         words.extend(option("--comment", "REASON"));
     }
-    command_line(words.iter().map(String::as_str))
+    ending_in_command(words, report)
 }
 
 /// The flags by which a check chose its benchmarks.

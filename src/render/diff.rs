@@ -66,6 +66,12 @@ pub fn changes(changes: &KernelChanges) -> String {
         [_, 0] => "it no longer spills".into(),
         [before, after] => format!("spill instructions {before} to {after}"),
     }));
+    parts.extend(
+        changes
+            .config
+            .iter()
+            .map(|[a, b]| format!("config {a} to {b}")),
+    );
     let code_goes_without_saying = changes.registers.or(changes.spills).is_some();
     if changes.code && !code_goes_without_saying {
         parts.push("its code changed".into());

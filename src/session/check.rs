@@ -123,7 +123,10 @@ pub fn run(project: &mut Project, options: Options) -> Result<Report, Error> {
     };
     let measurements = measuring.finish(project, commits, RunCount::UntilSettled(&mut gate))?;
     let mut report = Report {
-        invocation: options.invocation,
+        invocation: Invocation {
+            config: project.options.ad_hoc.clone(),
+            ..options.invocation
+        },
         time: Some(humantime::format_rfc3339_nanos(SystemTime::now()).to_string()),
         stage: project.options.stage.clone(),
         shard: project.options.shard,
@@ -131,6 +134,13 @@ pub fn run(project: &mut Project, options: Options) -> Result<Report, Error> {
         changes,
         ..gate.report(&measurements)
     };
+    let Invocation {
+        command, config, ..
+    } = &mut report.invocation;
+    command
+        .iter_mut()
+        .chain(config)
+        .for_each(|it| mask.apply(it));
     analysis::add_context(&mut report.results, &measurements);
     if let Some(commit) = base.as_ref().and_then(OtherCommit::commit)
         && report.results.iter().any(Finding::is_slowdown)

@@ -43,7 +43,9 @@ impl Earlier {
     /// Damage is not reported here, since loading the base or the trusted commit warns of it.
     fn load(project: &Project, files: &impl CommitFiles, top: &Path, other_top: &Path) -> Self {
         let mut earlier = Self::default();
-        if let Some(dir) = relative_to(top, &project.plan.dir) {
+        if let Some(dir) =
+            relative_to(top, &project.plan.dir).filter(|_| project.options.ad_hoc.is_none())
+        {
             earlier.plan = files
                 .plan(&other_top.join(dir).join(project.config_name()))
                 .ok()

@@ -16,6 +16,14 @@ use crate::store::{changes, git};
 /// Manifests are looked for down to this depth, as in `packages/engine/pyproject.toml`.
 const DEEPEST_MANIFEST: usize = 3;
 
+/// What is known of a working tree that is compared with no other.
+pub fn none(top: &Path) -> Edits {
+    Edits {
+        tracked: changes::tracked(top).unwrap_or_default(),
+        ..Edits::default()
+    }
+}
+
 /// The edits from `base` to `head`, or to the working tree if there is no other head.
 pub fn between(base: &OtherCommit, head: Option<&OtherCommit>, project: &Project) -> Edits {
     let top = &base.working_root;

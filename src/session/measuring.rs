@@ -149,12 +149,13 @@ fn run_benchmarks(
     let (logs, cache) = (project.logs(), store::cache_dir());
     let subtype = measurements.subtype.clone();
     let mut working_tree = Tree::new(&root, &project.plan, BuildPolicy::Always);
-    let mut edits = Rc::default();
-    if let Some(base) = commits.base {
+    let edits = if let Some(base) = commits.base {
         working_tree = working_tree.with_state(&store::state_of(&root, subtype.as_ref())?);
         working_tree.is_renewable = git::head(&root).is_some();
-        edits = Rc::new(edits::between(base, commits.head, project));
-    }
+        Rc::new(edits::between(base, commits.head, project))
+    } else {
+        Rc::new(edits::none(&root))
+    };
 
     // Measuring starts again whenever a side turns out to need a fresh build, which each can once.
     let mut fresh_head = None;

@@ -174,6 +174,7 @@ impl OtherCommit {
             warnings.push(format!("{commit} runs with the working tree's config, since its own is damaged: {error}"));
             None
         });
+        let own_plan = own_plan.filter(|_| project.options.ad_hoc.is_none());
         let borrows_config = own_plan.is_none();
         let plan = match own_plan {
             Some(plan) => with_setup_of(plan, &project.plan),

@@ -29,6 +29,8 @@ pub struct Options {
     pub results: Vec<PathBuf>,
     /// How to read those files.
     pub reader: Reader,
+    /// The `[[benchmark]]` table for a command after `--`. On every commit, it takes the place of all others.
+    pub ad_hoc: Option<String>,
 }
 
 impl Options {
@@ -42,7 +44,7 @@ impl Options {
     /// How the selection is narrowed beyond its stage and shard.
     pub fn narrowing(&self) -> Vec<Narrowing> {
         let mut narrowing = Vec::new();
-        if !self.filters.is_empty() {
+        if !self.filters.is_empty() || self.ad_hoc.is_some() {
             narrowing.push(Narrowing::Filter);
         }
         if !self.tags.is_empty() {
@@ -75,7 +77,7 @@ pub struct Project {
 impl Project {
     /// Loads the config, which must exist unless the results come from files.
     pub fn load(options: Options) -> Result<Self, Error> {
-        let needs_config = options.results.is_empty();
+        let needs_config = options.results.is_empty() && options.ad_hoc.is_none();
         Self::new(options, needs_config)
     }
 
@@ -90,6 +92,21 @@ impl Project {
             Err(config::Error::Absent(_)) if may_be_absent => Plan::empty(".".into()),
             other => other?,
         };
+        let mut filters = options.filters.clone();
+        if let Some(table) = &options.ad_hoc {
+            let parsed = config::parse(table, Path::new("the command"));
+            plan.benchmarks = parsed
+                .map_err(|error| match error {
+                    config::Error::Invalid { cause, .. } => Error::Usage(cause),
+                    other => other.into(),
+                })?
+                .benchmarks;
+            plan.dir = ".".into();
+            // The baselines of the config's own benchmarks are not missing.
+            if filters.is_empty() {
+                filters.push(plan.benchmarks[0].name.clone());
+            }
+        }
         for benchmark in &mut plan.benchmarks {
             benchmark.workload.reader.all_metrics = options.reader.all_metrics;
         }
@@ -103,7 +120,7 @@ impl Project {
         };
         Ok(Self {
             permission: device::permission()?,
-            selection: Selection::new(options.filters.clone(), options.tags.clone())?,
+            selection: Selection::new(filters, options.tags.clone())?,
 
             cancel: Cancel::default(),
             deadline: None,

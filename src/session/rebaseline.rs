@@ -136,7 +136,7 @@ fn revise(
         move_pool: options.move_pool,
         reason: options.reason.as_deref(),
         prunable: &|id: &MetricId| may_prune && project.selection.includes(id, &project.plan),
-        threshold: &|id, baseline| policy.threshold(id, Some(baseline)),
+        threshold: &|id, baseline| policy.threshold(id, Some(baseline), baseline.method.as_deref()),
     };
     let (updated, mut revisions) = update.apply(&baselines, measurements);
     for revision in &mut revisions {

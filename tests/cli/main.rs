@@ -34,6 +34,7 @@ mod losses;
 mod manual;
 mod narrowing;
 mod outputs;
+mod python;
 mod rebaseline;
 mod released;
 mod rules;

@@ -19,7 +19,14 @@ const WEIGHT_OF_COVERAGE: f64 = 0.15;
 
 /// The base's iteration, and as much of the head's as does the same work.
 pub fn matched(slowdown: &Slowdown, base: &TracedRun, head: &TracedRun) -> (Iteration, Iteration) {
-    let [of_base, of_head] = [base, head].map(|run| candidates(slowdown, run));
+    let [mut of_base, mut of_head] = [base, head].map(|run| candidates(slowdown, run));
+    // A call's period is known from the runs that were not traced.
+    if let (Basis::Call, Some(seconds)) = (slowdown.basis, slowdown.base_seconds) {
+        (of_base[0].period, of_head[0].period) = (seconds, seconds * slowdown.ratio);
+    }
+    if slowdown.basis != Basis::Iteration {
+        return (of_base.remove(0), of_head.remove(0));
+    }
     let mut best = (f64::INFINITY, &of_base[0], &of_head[0], 1.0);
     for base in &of_base {
         for head in &of_head {
@@ -106,7 +113,7 @@ fn dissimilarity(base: &Iteration, head: &Iteration) -> f64 {
 /// How many of the head's iterations could do the work of one of the base's.
 fn factors(slowdown: &Slowdown, base: &Iteration, head: &Iteration) -> Vec<f64> {
     let mut factors = vec![1.0];
-    if slowdown.basis != Basis::Iteration || base.is_timed_on_gpu {
+    if base.is_timed_on_gpu {
         return factors;
     }
     // A change can split a loop, as by a wait after each launch. The kernels then show by how much.

@@ -4,6 +4,7 @@ mod causes;
 mod loops;
 mod matching;
 mod occupancy;
+mod python;
 #[cfg(test)]
 mod tests;
 
@@ -33,6 +34,8 @@ pub enum Basis {
     WholeProcess,
     /// The GPU's own time, in a range or in a whole command.
     GpuTime,
+    /// One call of a Python callable, until its work is done.
+    Call,
     /// The launches, copied bytes or waits in a trace.
     Count(OperationKind),
 }
@@ -92,13 +95,20 @@ pub fn causes(slowdown: &Slowdown, pairs: &[[TracedRun; 2]]) -> Vec<SlowdownCaus
     };
     let compiled = [&first_base.kernels[..], &first_head.kernels];
     let mut by_pair = pairs.iter().map(|[base, head]| {
+        let calls = slowdown
+            .range
+            .and_then(|it| base.calls.get(it).zip(head.calls.get(it)));
         let (base, head) = matching::matched(slowdown, base, head);
         let candidates = causes::candidates(&base, &head, compiled);
         if let Basis::Count(kind) = slowdown.basis {
             return by_count(kind, candidates, &base, &head);
         }
         let total = slowdown.seconds(&base, &candidates);
-        causes::shared_out(candidates, total, &base, &head)
+        let causes = causes::shared_out(candidates, total, &base, &head);
+        match calls {
+            Some((before, after)) => python::in_its_terms(causes, before, after),
+            None => causes,
+        }
     });
 
     let mut agreed = by_pair.next().unwrap_or_default();

@@ -41,7 +41,7 @@ pub fn find(project: &Project) -> Vec<Found> {
             found.push(Found {
                 harness: "Criterion",
                 name: name.clone(),
-                build: format!("{cargo} --no-run"),
+                build: Some(format!("{cargo} --no-run")),
                 keys: format!(
                     "command = {}\nformat = \"criterion\"\n",
                     toml_of(format!("{cargo} -- {{cases}}"))

@@ -142,10 +142,10 @@ pub fn find(project: &Project) -> Vec<Found> {
             };
             found.push(Found {
                 harness,
-                build: format!(
+                build: Some(format!(
                     "cmake -S {source} -B {build} -DCMAKE_BUILD_TYPE=Release{options} && \
                      cmake --build {build} --parallel \"$(nproc)\" --target {target}"
-                ),
+                )),
                 keys: format!(
                     "command = {}\nformat = \"{format}\"\n",
                     toml_of(format!("{program} {output} {{cases}}"))

@@ -3,6 +3,7 @@
 mod cargo;
 mod cmake;
 mod pytest;
+mod scripts;
 
 use std::path::Path;
 
@@ -40,7 +41,7 @@ pub struct Starter {
 struct Found {
     harness: &'static str,
     name: String,
-    build: String,
+    build: Option<String>,
     /// Its other keys, as TOML.
     keys: String,
 }
@@ -113,7 +114,7 @@ fn quoted(word: &str) -> String {
 /// The starter for the project in a folder.
 pub fn for_project(dir: &Path) -> Starter {
     let project = Project::in_folder(dir);
-    let all = [cmake::find, pytest::find, cargo::find]
+    let all = [cmake::find, pytest::find, scripts::find, cargo::find]
         .into_iter()
         .flat_map(|find| find(&project));
     let (settings, _) = GENERIC
@@ -131,9 +132,9 @@ pub fn for_project(dir: &Path) -> Starter {
             name += "_";
         }
         tables.push(format!(
-            "# {harness}\n[[benchmark]]\nname = {}\nbuild = {}\n{keys}",
+            "# {harness}\n[[benchmark]]\nname = {}\n{}{keys}",
             toml_of(&*name),
-            toml_of(build)
+            String::from_iter(build.map(|it| format!("build = {}\n", toml_of(it))))
         ));
         names.push(name);
         if !harnesses.contains(&harness) {

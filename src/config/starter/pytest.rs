@@ -55,7 +55,7 @@ pub fn find(project: &Project) -> Vec<Found> {
     vec![Found {
         harness: "pytest-benchmark",
         name: "pytest".into(),
-        build,
+        build: Some(build),
         keys: format!(
             "command = {}\nall_cases = {}\nformat = \"pytest-benchmark\"\n",
             toml_of(command),

@@ -21,9 +21,11 @@ impl<'a> Scheduler<'a> {
     /// Whether every side of a benchmark can be narrowed, and alike.
     fn can_narrow(&self, benchmark: &Benchmark) -> bool {
         !self.measurements.kept_whole.contains(&benchmark.name)
-            && self
-                .sides_of(benchmark)
-                .all(|it| it.benchmark.traits.can_narrow && !it.benchmark.reads_unlike(benchmark))
+            && self.sides_of(benchmark).all(|it| {
+                (it.benchmark.traits.can_narrow
+                    || self.measurements.timed_by_call.contains(&benchmark.name))
+                    && !it.benchmark.reads_unlike(benchmark)
+            })
     }
 
     fn is_paired(&self, benchmark: &Benchmark) -> bool {

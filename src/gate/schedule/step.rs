@@ -201,6 +201,22 @@ impl<'a> Scheduler<'a> {
                 .warnings
                 .insert(format!("{name}: {warning}"));
         }
+        if run.is_timed_by_call {
+            self.measurements.timed_by_call.insert(name.into());
+        }
+        if let Some(head) = self.head.get(name) {
+            let prefix = head.benchmark.prefix(head.gpus);
+            for (case, difference) in &run.different_outputs {
+                let id = if case.is_empty() {
+                    prefix.clone()
+                } else {
+                    format!("{prefix}/{case}")
+                };
+                self.measurements
+                    .different_outputs
+                    .insert(id, difference.clone());
+            }
+        }
         if run.is_unchanged {
             self.measurements.unchanged.insert(name.into());
         } else {

@@ -6,6 +6,7 @@ use std::time::Instant;
 
 use super::pair_history::PairHistory;
 use crate::device::{Device, LeaseOptions, LeasedGpus};
+use crate::measure::batch::Kept;
 use crate::measure::inputs::Stale;
 use crate::measure::process::Launcher;
 use crate::measure::progress::Progress;
@@ -37,6 +38,7 @@ pub struct Setup<'a> {
 
 /// Runs benchmarks as child processes of this one.
 pub struct ProcessExecutor<'a> {
+    pub(super) kept: Kept,
     /// This is declared before the launcher, so that clocks are restored while the watchdog lives.
     pub leased: Option<LeasedGpus>,
     pub launcher: Launcher,
@@ -62,6 +64,7 @@ impl<'a> ProcessExecutor<'a> {
         let mut launcher = Launcher::new(setup.lease_options.cancel, setup.logs)?;
         launcher.deadline = setup.deadline;
         Ok(Self {
+            kept: Kept::default(),
             leased: None,
             launcher,
             uuids: gpus.map(|gpu| gpu.uuid().into()).collect(),
@@ -81,6 +84,7 @@ impl<'a> ProcessExecutor<'a> {
     pub fn finish(mut self, measurements: &mut Measurements) -> Option<Stale> {
         // Undoing what the base did to the user's environment is owed whatever the budget.
         self.launcher.deadline = None;
+        self.kept = Kept::default();
         measurements.cost = Some(self.cost);
         if !measurements.cut_short {
             for name in &self.power_capped {

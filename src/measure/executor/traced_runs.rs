@@ -65,6 +65,7 @@ impl ProcessExecutor<'_> {
             prepared: &prepared,
             starter,
             sides: &mut self.sides,
+            kept: &mut self.kept,
             cost: &mut self.cost,
             is_warm: true,
             traced: None,

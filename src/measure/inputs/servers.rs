@@ -59,7 +59,8 @@ impl Address {
             Some(rest) => format!("@{}", rest.trim_end_matches('\0')),
             None => name.split('\0').next()?.into(),
         };
-        let is_of_machine = OF_MACHINE.iter().any(|part| name.contains(part));
+        let is_of_machine = OF_MACHINE.iter().any(|part| name.contains(part))
+            || crate::measure::capture::is_scratch(name.as_ref());
         (!is_of_machine).then(|| Self::Unix(name.into()))
     }
 

@@ -67,7 +67,8 @@ pub struct Ended {
 }
 
 impl Sides<'_> {
-    fn recorder(&self, side: Side, task: Task) -> io::Result<Option<Recorder>> {
+    /// A recorder for a task of one side, if it would have anything to do.
+    pub fn recorder(&self, side: Side, task: Task) -> io::Result<Option<Recorder>> {
         let links = &self.recording.links[&side];
         let start = || {
             Recorder::new(
@@ -238,7 +239,10 @@ impl Sides<'_> {
         if self.inputs.stale.is_some() {
             return Err(Abort::StaleBuild);
         }
-        if review.is_disturbed && has_figures && review.refusals.iter().all(Option::is_none) {
+        // A Python callable is timed apart from all that its process opens.
+        let is_disturbed =
+            review.is_disturbed && !measured.iter().flatten().any(|it| it.is_timed_by_call);
+        if is_disturbed && has_figures && review.refusals.iter().all(Option::is_none) {
             self.recording
                 .disturbed
                 .extend(batch.benchmarks.iter().map(|it| it.name.clone()));

@@ -128,10 +128,6 @@ impl Explainer<'_, '_> {
         sides: [&Benchmark; 2],
         findings: &[(&Finding, Basis)],
     ) -> Vec<Explanation> {
-        let has_gpu = self.executor.gpus_for(sides[1]).is_ok_and(|gpus| gpus > 0);
-        if !has_gpu && self.when != Explain::Always {
-            return Vec::new();
-        }
         log::info!("tracing {} on both sides", sides[1].name);
         let cases = self.cases_of(sides, findings);
         let pace = self
@@ -168,11 +164,9 @@ impl Explainer<'_, '_> {
             let Some(slowdown) = Slowdown::of(finding, *basis) else {
                 return Explanation::new(finding.id.clone(), Vec::new(), Some(NO_SLOWDOWN.into()));
             };
-            let range = finding
-                .id
-                .benchmark
-                .strip_prefix(&prefix)
-                .filter(|_| sides[1].traits.loads_tracer);
+            let range = finding.id.benchmark.strip_prefix(&prefix).filter(|case| {
+                sides[1].traits.loads_tracer || pairs[0][1].calls.contains_key(*case)
+            });
             let slowdown = Slowdown { range, ..slowdown };
             let causes = explain::causes(&slowdown, &pairs);
             let note = if causes.is_empty() {
@@ -190,9 +184,9 @@ impl Explainer<'_, '_> {
     /// The cases to narrow the traced runs to, unless whole runs were needed to show their slowdown.
     fn cases_of(&self, sides: [&Benchmark; 2], findings: &[(&Finding, Basis)]) -> Option<Cases> {
         let name = &sides[1].name;
-        if !sides.iter().all(|it| it.traits.can_narrow)
-            || self.measurements.kept_whole.contains(name)
-        {
+        let can_narrow = self.measurements.timed_by_call.contains(name)
+            || sides.iter().all(|it| it.traits.can_narrow);
+        if !can_narrow || self.measurements.kept_whole.contains(name) {
             return None;
         }
         let prefix = sides[1].prefix(self.executor.gpus_for(sides[1]).ok()?) + "/";

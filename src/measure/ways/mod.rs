@@ -5,6 +5,7 @@ mod command;
 mod copies;
 mod explainer;
 pub mod kernel;
+pub mod python;
 mod trace;
 
 use std::path::Path;
@@ -15,7 +16,8 @@ use super::executor::state::ProcessExecutor;
 use super::prepared::{Prepared, Purpose};
 use super::sides::{Recorders, Sides, Starter};
 use crate::analysis::explain::Basis;
-use crate::model::{Explanation, Finding};
+use crate::model::{Explain, Explanation, Finding, Format};
+use crate::plan::Executor;
 use crate::plan::{Abort, Batch, Benchmark, KernelPair, Together, Traits};
 pub use explainer::Explainer;
 
@@ -23,6 +25,7 @@ pub use explainer::Explainer;
 const WAYS: &[&dyn Way] = &[
     &client::Client,
     &kernel::OwnKernel,
+    &python::Python,
     &trace::Traced,
     &command::Program,
 ];
@@ -40,6 +43,14 @@ fn first_to_claim(ways: &[&'static dyn Way], benchmark: &Benchmark) -> &'static 
 /// The values of `format` that name a way, and no kind of file.
 pub fn formats() -> impl Iterator<Item = &'static str> + Clone {
     WAYS.iter().flat_map(|way| way.formats()).copied()
+}
+
+/// The way or the kind of file that has this name, in any letter case.
+pub fn format_named(name: &str) -> Option<Format> {
+    let of_way = formats()
+        .find(|it| it.eq_ignore_ascii_case(name))
+        .map(Format);
+    of_way.or(crate::formats::named(name).map(|it| it.format()))
 }
 
 /// Gets a batch ready to run. `cache` is the folder in which compiled kernels are kept.
@@ -142,6 +153,14 @@ pub trait Way {
         sides: [&Benchmark; 2],
         findings: &[(&Finding, Basis)],
     ) -> Vec<Explanation> {
-        explainer.by_traces(sides, findings)
+        let has_gpu = explainer
+            .executor
+            .gpus_for(sides[1])
+            .is_ok_and(|gpus| gpus > 0);
+        if has_gpu || explainer.when == Explain::Always {
+            explainer.by_traces(sides, findings)
+        } else {
+            Vec::new()
+        }
     }
 }

@@ -11,15 +11,22 @@ use crate::formats::{self, trace};
 use crate::measure::Measured;
 use crate::measure::batch::BatchRun;
 use crate::measure::prepared::Purpose;
+use crate::measure::process::RunContext;
 use crate::measure::tracing;
-use crate::model::{Finding, Format, Reader, TracedRun};
-use crate::plan::{Abort, Benchmark, CASES, Filling, Service, Traits};
+use crate::model::{Finding, Format, TracedRun};
+use crate::plan::{Abort, Benchmark, CASES, Filling, Service, Traits, Workload};
 
 const WALL: Format = Format("wall");
 const REGEX: Format = Format("regex");
 
 /// What a program that times itself may lose. Its start-up easily accounts for that much.
 pub const HARMLESS_AT_START: Duration = Duration::from_millis(10);
+
+/// This starts the failure of a command that has worked, but has given no results.
+pub const UNREADABLE: &str = "its output cannot be read";
+
+/// The ranges with which perf-gate's own code in a process marks what it times.
+const OWN_RANGES: &str = "perf-gate *";
 
 pub struct Program;
 
@@ -34,7 +41,7 @@ impl Way for Program {
 
     fn traits(&self, benchmark: &Benchmark) -> Result<Traits, String> {
         let reader = &benchmark.workload.reader;
-        check(reader)?;
+        check(&benchmark.workload)?;
         if !benchmark.workload.ranges.is_empty() {
             return Err("has `ranges`, which is for `format = \"gpu\"`".into());
         }
@@ -61,7 +68,12 @@ impl Way for Program {
     }
 
     fn run_one(&self, run: &mut BatchRun, index: usize) -> Result<Measured, Abort> {
-        Ok(run_command(run, index)?.0)
+        Ok(run_command(
+            run,
+            run.batch.benchmarks[index],
+            &run.prepared.contexts[index],
+        )?
+        .0)
     }
 
     fn basis(&self, benchmark: &Benchmark, finding: &Finding) -> Option<Basis> {
@@ -76,7 +88,8 @@ impl Way for Program {
 }
 
 /// Refuses options of reading that contradict each other.
-pub fn check(reader: &Reader) -> Result<(), String> {
+pub fn check(workload: &Workload) -> Result<(), String> {
+    let reader = &workload.reader;
     let by_regex = !reader.patterns.is_empty();
     let mistake = match reader.format {
         Some(REGEX) if !by_regex => "needs a [[benchmark.metric]] with a `regex`",
@@ -90,18 +103,27 @@ pub fn check(reader: &Reader) -> Result<(), String> {
         _ if by_regex && reader.has_options() => {
             "is read by regexes, so each metric has its own settings"
         }
+        _ if workload.outputs.is_some() || workload.tolerance.is_some() => {
+            "has `outputs` or `tolerance`, which are for a kernel or for Python's timers"
+        }
         _ => return Ok(()),
     };
     Err(mistake.into())
 }
 
-/// Runs the nth command of a batch. Also gives the span in which it ran, if a server's trace goes on beyond that.
+/// Runs a benchmark's command. Also gives the span in which it ran, if a server's trace goes on beyond that.
 pub fn run_command(
     run: &mut BatchRun,
-    index: usize,
+    benchmark: &Benchmark,
+    context: &RunContext,
 ) -> Result<(Measured, Option<Range<u64>>), Abort> {
-    let (benchmark, prepared) = (run.batch.benchmarks[index], run.prepared);
-    let cases = match &run.batch.cases {
+    let prepared = run.prepared;
+    let picks_cases = benchmark
+        .workload
+        .command
+        .as_ref()
+        .is_some_and(|it| it.uses(CASES));
+    let cases = match run.batch.cases.as_ref().filter(|_| picks_cases) {
         Some(cases) => match formats::pick_cases(cases, &benchmark.workload.reader) {
             Ok(arguments) => arguments,
             Err(cause) => return Ok((Err(cause), None)),
@@ -118,7 +140,7 @@ pub fn run_command(
         tracing.clear()?;
     }
     let start = tracing::now();
-    let measured = process_run::measure(benchmark, filling, &prepared.contexts[index])?;
+    let measured = process_run::measure(benchmark, filling, context)?;
     let end = tracing::now();
     let window = prepared.service.as_ref().map(|_| start..end);
     if let Some(tracing) = &prepared.tracing
@@ -126,7 +148,11 @@ pub fn run_command(
         && measured.is_ok()
     {
         let options = trace::Options {
-            ranges: &benchmark.workload.ranges,
+            ranges: &[
+                &benchmark.workload.ranges[..],
+                &[OWN_RANGES.parse().expect("a valid glob")],
+            ]
+            .concat(),
             window: window.clone(),
             keeps_events: true,
         };

@@ -3,7 +3,7 @@
 use std::fmt::Display;
 use std::path::Path;
 
-use super::WALL;
+use super::{UNREADABLE, WALL};
 use crate::formats::{self, FileContext, Results};
 use crate::measure::capture::{Spool, read_result, scratch_folder};
 use crate::measure::process::{Child, Finished, RunContext};
@@ -112,8 +112,7 @@ fn read(
     } else if file.exists() && !file.is_file() && !file.is_dir() {
         return Err(finished.failure("its {output} is neither a plain file nor a folder"));
     }
-    let unreadable =
-        |cause: &dyn Display| finished.failure(&format!("its output cannot be read: {cause}"));
+    let unreadable = |cause: &dyn Display| finished.failure(&format!("{UNREADABLE}: {cause}"));
     let stdout = spool
         .map(Spool::into_bytes)
         .transpose()

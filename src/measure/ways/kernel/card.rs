@@ -172,13 +172,18 @@ impl Card {
 
     /// Queues the writing of a buffer's initial values, which are the same every time.
     pub fn initialise(&self, buffer: &Buffer) -> Result<(), DriverError> {
+        self.fill_with(buffer, buffer.fill)
+    }
+
+    /// The same with other values than the config asks for.
+    pub fn fill_with(&self, buffer: &Buffer, fill: Fill) -> Result<(), DriverError> {
         let Buffer {
             memory,
             element,
-            fill,
             seed,
+            ..
         } = buffer;
-        if *fill == Fill::Zero {
+        if fill == Fill::Zero {
             let (address, _) = memory.device_ptr(&self.stream);
             // SAFETY: the buffer has that many bytes, and the one stream orders all its uses.
             return unsafe {

@@ -30,7 +30,9 @@ use crate::measure::capture::scratch_folder;
 use crate::measure::process::{Child, RunContext};
 use crate::measure::this_program::this_program;
 use crate::measure::toolkit::Toolkit;
-use crate::model::{Better, CompiledKernel, Details, MetricId, Reading, Side, Unit, symbol};
+use crate::model::{
+    Better, CompiledKernel, Details, DifferentOutput, MetricId, Reading, Side, Unit, symbol,
+};
 use crate::plan::{Abort, Benchmark, Kernel, KernelSource, VisibleDevices};
 pub use way::OwnKernel;
 
@@ -60,6 +62,9 @@ pub struct Task {
     pub limit: Duration,
     /// Whether the sides' outputs are to be compared.
     pub compares_outputs: bool,
+    /// The `outputs` and the `tolerance` of its benchmark, which hold for a kernel that names no output itself.
+    pub outputs: Option<bool>,
+    pub tolerance: Option<f64>,
 }
 
 /// Where one side's kernels are, and what compiles them.
@@ -108,6 +113,7 @@ struct Timing {
     /// The time of each sample, in seconds.
     samples: Vec<f64>,
     details: Details,
+    different_output: Option<DifferentOutput>,
     /// What the report should say of it.
     warnings: Vec<String>,
 }
@@ -150,6 +156,8 @@ pub fn measure(
         kernels: vec![kernel],
         limit,
         compares_outputs: false,
+        outputs: None,
+        tolerance: None,
     };
     let tasks: Vec<Task> = kernels.into_iter().map(task).collect();
     let measured = |outcome: Result<Vec<Results>, Fault>| match outcome {
@@ -267,6 +275,9 @@ fn results(kernel: &Kernel, timings: Vec<Timing>) -> Results {
             series.method = Some(method(kernel));
             series.details = timing.details.into();
         }
+        results
+            .different_outputs
+            .extend(timing.different_output.map(|it| (timing.label.clone(), it)));
         results
             .readings
             .insert(MetricId::new(timing.label, "time"), reading);

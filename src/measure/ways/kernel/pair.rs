@@ -52,6 +52,7 @@ impl ProcessExecutor<'_> {
                     let run = |results: Results| ProcessRun {
                         readings: results.readings,
                         warnings: results.warnings,
+                        different_outputs: results.different_outputs,
                         took: took / 2,
                         is_unchanged: self.sides.is_unchanged(benchmark),
                         ..ProcessRun::default()
@@ -92,6 +93,8 @@ impl ProcessExecutor<'_> {
         Some(Task {
             kernels: vec![on_cards(head)?, on_cards(base)?],
             limit: head.timeout.saturating_add(base.timeout),
+            outputs: head.workload.outputs,
+            tolerance: head.workload.tolerance,
             compares_outputs: !self.pairs.compared.contains(&head.name),
         })
     }

@@ -6,8 +6,12 @@ use super::card::{Card, Operation, Work};
 use super::compile::Compiled;
 use super::timer::{Lane, each, time};
 use super::{Fault, HEAD, Job, Reply, Task, Timing, load, outputs, reference};
-use crate::model::{Compiler, Details};
+use crate::model::{Compiler, Details, DifferentOutput};
 use crate::plan::{Kernel, KernelSource, Launch};
+use crate::stats::median;
+
+/// A head that takes less than this share of the base's time could come out as improved.
+const FASTER: f64 = 0.995;
 
 /// One side's launch at one point on the axes.
 #[derive(Clone, Copy)]
@@ -36,14 +40,11 @@ pub fn run(task: &Task, cards: &mut [Card], job: &Job) -> Reply {
         if job.base_leads {
             versions.reverse();
         }
-        let timings =
-            run_point(&versions, task.compares_outputs, cards, job).map_err(
-                |fault| match fault {
-                    Fault::Kernel(cause) => Fault::Kernel(format!("{id}: {cause}")),
-                    Fault::WrongOutput(cause) => Fault::WrongOutput(format!("{id}: {cause}")),
-                    runners => runners,
-                },
-            )?;
+        let timings = run_point(&versions, task, cards, job).map_err(|fault| match fault {
+            Fault::Kernel(cause) => Fault::Kernel(format!("{id}: {cause}")),
+            Fault::WrongOutput(cause) => Fault::WrongOutput(format!("{id}: {cause}")),
+            runners => runners,
+        })?;
         for (version, timing) in versions.iter().zip(timings) {
             by_side[version.side].push(timing);
         }
@@ -53,7 +54,7 @@ pub fn run(task: &Task, cards: &mut [Card], job: &Job) -> Reply {
 
 fn run_point(
     versions: &[Version],
-    compares_outputs: bool,
+    task: &Task,
     cards: &mut [Card],
     job: &Job,
 ) -> Result<Vec<Timing>, Fault> {
@@ -79,7 +80,7 @@ fn run_point(
             let works = bind(card, group, operations.drain(..group.len()))?;
             lanes.push((card, works));
         }
-        if compares_outputs && shares_buffers {
+        if task.compares_outputs && shares_buffers {
             warnings = compare_outputs(group, &mut lanes[0])?;
         }
         let Kernel { cache, graph, .. } = *group[0].kernel;
@@ -94,6 +95,9 @@ fn run_point(
             );
             timings.push(timing);
         }
+        if shares_buffers {
+            compare_unnamed_outputs(task, group, &mut timings, &mut lanes[0])?;
+        }
     }
 
     for ((version, image), timing) in versions.iter().zip(images).zip(&mut timings) {
@@ -101,7 +105,7 @@ fn run_point(
         timing.warnings.extend(image.and_then(|it| it.warning));
         if version.side == HEAD {
             timing.warnings.append(&mut warnings);
-            if compares_outputs
+            if task.compares_outputs
                 && versions.len() == 2
                 && !shares_buffers
                 && !version.launch.outputs.is_empty()
@@ -184,6 +188,34 @@ fn compare_outputs(versions: &[Version], (card, works): &mut Lane) -> Result<Vec
         }
         other => other,
     }
+}
+
+/// Compares what two versions write, where the config names no output and the head may have got faster.
+fn compare_unnamed_outputs(
+    task: &Task,
+    versions: &[Version],
+    timings: &mut [Timing],
+    (card, works): &mut Lane,
+) -> Result<(), Fault> {
+    let head = usize::from(versions[0].side != HEAD);
+    let Version { kernel, launch, .. } = versions[head];
+    let is_faster = median(&timings[head].samples) < FASTER * median(&timings[1 - head].samples);
+    let is_wanted = task
+        .outputs
+        .map_or(is_faster, |it| it && task.compares_outputs);
+    if !is_wanted || kernel.source == KernelSource::Builtin || !launch.outputs.is_empty() {
+        return Ok(());
+    }
+    let [ours, theirs] = works
+        .get_disjoint_mut([head, 1 - head])
+        .expect("there are two sides");
+    card.context.bind_to_thread()?;
+    timings[head].different_output =
+        outputs::compare_all(card, task.tolerance, ours, theirs)?.map(|cause| DifferentOutput {
+            cause,
+            fails_at_any_speed: task.outputs == Some(true),
+        });
+    Ok(())
 }
 
 /// Adds the work that all cards do in a sample, and the most that they could do.

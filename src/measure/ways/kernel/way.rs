@@ -10,7 +10,7 @@ use crate::measure::sides::Sides;
 use crate::measure::ways::{Explainer, Way, explainer};
 use crate::measure::{Measured, tracing};
 use crate::model::{Explanation, Finding, Side, TracedRun};
-use crate::plan::{Abort, Batch, Benchmark, Executor, KernelPair, KernelSource, Together, Traits};
+use crate::plan::{Abort, Batch, Benchmark, Executor, KernelPair, Together, Traits};
 
 use super::kernel_of;
 
@@ -25,22 +25,21 @@ impl Way for OwnKernel {
         let (kernel, reader) = (kernel_of(benchmark), &benchmark.workload.reader);
         if reader.format.is_some()
             || reader.has_options()
-            || reader.patterns.len() + benchmark.workload.ranges.len() > 0
+            || reader.patterns.len()
+                + benchmark.workload.ranges.len()
+                + benchmark.workload.timers.len()
+                > 0
         {
             return Err(
                 "is a kernel, which takes no `format`, `metric` or other option of reading".into(),
             );
         }
-        let is_unchecked = kernel.source != KernelSource::Builtin && !kernel.has_outputs();
         Ok(Traits {
             cases: Some(kernel.launches.iter().map(|it| it.label.clone()).collect()),
             needs_gpu: true,
             shares_worker: true,
             // The GPU times a kernel, which its worker has compiled by then.
             harmless_delay: Duration::MAX,
-            how_to_check: is_unchecked.then_some(
-                "with `output = true` on a buffer, --against compares that with the base's",
-            ),
             ..Traits::default()
         })
     }

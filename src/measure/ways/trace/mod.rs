@@ -18,7 +18,7 @@ impl Way for Traced {
 
     fn traits(&self, benchmark: &Benchmark) -> Result<Traits, String> {
         let Workload { reader, ranges, .. } = &benchmark.workload;
-        command::check(reader)?;
+        command::check(&benchmark.workload)?;
         if reader.has_options() || benchmark.per_gpu {
             return Err(
                 "is measured by its trace, and so takes no `per_gpu` and no option of reading"
@@ -35,7 +35,11 @@ impl Way for Traced {
     }
 
     fn run_one(&self, run: &mut BatchRun, index: usize) -> Result<Measured, Abort> {
-        let (measured, window) = command::run_command(run, index)?;
+        let (measured, window) = command::run_command(
+            run,
+            run.batch.benchmarks[index],
+            &run.prepared.contexts[index],
+        )?;
         let tracing = run.prepared.tracing.as_ref();
         let Some(tracing) =
             tracing.filter(|_| measured.is_ok() && run.prepared.purpose == Purpose::Measure)

@@ -1,0 +1,246 @@
+"""Measures one case: its time, the GPU's work for it, and its peak of memory."""
+
+from __future__ import annotations
+
+import contextlib
+import gc
+import os
+import sys
+import time
+from collections import defaultdict
+from collections.abc import Callable, Iterator
+from types import FrameType
+from typing import Any
+
+from . import gpu, job, outputs, tuning
+
+# Sampling stops once the standard error is this share of the median. Beside the GPU's own time, `time` has a wide threshold.
+PRECISION = 0.002
+PRECISION_BESIDE_GPU = 0.02
+# A stall in every fourth call shows in this many samples. A slow case gets as many as fit into a second.
+USUAL_SAMPLES, FEWEST_SAMPLES = 12, 3
+# Between processes, figures differ by more than any further samples could tell.
+MOST_SECONDS, MOST_SECONDS_BESIDE_GPU = 0.1, 0.02
+WARM_UP_SECONDS = 0.003
+# Reading the clock is lost in a sample of this length.
+SHORTEST_SAMPLE = 1e-4
+
+
+def nothing() -> None:
+    pass
+
+
+class Subject:
+    """A callable, with what its timer does around each call of it."""
+
+    def __init__(
+        self,
+        call: Callable[[], object],
+        before: Callable[[], object] = nothing,
+        after: Callable[[], object] = nothing,
+        output: Callable[[object], object] = lambda result: result,
+    ) -> None:
+        self.call, self.before, self.after, self.output = call, before, after, output
+
+    def once(self) -> object:
+        self.before()
+        result = self.call()
+        self.after()
+        return result
+
+
+def median(samples: list[float]) -> float:
+    return sorted(samples)[len(samples) // 2]
+
+
+def measure(subject: Subject) -> tuple[dict[str, Any], object]:
+    """Gives the fields of a case's reply, and the result of its first call."""
+    with outputs.keeping_random_state() as inputs:
+        subject.before()
+        result = subject.call()
+        fields: dict[str, Any] = {"inputs": inputs, "output": outputs.fingerprint(subject.output(result))}
+        subject.after()
+        try:
+            with _without_collector():
+                sampler = _Sampler(subject)
+                fields.update(sampler.trace() if job.current["explains"] else sampler.figures())
+        except gpu.Fault as fault:
+            fields["failure"] = str(fault)
+    return fields, result
+
+
+@contextlib.contextmanager
+def _without_collector() -> Iterator[None]:
+    """As timeit does. A collection would charge one call for the garbage of the whole program."""
+    was_enabled = gc.isenabled()
+    gc.disable()
+    try:
+        yield
+    finally:
+        if was_enabled:
+            gc.enable()
+
+
+class _Sampler:
+    def __init__(self, subject: Subject) -> None:
+        self.subject, self.gpus = subject, gpu.Gpus()
+        distributed = sys.modules.get("torch.distributed")
+        # Ranks that made different numbers of calls would wait for each other for ever.
+        self.is_in_step = bool(distributed and distributed.is_available() and distributed.is_initialized())
+        self.peak = _peak_memory(subject, self.gpus)
+        warm_up, start = [self.sample()], time.perf_counter()
+        while not self.is_in_step and time.perf_counter() - start + warm_up[0] < WARM_UP_SECONDS:
+            warm_up.append(self.sample())
+        self.estimate = max(median(warm_up), 1e-8)
+        self.least = USUAL_SAMPLES if self.is_in_step else max(FEWEST_SAMPLES, min(USUAL_SAMPLES, int(1 / self.estimate)))
+
+    def sample(self, calls: int = 1) -> float:
+        """The seconds until a call's work is done, from a cold L2 cache and an idle GPU."""
+        call, repeats, has_gpu = self.subject.call, range(calls), bool(self.gpus.contexts)
+        self.subject.before()
+        if has_gpu:
+            self.gpus.wait()
+            self.gpus.flush_l2()
+        start = time.perf_counter()
+        for _ in repeats:
+            call()
+        if has_gpu:
+            self.gpus.wait()
+        seconds = time.perf_counter() - start
+        self.subject.after()
+        # What holds a cycle could otherwise fill the device's memory.
+        gc.collect(0)
+        return seconds / calls
+
+    def until_precise(self, more: Callable[[], list[float]], precision: float, seconds: float) -> list[float]:
+        """`more` adds some samples, and gives all so far."""
+        deadline = time.perf_counter() + seconds
+        while True:
+            samples = more()
+            middle = median(samples)
+            # For normal noise, the median's standard error is 1.86 median deviations over the root of the count.
+            error = 1.86 * median([abs(it - middle) for it in samples]) / len(samples) ** 0.5
+            if self.is_in_step or error <= precision * middle or time.perf_counter() > deadline:
+                return samples
+
+    def figures(self) -> dict[str, Any]:
+        fields: dict[str, Any] = {}
+        if self.gpus.contexts:
+
+            def more_of_gpu() -> list[float]:
+                for _ in range(self.least):
+                    self.sample()
+                samples, fields["syncs"] = self.gpus.recorded()
+                return samples
+
+            with self.gpus.recording():
+                on_gpu = self.until_precise(more_of_gpu, PRECISION, MOST_SECONDS_BESIDE_GPU)
+            fields = {**fields, "gpu_time": on_gpu, "peak_memory": self.peak} if median(on_gpu) > 0 else {}
+        is_alone = not fields and not self.is_in_step and self.subject.before is nothing
+        calls = max(1, int(SHORTEST_SAMPLE / self.estimate)) if is_alone else 1
+        times: list[float] = []
+
+        def more() -> list[float]:
+            times.extend(self.sample(calls) for _ in range(max(self.least, len(times) // 2)))
+            return times
+
+        limits = (PRECISION_BESIDE_GPU, MOST_SECONDS_BESIDE_GPU) if fields else (PRECISION, MOST_SECONDS)
+        return {**fields, "time": self.until_precise(more, *limits)}
+
+    def trace(self) -> dict[str, Any]:
+        """Marks some calls in the tracer's trace, and sees which functions and Triton configs they use."""
+        name, times = f"perf-gate {os.getpid()} {time.time_ns()}", []
+        call = self.subject.call
+
+        def in_range() -> None:
+            gpu.tracer().perf_gate_range_push(name.encode())
+            call()
+            gpu.tracer().perf_gate_range_pop()
+
+        self.subject.call = in_range
+        with tuning.noting_configs() as configs:
+            times = [self.sample() for _ in range(self.least)]
+        profile = _Profile(call)
+        self.subject.call = profile.run
+        for _ in range(self.least):
+            self.sample()
+        self.subject.call = call
+        functions = {function: median(each) for function, each in profile.seconds.items()}
+        return {"time": times, "traced": {"range": name, "functions": functions, "configs": configs}}
+
+
+class _Profile:
+    """The time of each of the project's functions in a call, with that of the third-party code which it calls."""
+
+    def __init__(self, call: Callable[[], object]) -> None:
+        self.call = call
+        self.seconds: dict[str, list[float]] = defaultdict(list)
+
+    def run(self) -> None:
+        stack, spent, since = [""], defaultdict[str, float](float), time.perf_counter()
+
+        def on_event(frame: FrameType, event: str, _: object) -> None:
+            nonlocal since
+            code = frame.f_code
+            if event in ("call", "return") and job.is_of_project(code.co_filename):
+                spent[stack[-1]] += time.perf_counter() - since
+                if event == "call":
+                    stack.append(f"{os.path.relpath(code.co_filename, job.current['root'])}:{code.co_name}")
+                elif len(stack) > 1:
+                    stack.pop()
+                since = time.perf_counter()
+
+        sys.setprofile(on_event)
+        try:
+            self.call()
+        finally:
+            sys.setprofile(None)
+        for function in filter(None, spent):
+            self.seconds[function].append(spent[function])
+
+
+def _peak_memory(subject: Subject, gpus: gpu.Gpus) -> int | None:
+    """The most that PyTorch's and CuPy's pools hand out during a call, above what they had before."""
+    subject.before()
+    with contextlib.ExitStack() as stack:
+        pools = [pool for name, pool in [("torch", _torch_pool), ("cupy", _cupy_pool)] if name in sys.modules]
+        peaks = [stack.enter_context(pool(sys.modules)) for pool in pools if gpus.contexts]
+        subject.call()
+    subject.after()
+    found = [size for peak in peaks for size in peak]
+    return sum(found) if found else None
+
+
+@contextlib.contextmanager
+def _torch_pool(modules: dict[str, Any]) -> Iterator[list[int]]:
+    cuda = modules["torch"].cuda
+    devices = range(cuda.device_count() if cuda.is_initialized() else 0)
+
+    def read(device: int, figure: str) -> int:
+        # What is asked for does not depend on which blocks the pool happens to have free.
+        stats = cuda.memory_stats_as_nested_dict(device)
+        return int(stats.get("requested_bytes", stats["allocated_bytes"])["all"][figure])
+
+    peaks: list[int] = []
+    held = [read(device, "current") for device in devices]
+    for device in devices:
+        cuda.reset_peak_memory_stats(device)
+    yield peaks
+    peaks.extend(max(0, read(device, "peak") - held[device]) for device in devices)
+
+
+@contextlib.contextmanager
+def _cupy_pool(modules: dict[str, Any]) -> Iterator[list[int]]:
+    peaks, held = [0], [0]
+
+    def change(size: int) -> None:
+        held[0] += size
+        peaks[0] = max(peaks[0], held[0])
+
+    methods = {
+        "name": "perf-gate",
+        "malloc_postprocess": lambda _, **it: change(it["mem_size"]),
+        "free_postprocess": lambda _, **it: change(-it["mem_size"]),
+    }
+    with type("Hook", (modules["cupy"].cuda.MemoryHook,), methods)():
+        yield peaks

@@ -1,0 +1,296 @@
+"""The timers whose place perf-gate takes. Each gives the script a value of the shape that it expects."""
+
+from __future__ import annotations
+
+import ast
+import contextlib
+import functools
+import inspect
+import sys
+import textwrap
+from collections.abc import Callable, Iterable
+from types import FrameType
+from typing import Any
+
+from . import cases, facts, imports, job, outputs
+from .cases import Case
+from .sampling import Subject, median, nothing
+
+# Is given the true timer, and the arguments of a call of it by their names. It gives the call's result.
+StandIn = Callable[[Callable[[], Any], dict[str, Any]], Any]
+
+
+def _replace(owner: Any, name: str, stand_in: StandIn) -> None:
+    true = getattr(owner, name, None)
+    if true is None or hasattr(true, "is_of_perf_gate"):
+        return
+
+    # Inductor passes a timer only the keywords that its signature shows.
+    @functools.wraps(true)
+    def timer(*positional: Any, **keywords: Any) -> Any:
+        bound = inspect.signature(true).bind(*positional, **keywords)
+        bound.apply_defaults()
+        return stand_in(lambda: true(*positional, **keywords), dict(bound.arguments))
+
+    vars(timer)["is_of_perf_gate"] = True
+    setattr(owner, name, timer)
+
+
+def _first(arguments: dict[str, Any]) -> Any:
+    return next(iter(arguments.values()))
+
+
+def _milliseconds(samples: dict[str, Any]) -> list[float]:
+    return [1e3 * it for it in samples.get("gpu_time", samples["time"])]
+
+
+def _do_bench(true: Callable[[], Any], arguments: dict[str, Any]) -> Any:
+    if not (case := Case.here("do_bench", _first(arguments))):
+        return true()
+    tensors = list(arguments.get("grad_to_none") or ())
+
+    def clear_gradients() -> None:
+        for tensor in tensors:
+            tensor.grad = None
+
+    def output(result: object) -> object:
+        # A backward pass returns nothing, and leaves its result in the gradients.
+        return [tensor.grad for tensor in tensors] if result is None and tensors else result
+
+    times = _milliseconds(case.measure(Subject(_first(arguments), clear_gradients if tensors else nothing, output=output))[0])
+    if (quantiles := arguments.get("quantiles")) is not None:
+        picked = [sorted(times)[round(float(share) * (len(times) - 1))] for share in quantiles]
+        return picked[0] if len(picked) == 1 else picked
+    summaries = {"min": min(times), "max": max(times), "median": median(times), "all": times}
+    return summaries.get(arguments.get("return_mode", "mean"), sum(times) / len(times))
+
+
+def _triton(testing: Any) -> None:
+    for name in ("do_bench", "do_bench_cudagraph", "do_bench_proton", "do_bench_cudagraph_proton"):
+        _replace(testing, name, _do_bench)
+    _replace(getattr(testing, "Mark", None), "_run", _run_mark)
+
+
+def _run_mark(true: Callable[[], Any], arguments: dict[str, Any]) -> Any:
+    """Runs one table of `perf_report`, whose cells name the cases that are timed within them."""
+    mark, table = list(arguments.values())[:2]
+    function = mark.fn
+    name = table.plot_name or function.__name__
+
+    def cell(**keywords: Any) -> Any:
+        fixed = list(facts.plain_values({key: keywords[key] for key in [*table.x_names, table.line_arg]}))
+        if not cases.may_be_wanted(name, fixed, is_all=False):
+            return 1.0
+        outputs.seed(repr(sorted(value for _, value in fixed)))
+        with cases.within_harness(name, fixed):
+            return function(**keywords)
+
+    mark.fn = cell if job.current.get("replies") else function
+    try:
+        return true()
+    finally:
+        mark.fn = function
+
+
+def _flashinfer(module: Any) -> None:
+    def bench(true: Callable[[], Any], arguments: dict[str, Any]) -> Any:
+        if not (case := Case.here("bench_gpu_time", _first(arguments))):
+            return true()
+        call = functools.partial(_first(arguments), *arguments.get("input_args") or (), **arguments.get("input_kwargs") or {})
+        return _milliseconds(case.measure(Subject(call))[0])
+
+    for form in ("", "_with_cupti", "_with_cudagraph", "_with_cuda_event"):
+        _replace(module, f"bench_gpu_time{form}", bench)
+
+
+def _cupy(module: Any) -> None:
+    def benchmark(true: Callable[[], Any], arguments: dict[str, Any]) -> Any:
+        function = _first(arguments)
+        if not (case := Case.here("cupyx", function, arguments.get("name"))):
+            return true()
+        samples = case.measure(Subject(functools.partial(function, *arguments["args"], **arguments["kwargs"] or {})))[0]
+        modules: dict[str, Any] = sys.modules
+        devices = arguments.get("devices") or (modules["cupy"].cuda.get_device_id(),)
+        on_gpu = samples.get("gpu_time", samples["time"])
+        times = modules["numpy"].array([[median(samples["time"])] * len(on_gpu)] + [on_gpu] * len(devices))
+        name = arguments.get("name") or getattr(function, "__name__", "")
+        return modules["cupyx.profiler._time"]._PerfCaseResult(name, times, devices=devices)
+
+    _replace(module, "benchmark", benchmark)
+
+
+def _statement(given: dict[str, Any]) -> Callable[[], object]:
+    """A Timer's `stmt` as a callable. As in timeit, it shares its variables with `setup`, which runs once."""
+    setup, statement = (textwrap.dedent(given.get(key) or "pass").strip() for key in ("setup", "stmt"))
+    body: list[ast.stmt] = ast.parse(statement).body
+    result = body.pop() if isinstance(body[-1], ast.Expr) else ast.parse("None").body[0]
+    loop = ast.unparse(ast.Module(body, [])) + f"\nyield ({ast.unparse(result)})"
+    steps = f"{ast.unparse(ast.parse(setup))}\nyield\nwhile True:\n{textwrap.indent(loop, ' ')}"
+    scope = {"torch": sys.modules["torch"], **(given.get("globals") or {})}
+    exec(f"def steps():\n{textwrap.indent(steps, ' ')}", scope)  # noqa: S102
+    generator = scope["steps"]()
+    next(generator)
+    return functools.partial(next, generator)
+
+
+def _torch(module: Any) -> None:
+    def remember(true: Callable[[], Any], arguments: dict[str, Any]) -> None:
+        true()
+        vars(_first(arguments))["_perf_gate_arguments"] = arguments
+
+    def run(true: Callable[[], Any], arguments: dict[str, Any]) -> Any:
+        timer = _first(arguments)
+        given = timer._perf_gate_arguments
+        labels = {key: given[key] for key in ("sub_label", "description", "env") if given.get(key)}
+        case = Case.here("Timer", given["stmt"], given.get("label"), list(facts.plain_values(labels)))
+        if not case or str(given.get("language")).lower().endswith(("cpp", "c++")):
+            with cases.busy():
+                return true()
+        threads = given.get("num_threads", 1)
+        case.known += facts.plain_values({"num_threads": threads, "stmt": " ".join(given["stmt"].split())})
+        case.is_wanted = cases.may_be_wanted(case.fields["function"], case.known)
+        torch = sys.modules["torch"]
+        with contextlib.ExitStack() as stack:
+            if hasattr(torch, "set_num_threads"):
+                stack.callback(torch.set_num_threads, torch.get_num_threads())
+                torch.set_num_threads(threads)
+            seconds = median(case.measure(Subject(_statement(given) if case.is_wanted else nothing))[0]["time"])
+        # Some scripts repeat a measurement for as long as its samples differ.
+        number, blocks = (arguments["number"], 1) if "number" in arguments else (1, 10)
+        return module.Measurement(number_per_run=number, raw_times=[seconds * number] * blocks, task_spec=timer._task_spec)
+
+    _replace(module.Timer, "__init__", remember)
+    for name in ("timeit", "blocked_autorange", "adaptive_autorange"):
+        _replace(module.Timer, name, run)
+
+
+def _pytest(module: Any) -> None:
+    def run(true: Callable[[], Any], arguments: dict[str, Any]) -> Any:
+        if not job.current.get("takes_pytest"):
+            with cases.busy():
+                return true()
+        fixture, target = list(arguments.values())[:2]
+        given = [arguments["args"], arguments["kwargs"] or {}]
+        setup, teardown = arguments.get("setup"), arguments.get("teardown")
+
+        def before() -> None:
+            given[:] = (setup and setup()) or given
+
+        subject = Subject(
+            lambda: target(*given[0], **given[1]),
+            before if setup else nothing,
+            (lambda: teardown(*given[0], **given[1])) if teardown else nothing,
+        )
+        case = Case("pytest-benchmark", fixture.fullname, [], [])
+        samples, result = case.measure(subject)
+        statistics = fixture._make_stats(1)
+        for seconds in samples["time"]:
+            statistics.update(seconds)
+        return result if case.is_wanted else subject.once()
+
+    _replace(module.BenchmarkFixture, "_raw", run)
+    _replace(module.BenchmarkFixture, "_raw_pedantic", run)
+
+
+def _asv(module: Any) -> None:
+    def run(true: Callable[[], Any], arguments: dict[str, Any]) -> Any:
+        suite, values = arguments.values()
+        if type(suite) is not module.TimeBenchmark or not job.current.get("replies"):
+            return true()
+        named = zip(reversed(suite.param_names), reversed(values))
+        case = Case("asv", suite.name, [(name, facts.text_of(value) or type(value).__name__) for name, value in named], [])
+        # asv runs each of its rounds in another process, and perf-gate has its own.
+        case.fields["repeats"] = True
+        subject = Subject(functools.partial(suite.func, *values), suite.redo_setup if suite._setups else nothing)
+        return {"samples": case.measure(subject)[0]["time"], "number": 1}
+
+    _replace(module.TimeBenchmark, "run", run)
+
+
+KNOWN: list[tuple[str, imports.Patch]] = [
+    ("triton.testing", _triton),
+    ("torch.utils.benchmark", _torch),
+    ("flashinfer.testing.utils", _flashinfer),
+    ("flashinfer.testing", _flashinfer),
+    ("cupyx.profiler", _cupy),
+    ("pytest_benchmark.fixture", _pytest),
+    ("asv_runner.benchmarks.time", _asv),
+]
+
+
+class _Seen(BaseException):
+    """Leaves one of the project's timers at its first call of the callable."""
+
+
+def _replace_own(timer: str, owner: Any, name: str) -> None:
+    """Only such a timer knows the shape of its result, and the arguments of its callable.
+
+    So it does its work once on each side. Later process runs get that result, and only see its first call.
+    """
+    true = getattr(owner, name)
+
+    @functools.wraps(true)
+    def stand_in(*positional: Any, **keywords: Any) -> Any:
+        bound = inspect.signature(true).bind(*positional, **keywords)
+        parameter = next(key for key in bound.arguments if key not in ("self", "cls"))
+        function = bound.arguments[parameter]
+        if not (case := Case.here(timer, function)):
+            return true(*positional, **keywords)
+        key = repr([timer, case.fields["function"], case.known])
+        known = job.current["returned"].get(key)
+        seen: list[Callable[[], object]] = []
+
+        @functools.wraps(function, updated=())
+        def spy(*values: Any, **named: Any) -> Any:
+            seen[:] = seen or [functools.partial(function, *values, **named)]
+            if known:
+                raise _Seen
+            return function(*values, **named)
+
+        bound.arguments[parameter] = spy
+        result = ast.literal_eval(known) if known else None
+        with cases.busy(), outputs.keeping_random_state(), contextlib.suppress(_Seen):
+            result = true(*bound.args, **bound.kwargs)
+        with contextlib.suppress(ValueError, SyntaxError):
+            if not known and type(ast.literal_eval(repr(result))) is type(result):
+                job.reply("returned", [key, repr(result)])
+        case.measure(Subject(seen[0] if seen else function))
+        return result
+
+    is_static = isinstance(inspect.getattr_static(owner, name), staticmethod)
+    setattr(owner, name, staticmethod(stand_in) if is_static else stand_in)
+
+
+def _try_own(timer: str, module: Any) -> bool:
+    *path, name = timer.partition(":")[2].split(".")
+    owner = functools.reduce(lambda found, part: getattr(found, part, None), path, module)
+    if callable(getattr(owner, name, None)):
+        _replace_own(timer, owner, name)
+        return True
+    return False
+
+
+def replace_own(timers: Iterable[str]) -> None:
+    """Takes the place of the timers that the config names as `module:function`."""
+    in_script = []
+    for timer in timers:
+        if timer.startswith("__main__:"):
+            in_script.append(timer)
+        else:
+            imports.when_imported(timer.partition(":")[0], functools.partial(_patch_own, timer))
+
+    def on_line(frame: FrameType, *_: object) -> Any:
+        """Follows the top level of the script until it has defined them all."""
+        if frame.f_globals.get("__name__") != "__main__" or frame.f_code.co_name != "<module>":
+            return None
+        in_script[:] = [timer for timer in in_script if not _try_own(timer, sys.modules["__main__"])]
+        if not in_script:
+            sys.settrace(None)
+        return on_line
+
+    if in_script:
+        sys.settrace(on_line)
+
+
+def _patch_own(timer: str, module: Any) -> None:
+    _try_own(timer, module)

@@ -1,0 +1,119 @@
+"""Keeps the luck of Triton's autotuner out of a verdict.
+
+Each side tunes a kernel once in a check. The second side takes the first one's winner if the kernel
+and its arguments are the same, or if its own timings cannot tell that config from its own winner.
+"""
+
+from __future__ import annotations
+
+import contextlib
+import functools
+import sys
+import zlib
+from collections.abc import Iterator
+from typing import Any
+
+from . import facts, imports, job
+
+
+def _source_of(tuner: Any) -> Any:
+    """The JIT function within any other wrappers, such as `heuristics`."""
+    function = tuner.fn
+    while not hasattr(function, "cache_key") and hasattr(function, "fn"):
+        function = function.fn
+    return function
+
+
+def _identity(tuner: Any, arguments: list[Any]) -> int:
+    """A checksum of all that the timings of a kernel's configs depend on."""
+    described = [(it.shape, it.stride(), it.dtype) if hasattr(it, "stride") else facts.text_of(it) for it in arguments]
+    pruners = [getattr(tuner, name, None) for name in ("early_config_prune", "perf_model")]
+    has_pruner = any(pruners) and job.current["side"]
+    version = getattr(sys.modules["triton"], "__version__", "")
+    source = getattr(_source_of(tuner), "cache_key", job.current["side"])
+    return zlib.crc32(repr([version, source, list(map(str, tuner.configs)), has_pruner, described]).encode())
+
+
+class _Winners(dict[Any, Any]):
+    """Stands for an autotuner's `cache`, which has the winning config for each key."""
+
+    def __init__(self, tuner: Any) -> None:
+        self.tuner = tuner
+        # What is known of each key that is being tuned.
+        self.pending: dict[Any, tuple[dict[str, Any], list[dict[str, Any]]]] = {}
+
+    def __contains__(self, key: Any) -> bool:
+        if dict.__contains__(self, key) or not job.current.get("replies"):
+            return dict.__contains__(self, key)
+        source, caller = _source_of(self.tuner), sys._getframe(1).f_locals
+        arguments = [*caller.get("args", ()), *caller.get("kwargs", {}).values()]
+        own = {
+            "kernel": f"{source.__module__}.{getattr(source, '__name__', '')} {key}",
+            "side": job.current["side"],
+            "identity": _identity(self.tuner, arguments),
+        }
+        earlier = [it for it in job.current["tuned"] if it["kernel"] == own["kernel"]]
+        self.pending[key] = (own, earlier)
+        for tuned in sorted(earlier, key=lambda it: it["side"] != own["side"]):
+            is_known = tuned["side"] == own["side"] or tuned["identity"] == own["identity"]
+            for config in self.tuner.configs if is_known else ():
+                if str(config) == tuned["winner"]:
+                    self._settle(key, config)
+                    return True
+        self.tuner.configs_timings = None
+        return False
+
+    def __getitem__(self, key: Any) -> Any:
+        if self.pending and key in self.pending and (timings := self.tuner.configs_timings):
+            winner, others = dict.__getitem__(self, key), [it["winner"] for it in self.pending[key][1]]
+            spans = {str(config): it if isinstance(it, (list, tuple)) else [it] for config, it in timings.items()}
+            # A timing is a median with two more quantiles, and two configs tie if those overlap.
+            ties = (it for it in timings if str(it) in others and min(spans[str(it)]) <= max(spans[str(winner)]))
+            self._settle(key, next(ties, winner))
+        return dict.__getitem__(self, key)
+
+    def _settle(self, key: Any, config: Any) -> None:
+        self[key] = config
+        tuned = {**self.pending.pop(key)[0], "winner": str(config)}
+        if not any((it["kernel"], it["side"]) == (tuned["kernel"], tuned["side"]) for it in job.current["tuned"]):
+            job.reply("tuned", tuned)
+
+
+def _autotuner(module: Any) -> None:
+    if not (autotuner := getattr(module, "Autotuner", None)):
+        return
+    initialise = autotuner.__init__
+
+    @functools.wraps(initialise)
+    def with_winners(tuner: Any, *positional: Any, **keywords: Any) -> None:
+        initialise(tuner, *positional, **keywords)
+        if getattr(tuner, "cache", None) == {} and hasattr(tuner, "configs") and hasattr(tuner, "fn"):
+            tuner.cache = _Winners(tuner)
+
+    autotuner.__init__ = with_winners
+
+
+PATCHES: list[tuple[str, imports.Patch]] = [("triton.runtime.autotuner", _autotuner)]
+
+
+@contextlib.contextmanager
+def noting_configs() -> Iterator[dict[str, dict[str, str]]]:
+    """Gives the compile-time arguments and the options with which each Triton kernel is launched meanwhile."""
+    configs: dict[str, dict[str, str]] = {}
+    kernel: Any = getattr(sys.modules.get("triton.runtime.jit"), "JITFunction", None)
+    launch: Any = getattr(kernel, "run", None)
+
+    def run(function: Any, *positional: Any, **keywords: Any) -> Any:
+        given = {**dict(zip(function.arg_names, positional)), **keywords}
+        constants = [function.arg_names[index] for index in getattr(function, "constexprs", ())]
+        names = [*constants, "num_warps", "num_stages", "num_ctas", "maxnreg"]
+        configs[function.__name__] = dict(facts.plain_values({it: given[it] for it in names if it in given}))
+        return launch(function, *positional, **keywords)
+
+    if launch:
+        kernel.run = run
+    try:
+        yield configs
+    finally:
+        if launch:
+            kernel.run = launch
