@@ -21,6 +21,7 @@ fn recorded(name: &str) -> TracedRun {
         processes: vec![trace::read(Cursor::new(text_of(name)), &options).unwrap()],
         seconds: 1.0,
         kernels: Vec::new(),
+        calls: Default::default(),
     }
 }
 
