@@ -17,10 +17,13 @@ fn limits(sm: u32) -> Option<(u64, u64, u64)> {
         70 => (64, 32, 96),
         75 => (32, 16, 64),
         80 => (64, 32, 164),
-        86 => (48, 16, 100),
+        86 | 88 => (48, 16, 100),
+        87 => (48, 16, 164),
         89 => (48, 24, 100),
         90 | 100 | 103 => (64, 32, 228),
-        120 => (48, 24, 100),
+        107 => (32, 16, 228),
+        110 => (48, 24, 228),
+        120 | 121 => (48, 24, 100),
         _ => return None,
     })
 }
@@ -80,6 +83,26 @@ pub fn changes_of(before: &Operation, after: &Operation, compiled: Compiled) -> 
 #[cfg(test)]
 mod tests {
     use super::*;
+
+    #[test]
+    fn an_architecture_has_its_own_limits() {
+        let shape = LaunchShape {
+            registers: 16,
+            shared: 0,
+            grid: [1; 3],
+            block: [32, 1, 1],
+        };
+        for (sm, blocks, warps) in [
+            (87, 16, 48),
+            (88, 16, 48),
+            (107, 16, 32),
+            (110, 24, 48),
+            (121, 24, 48),
+        ] {
+            let expected = f64::from(blocks) / f64::from(warps);
+            assert_eq!(occupancy(&shape, sm), Some(expected), "sm_{sm}");
+        }
+    }
 
     #[test]
     fn the_scarcest_resource_sets_the_occupancy() {
