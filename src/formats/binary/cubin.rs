@@ -24,7 +24,7 @@ const ANNOTATIONS: u8 = 0x55;
 /// An annotation is a kind and an instruction's offset. This kind marks a spill or a refill.
 const SPILL: u32 = 1;
 const FIRST_TOOLKIT_WITH_SPILLS: u32 = 128;
-/// From sm_90 on, a kernel's shared memory includes this much that the driver reserves.
+/// From sm_90 on, the linker adds this much to a kernel's shared memory, which the driver reserves.
 const RESERVED_SHARED_BYTES: u64 = 1024;
 
 /// Reads the kernels of a cubin.
@@ -40,6 +40,7 @@ pub fn kernels(bytes: &[u8]) -> Result<Vec<CompiledKernel>, Error> {
             )));
         }
     };
+    let is_linked = header.e_type(LE) != object::elf::ET_REL;
     let sections = header.sections(LE, bytes)?;
     let symbols = sections.symbols(LE, bytes, object::elf::SHT_SYMTAB)?;
     let mut by_name = HashMap::new();
@@ -75,7 +76,7 @@ pub fn kernels(bytes: &[u8]) -> Result<Vec<CompiledKernel>, Error> {
         code.write(text);
         let count = |attribute| counts.get(&(attribute, index.0)).copied().unwrap_or(0);
         let shared = section(".nv.shared.", name).map_or(0, |it| it.sh_size(LE));
-        let reserved = if sm >= 90 && shared >= RESERVED_SHARED_BYTES {
+        let reserved = if is_linked && sm >= 90 && shared >= RESERVED_SHARED_BYTES {
             RESERVED_SHARED_BYTES
         } else {
             0

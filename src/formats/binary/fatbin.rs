@@ -12,6 +12,10 @@ const ENTRY_HEADER_BYTES: u64 = 64;
 const ALIGNMENT: u64 = 8;
 
 const CUBIN_KIND: u64 = 2;
+/// PTX, NVVM IR for link-time optimisation, and Mercury, the form from which the driver makes cubins.
+const OTHER_CODE_KINDS: [u64; 3] = [1, 8, 0x10];
+/// `nvcc --concat` compresses all entries as one.
+const CONCATENATED_KIND: u64 = 0x100;
 const LZ4_FLAG: u64 = 0x2000;
 const ZSTD_FLAG: u64 = 0x8000;
 /// No LZ4 block can grow by more than this factor.
@@ -75,12 +79,50 @@ fn read_entries(
         let header = read_range(file, within(&entries, at, ENTRY_HEADER_BYTES)?)?;
         let start = at + field(&header, 4..8).max(ENTRY_HEADER_BYTES);
         let payload = within(&entries, start, field(&header, 8..16))?;
+        let start_of_table = at + ENTRY_HEADER_BYTES;
         at = payload.end;
-        if field(&header, 0..2) == CUBIN_KIND {
+        if field(&header, 0..2) == CONCATENATED_KIND {
+            let table = read_range(file, start_of_table..payload.start)?;
+            let unpacked = decompressed(read_range(file, payload)?, &header)?;
+            read_concatenated(&table, &unpacked, contents)?;
+        } else if is_cubin(&header, contents)? {
             let stored = read_range(file, payload)?;
             contents.add_cubin(&decompressed(stored, &header)?)?;
-        } else {
+        }
+    }
+    Ok(())
+}
+
+/// Whether an entry holds a cubin. Any other code is only noted.
+fn is_cubin(header: &[u8], contents: &mut Contents) -> Result<bool, Error> {
+    match field(header, 0..2) {
+        CUBIN_KIND => Ok(true),
+        kind if OTHER_CODE_KINDS.contains(&kind) => {
             contents.has_other_code = true;
+            Ok(false)
+        }
+        kind => Err(Error::Unsupported(format!(
+            "a fatbin entry of kind {kind:#x}"
+        ))),
+    }
+}
+
+/// Reads entries that were compressed together.
+///
+/// `table` has their count and its own size, and then their headers. In those, the header's size gives way to the entry's offset.
+fn read_concatenated(table: &[u8], unpacked: &[u8], contents: &mut Contents) -> Result<(), Error> {
+    let damaged = || Error::Damaged("a concatenated fatbin is cut short".into());
+    let (start, headers) = table.split_at_checked(8).ok_or_else(damaged)?;
+    let mut headers = headers.chunks_exact(ENTRY_HEADER_BYTES as usize);
+    for _ in 0..field(start, 0..4) {
+        let header = headers.next().ok_or_else(damaged)?;
+        if is_cubin(header, contents)? {
+            let part = within(
+                &(0..unpacked.len() as u64),
+                field(header, 4..8),
+                field(header, 8..16),
+            )?;
+            contents.add_cubin(&unpacked[part.start as usize..part.end as usize])?;
         }
     }
     Ok(())

@@ -16,8 +16,9 @@ fn kernels_of(name: &str) -> Vec<CompiledKernel> {
     kernels
 }
 
-const CONTAINERS: [&str; 6] = [
+const CONTAINERS: [&str; 7] = [
     "plain.fatbin",
+    "concat.fatbin",
     "zstd.fatbin",
     "lz4.fatbin",
     "base.o",
@@ -63,6 +64,9 @@ fn every_container_and_build_folder_gives_the_same_kernels() {
     }
     let symbols = |name| Vec::from_iter(kernels_of(name).into_iter().map(|it| it.symbol));
     assert_eq!(symbols("rdc.o"), symbols("base.cubin"));
+    // Only the linker adds the shared memory that the driver reserves.
+    let shared = |name| Vec::from_iter(kernels_of(name).into_iter().map(|it| it.shared));
+    assert_eq!(shared("rdc.o"), shared("base.cubin"));
 }
 
 #[test]
