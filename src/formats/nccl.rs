@@ -264,6 +264,7 @@ struct Config {
     nthreads: usize,
     ngpus: usize,
     graph: Option<u32>,
+    aggregated_iterations: Option<u32>,
     /// The first device of each process.
     #[serde(default)]
     devices: Vec<Device>,
@@ -309,6 +310,7 @@ fn read(file: File, builder: &mut ResultsBuilder) -> Result<(), Error> {
         nthreads,
         ngpus,
         graph,
+        aggregated_iterations,
         devices,
     } = file.config;
     let program = file.args.first().and_then(|path| path.rsplit('/').next());
@@ -321,6 +323,7 @@ fn read(file: File, builder: &mut ResultsBuilder) -> Result<(), Error> {
             .saturating_mul(ngpus),
         groups: devices.iter().map(|it| it.group.to_string()).collect(),
         graph_launches: graph.map(|count| count.to_string()),
+        aggregated: aggregated_iterations.map(|count| count.to_string()),
         ..Collective::default()
     };
     for device in &devices {
