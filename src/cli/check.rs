@@ -1,5 +1,6 @@
 //! `perf-gate check`.
 
+use std::num::NonZeroU32;
 use std::path::PathBuf;
 use std::time::Duration;
 
@@ -34,6 +35,12 @@ pub struct Args {
     /// Bound the whole check, and spend what is left after one run of each benchmark on the likeliest regressions
     #[arg(long, value_name = "TIME", value_parser = humantime::parse_duration, conflicts_with = "results")]
     budget: Option<Duration>,
+    /// The most process runs of a benchmark on each side; outranks the config
+    #[arg(long, value_name = "N", conflicts_with = "results")]
+    max_runs: Option<NonZeroU32>,
+    /// Start no more runs of a benchmark after this much time; outranks the config
+    #[arg(long, value_name = "TIME", value_parser = humantime::parse_duration, conflicts_with = "results")]
+    max_time: Option<Duration>,
     /// When to run both sides again, traced, to say why one is slower [default: auto]
     #[arg(long, value_name = "WHEN")]
     explain: Option<Explain>,
@@ -68,6 +75,8 @@ impl Args {
             flag("--thresholds-from", &self.trust.thresholds_from),
             flag("--explain", self.explain),
             flag("--budget", self.budget.map(humantime::format_duration)),
+            flag("--max-runs", self.max_runs),
+            flag("--max-time", self.max_time.map(humantime::format_duration)),
         ]
         .concat();
         if self.strict {
@@ -80,6 +89,8 @@ impl Args {
             threshold: self.threshold,
             strict: self.strict,
             budget: self.budget,
+            max_runs: self.max_runs.map(Into::into),
+            max_time: self.max_time,
             explain: self.explain.unwrap_or_default(),
             invocation: Invocation {
                 project: self.project.project_flags(),

@@ -30,6 +30,9 @@ pub struct ReadingArgs {
     /// A table's decimal mark, where its numbers could be read both ways
     #[arg(long, value_name = "MARK", ignore_case = true)]
     decimal: Option<Decimal>,
+    /// A fact of the workload that may differ; may be repeated
+    #[arg(long, value_name = "FACT")]
+    ignore_workload: Vec<String>,
     /// Also show the metrics that do not gate
     #[arg(long)]
     all_metrics: bool,
@@ -56,6 +59,7 @@ impl ReadingArgs {
             rename: flags.rename,
             keys: flags.keys,
             decimal: flags.decimal,
+            ignore_workload: flags.ignore_workload,
             all_metrics: flags.all_metrics,
             ..Reader::default()
         }
@@ -75,6 +79,7 @@ impl ReadingArgs {
             ),
             flag("--key", &self.keys),
             flag("--decimal", self.decimal),
+            flag("--ignore-workload", &self.ignore_workload),
         ]
         .concat()
     }

@@ -36,6 +36,7 @@ pub fn table(words: &[String], reader: &Reader, timers: &[String]) -> String {
         ("include", &include),
         ("exclude", &exclude),
         ("keys", &reader.keys),
+        ("ignore_workload", &reader.ignore_workload),
     ] {
         lines.extend((!list.is_empty()).then(|| (key, list.to_vec().into())));
     }

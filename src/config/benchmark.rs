@@ -163,6 +163,9 @@ fn benchmark(mut raw: RawBenchmark, inherited: Budget) -> Result<Benchmark, Mist
         (None, None) => return Err(raw.mistake("needs a `command` or a [benchmark.kernel]")),
         _ => {}
     }
+    if raw.memory && raw.command.is_none() {
+        return Err(raw.mistake("has `memory`, which is for a `command`"));
+    }
     if !raw.all_cases.is_empty() && !picks_cases {
         return Err(raw.mistake("has `all_cases`, but no {cases} in its command"));
     }
@@ -182,6 +185,7 @@ fn benchmark(mut raw: RawBenchmark, inherited: Budget) -> Result<Benchmark, Mist
         timers: raw.timers,
         outputs: raw.outputs,
         tolerance: raw.tolerance,
+        memory: raw.memory,
     };
     let default = Benchmark::new(raw.name.into_inner(), workload);
     Ok(Benchmark {

@@ -6,7 +6,7 @@ use regex::RegexBuilder;
 
 use super::Mistake;
 use super::schema::{RawBenchmark, RawMetric};
-use crate::model::{Declared, Pattern, Reader};
+use crate::model::{Decimal, Declared, Pattern, Reader};
 
 impl RawBenchmark {
     pub fn mistake(&self, cause: &str) -> Mistake {
@@ -35,11 +35,6 @@ pub fn of(raw: &mut RawBenchmark) -> Result<Reader, Mistake> {
     let (with_regex, others): (Vec<_>, Vec<_>) = take(&mut raw.metric)
         .into_iter()
         .partition(|it| it.regex.is_some());
-    let declared = |it: RawMetric| Declared {
-        name: it.name.into_inner(),
-        unit: it.unit,
-        better: it.better,
-    };
     Ok(Reader {
         format: raw.format.map(|it| it.0),
         unit: raw.unit.take(),
@@ -48,30 +43,19 @@ pub fn of(raw: &mut RawBenchmark) -> Result<Reader, Mistake> {
         exclude: take(&mut raw.exclude),
         rename: take(&mut raw.rename).into_iter().collect(),
         keys: take(&mut raw.keys),
-        decimal: raw.decimal,
+        decimal: raw.decimal.filter(|_| with_regex.is_empty()),
+        ignore_workload: take(&mut raw.ignore_workload),
         all_metrics: false,
-        declared: others.into_iter().map(declared).collect(),
+        declared: others.into_iter().map(declared).collect::<Result<_, _>>()?,
         patterns: with_regex
             .into_iter()
-            .map(pattern)
+            .map(|it| pattern(it, raw.decimal))
             .collect::<Result<_, _>>()?,
     })
 }
 
-fn pattern(
-    RawMetric {
-        name,
-        regex,
-        unit,
-        better,
-    }: RawMetric,
-) -> Result<Pattern, Mistake> {
-    let (regex, unit) = regex.zip(unit).ok_or_else(|| {
-        Mistake::at(
-            &name,
-            "a metric that is picked out of text needs `regex` and `unit`",
-        )
-    })?;
+fn pattern(raw: RawMetric, decimal: Option<Decimal>) -> Result<Pattern, Mistake> {
+    let regex = raw.regex.expect("it has a regex");
     let compiled = RegexBuilder::new(regex.get_ref())
         .multi_line(true)
         .crlf(true)
@@ -83,17 +67,35 @@ fn pattern(
             r"the regex needs a group around the number, as in `time: (\S+)`",
         ));
     }
-    let undirected = || {
-        Mistake::at(
-            &name,
-            format!("`{unit}` implies no direction; set `better` to \"lower\" or \"higher\""),
-        )
-    };
-    let better = better.or(unit.better()).ok_or_else(undirected)?;
-    Ok(Pattern {
-        name: name.into_inner(),
+    let pattern = Pattern {
+        name: raw.name.get_ref().clone(),
         regex: compiled,
-        unit,
-        better,
+        unit: raw.unit,
+        better: raw.better,
+        skip: raw.skip,
+        statistic: raw.statistic.unwrap_or_default(),
+        decimal: raw.decimal.or(decimal),
+    };
+    let lack = match &pattern.unit {
+        None if !pattern.has_group(Pattern::UNIT) => {
+            "a metric that is picked out of text needs `regex` and `unit`".into()
+        }
+        Some(unit) if pattern.better.or(unit.better()).is_none() => {
+            format!("`{unit}` implies no direction; set `better` to \"lower\" or \"higher\"")
+        }
+        _ => return Ok(pattern),
+    };
+    Err(Mistake::at(&raw.name, lack))
+}
+
+fn declared(raw: RawMetric) -> Result<Declared, Mistake> {
+    if raw.skip.is_some() || raw.statistic.is_some() || raw.decimal.is_some() {
+        let cause = "`skip`, `statistic` and `decimal` are for a metric that has a `regex`";
+        return Err(Mistake::at(&raw.name, cause));
+    }
+    Ok(Declared {
+        name: raw.name.into_inner(),
+        unit: raw.unit,
+        better: raw.better,
     })
 }

@@ -19,7 +19,7 @@ use super::sweep::RawAxes;
 use super::values::{RawCommand, Span};
 use crate::formats;
 use crate::measure::ways;
-use crate::model::{Better, Decimal, Format, Percent, Unit, Wildcard, text};
+use crate::model::{Better, Decimal, Format, Percent, Statistic, Unit, Wildcard, text};
 use crate::plan::{Env, Gpus, OnUnclear, Stage, SubtypeGlobs, VisibleDevices};
 
 #[derive(Deserialize, JsonSchema)]
@@ -128,6 +128,12 @@ pub struct RawBenchmark {
     pub keys: Vec<String>,
     /// The decimal separator of a table.
     pub decimal: Option<Decimal>,
+    /// The facts of its workload that may differ.
+    #[serde(default)]
+    pub ignore_workload: Vec<String>,
+    /// Whether the peaks of host and GPU memory of all its processes gate too.
+    #[serde(default)]
+    pub memory: bool,
     /// A CUDA kernel to time, in place of a command.
     #[schemars(with = "Option<RawKernel>")]
     pub kernel: Option<Spanned<RawKernel>>,
@@ -197,13 +203,19 @@ pub struct RawMetric {
     /// The metric's name.
     #[schemars(with = "String")]
     pub name: Spanned<String>,
-    /// A regex whose group is the figure.
+    /// A regex whose group `value`, or else whose first group, is a sample.
     #[schemars(with = "Option<String>")]
     pub regex: Option<Spanned<String>>,
     /// Its unit.
     pub unit: Option<Unit>,
     /// Its direction of improvement.
     pub better: Option<Better>,
+    /// How many samples of each id to leave out at the start of a process run.
+    pub skip: Option<usize>,
+    /// What makes one figure of a process run's samples.
+    pub statistic: Option<Statistic>,
+    /// The decimal mark, where the output does not show it.
+    pub decimal: Option<Decimal>,
 }
 
 /// The value of `format`: a kind of file, or a way to measure that needs none.

@@ -337,6 +337,16 @@ impl Gpu {
         })
     }
 
+    /// The memory that is in use. NVML does not count it for a MIG slice here.
+    pub fn used_bytes(&self) -> Result<Option<u64>, Error> {
+        if self.profile.is_some() {
+            return Ok(None);
+        }
+        Ok(self
+            .ask(|card| known(card.memory_info()))?
+            .map(|it| it.used))
+    }
+
     /// GPU utilisation: the percentage of the last sample period in which a kernel ran. A MIG slice
     /// has none of its own.
     pub fn load(&self) -> Result<Option<u32>, Error> {

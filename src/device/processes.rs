@@ -47,6 +47,15 @@ impl Process {
         process.environ().ok()?.remove(OsStr::new(name))
     }
 
+    /// The most resident memory that a process has had, or zero if it has ended.
+    pub fn peak_bytes(pid: u32) -> u64 {
+        let status = procfs::process::Process::new(pid as i32).and_then(|it| it.status());
+        1024 * status
+            .ok()
+            .and_then(|it| it.vmhwm.or(it.vmrss))
+            .unwrap_or(0)
+    }
+
     /// Every process that we can see.
     pub fn all() -> impl Iterator<Item = Self> {
         let all = procfs::process::all_processes().into_iter().flatten();

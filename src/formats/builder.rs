@@ -147,7 +147,9 @@ impl<'a> ResultsBuilder<'a> {
         let reading = match (summarised(data, &unit, better), gates) {
             (Reading::Measured(series), true) => Reading::Measured(Series {
                 method: metric.method,
-                workload: metric.workload,
+                workload: metric
+                    .workload
+                    .and_then(|it| it.without(&self.reader.ignore_workload)),
                 ..series
             }),
             (Reading::Measured(series), false) => Reading::Shown(series),

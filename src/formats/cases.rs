@@ -31,7 +31,7 @@ mod tests {
             rename: vec![("old".into(), "new".into())],
             ..Reader::default()
         };
-        Ok(pick_cases(&cases, &reader)?.join(" "))
+        Ok(pick_cases(&cases, &reader, &["--json"])?.join(" "))
     }
 
     #[test]
@@ -56,6 +56,16 @@ mod tests {
         ] {
             assert_eq!(picked(format, names).as_deref(), Ok(expected));
         }
+    }
+
+    #[test]
+    fn an_option_that_would_bind_to_the_last_case_is_refused() {
+        let cases = Cases {
+            format: Some(Format("nvbench")),
+            names: ["a".into(), "b".into()].into(),
+        };
+        let refusal = pick_cases(&cases, &Reader::default(), &["--timeout", "1"]).unwrap_err();
+        assert!(refusal.contains("`--timeout`") && refusal.contains("before {cases}"));
     }
 
     #[test]

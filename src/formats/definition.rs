@@ -35,6 +35,8 @@ pub struct Definition {
     pub read_table: fn(&Table, &mut ResultsBuilder) -> Result<(), Error>,
     /// The arguments that make its harness run these cases and no others, or why there are none.
     pub pick_cases: fn(&[&str]) -> Result<Vec<String>, String>,
+    /// The options that its harness binds to the case before them, and that must therefore precede those arguments.
+    pub before_cases: &'static [&'static str],
     /// The variable that tells its harness where to write.
     pub output_variable: Option<&'static str>,
 }
@@ -54,6 +56,7 @@ impl Definition {
         is_table: |_| false,
         read_table: |_, _| Err(Error::Unrecognised),
         pick_cases: cases::as_arguments,
+        before_cases: &[],
         output_variable: None,
     };
 

@@ -8,6 +8,7 @@ mod aiperf;
 pub mod binary;
 mod bmf;
 mod builder;
+mod captures;
 mod cases;
 mod columns;
 pub mod criterion;
@@ -97,11 +98,19 @@ pub fn definition(format: Option<Format>) -> &'static Definition {
 }
 
 /// The arguments that make a harness run these cases and no others, or why there are none.
-pub fn pick_cases(cases: &Cases, reader: &Reader) -> Result<Vec<String>, String> {
+///
+/// `later` are the words of the command that will follow them.
+pub fn pick_cases(cases: &Cases, reader: &Reader, later: &[&str]) -> Result<Vec<String>, String> {
     /// Linux limits one argument to 128 KiB, and a shell line is one argument.
     const MAX_BYTES: usize = 100_000;
     let names = Vec::from_iter(cases.names.iter().map(|name| reader.before_rename(name)));
-    let arguments = (definition(cases.format).pick_cases)(&names)?;
+    let definition = definition(cases.format);
+    if let Some(option) = later.iter().find(|it| definition.before_cases.contains(it)) {
+        return Err(format!(
+            "`{option}` would hold for the last case only; put it before {{cases}}"
+        ));
+    }
+    let arguments = (definition.pick_cases)(&names)?;
     if arguments.iter().map(|it| it.len() + 3).sum::<usize>() > MAX_BYTES {
         return Err("their names are too long for a command line".into());
     }

@@ -7,6 +7,8 @@ use std::sync::LazyLock;
 use regex::{Captures, Regex};
 use serde::de::{self, Deserialize, Deserializer, Visitor};
 
+use crate::model::Decimal;
+
 /// A JSON number, a number in a string, or `null`, which is how many writers spell NaN.
 #[derive(Debug, Clone, Copy, PartialEq)]
 pub struct Number(pub f64);
@@ -34,6 +36,36 @@ pub fn of_value(value: &serde_json::Value) -> Option<f64> {
     value
         .as_f64()
         .or_else(|| value.as_str()?.trim().parse().ok())
+}
+
+/// Reads a number whose digits may be grouped, with this decimal mark.
+pub fn spelt(cell: &str, decimal: Decimal) -> Option<f64> {
+    static GROUPED: LazyLock<Regex> = LazyLock::new(|| {
+        Regex::new(r"^[+-]?[1-9][0-9]{0,2}(?:[,\s'’][0-9]{3})+(?:\.[0-9]*)?$")
+            .expect("a valid regex")
+    });
+    if !cell.contains(|c: char| c.is_ascii_digit()) {
+        return None;
+    }
+    let swap = |c| match c {
+        '.' => ',',
+        ',' => '.',
+        _ => c,
+    };
+    let cell: Cow<str> = if decimal == Decimal::Comma {
+        cell.chars().map(swap).collect()
+    } else {
+        cell.into()
+    };
+    if let Ok(number) = cell.parse() {
+        return Some(number);
+    }
+    if !GROUPED.is_match(&cell) {
+        return None;
+    }
+    cell.replace(|c: char| !c.is_ascii_digit() && !"+-.".contains(c), "")
+        .parse()
+        .ok()
 }
 
 /// Parses a number from a log. `index` is its line, counted from 0, for the error message.

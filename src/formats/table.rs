@@ -1,12 +1,11 @@
 //! A table as programs and spreadsheets save it: with any delimiter and decimal mark, and under a title.
 
 use std::collections::BTreeMap;
-use std::sync::LazyLock;
 
 use csv::{ReaderBuilder, StringRecord, Trim};
-use regex::Regex;
 
 use super::Error;
+use super::number::spelt;
 use super::titles::is_unit;
 use crate::model::{Decimal, Format, Reader, Unit};
 
@@ -48,36 +47,6 @@ fn records(text: &str, delimiter: u8) -> impl Iterator<Item = StringRecord> {
 
 fn filled(row: &StringRecord) -> usize {
     row.iter().filter(|cell| !cell.is_empty()).count()
-}
-
-/// Reads a number whose digits may be grouped, with this decimal mark.
-fn spelt(cell: &str, decimal: Decimal) -> Option<f64> {
-    static GROUPED: LazyLock<Regex> = LazyLock::new(|| {
-        Regex::new(r"^[+-]?[1-9][0-9]{0,2}(?:[,\s'’][0-9]{3})+(?:\.[0-9]*)?$")
-            .expect("a valid regex")
-    });
-    if !cell.contains(|c: char| c.is_ascii_digit()) {
-        return None;
-    }
-    let swap = |c| match c {
-        '.' => ',',
-        ',' => '.',
-        _ => c,
-    };
-    let cell: std::borrow::Cow<str> = if decimal == Decimal::Comma {
-        cell.chars().map(swap).collect()
-    } else {
-        cell.into()
-    };
-    if let Ok(number) = cell.parse() {
-        return Some(number);
-    }
-    if !GROUPED.is_match(&cell) {
-        return None;
-    }
-    cell.replace(|c: char| !c.is_ascii_digit() && !"+-.".contains(c), "")
-        .parse()
-        .ok()
 }
 
 /// A cell's number and the unit after it, as in `12.5 ms` or `12.5 ± 0.1 ms`.

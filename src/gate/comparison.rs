@@ -315,7 +315,7 @@ fn check_same_quantity(
     }
     if let Some(how) = WorkloadFacts::difference(&series.workload, workload) {
         return Err(NoComparison::Mismatch(format!(
-            "it ran another workload than {other}: {how}"
+            "it ran another workload than {other}: {how}; if that may differ, name it in `ignore_workload`"
         )));
     }
     Ok(())

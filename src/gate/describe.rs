@@ -7,7 +7,7 @@ use std::fmt::Display;
 use indexmap::IndexMap;
 
 use crate::model::text::{round_to, stable_hash};
-use crate::model::{Baseline, Clocks, Declared, Pattern, Reader};
+use crate::model::{Baseline, Clocks, Declared, Pattern, Reader, Statistic, Unit};
 use crate::plan::{
     Compilation, Kernel, KernelSource, Launch, Readiness, Rule, Service, Stage, Workload,
 };
@@ -37,6 +37,7 @@ pub fn workload(workload: &Workload) -> Fields {
         timers,
         outputs,
         tolerance,
+        memory,
     } = workload;
     let mut fields = Fields::new();
     set(&mut fields, "command", command.as_ref());
@@ -45,6 +46,7 @@ pub fn workload(workload: &Workload) -> Fields {
     set(&mut fields, "timers", joined(timers));
     set(&mut fields, "outputs", *outputs);
     set(&mut fields, "tolerance", *tolerance);
+    set(&mut fields, "memory", memory.then_some(true));
     if let Some(it) = own_kernel {
         kernel(&mut fields, it);
     }
@@ -62,6 +64,7 @@ fn reader(fields: &mut Fields, reader: &Reader) {
         rename,
         keys,
         decimal,
+        ignore_workload,
         all_metrics: _,
         declared,
         patterns,
@@ -78,15 +81,27 @@ fn reader(fields: &mut Fields, reader: &Reader) {
     );
     set(fields, "keys", joined(keys));
     set(fields, "decimal", *decimal);
+    set(fields, "ignore_workload", joined(ignore_workload));
     for Pattern {
         name,
         regex,
         unit,
         better,
+        skip,
+        statistic,
+        decimal,
     } in patterns
     {
-        let pattern = format!("{regex} in {unit}, {better} is better");
-        set(fields, &format!("metric {name}"), Some(pattern));
+        let mut parts = vec![
+            unit.as_ref()
+                .map_or(regex.to_string(), |unit| format!("{regex} in {unit}")),
+        ];
+        let better = better.or(unit.as_ref().and_then(Unit::better));
+        parts.extend(better.map(|better| format!("{better} is better")));
+        parts.extend(skip.map(|count| format!("skip {count}")));
+        parts.extend((*statistic != Statistic::Median).then(|| format!("the {statistic}")));
+        parts.extend(decimal.map(|mark| format!("decimal {mark}")));
+        set(fields, &format!("metric {name}"), joined(parts));
     }
     for Declared { name, unit, better } in declared {
         let mut parts = vec!["gates".to_owned()];

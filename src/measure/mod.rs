@@ -9,6 +9,7 @@ mod executor;
 pub mod files;
 mod inputs;
 mod log_file;
+mod memory;
 pub mod orphans;
 mod owner;
 mod prepared;

@@ -103,6 +103,8 @@ pub struct Finished {
     failure: Option<ProcessFailure>,
     /// The time from its start to its exit.
     pub took: Duration,
+    /// The most resident memory of any one process among it and those that it waited for.
+    pub peak_bytes: u64,
     /// Its stdout, if that was asked for.
     pub spool: Option<Spool>,
     /// The end of what it printed.
@@ -110,10 +112,11 @@ pub struct Finished {
 }
 
 impl Finished {
-    fn new(ending: Ending, mut output: ChildOutput) -> io::Result<Self> {
+    fn new(ending: Ending, peak_bytes: u64, mut output: ChildOutput) -> io::Result<Self> {
         output.drain()?;
         Ok(Self {
             took: *ending.as_ref().unwrap_or(&Duration::ZERO),
+            peak_bytes,
             failure: ending.err(),
             tail: output.tail(),
             spool: output.spool,
@@ -193,8 +196,8 @@ impl Launcher {
         self.sweep(&reaper)?;
         let mut finished = Vec::new();
         for result in ended {
-            let (ending, output) = result?;
-            finished.push(Finished::new(ending, output)?);
+            let (ending, peak_bytes, output) = result?;
+            finished.push(Finished::new(ending, peak_bytes, output)?);
         }
         Ok(finished)
     }
@@ -242,11 +245,15 @@ impl Launcher {
     }
 
     /// Starts a child, and reads its output until it exits or must be ended.
-    fn supervise(&self, child: Child, timeout: Duration) -> Result<(Ending, ChildOutput), Abort> {
+    fn supervise(
+        &self,
+        child: Child,
+        timeout: Duration,
+    ) -> Result<(Ending, u64, ChildOutput), Abort> {
         let (started, mut output) = self.start(child)?;
         let Started { pid, at, waiter } = match started {
             Ok(started) => started,
-            Err(failure) => return Ok((Err(failure), output)),
+            Err(failure) => return Ok((Err(failure), 0, output)),
         };
         let interruption = self.wait(&mut output, at, timeout);
         killpg(pid, Signal::SIGTERM).ok();
@@ -254,7 +261,7 @@ impl Launcher {
             Some(failure) => Err(failure),
             None => waiter.join().unwrap_or(Err(ProcessFailure::Unknown)),
         };
-        Ok((ending, output))
+        Ok((ending, peak_bytes_of_zombie(pid), output))
     }
 
     /// Starts a child in a process group of its own. The caller must read its output, and end it.
@@ -346,4 +353,24 @@ impl Launcher {
             }
         }
     }
+}
+
+/// A child's `ru_maxrss` in bytes, without reaping it. Only the raw system call gives that.
+fn peak_bytes_of_zombie(pid: Pid) -> u64 {
+    use nix::libc;
+    let flags = libc::WEXITED | libc::WNOWAIT | libc::WNOHANG;
+    // SAFETY: both structs are plain numbers, for which zeros are valid, and they outlive the call.
+    let usage = unsafe {
+        let (mut info, mut usage): (libc::siginfo_t, libc::rusage) = std::mem::zeroed();
+        libc::syscall(
+            libc::SYS_waitid,
+            libc::P_PID,
+            pid.as_raw(),
+            &mut info,
+            flags,
+            &mut usage,
+        );
+        usage
+    };
+    1024 * usage.ru_maxrss as u64
 }

@@ -103,19 +103,22 @@ impl Reaper {
         self.descendants()
     }
 
-    fn descendants(&self) -> Vec<Pid> {
+    /// The servers that were there before, with their descendants.
+    pub fn servers(&self) -> Vec<Pid> {
+        let is_server =
+            |pid: &Pid| find(*pid).is_some_and(|it| it.variable(SERVICE_MARK).is_some());
+        with_descendants(self.spared.iter().copied().filter(is_server).collect())
+    }
+
+    /// Every process that has started since it was made, and is not yet reaped.
+    pub fn descendants(&self) -> Vec<Pid> {
         let mut found = children_of(Pid::this());
         found.retain(|pid| *pid != self.watchdog && !self.spared.contains(pid));
         // We also inherit the orphans of a spared process. Only the marks tell them from ours.
         if !self.spared.is_empty() {
             found.retain(|pid| find(*pid).is_some_and(|process| self.is_ours(&process)));
         }
-        let mut next = 0;
-        while let Some(pid) = found.get(next) {
-            found.extend(children_of(*pid));
-            next += 1;
-        }
-        found
+        with_descendants(found)
     }
 
     fn is_ours(&self, process: &Process) -> bool {
@@ -124,6 +127,15 @@ impl Reaper {
         let is_in_group = self.group == Some(Pid::from_raw(process.group as i32));
         process.is_zombie || is_in_group || is_marked(process) && is_in_scope()
     }
+}
+
+fn with_descendants(mut found: Vec<Pid>) -> Vec<Pid> {
+    let mut next = 0;
+    while let Some(pid) = found.get(next) {
+        found.extend(children_of(*pid));
+        next += 1;
+    }
+    found
 }
 
 fn find(pid: Pid) -> Option<Process> {

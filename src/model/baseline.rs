@@ -19,7 +19,7 @@ pub struct Baseline {
     pub unit: Unit,
     /// The direction, where it is not the unit's own.
     pub better: Option<Better>,
-    /// A threshold set by shard_work.
+    /// A threshold set by hand.
     pub threshold: Option<Percent>,
     /// An absolute threshold that a change must also exceed.
     pub absolute_threshold: Option<f64>,
@@ -45,7 +45,7 @@ pub struct Baseline {
 }
 
 impl Baseline {
-    /// A minimal baseline, as written by shard_work: a value and its unit.
+    /// A minimal baseline, as written by hand: a value and its unit.
     pub fn new(value: f64, unit: Unit) -> Self {
         Self {
             value,

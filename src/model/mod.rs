@@ -2,6 +2,7 @@
 
 mod baseline;
 mod cancel;
+pub mod case_name;
 mod cases;
 mod change;
 mod compiled;
@@ -41,7 +42,9 @@ pub use inputs::{EntryInputs, PackageChange, Pin};
 pub use measurements::{Base, DifferentOutput, Measurements};
 pub use pci::{PciId, PciTable, Route};
 pub use percent::Percent;
-pub use reader::{Decimal, Declared, Format, Pattern, Reader, Wildcard, with_plain_brackets};
+pub use reader::{
+    Decimal, Declared, Format, Pattern, Reader, Statistic, Wildcard, with_plain_brackets,
+};
 pub use readings::{Reading, Readings};
 pub use report::{Commit, Finding, Invocation, Narrowing, Outcome, Reference, Report, Verdict};
 pub use run::{Details, Figure, Method, MetricId, Series, nonzero};

@@ -31,6 +31,29 @@ pub enum Decimal {
 
 super::serde_as_choice!(Decimal, "decimal mark");
 
+/// What makes one figure of a process run's samples.
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, EnumMessage, VariantArray)]
+#[strum(serialize_all = "kebab-case")]
+pub enum Statistic {
+    /// The middle one.
+    #[default]
+    Median,
+    /// Their arithmetic mean.
+    Mean,
+    /// The least.
+    Min,
+    /// The greatest.
+    Max,
+    /// The one that was printed last.
+    Last,
+    /// The 90th percentile.
+    P90,
+    /// The 99th percentile.
+    P99,
+}
+
+super::serde_as_choice!(Statistic, "statistic");
+
 /// A glob over metrics' names, in any letter case. It matches its own text too, and its brackets may be text.
 #[derive(Debug, Clone)]
 pub struct Wildcard(String, GlobSet);
@@ -104,12 +127,37 @@ impl Declared {
 pub struct Pattern {
     /// The metric's name.
     pub name: String,
-    /// Its first group holds the number. Each match is a sample.
+    /// Each match is a sample, which is in the group `value`, or else in the first group.
     pub regex: Regex,
-    /// The number's unit.
-    pub unit: Unit,
-    /// The direction of improvement.
-    pub better: Better,
+    /// The number's unit, where no group gives it.
+    pub unit: Option<Unit>,
+    /// The direction of improvement, where it is not the unit's own.
+    pub better: Option<Better>,
+    /// How many samples of each id to leave out at the start of a process run, if the user has said.
+    pub skip: Option<usize>,
+    /// What makes one figure of the others.
+    pub statistic: Statistic,
+    /// The decimal mark, where the output does not show it.
+    pub decimal: Option<Decimal>,
+}
+
+impl Pattern {
+    /// The group that holds the number. The names of groups mean something only if there is one of this name.
+    pub const VALUE: &str = "value";
+    /// The group that holds its unit.
+    pub const UNIT: &str = "unit";
+
+    /// Whether it has a group of this name, with its meaning.
+    pub fn has_group(&self, name: &str) -> bool {
+        let has = |name| self.regex.capture_names().any(|it| it == Some(name));
+        has(Self::VALUE) && has(name)
+    }
+
+    /// The groups that tell its cases apart.
+    pub fn keys(&self) -> impl Iterator<Item = &str> {
+        let names = self.regex.capture_names().flatten();
+        names.filter(|it| ![Self::VALUE, Self::UNIT].contains(it) && self.has_group(it))
+    }
 }
 
 /// The options of reading, from flags or from a `[[benchmark]]`.
@@ -131,6 +179,8 @@ pub struct Reader {
     pub keys: Vec<String>,
     /// A table's decimal mark, where its numbers could be read both ways.
     pub decimal: Option<Decimal>,
+    /// The facts of a workload that may differ.
+    pub ignore_workload: Vec<String>,
     /// Also show the metrics that do not gate.
     pub all_metrics: bool,
     /// Metrics that the config lists one by one.
@@ -143,7 +193,7 @@ impl Reader {
     /// Whether it has an option that only a result format can use.
     pub fn has_options(&self) -> bool {
         let lists = self.include.len() + self.exclude.len() + self.rename.len() + self.keys.len();
-        lists + self.declared.len() > 0
+        lists + self.declared.len() + self.ignore_workload.len() > 0
             || self.unit.is_some()
             || self.better.is_some()
             || self.decimal.is_some()

@@ -171,6 +171,17 @@ impl Readings {
         }
     }
 
+    /// Moves the readings of each benchmark for which `other` gives another name.
+    pub fn rename<'a>(&mut self, other: impl Fn(&str) -> Option<&'a str>) {
+        for (id, reading) in Vec::from_iter(
+            self.0
+                .extract_if(.., |id, _| other(&id.benchmark).is_some()),
+        ) {
+            let name = other(&id.benchmark).unwrap_or(&id.benchmark);
+            self.insert(MetricId::new(name, &id.metric), reading);
+        }
+    }
+
     /// Keeps the metrics for which `wanted` holds.
     pub fn retain(&mut self, mut wanted: impl FnMut(&MetricId) -> bool) {
         self.0.retain(|id, _| wanted(id));

@@ -25,7 +25,19 @@ impl WorkloadFacts {
         (!written.is_empty()).then(|| Self(written.join(", ").into()))
     }
 
-    fn facts(&self) -> impl Iterator<Item = (&str, &str)> {
+    /// The same without the facts of these names.
+    pub fn without(self, names: &[String]) -> Option<Self> {
+        if names.is_empty() {
+            return Some(self);
+        }
+        let kept = self
+            .facts()
+            .filter(|(name, _)| !names.iter().any(|it| it.eq_ignore_ascii_case(name)));
+        Self::of(kept.map(|(name, value)| (name, Some(value.into()))))
+    }
+
+    /// The name and the value of each.
+    pub fn facts(&self) -> impl Iterator<Item = (&str, &str)> {
         let pairs = self.0.split(',').filter_map(|fact| fact.split_once('='));
         pairs.map(|(name, value)| (name.trim(), value.trim()))
     }

@@ -17,6 +17,15 @@ pub struct Budget {
     pub max_time: Duration,
 }
 
+impl Budget {
+    /// Takes the limits that are given. They outrank `min_runs` too.
+    pub fn set_limits(&mut self, max_runs: Option<u32>, max_time: Option<Duration>) {
+        self.max_runs = max_runs.unwrap_or(self.max_runs);
+        self.max_time = max_time.unwrap_or(self.max_time);
+        self.min_runs = self.min_runs.min(self.max_runs);
+    }
+}
+
 impl Default for Budget {
     fn default() -> Self {
         Self {
@@ -196,6 +205,8 @@ pub struct Workload {
     pub outputs: Option<bool>,
     /// By how much they may then differ, in place of what their type calls for.
     pub tolerance: Option<f64>,
+    /// Whether the peak memory of all its processes gates too.
+    pub memory: bool,
 }
 
 /// What follows from the way in which a benchmark is measured. Only `measure` knows which way that is.

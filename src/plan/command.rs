@@ -103,6 +103,13 @@ impl Command {
         all.any(|(_, found)| found == name)
     }
 
+    /// The words that follow `{cases}`.
+    pub fn words_after_cases(&self) -> Vec<&str> {
+        let words = self.texts().iter().flat_map(|it| it.split_whitespace());
+        let is_before = |word: &&str| placeholders(word).all(|(_, name)| name != CASES);
+        words.skip_while(is_before).skip(1).collect()
+    }
+
     /// The command with the placeholders that `filling` knows filled in. No shell interprets a value.
     pub fn filled<'a>(&self, filling: impl Fn(&str) -> Option<Filling<'a>>) -> Self {
         match self {

@@ -370,6 +370,7 @@ impl Bisector {
             head: Some(&head),
             base: Some(&base),
             explain,
+            baselines: None,
         };
         let measurements = measuring.finish(project, commits, RunCount::UntilSettled(&mut gate))?;
         self.found.subtype.clone_from(&measurements.subtype);

@@ -33,6 +33,10 @@ pub struct Options {
     pub explain: Explain,
     /// The time that the whole check may take.
     pub budget: Option<Duration>,
+    /// The most process runs of a benchmark, whatever the config says.
+    pub max_runs: Option<u32>,
+    /// The same for their time.
+    pub max_time: Option<Duration>,
     /// The flags as they were typed, for the report's advice to repeat.
     pub invocation: Invocation,
     /// The history, which knows how noisy each metric is.
@@ -82,6 +86,11 @@ pub fn run(project: &mut Project, options: Options) -> Result<Report, Error> {
     if let Some(trusted) = &trusted {
         gate::adopt(&mut project.plan, &trusted.plan);
     }
+    for benchmark in &mut project.plan.benchmarks {
+        benchmark
+            .budget
+            .set_limits(options.max_runs, options.max_time);
+    }
     project.narrow()?;
     project.selection.learn_cases(&project.plan, baselines);
     // A baseline that the change edits may have to judge, and that takes whole runs.
@@ -120,6 +129,7 @@ pub fn run(project: &mut Project, options: Options) -> Result<Report, Error> {
         head: None,
         base: base.as_ref(),
         explain: options.explain,
+        baselines: Some(baselines),
     };
     let measurements = measuring.finish(project, commits, RunCount::UntilSettled(&mut gate))?;
     let mut report = Report {

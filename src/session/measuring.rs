@@ -6,10 +6,11 @@ use std::rc::Rc;
 use super::other_commit::{OtherCommit, real_path};
 use super::{Error, Project, edits, machine, results, signals};
 use crate::device::{self, Device, LeaseOptions};
+use crate::gate::keep_names;
 use crate::gate::schedule::{self, Request, RunCount};
 use crate::measure::ways::Explainer;
 use crate::measure::{BuildPolicy, ProcessExecutor, Setup, Stale, Tree, Trees};
-use crate::model::{Explain, Measurements, Reading, Readings, Side, Subtype};
+use crate::model::{Baselines, Explain, Measurements, Reading, Readings, Side, Subtype};
 use crate::plan::Plan;
 use crate::store::{self, git};
 
@@ -29,6 +30,8 @@ pub struct Commits<'a> {
     pub base: Option<&'a OtherCommit>,
     /// When the two are traced after their verdict.
     pub explain: Explain,
+    /// The baselines, whose names the results keep.
+    pub baselines: Option<&'a Baselines>,
 }
 
 impl Measuring {
@@ -67,6 +70,13 @@ impl Measuring {
             mut measurements,
         } = self;
         let plan = commits.head.map_or(&project.plan, |head| &head.plan);
+        keep_names(
+            &mut measurements.readings,
+            "",
+            commits.baselines,
+            measurements.subtype.as_ref(),
+            None,
+        );
         measurements
             .readings
             .retain(|id| project.selection.includes(id, plan));
@@ -186,6 +196,7 @@ fn run_benchmarks(
         let request = Request {
             plan,
             selection: &project.selection,
+            baselines: commits.baselines,
             base: commits.base.map(OtherCommit::as_base),
         };
         let (made, stale) = measure_once(

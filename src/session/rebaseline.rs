@@ -51,7 +51,7 @@ pub fn run(project: &mut Project, options: &Options) -> Result<Rebaselined, Erro
     }
     let dir = &project.baselines_dir;
     // A damaged file or a read-only folder should show before any GPU time is spent.
-    Folder::load(dir)?;
+    let stored = Folder::load(dir)?.into_baselines();
     if !options.dry_run {
         Writer::probe(dir)?;
     }
@@ -59,7 +59,10 @@ pub fn run(project: &mut Project, options: &Options) -> Result<Rebaselined, Erro
     if let Some(runs) = options.runs {
         let measured = Measuring::start(project)?.finish(
             project,
-            Commits::default(),
+            Commits {
+                baselines: Some(&stored),
+                ..Commits::default()
+            },
             RunCount::Fixed(runs),
         )?;
         if let Some(outcome) = refusal(&measured, project) {

@@ -13,7 +13,7 @@ use std::time::Duration;
 
 use super::Gate;
 use super::unsettled::UnsettledResults;
-use crate::model::{Base, Measurements, Reading, Readings, Side};
+use crate::model::{Base, Baselines, Measurements, Reading, Readings, Side};
 use crate::plan::{Abort, Benchmark, Executor, Plan, Selection};
 
 /// What is to be measured.
@@ -23,6 +23,8 @@ pub struct Request<'a> {
     pub plan: &'a Plan,
     /// Which of its benchmarks to run, and which of their results to keep.
     pub selection: &'a Selection,
+    /// The baselines, whose names the results keep.
+    pub baselines: Option<&'a Baselines>,
     /// The base side of a paired check.
     pub base: Option<BaseSide<'a>>,
 }

@@ -3,6 +3,7 @@
 use std::collections::BTreeSet;
 
 use super::{Request, Scheduler, Wanted};
+use crate::gate::kept_names::keep_names;
 use crate::model::{Reading, Side};
 use crate::plan::{Abort, Batch, KernelPair, ProcessRun, Together, Turn};
 
@@ -233,7 +234,10 @@ impl<'a> Scheduler<'a> {
             self.measurements.formats.insert(name.into(), format);
         }
         let Request {
-            plan, selection, ..
+            plan,
+            selection,
+            baselines,
+            ..
         } = self.request;
         let progress = self.runnable_mut(side).get_mut(name);
         let progress = progress.expect("only runnable benchmarks are run");
@@ -250,6 +254,17 @@ impl<'a> Scheduler<'a> {
             base.reread.absorb(run.reread.under(&prefix));
         }
         let mut readings = run.readings.under(&prefix);
+        let other_side = match side {
+            Side::Head => self.measurements.base.as_ref().map(|it| &it.readings),
+            Side::Base => Some(&self.measurements.readings),
+        };
+        keep_names(
+            &mut readings,
+            &prefix,
+            baselines,
+            self.measurements.subtype.as_ref(),
+            other_side,
+        );
         readings.retain(|id| selection.includes(id, plan));
         let all = self.readings_mut(side);
         all.absorb(readings);

@@ -66,6 +66,7 @@ fn a_fixed_count_runs_every_benchmark_in_every_round() {
     let request = Request {
         plan: &plan,
         selection: &selection,
+        baselines: None,
         base: None,
     };
     let mut executor = Scripted::new(&unchanged);

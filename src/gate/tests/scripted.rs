@@ -59,6 +59,7 @@ impl<'a> Scripted<'a> {
         let request = Request {
             plan: config,
             selection: policy.selection,
+            baselines: None,
             base: Some(base),
         };
         let count = RunCount::UntilSettled(&mut gate);

@@ -82,6 +82,8 @@ pub struct Gpu {
     pub bus: u32,
     /// The memory's size.
     pub memory_bytes: u64,
+    /// How much of it is in use.
+    pub used_bytes: u64,
     /// The memory's clock.
     pub memory_mhz: u32,
     /// The enforced power limit.

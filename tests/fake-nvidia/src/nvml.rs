@@ -68,7 +68,7 @@ device_functions! {
         (out.bus, out.pciDeviceId, out.pciSubSystemId) = (gpu.bus, gpu.pci.0, gpu.pci.1);
         write_text(&format!("00000000:{:02X}:00.0", gpu.bus), out.busId.as_mut_ptr(), 32)?
     }
-    fn nvmlDeviceGetMemoryInfo_v2(gpu, handle, out: &mut nvmlMemory_v2_t) { out.total = gpu.memory_bytes }
+    fn nvmlDeviceGetMemoryInfo_v2(gpu, handle, out: &mut nvmlMemory_v2_t) { (out.total, out.used) = (gpu.memory_bytes, gpu.used_bytes) }
     fn nvmlDeviceGetEnforcedPowerLimit(gpu, handle, out: &mut u32) { *out = gpu.power_limit_mw }
     fn nvmlDeviceGetVirtualizationMode(gpu, handle, out: &mut u32) { *out = gpu.virtualization }
     fn nvmlDeviceGetMigMode(gpu, handle, current: &mut u32, pending: &mut u32) {

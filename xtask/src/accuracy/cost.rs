@@ -125,6 +125,7 @@ fn check(plan: &Plan, change: Change, with_baselines: bool, rng: &mut Rng) -> (u
     let mut request = Request {
         plan,
         selection: &selection,
+        baselines: None,
         base: None,
     };
     let mut baselines = Baselines::default();

@@ -119,6 +119,7 @@ impl Suite {
         let unpaired = Request {
             plan: &plan,
             selection: &selection,
+            baselines: None,
             base: None,
         };
         let base = BaseSide {

@@ -46,6 +46,7 @@ impl Way for Program {
             return Err("has `ranges`, which is for `format = \"gpu\"`".into());
         }
         let is_wall = reader.format == Some(WALL);
+        let has_keys = reader.patterns.iter().any(|it| it.keys().next().is_some());
         let has_format = !is_wall && reader.patterns.is_empty();
         let picks_cases = benchmark
             .workload
@@ -53,8 +54,9 @@ impl Way for Program {
             .as_ref()
             .is_some_and(|it| it.uses(CASES));
         Ok(Traits {
-            cases: (!has_format).then(|| vec![String::new()]),
-            can_narrow: has_format && picks_cases,
+            cases: (!has_format && !has_keys).then(|| vec![String::new()]),
+            // The memory of a few cases is not that of all.
+            can_narrow: has_format && picks_cases && !benchmark.workload.memory,
             can_rename: has_format,
             reads_output: !is_wall,
             times_all_processes: is_wall,
@@ -118,16 +120,17 @@ pub fn run_command(
     context: &RunContext,
 ) -> Result<(Measured, Option<Range<u64>>), Abort> {
     let prepared = run.prepared;
-    let picks_cases = benchmark
-        .workload
-        .command
-        .as_ref()
-        .is_some_and(|it| it.uses(CASES));
-    let cases = match run.batch.cases.as_ref().filter(|_| picks_cases) {
-        Some(cases) => match formats::pick_cases(cases, &benchmark.workload.reader) {
-            Ok(arguments) => arguments,
-            Err(cause) => return Ok((Err(cause), None)),
-        },
+    let Workload {
+        command, reader, ..
+    } = &benchmark.workload;
+    let picking = command.as_ref().filter(|it| it.uses(CASES));
+    let cases = match run.batch.cases.as_ref().zip(picking) {
+        Some((cases, command)) => {
+            match formats::pick_cases(cases, reader, &command.words_after_cases()) {
+                Ok(arguments) => arguments,
+                Err(cause) => return Ok((Err(cause), None)),
+            }
+        }
         None => benchmark.all_cases.clone(),
     };
     let filling = |name: &str| match name {

@@ -1,6 +1,7 @@
 //! Starts a command, and reads what it has printed or written.
 
 use std::fmt::Display;
+use std::mem::take;
 use std::path::Path;
 
 use super::{UNREADABLE, WALL};
@@ -9,9 +10,9 @@ use crate::measure::capture::{Spool, read_result, scratch_folder};
 use crate::measure::process::{Child, Finished, RunContext};
 use crate::measure::program::prepared;
 use crate::measure::ways::copies;
-use crate::measure::{Measured, files};
+use crate::measure::{Measured, files, memory};
 use crate::model::{Better, MetricId, Reader, Readings, Unit, text};
-use crate::plan::{Abort, Benchmark, Filling};
+use crate::plan::{Abort, Benchmark, Filling, Workload};
 
 /// One process run of a command, or one on each card at once.
 ///
@@ -71,32 +72,31 @@ pub fn measure<'a>(
     } else {
         vec![context.gpus]
     };
-    let finished = context.launcher.run_all(
-        cards.into_iter().enumerate().map(child).collect(),
-        benchmark.timeout,
-    )?;
+    let children = cards.into_iter().enumerate().map(child).collect();
+    let (finished, peaks) = memory::during(benchmark, context, || {
+        context.launcher.run_all(children, benchmark.timeout)
+    })?;
     let all = finished
         .into_iter()
         .enumerate()
         .map(|(copy, finished)| read(finished.success("it")?, &file(copy), benchmark, context));
-    Ok(all
-        .collect::<Result<Vec<_>, _>>()
-        .map(|mut all| match &all[..] {
-            [_] => all.remove(0),
-            _ => Results {
-                readings: copies::combine(
-                    all.iter_mut()
-                        .map(|it| std::mem::take(&mut it.readings))
-                        .collect(),
-                ),
-                reread: copies::combine(
-                    all.iter_mut()
-                        .map(|it| std::mem::take(&mut it.reread))
-                        .collect(),
-                ),
-                ..all.remove(0)
-            },
-        }))
+    Ok(all.collect::<Result<_, _>>().map(|all| {
+        let mut results = combined(all);
+        results.readings.absorb(peaks);
+        results
+    }))
+}
+
+/// The results of one copy, or of a copy on each card.
+fn combined(mut all: Vec<Results>) -> Results {
+    if all.len() == 1 {
+        return all.remove(0);
+    }
+    Results {
+        readings: copies::combine(all.iter_mut().map(|it| take(&mut it.readings)).collect()),
+        reread: copies::combine(all.iter_mut().map(|it| take(&mut it.reread)).collect()),
+        ..all.remove(0)
+    }
 }
 
 fn read(
@@ -118,6 +118,10 @@ fn read(
         .transpose()
         .map_err(|error| unreadable(&error))?;
     let is_silent = stdout.as_ref().is_some_and(|it| it.trim_ascii().is_empty());
+    let Workload { reader, memory, .. } = &benchmark.workload;
+    if is_silent && *memory && reader.format.is_none() && reader.patterns.is_empty() {
+        return Ok(Results::default());
+    }
     let hint = if is_silent {
         "; if it prints its figures to stderr, add `2>&1` to the command"
     } else {

@@ -61,8 +61,10 @@ impl Way for Python {
             &benchmark.workload.reader,
             benchmark.workload.command.as_ref(),
         );
-        let says_how_to_read =
-            reader.format.is_some() || !reader.patterns.is_empty() || benchmark.per_gpu;
+        let says_how_to_read = reader.format.is_some()
+            || !reader.patterns.is_empty()
+            || benchmark.per_gpu
+            || benchmark.workload.memory;
         is_asked_for(benchmark)
             || !says_how_to_read
                 && command.is_some_and(|it| starts_python(it) && !it.names_output())
@@ -75,8 +77,9 @@ impl Way for Python {
         if reader.format.is_some_and(|it| it != FORMAT)
             || !reader.patterns.is_empty()
             || benchmark.per_gpu
+            || benchmark.workload.memory
         {
-            return Err("is measured at its Python timers, and so takes no other `format`, no `regex` and no `per_gpu`".into());
+            return Err("is measured at its Python timers, and so takes no other `format`, no `regex`, no `per_gpu` and no `memory`".into());
         }
         match timers.iter().find(|it| !TIMER.is_match(it)) {
             Some(timer) => Err(format!(

@@ -53,7 +53,15 @@ impl Way for Traced {
             keeps_events: false,
         });
         let results = traces.and_then(|traces| trace::results(&traces, ranges));
-        Ok(results.map_err(|error| format!("its trace {error}")))
+        Ok(results
+            .map_err(|error| format!("its trace {error}"))
+            .map(|mut results| {
+                // These are the peaks of memory, if it asks for them.
+                results
+                    .readings
+                    .absorb(measured.unwrap_or_default().readings);
+                results
+            }))
     }
 
     fn basis(&self, _: &Benchmark, finding: &Finding) -> Option<Basis> {
@@ -61,6 +69,7 @@ impl Way for Traced {
             "launches" => Basis::Count(OperationKind::Kernel),
             "copied_bytes" => Basis::Count(OperationKind::Copy),
             "syncs" => Basis::Count(OperationKind::Sync),
+            "peak_host_memory" | "peak_gpu_memory" => return None,
             _ => Basis::GpuTime,
         })
     }
