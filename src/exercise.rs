@@ -1,10 +1,23 @@
 //! What must hold for any input at all. The seeded tests and the fuzz target both run this.
 
 use std::path::Path;
+use std::sync::LazyLock;
 
 use crate::formats::{self, FileContext};
-use crate::model::{Baseline, Better, Figure, MetricId, Reader, Unit};
+use crate::model::{Baseline, Better, Figure, MetricId, Reader, Unit, text};
 use crate::{analysis, config, gate, render, store};
+
+static LOG_READER: LazyLock<Reader> = LazyLock::new(|| {
+    let config = r"[[benchmark]]
+name = 'log'
+command = 'true'
+metric = [
+    { name = 'a', regex = '(?<name>[a-z]+)?[ :,]+(?<value>[0-9,.]+) ?(?<unit>[a-zµ/]+)?', statistic = 'p90' },
+    { name = 'b', regex = ',(.)', unit = 'ms' },
+]";
+    let mut plan = config::parse(config, Path::new("perf-gate.toml")).expect("a valid config");
+    plan.benchmarks.remove(0).workload.reader
+});
 
 /// Gives the bytes to every parser that is our own, and panics if one does or lets a bad figure through.
 pub fn exercise(bytes: &[u8]) {
@@ -37,6 +50,8 @@ pub fn exercise(bytes: &[u8]) {
             &results.readings,
         ));
     }
+    let log = text::decode_lossy(bytes);
+    formats::patterns::read(&log, &LOG_READER.patterns);
     if let Ok((reports, problems)) = formats::report::saved(bytes) {
         assert!(render::markdown::fleet(&gate::merge(reports, &[], problems)).len() <= 65_536);
     }

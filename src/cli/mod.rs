@@ -54,7 +54,7 @@ struct Cli {
 #[derive(Subcommand)]
 enum Command {
     /// Measure, compare with the baselines, and exit by the verdict
-    Check(check::Args),
+    Check(Box<check::Args>),
     /// Measure, and write this subtype's baselines
     Rebaseline(rebaseline::Args),
     /// Show each GPU's subtype, clocks and other users; change nothing

@@ -1,4 +1,4 @@
-//! AIPerf's summary, `profile_export_aiperf.json` or `.csv`. A file is one run, and names no benchmark.
+//! The summary of AIPerf or of GenAI-Perf, its forerunner, as JSON or CSV. A file is one run, and names no benchmark.
 
 use std::sync::LazyLock;
 
@@ -15,11 +15,12 @@ use crate::model::text::round_to;
 use crate::model::{Unit, WorkloadFacts};
 
 pub const FORMAT: Definition = Definition {
-    names: &["aiperf"],
-    help: "AIPerf's summary, as JSON or CSV",
+    names: &["aiperf", "genai-perf"],
+    help: "AIPerf's or GenAI-Perf's summary, as JSON or CSV",
     marks: &[
         &["aiperf_version"],
         &["request_throughput", "request_latency", "request_count"],
+        &["request_throughput", "request_latency", "input_config"],
     ],
     in_each_record: Some("\"avg\""),
     read_json: Some(|documents, builder| read(documents.take()?, builder)),
@@ -66,14 +67,27 @@ fn read(file: Map<String, Value>, builder: &mut ResultsBuilder) -> Result<(), Er
     )
 }
 
-/// The model and the load. The last phase is the measured one, and earlier versions have only one.
+/// The model and the load. The last phase is the measured one, and each earlier version has them elsewhere.
 fn settings(config: &Value) -> [(&'static str, Option<String>); 3] {
     let phase = config["phases"].as_array().and_then(|all| all.last());
-    let phase = phase.unwrap_or(&config["loadgen"]);
-    let number = |key: &str| of_value(&phase[key]).map(|it| it.to_string());
-    let model = config["models"]["items"][0]["name"]
-        .as_str()
-        .or(config["endpoint"]["model_names"][0].as_str());
+    let loads = [
+        phase.unwrap_or(&config["loadgen"]),
+        &config["perf_analyzer"]["stimulus"],
+        config,
+    ];
+    let number = |key: &str| {
+        loads
+            .iter()
+            .find_map(|it| of_value(&it[key]))
+            .map(|it| it.to_string())
+    };
+    let models = [
+        &config["models"]["items"][0]["name"],
+        &config["endpoint"]["model_names"][0],
+        &config["model_names"][0],
+        &config["model"][0],
+    ];
+    let model = models.into_iter().find_map(Value::as_str);
     [
         // The folder of a local model differs between runners, and between the two sides.
         (
@@ -100,25 +114,22 @@ static HEADER: LazyLock<Regex> = LazyLock::new(|| {
     Regex::new(r#"(?im)^[\s",;]*(Metric|Endpoint)[" ]*[,;\t]"#).expect("a valid regex")
 });
 
-/// Reads the CSV: a table of statistics per request, one of totals, and one of telemetry, which is left out.
+/// Reads the CSV: a table of statistics per request, one of totals, and any of telemetry, which are left out.
 fn read_csv(text: &str, builder: &mut ResultsBuilder) -> Result<(), Error> {
     let mut starts: Vec<usize> = HEADER.find_iter(text).map(|found| found.start()).collect();
     starts.push(text.len());
     let mut rows = Rows::new();
-    for bounds in starts.windows(2).take(3) {
+    for bounds in starts.windows(2) {
         // The lines above are kept as empty ones, so that errors name the right line.
         let lines_above = "\n".repeat(text[..bounds[0]].matches('\n').count());
         let section = lines_above + &text[bounds[0]..bounds[1]];
-        if let Some(table) = Table::find(&section, builder.reader)?
-            && table.column("endpoint").is_none()
+        if let Some(table) = super::delimited::find(&section, builder.reader)?
+            && ["endpoint", "gpu"]
+                .iter()
+                .all(|it| table.column(it).is_none())
         {
             add_rows(&table, &mut rows)?;
         }
-    }
-    if starts.len() > 4 {
-        return Err(Error::Malformed(
-            "it holds several runs; give each a file".into(),
-        ));
     }
     put(&rows, &Value::Null, builder)
 }
@@ -140,7 +151,14 @@ fn add_rows(table: &Table, rows: &mut Rows) -> Result<(), Error> {
             .and_then(|it| it.rsplit_once('('));
         let (name, unit) = with_unit.unwrap_or((&cells[title], "count"));
         let row = Row {
-            unit: unit.replace("per sec", "requests/s"),
+            unit: unit.replace(
+                "per sec",
+                if name.to_lowercase().contains("token") {
+                    "tokens/s"
+                } else {
+                    "requests/s"
+                },
+            ),
             mean: table.figure(cells, mean)?,
             median: statistic("p50")?,
             sd: statistic("std")?,
@@ -177,9 +195,6 @@ fn put(rows: &Rows, config: &Value, builder: &mut ResultsBuilder) -> Result<(), 
     ];
     let workload = WorkloadFacts::of(lengths.into_iter().chain(settings(config)));
     for (name, row) in rows {
-        if !row.unit.parse::<Unit>().is_ok_and(|unit| unit.is_timed()) {
-            continue;
-        }
         let gates = match name.as_str() {
             "output_token_throughput" | "time_to_first_token" | "inter_token_latency" => true,
             // A run that does not stream, or that makes embeddings, has only these.
@@ -187,6 +202,19 @@ fn put(rows: &Rows, config: &Value, builder: &mut ResultsBuilder) -> Result<(), 
             "request_throughput" => !rows.contains_key("output_token_throughput"),
             _ => false,
         };
+        if gates
+            && !row
+                .unit
+                .parse::<Unit>()
+                .is_ok_and(|unit| unit.is_timed() && unit.better().is_some())
+        {
+            return Err(Error::Malformed(format!(
+                "`{name}` is in `{}`, which is no known time or rate",
+                row.unit
+            )));
+        } else if row.unit.trim().is_empty() {
+            continue;
+        }
         let data = match row.median {
             Some(median) => Data::summary(median, Some(row.mean), row.sd, completed),
             None => Data::Value(row.mean),

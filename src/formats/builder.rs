@@ -7,6 +7,7 @@ pub use super::summary::Data;
 use super::summary::summarised;
 use super::unmatched::Unmatched;
 use super::{Error, FileContext, Results};
+use crate::model::case_name::without_folders;
 use crate::model::{
     Better, MAX_METRICS, MetricId, PciTable, Reader, Reading, Series, Subtype, Unit, WorkloadFacts,
 };
@@ -102,6 +103,8 @@ pub struct ResultsBuilder<'a> {
     unmatched: Unmatched<'a>,
     /// Caches parsed units, since a file has few units and many figures.
     units: BTreeMap<String, Unit>,
+    /// The path of each model, by its name.
+    models: BTreeMap<String, String>,
 }
 
 impl<'a> ResultsBuilder<'a> {
@@ -114,6 +117,7 @@ impl<'a> ResultsBuilder<'a> {
             is_saved: false,
             unmatched: Unmatched::of(reader),
             units: BTreeMap::new(),
+            models: BTreeMap::new(),
         }
     }
 
@@ -300,6 +304,35 @@ impl<'a> ResultsBuilder<'a> {
         if !self.results.warnings.contains(&warning) {
             self.results.warnings.push(warning);
         }
+    }
+
+    /// Says that a spread or a ratio does not gate, unless the user has spoken of it.
+    pub fn note_derived(&mut self, name: &str) {
+        if !self.reader.gates(name, false) && self.reader.gates(name, true) {
+            self.warn(format!(
+                "`{name}` is a spread or a ratio, and does not gate; `include` or `exclude` it"
+            ));
+        }
+    }
+
+    /// Notes that the results are from tables that are printed for people.
+    pub fn mark_as_for_people(&mut self) {
+        self.results.is_for_people = true;
+    }
+
+    /// A model's name without the folders of its path. It is an error if another model of the file has that name too.
+    pub fn model_name<'p>(&mut self, path: &'p str) -> Result<&'p str, Error> {
+        let name = without_folders(path);
+        let first = self
+            .models
+            .entry(name.into())
+            .or_insert_with(|| path.into());
+        if first.trim_end_matches('/') != path.trim_end_matches('/') {
+            return Err(Error::Malformed(format!(
+                "the models {first} and {path} have one name; give each a file"
+            )));
+        }
+        Ok(name)
     }
 
     /// Takes the results of a saved report as they are.

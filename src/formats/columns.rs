@@ -1,25 +1,42 @@
-//! Which columns of a table name a row, and which hold figures.
+//! Which columns of a table name a row, and which hold figures. docs/tables.md states these rules.
 
-use csv::StringRecord;
+use std::collections::HashSet;
+use std::sync::LazyLock;
 
+use regex::Regex;
+
+use super::Error;
+use super::builder::snake_case;
+use super::meanings::Meaning;
 use super::table::{Table, is_blank};
 use super::titles::Title;
-use super::{Error, ResultsBuilder};
-use crate::model::Unit;
+use crate::model::Reader;
+use crate::model::case_name::is_circumstance;
 use crate::model::text::unknown;
 
-/// Repeated runs keep a size or a count within this factor. A wider spread is a sweep.
-const SPREAD_OF_A_SIZE: f64 = 1.25;
-/// A timing that grows in every row, and by this factor in all, is a sweep too.
-const GROWTH_OF_A_TIMING: f64 = 2.0;
-
-/// What a column holds.
+/// What a column is for.
 #[derive(Clone, Copy, PartialEq)]
-pub enum Kind {
+pub enum Role {
+    /// It is part of a row's name.
+    Key,
+    /// It is a metric that gates by default.
+    Figure,
+    /// It is a spread or a ratio, which gates only on request.
+    Derived,
+    /// It is not read.
+    Unused,
+}
+
+/// What a column's cells are.
+#[derive(Clone, Copy, PartialEq)]
+pub enum Cells {
     Text,
-    /// Whole numbers with no unit: a parameter, or a coarse figure.
+    Dates,
+    /// Whole numbers with no unit.
     Whole,
-    Figures,
+    /// Those, and some words.
+    WholeOrText,
+    Numbers,
 }
 
 /// A column of a table.
@@ -27,146 +44,174 @@ pub struct Column<'a> {
     /// Its position.
     pub at: usize,
     pub title: Title<'a>,
-    pub kind: Kind,
+    pub cells: Cells,
+    pub role: Role,
 }
 
-impl<'a> Column<'a> {
-    /// Looks at a column's title and cells.
-    pub fn of(table: &'a Table, at: usize) -> Self {
+/// The columns that say something of the figures in their row.
+pub struct Labels {
+    pub metric: Option<usize>,
+    pub unit: Option<usize>,
+    pub better: Option<usize>,
+}
+
+impl Labels {
+    /// Finds them by their titles.
+    pub fn of(table: &Table) -> Self {
+        Self {
+            metric: table.column("metric"),
+            unit: table.column("unit").or(table
+                .header
+                .iter()
+                .position(|it| snake_case(it) == "metric_unit")),
+            better: table.column("better"),
+        }
+    }
+}
+
+/// The columns other than the labels, with their roles.
+pub fn of<'a>(
+    table: &'a Table,
+    labels: &Labels,
+    reader: &Reader,
+) -> Result<Vec<Column<'a>>, Error> {
+    let mut columns = Vec::new();
+    for at in 0..table.header.len() {
         let title = Title::of(&table.header[at]);
-        let (mut cells, mut numbers, mut are_whole) = (0, 0, true);
-        for cell in table
-            .rows
-            .iter()
-            .map(|row| &row[at])
-            .filter(|cell| !is_blank(cell))
-        {
-            cells += 1;
-            if let Some((number, unit)) = table.quantity(cell) {
-                numbers += 1;
-                are_whole &= number.fract() == 0.0 && unit.is_none();
-            }
-        }
-        // A few words among numbers are mistakes, which must not turn a metric into a name.
-        let kind = if 2 * numbers < cells && !(title.unit.is_some() && numbers > 0) {
-            Kind::Text
-        } else if numbers > 0 && are_whole && !title.names_a_figure() {
-            Kind::Whole
-        } else {
-            Kind::Figures
-        };
-        Self { at, title, kind }
-    }
-
-    /// Whether its numbers in some rows look like the points of a sweep, and not like samples of one figure.
-    pub fn is_swept(&self, numbers: &[f64]) -> bool {
-        let unit = self.title.unit.as_ref().or(self.title.likely_unit.as_ref());
-        let is_timed = self.title.sense.is_some()
-            || unit.is_some_and(|it| it.parse::<Unit>().is_ok_and(|it| it.is_timed()));
-        let least = numbers.iter().copied().fold(f64::INFINITY, f64::min);
-        let most = numbers.iter().copied().fold(0.0, f64::max);
-        if is_timed {
-            numbers.len() > 2
-                && numbers.is_sorted_by(|a, b| a < b)
-                && most >= GROWTH_OF_A_TIMING * least
-        } else {
-            most > SPREAD_OF_A_SIZE * least
+        let cells = cells(table, at, &title);
+        // Numbers with no title are pandas's index, or a spreadsheet's margin.
+        let is_index = title.name.is_empty() && cells != Cells::Text;
+        if !is_index && ![labels.metric, labels.unit, labels.better].contains(&Some(at)) {
+            columns.push(Column {
+                at,
+                title,
+                cells,
+                role: Role::Figure,
+            });
         }
     }
-}
-
-/// The positions of the columns that name a row: those that the user gives, or else the usual ones.
-pub fn keys(
-    table: &Table,
-    columns: &[Column],
-    builder: &mut ResultsBuilder,
-) -> Result<Vec<usize>, Error> {
-    if builder.reader.keys.is_empty() {
-        return Ok(usual_keys(table, columns, builder));
+    if reader.keys.is_empty() {
+        by_the_rules(table, &mut columns, reader);
+        return Ok(columns);
     }
-    let named = builder.reader.keys.iter().map(|key| {
+    let find = |key: &String| {
         table
             .column(key)
             .ok_or_else(|| Error::Malformed(unknown("column", key, &table.header)))
-    });
-    named.collect()
-}
-
-/// The text columns, and the columns of whole numbers that come before the first column of figures.
-fn usual_keys(table: &Table, columns: &[Column], builder: &mut ResultsBuilder) -> Vec<usize> {
-    let mut keys = Vec::new();
-    let mut doubtful = Vec::new();
-    let mut is_before_figures = columns.iter().any(|column| column.kind == Kind::Figures);
-    for (index, column) in columns.iter().enumerate() {
-        match column.kind {
-            Kind::Text => keys.push(column.at),
-            Kind::Whole if is_before_figures && !is_rounded_figure(table, column, &keys) => {
-                keys.push(column.at);
-                if index > 0 {
-                    doubtful.push(column.title.name);
-                }
-            }
-            _ => is_before_figures = false,
-        }
-    }
-    if !doubtful.is_empty() {
-        builder.warn(format!(
-            "{} are taken for parameters, not figures; `keys` or --key names the parameters",
-            doubtful.join(", ")
-        ));
-    }
-    if let [first, _, ..] = columns
-        && keys.is_empty()
-        && is_leading_parameter(table, first, builder)
-    {
-        keys.push(first.at);
-    }
-    keys
-}
-
-/// Whether whole numbers are figures that happen to be whole, as `12.0` is where all have one decimal.
-///
-/// That needs earlier `keys` which already tell the rows apart. Sizes such as `N`, and columns that
-/// are constant or repeat a key, are parameters all the same.
-fn is_rounded_figure(table: &Table, column: &Column, keys: &[usize]) -> bool {
-    let cells = |at: usize| table.rows.iter().map(move |row| &row[at]);
-    let has_few_decimals = |cell: &str| {
-        cell.rsplit_once(['.', ','])
-            .is_some_and(|(_, zeros)| zeros.len() <= 2)
     };
-    let is_constant =
-        table.rows.len() > 1 && cells(column.at).all(|cell| cell == &table.rows[0][column.at]);
-    if keys.is_empty()
-        || column.title.name.len() <= 2
-        || !cells(column.at).all(has_few_decimals)
-        || is_constant
-        || keys.iter().any(|key| cells(*key).eq(cells(column.at)))
-    {
-        return false;
+    let keys: Vec<usize> = reader.keys.iter().map(find).collect::<Result<_, _>>()?;
+    for column in &mut columns {
+        column.role = match column.by_itself(reader) {
+            _ if keys.contains(&column.at) => Role::Key,
+            Some(Role::Key) => Role::Unused,
+            other => other.unwrap_or(Role::Figure),
+        };
     }
-    let mut seen = std::collections::HashSet::new();
-    let name = |row: &'_ StringRecord| {
-        keys.iter()
-            .map(|key| row[*key].to_string())
-            .collect::<Vec<_>>()
-    };
-    table.rows.iter().all(|row| seen.insert(name(row)))
+    Ok(columns)
 }
 
-/// Whether the first column of a table with no other key is its parameter, as `x` or `size (MB)` is.
-fn is_leading_parameter(table: &Table, first: &Column, builder: &ResultsBuilder) -> bool {
-    if !first.title.names_a_figure() {
-        return true;
-    }
-    let is_size = first
-        .title
-        .unit
-        .as_ref()
-        .is_some_and(|it| it.parse::<Unit>().is_ok_and(|it| !it.is_timed()));
-    let numbers = table
+fn cells(table: &Table, at: usize, title: &Title) -> Cells {
+    static DATE: LazyLock<Regex> =
+        LazyLock::new(|| Regex::new(r"^[0-9]{4}[-/][0-9]{2}[-/][0-9]{2}").expect("a valid regex"));
+    let (mut filled, mut numbers, mut dates, mut are_whole) = (0, 0, 0, true);
+    for cell in table
         .rows
         .iter()
-        .filter_map(|row| table.quantity(&row[first.at]));
-    let numbers: Vec<f64> = numbers.map(|(number, _)| number).collect();
-    is_size && first.is_swept(&numbers) && !builder.reader.gates(first.title.name, false)
+        .map(|row| &row[at])
+        .filter(|cell| !is_blank(cell))
+    {
+        filled += 1;
+        let times = cell
+            .strip_suffix(['x', '×'])
+            .filter(|_| title.meaning == Some(Meaning::Ratio));
+        match table.quantity(times.unwrap_or(cell)) {
+            Some((number, unit)) => {
+                numbers += 1;
+                are_whole &= number.fract() == 0.0 && unit.is_none();
+            }
+            None => dates += usize::from(DATE.is_match(cell)),
+        }
+    }
+    if dates > 0 && dates == filled {
+        Cells::Dates
+    // A few words among numbers are mistakes, which must not turn a metric into a name.
+    } else if 2 * numbers < filled && !(title.unit.is_some() && numbers > 0) {
+        Cells::Text
+    } else if numbers == 0 || !are_whole {
+        Cells::Numbers
+    } else if numbers == filled {
+        Cells::Whole
+    } else {
+        Cells::WholeOrText
+    }
+}
+
+impl Column<'_> {
+    /// Its role, where its title and its cells settle that.
+    fn by_itself(&self, reader: &Reader) -> Option<Role> {
+        let title = &self.title;
+        Some(match (self.cells, title.meaning) {
+            (Cells::Dates, _) => Role::Unused,
+            _ if is_circumstance(title.name) && !title.is_timed() => Role::Unused,
+            (Cells::Text, _) => Role::Key,
+            _ if title.is_derived() => Role::Derived,
+            _ if title.is_timed() || reader.declaration(title.name).is_some() => Role::Figure,
+            (_, Some(Meaning::Setting)) if !reader.gates(title.name, false) => Role::Key,
+            (_, Some(_)) => Role::Figure,
+            _ => return None,
+        })
+    }
+}
+
+/// Whole numbers before the first figure are keys. So is the first column, if nothing else is.
+fn by_the_rules(table: &Table, columns: &mut [Column], reader: &Reader) {
+    let mut roles = Vec::from_iter(columns.iter().map(|it| it.by_itself(reader)));
+    let is_whole = |it: &Column| {
+        matches!(it.cells, Cells::Whole | Cells::WholeOrText) && it.title.unit.is_none()
+    };
+    let is_figure = |at: usize| roles[at].map_or(!is_whole(&columns[at]), |it| it == Role::Figure);
+    let first_figure = (0..columns.len()).find(|at| is_figure(*at));
+    for at in 0..first_figure.unwrap_or(columns.len().saturating_sub(1)) {
+        let keys = Vec::from_iter(
+            (0..at)
+                .filter(|it| roles[*it] == Some(Role::Key))
+                .map(|it| columns[it].at),
+        );
+        // Where all numbers are whole, only a short title, such as `N`, marks a key.
+        let is_key = columns[at].title.name.len() <= 2
+            || first_figure.is_some() && !is_rounded(table, columns[at].at, &keys);
+        match roles[at] {
+            None if is_key => roles[at] = Some(Role::Key),
+            None => break,
+            Some(_) => {}
+        }
+    }
+    if let [first, _, ..] = &columns[..]
+        && roles[0].is_none()
+        && first.title.unit.is_none()
+        && !roles.contains(&Some(Role::Key))
+        && !reader.gates(first.title.name, false)
+    {
+        roles[0] = Some(Role::Key);
+    }
+    for (column, role) in columns.iter_mut().zip(roles) {
+        column.role = role.unwrap_or(Role::Figure);
+    }
+}
+
+/// Whether whole numbers are figures that were rounded, as `12.0` is beside `9.6`, after keys that already tell the rows apart.
+fn is_rounded(table: &Table, at: usize, keys: &[usize]) -> bool {
+    let decimals = |cell: &str| cell.rsplit_once(['.', ',']).map(|(_, digits)| digits.len());
+    let is_like_last = |row: &csv::StringRecord| {
+        matches!(decimals(&row[at]), Some(1 | 2))
+            && decimals(&row[at]) == decimals(&row[table.header.len() - 1])
+    };
+    let is_constant =
+        table.rows.len() > 1 && table.rows.iter().all(|row| row[at] == table.rows[0][at]);
+    let mut seen = HashSet::new();
+    !keys.is_empty()
+        && !is_constant
+        && table.rows.iter().all(|row| {
+            is_like_last(row) && seen.insert(Vec::from_iter(keys.iter().map(|key| &row[*key])))
+        })
 }

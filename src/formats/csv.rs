@@ -4,219 +4,199 @@ use csv::StringRecord;
 use indexmap::IndexMap;
 
 use super::builder::{Data, Direction, Metric, with_parameters, within_limit};
-use super::columns::{self, Column, Kind};
+use super::columns::{self, Cells, Column, Labels, Role};
 use super::definition::Definition;
+use super::meanings::Meaning;
+use super::questions::Questions;
 use super::table::{Table, line};
 use super::titles::Title;
 use super::{Error, ResultsBuilder};
 use crate::model::{Better, Reader, Unit};
 
 pub const FORMAT: Definition = Definition {
-    names: &["csv", "tsv", "triton"],
-    help: "Any table with a header, such as Triton's",
+    names: &["csv", "tsv"],
+    help: "Any table with a header",
     is_table: |_| true,
-    read_table: read,
+    read_tables: read,
+    takes_any_columns: true,
     ..Definition::BLANK
 };
 
-const NAME_THE_KEYS: &str = "name the columns that tell rows apart with `keys` or --key";
-
 /// The cells that are samples of one metric.
-struct Samples {
+struct Samples<'a> {
     /// The unit that the file gives to the first of them. All are converted to it.
     unit: Option<Unit>,
-    /// Whether that is from a `unit` column which serves several columns of figures.
-    shares_unit: bool,
+    /// Whether it gates by default.
+    gates: bool,
+    /// Whether it counts things such as errors.
+    counts_mishaps: bool,
+    /// The row of the first.
+    row: &'a StringRecord,
     values: Vec<f64>,
 }
 
-/// The samples by benchmark, by the `metric` cell, by the index of the column, and by the `better` cell.
-type Found<'a> = IndexMap<(String, &'a str, usize, Option<Better>), Samples>;
+/// The samples by benchmark, by metric, and by the `better` cell.
+type Found<'a> = IndexMap<(String, String, Option<Better>), Samples<'a>>;
 
-/// Reads a table. Every metric gates by default, and rows with the same keys are samples.
-fn read(table: &Table, builder: &mut ResultsBuilder) -> Result<(), Error> {
-    let special = ["metric", "unit", "better"].map(|name| table.column(name));
-    let mut columns: Vec<Column> = (0..table.header.len())
-        .filter(|at| !special.contains(&Some(*at)))
-        .map(|at| Column::of(table, at))
-        .collect();
-    // A column with no title is pandas's index, or a spreadsheet's margin.
-    columns.retain(|column| !column.title.name.is_empty() || column.kind == Kind::Text);
-    let keys = columns::keys(table, &columns, builder)?;
-    let (key_columns, mut values): (Vec<_>, Vec<_>) =
-        columns.into_iter().partition(|it| keys.contains(&it.at));
-    values.retain(|column| column.kind != Kind::Text);
-    let found = collect(table, &keys, &key_columns, &values, builder.reader)?;
-
+/// Reads tables by the rules of [`columns`]. Rows with the same keys are samples.
+pub fn read(tables: &[Table], builder: &mut ResultsBuilder) -> Result<(), Error> {
     let reader = builder.reader;
-    let name_of = |metric: &str, column: &Column| match metric {
-        "" => column.title.name.to_string(),
-        _ if values.len() == 1 => metric.into(),
-        _ => format!("{metric} {}", column.title.name),
-    };
+    let (mut found, mut questions) = (Found::new(), Questions::default());
+    for table in tables {
+        collect(table, &mut found, &mut questions, builder)?;
+    }
+    questions.finish(reader)?;
+
     let own_direction =
         |samples: &Samples| samples.unit.as_ref().or(reader.unit.as_ref())?.better();
-    let some_lack_a_direction = found.iter().any(|((_, metric, index, better), samples)| {
-        better.is_none()
-            && own_direction(samples).is_none()
-            && reader.gates(&name_of(metric, &values[*index]), true)
+    let some_lack_a_direction = found.iter().any(|((_, name, better), samples)| {
+        better.is_none() && own_direction(samples).is_none() && reader.gates(name, samples.gates)
     });
-    for ((benchmark, metric, index, better), samples) in &found {
-        let column = &values[*index];
-        let name = name_of(metric, column);
-        if values.len() > 1 && column.is_swept(&samples.values) && !reader.gates(&name, false) {
-            let problem =
-                format!("`{name}` looks like the parameter of a sweep, whose rows are no samples");
-            if reader.keys.is_empty() {
-                return Err(Error::Malformed(format!(
-                    "{problem}; {NAME_THE_KEYS}, or else `include` it as a metric"
-                )));
-            }
-            builder.warn(format!("{problem}; {NAME_THE_KEYS}"));
-        }
-        if column.title.may_be_a_rate() && reader.gates(&name, true) {
-            builder.warn(format!(
-                "`{name}` is read as a time in seconds; if it is a rate, title it `{name}/s`"
-            ));
-        }
-        let counts_mishaps =
-            column.title.counts_mishaps && samples.unit.as_ref().is_some_and(Unit::is_rate);
+    for ((benchmark, name, better), samples) in &found {
         // The user's direction is for the columns that have none, and never for a stated time or rate.
         let is_settled = some_lack_a_direction || samples.unit.as_ref().is_some_and(Unit::is_timed);
         let way = match (better, own_direction(samples)) {
             (Some(stated), _) => Direction::Stated(*stated),
-            (None, _) if counts_mishaps => Direction::Stated(Better::Lower),
+            (None, _)
+                if samples.counts_mishaps && samples.unit.as_ref().is_some_and(Unit::is_rate) =>
+            {
+                Direction::Stated(Better::Lower)
+            }
             (None, Some(own))
-                if is_settled
-                    && (samples.unit.is_some() || reader.declaration(&name).is_none()) =>
+                if is_settled && (samples.unit.is_some() || reader.declaration(name).is_none()) =>
             {
                 Direction::Stated(own)
             }
             _ => Direction::Unsaid,
         };
-        if better.is_none() {
-            check_direction(&name, samples, &way, reader)?;
+        if better.is_none() && reader.gates(name, samples.gates) {
+            check_direction(name, samples, &way, reader)?;
         }
         let unit = samples.unit.as_ref().map(Unit::to_string);
-        let metric = Metric::main(&name, unit.as_deref()).direction(way);
+        let metric = Metric::main(name, unit.as_deref())
+            .gating(samples.gates)
+            .direction(way);
         builder.put(benchmark, metric, Data::Samples(&samples.values))?;
     }
     Ok(())
 }
 
-/// Refuses a direction that a metric's name contradicts, as when `throughput` gets the milliseconds
-/// that were meant for another column. A time or a rate that is stated for it alone is believed.
+/// Refuses a direction that a metric's name contradicts. A time or a rate that the file states is believed.
 fn check_direction(
     name: &str,
     samples: &Samples,
     way: &Direction,
     reader: &Reader,
 ) -> Result<(), Error> {
-    let (Some(unit), Some(sense)) = (
-        samples.unit.as_ref().or(reader.unit.as_ref()),
-        Title::of(name).sense,
-    ) else {
+    let unit = samples.unit.as_ref().or(reader.unit.as_ref());
+    let is_believed =
+        samples.unit.as_ref().is_some_and(Unit::is_timed) || reader.declaration(name).is_some();
+    let Some(unit) = unit.filter(|_| !is_believed) else {
         return Ok(());
     };
     let direction = match way {
         Direction::Stated(better) => Some(*better),
         _ => reader.better.or(unit.better()),
     };
-    let is_believed = samples.unit.as_ref().is_some_and(Unit::is_timed) && !samples.shares_unit;
-    match direction {
-        Some(better)
-            if better != sense
-                && !is_believed
-                && reader.gates(name, true)
-                && reader.declaration(name).is_none() =>
-        {
-            Err(Error::Malformed(format!(
-                "`{name}` does not look like a figure in {unit} that is better {better}; \
-                 put its unit in its title or in a [[benchmark.metric]], or `exclude` it"
-            )))
-        }
+    match direction.zip(Title::of(name).sense) {
+        Some((better, sense)) if better != sense => Err(Error::Malformed(format!(
+            "`{name}` does not look like a figure in {unit} that is better {better}; \
+             put its unit in its title or in a [[benchmark.metric]], or `exclude` it"
+        ))),
         _ => Ok(()),
     }
 }
 
+/// Adds a table's cells to `found`, and what it leaves open to `questions`.
 fn collect<'a>(
     table: &'a Table,
-    keys: &[usize],
-    key_columns: &[Column],
-    values: &[Column],
-    reader: &Reader,
-) -> Result<Found<'a>, Error> {
-    let [metric, unit_column, better] = ["metric", "unit", "better"].map(|name| table.column(name));
-    let texts: Vec<usize> = key_columns
-        .iter()
-        .filter(|it| it.kind == Kind::Text)
-        .map(|it| it.at)
-        .collect();
-    let title = match texts[..] {
-        [only] => Some(only),
-        _ => table
-            .column("benchmark")
-            .or(table.column("name"))
-            .filter(|at| keys.contains(at)),
-    };
-    let likely_units: Vec<Option<&str>> = values.iter().map(|it| likely_unit(it, reader)).collect();
-    let mut found = Found::new();
+    found: &mut Found<'a>,
+    questions: &mut Questions,
+    builder: &mut ResultsBuilder,
+) -> Result<(), Error> {
+    let reader = builder.reader;
+    let labels = Labels::of(table);
+    let columns = columns::of(table, &labels, reader)?;
+    let with_role = |role| Vec::from_iter(columns.iter().filter(|it| it.role == role));
+    let (keys, figures) = (with_role(Role::Key), with_role(Role::Figure));
+    questions
+        .keys
+        .extend(keys.iter().map(|it| table.header[it.at].to_owned()));
+    if reader.keys.is_empty() {
+        speak_of_guesses(&columns, questions, builder);
+    }
+    let mut values = figures.clone();
+    for column in with_role(Role::Derived) {
+        let name = column.title.name;
+        if builder.wants(name) {
+            values.push(column);
+        }
+        builder.note_derived(name);
+    }
+    let likely_units = Vec::from_iter(values.iter().map(|it| likely_unit(it, reader)));
+    let mut has_asked_of_repeats = false;
     for row in &table.rows {
         let wrong = |cause: String| Error::Malformed(format!("line {}: {cause}", line(row)));
-        if reader.keys.is_empty() {
-            for &key in keys.iter().filter(|key| !texts.contains(key)) {
-                // A typo in a numeric parameter would otherwise create a separate benchmark.
-                table.figure(row, key)?;
-            }
-        }
-        let benchmark = name(table, row, title, keys);
+        let benchmark = name(table, row, &keys);
         let cell =
             |column: Option<usize>| column.map(|at| &row[at]).filter(|cell| !cell.is_empty());
-        let better = cell(better)
+        let better = cell(labels.better)
             .map(str::parse::<Better>)
             .transpose()
             .map_err(|invalid| wrong(invalid.0))?;
-        for (index, column) in values.iter().enumerate() {
+        for (column, likely_unit) in values.iter().zip(&likely_units) {
+            let is_figure = column.role == Role::Figure;
+            let name = match cell(labels.metric) {
+                None => column.title.name.to_owned(),
+                Some(metric) if figures.len() == 1 && is_figure => metric.into(),
+                Some(metric) => format!("{metric} {}", column.title.name),
+            };
+            let text = row[column.at]
+                .strip_suffix(['x', '×'])
+                .filter(|_| !is_figure)
+                .and_then(|it| table.quantity(it));
             let in_cell = table.quantity(&row[column.at]).and_then(|(_, unit)| unit);
-            let written = in_cell
-                .or(column.title.unit.as_deref())
-                .or(cell(unit_column))
-                .or(likely_units[index]);
+            let stated = in_cell.or(column.title.unit.as_deref());
+            let of_row = cell(labels.unit).filter(|_| column.title.meaning != Some(Meaning::Ratio));
+            let plain_ratio = (column.title.meaning == Some(Meaning::Ratio)
+                && reader.declaration(&name).is_none_or(|it| it.unit.is_none()))
+            .then_some("ratio");
+            let written = stated.or(of_row).or(*likely_unit).or(plain_ratio);
             let unit = written
                 .map(str::parse::<Unit>)
                 .transpose()
                 .map_err(|invalid| wrong(invalid.0))?;
-            let key = (
-                benchmark.clone(),
-                cell(metric).unwrap_or_default(),
-                index,
-                better,
-            );
-            let samples = found.entry(key).or_insert_with(|| Samples {
-                unit: unit.clone(),
-                shares_unit: values.len() > 1
-                    && in_cell.is_none()
-                    && column.title.unit.is_none()
-                    && cell(unit_column).is_some(),
-                values: Vec::with_capacity(1),
-            });
-            if !samples.values.is_empty()
-                && texts
-                    .iter()
-                    .any(|at| row[*at].is_empty() && !table.rows[0][*at].is_empty())
-            {
-                return Err(wrong("its name is blank, as below a spreadsheet's merged cell; fill that in on every row".into()));
+            let gates = reader.gates(&name, is_figure);
+            let is_shared =
+                written.is_none() || stated.is_none() && of_row.is_some() && figures.len() > 1;
+            if gates && is_shared && reader.declaration(&name).is_none_or(|it| it.unit.is_none()) {
+                questions.note_shared_unit(&name, unit.as_ref().or(reader.unit.as_ref()));
             }
-            if !samples.values.is_empty()
-                && values.len() > 1
-                && !keys.is_empty()
-                && reader.keys.is_empty()
-            {
-                return Err(wrong(format!(
-                    "an earlier row is also `{benchmark}`; {NAME_THE_KEYS}"
-                )));
+            let samples = found
+                .entry((benchmark.clone(), name, better))
+                .or_insert_with(|| Samples {
+                    unit: unit.clone(),
+                    gates: is_figure,
+                    counts_mishaps: column.title.counts_mishaps,
+                    row,
+                    values: Vec::with_capacity(1),
+                });
+            if !samples.values.is_empty() {
+                let is_merged = |key: &&Column| {
+                    key.cells == Cells::Text
+                        && row[key.at].is_empty()
+                        && !table.rows[0][key.at].is_empty()
+                };
+                if keys.iter().any(is_merged) {
+                    return Err(wrong("its name is blank, as below a spreadsheet's merged cell; fill that in on every row".into()));
+                }
+                has_asked_of_repeats = has_asked_of_repeats
+                    || ask_of_repeat(table, &columns, [samples.row, row], questions, reader);
             }
-            let figure = table.figure(row, column.at)?;
+            let figure = match text.map_or_else(|| table.figure(row, column.at), |it| Ok(it.0)) {
+                Err(_) if !gates => f64::NAN,
+                other => other?,
+            };
             samples.values.push(match (&samples.unit, &unit) {
                 (first, this) if first == this || figure.is_nan() => figure,
                 (Some(first), Some(this)) if first.same_kind(this) => {
@@ -231,7 +211,82 @@ fn collect<'a>(
             within_limit(found.len())?;
         }
     }
-    Ok(found)
+    Ok(())
+}
+
+/// Says which keys only their place has made keys, and asks of a letter that has fractions, as a probability `p` does.
+fn speak_of_guesses(columns: &[Column], questions: &mut Questions, builder: &mut ResultsBuilder) {
+    let mut by_place = Vec::new();
+    for (at, column) in columns.iter().enumerate().skip(1) {
+        let title = &column.title;
+        if title.meaning.is_some()
+            || title.unit.is_some()
+            || builder.reader.gates(title.name, false)
+        {
+            continue;
+        }
+        let is_last = columns[at + 1..].iter().all(|it| it.role != Role::Figure);
+        match column.role {
+            Role::Key if column.cells == Cells::Whole && title.name.len() > 2 => {
+                by_place.push(title.name)
+            }
+            Role::Figure
+                if title.name.len() == 1 && !is_last && builder.reader.gates(title.name, true) =>
+            {
+                questions.ask_of_key(
+                    title.name,
+                    format!("`{}` may be a key, or a figure to `include`", title.name),
+                );
+            }
+            _ => {}
+        }
+    }
+    if !by_place.is_empty() {
+        builder.warn(format!(
+            "{} are taken for parameters, not figures; `keys` or --key names the parameters",
+            by_place.join(", ")
+        ));
+    }
+}
+
+/// Two rows with the same keys are samples only if nothing else can be what tells them apart. Says whether it has asked.
+fn ask_of_repeat(
+    table: &Table,
+    columns: &[Column],
+    [first, row]: [&StringRecord; 2],
+    questions: &mut Questions,
+    reader: &Reader,
+) -> bool {
+    let gating = Vec::from_iter(
+        columns
+            .iter()
+            .filter(|it| it.role == Role::Figure && reader.gates(it.title.name, true)),
+    );
+    let differs = |it: &&Column| first.get(it.at) != row.get(it.at);
+    let left_out = columns
+        .iter()
+        .filter(|it| it.role == Role::Unused && it.cells != Cells::Dates);
+    let mut suspects = Vec::from_iter(
+        gating
+            .iter()
+            .copied()
+            .filter(|it| gating.len() > 1 && !reader.gates(it.title.name, false)),
+    );
+    suspects.sort_by_key(|it| it.title.is_timed());
+    let suspect = left_out
+        .chain(suspects)
+        .find(differs)
+        .filter(|_| reader.keys.is_empty());
+    if let Some(column) = suspect {
+        let why = format!(
+            "lines {} and {} have the same keys, so `{}` may be one too; if such rows are samples of one result, `include` each figure by name",
+            line(first),
+            line(row),
+            column.title.name
+        );
+        questions.ask_of_key(&table.header[column.at], why);
+    }
+    suspect.is_some()
 }
 
 /// The unit that a title suggests, unless the user has given one that agrees with it.
@@ -252,10 +307,25 @@ fn likely_unit<'a>(column: &'a Column, reader: &Reader) -> Option<&'a str> {
     }
 }
 
-fn name(table: &Table, row: &StringRecord, title: Option<usize>, keys: &[usize]) -> String {
-    let parameters = keys
-        .iter()
-        .filter(|at| Some(**at) != title)
-        .map(|&at| (&table.header[at], table.spelling(&row[at])));
-    with_parameters(title.map_or("", |at| &row[at]), parameters.collect())
+/// A sole key of text is a row's name, and the other keys are its parameters.
+fn name(table: &Table, row: &StringRecord, keys: &[&Column]) -> String {
+    let texts = Vec::from_iter(
+        keys.iter()
+            .filter(|it| it.cells == Cells::Text)
+            .map(|it| it.at),
+    );
+    let own = match texts[..] {
+        [only] => Some(only),
+        _ => table
+            .column("benchmark")
+            .or(table.column("name"))
+            .filter(|at| keys.iter().any(|it| it.at == *at)),
+    };
+    let parameters = keys.iter().filter(|it| Some(it.at) != own);
+    let parameters = parameters.map(|it| (&table.header[it.at], table.spelling(&row[it.at])));
+    let stem = [table.title.as_str(), own.map_or("", |at| &row[at])];
+    with_parameters(
+        &Vec::from_iter(stem.into_iter().filter(|it| !it.is_empty())).join("/"),
+        parameters.collect(),
+    )
 }

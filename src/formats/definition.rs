@@ -31,8 +31,10 @@ pub struct Definition {
     pub read_log: fn(&str, &mut ResultsBuilder) -> Result<(), Error>,
     /// Whether a table is one of its own.
     pub is_table: fn(&Table) -> bool,
-    /// Reads a table for which `is_table` holds.
-    pub read_table: fn(&Table, &mut ResultsBuilder) -> Result<(), Error>,
+    /// Reads tables for which `is_table` holds.
+    pub read_tables: fn(&[Table], &mut ResultsBuilder) -> Result<(), Error>,
+    /// Whether it is a mere layout, whose columns the user may have to explain.
+    pub takes_any_columns: bool,
     /// The arguments that make its harness run these cases and no others, or why there are none.
     pub pick_cases: fn(&[&str]) -> Result<Vec<String>, String>,
     /// The options that its harness binds to the case before them, and that must therefore precede those arguments.
@@ -54,7 +56,8 @@ impl Definition {
         is_log: |_| false,
         read_log: |_, _| Err(Error::Unrecognised),
         is_table: |_| false,
-        read_table: |_, _| Err(Error::Unrecognised),
+        read_tables: |_, _| Err(Error::Unrecognised),
+        takes_any_columns: false,
         pick_cases: cases::as_arguments,
         before_cases: &[],
         output_variable: None,

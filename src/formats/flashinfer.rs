@@ -5,12 +5,13 @@ use super::definition::Definition;
 use super::table::{Table, is_blank};
 use super::{Error, ResultsBuilder};
 use crate::model::WorkloadFacts;
+use crate::model::case_name::is_circumstance;
 
 pub const FORMAT: Definition = Definition {
     names: &["flashinfer"],
     help: "The CSV of FlashInfer's benchmark",
     is_table,
-    read_table,
+    read_tables: |tables, builder| tables.iter().try_for_each(|it| read_table(it, builder)),
     ..Definition::BLANK
 };
 
@@ -44,6 +45,7 @@ fn read_table(table: &Table, builder: &mut ResultsBuilder) -> Result<(), Error> 
     let titles: Vec<String> = table.header.iter().map(snake_case).collect();
     let is_parameter = |title: &str| {
         !title.is_empty()
+            && !is_circumstance(title)
             && !BOOKKEEPING.contains(&title)
             && FIGURES.iter().all(|(name, _)| *name != title)
     };

@@ -3,30 +3,28 @@
 //! A result is named `model/test`. The settings that the file sweeps for that test are added to the
 //! name, and the others are its workload.
 
-use std::collections::BTreeMap;
-use std::sync::LazyLock;
+use std::collections::{BTreeMap, BTreeSet};
 
+use csv::StringRecord;
 use indexmap::IndexMap;
-use regex::Regex;
 use serde_json::{Map, Value};
 
 use super::builder::{Data, Metric, snake_case, with_parameters, within_limit};
 use super::definition::Definition;
 use super::documents::Documents;
-use super::number::{of_value, on_line};
+use super::number::of_value;
 use super::table::Table;
 use super::{Error, ResultsBuilder};
 use crate::model::WorkloadFacts;
+use crate::model::case_name::without_folders;
 
 pub const FORMAT: Definition = Definition {
     names: &["llama-bench"],
     help: "llama-bench's JSON, JSON lines, CSV or Markdown",
     marks: &[&["n_gen", "avg_ts"]],
     read_json: Some(read),
-    is_log,
-    read_log,
-    is_table,
-    read_table,
+    is_table: |table| is_csv(table) || is_printed(table),
+    read_tables,
     ..Definition::BLANK
 };
 
@@ -63,7 +61,8 @@ const NOT_SETTINGS: [&str; 14] = [
     "cpu_info",
 ];
 /// The settings that define a workload. Others, such as the threads, have defaults that depend on the host.
-const WORKLOAD: [&str; 9] = [
+const WORKLOAD: [&str; 10] = [
+    MODEL_FILE,
     "embeddings",
     "n_gpu_layers",
     "n_cpu_moe",
@@ -74,6 +73,8 @@ const WORKLOAD: [&str; 9] = [
     "flash_attn",
     "split_mode",
 ];
+
+const MODEL_FILE: &str = "model_filename";
 
 type Settings = BTreeMap<String, String>;
 
@@ -154,8 +155,21 @@ impl Tests {
                     .iter()
                     .any(|it| self.settings[it.settings].get(*key) != first.get(*key))
             });
+            // A path differs between checkouts, so it is kept only where two files have one name.
+            let paths = BTreeSet::from_iter(
+                tests
+                    .iter()
+                    .filter_map(|it| self.settings[it.settings].get(MODEL_FILE)),
+            );
+            let names = BTreeSet::from_iter(paths.iter().map(|it| without_folders(it)));
             for test in tests {
-                let settings = &self.settings[test.settings];
+                let mut settings = self.settings[test.settings].clone();
+                if let Some(path) = settings
+                    .get_mut(MODEL_FILE)
+                    .filter(|_| names.len() == paths.len())
+                {
+                    *path = without_folders(path).into();
+                }
                 let parameters = swept.iter().map(|key| {
                     (
                         key.as_str(),
@@ -163,8 +177,9 @@ impl Tests {
                     )
                 });
                 let name = with_parameters(name, parameters.collect());
-                let workload =
-                    WorkloadFacts::of(WORKLOAD.map(|key| (key, settings.get(key).cloned())));
+                let workload = WorkloadFacts::of(
+                    WORKLOAD.map(|key| (key, settings.get(key).map(|it| file_name(key, it)))),
+                );
                 let mean = test.tokens_per_second;
                 let data = Data::summary(mean, Some(mean), test.sd, Some(test.rates.len() as f64));
                 let metric = Metric::main("throughput", "tokens/s").repeating(true);
@@ -181,6 +196,12 @@ impl Tests {
         }
         Ok(())
     }
+}
+
+/// A setting as a fact of the workload, to which a model's folder is no matter.
+fn file_name(key: &str, value: &str) -> String {
+    let name = value.rsplit('/').next().filter(|_| key == MODEL_FILE);
+    name.unwrap_or(value).into()
 }
 
 /// A value as the Markdown table shows it.
@@ -208,85 +229,56 @@ fn read(documents: &mut Documents, builder: &mut ResultsBuilder) -> Result<(), E
     tests.put(builder)
 }
 
-/// Whether a table is llama-bench's CSV.
-fn is_table(table: &Table) -> bool {
+fn is_csv(table: &Table) -> bool {
     ["model_type", "n_gen", "avg_ts"]
         .iter()
         .all(|name| table.column(name).is_some())
 }
 
-/// Reads the CSV, whose columns are the fields of the JSON.
-fn read_table(table: &Table, builder: &mut ResultsBuilder) -> Result<(), Error> {
+/// Whether a table is the one that it prints by default.
+fn is_printed(table: &Table) -> bool {
+    let titles = Vec::from_iter(table.header.iter().map(str::to_lowercase));
+    matches!(&titles[..], [model, .., test, rate] if model == "model" && test == "test" && rate == "t/s")
+}
+
+fn read_tables(tables: &[Table], builder: &mut ResultsBuilder) -> Result<(), Error> {
     let mut tests = Tests::default();
-    for row in &table.rows {
-        let mut record = Map::new();
-        for (title, cell) in table.header.iter().zip(row) {
-            let number = table.quantity(cell).filter(|(_, unit)| unit.is_none());
-            let cell = number.map_or(cell.to_string(), |(number, _)| number.to_string());
-            record.insert(snake_case(title), cell.into());
+    for table in tables {
+        for row in &table.rows {
+            if is_printed(table) {
+                add_printed(table, row, &mut tests)?;
+                continue;
+            }
+            // The CSV's columns are the fields of the JSON.
+            let cells = table.header.iter().zip(row);
+            tests.add_record(
+                &cells
+                    .map(|(title, cell)| (snake_case(title), table.spelling(cell).into()))
+                    .collect(),
+            )?;
         }
-        tests.add_record(&record)?;
     }
     tests.put(builder)
 }
 
-static HEADER: LazyLock<Regex> = LazyLock::new(|| {
-    Regex::new(r"(?im)^\s*\|\s*model\s*\|.*\|\s*test\s*\|\s*t/s\s*\|").expect("a valid regex")
-});
-
-/// Whether a text holds the Markdown table.
-fn is_log(text: &str) -> bool {
-    HEADER.is_match(text)
-}
-
-/// Reads the Markdown tables in a log.
-fn read_log(text: &str, builder: &mut ResultsBuilder) -> Result<(), Error> {
-    let mut tests = Tests::default();
-    let mut header: Vec<&str> = Vec::new();
-    for (index, line) in text.lines().map(str::trim).enumerate() {
-        let Some(inner) = line.strip_prefix('|') else {
-            continue;
-        };
-        let cells: Vec<&str> = inner
-            .trim_end_matches('|')
-            .split('|')
-            .map(str::trim)
-            .collect();
-        if HEADER.is_match(line) {
-            header = cells;
-            continue;
-        }
-        if header.is_empty() || inner.chars().all(|c| "|-: ".contains(c)) {
-            continue;
-        }
-        let ([model, values @ .., test, rate], true) = (
-            &cells[..],
-            cells.len() == header.len() && line.ends_with('|'),
-        ) else {
-            return Err(Error::Malformed(format!(
-                "line {}: this row is cut short, or other output broke into it",
-                index + 1
-            )));
-        };
-        let mut settings = Settings::new();
-        for (title, value) in header[1..].iter().zip(values) {
-            let field = TITLES.iter().find(|(short, _)| short == title);
-            settings.insert(field.map_or(*title, |it| it.1).into(), value.to_string());
-        }
-        // The table does not say how many samples its deviation is of, so that is of no use.
-        let mean = rate.split_whitespace().next().unwrap_or_default();
-        let figures = Test {
-            settings: 0,
-            tokens_per_second: on_line(index, mean)?,
-            sd: None,
-            rates: Vec::new(),
-            nanoseconds: None,
-        };
-        tests.add(
-            format!("{model}/{}", test.replace(' ', "")),
-            settings,
-            figures,
-        )?;
+fn add_printed(table: &Table, row: &StringRecord, tests: &mut Tests) -> Result<(), Error> {
+    let last = table.header.len() - 1;
+    let mut settings = Settings::new();
+    for (title, value) in table.header.iter().zip(row).take(last - 1).skip(1) {
+        let field = TITLES.iter().find(|(short, _)| *short == title);
+        settings.insert(field.map_or(title, |it| it.1).into(), value.into());
     }
-    tests.put(builder)
+    // The table does not say how many samples its deviation is of, so that is of no use.
+    let figures = Test {
+        settings: 0,
+        tokens_per_second: table.figure(row, last)?,
+        sd: None,
+        rates: Vec::new(),
+        nanoseconds: None,
+    };
+    tests.add(
+        format!("{}/{}", &row[0], row[last - 1].replace(' ', "")),
+        settings,
+        figures,
+    )
 }

@@ -1,10 +1,12 @@
 //! Turns a harness's output into readings. Each format has its own module, and none does I/O.
 //!
-//! [`documents`] finds JSON among log lines and [`table`] finds a table under its title. A format then
+//! [`documents`] finds JSON among log lines and [`tables`] finds tables. A format then
 //! only passes what it finds to a [`ResultsBuilder`], which decides units, directions and which
 //! metrics gate.
 
 mod aiperf;
+mod aligned;
+mod asv;
 pub mod binary;
 mod bmf;
 mod builder;
@@ -14,14 +16,18 @@ mod columns;
 pub mod criterion;
 mod csv;
 mod definition;
+mod delimited;
 mod documents;
 mod flashinfer;
 mod github_action;
 mod google;
 mod hyperfine;
 mod launchers;
+mod llama_batched;
 mod llama_bench;
+mod markdown;
 mod marks;
+mod meanings;
 mod members;
 mod native;
 mod nccl;
@@ -30,15 +36,20 @@ mod nvbandwidth;
 mod nvbench;
 mod nvcomp;
 pub mod patterns;
+mod perf_analyzer;
 mod pytest;
+mod pytorch;
+mod questions;
 pub mod report;
 mod serving;
 mod summary;
 mod table;
+mod tables;
 #[cfg(test)]
 mod tests;
 mod titles;
 pub mod trace;
+mod tritonbench;
 mod trtllm_bench;
 pub mod trtllm_csv;
 mod unmatched;
@@ -52,7 +63,6 @@ pub use builder::{Data, Metric, ResultsBuilder};
 pub use definition::Definition;
 use documents::Documents;
 pub use summary::reading;
-use table::Table;
 use unmatched::Unmatched;
 
 /// Every format. Where several recognise a file, the first has it, so the least specific come last.
@@ -63,19 +73,26 @@ pub const FORMATS: &[Definition] = &[
     pytest::FORMAT,
     hyperfine::FORMAT,
     criterion::FORMAT,
+    asv::FORMAT,
+    tritonbench::FORMAT,
     vllm::SGLANG,
     vllm::FORMAT,
     llama_bench::FORMAT,
+    llama_batched::FORMAT,
     aiperf::FORMAT,
+    perf_analyzer::FORMAT,
     flashinfer::FORMAT,
     trtllm_bench::FORMAT,
     trtllm_csv::FORMAT,
     nccl::FORMAT,
     nvbandwidth::FORMAT,
     nvcomp::FORMAT,
+    pytorch::FORMAT,
     bmf::FORMAT,
     github_action::FORMAT,
     native::FORMAT,
+    markdown::FORMAT,
+    aligned::FORMAT,
     csv::FORMAT,
 ];
 
@@ -129,7 +146,7 @@ pub struct Results {
     pub reread: Readings,
     /// The format of its documents, if it is JSON or a folder of Criterion's.
     pub format: Option<Format>,
-    /// Whether they are from a table that a timer prints for people, and so count for less than that timer's calls.
+    /// Whether they are from tables that are printed for people, and so count for less than the calls of the timer behind them.
     pub is_for_people: bool,
     /// Whether each case is one callable, which perf-gate has timed itself and can time without the others.
     pub is_timed_by_call: bool,
@@ -231,10 +248,8 @@ pub fn read(bytes: &[u8], reader: &Reader, context: FileContext) -> Result<Resul
             return Err(Error::Malformed(text::not_utf8(&text).0));
         }
         None if all_json && reader.format.is_none() => return Err(Error::Unrecognised),
-        None => {
-            read_table(&text, &written, &mut builder)?;
-            builder.finish()?
-        }
+        None if tables::read(&text, &written, &mut builder)? => builder.finish()?,
+        None => return Err(absence(&text, reader.format)),
     };
     // Invalid bytes may lie in log lines, but a name or a unit must not be guessed at.
     if results.is_garbled() && has_bad_bytes() {
@@ -304,25 +319,13 @@ fn read_documents(text: &str, builder: &mut ResultsBuilder) -> Result<Option<For
     Ok(kind)
 }
 
-/// `written` is the text with any launcher's prefixes.
-fn read_table(text: &str, written: &str, builder: &mut ResultsBuilder) -> Result<(), Error> {
-    let named = builder.reader.format;
-    let absent = || match named {
+/// Why a text that holds no results cannot be read.
+fn absence(text: &str, named: Option<Format>) -> Error {
+    match named {
         None if text.contains("Serving Benchmark Result") => {
             Error::Malformed(serving::NOT_SAVED.into())
         }
         None => Error::Unrecognised,
         Some(format) => Error::Malformed(format!("it holds nothing in the format `{format}`")),
-    };
-    let mut table = Table::find(text, builder.reader)?.ok_or_else(absent)?;
-    // If the header has no prefix, what looked like one belongs to a row's name, as in `1: warm-up`.
-    if text.len() != written.len()
-        && !launchers::is_prefixed(written, table::line(&table.header) as usize)
-    {
-        table = Table::find(written, builder.reader)?.ok_or_else(absent)?;
     }
-    // Whoever names the key columns wants the table read as any other.
-    let by_keys = (!builder.reader.keys.is_empty()).then(|| csv::FORMAT.format());
-    let format = candidates(named.or(by_keys)).find(|it| (it.is_table)(&table));
-    (format.ok_or_else(absent)?.read_table)(&table, builder)
 }

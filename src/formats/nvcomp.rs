@@ -17,7 +17,7 @@ pub const FORMAT: Definition = Definition {
     is_log,
     read_log,
     is_table,
-    read_table,
+    read_tables: |tables, builder| tables.iter().try_for_each(|it| read_table(it, builder)),
     ..Definition::BLANK
 };
 

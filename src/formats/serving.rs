@@ -20,9 +20,6 @@ const SETTINGS: [(&str, Option<f64>); 4] = [
     ("num_prompts", None),
     ("burstiness", Some(1.0)),
 ];
-const GATED: [&str; 3] = ["output_throughput", "median_ttft", "median_tpot"];
-/// An embedding model generates no tokens.
-const GATED_FOR_EMBEDDINGS: [&str; 2] = ["request_throughput", "median_e2el"];
 
 /// One run.
 pub type Run = Map<String, Value>;
@@ -35,7 +32,10 @@ pub fn read(run: &Run, builder: &mut ResultsBuilder) -> Result<(), Error> {
             .filter(|value| Some(*value) != *usual)
             .map(|value| (*key, value.to_string()))
     };
-    let name = with_parameters(model(run), SETTINGS.iter().filter_map(setting).collect());
+    let name = with_parameters(
+        model(run, builder)?,
+        SETTINGS.iter().filter_map(setting).collect(),
+    );
 
     // A server that drops requests answers the rest sooner, so any lost request fails the run.
     let completed = number("completed").unwrap_or(0.0);
@@ -48,10 +48,13 @@ pub fn read(run: &Run, builder: &mut ResultsBuilder) -> Result<(), Error> {
     }
 
     let workload = workload(run);
-    let gated: &[&str] = if run.contains_key("output_throughput") {
-        &GATED
+    // An embedding model generates no tokens. SGLang then writes zeros for all that is about them.
+    let generates =
+        run.contains_key("output_throughput") && number("total_output_tokens") != Some(0.0);
+    let rate = if generates {
+        "output_throughput"
     } else {
-        &GATED_FOR_EMBEDDINGS
+        "request_throughput"
     };
     for (key, value) in run.iter().filter(|(key, _)| !key.starts_with("std_")) {
         let (metric, unit) = match key.trim_end_matches(':') {
@@ -62,14 +65,15 @@ pub fn read(run: &Run, builder: &mut ResultsBuilder) -> Result<(), Error> {
             time if time.ends_with("_ms") => (time.trim_end_matches("_ms"), "ms"),
             _ => continue,
         };
-        let gates = gated.contains(&metric);
+        let gates = metric == rate || metric.starts_with("median_");
         let value = match of_value(value) {
             Some(value) => value,
             None if gates => f64::NAN,
             None => continue,
         };
         // With one token a request, there is no time between tokens.
-        if value == 0.0 && (metric.ends_with("_tpot") || metric.ends_with("_itl")) {
+        let is_between_tokens = metric.ends_with("_tpot") || metric.ends_with("_itl");
+        if value == 0.0 && (is_between_tokens || !generates && metric.ends_with("_ttft")) {
             continue;
         }
         let beside = |how: &str| number(&format!("{how}_{}", key.strip_prefix("median_")?));
@@ -81,10 +85,12 @@ pub fn read(run: &Run, builder: &mut ResultsBuilder) -> Result<(), Error> {
 }
 
 /// The model that vLLM names. Older results of its offline benchmarks, and SGLang's, name none here.
-pub fn model(run: &Run) -> &str {
-    run.get("model_id")
-        .and_then(Value::as_str)
-        .unwrap_or_default()
+pub fn model<'a>(run: &'a Run, builder: &mut ResultsBuilder) -> Result<&'a str, Error> {
+    builder.model_name(
+        run.get("model_id")
+            .and_then(Value::as_str)
+            .unwrap_or_default(),
+    )
 }
 
 /// A dataset may yield fewer prompts than were asked for, so the file's own count of failures comes first.

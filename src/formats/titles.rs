@@ -4,84 +4,24 @@ use std::sync::LazyLock;
 
 use regex::Regex;
 
+use super::meanings::{self, Meaning, is_in};
 use crate::model::{Better, Unit};
 
-const TIME_WORDS: [&str; 10] = [
-    "time", "runtime", "walltime", "latency", "duration", "elapsed", "delay", "ttft", "tpot", "itl",
-];
-const RATE_WORDS: [&str; 8] = [
-    "throughput",
-    "goodput",
-    "bandwidth",
-    "bw",
-    "algbw",
-    "busbw",
-    "speed",
-    "speedup",
-];
 /// Things whose count per second is written without a "per", as in `tok_s`.
-const COUNTED_WORDS: &[&str] = &[
-    "t",
-    "tok",
-    "toks",
-    "tokens",
-    "req",
-    "reqs",
-    "requests",
-    "queries",
-    "samples",
-    "img",
-    "imgs",
-    "images",
-    "frames",
-    "it",
-    "iters",
-    "iterations",
-    "items",
-    "ops",
-    "rows",
-    "records",
-    "steps",
-    "batches",
-    "seqs",
-    "sequences",
-    "msgs",
-    "messages",
-    "packets",
-    "events",
-    "reads",
-    "writes",
-    "evals",
-    "updates",
-    "keys",
-    "edges",
-    "elements",
-    "pixels",
-    "mpix",
-    "gpix",
-    "rays",
-    "mrays",
-    "gflops",
-    "tflops",
-];
+const COUNTED_WORDS: &str = "t tok toks tokens req reqs requests queries samples img imgs images frames it iters \
+    iterations items ops rows records steps batches seqs sequences msgs messages packets events reads writes evals \
+    updates keys edges elements pixels mpix gpix rays mrays gflops tflops";
 /// Things of which fewer a second are better.
-const MISHAP_WORDS: [&str; 9] = [
-    "errors",
-    "failures",
-    "faults",
-    "misses",
-    "retries",
-    "timeouts",
-    "stalls",
-    "drops",
-    "evictions",
-];
-const RATE_ABBREVIATIONS: [(&str, &str); 5] = [
+const MISHAP_WORDS: &str = "errors failures faults misses retries timeouts stalls drops evictions";
+/// Last words that stand for a unit.
+const ABBREVIATIONS: [(&str, &str); 7] = [
     ("qps", "queries/s"),
     ("rps", "requests/s"),
     ("tps", "tokens/s"),
     ("fps", "frames/s"),
     ("iops", "ops/s"),
+    ("tflops", "TFLOPS"),
+    ("gflops", "GFLOPS"),
 ];
 
 /// A column's title, taken apart.
@@ -92,6 +32,8 @@ pub struct Title<'a> {
     pub unit: Option<String>,
     /// The unit that it only suggests, as `qps` does. The user's unit outranks it if the two agree in direction.
     pub likely_unit: Option<String>,
+    /// What its words make of the column.
+    pub meaning: Option<Meaning>,
     /// The direction that its words imply, as `latency` does.
     pub sense: Option<Better>,
     /// Whether it counts things such as errors, whose rate is better lower.
@@ -102,22 +44,17 @@ impl<'a> Title<'a> {
     /// Reads a title.
     pub fn of(text: &'a str) -> Self {
         let words = words(text);
-        let has = |known: &[&str]| {
-            words
-                .iter()
-                .any(|word| known.contains(&&*word.to_lowercase()))
-        };
-        let sense = match (has(&TIME_WORDS), has(&RATE_WORDS)) {
-            (true, false) => Some(Better::Lower),
-            (false, true) => Some(Better::Higher),
-            _ => None,
-        };
+        // `bw_s` is a backward pass as often as it is a bandwidth.
+        let is_backward =
+            matches!(words[..], [.., bw, "s" | "sec"] if bw.eq_ignore_ascii_case("bw"));
+        let sense = meanings::sense(&words).filter(|_| !is_backward);
         let mut title = Self {
             name: text,
             unit: None,
             likely_unit: None,
+            meaning: None,
             sense,
-            counts_mishaps: has(&MISHAP_WORDS) && sense.is_none(),
+            counts_mishaps: sense.is_none() && words.iter().any(|it| is_in(MISHAP_WORDS, it)),
         };
         let suffix = with_suffix(text);
         let is_time = |unit: &str| unit.parse::<Unit>().is_ok_and(|unit| unit.is_time());
@@ -136,25 +73,37 @@ impl<'a> Title<'a> {
                 None => title.likely_unit = spelt,
             },
         }
+        title.meaning = meanings::of(&self::words(title.name));
+        // `layers_s` may be the time of the layers, or their count in a second.
+        let is_plural = title.name.ends_with('s') && !title.name.ends_with("ss") && sense.is_none();
+        if is_backward
+            || is_plural
+                && [" s", "_s", " sec", "_sec"]
+                    .iter()
+                    .any(|it| text.ends_with(it))
+                && title.unit.as_deref().is_some_and(is_time)
+        {
+            (title.unit, title.meaning) = (None, Some(Meaning::Statistic));
+            title.name = if is_backward { text } else { title.name };
+        }
+        if title.meaning == Some(Meaning::Amount)
+            && text.to_lowercase().ends_with("bytes")
+            && title.unit.is_none()
+        {
+            title.likely_unit = Some("B".into());
+        }
         title
     }
 
-    /// Whether it is read as seconds but could as well be a rate, as `layers_s` could.
-    pub fn may_be_a_rate(&self) -> bool {
-        let is_plural = self.name.ends_with('s') && !self.name.ends_with("ss");
-        is_plural && self.sense.is_none() && matches!(self.unit.as_deref(), Some("s" | "sec"))
+    /// Whether it is a spread or a ratio.
+    pub fn is_derived(&self) -> bool {
+        matches!(self.meaning, Some(Meaning::Spread | Meaning::Ratio))
     }
 
-    /// Whether the column holds measurements, whatever its numbers look like.
-    pub fn names_a_figure(&self) -> bool {
-        let last = words(self.name)
-            .last()
-            .map(|word| word.to_lowercase())
-            .unwrap_or_default();
-        let is_measured = [&TIME_WORDS[..], &RATE_WORDS, &["cycles", "instructions"]]
-            .concat()
-            .contains(&&*last);
-        self.unit.is_some() || self.likely_unit.is_some() || is_measured
+    /// Whether it states or suggests a time or a rate.
+    pub fn is_timed(&self) -> bool {
+        let unit = self.unit.as_ref().or(self.likely_unit.as_ref());
+        unit.is_some_and(|it| it.parse::<Unit>().is_ok_and(|it| it.is_timed()))
     }
 }
 
@@ -231,11 +180,11 @@ fn spelt_out(words: &[&str], sense: Option<Better>) -> Option<String> {
             return Some(parts.join("/"));
         }
     }
-    if let Some((_, unit)) = RATE_ABBREVIATIONS.iter().find(|(word, _)| *word == last) {
+    if let Some((_, unit)) = ABBREVIATIONS.iter().find(|(word, _)| *word == last) {
         return Some(unit.to_string());
     }
     let [.., counted, _] = words else { return None };
-    let is_counted = COUNTED_WORDS.contains(&&*counted.to_lowercase())
+    let is_counted = is_in(COUNTED_WORDS, counted)
         || counted.len() > 1
             && unit(counted).is_some_and(|it| ["B", "FLOP"].contains(&&*it.base().to_string()));
     let is_rate = match sense {

@@ -12,7 +12,7 @@ pub const FORMAT: Definition = Definition {
     names: &["trtllm-csv"],
     help: "TensorRT-LLM's CSV of baselines",
     is_table: is_one,
-    read_table: read,
+    read_tables: |tables, builder| tables.iter().try_for_each(|it| read(it, builder)),
     ..Definition::BLANK
 };
 
@@ -62,7 +62,7 @@ pub fn is_one(table: &Table) -> bool {
 /// The rows of a file.
 pub fn rows(bytes: &[u8], reader: &Reader) -> Result<Vec<Row>, Error> {
     let text = text::decode(bytes).map_err(|invalid| Error::Malformed(invalid.0))?;
-    rows_of(&Table::find(&text, reader)?.ok_or(Error::Empty)?)
+    rows_of(&super::delimited::find(&text, reader)?.ok_or(Error::Empty)?)
 }
 
 fn rows_of(table: &Table) -> Result<Vec<Row>, Error> {

@@ -65,7 +65,8 @@ fn throughput(run: &Run, builder: &mut ResultsBuilder) -> Result<(), Error> {
     ] {
         let metric = Metric::main(key, unit).gating(gates).repeating(true);
         let value = Data::Value(number(key).unwrap_or(f64::NAN));
-        builder.put(model(run), metric.workload(&workload), value)?;
+        let name = model(run, builder)?;
+        builder.put(name, metric.workload(&workload), value)?;
     }
     Ok(())
 }
@@ -79,5 +80,6 @@ fn latency(run: &Run, builder: &mut ResultsBuilder) -> Result<(), Error> {
         .map(|sample| of_value(sample).unwrap_or(f64::NAN))
         .collect();
     let metric = Metric::main("latency", "s").repeating(true);
-    builder.put(model(run), metric, Data::Samples(&samples))
+    let name = model(run, builder)?;
+    builder.put(name, metric, Data::Samples(&samples))
 }

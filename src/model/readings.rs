@@ -165,8 +165,7 @@ impl Readings {
         let is_edited =
             |id: &MetricId, _: &mut Reading| edit(&id.benchmark).or(edit(&id.metric)).is_some();
         for (id, reading) in Vec::from_iter(self.0.extract_if(.., is_edited)) {
-            let [benchmark, metric] =
-                [id.benchmark, id.metric].map(|it| edit(&it).unwrap_or(it.into()));
+            let [benchmark, metric] = [id.benchmark, id.metric].map(|it| edit(&it).unwrap_or(it));
             self.insert(MetricId::new(benchmark, metric), reading);
         }
     }

@@ -258,3 +258,20 @@ fn a_closed_stdout_or_a_lost_report_never_hides_a_failure() {
         .says("cannot write");
     assert!(!sandbox.path("ran").exists());
 }
+
+#[test]
+fn flags_limit_the_runs_whatever_the_config_says() {
+    let sandbox = Sandbox::new();
+    sandbox.bench("min_runs = 5", "").baseline();
+    assert_eq!(sandbox.check("--max-runs 2").exits(0).first()["runs"], 2);
+    sandbox.bench("", "").commit();
+    sandbox.ms(200.0);
+    assert_eq!(
+        sandbox
+            .check("--against HEAD --max-time 1us")
+            .exits(4)
+            .first()["runs"],
+        1
+    );
+    sandbox.check("--max-runs 0").exits(2);
+}

@@ -162,8 +162,7 @@ fn a_table_takes_its_unit_direction_and_keys_from_the_user() {
         .write("new.csv", "M,K,Triton\n1,2,50.5\n");
     sandbox
         .run("rebaseline --results old.csv --unit TFLOPS")
-        .exits(0)
-        .says("K are taken for parameters");
+        .exits(0);
     assert_eq!(
         sandbox
             .check("--results new.csv --unit TFLOPS --key k --key M")

@@ -26,12 +26,14 @@ mod github;
 #[cfg(feature = "history")]
 mod history;
 mod init;
+mod kept_names;
 mod kernel_pairs;
 mod kernels;
 #[cfg(feature = "clock-control")]
 mod kills;
 mod losses;
 mod manual;
+mod memory;
 mod narrowing;
 mod outputs;
 mod python;

@@ -39,6 +39,18 @@ fn another_workload_fails_with_its_cause_until_it_is_rebaselined() {
             " 20 ",
             "n_gpu_layers 20 against 99",
         ),
+        (
+            &fixture("nccl.json").replace(r#""ngpus""#, r#""aggregated_iterations": 1, "ngpus""#),
+            r#""aggregated_iterations": 1"#,
+            r#""aggregated_iterations": 16"#,
+            "aggregated 16 against 1",
+        ),
+        (
+            &fixture("genai-perf.json"),
+            "small",
+            "tiny",
+            "model tiny against small",
+        ),
         (&nccl, " time ", " cputime ", "timer cpu against gpu"),
         (
             &nccl,

@@ -99,7 +99,7 @@ const FILES: &[(Format, bool, &str)] = &[
     (
         Format("llama-bench"),
         true,
-        "| model | ngl | test | t/s |\n| m | 99 | tg128 | @ ± 0.10 |\n",
+        "| model | ngl | test | t/s |\n|-|-|-|-|\n| m | 99 | tg128 | @ ± 0.10 |\n",
     ),
     (
         Format("llama-bench"),
@@ -154,6 +154,46 @@ const FILES: &[(Format, bool, &str)] = &[
         Format("csv"),
         false,
         "size (MB),time (ms)\n1,0.5\n16,1.5\n256,@\n",
+    ),
+    (
+        Format("markdown"),
+        false,
+        "| name | time (ms) | sd |\n|---|---|---|\n| a | @ | 0.5 |\n",
+    ),
+    (
+        Format("triton"),
+        true,
+        "add:\n     N  Ours (GB/s)\n0  8.0  @\n",
+    ),
+    (
+        Format("tritonbench"),
+        false,
+        "x_val;ours-latency\n8;@\naverage;1.25\n",
+    ),
+    (
+        Format("tritonbench"),
+        true,
+        r#"{"tritonbench_a[x_8-ours]_gbps": @}"#,
+    ),
+    (
+        Format("llama-batched-bench"),
+        true,
+        r#"{"pp": 8, "tg": 8, "pl": 1, "speed_pp": 5, "speed_tg": @}"#,
+    ),
+    (
+        Format("asv"),
+        false,
+        r#"{"result_columns": ["result"], "results": {"a.time_b": [[@]]}}"#,
+    ),
+    (
+        Format("pytorch"),
+        true,
+        r#"{"benchmark": {"name": "a"}, "metric": {"name": "tokens_per_sec", "benchmark_values": [@]}}"#,
+    ),
+    (
+        Format("perf-analyzer"),
+        false,
+        "Concurrency,Inferences/Second,Client Send,p50 latency\n1,5.5,0,@\n",
     ),
     (Format("bmf"), false, r#"{"a": {"latency": {"value": @}}}"#),
     (

@@ -2,7 +2,7 @@
 
 use super::*;
 
-fn given(unit: &str, better: Option<Better>) -> Reader {
+pub fn given(unit: &str, better: Option<Better>) -> Reader {
     Reader {
         unit: unit.parse().ok(),
         better,
@@ -10,7 +10,7 @@ fn given(unit: &str, better: Option<Better>) -> Reader {
     }
 }
 
-fn fixture(name: &str) -> String {
+pub fn fixture(name: &str) -> String {
     fixtures().into_iter().find(|it| it.0 == name).unwrap().1
 }
 
@@ -72,45 +72,6 @@ fn the_users_unit_and_direction_fill_in_only_what_a_column_lacks() {
         listed(batches, &given("GB/s", None))
             .unwrap()
             .contains("5 ns")
-    );
-}
-
-#[test]
-fn a_sweep_is_not_pooled_and_a_figure_names_nothing() {
-    let rate = given("GB/s", None);
-    for (table, ids) in [
-        (
-            "size (MB),time (ms)\n1,0.5\n16,1.5\n",
-            "size (MB)=1 time, size (MB)=16 time",
-        ),
-        ("used (MB),time (ms)\n100,0.5\n101,1.5\n", " time,  used"),
-        (
-            "size,Ours,Torch\n8.0,12.0,9.6\n16.0,24.0,19.2\n",
-            "size=16 Ours, size=16 Torch, size=8 Ours, size=8 Torch",
-        ),
-        (
-            "M,N,Ours\n8.0,2.0,9.6\n16.0,4.0,19.2\n",
-            "M=16,N=4 Ours, M=8,N=2 Ours",
-        ),
-        (
-            "k,throughput,time (ms)\na,1500,1.5\n",
-            "a throughput, a time",
-        ),
-        ("k,time (ms)\n1: cold,1.5\n", "1: cold time"),
-        ("k,128,256\na,1.5,2.5\n", "a 128, a 256"),
-    ] {
-        let results = read(table.as_bytes(), &rate, FileContext::NONE).unwrap();
-        let found: Vec<_> = results
-            .readings
-            .iter()
-            .map(|(id, _)| id.to_string())
-            .collect();
-        assert_eq!(found.join(", "), ids);
-    }
-    let swept = plain("time (ms),size (MB)\n0.5,1\n1.5,16\n").unwrap_err();
-    assert!(
-        swept.contains("`size` looks like the parameter of a sweep"),
-        "{swept}"
     );
 }
 

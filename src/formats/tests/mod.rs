@@ -1,5 +1,7 @@
 mod doubling;
+mod logs;
 mod misreadings;
+mod tables;
 
 use std::path::PathBuf;
 
