@@ -20,7 +20,7 @@ plant() {
 }
 
 plant 0 's/^SHARE = 1/SHARE = 1  # harmless/' 'pass .* gpu_time'
-plant 1 's/^STEPS = 400/STEPS = 416/' 'is in .iterate.'
+plant 1 's/^STEPS = 400/STEPS = 413/' 'is in .iterate.'
 plant 1 's/^READS_BACK = False/READS_BACK = True/' 'regressed .* syncs'
 plant 1 's/^SPARE_COPIES = 0/SPARE_COPIES = 1/' 'regressed .* peak_memory'
 plant 1 's/^BLOCK = 1024/BLOCK = 64/' 'config BLOCK=1024 to BLOCK=64'

@@ -14,6 +14,7 @@ import shutil
 import subprocess
 import sys
 import tempfile
+import time
 from pathlib import Path
 from typing import Any
 
@@ -25,7 +26,7 @@ PROGRAMS = {
     "loop": "command = 'python3 model.py loop'",
     "graph": "command = 'python3 model.py graph'",
     "triton": "command = 'python3 model.py triton'",
-    "pytest": "command = 'python3 -m pytest -q model.py --benchmark-max-time=0.05 --benchmark-json {output}'",
+    "pytest": "command = 'python3 -m pytest -q model.py'\nformat = 'python'",
     "nvbench": "command = 'python3 states.py --stopping-criterion entropy --timeout 1 --json {output} {cases}'",
 }
 # Each program's plants, with the kind of the right cause and a part of its name.
@@ -45,7 +46,9 @@ PLANTS = [
     ("loop", "empty_cache", "allocation", ""),
     ("graph", "transpose", "new_kernel", "copy"),
     ("triton", "small_blocks", "kernel", "scale"),
-    ("pytest", "python", "host", ""),
+    ("pytest", "python", "host", "step"),
+    ("pytest", "transpose", "new_kernel", "copy"),
+    ("pytest", "item_each_layer", "sync", ""),
     ("nvbench", "more_work", "kernel", "chain"),
     ("nvbench", "twice", "launches", "chain"),
 ]
@@ -69,7 +72,7 @@ def perf_gate(folder: Path, *args: str) -> subprocess.CompletedProcess[str]:
 def explain(work: Path, program: str, plant: str) -> tuple[Any, str]:
     """The explanation of a pair, and its lines in the terminal."""
     # PyTorch takes seconds to start. One pair cannot blame a change, but these are large enough to block it.
-    keys = PROGRAMS[program] + ("" if program.startswith("solver") else "\nmax_runs = 1")
+    keys = PROGRAMS[program] + ("" if program.startswith(("solver", "pytest")) else "\nmax_runs = 1")
     base = work / f"{program}-base"
     if not base.exists():
         perf_gate(project(base, keys, "none"), "build")
@@ -86,10 +89,11 @@ def plants(work: Path, programs: list[str]) -> bool:
     results = []
     for program, plant, kind, name in PLANTS:
         if not programs or program in programs:
+            start = time.monotonic()
             explanation, text = explain(work, program, plant)
             first = explanation["causes"][:1]
             results.append(any(cause["kind"] == kind and name in cause["name"] for cause in first))
-            print("ok" if results[-1] else "WRONG", program, plant, text, flush=True)
+            print("ok" if results[-1] else "WRONG", program, plant, f"in {time.monotonic() - start:.0f} s:", text, flush=True)
     print(f"{sum(results)} of {len(results)} first causes are the planted ones")
     return sum(results) >= 0.9 * len(results)
 
