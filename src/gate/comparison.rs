@@ -6,8 +6,8 @@ use super::constants::{FIRST_LOOK, GROSS_SHIFT, ROUNDING};
 use super::noise::{self, CardIdentity, Noise};
 use super::shift::Shift;
 use crate::model::{
-    Baseline, Better, Clocks, Conditions, Figure, Percent, Reference, Series, Unit, WorkloadFacts,
-    nonzero,
+    Baseline, Better, Clocks, Conditions, Figure, Method, Percent, Reference, Series, Unit,
+    WorkloadFacts, nonzero,
 };
 use crate::stats::{Sample, Variance, median};
 
@@ -108,8 +108,8 @@ pub struct Comparison {
     pub is_exact: bool,
     /// Whether both sides run the same bytes.
     pub is_unchanged: bool,
-    /// Whether each pair took turns in one process, and so in one mode.
-    pub shares_process: bool,
+    /// Whether a process may fall into a slow or a fast mode by chance, and so mislead a few runs.
+    pub has_modes: bool,
 }
 
 impl Comparison {
@@ -159,12 +159,13 @@ impl Comparison {
         if comparison.is_timed && !comparison.is_exact {
             comparison.medians.noise.record = record;
         }
-        if let Some(ratio) = baseline
-            .mean_ratio
-            .filter(|_| comparison.is_timed && series.has_samples())
-        {
+        let (ratio, mean_of): (_, fn(&Figure) -> f64) = match baseline.warm_mean_ratio {
+            Some(ratio) => (Some(ratio), Figure::warm_mean),
+            None => (baseline.mean_ratio, |it| it.mean),
+        };
+        if let Some(ratio) = ratio.filter(|_| comparison.is_timed && series.has_samples()) {
             let means = shift(
-                Figure::warm_mean,
+                mean_of,
                 centre + threshold.score(ratio),
                 noise::of_mean(&figures[0]),
             );
@@ -207,7 +208,9 @@ impl Comparison {
             comparison.means =
                 (series.has_samples() || base.has_samples()).then(|| shift(&means).into());
             comparison.overall = overall_shift(&means);
-            comparison.shares_process = shares_process;
+            // Sides that take turns in one process share its mode, and the host's modes do not reach the GPU's work.
+            comparison.has_modes =
+                !shares_process && series.method.as_deref() != Some(Method::GPU_WORK_OF_CALL);
             // Two pairs let each side be loaded first.
             comparison.first_look = FIRST_LOOK - usize::from(shares_process);
             comparison.medians.noise.record = if shares_process {
@@ -244,7 +247,7 @@ impl Comparison {
             is_timed: series.unit.is_timed(),
             is_exact: false,
             is_unchanged: false,
-            shares_process: false,
+            has_modes: series.unit.is_timed(),
         }
     }
 

@@ -143,9 +143,9 @@ impl Test {
             limit,
             runs,
             against,
+            has_modes,
             ..
         } = *comparison;
-        let has_modes = comparison.is_timed && !comparison.shares_process;
         let is_beyond_modes = match look {
             _ if has_modes && runs >= self.runs_beyond_modes(against) => true,
             Look::Early => !has_modes && runs >= FIRST_LOOK,

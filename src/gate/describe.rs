@@ -303,6 +303,7 @@ pub fn baseline(baseline: &Baseline) -> Fields {
         absolute_threshold,
         noise,
         runs,
+        warm_mean_ratio,
         mean_ratio,
         clocks,
         method,
@@ -326,6 +327,7 @@ pub fn baseline(baseline: &Baseline) -> Fields {
     );
     set(&mut fields, "noise", *noise);
     set(&mut fields, "runs", *runs);
+    set(&mut fields, "warm mean over median", *warm_mean_ratio);
     set(&mut fields, "mean over median", *mean_ratio);
     set(
         &mut fields,

@@ -31,9 +31,9 @@ mod unsettled;
 mod update;
 mod verdict;
 
-use std::collections::{BTreeMap, HashMap};
+use std::collections::{BTreeMap, HashMap, HashSet};
 
-use crate::model::{Baselines, Measurements, MetricId, Reference, Report};
+use crate::model::{Baselines, Measurements, Method, MetricId, Reference, Report, Verdict};
 pub use bisect::Search;
 pub use bisection::{Answer, Bisection, Trial};
 use decision::Decision;
@@ -43,6 +43,7 @@ pub use merge::merge;
 use outcome::Notes;
 use peers::Peers;
 pub use policy::Policy;
+use reference::Compared;
 pub use revision::{Action, Caveat, Revision, Sensitivity};
 pub use sensitivity::sensitivity;
 pub use trust::{adopt, changes};
@@ -80,6 +81,7 @@ impl<'a> Gate<'a> {
     fn unsettled(&mut self, measurements: &Measurements) -> BTreeMap<&'a str, UnsettledResults> {
         let (metrics, _) = self.compare_all(measurements);
         let mut unsettled: BTreeMap<&str, UnsettledResults> = BTreeMap::new();
+        let slower_on_gpu = self.slower_on_gpu(&metrics);
         for metric in &metrics {
             let id = metric.id;
             let (Some(benchmark), Ok(comparison)) =
@@ -93,7 +95,11 @@ impl<'a> Gate<'a> {
                 .get(id)
                 .is_some_and(|runs| *runs <= comparison.runs)
                 && !comparison.is_suspect();
-            if has_passed || metric.series.figures.len() >= test.max_runs {
+            if has_passed
+                || metric.series.figures.len() >= test.max_runs
+                || waits_for_gpu(metric.series.method.as_deref())
+                    && slower_on_gpu.contains(&*id.benchmark)
+            {
                 continue;
             }
             // In a paired check, a baseline judges only for as long as the pair does not.
@@ -114,22 +120,43 @@ impl<'a> Gate<'a> {
         unsettled
     }
 
+    /// The Python cases whose work on the GPU has regressed. More runs of their `time` would add nothing.
+    fn slower_on_gpu(&self, metrics: &[Compared]) -> HashSet<String> {
+        let has_regressed = |metric: &&Compared| {
+            let test = || self.policy.test(metric.id, metrics.len(), Peers::default());
+            metric.series.method.as_deref() == Some(Method::GPU_WORK_OF_CALL)
+                && metric.series.unit.is_timed()
+                && metric
+                    .comparison
+                    .as_ref()
+                    .is_ok_and(|it| verdict::early_decision(it, &test()) == Some(Decision::Worse))
+        };
+        metrics
+            .iter()
+            .filter(has_regressed)
+            .map(|it| it.id.benchmark.to_string())
+            .collect()
+    }
+
     /// The verdicts on everything that has been measured so far.
     pub fn report(&self, measurements: &Measurements) -> Report {
-        let (mut metrics, quarantined) = self.compare_all(measurements);
+        let (metrics, quarantined) = self.compare_all(measurements);
         let peers = Peers::of(&metrics);
         let count = metrics.len();
         let mut notes = Notes::of(measurements);
         let mut results = Vec::with_capacity(count);
-        metrics.reverse();
-        while let Some(metric) = metrics.pop() {
-            // The comparisons give their memory back as the findings take their place.
-            if metrics.len() % 4096 == 0 {
-                metrics.shrink_to_fit();
-            }
+        let slower_on_gpu = self.slower_on_gpu(&metrics);
+        for metric in metrics {
             let test = self.policy.test(metric.id, count, peers);
             let mut finding = verdict::finding(metric, &test, &self.policy, &mut notes);
             verdict::fail_if_output_differs(&mut finding, &mut notes);
+            if finding.verdict == Verdict::Unclear
+                && waits_for_gpu(finding.method.as_deref())
+                && slower_on_gpu.contains(&*finding.id.benchmark)
+            {
+                finding.blocks = false;
+                finding.note = Some("its `gpu_time` regressed, so it got no more runs".into());
+            }
             results.push(finding);
         }
         for metric in quarantined {
@@ -164,4 +191,9 @@ impl<'a> Gate<'a> {
         }
         notes.into_report(results, lost, self.baselines, &self.policy)
     }
+}
+
+/// Whether a metric with this method is the time of a Python call, with its work on the GPU.
+fn waits_for_gpu(method: Option<&str>) -> bool {
+    method == Some(Method::CALL_WITH_GPU_WORK)
 }

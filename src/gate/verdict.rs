@@ -305,7 +305,7 @@ fn warn_of_unjudged_mean(metric: &Compared, comparison: &Comparison, notes: &mut
         && comparison.better.sign() * ratio.ln() > GROSS_SHIFT
     {
         notes.warn(format!(
-            "{}: its mean is {ratio:.1} times its median, and its baseline has no `mean_ratio` to judge that by; `rebaseline` records one",
+            "{}: its mean is {ratio:.1} times its median, and its baseline has no `warm_mean_ratio` to judge that by; `rebaseline` records one",
             metric.id
         ));
     }

@@ -27,7 +27,9 @@ pub struct Baseline {
     pub noise: Option<Percent>,
     /// The process runs behind each card's figure.
     pub runs: Option<u32>,
-    /// The mean of a run's samples over their median, where that is far from one.
+    /// The mean of a run's samples, without the first, over their median.
+    pub warm_mean_ratio: Option<f64>,
+    /// The same with the first sample, as release 0.2.0 stored it.
     pub mean_ratio: Option<f64>,
     /// The state of the clocks.
     #[serde(default, skip_serializing_if = "Clocks::is_unknown")]
@@ -55,6 +57,7 @@ impl Baseline {
             absolute_threshold: None,
             noise: None,
             runs: None,
+            warm_mean_ratio: None,
             mean_ratio: None,
             clocks: Clocks::Unknown,
             method: None,

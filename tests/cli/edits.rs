@@ -126,12 +126,12 @@ fn a_mean_that_moved_far_more_than_the_median_is_no_pass() {
         "baselines/H100_80GB_HBM3.yaml",
         sandbox
             .read("baselines/H100_80GB_HBM3.yaml")
-            .replace("mean_ratio: 1", "threshold: 5%"),
+            .replace("warm_mean_ratio: 1", "threshold: 5%"),
     );
     sandbox
         .check("--results new.json")
         .exits(0)
-        .says("no `mean_ratio`");
+        .says("no `warm_mean_ratio`");
 }
 
 #[test]

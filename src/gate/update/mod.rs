@@ -151,11 +151,12 @@ impl Update<'_> {
         };
         let is_unchanged_from = |before: f64| {
             let threshold = (self.threshold)(id, old).fraction();
-            let mean_shift = (fresh.mean_ratio.unwrap_or(1.0) / old.mean_ratio.unwrap_or(1.0)).ln();
+            let old_ratio = old.warm_mean_ratio.or(old.mean_ratio);
+            let mean_shift = (fresh.warm_mean_ratio.unwrap_or(1.0) / old_ratio.unwrap_or(1.0)).ln();
             old.better == fresh.better
                 && old.workload.is_some() == fresh.workload.is_some()
                 && (nonzero(fresh.value) / nonzero(before) - 1.0).abs() <= threshold
-                && mean_shift.abs() <= old.mean_ratio.map_or(GROSS_SHIFT, |_| threshold)
+                && mean_shift.abs() <= old_ratio.map_or(GROSS_SHIFT, |_| threshold)
                 && moved_only_by_noise(before, old, &fresh)
         };
 

@@ -44,7 +44,8 @@ pub fn shifted(old: &Baseline, before: f64, series: &Series) -> Baseline {
     let factor = old.unit.express(median(&series.medians())) / before;
     let mut entry = Baseline {
         cards: figures(old),
-        mean_ratio: mean_ratio(series),
+        warm_mean_ratio: mean_ratio(series),
+        mean_ratio: None,
         workload: series.workload.clone(),
         ..old.clone()
     };

@@ -134,11 +134,18 @@ fn problem(entry: &Baseline) -> Option<(&'static str, String)> {
         let cause = format!("is {amount}, but must be finite and not negative");
         return Some(("absolute_threshold", cause));
     }
-    if let Some(ratio) = entry.mean_ratio
-        && !(ratio.is_finite() && ratio > 0.0)
-    {
-        let cause = format!("is {ratio}, but must be finite and above zero");
-        return Some(("mean_ratio", cause));
+    for (field, ratio) in [
+        ("warm_mean_ratio", entry.warm_mean_ratio),
+        ("mean_ratio", entry.mean_ratio),
+    ] {
+        if let Some(ratio) = ratio
+            && !(ratio.is_finite() && ratio > 0.0)
+        {
+            return Some((
+                field,
+                format!("is {ratio}, but must be finite and above zero"),
+            ));
+        }
     }
     (entry.runs == Some(0)).then(|| ("runs", "is zero".into()))
 }
