@@ -19,6 +19,7 @@ plant() {
     grep --quiet --extended-regexp "$3" <<<"$output" || { echo "FAILED: no $3" && exit 1; }
 }
 
+expect 0 check --against HEAD -- python3 profiled.py
 plant 0 's/^SHARE = 1/SHARE = 1  # harmless/' 'pass .* gpu_time'
 plant 1 's/^STEPS = 400/STEPS = 413/' 'is in .iterate.'
 plant 1 's/^READS_BACK = False/READS_BACK = True/' 'regressed .* syncs'

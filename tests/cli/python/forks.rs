@@ -5,7 +5,11 @@ use super::{SWEEP, project};
 #[test]
 #[ignore = "needs Python"]
 fn third_party_imports_are_made_once_and_the_projects_in_every_run() {
-    let sandbox = project(SWEEP);
+    // Sides share an interpreter only if they search the same folders for libraries, and so none in the checkout.
+    let (sandbox, libraries) = (project(SWEEP), tempfile::tempdir().unwrap());
+    let libraries = libraries.path().to_str().unwrap();
+    sandbox.shell(&format!("cp -r fake/. {libraries}")).exits(0);
+    let sandbox = sandbox.env("LD_LIBRARY_PATH", libraries);
     sandbox
         .write(
             "ops.py",
@@ -51,7 +55,8 @@ fn an_import_that_starts_a_thread_is_left_out_with_the_reason() {
         .check_script("")
         .exits(0)
         .says("importing poller starts a thread");
-    assert_eq!(sandbox.notes("import"), 4);
+    // Each side has a cold run, and an interpreter that starts over.
+ assert_eq!(sandbox.notes("import"), 6);
 }
 
 #[test]

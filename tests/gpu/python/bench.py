@@ -1,4 +1,4 @@
-"""Times ops.py with three timers, and uses PyTorch's profiler in between."""
+"""Times ops.py with three timers."""
 
 import cupy
 import ops
@@ -11,10 +11,6 @@ from torch.utils.benchmark import Timer
 def bench(n: int) -> None:
     source = torch.rand(n, device="cuda")
     print(n, triton.testing.do_bench(lambda: ops.relax(source)))
-    with torch.profiler.profile(activities=[torch.profiler.ProfilerActivity.CUDA]) as profile:
-        ops.relax(source)
-        torch.cuda.synchronize()
-    assert "iterate" in profile.key_averages().table()
     Timer("ops.relax(source)", globals={"ops": ops, "source": source}, label="timer", sub_label=str(n)).timeit(100)
 
 

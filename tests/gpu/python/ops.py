@@ -1,7 +1,5 @@
 """A small package with a Triton kernel. python.sh edits the constants to plant slowdowns."""
 
-from typing import Any
-
 import torch
 import triton
 import triton.language as tl
@@ -14,7 +12,7 @@ SPARE_COPIES = 0
 
 
 @triton.jit  # type: ignore[untyped-decorator]
-def iterate(source: Any, target: Any, steps: Any, BLOCK: tl.constexpr) -> None:
+def iterate(source: tl.tensor, target: tl.tensor, steps: int, BLOCK: tl.constexpr) -> None:
     places = tl.program_id(0) * BLOCK + tl.arange(0, BLOCK)
     values = tl.load(source + places)
     for _ in range(steps):

@@ -66,13 +66,21 @@ impl Interpreter {
                     .iter()
                     .any(|it| package(&it.module) == package(&own.module))
         });
-        self.side.is_none_or(|it| it == side)
+self.side.is_none_or(|it| it == side)
             && ours == theirs
             && edits(&self.recipe) == edits(recipe)
             && has_all
     }
 
-    /// Starts one for the side of a batch, and waits for its imports.
+    /// Whether one interpreter can serve both sides of a batch.
+    pub fn can_be_shared(run: &BatchRun) -> bool {
+        let has_no_links = |side| run.sides.trees.of(side).links.is_empty();
+        has_no_links(Side::Head)
+            && has_no_links(Side::Base)
+            && run.batch.benchmarks[0].activate.is_none()
+    }
+
+    /// Starts one for the side of a batch. It is of use after [`Interpreter::wait`].
     pub fn start(recipe: &Recipe, hook: &Path, run: &BatchRun) -> Result<Self, Abort> {
         let (side, benchmark, launcher) = (
             run.batch.side,
@@ -113,30 +121,35 @@ impl Interpreter {
             recorder: recorder.as_ref(),
         };
         let (started, _output) = launcher.start(child)?;
-        let has_links = [Side::Head, Side::Base]
-            .iter()
-            .any(|it| !run.sides.trees.of(*it).links.is_empty());
-        let mut this = Self {
+        Ok(Self {
             recipe: recipe.clone(),
-            side: (has_links || benchmark.activate.is_some()).then_some(side),
+            side: (!Self::can_be_shared(run)).then_some(side),
             process: started.map_err(|failure| Abort::Runner(format!("Python {failure}")))?,
             folder,
             recorder: recorder.map(|it| (it, 0)),
             refusal: None,
-        };
+        })
+    }
+
+    /// Waits for its imports.
+    pub fn wait(&mut self, run: &BatchRun) -> Result<(), Abort> {
         let start = Instant::now();
-        while !this.is_ready()
-            && !this.process.waiter.is_finished()
-            && start.elapsed() < benchmark.timeout
+        while !self.is_ready()
+            && !self.process.waiter.is_finished()
+            && start.elapsed() < run.batch.benchmarks[0].timeout
         {
-            launcher.may_go_on()?;
+            run.starter.launcher.may_go_on()?;
             std::thread::sleep(Duration::from_millis(5));
         }
-        let stated = fs::read_to_string(this.folder.path().join("refusal")).ok();
-        this.refusal = stated.or((!this.is_ready()).then(|| "they fail outside the script".into()));
-        let length = this.length_of_log()?;
-        this.recorder.iter_mut().for_each(|it| it.1 = length);
-        Ok(this)
+        let stated = fs::read_to_string(self.folder.path().join("refusal")).ok();
+        self.refusal = stated.or((!self.is_ready()).then(|| "they fail outside the script".into()));
+        let length = self.length_of_log()?;
+        self.recorder.iter_mut().for_each(|it| it.1 = length);
+        Ok(())
+    }
+
+    pub fn folder(&self) -> &Path {
+        self.folder.path()
     }
 
     fn is_ready(&self) -> bool {

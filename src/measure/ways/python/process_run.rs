@@ -117,6 +117,7 @@ impl State {
         let folder = self.unpack(&trees.edits)?;
         let hook = folder.join("hook");
         let interpreter = self.interpreter(&key, &hook, run)?;
+        let starting = self.start_ahead(&key, &hook, run)?;
         let script = self.scripts.get_mut(&key).expect("it has been added");
         let interpreter = interpreter.map(|at| &self.interpreters[at]);
         let tracing = run
@@ -143,6 +144,7 @@ impl State {
             warm: interpreter
                 .zip(script.recipe.as_ref())
                 .and_then(|(it, recipe)| it.address(recipe)),
+            starting: starting.as_ref().map(Interpreter::folder),
             tracked: folder.join("tracked"),
             originals: &originals.folder,
             replies: replies.path(),
@@ -185,8 +187,12 @@ impl State {
         }
         // A plain program's files are its own business.
         originals.finish(run, is_asked_for(benchmark) || !calls.is_empty());
+        let printed = printed?;
+        if let Some(interpreter) = starting {
+            self.keep(interpreter, &key.1, run)?;
+        }
         Ok(Ran {
-            printed: printed?,
+            printed,
             calls,
             was_forked,
         })
@@ -223,14 +229,50 @@ impl State {
             return Ok(Some(known));
         }
         let started = Interpreter::start(recipe, hook, run)?;
+        self.keep(started, &key.1, run)?;
+        Ok(Some(self.interpreters.len() - 1))
+    }
+
+    /// Starts the other side's interpreter beside this side's first run, which makes the same imports meanwhile.
+    fn start_ahead(
+        &self,
+        key: &(Side, String),
+        hook: &Path,
+        run: &BatchRun,
+    ) -> Result<Option<Interpreter>, Abort> {
+        let other = key.0.other();
+        let recipe = self
+            .scripts
+            .get(&(other, key.1.clone()))
+            .and_then(|it| it.recipe.as_ref());
+        let is_first = self.scripts[key].names.is_none() && Interpreter::can_be_shared(run);
+        let unserved = recipe.filter(|it| {
+            is_first
+                && !self
+                    .interpreters
+                    .iter()
+                    .any(|known| known.serves(it, other))
+        });
+        unserved
+            .map(|it| Interpreter::start(it, hook, run))
+            .transpose()
+    }
+
+    /// Adds an interpreter, once it has made its imports.
+    fn keep(
+        &mut self,
+        mut started: Interpreter,
+        name: &str,
+        run: &mut BatchRun,
+    ) -> Result<(), Abort> {
+        started.wait(run)?;
         if let Some(why) = &started.refusal {
-            let name = &key.1;
             run.sides.warnings.push(format!(
                 "{name}: some imports start cold in each process run, since {why}"
             ));
         }
         self.interpreters.push(started);
-        Ok(Some(self.interpreters.len() - 1))
+        Ok(())
     }
 
     /// Names the calls of a run, and takes in what they show.

@@ -66,6 +66,8 @@ pub struct Job<'a> {
     pub returned: &'a BTreeMap<String, String>,
     /// The interpreter to fork from, if there is one.
     pub warm: Option<Warm>,
+    /// The folder of an interpreter that is making its imports meanwhile.
+    pub starting: Option<&'a Path>,
     /// The file that lists the tracked files, and the folder for those that are about to change.
     pub tracked: PathBuf,
     pub originals: &'a Path,

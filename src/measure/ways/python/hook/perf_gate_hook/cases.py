@@ -72,6 +72,7 @@ class Case:
         """Gives its samples, and the result of its first call. One that is not wanted is never called."""
         if not self.is_wanted:
             return UNMEASURED, None
+        forks.wait_for_imports()
         with busy():
             fields, result = sampling.measure(subject)
         job.reply("call", {**self.fields, **fields})

@@ -10,6 +10,7 @@ import array
 import atexit
 import contextlib
 import ctypes
+import fcntl
 import gc
 import importlib
 import io
@@ -20,6 +21,7 @@ import signal
 import socket
 import sys
 import threading
+from collections.abc import Iterator
 from typing import Any, NoReturn
 
 from . import gpu, imports, job
@@ -99,6 +101,23 @@ def hand_over() -> None:
     os._exit(code if code >= 0 else 128 - code)
 
 
+@contextlib.contextmanager
+def _lock_on(folder: str) -> Iterator[None]:
+    descriptor = os.open(folder, os.O_RDONLY)
+    fcntl.flock(descriptor, fcntl.LOCK_EX)
+    try:
+        yield
+    finally:
+        os.close(descriptor)
+
+
+def wait_for_imports() -> None:
+    """Lets an interpreter that is starting beside this process finish, so that it disturbs no timing."""
+    if folder := job.current.pop("starting", None):
+        with _lock_on(folder):
+            pass
+
+
 def serve(folder: str) -> NoReturn:
     """Is the warm interpreter. It makes the file `ready` or `refusal` in its folder, which holds its recipe."""
     for stream in STREAMS:
@@ -107,7 +126,8 @@ def serve(folder: str) -> NoReturn:
         recipe = json.load(file)
     sys.path[:] = recipe["path"]
     job.current["roots"] = recipe["roots"]
-    edits = _import_ahead(recipe, folder)
+    with _lock_on(folder):
+        edits = _import_ahead(recipe, folder)
     # The collector would otherwise touch, and so copy, every page of the imports in each copy.
     gc.freeze()
     listener = socket.socket(socket.AF_UNIX)

@@ -89,7 +89,9 @@ def _installed_from_folders() -> Iterator[str]:
     """The top-level names of the distributions that were installed from a local path, as the project is."""
     for site in (folder for folder in sys.path if folder.endswith("-packages") and os.path.isdir(folder)):
         for metadata in (os.path.join(site, name) for name in os.listdir(site) if name.endswith(".dist-info")):
-            if '"dir_info"' in _text(os.path.join(metadata, "direct_url.json")):
+            # Conda's packages name the folder in which they were built.
+            is_condas = _text(os.path.join(metadata, "INSTALLER")).strip() == "conda"
+            if not is_condas and '"dir_info"' in _text(os.path.join(metadata, "direct_url.json")):
                 for line in _text(os.path.join(metadata, "RECORD")).splitlines():
                     yield line.partition("/")[0].partition(".")[0]
 

@@ -61,7 +61,7 @@ def measure(subject: Subject) -> tuple[dict[str, Any], object]:
         fields: dict[str, Any] = {"inputs": inputs, "output": outputs.fingerprint(subject.output(result))}
         subject.after()
         try:
-            with _without_collector():
+            with _without_collector(), _backward_on_this_thread():
                 sampler = _Sampler(subject)
                 fields.update(sampler.trace() if job.current["explains"] else sampler.figures())
         except gpu.Fault as fault:
@@ -79,6 +79,16 @@ def _without_collector() -> Iterator[None]:
     finally:
         if was_enabled:
             gc.enable()
+
+
+@contextlib.contextmanager
+def _backward_on_this_thread() -> Iterator[None]:
+    """PyTorch hands a backward pass to another thread, and the wait for that can double a short one by chance."""
+    autograd: Any = sys.modules.get("torch.autograd")
+    # With several GPUs, their threads may have to work at once.
+    is_possible = hasattr(autograd, "set_multithreading_enabled") and len(gpu.Gpus().contexts) == 1
+    with autograd.set_multithreading_enabled(False) if is_possible else contextlib.nullcontext():
+        yield
 
 
 class _Sampler:
