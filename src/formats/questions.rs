@@ -92,7 +92,12 @@ impl Questions {
         if self.points.is_empty() {
             return Ok(());
         }
-        let list = |names: Vec<String>| toml::Value::from(names).to_string();
+        let list = |names: Vec<String>| {
+            let quoted = names
+                .into_iter()
+                .map(|it| serde_json::Value::from(it).to_string());
+            format!("[{}]", Vec::from_iter(quoted).join(", "))
+        };
         let mut lines = vec![
             Vec::from_iter(self.points).join("; "),
             "Check these lines, and add them to the benchmark. With --results, give them as --key, --exclude and --unit.".into(),

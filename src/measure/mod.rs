@@ -23,6 +23,7 @@ mod sides;
 mod this_program;
 mod toolkit;
 mod tracing;
+mod trees;
 mod visibility;
 pub mod watchdog;
 pub mod ways;
@@ -32,7 +33,7 @@ pub use executor::state::{ProcessExecutor, Setup, build};
 pub use inputs::kinds::is_source;
 pub use inputs::{Stale, are_equal};
 pub use secrets::Mask;
-pub use sides::{BuildPolicy, Edits, Tree, Trees};
+pub use trees::{BuildPolicy, Edits, Tree, Trees};
 pub use ways::kernel::worker;
 
 use crate::plan::Abort;

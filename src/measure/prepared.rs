@@ -4,8 +4,9 @@ use std::env;
 use std::ffi::OsStr;
 use std::path::Path;
 
+use super::Variables;
 use super::process::RunContext;
-use super::sides::{Recorders, SetupCommand, Sides, Starter, Variables, log_name};
+use super::sides::{Recorders, SetupCommand, Sides, Starter, log_name};
 use super::tracing::Tracing;
 use crate::model::Side;
 use crate::plan::{Abort, Batch, Benchmark};

@@ -127,9 +127,14 @@ fn an_output_that_proves_little_is_warned_of() {
 }
 
 #[test]
-fn a_large_gain_with_no_output_suggests_one() {
-    let (ran, _) = check(("", "work", BUFFER, 0), ("// takes 0.5", "work", BUFFER, 0));
-    ran.exits(0).says("`output = true`");
+fn a_gain_is_held_to_the_bases_buffers_though_none_is_marked_as_output() {
+    let base = ("// writes 7", "work", BUFFER, 0);
+    let (ran, _) = check(base, ("// writes 0\n// takes 0.5", "work", BUFFER, 0));
+    assert_eq!(ran.exits(3).verdicts(), ["failed k"]);
+    let (ran, _) = check(base, ("// writes 7\n// takes 0.5", "work", BUFFER, 0));
+    assert_eq!(ran.exits(0).verdicts(), ["improved k"]);
+    let (ran, _) = check(base, ("// writes 0", "work", BUFFER, 0));
+    assert_eq!(ran.exits(0).verdicts(), ["pass k"]);
 }
 
 #[test]

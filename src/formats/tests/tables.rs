@@ -10,12 +10,14 @@ fn ids(table: &str, reader: &Reader) -> String {
 
 /// A reader with the lines of a question pasted in.
 fn answered(question: &str, reader: &Reader) -> Reader {
-    let lines = Vec::from_iter(question.lines().skip(2)).join("\n");
-    let keys: toml::Table = lines.parse().unwrap();
-    let list = |key: &str| {
-        keys.get(key).map_or(Vec::new(), |it| {
-            it.clone().try_into::<Vec<String>>().unwrap()
-        })
+    let value = |key: &str| {
+        let line = question
+            .lines()
+            .find_map(|it| it.strip_prefix(&format!("{key} = ")))?;
+        line.split("  #").next()
+    };
+    let list = |key: &str| -> Vec<String> {
+        value(key).map_or(Vec::new(), |it| serde_json::from_str(it).unwrap())
     };
     Reader {
         keys: list("keys"),
@@ -23,10 +25,7 @@ fn answered(question: &str, reader: &Reader) -> Reader {
             .iter()
             .map(|it| it.parse().unwrap())
             .collect(),
-        unit: reader
-            .unit
-            .clone()
-            .or(keys.get("unit").and("ms".parse().ok())),
+        unit: reader.unit.clone().or(value("unit").and("ms".parse().ok())),
         ..Reader::default()
     }
 }

@@ -6,11 +6,12 @@ use std::time::Instant;
 
 use super::pair_history::PairHistory;
 use crate::device::{Device, LeaseOptions, LeasedGpus};
+use crate::measure::Trees;
 use crate::measure::batch::Kept;
 use crate::measure::inputs::Stale;
 use crate::measure::process::Launcher;
 use crate::measure::progress::Progress;
-use crate::measure::sides::{Sides, Starter, Trees};
+use crate::measure::sides::{Sides, Starter};
 use crate::model::{Cancel, Cost, Measurements, Side};
 use crate::plan::{Abort, Benchmark};
 

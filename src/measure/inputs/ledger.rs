@@ -16,7 +16,7 @@ use super::kinds;
 use super::origin::Origins;
 use crate::measure::capture::is_scratch;
 use crate::measure::record::on_path;
-use crate::measure::sides::{Tree, Variables};
+use crate::measure::{Tree, Variables};
 use crate::model::text::stable_hash;
 
 /// Variables that tell one job or one shell from the next, and no build from another.

@@ -25,7 +25,7 @@ use std::path::{Path, PathBuf};
 use std::time::Duration;
 
 use super::record::Record;
-use super::sides::{Trees, Variables};
+use super::{Trees, Variables};
 use crate::measure::caches;
 use crate::model::{EntryInputs, PackageChange, Side};
 use crate::plan::Benchmark;

@@ -7,8 +7,8 @@ use std::rc::Rc;
 use super::graph::{Graph, Input, ProductIndex};
 use super::packages::{Package, Packages};
 use super::{contents, kinds, toolchains};
+use crate::measure::Trees;
 use crate::measure::capture::is_scratch;
-use crate::measure::sides::Trees;
 use crate::model::{Pin, Side};
 
 /// Whose a file is, to the side that uses it.

@@ -11,7 +11,7 @@ use super::pins::Contradiction;
 use super::servers::Address;
 use super::usage::Provenance;
 use super::{kinds, toolchains};
-use crate::measure::sides::Variables;
+use crate::measure::Variables;
 use crate::model::Side;
 use crate::plan::Benchmark;
 

@@ -17,7 +17,7 @@ use super::sameness::Opened;
 use super::servers::Address;
 use super::usage::{Provenance, Usage};
 use super::{kinds, toolchains};
-use crate::measure::sides::{Trees, Variables};
+use crate::measure::{Trees, Variables};
 use crate::model::Side;
 
 /// All that is on record of one side of a benchmark.

@@ -9,7 +9,7 @@ use super::kinds;
 use super::origin::{Origin, Origins};
 use super::packages::{Package, Packages};
 use super::usage::Usage;
-use crate::measure::sides::Trees;
+use crate::measure::Trees;
 use crate::model::{PackageChange, Side};
 
 /// What a file outside the checkouts held when a side first used it.

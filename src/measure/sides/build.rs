@@ -2,9 +2,9 @@
 
 use std::fs;
 
-use super::trees::BuildPolicy;
 use super::{Sides, Starter};
 use crate::measure::inputs::{Ledger, Role, Stale};
+use crate::measure::trees::BuildPolicy;
 use crate::model::Side;
 use crate::plan::{Abort, Benchmark};
 

@@ -5,9 +5,9 @@ use std::env;
 use std::ffi::{OsStr, OsString};
 use std::path::PathBuf;
 
-use super::trees::{TARGET_FOLDERS, Tree, Trees};
 use super::{named_paths, python};
 use crate::measure::caches;
+use crate::measure::trees::{TARGET_FOLDERS, Tree, Trees};
 use crate::measure::{Variables, secrets};
 use crate::model::Side;
 use crate::plan::{Benchmark, Part, Template};

@@ -8,15 +8,15 @@ pub mod python;
 mod recording;
 mod restore;
 mod setup_command;
-mod trees;
 
 use std::collections::HashMap;
 use std::time::Duration;
 
-pub use super::Variables;
+use super::Variables;
 use super::inputs::{Inputs, Ledger, Role};
 use super::process::{Child, Launcher};
 use super::record::Recorder;
+use super::trees::Trees;
 use crate::model::Side;
 use crate::plan::{Abort, Benchmark, Command, VisibleDevices};
 use build::Build;
@@ -25,7 +25,6 @@ use recording::Recording;
 pub use recording::{Recorders, Reviewed};
 pub use restore::Restoration;
 pub use setup_command::SetupCommand;
-pub use trees::{BuildPolicy, Edits, Tree, Trees};
 
 /// After a signal, this is how long perf-gate waits for the working tree to be activated again.
 /// A CI runner allows about 7 s for everything.

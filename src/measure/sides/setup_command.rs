@@ -9,8 +9,8 @@ use std::time::Duration;
 use serde::{Deserialize, Serialize};
 
 use super::environment::Environment;
-use super::trees::Tree;
 use crate::measure::program::prepared;
+use crate::measure::trees::Tree;
 use crate::model::text::stable_hash;
 use crate::plan::{Benchmark, Command};
 

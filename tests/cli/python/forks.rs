@@ -56,7 +56,7 @@ fn an_import_that_starts_a_thread_is_left_out_with_the_reason() {
         .exits(0)
         .says("importing poller starts a thread");
     // Each side has a cold run, and an interpreter that starts over.
- assert_eq!(sandbox.notes("import"), 6);
+    assert_eq!(sandbox.notes("import"), 6);
 }
 
 #[test]

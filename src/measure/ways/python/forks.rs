@@ -66,7 +66,7 @@ impl Interpreter {
                     .iter()
                     .any(|it| package(&it.module) == package(&own.module))
         });
-self.side.is_none_or(|it| it == side)
+        self.side.is_none_or(|it| it == side)
             && ours == theirs
             && edits(&self.recipe) == edits(recipe)
             && has_all

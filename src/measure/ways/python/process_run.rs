@@ -20,7 +20,7 @@ use crate::measure::prepared::{self, Purpose};
 use crate::measure::process::RunContext;
 use crate::measure::tracing::Tracing;
 use crate::measure::ways::command::{UNREADABLE, run_command};
-use crate::measure::{Measured, sides};
+use crate::measure::{Edits, Measured};
 use crate::model::{Side, TracedRun};
 use crate::plan::{Abort, Benchmark, Command};
 
@@ -199,7 +199,7 @@ impl State {
     }
 
     /// Writes out what the hook needs, once, and gives its folder.
-    fn unpack(&mut self, edits: &sides::Edits) -> Result<PathBuf, Abort> {
+    fn unpack(&mut self, edits: &Edits) -> Result<PathBuf, Abort> {
         if self.unpacked.is_none() {
             let folder = scratch_folder()?;
             protocol::unpack(&folder.path().join("hook"))?;
