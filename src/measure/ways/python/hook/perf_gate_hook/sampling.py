@@ -12,7 +12,7 @@ from collections.abc import Callable, Iterator
 from types import FrameType
 from typing import Any
 
-from . import gpu, job, outputs, tuning
+from . import gpu, host, job, outputs, tuning
 
 # Sampling stops once the standard error is this share of the median. Beside the GPU's own time, `time` has a wide threshold.
 PRECISION = 0.002
@@ -151,7 +151,11 @@ class _Sampler:
         times: list[float] = []
 
         def more() -> list[float]:
-            times.extend(self.sample(calls) for _ in range(max(self.least, len(times) // 2)))
+            for _ in range(max(self.least, len(times) // 2)):
+                # On another CPU, a short call first finds the caches cold.
+                if not self.is_in_step and host.seek_fast_cpu() and self.estimate < MOST_SECONDS_BESIDE_GPU:
+                    self.sample()
+                times.append(self.sample(calls))
             return times
 
         limits = (PRECISION_BESIDE_GPU, MOST_SECONDS_BESIDE_GPU) if fields else (PRECISION, MOST_SECONDS)
