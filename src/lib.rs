@@ -49,7 +49,7 @@ pub mod internals {
     };
     pub use crate::config::parse as parse_config;
     pub use crate::exercise::exercise;
-    pub use crate::gate::{Gate, Policy, Update, schedule};
+    pub use crate::gate::{Gate, Policy, Update, schedule, watch};
     pub use crate::model::*;
     pub use crate::plan::*;
     pub use crate::stats::{Estimate, Moments, Variance, median};

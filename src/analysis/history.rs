@@ -1,5 +1,7 @@
 //! Recorded runs, held compactly enough to analyse millions of figures.
 
+use std::collections::HashMap;
+
 use crate::model::{Better, Clocks, MetricId, Unit};
 
 /// The figures of many runs.
@@ -9,23 +11,33 @@ pub struct History {
     pub runs: Vec<Origin>,
     /// Each metric of each subtype.
     pub tracks: Vec<Track>,
-    /// The timing methods that records refer to.
-    pub methods: Vec<Option<String>>,
+    /// What records refer to: a timing method, and the number of a workload among their track's.
+    pub methods: Vec<(Option<String>, u32)>,
+    /// For each subtype and metric, the runs that name it and have no figure to draw.
+    pub gaps: HashMap<(String, MetricId), Vec<Gap>>,
+    /// How many runs were left out because they had edits that were not committed.
+    pub uncommitted: usize,
     /// How many runs were left out because their runner was at fault.
     pub unfit: usize,
 }
 
 impl History {
-    /// The commit of each run that has one.
+    /// The commits that its runs measured, and their bases.
     pub fn commits(&self) -> impl Iterator<Item = &str> {
-        self.runs.iter().filter_map(|run| run.commit.as_deref())
+        self.runs
+            .iter()
+            .flat_map(|run| [&run.commit, &run.base])
+            .filter_map(Option::as_deref)
     }
 
     /// A method's place in [`History::methods`], where it is added if it is new.
-    pub fn place_of_method(&mut self, method: Option<&str>) -> u32 {
-        let known = self.methods.iter().position(|it| it.as_deref() == method);
+    pub fn place_of_method(&mut self, method: Option<&str>, workload: u32) -> u32 {
+        let known = self
+            .methods
+            .iter()
+            .position(|it| (it.0.as_deref(), it.1) == (method, workload));
         known.unwrap_or_else(|| {
-            self.methods.push(method.map(String::from));
+            self.methods.push((method.map(String::from), workload));
             self.methods.len() - 1
         }) as u32
     }
@@ -41,14 +53,15 @@ impl History {
                 self.runs.push(run);
             }
         }
+        let keep = |run: &mut u32| places[*run as usize].map(|it| *run = it).is_some();
         self.tracks.retain_mut(|track| {
-            track.records.retain_mut(|record| {
-                places[record.run as usize]
-                    .map(|run| record.run = run)
-                    .is_some()
-            });
+            track.records.retain_mut(|it| keep(&mut it.run));
+            track.pairs.retain_mut(|it| keep(&mut it.run));
             !track.records.is_empty()
         });
+        for gaps in self.gaps.values_mut() {
+            gaps.retain_mut(|it| keep(&mut it.run));
+        }
         places.len() - self.runs.len()
     }
 }
@@ -66,6 +79,10 @@ pub struct Origin {
     pub runner: Runner,
     /// The state of the SM clock.
     pub clocks: Clocks,
+    /// The commit that it ran in pairs with.
+    pub base: Option<String>,
+    /// Whether it is known to have run every case of its benchmarks.
+    pub is_whole: bool,
 }
 
 /// The parts of a runner that can change a figure while the code stays the same.
@@ -92,6 +109,26 @@ pub struct Track {
     pub better: Better,
     /// The records, in any order. There is at least one.
     pub records: Vec<Record>,
+    /// The paired checks that settled on a change of it.
+    pub pairs: Vec<Pair>,
+}
+
+/// A change that a paired check has shown.
+#[derive(Debug, Clone, Copy)]
+pub struct Pair {
+    /// An index into [`History::runs`].
+    pub run: u32,
+    /// The logarithm of the head's figure over the base's.
+    pub size: f64,
+}
+
+/// A run that names a metric, and has no figure of it above zero.
+#[derive(Debug, Clone, Copy)]
+pub struct Gap {
+    /// An index into [`History::runs`].
+    pub run: u32,
+    /// Whether it failed, was missing or was skipped. Otherwise it was zero, or dropped on purpose.
+    pub is_fault: bool,
 }
 
 /// One run's figure of one metric.

@@ -2,7 +2,7 @@
 
 use std::collections::HashMap;
 
-use indexmap::IndexMap;
+use indexmap::{IndexMap, IndexSet};
 
 use super::{Origin, Runner};
 use crate::model::{Clocks, Commit};
@@ -10,7 +10,7 @@ use crate::model::{Clocks, Commit};
 /// The order of the commits, and the position of each run.
 pub struct Timeline {
     /// Each commit's id, or the time of a run without one.
-    pub commits: Vec<String>,
+    pub commits: IndexSet<String>,
     /// The position of each run, in the order given.
     pub runs: Vec<Position>,
 }
@@ -29,8 +29,12 @@ pub struct Position {
 impl Timeline {
     /// Orders runs by `lineage` (git's commits, parents first), then by commit date. The time of
     /// measurement only breaks ties, because jobs overtake each other and old commits may be
-    /// measured late.
-    pub fn new(runs: &[Origin], lineage: &[Commit]) -> Self {
+    /// measured late. Those of the `others` that git knows get a place too.
+    pub fn new<'a>(
+        runs: &'a [Origin],
+        lineage: &[Commit],
+        others: impl IntoIterator<Item = &'a str>,
+    ) -> Self {
         let mut latest = "";
         let mut known = HashMap::new();
         for (rank, commit) in lineage.iter().enumerate() {
@@ -53,6 +57,11 @@ impl Timeline {
                 .and_modify(|first| *first = key.min(*first))
                 .or_insert(key);
         }
+        for id in others {
+            if let Some(key) = known.get(id) {
+                order.entry(id).or_insert((*key, ""));
+            }
+        }
         order.sort_by(|a, a_key, b, b_key| (a_key, a).cmp(&(b_key, b)));
 
         let mut setups = Setups::default();
@@ -73,6 +82,11 @@ impl Timeline {
             runs: runs.iter().map(place).collect(),
             commits: order.keys().map(|&name| name.into()).collect(),
         }
+    }
+
+    /// A commit's index, if it has one.
+    pub fn place_of(&self, commit: &str) -> Option<u32> {
+        self.commits.get_index_of(commit).map(|it| it as u32)
     }
 }
 
@@ -120,7 +134,7 @@ mod tests {
             run("child", "1", "7"),
         ];
         assert_eq!(
-            Timeline::new(&runs, &[]).commits,
+            Vec::from_iter(Timeline::new(&runs, &[], []).commits),
             ["unknown", "child", "parent"]
         );
         let commit = |id: &str, time: &str| Commit {
@@ -128,7 +142,7 @@ mod tests {
             time: time.into(),
             subject: String::new(),
         };
-        let timeline = Timeline::new(&runs, &[commit("parent", "2"), commit("child", "1")]);
+        let timeline = Timeline::new(&runs, &[commit("parent", "2"), commit("child", "1")], []);
         assert_eq!(
             timeline
                 .runs

@@ -143,8 +143,39 @@ impl Observations {
     }
 
     /// Whether a rebaseline accepted a step, by moving at least half as far or by giving a reason.
-    pub fn accepts(&self, step: &Step) -> bool {
-        is_accepted(step, &self.rebaselines)
+    pub fn accepts(&self, step: &Shift) -> bool {
+        let position = |commit| {
+            self.commits
+                .partition_point(|it| *it <= commit)
+                .saturating_sub(1) as u32
+        };
+        let step = Step {
+            before: position(step.from),
+            after: position(step.to),
+            size: step.change.ln_1p(),
+        };
+        is_accepted(&step, &self.rebaselines)
+    }
+
+    /// The steps of a fit, as shifts with no cause.
+    pub fn steps_of<'a>(&'a self, fit: &'a TrendFit) -> impl Iterator<Item = Shift> + 'a {
+        fit.steps
+            .iter()
+            .map(|it| self.shift(Kind::Step, (it.before, it.after), it.size, None))
+    }
+
+    /// A fit of what is left once some steps are taken out.
+    pub fn fit_without(&self, steps: &[Shift]) -> TrendFit {
+        let level = |it: &Observation| {
+            let before = steps
+                .iter()
+                .filter(|step| step.to <= self.commits[it.at as usize]);
+            Observation {
+                value: it.value - before.map(|step| step.change.ln_1p()).sum::<f64>(),
+                ..*it
+            }
+        };
+        TrendFit::of(&Vec::from_iter(self.observations.iter().map(level)))
     }
 
     /// Builds the [`Shift`] for a change of `size` between two positions.
@@ -196,7 +227,7 @@ impl Observations {
                 ),
                 may_hide_step: power_limit(old) == power_limit(new)
                     && self.is_replacement(index)
-                    && !self.accepts(&step)
+                    && !is_accepted(&step, &self.rebaselines)
                     && !is_accepted(&step, &self.first_baselines),
             });
         }
@@ -226,10 +257,13 @@ fn is_accepted(step: &Step, rebaselines: &[(u32, Option<f64>)]) -> bool {
 }
 
 /// What differs between the setups of two records.
-fn cause(old: Record, new: Record, history: &History) -> Cause {
+pub fn cause(old: Record, new: Record, history: &History) -> Cause {
     let a = &history.runs[old.run as usize];
     let b = &history.runs[new.run as usize];
-    if old.method != new.method {
+    let [then, now] = [old, new].map(|it| &history.methods[it.method as usize]);
+    if then.1 != now.1 {
+        Cause::Workload
+    } else if then != now {
         Cause::Method
     } else if !a.clocks.comparable(b.clocks) {
         Cause::Clocks

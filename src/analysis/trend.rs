@@ -5,6 +5,7 @@ use std::fmt;
 
 use serde::Serialize;
 
+use super::Mark;
 use crate::model::{Better, Commit, MetricId, Unit};
 
 /// The trends of all metrics.
@@ -12,6 +13,10 @@ use crate::model::{Better, Commit, MetricId, Unit};
 pub struct Trends {
     /// The commits in order, by their ids. A run of no known commit goes by its time.
     pub commits: Vec<String>,
+    /// How many of them have a run that is shown.
+    pub measured: usize,
+    /// The tags and the culprits, each with its index into the commits if it has one.
+    pub marks: Vec<(Option<u32>, Mark)>,
     /// What git knows of them, by their ids.
     pub known_commits: HashMap<String, Commit>,
     /// The trends, with those that have findings first, worst first.
@@ -66,6 +71,11 @@ impl Trend {
     pub fn is_worse(&self, change: f64) -> bool {
         change * self.better.sign() > 0.0
     }
+
+    /// Whether one of its shifts is for the worse.
+    pub fn suffers(&self, shift: &Shift) -> bool {
+        shift.kind == Kind::Stopped || self.is_worse(shift.change)
+    }
 }
 
 /// One figure of a trend.
@@ -102,14 +112,18 @@ pub enum Kind {
     Step,
     /// A gradual change.
     Drift,
+    /// The metric has had no figure since.
+    Stopped,
 }
 
 /// What explains a change.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Serialize)]
 #[serde(rename_all = "snake_case")]
 pub enum Cause {
-    /// Its baseline moved along with it.
+    /// Its baseline moved along with it, or its commit was accepted.
     Accepted,
+    /// The harness ran another workload.
+    Workload,
     /// It was timed in another way.
     Method,
     /// The clocks were in another state.
@@ -132,6 +146,7 @@ impl fmt::Display for Cause {
     fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
         f.write_str(match self {
             Self::Accepted => "an accepted change",
+            Self::Workload => "another workload",
             Self::Method => "another timing method",
             Self::Clocks => "other clocks",
             Self::Card => "another card",

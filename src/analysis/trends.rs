@@ -1,13 +1,15 @@
 //! Finds each metric's steps and drift in recorded runs, and their causes.
 
+use std::collections::HashSet;
+
 use rayon::prelude::*;
 
-use super::coincident;
-use super::timeline::{Position, Timeline};
+use super::timeline::Timeline;
 use super::track::{Observations, SetupChange};
-use super::{Cause, History, Kind, Point, Shift, Track, Trend, Trends};
+use super::{Cause, History, Kind, Landmarks, Mark, Pair, Point, Shift, Track, Trend, Trends};
+use super::{coincident, stopped};
 use crate::model::text::{count, round_to};
-use crate::model::{Better, Commit, Percent};
+use crate::model::{Better, Percent};
 use crate::stats::{Observation, TrendFit};
 
 /// A change of this many standard deviations gets a warning, even before it is a finding.
@@ -15,18 +17,48 @@ const SUSPICIOUS: f64 = 6.0;
 /// The noise is not reported with fewer figures than this.
 const FIGURES_FOR_NOISE: usize = 5;
 
-/// Analyses every metric. `lineage` is what git knows of the commits, parents first.
-pub fn trends(mut history: History, lineage: &[Commit], budget: Option<Percent>) -> Trends {
-    let timeline = Timeline::new(&history.runs, lineage);
+/// A pair adds a step unless other steps in its commits make up this share of it.
+const COVERED: f64 = 0.75;
+
+/// Analyses every metric.
+pub fn trends(mut history: History, landmarks: &Landmarks, budget: Option<Percent>) -> Trends {
+    let pairs = history.tracks.iter().flat_map(|it| &it.pairs);
+    let bases = pairs.filter_map(|it| history.runs[it.run as usize].base.as_deref());
+    let marked = landmarks.marks.iter().map(|it| it.commit.as_str());
+    let timeline = Timeline::new(&history.runs, &landmarks.lineage, bases.chain(marked));
     let budget = budget.map(Percent::fraction);
+    let mut stopped = stopped::find(&history, &timeline);
     let tracks = std::mem::take(&mut history.tracks);
+    let starts = landmarks.starts(&timeline);
     let mut fitted: Vec<_> = tracks
         .into_par_iter()
-        .map(|track| trend(track, &history, &timeline.runs))
+        .filter_map(|track| trend(track, &history, &timeline, starts))
         .collect();
     coincident::promote(&mut fitted);
     let mut trends: Vec<_> = fitted.into_iter().map(|(trend, _)| trend).collect();
     for trend in &mut trends {
+        let key = (trend.subtype.clone(), trend.id.clone());
+        if let Some(&(from, to)) = stopped.get(&key)
+            && trend.points.last().is_some_and(|it| it.commit == from)
+        {
+            stopped.remove(&key);
+            trend.shifts.push(Shift {
+                kind: Kind::Stopped,
+                from,
+                to,
+                change: 0.0,
+                cause: None,
+            });
+        }
+        for shift in trend
+            .shifts
+            .iter_mut()
+            .filter(|it| it.cause.is_none() && it.kind != Kind::Drift)
+        {
+            shift.cause = landmarks
+                .accept(shift, &key.0, &key.1, &timeline)
+                .then_some(Cause::Accepted);
+        }
         trend.change = unaccepted(&trend.shifts, trend.better);
         trend.over_budget =
             budget.is_some_and(|budget| trend.change * trend.better.sign() > budget);
@@ -51,9 +83,26 @@ pub fn trends(mut history: History, lineage: &[Commit], budget: Option<Percent>)
             count(history.unfit, "run")
         ));
     }
+    if history.uncommitted > 0 {
+        warnings.push(format!(
+            "left out {} with uncommitted edits",
+            count(history.uncommitted, "run")
+        ));
+    }
     let mut problems = Vec::new();
     if let Some(budget) = budget {
-        let uncompared: Vec<_> = trends.iter().filter(|trend| trend.commits < 2).collect();
+        let has_stopped = |trend: &&Trend| trend.findings().any(|it| it.kind == Kind::Stopped);
+        if let [first, others @ ..] = &Vec::from_iter(trends.iter().filter(has_stopped))[..] {
+            problems.push(format!(
+                "--max-drift no longer covers {} with no figure of late, such as {} on {}; if that is intended, \
+                 run `history accept` on the commit at which it stopped",
+                count(others.len() + 1, "metric"), first.id, first.subtype
+            ));
+        }
+        let uncompared: Vec<_> = trends
+            .iter()
+            .filter(|trend| trend.commits < 2 && trend.shifts.is_empty())
+            .collect();
         if let Some(first) = uncompared.first() {
             if uncompared.len() == trends.len() {
                 problems.push(
@@ -72,9 +121,18 @@ pub fn trends(mut history: History, lineage: &[Commit], budget: Option<Percent>)
         }
         warnings.extend(trends.iter().filter_map(|trend| unconfirmed(trend, budget)));
     }
+    let measured = timeline
+        .runs
+        .iter()
+        .map(|it| it.commit)
+        .filter(|it| *it >= starts.0);
+    let placed = |mark: &Mark| (timeline.place_of(&mark.commit), mark.clone());
     Trends {
-        commits: timeline.commits,
-        known_commits: lineage
+        measured: HashSet::<_>::from_iter(measured).len(),
+        marks: landmarks.marks.iter().map(placed).collect(),
+        commits: timeline.commits.into_iter().collect(),
+        known_commits: landmarks
+            .lineage
             .iter()
             .map(|it| (it.id.clone(), it.clone()))
             .collect(),
@@ -85,34 +143,88 @@ pub fn trends(mut history: History, lineage: &[Commit], budget: Option<Percent>)
     }
 }
 
-/// Fits one metric. Its total change is left at zero, since the other metrics may add a finding.
+/// Adds the steps that paired checks have shown, and that the figures alone have not.
+///
+/// A pair shares its host, and so sees a step that the differences between nights would hide.
+fn add_steps_of_pairs(
+    steps: &mut Vec<Shift>,
+    pairs: &[Pair],
+    figures: &Observations,
+    history: &History,
+    timeline: &Timeline,
+) {
+    let span = |pair: &Pair| {
+        let to = timeline.runs[pair.run as usize].commit;
+        let base = history.runs[pair.run as usize].base.as_ref()?;
+        // A shallow clone may not know the base, which is then taken to be the commit that was measured before.
+        let earlier = || figures.commits.iter().rfind(|it| **it < to).copied();
+        let from = timeline.place_of(base).or_else(earlier)?;
+        (from < to).then_some((from, to, pair.size))
+    };
+    let mut spans = Vec::from_iter(pairs.iter().filter_map(span));
+    spans.sort_by_key(|(from, to, _)| (*to, to - from));
+    for (from, to, size) in spans {
+        let within = steps.iter().filter(|it| it.from < to && from < it.to);
+        let known: f64 = within.map(|it| it.change.ln_1p()).sum();
+        if known / size < COVERED {
+            let change = (size - known).exp_m1();
+            steps.push(Shift {
+                kind: Kind::Step,
+                from,
+                to,
+                change,
+                cause: None,
+            });
+        }
+    }
+}
+
+/// Fits one metric from the given starts, if it has figures there. Its total change is left at zero,
+/// since the other metrics may add a finding.
 fn trend(
     Track {
         subtype,
         id,
         unit,
         better,
-        records,
+        mut records,
+        pairs,
     }: Track,
     history: &History,
-    places: &[Position],
-) -> (Trend, Vec<SetupChange>) {
-    let figures = Observations::of(records, places);
-    let (observations, fit) = (&figures.observations, TrendFit::of(&figures.observations));
+    timeline: &Timeline,
+    (first_shown, first_counted): (u32, u32),
+) -> Option<(Trend, Vec<SetupChange>)> {
+    let places = &timeline.runs;
+    let is_shown = |run: u32| places[run as usize].commit >= first_shown;
+    let has_earlier = !records.iter().all(|it| is_shown(it.run));
+    let mut figures = Observations::of(records.clone(), places);
+    let mut fit = TrendFit::of(&figures.observations);
+    let mut steps = Vec::from_iter(figures.steps_of(&fit));
+    add_steps_of_pairs(&mut steps, &pairs, &figures, history, timeline);
+    let is_accepted = |figures: &Observations, step: Shift| Shift {
+        cause: figures.accepts(&step).then_some(Cause::Accepted),
+        ..step
+    };
+    steps = steps
+        .into_iter()
+        .map(|it| is_accepted(&figures, it))
+        .collect();
+    if has_earlier || steps.len() > fit.steps.len() {
+        records.retain(|it| is_shown(it.run));
+        records.first()?;
+        figures = Observations::of(records, places);
+        fit = figures.fit_without(&steps);
+        steps.extend(figures.steps_of(&fit).map(|it| is_accepted(&figures, it)));
+    }
+    steps.retain(|it| it.to >= first_counted);
+    steps.sort_by_key(|it| it.to);
+    let observations = &figures.observations;
     let last = observations[observations.len() - 1];
 
-    let steps = fit.steps.iter().map(|step| {
-        figures.shift(
-            Kind::Step,
-            (step.before, step.after),
-            step.size,
-            figures.accepts(step).then_some(Cause::Accepted),
-        )
-    });
     let drift = fit
         .drift
         .map(|size| figures.shift(Kind::Drift, (0, last.at), size, None));
-    let mut shifts: Vec<_> = steps.chain(drift).collect();
+    let mut shifts: Vec<_> = steps.into_iter().chain(drift).collect();
     let changes = figures.changes_of_setup(&fit, history, places);
     for change in &changes {
         if change.is_notable(fit.noise) {
@@ -143,7 +255,7 @@ fn trend(
         shifts,
         points,
     };
-    (trend, changes)
+    Some((trend, changes))
 }
 
 /// The change since the start, excluding accepted changes. Undoing an accepted slowdown does not

@@ -2,6 +2,8 @@
 
 mod commands;
 mod context;
+#[cfg(feature = "history")]
+pub mod culprits;
 pub mod grammar;
 mod launch;
 pub mod publish;

@@ -6,11 +6,12 @@ use super::console;
 use super::exit::Exit;
 use super::inputs::Inputs;
 use super::output::{self, Outputs};
+use crate::analysis::CommitRange;
 use crate::model::text::{count, printable};
 use crate::model::{Percent, Subtype};
 use crate::plan::Selection;
 use crate::render;
-use crate::session::{Error, history};
+use crate::session::{Error, history, watch};
 use crate::store::history::{Archive, Branch, Wanted};
 use crate::store::{self, git};
 
@@ -49,6 +50,20 @@ enum Command {
         #[arg(long, value_name = "REV")]
         commit: Option<String>,
     },
+    /// Accept a slowdown that the watch has found, or a step at a commit
+    Accept {
+        /// A commit, a package, or a range as the watch shows it
+        #[arg(value_name = "COMMIT|PACKAGE")]
+        culprit: String,
+        /// Why it is accepted
+        #[arg(long, value_name = "REASON", value_parser = clap::builder::NonEmptyStringValueParser::new())]
+        comment: String,
+    },
+    /// Show how each metric moved between two revisions, on each subtype
+    Compare(Comparison),
+    /// Keep a GitHub issue for each culprit of the watch, as `watch --github` does, and measure nothing
+    #[cfg(feature = "github")]
+    Issues(Box<crate::github::Settings>),
     /// Add this folder's runs to a branch of a git remote
     Push(Remote),
     /// Add that branch's runs to this folder
@@ -75,6 +90,29 @@ struct Rows {
     /// Only a commit and its ancestors, or a range such as v2.0..main with both its ends
     #[arg(long, value_name = "RANGE")]
     commits: Option<String>,
+}
+
+#[derive(clap::Args)]
+struct Comparison {
+    /// The earlier revision, such as a release's tag
+    a: String,
+    /// The later one
+    b: String,
+    /// Only benchmarks whose config name or id matches; may be repeated
+    #[arg(long, value_name = "GLOB", allow_hyphen_values = true)]
+    filter: Vec<String>,
+    /// Only this subtype; may be repeated
+    #[arg(long, value_name = "NAME")]
+    subtype: Vec<Subtype>,
+    /// Write the table as JSON; `-` for stdout
+    #[arg(long, value_name = "PATH")]
+    json: Option<PathBuf>,
+    /// Write it as Markdown, for release notes; `-` for stdout
+    #[arg(long, value_name = "PATH")]
+    markdown: Option<PathBuf>,
+    /// Write it as a page that works offline; `-` for stdout
+    #[arg(long, value_name = "PATH")]
+    html: Option<PathBuf>,
 }
 
 #[derive(clap::Args)]
@@ -129,17 +167,22 @@ fn with_problems(exit: Exit, problems: &[String]) -> Exit {
 }
 
 impl Rows {
-    fn wanted(&self, project: &Path) -> Result<Wanted, Error> {
-        Ok(Wanted {
-            selection: Selection::new(self.filter.clone(), Vec::new())?,
-            subtypes: self.subtype.clone(),
-            commits: self
-                .commits
-                .as_ref()
-                .map(|range| git::range(project, range))
-                .transpose()?
-                .map(FromIterator::from_iter),
-        })
+    /// The rows to read, and the range among their commits that is asked for.
+    fn wanted(&self, project: &Path) -> Result<(Wanted, Option<CommitRange>), Error> {
+        let named = self
+            .commits
+            .as_ref()
+            .map(|it| history::commits_of(it, project));
+        let (range, commits) = named.transpose()?.unzip();
+        let selection = Selection::new(self.filter.clone(), Vec::new())?;
+        Ok((
+            Wanted {
+                selection,
+                subtypes: self.subtype.clone(),
+                commits,
+            },
+            range.flatten(),
+        ))
     }
 
     fn nothing_in(&self, archive: &Archive) -> String {
@@ -198,6 +241,27 @@ pub fn run(args: &Args) -> Result<Exit, Error> {
     }
     let (account, problems) = match command {
         Command::Add { reports, commit } => add(&archive, reports, commit.as_deref(), project)?,
+        Command::Accept { culprit, comment } => {
+            for accepted in watch::notes::accept(&archive, culprit, comment, project)? {
+                console::print(&format!("Accepted {}.\n", printable(&accepted)));
+            }
+            (
+                "`history push` shares that with the runners.".into(),
+                Vec::new(),
+            )
+        }
+        Command::Compare(args) => return compare(args, &archive, &inputs, project),
+        #[cfg(feature = "github")]
+        Command::Issues(settings) => {
+            let changes = crate::bot::culprits::sync(
+                &crate::github::Repository::connect(settings)?,
+                &archive,
+            )?;
+            changes
+                .iter()
+                .for_each(|it| console::print(&format!("{}\n", printable(it))));
+            ("The issues are up to date.".into(), Vec::new())
+        }
         Command::Push(remote) => {
             let (pushed, problems) = remote.with(project, |branch| branch.push(&archive))?;
             (
@@ -246,7 +310,10 @@ fn add(
 }
 
 fn export(archive: &Archive, path: &Path, rows: &Rows, project: &Path) -> Result<Exit, Error> {
-    let (wanted, mut problems) = (rows.wanted(project)?, Vec::new());
+    let ((mut wanted, range), mut problems) = (rows.wanted(project)?, Vec::new());
+    if let Some(CommitRange { start, later }) = range {
+        wanted.commits = Some(later.into_iter().chain([start]).collect());
+    }
     let written = output::write(path, |out| {
         let (count, unreadable) = archive.export(&wanted, out)?;
         problems = unreadable;
@@ -261,6 +328,34 @@ fn export(archive: &Archive, path: &Path, rows: &Rows, project: &Path) -> Result
     Ok(with_problems(Exit::Success, &problems))
 }
 
+fn compare(
+    args: &Comparison,
+    archive: &Archive,
+    inputs: &Inputs,
+    project: &Path,
+) -> Result<Exit, Error> {
+    let outputs = Outputs::open(
+        &[
+            (&args.json, render::json),
+            (&args.markdown, render::releases::markdown),
+            (&args.html, render::html::between),
+        ],
+        inputs,
+    )?;
+    let wanted = Wanted {
+        selection: Selection::new(args.filter.clone(), Vec::new())?,
+        subtypes: args.subtype.clone(),
+        commits: None,
+    };
+    let between = history::compare(archive, [&args.a, &args.b], &wanted, project)?;
+    let exit = if between.problems.is_empty() {
+        Exit::Success
+    } else {
+        Exit::Broken
+    };
+    Ok(outputs.finish(&between, &render::releases::render(&between), exit))
+}
+
 fn show(args: &Args, archive: &Archive, inputs: &Inputs, project: &Path) -> Result<Exit, Error> {
     let outputs = Outputs::open(
         &[
@@ -269,12 +364,8 @@ fn show(args: &Args, archive: &Archive, inputs: &Inputs, project: &Path) -> Resu
         ],
         inputs,
     )?;
-    let mut trends = history::trends(
-        archive,
-        &args.rows.wanted(project)?,
-        args.max_drift,
-        project,
-    )?;
+    let (wanted, range) = args.rows.wanted(project)?;
+    let mut trends = history::trends(archive, &wanted, range, args.max_drift, project)?;
     if trends.trends.is_empty() {
         trends.problems.push(args.rows.nothing_in(archive));
     }

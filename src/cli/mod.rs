@@ -33,6 +33,8 @@ mod rebaseline;
 mod repository;
 mod schema;
 mod unlock;
+#[cfg(feature = "history")]
+mod watch;
 
 use std::path::PathBuf;
 use std::process::ExitCode;
@@ -72,6 +74,9 @@ enum Command {
     History(history::Args),
     /// Find the commit that made a benchmark slower
     Bisect(bisect::Args),
+    /// Compare tonight's commit with the last one examined, and name the culprit of each slowdown
+    #[cfg(feature = "history")]
+    Watch(Box<watch::Args>),
     /// Turn TensorRT-LLM's CSV of baselines into YAML baselines
     Import(import::Args),
     /// Run the benchmarks' build steps, and nothing else
@@ -114,6 +119,8 @@ pub fn main() -> ExitCode {
         #[cfg(feature = "history")]
         Command::History(args) => history::run(&args),
         Command::Bisect(args) => bisect::run(&args),
+        #[cfg(feature = "history")]
+        Command::Watch(args) => watch::run(&args),
         Command::Import(args) => import::run(&args),
         Command::Build(args) => build::run(&args),
         Command::Matrix(args) => matrix::run(&args),

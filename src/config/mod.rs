@@ -20,6 +20,7 @@ mod sweep;
 #[cfg(test)]
 mod tests;
 mod values;
+mod watch;
 
 use std::fs::File;
 use std::io::Read;
@@ -138,6 +139,7 @@ fn plan(mut raw: RawConfig, dir: &Path, length: usize) -> Result<Plan, Mistake> 
         links: sides::links(raw.checkout.link)?,
         shared: sides::shared(raw.checkout.shared)?,
         dropped: raw.dropped,
+        pin: raw.watch.pin()?,
         clocks: raw.clocks.into(),
         benchmarks,
         stages,

@@ -17,6 +17,7 @@ use super::service::RawService;
 use super::sides::{RawCheckout, RawEnv};
 use super::sweep::RawAxes;
 use super::values::{RawCommand, Span};
+use super::watch::RawWatch;
 use crate::formats;
 use crate::measure::ways;
 use crate::model::{Better, Decimal, Format, Percent, Statistic, Unit, Wildcard, text};
@@ -32,6 +33,9 @@ pub struct RawConfig {
     /// The base commit's checkout.
     #[serde(default)]
     pub checkout: RawCheckout,
+    /// The night watch.
+    #[serde(default)]
+    pub watch: RawWatch,
     /// Globs of the benchmarks that a change removes on purpose.
     #[serde(default)]
     pub dropped: Vec<Wildcard>,

@@ -12,6 +12,8 @@ pub enum Answer {
     Culprit,
     /// The evidence narrows it to some commits, and no further.
     Range,
+    /// The bad commit is slower than the good one with other packages.
+    Packages,
     /// The bad commit is not worse than the good one by the threshold.
     NotReproduced,
     /// The runs allowed could not tell the two ends apart.

@@ -30,6 +30,8 @@ mod trust;
 mod unsettled;
 mod update;
 mod verdict;
+#[allow(missing_docs, reason = "a field whose name says it all has no comment")]
+pub mod watch;
 
 use std::collections::{BTreeMap, HashMap, HashSet};
 

@@ -231,6 +231,7 @@ impl<'a> Notes<'a> {
             Outcome::Pass
         };
         let mut report = Report {
+            uncommitted: false,
             version: Report::VERSION,
             outcome,
             subtype: self.measurements.subtype.clone(),

@@ -1,6 +1,6 @@
 //! How strict a check is, and about what.
 
-use std::collections::HashMap;
+use std::collections::{BTreeMap, HashMap};
 
 use super::constants::{BESIDE_GPU_TIME, FALSE_ALARMS};
 use super::decision::Test;
@@ -26,6 +26,10 @@ pub struct Policy<'a> {
     pub recorded_noise: Option<&'a HashMap<MetricId, Variance>>,
     /// A threshold that outranks every other.
     pub threshold: Option<Percent>,
+    /// The same for single metrics, which outranks even that.
+    pub thresholds: Option<&'a BTreeMap<MetricId, Percent>>,
+    /// Whether a change to how output is read goes unquestioned, because both sides are long since merged.
+    pub trusts_reading: bool,
     /// The config's rules that are in force on this subtype and this day.
     pub rules: &'a [Rule],
     /// Whether any `unclear` verdict fails the check, whatever the config says.
@@ -47,6 +51,8 @@ impl<'a> Policy<'a> {
             trusted: None,
             recorded_noise: None,
             threshold: None,
+            thresholds: None,
+            trusts_reading: false,
             rules: &[],
             strict: false,
             fixed_runs: false,
@@ -63,6 +69,9 @@ impl<'a> Policy<'a> {
         baseline: Option<&Baseline>,
         method: Option<&str>,
     ) -> Percent {
+        if let Some(given) = self.thresholds.and_then(|it| it.get(id)) {
+            return *given;
+        }
         let of_metric = baseline
             .and_then(|it| it.threshold)
             .or_else(|| self.by_rule(id, |rule| rule.threshold));

@@ -170,7 +170,10 @@ impl<'g> Gate<'g> {
                     .reduce(Variance::pooled);
                 compared.base = Some(theirs);
                 let pair = Comparison::with_base(series, theirs, threshold, known);
-                if let Some(old) = reread.and(base.readings.series(id)) {
+                if let Some(old) = reread
+                    .and(base.readings.series(id))
+                    .filter(|_| !self.policy.trusts_reading)
+                {
                     // If the direction has changed too, the units differ, and the same numbers mean the opposite.
                     let by_old = match old.better == series.better {
                         true => Comparison::with_base(series, old, threshold, known),

@@ -91,6 +91,8 @@ impl Review {
     fn plan(&mut self, own: &mut Plan, base: &Plan) {
         let Plan {
             dir: _,
+            // No check runs this.
+            pin: _,
             threshold,
             unclear,
             env,

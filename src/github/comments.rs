@@ -15,15 +15,15 @@ const PAGES: usize = 30;
 
 /// octocrab's type cannot hold the comment of a deleted user.
 #[derive(Deserialize)]
-struct Comment {
-    id: u64,
-    body: Option<String>,
-    user: Option<User>,
+pub struct Comment {
+    pub id: u64,
+    pub body: Option<String>,
+    pub user: Option<User>,
 }
 
 #[derive(Deserialize)]
-struct User {
-    login: String,
+pub struct User {
+    pub login: String,
 }
 
 fn reply_marker(to: u64) -> String {
@@ -36,7 +36,7 @@ fn run_in(rest: &str) -> Option<u64> {
 }
 
 impl Repository {
-    fn login(&self) -> Result<&str, Error> {
+    pub(super) fn login(&self) -> Result<&str, Error> {
         if let Some(known) = self.login.get() {
             return Ok(known);
         }
@@ -47,12 +47,15 @@ impl Repository {
             .get_or_init(|| user.map_or(ACTIONS.into(), |user| user.login)))
     }
 
+    /// The comments on a pull request or an issue, oldest first.
+    pub fn comments(&self, number: u64) -> Result<Vec<Comment>, Error> {
+        self.client
+            .list(&self.path(format!("issues/{number}/comments")), PAGES)
+    }
+
     /// The id of our first comment that starts with `marker`, and its text after that.
     fn find(&self, pr: u64, marker: &str) -> Result<Option<(u64, String)>, Error> {
-        let comments: Vec<Comment> = self
-            .client
-            .list(&self.path(format!("issues/{pr}/comments")), PAGES)?;
-        for Comment { id, body, user } in comments {
+        for Comment { id, body, user } in self.comments(pr)? {
             if let Some((rest, user)) = body
                 .as_deref()
                 .and_then(|body| body.strip_prefix(marker))

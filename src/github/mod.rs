@@ -7,6 +7,7 @@ mod credentials;
 mod dispatch;
 mod event;
 mod files;
+mod issues;
 mod pulls;
 mod retry;
 mod runs;
@@ -20,6 +21,7 @@ use client::{Client, root_cause, segments};
 use credentials::Credentials;
 pub use dispatch::{Dispatch, PARTIAL, REQUIRED, Reused};
 pub use event::{Context, Event};
+pub use issues::Issue;
 pub use octocrab::models::StatusState as State;
 pub use octocrab::models::workflows::WorkflowListArtifact as Artifact;
 pub use pulls::Pull;
@@ -72,7 +74,7 @@ fn unless<T>(statuses: &[u16], answer: Result<T, Error>) -> Result<Option<T>, Er
 pub struct Settings {
     /// The repository
     #[arg(long, value_name = "OWNER/NAME", env = "GITHUB_REPOSITORY")]
-    repository: String,
+    repository: Option<String>,
     /// The REST API's address
     #[arg(
         long,
@@ -119,7 +121,8 @@ impl Repository {
     /// Reads the environment. Nothing is sent yet, unless an App must sign in.
     pub fn connect(settings: &Settings) -> Result<Self, Error> {
         let credentials = Credentials::read(settings.app_id)?;
-        let name = &settings.repository;
+        let missing = || Error::Setup("give --repository, or set GITHUB_REPOSITORY".into());
+        let name = settings.repository.as_ref().ok_or_else(missing)?;
         if name.split('/').map(str::is_empty).ne([false; 2]) {
             return Err(Error::Setup(format!("`{name}` is not OWNER/NAME")));
         }

@@ -15,6 +15,20 @@ pub struct EntryInputs {
     pub same: bool,
     /// The packages and the shared libraries that were loaded, and that differ.
     pub packages: Vec<PackageChange>,
+    /// Every third-party package that the head loaded.
+    #[serde(skip)]
+    pub loaded: Vec<LoadedPackage>,
+}
+
+/// A package at one version.
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
+pub struct LoadedPackage {
+    /// Its name.
+    pub name: String,
+    /// Its version.
+    pub version: String,
+    /// The name of the folder in the checkout that holds it, such as `.venv`. With none, it is outside.
+    pub home: Option<String>,
 }
 
 /// A package or a shared library that differs between the sides.

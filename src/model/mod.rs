@@ -38,7 +38,7 @@ pub use conditions::{Card, CardId, ClockMode, Clocks, Conditions, SmClock};
 pub use cost::{Cost, EntryCost};
 pub use explanation::{AlongAxis, CauseKind, Explain, Explanation, Moved, SlowdownCause};
 pub use fleet::Fleet;
-pub use inputs::{EntryInputs, PackageChange, Pin};
+pub use inputs::{EntryInputs, LoadedPackage, PackageChange, Pin};
 pub use measurements::{Base, DifferentOutput, Measurements};
 pub use pci::{PciId, PciTable, Route};
 pub use percent::Percent;

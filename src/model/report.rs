@@ -328,6 +328,9 @@ pub struct Report {
     pub conditions: Conditions,
     /// The base commit or folder of a paired check.
     pub base: Option<String>,
+    /// Whether tracked files differed from the commit that it names.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub uncommitted: bool,
     /// The stage that it ran as.
     pub stage: Option<String>,
     /// The part of the suite that it ran.

@@ -35,8 +35,8 @@ pub struct Selection {
     known_cases: HashMap<String, KnownCases>,
     /// The benchmarks that the tags select in an earlier config.
     former: HashSet<String>,
-    /// The one metric that counts.
-    metric: Option<String>,
+    /// The metrics that count, if not all do.
+    metrics: Option<BTreeSet<MetricId>>,
 }
 
 impl Selection {
@@ -64,11 +64,12 @@ impl Selection {
         .tagged(tags))
     }
 
-    /// Selects one metric of one benchmark.
-    pub fn only(id: &MetricId) -> Result<Self, Invalid> {
+    /// Selects some metrics, and no others of their benchmarks.
+    pub fn only(ids: BTreeSet<MetricId>) -> Result<Self, Invalid> {
+        let filters = BTreeSet::from_iter(ids.iter().map(|it| escaped(&it.benchmark)));
         Ok(Self {
-            metric: Some(id.metric.to_string()),
-            ..Self::new(vec![escaped(&id.benchmark)], Vec::new())?
+            metrics: Some(ids),
+            ..Self::new(Vec::from_iter(filters), Vec::new())?
         })
     }
 
@@ -240,11 +241,7 @@ impl Selection {
                 .is_none_or(|shard_work| shard_work.has_case(&benchmark.name, id));
             self.admits(benchmark) && is_dealt && !is_other_point
         };
-        (id.is_whole()
-            || self
-                .metric
-                .as_ref()
-                .is_none_or(|metric| *metric == id.metric))
+        (id.is_whole() || self.metrics.as_ref().is_none_or(|it| it.contains(id)))
             && owner.map_or_else(takes_strays, takes)
             && (by_name
                 || owner.map_or_else(names_its_sweep, |benchmark| self.names_all_of(benchmark)))

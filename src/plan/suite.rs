@@ -2,7 +2,7 @@
 
 use std::path::PathBuf;
 
-use super::{Benchmark, Date, Env, OnUnclear, Rule, Stage};
+use super::{Benchmark, Command, Date, Env, OnUnclear, Rule, Stage};
 use crate::model::text::unknown;
 use crate::model::{Baselines, ClockMode, Invalid, MetricId, Percent, SmClock, Subtype, Wildcard};
 
@@ -23,6 +23,8 @@ pub struct Plan {
     pub shared: Vec<String>,
     /// The benchmarks that a change removes on purpose.
     pub dropped: Vec<Wildcard>,
+    /// The command by which the night watch installs another version of a package.
+    pub pin: Option<Command>,
     /// What to do to the clocks.
     pub clocks: ClockPlan,
     /// The benchmarks in the config's order. No name is another's prefix up to a `/`.
@@ -47,6 +49,7 @@ impl Plan {
             links: Vec::new(),
             shared: Vec::new(),
             dropped: Vec::new(),
+            pin: None,
             clocks: ClockPlan::default(),
             benchmarks: Vec::new(),
             stages: Vec::new(),

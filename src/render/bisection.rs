@@ -84,6 +84,11 @@ fn ending(found: &Bisection) -> String {
                 )
                 + "No one commit could be blamed: those between gave no verdict, or the change came little by little.\n"
         }
+        Answer::Packages => remark(
+            BAD,
+            "REPRODUCED",
+            &format!("it is {total} against the good commit with those packages"),
+        ),
         Answer::NotReproduced => {
             remark(
                 GOOD.bold(),

@@ -12,9 +12,11 @@ pub mod escape;
 mod explanation;
 pub mod fleet;
 pub mod html;
+pub mod issue;
 pub mod junit;
 pub mod markdown;
 pub mod rebaseline;
+pub mod releases;
 mod results;
 mod rules;
 pub mod table;
@@ -22,6 +24,7 @@ pub mod terminal;
 #[cfg(test)]
 mod tests;
 pub mod trends;
+pub mod watch;
 pub mod words;
 
 /// Any of the JSON documents.

@@ -7,7 +7,7 @@ use serde::Serialize;
 use super::commands::{command_line, option};
 use super::table::{BAD, DOUBTFUL, GOOD, QUIET, paragraphs, remark, remarks, table};
 use super::words::{percent, signed_percent};
-use crate::analysis::{Cause, Kind, Point, Shift, Trend, Trends};
+use crate::analysis::{Cause, Kind, MarkKind, Point, Shift, Trend, Trends};
 use crate::model::MetricId;
 use crate::model::text::{count, is_commit, printable, round_to, short_commit};
 use crate::plan::Selection;
@@ -41,7 +41,7 @@ pub fn render(all: &Trends) -> String {
         );
     }
     let findings = |worse: bool| -> Vec<String> {
-        let chosen = findings(all).filter(|(trend, shift)| trend.is_worse(shift.change) == worse);
+        let chosen = findings(all).filter(|(trend, shift)| trend.suffers(shift) == worse);
         chosen
             .map(|(trend, shift)| {
                 format!(
@@ -54,6 +54,7 @@ pub fn render(all: &Trends) -> String {
             .collect()
     };
     let notes = [
+        remarks(BAD, "open", &open_culprits(all)),
         remarks(BAD, "worse", &findings(true)),
         remarks(GOOD, "better", &findings(false)),
         remarks(QUIET, "explained", &explained(all)),
@@ -75,7 +76,7 @@ pub fn render(all: &Trends) -> String {
 
 fn row(trend: &Trend) -> (anstyle::Style, [String; 9]) {
     let unit = trend.unit.fitting(trend.first);
-    let has_findings = trend.findings().next().is_some();
+    let has_findings = trend.findings().any(|it| it.kind != Kind::Stopped);
     let cells = [
         trend.subtype.clone(),
         trend.id.benchmark.to_string(),
@@ -143,6 +144,15 @@ fn sparkline(trend: &Trend) -> String {
         .collect()
 }
 
+/// A sentence on each culprit of the night watch that is neither accepted nor undone.
+pub fn open_culprits(all: &Trends) -> Vec<String> {
+    let open = all
+        .marks
+        .iter()
+        .filter(|(_, mark)| mark.kind == MarkKind::Open);
+    open.map(|(_, mark)| mark.text.clone()).collect()
+}
+
 /// Every finding, with its trend.
 fn findings(all: &Trends) -> impl Iterator<Item = (&Trend, &Shift)> {
     all.trends
@@ -158,7 +168,7 @@ pub fn range(all: &Trends, shift: &Shift) -> String {
 
 /// "a step of +3.1% in abc..def".
 pub fn sentence(all: &Trends, shift: &Shift) -> String {
-    let how = if shift.kind == Kind::Step {
+    let how = if shift.kind != Kind::Drift {
         "in"
     } else {
         "over"
@@ -167,6 +177,9 @@ pub fn sentence(all: &Trends, shift: &Shift) -> String {
         .cause
         .map(|cause| format!(", with {cause}"))
         .unwrap_or_default();
+    if shift.kind == Kind::Stopped {
+        return format!("it stopped reporting in {}{cause}", range(all, shift));
+    }
     format!(
         "a {} of {} {how} {}{cause}",
         shift.kind,
@@ -222,10 +235,17 @@ pub fn summary(all: &Trends) -> String {
         .unwrap_or_default();
     let (trends, commits) = (
         count(all.trends.len(), "trend"),
-        count(all.commits.len(), "commit"),
+        count(all.measured, "commit"),
     );
+    let stopped = match findings(all)
+        .filter(|it| it.1.kind == Kind::Stopped)
+        .count()
+    {
+        0 => String::new(),
+        some => format!("; {some} stopped reporting"),
+    };
     format!(
-        "{} and {} in {trends} over {commits}{budget}",
+        "{} and {} in {trends} over {commits}{stopped}{budget}",
         of(Kind::Step),
         of(Kind::Drift)
     )
@@ -283,27 +303,16 @@ pub fn json(all: &Trends) -> String {
     }
 
     let rows = all.trends.iter().flat_map(|trend| {
-        trend.shifts.iter().map(
-            move |&Shift {
-                      kind,
-                      from,
-                      to,
-                      change,
-                      cause,
-                  }| {
-                let [from, to] = [from, to].map(|place| all.commits[place as usize].as_str());
-                Row {
-                    subtype: &trend.subtype,
-                    id: &trend.id,
-                    kind,
-                    from,
-                    to,
-                    change,
-                    worse: trend.is_worse(change),
-                    cause,
-                }
-            },
-        )
+        trend.shifts.iter().map(move |shift| Row {
+            subtype: &trend.subtype,
+            id: &trend.id,
+            kind: shift.kind,
+            from: &all.commits[shift.from as usize],
+            to: &all.commits[shift.to as usize],
+            change: shift.change,
+            worse: trend.suffers(shift),
+            cause: shift.cause,
+        })
     });
     let (findings, explained) = rows.partition(|row| row.cause.is_none());
     let Trends {

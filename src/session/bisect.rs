@@ -1,19 +1,13 @@
 //! One bisection: finds the commit that made a benchmark slower.
 
-use std::collections::BTreeMap;
-use std::path::PathBuf;
-
-use super::measuring::{Commits, Measuring};
-use super::other_commit::OtherCommit;
-use super::{Error, Project, today};
-use crate::gate::schedule::RunCount;
-use crate::gate::{self, Gate, Policy, Search};
-use crate::gate::{Answer, Bisection, Trial};
+use super::commit_pair::{Bench, Terms};
+use super::{Error, Project, pins};
+use crate::gate::watch::Version;
+use crate::gate::{Answer, Bisection, Search, Trial};
 use crate::model::text::{count, short_commit};
 use crate::model::{
-    Baselines, Explain, Explanation, Finding, Format, Percent, Reference, Report, Verdict,
+    Baselines, Explain, Explanation, Finding, LoadedPackage, Percent, Reference, Report, Verdict,
 };
-use crate::plan::{CommitSettings, KnownCases, Selection};
 use crate::store::git;
 
 /// The commits from a good one to a bad one. Each comes with its parents that are not on this path.
@@ -37,15 +31,16 @@ impl<E: Into<Error>> From<E> for Stop {
 pub fn run(
     project: Project,
     baselines: Baselines,
-    good: &str,
-    bad: &str,
+    [good, bad]: [&str; 2],
+    old_packages: &[(String, String)],
     threshold: Option<Percent>,
     explain: Explain,
 ) -> Result<Bisection, Error> {
     let top = git::top(&project.plan.dir)?;
     let good_id = git::resolve(&top, good)?;
     let bad_id = git::resolve(&top, bad)?;
-    if good_id == bad_id {
+    let pins = pins::asked_for(project.plan.pin.as_ref(), old_packages).map_err(Error::Usage)?;
+    if good_id == bad_id && pins.is_empty() {
         return Err(Error::Usage("--good and --bad are the same commit".into()));
     }
     let Some(path) = git::path(&top, &good_id, &bad_id)? else {
@@ -57,13 +52,8 @@ pub fn run(
     };
 
     let mut bisector = Bisector {
-        trusted: CommitSettings {
-            plan: project.plan.clone(),
-            baselines,
-        },
-        project,
-        top,
-        formats: BTreeMap::new(),
+        bench: Bench::new(project, baselines)?,
+        pins,
         explain,
         explained: None,
         found: Bisection {
@@ -94,13 +84,10 @@ pub fn run(
 
 /// A bisection in progress.
 struct Bisector {
-    /// The working tree. Its selection narrows to one metric once the two ends have been run.
-    project: Project,
-    /// The working tree's config and baselines, which set the thresholds.
-    trusted: CommitSettings,
-    top: PathBuf,
-    /// The format of each benchmark's output, as the last pair showed it.
-    formats: BTreeMap<String, Format>,
+    /// Its selection narrows to one metric once the two ends have been run.
+    bench: Bench,
+    /// The packages that the good end gets.
+    pins: Vec<LoadedPackage>,
     /// When a pair that shows the culprit is traced.
     explain: Explain,
     /// The later commit of the last pair that was explained, and its explanations.
@@ -122,17 +109,10 @@ impl Bisector {
         self.set_suspects(path, None);
         let (good, bad) = ends_of(path);
         let worst = self.compare_ends(good, bad, threshold, self.explain_for(path))?;
-        self.project.selection = Selection::only(&worst.id)?;
-        // Only a slowdown that narrowed runs have shown can be followed by narrowed runs alone.
-        if worst.narrowed
-            && let Some(benchmark) = self.trusted.plan.owner(&worst.id)
-        {
-            let cases = KnownCases {
-                format: self.formats.get(&benchmark.name).copied(),
-                ids: [worst.id.benchmark.to_string()].into(),
-            };
-            self.project.selection.know(&benchmark.name, cases);
+        if !self.pins.is_empty() {
+            return Ok(Answer::Packages);
         }
+        self.bench.select(&[(&worst.id, worst.narrowed)])?;
         let total = worst.change.unwrap_or_default();
         // A slowdown that is barely past the threshold must not slip under it when measured again.
         let smallest = half_of(total)
@@ -204,7 +184,17 @@ impl Bisector {
         self.found.change = worst.change;
         self.record_trial(good, bad, worst);
         if worst.verdict != Verdict::Regressed {
-            return Err(Stop::With(if !report.errors.is_empty() {
+            // What was not compared may be the very slowdown.
+            let uncompared = report
+                .results
+                .iter()
+                .filter(|it| it.base.is_some() && it.against.is_none());
+            for id in report.dropped.iter().chain(uncompared.map(|it| &it.id)) {
+                self.found.errors.push(format!(
+                    "{id} could not be compared between the two ends; --filter leaves it out"
+                ));
+            }
+            return Err(Stop::With(if !self.found.errors.is_empty() {
                 Answer::Broken
             } else if report.count(Verdict::Unclear) > 0 {
                 Answer::Unclear
@@ -256,13 +246,13 @@ impl Bisector {
         };
         let most_of_it = half_of(confirmed_change.unwrap_or(change));
         for tip in merged {
-            let Some(fork) = git::fork_point(&self.top, &parent.id, tip) else {
+            let Some(fork) = git::fork_point(&self.bench.top, &parent.id, tip) else {
                 continue;
             };
             if fork == *tip {
                 continue;
             }
-            let Some(branch) = git::path(&self.top, &fork, tip)? else {
+            let Some(branch) = git::path(&self.bench.top, &fork, tip)? else {
                 continue;
             };
             let finding = self.trial(&fork, tip, most_of_it, self.explain_for(&branch))?;
@@ -335,49 +325,22 @@ impl Bisector {
         threshold: Option<Percent>,
         explain: Explain,
     ) -> Result<Report, Stop> {
-        log::info!(
-            "running {} against {}",
-            short_commit(later),
-            short_commit(earlier)
-        );
-        let project = &self.project;
-        let measuring = Measuring::start(project)?;
-        let [base, head] = [earlier, later]
-            .map(|commit| OtherCommit::check_out(commit, &self.top, project, measuring.subtype()));
-        // A signal also ends git, whose error would then only mislead.
-        if project.cancel.is_set() {
-            return Err(Stop::With(Answer::Cancelled));
-        }
-        let (base, mut head) = (base?, head?);
-        gate::adopt(&mut head.plan, &self.trusted.plan);
-
-        let mut rules = head.plan.rules_in_force(measuring.subtype(), &today());
-        // Whoever names a case wants it bisected, in quarantine or not.
-        if !project.options.filters.is_empty() {
-            for rule in &mut rules {
-                rule.quarantine = None;
-            }
-        }
-        let policy = Policy {
-            trusted: Some(&self.trusted),
+        let terms = Terms {
             threshold,
-            rules: &rules,
-            ..Policy::new(&head.plan, &project.selection)
-        };
-        let no_baselines = Baselines::default();
-        let mut gate = Gate::new(&no_baselines, policy);
-        let commits = Commits {
-            head: Some(&head),
-            base: Some(&base),
             explain,
-            baselines: None,
+            ..Terms::default()
         };
-        let measurements = measuring.finish(project, commits, RunCount::UntilSettled(&mut gate))?;
-        self.found.subtype.clone_from(&measurements.subtype);
-        self.formats.clone_from(&measurements.formats);
-        if project.cancel.is_set() {
+        let base = Version {
+            pins: self.pins.clone(),
+            ..Version::of(earlier)
+        };
+        let ran = self.bench.run([&base, &Version::of(later)], &terms);
+        // A signal also ends git, whose error would then only mislead.
+        if self.bench.project.cancel.is_set() {
             return Err(Stop::With(Answer::Cancelled));
         }
+        let (report, measurements) = ran?;
+        self.found.subtype.clone_from(&measurements.subtype);
         if !measurements.conditions.faults.is_empty() {
             self.found.errors.extend(measurements.conditions.faults);
             return Err(Stop::With(Answer::Unfit));
@@ -385,6 +348,6 @@ impl Bisector {
         if !measurements.explanations.is_empty() {
             self.explained = Some((later.into(), measurements.explanations.clone()));
         }
-        Ok(gate.report(&measurements))
+        Ok(report)
     }
 }

@@ -52,6 +52,7 @@ pub fn run(project: &mut Project, options: Options) -> Result<Report, Error> {
         ));
     }
     let start = Instant::now();
+    let is_dirty = git::is_dirty(&project.plan.dir);
     project.deadline = options.budget.and_then(|budget| start.checked_add(budget));
     let trusted = match &options.thresholds_from {
         Some(revision) => trusted_settings(project, revision)?,
@@ -166,6 +167,7 @@ pub fn run(project: &mut Project, options: Options) -> Result<Report, Error> {
     if report.conditions.facts.commit.is_none() && !project.options.results.is_empty() {
         report.conditions.facts.commit = git::head(&project.plan.dir);
     }
+    report.uncommitted = is_dirty && report.conditions.facts.commit == git::head(&project.plan.dir);
     if project.cancel.is_set() {
         report.outcome = Outcome::Cancelled;
     }

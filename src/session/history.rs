@@ -1,19 +1,21 @@
 //! Records runs in a history, and analyses what it holds.
 
-use std::collections::HashMap;
+use std::collections::{BTreeMap, BTreeSet, HashMap, HashSet};
 use std::path::{Path, PathBuf};
 
 use rayon::prelude::*;
 
-use super::{Error, saved_reports};
+use super::{Error, saved_reports, watch};
 use crate::analysis;
-use crate::analysis::Trends;
+use crate::analysis::{Between, CommitRange, Landmarks, Mark, MarkKind, Trends, Window};
 use crate::model::text::{count, short_commit};
 use crate::model::{MetricId, Percent, Report, Subtype};
 use crate::stats::{Variance, run_variance};
 use crate::store::history::{Archive, Wanted};
 use crate::store::{self, git};
 
+/// A comparison learns the noise from this many recorded commits before each of its ends.
+const WINDOW: usize = 12;
 /// The usual folder, beside the config.
 const FOLDER: &str = ".perf-gate/history";
 
@@ -28,13 +30,10 @@ pub fn archive(given: Option<&Path>, config_dir: &Path) -> Archive {
 
 /// Records a check that has just ended.
 pub fn record(archive: &Archive, report: &Report, config_dir: &Path) -> Result<(), store::Error> {
-    if let Some(commit) = &report.conditions.facts.commit
-        && git::head(config_dir).as_ref() == Some(commit)
-        && git::is_dirty(config_dir)
-    {
+    if report.uncommitted {
         log::warn!(
-            "the run is recorded as that of {}, though the working tree has changes",
-            short_commit(commit)
+            "the working tree has changes, so this run is recorded but left out of trends; \
+             if they do not matter, record its report with `history add --commit HEAD` instead"
         );
     }
     if report.conditions.facts.commit.is_none() {
@@ -95,6 +94,7 @@ pub fn add(
         let (mut reports, _) = saved_reports::read_one(path)?;
         let mut without_commit = 0;
         for report in &mut reports {
+            report.uncommitted &= commit.is_none();
             let own = &mut report.conditions.facts.commit;
             *own = commit.clone().or(own.take());
             without_commit += usize::from(own.is_none());
@@ -124,25 +124,65 @@ pub fn add(
     Ok(added)
 }
 
+/// The commits of `--commits`: its range if it has a start, and all first parents of its end.
+pub fn commits_of(
+    range: &str,
+    config_dir: &Path,
+) -> Result<(Option<CommitRange>, HashSet<String>), Error> {
+    let (start, end) = git::ends_of(config_dir, range)?;
+    let line = git::first_parents(config_dir, &[&end])?;
+    let Some(start) = start else {
+        return Ok((None, HashSet::from_iter(line)));
+    };
+    let later = HashSet::from_iter(git::first_parents(
+        config_dir,
+        &[&end, &format!("^{start}")],
+    )?);
+    let all = line.into_iter().chain([start.clone()]).collect();
+    Ok((Some(CommitRange { start, later }), all))
+}
+
 /// The trends of the wanted rows. Runs of other branches are left out unless `wanted` names commits.
 pub fn trends(
     archive: &Archive,
     wanted: &Wanted,
+    range: Option<CommitRange>,
     max_drift: Option<Percent>,
     config_dir: &Path,
 ) -> Result<Trends, Error> {
     let (mut history, problems) = archive.load(wanted)?;
-    let mut dropped = 0;
-    if wanted.commits.is_none() {
-        let elsewhere = git::strays(config_dir, history.commits());
-        dropped = history.drop_runs(|run| {
-            run.commit
-                .as_ref()
-                .is_some_and(|commit| elsewhere.contains(commit))
-        });
+    let elsewhere = match &wanted.commits {
+        None => git::strays(config_dir, history.commits()),
+        Some(line) => history
+            .commits()
+            .filter(|it| !line.contains(*it))
+            .map(String::from)
+            .collect(),
+    };
+    let is_elsewhere =
+        |commit: &Option<String>| commit.as_ref().is_some_and(|it| elsewhere.contains(it));
+    let dropped = history.drop_runs(|run| is_elsewhere(&run.commit));
+    for run in history.runs.iter_mut().filter(|it| is_elsewhere(&it.base)) {
+        run.base = None;
     }
+    let mut marks = watch::notes::marks(archive)?;
+    let tag = |(text, commit)| Mark {
+        commit,
+        kind: MarkKind::Tag,
+        text,
+        metrics: None,
+    };
+    marks.extend(git::tags(config_dir).into_iter().map(tag));
     let lineage = git::lineage(config_dir, history.commits());
-    let mut trends = analysis::trends(history, &lineage, max_drift);
+    let mut trends = analysis::trends(
+        history,
+        &Landmarks {
+            lineage,
+            range,
+            marks,
+        },
+        max_drift,
+    );
     trends.problems.extend(problems);
     if dropped > 0 {
         let runs = count(dropped, "run");
@@ -151,6 +191,79 @@ pub fn trends(
         ));
     }
     Ok(trends)
+}
+
+/// Each metric at two revisions. On each subtype, a revision that has no run is stood in for by its nearest first parent that has.
+pub fn compare(
+    archive: &Archive,
+    revisions: [&str; 2],
+    wanted: &Wanted,
+    config_dir: &Path,
+) -> Result<Between, Error> {
+    let mut lines = Vec::new();
+    for revision in revisions {
+        lines.push(git::first_parents(
+            config_dir,
+            &[&git::resolve(config_dir, revision)?],
+        )?);
+    }
+    let mut recorded: BTreeMap<String, HashMap<String, Vec<String>>> = BTreeMap::new();
+    for check in archive.index()? {
+        if wanted.subtypes.is_empty()
+            || wanted
+                .subtypes
+                .iter()
+                .any(|it| it.as_str() == check.subtype)
+        {
+            recorded
+                .entry(check.subtype)
+                .or_default()
+                .entry(check.commit)
+                .or_default()
+                .push(check.file);
+        }
+    }
+    let (mut windows, mut files, mut warnings) = (BTreeMap::new(), BTreeSet::new(), Vec::new());
+    for (subtype, by_commit) in recorded {
+        let window: Window = [0, 1].map(|side| {
+            lines[side]
+                .iter()
+                .filter(|it| by_commit.contains_key(*it))
+                .take(WINDOW)
+                .cloned()
+                .collect()
+        });
+        if window.iter().any(Vec::is_empty) || window[0][0] == window[1][0] {
+            warnings.push(format!("{subtype} is left out, since it has no run of each revision, or of a commit before each"));
+            continue;
+        }
+        for ((revision, line), commits) in revisions.iter().zip(&lines).zip(&window) {
+            let behind = line.iter().take_while(|it| **it != commits[0]).count();
+            if behind > 0 {
+                let (stand_in, behind) = (short_commit(&commits[0]), count(behind, "commit"));
+                warnings.push(format!("on {subtype}, {revision} has no run, so {stand_in} stands in for it, {behind} earlier"));
+            }
+        }
+        files.extend(window.iter().flatten().flat_map(|it| by_commit[it].clone()));
+        windows.insert(subtype, window);
+    }
+    let (history, mut problems) = archive.load_from(&files, wanted)?;
+    let results = analysis::between(&history, &windows);
+    if results.iter().all(|it| it.change.is_none()) {
+        problems.push(format!(
+            "{} has no metric with a figure at both revisions; record them, or run `history pull`",
+            archive.dir().display()
+        ));
+    }
+    let [a, b] = revisions.map(String::from);
+    Ok(Between {
+        version: 1,
+        a,
+        b,
+        results,
+        problems,
+        warnings,
+    })
 }
 
 /// For each metric, the variance of the logarithm of one process run's figure. A history that is

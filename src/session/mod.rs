@@ -8,6 +8,7 @@ pub mod bisect;
 pub mod build;
 pub mod check;
 mod commit_files;
+mod commit_pair;
 mod earlier;
 mod edits;
 #[cfg(feature = "history")]
@@ -16,11 +17,14 @@ pub mod import;
 mod machine;
 mod measuring;
 mod other_commit;
+mod pins;
 mod project;
 pub mod rebaseline;
 pub mod results;
 pub mod saved_reports;
 pub mod signals;
+#[cfg(feature = "history")]
+pub mod watch;
 
 pub use commit_files::CommitFiles;
 pub use other_commit::BaseChoice;

@@ -67,7 +67,7 @@ impl OtherCommit {
                  `--against HEAD~1` judges the last commit, and `--against HEAD` tests the noise"
             )));
         }
-        let mut base = Self::check_out(&commit, &top, project, subtype)?;
+        let mut base = Self::check_out(&commit, "", &top, project, subtype)?;
         let is_being_merged = git::resolve(&top, "MERGE_HEAD").is_ok_and(|it| it == commit);
         if git::fork_point(&top, &commit, "HEAD").is_some_and(|fork| fork != commit)
             && !is_being_merged
@@ -80,14 +80,15 @@ impl OtherCommit {
         Ok(base)
     }
 
-    /// Checks out a commit of the repository at `top`, in the cache.
+    /// Checks out a commit of the repository at `top`, in the cache. Each variant of it has a checkout of its own.
     pub fn check_out(
         commit: &str,
+        variant: &str,
         top: &Path,
         project: &Project,
         subtype: Option<&Subtype>,
     ) -> Result<Self, Error> {
-        let checkout = Checkout::of(top, commit, subtype, &project.cancel)?;
+        let checkout = Checkout::of(top, commit, variant, subtype, &project.cancel)?;
         let mut other = Self::load(commit.into(), project, top, checkout.dir())?;
         let linked = checkout.link(&other.plan.links)?;
         other.links = linked.files;

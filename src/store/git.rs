@@ -218,8 +218,19 @@ pub fn lineage<'a>(dir: &Path, ids: impl IntoIterator<Item = &'a str>) -> Vec<Co
         .collect()
 }
 
-/// The commits that a revision or a range such as `v1.0..main` stands for, and the one that the range starts from.
-pub fn range(dir: &Path, range: &str) -> Result<Vec<String>, Error> {
+/// The ids along the first parents of some revisions, newest first.
+pub fn first_parents(dir: &Path, revisions: &[&str]) -> Result<Vec<String>, Error> {
+    let ids = output(
+        command(dir)
+            .args(["rev-list", "--first-parent"])
+            .args(revisions)
+            .arg("--"),
+    )?;
+    Ok(ids.lines().map(String::from).collect())
+}
+
+/// The ids at the two ends of a range such as `v1.0..main`. A single revision has no start.
+pub fn ends_of(dir: &Path, range: &str) -> Result<(Option<String>, String), Error> {
     if range.contains("...") {
         return Err(Error::Refused(format!(
             "`{range}` is no line of commits; write it with two dots"
@@ -229,19 +240,40 @@ pub fn range(dir: &Path, range: &str) -> Result<Vec<String>, Error> {
         .split_once("..")
         .map_or((None, range), |(start, end)| (Some(start), end));
     let commit = |name: &str| resolve(dir, if name.is_empty() { "HEAD" } else { name });
-    let (start, end) = (start.map(commit).transpose()?, commit(end)?);
-    let revisions = format!(
-        "{end}\n{}",
-        start
-            .as_ref()
-            .map(|start| format!("^{start}\n"))
-            .unwrap_or_default()
-    );
-    Ok(commits(dir, &[], &revisions)?
-        .into_iter()
-        .map(|(commit, _)| commit.id)
-        .chain(start)
-        .collect())
+    Ok((start.map(commit).transpose()?, commit(end)?))
+}
+
+/// A commit in one of the formats of `git log`.
+pub fn show(dir: &Path, commit: &str, format: &str) -> String {
+    let format = format!("--format={format}");
+    output(command(dir).args(["log", "-1", "--no-show-signature", &format, commit, "--"]))
+        .unwrap_or_default()
+}
+
+/// The nearest of a commit and its first parents whose tag looks like a version, as `v1.2` and `1.2.0` do.
+pub fn last_release(dir: &Path, commit: &str) -> Option<String> {
+    let options = [
+        "describe",
+        "--tags",
+        "--first-parent",
+        "--abbrev=0",
+        "--match=*[0-9].[0-9]*",
+        "--match=v[0-9]*",
+    ];
+    let tag = output(command(dir).args(options).arg(commit)).ok()?;
+    resolve(dir, &format!("refs/tags/{tag}")).ok()
+}
+
+/// The name of each tag, with the id of its commit.
+pub fn tags(dir: &Path) -> Vec<(String, String)> {
+    let format = "--format=%(refname:strip=2) %(objectname) %(*objectname)";
+    let listing =
+        output(command(dir).args(["for-each-ref", format, "refs/tags"])).unwrap_or_default();
+    let tag = |line: &str| {
+        let mut words = line.split_whitespace();
+        Some((words.next()?.into(), words.last()?.into()))
+    };
+    listing.lines().filter_map(tag).collect()
 }
 
 /// The commits from `first` to `last`, both included, along first parents wherever those lead there.
@@ -275,24 +307,19 @@ pub fn path(dir: &Path, first: &str, last: &str) -> Result<Option<Vec<Node>>, Er
     Ok(Some(path))
 }
 
-/// Those of some commits that lead neither to the one checked out nor to the default branch. A shallow clone cannot tell.
+/// Those of some commits that are no first parents of the one checked out or of the default branch. A shallow clone cannot tell.
 pub fn strays<'a>(dir: &Path, ids: impl IntoIterator<Item = &'a str>) -> HashSet<String> {
     let branch = default_branch(dir);
     let tips = ["HEAD", &branch, &format!("origin/{branch}")].map(|tip| resolve(dir, tip).ok());
-    if is_shallow(dir) || tips.iter().all(Option::is_none) {
+    let line = first_parents(
+        dir,
+        &Vec::from_iter(tips.iter().filter_map(Option::as_deref)),
+    );
+    let (Ok(line), false) = (line, is_shallow(dir)) else {
         return HashSet::new();
-    }
-    let revisions = lines(ids)
-        + &tips
-            .iter()
-            .flatten()
-            .map(|tip| format!("^{tip}\n"))
-            .collect::<String>();
-    commits(dir, &["--ignore-missing"], &revisions)
-        .into_iter()
-        .flatten()
-        .map(|(commit, _)| commit.id)
-        .collect()
+    };
+    let known = HashSet::from_iter(describe(dir, ids).into_iter().map(|it| it.id));
+    &known - &HashSet::from_iter(line)
 }
 
 /// Whether a clone lacks its older commits.

@@ -34,7 +34,7 @@ fn replaced(cards: &[Card; 4], rng: &mut Rng, commits: u32, swap: u32, factor: f
     let new = (old + rng.usize(1..4)) % 4;
     let card_at = |commit| if commit < swap { old } else { new };
     let mut history = History {
-        methods: vec![None],
+        methods: vec![(None, 0)],
         ..History::default()
     };
     for commit in 0..commits {
@@ -66,9 +66,10 @@ fn replaced(cards: &[Card; 4], rng: &mut Rng, commits: u32, swap: u32, factor: f
             unit: Unit::seconds(),
             better: Better::Lower,
             records: (0..commits).map(record).collect(),
+            pairs: Vec::new(),
         });
     }
-    trends(history, &[], None)
+    trends(history, &Default::default(), None)
 }
 
 /// The share of suites with a finding at the swap, in a benchmark that `counts`.

@@ -8,6 +8,7 @@ mod changes;
 mod compare;
 mod figures;
 mod parts;
+mod releases;
 mod trend_chart;
 mod trends;
 mod verdicts;
@@ -18,6 +19,7 @@ use maud::{DOCTYPE, Markup, PreEscaped, html};
 use super::escape::hiding_commands;
 pub use compare::compare;
 use parts::Tone;
+pub use releases::between;
 pub use trends::trends;
 pub use verdicts::{fleet, report};
 

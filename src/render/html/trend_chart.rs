@@ -4,7 +4,7 @@ use maud::{Markup, html};
 
 use super::axis::{Axis, length};
 use super::parts::{Tone, legend, text};
-use crate::analysis::{Kind, Point, Shift, Trend, Trends};
+use crate::analysis::{Kind, Mark, MarkKind, Point, Shift, Trend, Trends};
 use crate::model::text::{clipped, short_commit};
 use crate::render::trends::{scale, sentence, thinned};
 use crate::render::words::signed_percent;
@@ -13,6 +13,8 @@ const CHART_POINTS: usize = 150;
 const SPARKLINE_POINTS: usize = 40;
 /// The most shifts that are marked.
 const MARKS: usize = 24;
+/// The share of a chart's width that a tag's name may take.
+const TAG_WIDTH: f64 = 0.16;
 /// The marks' labels rotate through this many rows.
 const LABEL_ROWS: usize = 3;
 
@@ -20,6 +22,8 @@ const LABEL_ROWS: usize = 3;
 pub fn tone(trend: &Trend, shift: &Shift) -> Tone {
     if shift.cause.is_some() {
         Tone::Quiet
+    } else if shift.kind == Kind::Stopped {
+        Tone::Bad
     } else {
         Tone::of_change(shift.change, trend.better)
     }
@@ -75,8 +79,11 @@ impl Frame {
     }
 }
 
+/// The first and the last commit of its figures and shifts.
 fn ends(trend: &Trend) -> [u32; 2] {
-    [0, trend.points.len() - 1].map(|index| trend.points[index].commit)
+    let [first, last] = [0, trend.points.len() - 1].map(|index| trend.points[index].commit);
+    let widen = |[first, last]: [u32; 2], it: &Shift| [first.min(it.from), last.max(it.to)];
+    trend.shifts.iter().fold([first, last], widen)
 }
 
 /// A small chart for a row of a table.
@@ -99,6 +106,7 @@ pub fn chart(all: &Trends, trend: &Trend) -> Markup {
                     text.tick x="-6" y=(frame.height(value)) { (label) }
                 }
                 @for (index, shift) in trend.shifts.iter().take(MARKS).enumerate() { (mark(all, trend, shift, &frame, index)) }
+                (landmarks(all, trend, &frame))
                 g.plain {
                     (frame.line())
                     @for point in &frame.points {
@@ -112,6 +120,45 @@ pub fn chart(all: &Trends, trend: &Trend) -> Markup {
             }
         }
     }
+}
+
+/// The tags and the culprits within a chart. A tag is named unless that would cover the name before it.
+fn landmarks(all: &Trends, trend: &Trend, frame: &Frame) -> Markup {
+    let [first, last] = ends(trend);
+    let about = all
+        .marks
+        .iter()
+        .filter(|(_, mark)| mark.is_about(&trend.subtype, &trend.id));
+    let mut marks =
+        Vec::from_iter(about.filter_map(|(place, mark)| {
+            Some((place.filter(|it| (first..=last).contains(it))?, mark))
+        }));
+    marks.sort_by_key(|(place, _)| *place);
+    let mut free_from = 0.0;
+    let draw = |&(place, mark): &(u32, &Mark)| {
+        let (x, share) = (frame.x.at(place.into()), frame.x.share(place.into()));
+        let is_named = mark.kind == MarkKind::Tag && share >= free_from;
+        if is_named {
+            free_from = share + TAG_WIDTH;
+        }
+        let tone = if mark.kind == MarkKind::Open {
+            Tone::Bad
+        } else {
+            Tone::Quiet
+        };
+        html! {
+            g.landmark.(tone.class()) {
+                title { (text(&mark.text)) }
+                @if mark.kind == MarkKind::Tag {
+                    line x1=(x) x2=(x) y2="100%" {}
+                    @if is_named { text x=(x) dx=(if share > 0.9 { -3 } else { 3 }) y="10" text-anchor=[(share > 0.9).then_some("end")] { (text(&clipped(&mark.text, 12))) } }
+                } @else {
+                    text x=(x) y="100%" dy="-1" text-anchor="middle" { "▲" }
+                }
+            }
+        }
+    };
+    html! { @for drawn in marks.iter().map(draw).collect::<Vec<_>>() { (drawn) } }
 }
 
 /// A step is a band over its commits, and a drift a dashed line at the rate that it has on average.
@@ -130,14 +177,15 @@ fn mark(all: &Trends, trend: &Trend, shift: &Shift, frame: &Frame, index: usize)
     html! {
         g.shift.(tone(trend, shift).class()) {
             title { (text(&sentence(all, shift))) }
-            @if shift.kind == Kind::Step {
+            @if shift.kind != Kind::Drift {
                 rect x=(frame.x.at(from)) width=(frame.x.between(from, to)) height="100%" {}
             } @else {
                 @let start = frame.points[0].levelled;
                 line x1=(frame.x.at(from)) x2=(frame.x.at(to)) y1=(frame.height(start)) y2=(frame.height(start * (1.0 + shift.change))) {}
             }
             text x=(frame.x.at(place)) dx=(if is_left { -4 } else { 4 }) y=(-4 - 12 * (index % LABEL_ROWS) as i32) text-anchor=[is_left.then_some("end")] {
-                (signed_percent(shift.change)) " " (what)
+                @if shift.kind != Kind::Stopped { (signed_percent(shift.change)) " " }
+                (what)
             }
         }
     }

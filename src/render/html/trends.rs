@@ -6,12 +6,12 @@ use maud::{Markup, html};
 use super::Page;
 use super::parts::{Cell, Tags, Tone, cards, notes, section, table, text, titles};
 use super::trend_chart::{chart, described, sparkline, tone};
-use crate::analysis::{Shift, Trend, Trends};
+use crate::analysis::{Kind, Shift, Trend, Trends};
 use crate::model::MetricId;
-use crate::render::trends::{next_step, noise, range, summary};
+use crate::render::trends::{next_step, noise, open_culprits, range, summary};
 use crate::render::words::signed_percent;
 
-const STATES: [&str; 4] = ["step", "drift", "explained", "flat"];
+const STATES: [&str; 5] = ["step", "drift", "stopped", "explained", "flat"];
 
 /// Renders the page of all trends.
 pub fn trends(all: &Trends) -> String {
@@ -37,15 +37,22 @@ pub fn trends(all: &Trends) -> String {
     });
 
     let how = "Dots are the figures as they were measured. The line is what the latest card and driver would have read. \
-               A band covers the commits of a step; a dashed line is a drift.";
+               A band covers the commits of a step; a dashed line is a drift. \
+               An upright line is a tag, and a triangle a culprit of the night watch.";
     let is_mixed = metrics.values().any(|trends| trends.len() > 1);
     let has = |state: &&str| all.trends.iter().any(|trend| states(trend).contains(state));
+    let open = open_culprits(all);
+    let badge = match all.trends.iter().any(|trend| trend.over_budget) {
+        true => Some("over budget".into()),
+        false => (!open.is_empty()).then(|| format!("{} open", open.len())),
+    };
     Page {
         command: "history",
-        badge: all.trends.iter().any(|trend| trend.over_budget).then(|| (Tone::Bad, "over budget".into())),
+        badge: badge.map(|word| (Tone::Bad, word)),
         headline: summary(all),
         context: Vec::new(),
         notes: html! {
+            (notes(Tone::Bad, "Open", &open))
             (notes(Tone::Bad, "Error", &all.problems))
             (notes(Tone::Doubtful, "Warning", &all.warnings))
             (notes(Tone::Plain, "Next", next_step(all).as_deref().map(text)))
@@ -63,14 +70,14 @@ pub fn trends(all: &Trends) -> String {
 /// An index into [`STATES`].
 fn state(shift: &Shift) -> usize {
     if shift.cause.is_some() {
-        2
+        3
     } else {
         shift.kind as usize
     }
 }
 
 fn states(trend: &Trend) -> Vec<&'static str> {
-    let flat = trend.findings().next().is_none().then_some(STATES[3]);
+    let flat = trend.findings().next().is_none().then_some(STATES[4]);
     trend
         .shifts
         .iter()
@@ -109,8 +116,11 @@ fn findings(all: &Trends, shifts: &[(&Trend, &Shift)]) -> Markup {
     let row = |&(trend, shift): &(&Trend, &Shift)| {
         let kind = Cell::state(tone(trend, shift), STATES[state(shift)], state(shift));
         let rest = [
-            Cell::number(Some(shift.change), signed_percent),
-            Cell::name(if trend.is_worse(shift.change) {
+            Cell::number(
+                (shift.kind != Kind::Stopped).then_some(shift.change),
+                signed_percent,
+            ),
+            Cell::name(if trend.suffers(shift) {
                 "worse"
             } else {
                 "better"
@@ -149,7 +159,10 @@ fn overview(trends: &[Trend]) -> Markup {
                 format!("{} {unit}", unit.number(value))
             })
         };
-        let change = trend.findings().next().map(|_| trend.change);
+        let change = trend
+            .findings()
+            .find(|it| it.kind != Kind::Stopped)
+            .map(|_| trend.change);
         let tone = change.map_or(Tone::Plain, |change| Tone::of_change(change, trend.better));
         let rest = [
             Cell::number(Some(trend.commits as f64), |commits| commits.to_string()),

@@ -72,7 +72,7 @@ fn unusable(error: io::Error) -> Error {
 pub fn state_of(workspace: &Path, subtype: Option<&Subtype>) -> Result<PathBuf, Error> {
     let home = eviction::home_of(workspace).map_err(unusable)?;
     eviction::evict(&home);
-    let state = home.join(format!("state-{:08x}", build_key(subtype)));
+    let state = home.join(format!("state-{:08x}", build_key(subtype, "")));
     fs::create_dir_all(&state).map_err(unusable)?;
     Ok(state)
 }
@@ -82,13 +82,15 @@ impl Checkout {
     ///
     /// Each subtype has a checkout of its own, since a build may depend on it, as `-arch=native` does.
     /// So has each choice of compiler and flags, so that jobs which take turns do not undo each other's builds.
+    /// So has each `variant`, which names what will be done to it beyond its build.
     pub fn of(
         repository: &Path,
         commit: &str,
+        variant: &str,
         subtype: Option<&Subtype>,
         cancel: &Cancel,
     ) -> Result<Self, Error> {
-        let name = format!("{commit:.12}-{:08x}", build_key(subtype));
+        let name = format!("{commit:.12}-{:08x}", build_key(subtype, variant));
         let checkout = Self::lock(repository, commit, &name).map_err(unusable)?;
         let modules = export::modules(repository, commit)?;
         // The working tree may have gained or lost a submodule since.
@@ -208,8 +210,8 @@ fn copy_over(source: &Path, target: &Path) -> io::Result<()> {
 }
 
 /// A hash of what a build depends on, besides its commit and its config.
-fn build_key(subtype: Option<&Subtype>) -> u32 {
-    let mut key = subtype.map_or("", Subtype::as_str).to_owned();
+fn build_key(subtype: Option<&Subtype>, variant: &str) -> u32 {
+    let mut key = subtype.map_or("", Subtype::as_str).to_owned() + variant;
     for name in BUILD_VARIABLES {
         if let Some(value) = std::env::var_os(name) {
             key += &format!("\0{name}={}", value.display());

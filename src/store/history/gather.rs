@@ -4,12 +4,12 @@ use indexmap::IndexMap;
 use polars::prelude::*;
 
 use super::Wanted;
-use super::table::{self, text};
-use crate::analysis::{BaselineState, History, Origin, Record, Runner, Track};
-use crate::model::{Figure, MetricId};
+use super::table::{self, flag, text};
+use crate::analysis::{BaselineState, Gap, History, Origin, Pair, Record, Runner, Track};
+use crate::model::{Figure, MetricId, WorkloadFacts, case_name};
 
 /// The columns that describe a run.
-const OF_RUN: [&str; 9] = [
+const OF_RUN: [&str; 12] = [
     "run",
     "time",
     "commit",
@@ -19,12 +19,18 @@ const OF_RUN: [&str; 9] = [
     "clocks",
     "power_limit_w",
     "faults",
+    "base",
+    "uncommitted",
+    "filtered",
 ];
 /// Those that name a track. A metric that changes its unit or direction starts a new one.
 const OF_TRACK: [&str; 5] = ["subtype", "benchmark", "metric", "unit", "better"];
 /// Those of one figure.
-const OF_FIGURE: [&str; 6] = [
+const OF_FIGURE: [&str; 9] = [
     "value",
+    "workload",
+    "verdict",
+    "change",
     "method",
     "against",
     "baseline",
@@ -41,9 +47,32 @@ pub fn columns() -> Vec<&'static str> {
 #[derive(Default)]
 pub struct Gatherer {
     history: History,
-    /// Each run's place in the history, unless its runner was at fault.
+    /// Each run's place in the history, unless it is left out.
     runs: PlHashMap<String, Option<u32>>,
-    tracks: IndexMap<[String; 5], Vec<Record>>,
+    tracks: IndexMap<[String; 5], Gathered>,
+}
+
+/// One track so far.
+#[derive(Default)]
+struct Gathered {
+    records: Vec<Record>,
+    pairs: Vec<Pair>,
+    /// One example of each of its workloads.
+    workloads: Vec<Option<WorkloadFacts>>,
+}
+
+impl Gathered {
+    /// The number of a workload among this track's. A check would compare any two with the same number.
+    fn number_of(&mut self, text: Option<&str>) -> u32 {
+        let workload = text.and_then(|it| it.parse().ok());
+        let is_alike = |known: &Option<_>| WorkloadFacts::difference(known, &workload).is_none();
+        let Some(number) = self.workloads.iter().rposition(is_alike) else {
+            self.workloads.push(workload);
+            return self.workloads.len() as u32 - 1;
+        };
+        self.workloads[number] = self.workloads[number].take().or(workload);
+        number as u32
+    }
 }
 
 impl Gatherer {
@@ -58,24 +87,57 @@ impl Gatherer {
 
         let (places, values) = (figures["place"].u32()?, figures["value"].f64()?);
         let (methods, baselines) = (figures["method"].str()?, baseline_states(&figures)?);
-        for mut group in table::groups(&figures, &OF_TRACK)? {
+        let (workloads, verdicts) = (figures["workload"].str()?, figures["verdict"].str()?);
+        let (references, changes) = (figures["against"].str()?, figures["change"].f64()?);
+        for group in table::groups(&figures, &OF_TRACK)? {
             let key = OF_TRACK.map(|column| text(&figures, column, group[0]));
-            group.retain(|row| {
+            let [Some(subtype), Some(benchmark), Some(metric), ..] = key else {
+                continue;
+            };
+            let run_of = |row| places.get(row).unwrap_or_default();
+            let is_usable = |row: &usize| {
                 values
                     .get(*row)
                     .is_some_and(|it| Figure::USABLE.contains(&it))
-            });
-            if group.is_empty() || key.contains(&None) {
+            };
+            let (usable, others): (Vec<_>, Vec<_>) = group.into_iter().partition(is_usable);
+            if !others.is_empty() {
+                let gaps = others.into_iter().map(|row| Gap {
+                    run: run_of(row),
+                    is_fault: values.get(row).is_none()
+                        && matches!(verdicts.get(row), Some("failed" | "missing" | "skipped")),
+                });
+                let known = self
+                    .history
+                    .gaps
+                    .entry((subtype.into(), MetricId::new(benchmark, metric)));
+                known.or_default().extend(gaps);
+            }
+            if usable.is_empty() || key.contains(&None) {
                 continue;
             }
-            let key = key.map(|part| part.unwrap_or_default().to_owned());
-            let records = group.into_iter().map(|row| Record {
-                run: places.get(row).unwrap_or_default(),
-                method: self.history.place_of_method(methods.get(row)),
-                value: values.get(row).unwrap_or_default(),
-                baseline: baselines[row],
-            });
-            self.tracks.entry(key).or_default().extend(records);
+            let track = self
+                .tracks
+                .entry(key.map(|it| it.unwrap_or_default().into()))
+                .or_default();
+            for row in usable {
+                let workload = track.number_of(workloads.get(row));
+                track.records.push(Record {
+                    run: run_of(row),
+                    method: self.history.place_of_method(methods.get(row), workload),
+                    value: values.get(row).unwrap_or_default(),
+                    baseline: baselines[row],
+                });
+                if references.get(row) == Some("base")
+                    && matches!(verdicts.get(row), Some("regressed" | "improved"))
+                {
+                    let size = changes.get(row).map(f64::ln_1p).filter(|it| it.is_finite());
+                    track.pairs.extend(size.map(|size| Pair {
+                        run: run_of(row),
+                        size,
+                    }));
+                }
+            }
         }
         Ok(())
     }
@@ -88,6 +150,10 @@ impl Gatherer {
                 continue;
             };
             let place = self.runs.entry(id.into()).or_insert_with(|| {
+                if flag(rows, "uncommitted", group[0]) == Some(true) {
+                    self.history.uncommitted += 1;
+                    return None;
+                }
                 if text(rows, "faults", group[0]).is_some() {
                     self.history.unfit += 1;
                     return None;
@@ -105,7 +171,10 @@ impl Gatherer {
 
     /// Returns the history of the wanted benchmarks.
     pub fn finish(mut self, wanted: &Wanted) -> History {
-        for ([subtype, benchmark, metric, unit, better], records) in self.tracks {
+        self.join_renamed();
+        for ([subtype, benchmark, metric, unit, better], Gathered { records, pairs, .. }) in
+            self.tracks
+        {
             if let (Ok(unit), Ok(better)) = (unit.parse(), better.parse())
                 && wanted.selection.names(&benchmark)
             {
@@ -115,10 +184,25 @@ impl Gatherer {
                     unit,
                     better,
                     records,
+                    pairs,
                 });
             }
         }
         self.history
+    }
+
+    /// Gives the figures that are stored under a name with a path or a version in it to the name that the case has now.
+    fn join_renamed(&mut self) {
+        for old in Vec::from_iter(self.tracks.keys().cloned()) {
+            let mut new = old.clone();
+            new[1] = case_name::as_asked(&old[1], |_| false);
+            if new != old && self.tracks.contains_key(&new) {
+                let Gathered { records, pairs, .. } =
+                    self.tracks.swap_remove(&old).unwrap_or_default();
+                self.tracks[&new].records.extend(records);
+                self.tracks[&new].pairs.extend(pairs);
+            }
+        }
     }
 }
 
@@ -136,6 +220,8 @@ fn origin(rows: &DataFrame, row: usize) -> Origin {
             power_limit_w: watts.map(|watts| watts as u32),
         },
         clocks: clocks.unwrap_or_default(),
+        base: owned("base"),
+        is_whole: flag(rows, "filtered", row) == Some(false),
     }
 }
 

@@ -5,6 +5,7 @@
 
 mod branch;
 mod gather;
+mod notes;
 mod recent;
 mod record;
 mod table;
@@ -23,6 +24,7 @@ use crate::model::{Report, Subtype};
 use crate::plan::Selection;
 pub use branch::Branch;
 use gather::Gatherer;
+pub use notes::Topic;
 
 /// The number of files that are decoded in parallel, and so are in memory at once.
 const BATCH: usize = 32;
@@ -83,7 +85,14 @@ impl Archive {
             .map_err(|error| Error::Write(path, error.to_string()))
     }
 
-    /// Lists the names of the run files, oldest first.
+    /// Lists the names of the files that hold checks, oldest first.
+    fn checks(&self) -> Result<BTreeSet<String>, Error> {
+        let mut names = self.names()?;
+        names.retain(|name| !notes::is_note(name));
+        Ok(names)
+    }
+
+    /// Lists the names of all its files, oldest first.
     fn names(&self) -> Result<BTreeSet<String>, Error> {
         let names = fs::read_dir(&self.dir).and_then(|entries| {
             entries
@@ -124,12 +133,12 @@ impl Archive {
     /// Hands the rows of the wanted runs to `take`, many files at a time. Returns a problem for each unreadable file.
     fn scan(
         &self,
+        names: &BTreeSet<String>,
         wanted: &Wanted,
         columns: &[&str],
         mut take: impl FnMut(DataFrame) -> PolarsResult<()>,
     ) -> PolarsResult<Vec<String>> {
-        let names = self.names().map_err(io::Error::other)?;
-        let names = Vec::from_iter(&names);
+        let names = Vec::from_iter(names);
         let (mut problems, mut tables, mut rows) = (Vec::new(), Vec::new(), 0);
         for (index, table) in self.read(&names, columns).enumerate() {
             match table {
@@ -151,8 +160,37 @@ impl Archive {
 
     /// Loads the valid figures of the wanted rows. Also returns a problem for each unreadable file.
     pub fn load(&self, wanted: &Wanted) -> Result<(History, Vec<String>), Error> {
+        self.load_from(&self.checks()?, wanted)
+    }
+
+    /// The commit and the subtype of each check that can stand for its commit. Only these columns are read.
+    pub fn index(&self) -> Result<Vec<Indexed>, Error> {
+        let names = self.checks()?;
+        let names = Vec::from_iter(&names);
+        let tables = self.read(&names, &["commit", "subtype", "faults", "uncommitted"]);
+        let entry = |(name, rows): (&&String, Result<DataFrame, String>)| {
+            let rows = rows.ok().filter(|it| it.height() > 0)?;
+            let is_valid = table::text(&rows, "faults", 0).is_none()
+                && table::flag(&rows, "uncommitted", 0) != Some(true);
+            Some(Indexed {
+                file: name.to_string(),
+                commit: table::text(&rows, "commit", 0).filter(|_| is_valid)?.into(),
+                subtype: table::text(&rows, "subtype", 0)?.into(),
+            })
+        };
+        Ok(names.iter().zip(tables).filter_map(entry).collect())
+    }
+
+    /// The same as [`Archive::load`], for some of the files.
+    pub fn load_from(
+        &self,
+        names: &BTreeSet<String>,
+        wanted: &Wanted,
+    ) -> Result<(History, Vec<String>), Error> {
         let mut gatherer = Gatherer::default();
-        let problems = self.scan(wanted, &gather::columns(), |rows| gatherer.take(&rows));
+        let problems = self.scan(names, wanted, &gather::columns(), |rows| {
+            gatherer.take(&rows)
+        });
         let problems = problems.map_err(|it| Error::Read(self.dir.clone(), it.to_string()))?;
         Ok((gatherer.finish(wanted), problems))
     }
@@ -173,7 +211,8 @@ impl Archive {
         };
         write(table::names().map(String::from).into())?;
         let mut count = 0;
-        let problems = self.scan(wanted, &table::names(), |rows| {
+        let names = self.checks().map_err(io::Error::other)?;
+        let problems = self.scan(&names, wanted, &table::names(), |rows| {
             let is_wanted = |name: Option<&str>| wanted.selection.names(name.unwrap_or_default());
             let rows = table::filter(&rows, "benchmark", is_wanted)?;
             count += rows.height();
@@ -211,8 +250,17 @@ fn csv_cell(cell: &AnyValue) -> String {
         (_, Some(text)) if is_live(text) => format!("'{text}"),
         (AnyValue::Float64(number), _) => number.to_string(),
         (AnyValue::Int64(number), _) => number.to_string(),
+        (AnyValue::Boolean(truth), _) => truth.to_string(),
         (_, text) => text.unwrap_or_default().into(),
     }
+}
+
+/// One recorded check.
+pub struct Indexed {
+    /// The name of its file.
+    pub file: String,
+    pub commit: String,
+    pub subtype: String,
 }
 
 /// A filter on the rows of a history.

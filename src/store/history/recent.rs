@@ -31,7 +31,7 @@ pub type BySetup = Vec<Vec<(f64, u32)>>;
 impl Archive {
     /// The valid figures in a subtype's newest files. Whatever cannot be read is left out.
     pub fn recent(&self, subtype: &Subtype) -> BTreeMap<MetricId, BySetup> {
-        let names = self.names().unwrap_or_default();
+        let names = self.checks().unwrap_or_default();
         let newest: Vec<_> = names.iter().rev().take(SEARCHED).collect();
         let columns = [&SETUP[..], &["subtype", "faults", "value", "runs"]].concat();
         // A file holds one check, so its first row speaks for the others.

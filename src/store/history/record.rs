@@ -6,8 +6,8 @@ use std::time::SystemTime;
 use polars::prelude::{DataFrame, PolarsResult, df};
 
 use super::table::VERSION;
-use crate::model::text::stable_hash;
-use crate::model::{Finding, Reference, Report};
+use crate::model::text::{is_commit, stable_hash};
+use crate::model::{Finding, Reference, Report, Verdict};
 use crate::stats::median;
 
 /// A report that is about to be recorded.
@@ -61,10 +61,9 @@ impl<'a> RecordedRun<'a> {
 
     /// Returns the file's name, which starts with the time so that names sort by it.
     pub fn file_name(&self) -> String {
-        let time = humantime::format_rfc3339_millis(self.time.unwrap_or(SystemTime::UNIX_EPOCH));
         format!(
             "{}-{}.parquet",
-            time.to_string().replace(['-', ':', '.'], ""),
+            stamp(self.time.unwrap_or(SystemTime::UNIX_EPOCH)),
             self.id
         )
     }
@@ -91,8 +90,21 @@ impl<'a> RecordedRun<'a> {
             "power_limit_w" => [facts.power_limit_w.map(f64::from)],
             "host_cpu" => [facts.host_cpu.as_deref()],
             "faults" => [Some(conditions.faults.join("; ")).filter(|it| !it.is_empty())],
+            "base" => [report.base.as_deref().filter(|it| is_commit(it))],
+            "uncommitted" => [report.uncommitted],
+            "filtered" => [!report.narrowed_by.is_empty() || report.shard.is_some()],
         )?;
-        let all: Vec<_> = report.results.iter().map(by_whole_runs).collect();
+        let mut all: Vec<_> = report.results.iter().map(by_whole_runs).collect();
+        // A loss that the change has declared is no result. Its row tells the history that the metric ends on purpose.
+        let declared = report
+            .dropped
+            .iter()
+            .filter(|id| !report.results.iter().any(|it| it.id == **id));
+        all.extend(declared.map(|id| Cow::Owned(Finding::new(id.clone(), Verdict::Skipped))));
+        let verdict = |it: &Finding| match it.verdict {
+            Verdict::Skipped if report.dropped.contains(&it.id) => "dropped".into(),
+            verdict => verdict.to_string(),
+        };
         let results = df!(
             "benchmark" => cells(&all, |it| Some(it.id.benchmark.as_str())),
             "metric" => cells(&all, |it| Some(it.id.metric.as_str())),
@@ -103,7 +115,7 @@ impl<'a> RecordedRun<'a> {
             "mean" => cells(&all, |it| it.mean),
             "sd" => cells(&all, |it| it.sd),
             "method" => cells(&all, |it| it.method.as_deref()),
-            "verdict" => cells(&all, |it| Some(it.verdict.to_string())),
+            "verdict" => cells(&all, |it| Some(verdict(it))),
             "against" => cells(&all, |it| it.against.map(|against| match against {
                 Reference::Base => "base",
                 Reference::Baseline => "baseline",
@@ -113,9 +125,17 @@ impl<'a> RecordedRun<'a> {
             "threshold" => cells(&all, |it| it.threshold),
             "accepted_from" => cells(&all, |it| it.accepted_from),
             "accepted" => cells(&all, |it| it.accepted.as_deref()),
+            "workload" => cells(&all, |it| it.workload.as_ref().map(ToString::to_string)),
         )?;
         results.hstack(run.new_from_index(0, results.height()).columns())
     }
+}
+
+/// A time as the start of a file's name.
+pub fn stamp(time: SystemTime) -> String {
+    humantime::format_rfc3339_millis(time)
+        .to_string()
+        .replace(['-', ':', '.'], "")
 }
 
 /// One cell for each finding, or a single null if there is none.

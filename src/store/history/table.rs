@@ -5,14 +5,14 @@ use std::panic::{self, UnwindSafe};
 use std::sync::Once;
 use std::sync::atomic::{AtomicUsize, Ordering};
 
-use polars::prelude::DataType::{Float64, Int64, String as Text};
+use polars::prelude::DataType::{Boolean, Float64, Int64, String as Text};
 use polars::prelude::*;
 
 /// The version of the schema.
 pub const VERSION: i64 = 1;
 
 /// docs/history.md describes the columns.
-pub const COLUMNS: [(&str, DataType); 32] = [
+pub const COLUMNS: [(&str, DataType); 36] = [
     ("version", Int64),
     ("run", Text),
     ("time", Text),
@@ -45,20 +45,36 @@ pub const COLUMNS: [(&str, DataType); 32] = [
     ("power_limit_w", Float64),
     ("host_cpu", Text),
     ("faults", Text),
+    ("workload", Text),
+    ("base", Text),
+    ("uncommitted", Boolean),
+    ("filtered", Boolean),
 ];
+
+/// Only the night watch's files have this column, which holds what it knows as JSON.
+pub const NOTE: (&str, DataType) = ("note", Text);
 
 /// The names of all columns.
 pub fn names() -> [&'static str; COLUMNS.len()] {
     COLUMNS.map(|(name, _)| name)
 }
 
-/// A table with every column, as a Parquet file.
+/// A table as a Parquet file. A column that it lacks is null.
 pub fn encode(table: &DataFrame) -> PolarsResult<Vec<u8>> {
+    let column = |(name, kind): &(&str, DataType)| match table.column(name) {
+        Ok(column) => column.clone(),
+        Err(_) => Column::full_null((*name).into(), table.height(), kind),
+    };
+    let columns = COLUMNS
+        .iter()
+        .map(column)
+        .chain(table.column(NOTE.0).cloned());
+    let mut table = DataFrame::new(table.height(), columns.collect())?;
     let mut bytes = Vec::new();
     ParquetWriter::new(&mut bytes)
         .with_compression(ParquetCompression::Snappy)
         .set_parallel(false)
-        .finish(&mut table.select(names())?)?;
+        .finish(&mut table)?;
     Ok(bytes)
 }
 
@@ -90,7 +106,11 @@ fn decode_or_panic(bytes: Vec<u8>, wanted: &[&str]) -> Result<DataFrame, String>
         ));
     }
     let mut columns = Vec::new();
-    for (name, kind) in COLUMNS.iter().filter(|(name, _)| wanted.contains(name)) {
+    for (name, kind) in COLUMNS
+        .iter()
+        .chain([&NOTE])
+        .filter(|(name, _)| wanted.contains(name))
+    {
         let place = stored.get_column_index(name);
         // Another program may give a column with no value any type.
         match place.map(|it| &stored[it]) {
@@ -145,6 +165,11 @@ pub fn groups(table: &DataFrame, columns: &[&str]) -> PolarsResult<Vec<Vec<usize
         }
     };
     Ok(grouped.get_groups().iter().map(rows).collect())
+}
+
+/// The truth value in one row of a column, if it is not null.
+pub fn flag(table: &DataFrame, column: &str, row: usize) -> Option<bool> {
+    table[column].bool().ok()?.get(row)
 }
 
 /// The text in one row of a column, if it is not null.

@@ -93,14 +93,15 @@ impl Maker<'_> {
             unit: Unit::seconds(),
             better: Better::Lower,
             records,
+            pairs: Vec::new(),
         };
         let history = History {
             runs,
             tracks: vec![track],
-            methods: vec![None],
-            unfit: 0,
+            methods: vec![(None, 0)],
+            ..History::default()
         };
-        trends(history, &[], None).trends[0]
+        trends(history, &Default::default(), None).trends[0]
             .findings()
             .copied()
             .collect()
