@@ -12,7 +12,7 @@ use super::nvml::{Telemetry, explain};
 use super::users::wait_until_idle;
 use super::watch::Monitor;
 use super::{Error, Gpu};
-use crate::model::{Cancel, ClockMode, Conditions, SmClock};
+use crate::model::{Cancel, ClockMode, Clocks, Conditions, SmClock};
 
 /// Options for leasing cards.
 #[derive(Debug, Clone, Copy)]
@@ -97,10 +97,10 @@ fn recover(gpu: &Gpu, mutex: &Mutex, permission: Permission) -> Result<Recovery,
 
 /// The clock at which a card seems to be locked.
 pub fn apparent_lock(gpu: &Gpu) -> Result<Option<u32>, Error> {
-    let telemetry = gpu.telemetry()?;
+    let (telemetry, default) = (gpu.telemetry()?, gpu.default_sm_mhz()?);
     Ok(gpu
         .max_sm_mhz()?
-        .and_then(|ceiling| telemetry.apparent_lock(ceiling)))
+        .and_then(|ceiling| telemetry.apparent_lock(ceiling, default)))
 }
 
 const FIX: &str = "run `perf-gate unlock` as root";
@@ -192,8 +192,8 @@ impl GpuLease {
                 return Ok(Some((cause, false)));
             }
         } else if self.wanted.0 == ClockMode::Observe {
-            // Nobody asked for a steady clock, so the power cap does not spoil the run.
-            for sample in samples.iter_mut().filter(|it| it.is_power_capped()) {
+            // Nobody asked for a steady clock, so a limit does not spoil the run.
+            for sample in samples.iter_mut().filter(|it| it.is_limited()) {
                 sample.sm_mhz = None;
             }
         }
@@ -294,6 +294,13 @@ impl GpuLease {
             conditions.faults.push(error.to_string());
         }
         self.warnings.extend(self.monitor.record(conditions));
+        // A clock that was only ever seen at rest shows no lock.
+        if let Some(mhz) = self.found_lock.take_if(|_| !self.monitor.has_seen_load()) {
+            conditions.clocks = Clocks::Unknown;
+            if self.wanted.0 == ClockMode::Require && self.wanted.2 != Permission::Vetoed {
+                conditions.faults.push(format!("locked clocks are required, and the card rests at {mhz} MHz, but was never seen to hold that under load"));
+            }
+        }
         conditions.locked_by_administrator = self.has_found_lock();
         if let (Some(mhz), ClockMode::Lock | ClockMode::Require) = (self.found_lock, self.wanted.0)
         {

@@ -206,7 +206,14 @@ pub struct Telemetry {
 
 /// For each throttle counter: its field id in nvml-wrapper, and the reason whose nanoseconds it
 /// counts.
-const COUNTERS: [(u32, u64); 4] = [(74, 0x4), (251, 0x20), (252, 0x40), (253, 0x80)];
+const COUNTERS: [(u32, u64); 6] = [
+    (74, 0x4),
+    (77, 0x200),
+    (79, 0x400),
+    (251, 0x20),
+    (252, 0x40),
+    (253, 0x80),
+];
 
 /// How long a card has been throttled for each reason. The counters reveal a burst that falls
 /// between two telemetry samples.
@@ -317,6 +324,11 @@ impl Gpu {
     /// The maximum SM clock.
     pub fn max_sm_mhz(&self) -> Result<Option<u32>, Error> {
         self.ask(|card| known(card.max_clock_info(Clock::SM)))
+    }
+
+    /// The SM clock at which an idle card may rest: its default application clock.
+    pub fn default_sm_mhz(&self) -> Result<Option<u32>, Error> {
+        self.ask(|card| known(card.default_applications_clock(Clock::SM)))
     }
 
     /// The processes that compute on the card. In a container these are the host's PIDs: never signal them.

@@ -7,6 +7,12 @@ const IDLE: u64 = 0x1;
 /// A setting holds the clock down. Some drivers report a clock lock so.
 const SETTING: u64 = 0x2;
 const POWER_CAP: u64 = 0x4;
+/// The limits that pull a clock down by design. They spoil a run only if a locked clock fell.
+const LIMITS: [(u64, &str); 3] = [
+    (POWER_CAP, "its power cap"),
+    (0x200, "its board's limit"),
+    (0x400, "its reliability policy"),
+];
 /// Throttle reasons that invalidate a run whatever the clock reads. The others matter only if a
 /// locked clock does not hold.
 const SLOWDOWNS: [(u64, &str); 4] = [
@@ -36,20 +42,23 @@ impl Telemetry {
         mhz > locked || !self.shows(!SETTING)
     }
 
-    /// Whether the power cap holds the clock down.
-    pub fn is_power_capped(&self) -> bool {
-        self.shows(POWER_CAP)
+    /// Whether one of the card's limits holds the clock down.
+    pub fn is_limited(&self) -> bool {
+        LIMITS.iter().any(|(bit, _)| self.shows(*bit))
     }
 
     /// The clock at which a card that nobody uses seems to be locked.
     ///
     /// No call reads a lock back. But left to itself, such a card is parked at a fraction of its
-    /// ceiling, or is still at the ceiling. A clock between the two, with no throttling, is a sign.
-    pub fn apparent_lock(&self, ceiling: u32) -> Option<u32> {
-        let is_throttled = self.shows(!(IDLE | SETTING));
+    /// ceiling, or rests at its default application clock, or is still at the ceiling. Any other clock,
+    /// with no throttling, is a hint. A board's limit and a reliability policy may show under a lock too.
+    pub fn apparent_lock(&self, ceiling: u32, default: Option<u32>) -> Option<u32> {
+        let is_throttled = self.shows(!(IDLE | SETTING | LIMITS[1].0 | LIMITS[2].0));
+        let is_resting =
+            |mhz: u32| default.is_some_and(|it| it.abs_diff(mhz) <= Clocks::TOLERANCE_MHZ);
         let between = ceiling / 3..ceiling.saturating_sub(Clocks::TOLERANCE_MHZ);
         self.sm_mhz
-            .filter(|mhz| between.contains(mhz) && !is_throttled)
+            .filter(|mhz| between.contains(mhz) && !is_throttled && !is_resting(*mhz))
     }
 
     fn shows(&self, reason: u64) -> bool {
@@ -85,13 +94,18 @@ impl Monitor {
         self.lock = lock;
     }
 
+    /// Whether the card was seen working in a run that counted.
+    pub fn has_seen_load(&self) -> bool {
+        self.loaded.is_some()
+    }
+
     /// Whether any run has counted.
     pub fn has_readings(&self) -> bool {
         self.loaded.is_some() || self.idle.is_some()
     }
 
     /// Reviews one run's telemetry samples, and the throttle reasons whose counters rose during it.
-    /// If the run is invalid, returns the reason and whether it was the power cap.
+    /// If the run is invalid, returns the reason and whether it was one of the limits.
     pub fn review(&mut self, samples: &[Telemetry], counted: u64) -> Option<(String, bool)> {
         let hottest = samples
             .iter()
@@ -118,8 +132,7 @@ impl Monitor {
                 .filter(move |telemetry| telemetry.shows(IDLE) == idle)
                 .filter_map(|p| p.sm_mhz)
         };
-        let capped =
-            counted & POWER_CAP != 0 || samples.iter().any(|telemetry| telemetry.shows(POWER_CAP));
+        let has = |reason: u64| counted & reason != 0 || samples.iter().any(|it| it.shows(reason));
         // NVML does not report the base clock in MHz, so it is learnt from the first run under
         // load.
         let wanted = match self.lock {
@@ -142,15 +155,13 @@ impl Monitor {
             // An idle card may sink below its lock, but never rises above it.
             let mut telling = clocks(false).chain(clocks(true).filter(|&mhz| mhz > wanted));
             if let Some(seen) = telling.find(|mhz| mhz.abs_diff(wanted) > Clocks::TOLERANCE_MHZ) {
-                let by_cap = capped && seen < wanted;
-                let cure = if by_cap {
-                    "it hit its power cap, so lock it lower"
-                } else {
-                    "does something else set it?"
-                };
+                let limit = LIMITS.iter().find(|(bit, _)| has(*bit) && seen < wanted);
+                let cure = limit.map_or("does something else set it?".into(), |(_, name)| {
+                    format!("it hit {name}, so lock it lower")
+                });
                 return Some((
                     format!("it is locked at {wanted} MHz, yet ran at {seen} MHz; {cure}"),
-                    by_cap,
+                    limit.is_some(),
                 ));
             }
         }
@@ -162,7 +173,7 @@ impl Monitor {
         }
         let parked = |mhz: &u32| self.ceiling.is_none_or(|ceiling| *mhz < ceiling / 2);
         self.idle = self.idle.max(clocks(true).filter(|mhz| !parked(mhz)).max());
-        self.power_capped |= capped;
+        self.power_capped |= has(POWER_CAP);
         None
     }
 

@@ -68,7 +68,7 @@ fn only_a_reading_that_nothing_explains_disproves_it() {
     const IDLE: u64 = 1;
     const POWER_CAP: u64 = 4;
     for (mhz, reasons, clocks) in [
-        (345, IDLE, "1200 MHz"),
+        (345, IDLE, "unknown"),
         (1100, POWER_CAP, "1200 MHz"),
         (1100, 0, "unlocked"),
     ] {
@@ -89,5 +89,76 @@ fn only_a_reading_that_nothing_explains_disproves_it() {
             sandbox.check("").exits(0).json()["conditions"]["clocks"],
             clocks
         );
+    }
+}
+
+#[test]
+fn a_card_that_rests_at_its_application_clock_is_locked_as_any_other() {
+    let resting = Gpu {
+        rests_at_mhz: Some(1350),
+        reasons: 1,
+        ..Gpu::h100(0)
+    };
+    let sandbox = Sandbox::locking(&State::with([resting]));
+    assert!(!sandbox.run("device").stdout.contains("administrator"));
+    sandbox
+        .bench("clocks.mode = 'require'", "")
+        .baseline()
+        .check("")
+        .exits(0);
+    assert!(!sandbox.fake.calls().is_empty());
+}
+
+#[test]
+fn a_lock_that_was_never_seen_under_load_is_not_believed() {
+    for (mode, code) in [("lock", 0), ("require", 4)] {
+        let idle = Gpu {
+            stuck_at_mhz: Some(1200),
+            reasons: 1,
+            ..Gpu::h100(0)
+        };
+        let sandbox = Sandbox::locking(&State::with([idle]));
+        let ran = sandbox
+            .bench(&format!("clocks.mode = '{mode}'"), "")
+            .baseline()
+            .check("");
+        assert!(ran.exits(code).json()["conditions"]["locked_by_administrator"].is_null());
+    }
+}
+
+#[test]
+fn a_boards_limit_and_a_reliability_policy_hide_no_lock_and_are_named_if_a_clock_falls() {
+    for (reasons, name) in [
+        (0x200, "its board's limit"),
+        (0x400, "its reliability policy"),
+    ] {
+        let held = |mhz| {
+            State::with([Gpu {
+                stuck_at_mhz: Some(mhz),
+                reasons,
+                ..Gpu::h100(0)
+            }])
+        };
+        let sandbox = Sandbox::locking(&held(1200));
+        sandbox
+            .bench("clocks.mode = 'lock'", "")
+            .baseline()
+            .check("")
+            .exits(0)
+            .says("by an administrator");
+        assert!(sandbox.fake.calls().is_empty());
+
+        sandbox
+            .shell("cp fake/state.json home/fallen.json")
+            .exits(0);
+        sandbox.fake.set(&State::one_h100());
+        sandbox.bench(
+            "clocks = {mode = 'lock', sm = 1590}",
+            "cp home/fallen.json fake/next && mv fake/next fake/state.json",
+        );
+        sandbox
+            .check("")
+            .exits(4)
+            .says(&format!("it hit {name}, so lock it lower"));
     }
 }

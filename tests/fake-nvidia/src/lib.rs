@@ -50,6 +50,8 @@ pub mod code {
 pub struct State {
     /// What initialising NVML returns.
     pub init_error: u32,
+    /// The driver's version, unless that is [`DRIVER`].
+    pub driver: Option<String>,
     /// In NVML's order.
     pub gpus: Vec<Gpu>,
 }
@@ -59,6 +61,7 @@ impl State {
     pub fn with(gpus: impl IntoIterator<Item = Gpu>) -> Self {
         Self {
             init_error: 0,
+            driver: None,
             gpus: gpus.into_iter().collect(),
         }
     }
@@ -92,6 +95,8 @@ pub struct Gpu {
     pub supported_mhz: Vec<u32>,
     /// The SM clock that it shows whatever the lock.
     pub stuck_at_mhz: Option<u32>,
+    /// Its default application clock, if it rests there when idle.
+    pub rests_at_mhz: Option<u32>,
     /// The mask of clock event reasons; 1 is idle.
     pub reasons: u64,
     /// The PIDs of its compute processes.

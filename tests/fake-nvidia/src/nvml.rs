@@ -85,9 +85,12 @@ device_functions! {
         *out = if kind == MEMORY_CLOCK { gpu.memory_mhz } else { ceiling(&gpu) }
     }
     fn nvmlDeviceGetClockInfo(gpu, handle, kind: u32, out: &mut u32) {
-        let unlocked = if gpu.reasons & IDLE == 0 { ceiling(&gpu) } else { 345 };
+        let unlocked = if gpu.reasons & IDLE == 0 { ceiling(&gpu) } else { gpu.rests_at_mhz.unwrap_or(345) };
         let sm = gpu.stuck_at_mhz.or(Fake::loaded().locked(&gpu.uuid)).unwrap_or(unlocked);
         *out = if kind == MEMORY_CLOCK { gpu.memory_mhz } else { sm }
+    }
+    fn nvmlDeviceGetDefaultApplicationsClock(gpu, handle, _kind: u32, out: &mut u32) {
+        *out = gpu.rests_at_mhz.unwrap_or(ceiling(&gpu))
     }
     fn nvmlDeviceGetCurrentClocksEventReasons(gpu, handle, out: &mut u64) { *out = gpu.reasons }
     fn nvmlDeviceGetCurrentClocksThrottleReasons(gpu, handle, out: &mut u64) { *out = gpu.reasons }
@@ -199,7 +202,13 @@ extern "C" fn nvmlShutdown() -> u32 {
 
 #[unsafe(no_mangle)]
 extern "C" fn nvmlSystemGetDriverVersion(out: *mut c_char, size: u32) -> u32 {
-    write_text(DRIVER, out, size).err().unwrap_or(0)
+    write_text(
+        Fake::loaded().state().driver.as_deref().unwrap_or(DRIVER),
+        out,
+        size,
+    )
+    .err()
+    .unwrap_or(0)
 }
 
 #[unsafe(no_mangle)]
