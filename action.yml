@@ -77,7 +77,8 @@ runs:
         CONFIG: ${{ inputs.config }}
         AGAINST: ${{ inputs.against || inputs.against-dir && 'none' }}
         THRESHOLDS_FROM: ${{ inputs.thresholds-from }}
-        BASE_SHA: ${{ github.event.pull_request.base.sha || github.event.merge_group.base_sha }}
+        BASE_SHA: ${{ github.event.pull_request.base.sha }}
+        QUEUE_BRANCH: ${{ github.event.merge_group.base_ref }}
         HEAD_SHA: ${{ github.event.pull_request.head.sha }}
         TOKEN: ${{ inputs.token }}
     - id: check

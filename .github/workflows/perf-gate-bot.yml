@@ -43,7 +43,7 @@ jobs:
       - run: perf-gate bot --patch "$RUNNER_TEMP/baselines.patch"
         env:
           GITHUB_TOKEN: ${{ github.token }}
-      - uses: actions/upload-artifact@ea165f8d65b6e75b540449e92b4886f43607fa02 # v4.6.2
+      - uses: actions/upload-artifact@b7c566a772e6b6bfb58ed0dc250532a479d7789f # v6.0.0
         with:
           name: baselines.patch
           path: ${{ runner.temp }}/baselines.patch

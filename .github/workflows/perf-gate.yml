@@ -56,7 +56,7 @@ jobs:
           verbose: ${{ fromJSON(inputs.order).verbose }}
           report-only: true
       - if: always() && steps.gate.outputs.report
-        uses: actions/upload-artifact@ea165f8d65b6e75b540449e92b4886f43607fa02 # v4.6.2
+        uses: actions/upload-artifact@b7c566a772e6b6bfb58ed0dc250532a479d7789f # v6.0.0
         with:
           name: ${{ matrix.artifact }}
           path: ${{ steps.gate.outputs.report }}
@@ -99,7 +99,7 @@ jobs:
         with:
           ref: ${{ fromJSON(inputs.order).sha }}
       - uses: ./setup
-      - uses: actions/download-artifact@d3f86a106a0bac45b974a628896c90dbdf5c8093 # v4.3.0
+      - uses: actions/download-artifact@37930b1c2abaa49bbe596cd826c3c89aef350131 # v7.0.0
         with:
           pattern: perf-gate-*
           path: ${{ runner.temp }}/reports

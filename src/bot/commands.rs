@@ -59,8 +59,8 @@ pub fn answer_event(
             whole.stages.post_merge = true;
             bot.or_error_status(sha, launch::merged(&bot, sha, before.as_deref(), &whole))?
         }
-        Event::Queued { sha, base } => {
-            bot.or_error_status(sha, launch::queued(&bot, sha, base, &whole))?
+        Event::Queued { sha, branch } => {
+            bot.or_error_status(sha, launch::queued(&bot, sha, branch, &whole))?
         }
         Event::Dispatched(_) | Event::RunEnded { .. } | Event::Other => {
             "This event asks for nothing.".into()

@@ -81,8 +81,14 @@ pub fn merged(
 }
 
 /// Starts a run on a commit in the merge queue.
-pub fn queued(bot: &Bot, sha: &str, base: &str, options: &RunOptions) -> Result<String, Error> {
-    commit(bot, &dispatch(bot, sha, Some(base), Some(base), options)?.0)
+///
+/// The entries ahead of it may be merged on the strength of this run alone, so its base is the branch itself.
+pub fn queued(bot: &Bot, sha: &str, branch: &str, options: &RunOptions) -> Result<String, Error> {
+    let (base, _) = bot.context.github.fork_point(branch, sha)?;
+    commit(
+        bot,
+        &dispatch(bot, sha, Some(&base), Some(&base), options)?.0,
+    )
 }
 
 fn commit(bot: &Bot, dispatch: &Dispatch) -> Result<String, Error> {

@@ -18,6 +18,7 @@ pub fn run() -> Exit {
         "THRESHOLDS_FROM",
         "BASE_SHA",
         "HEAD_SHA",
+        "QUEUE_BRANCH",
         "TOKEN",
         "GITHUB_SERVER_URL",
     ];
@@ -28,6 +29,7 @@ pub fn run() -> Exit {
         thresholds_from,
         base_sha,
         head_sha,
+        queue_branch,
         token,
         server,
     ] = values.each_ref().map(Option::as_deref);
@@ -44,6 +46,7 @@ pub fn run() -> Exit {
         thresholds_from,
         base_sha,
         head_sha,
+        queue_branch,
         credentials: server.zip(token),
     }) {
         Ok(fetched) => fetched,

@@ -39,8 +39,8 @@ pub enum Event {
     },
     /// The default branch moved.
     Push { sha: String, before: Option<String> },
-    /// A merge queue has a candidate.
-    Queued { sha: String, base: String },
+    /// A merge queue has a candidate for this branch.
+    Queued { sha: String, branch: String },
     /// The bot started this run.
     Dispatched(Box<Dispatch>),
     /// A run for a pull request ended. `head` is `owner:branch`.
@@ -121,7 +121,9 @@ fn event(name: &str, payload: &Value) -> Option<Event> {
         }
         "merge_group" => Event::Queued {
             sha: text("/merge_group/head_sha")?,
-            base: text("/merge_group/base_sha")?,
+            branch: text("/merge_group/base_ref")?
+                .strip_prefix("refs/heads/")?
+                .into(),
         },
         "workflow_run" if payload["workflow_run"]["event"] == "pull_request" => Event::RunEnded {
             run: number("/workflow_run/id")?,

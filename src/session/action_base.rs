@@ -13,10 +13,12 @@ pub struct Request<'a> {
     pub against: Option<&'a str>,
     /// The same.
     pub thresholds_from: Option<&'a str>,
-    /// The base of a pull request or of a merge queue's entry.
+    /// The base of a pull request.
     pub base_sha: Option<&'a str>,
     /// The head of a pull request.
     pub head_sha: Option<&'a str>,
+    /// The branch that a merge queue's entry is for, as `refs/heads/main`.
+    pub queue_branch: Option<&'a str>,
     /// The address of GitHub's web pages, and a token for it.
     pub credentials: Option<(&'a str, &'a str)>,
 }
@@ -86,6 +88,13 @@ fn defaults(
     origin: &Origin,
     dir: &Path,
 ) -> Result<(Option<String>, Option<String>), Error> {
+    let unrelated = || Error::Usage("this commit shares no history with its base".into());
+    // The entries ahead in a queue may be merged on the strength of this check alone, so they are part of its change.
+    if let Some(branch) = request.queue_branch {
+        let tip = origin.tip(dir, branch).ok_or_else(unrelated)?;
+        let fork_point = origin.fork_point(dir, &tip).ok_or_else(unrelated)?;
+        return Ok((Some(fork_point.clone()), Some(fork_point)));
+    }
     let base = request.base_sha.map(String::from);
     let (Some(base_sha), Some(head_sha)) = (request.base_sha, request.head_sha) else {
         return Ok((base.clone(), base));
@@ -101,7 +110,6 @@ fn defaults(
     if request.against.is_some() {
         return Ok((base, None));
     }
-    let unrelated = || Error::Usage("this commit shares no history with its base".into());
     let fork_point = origin.fork_point(dir, base_sha).ok_or_else(unrelated)?;
     Ok((base, Some(fork_point)))
 }

@@ -64,18 +64,20 @@ impl Origin<'_> {
 
     /// The id of a commit, which is fetched if the clone lacks it. `what` names it in an error.
     pub fn resolve(&self, dir: &Path, what: &str, revision: &str) -> Result<String, Error> {
-        let fetched = || {
-            let depth = git::is_shallow(dir).then_some("--depth=1");
-            let name = revision.strip_prefix("origin/").unwrap_or(revision);
-            self.fetch(dir, depth, &[name])
-                .then(|| git::resolve(dir, "FETCH_HEAD").ok())?
-        };
+        let fetched = || self.tip(dir, revision.strip_prefix("origin/").unwrap_or(revision));
         let found = git::resolve(dir, revision).ok().or_else(fetched);
         found.ok_or_else(|| {
             Error::Git(format!(
                 "the commit for '{what}' cannot be found or fetched"
             ))
         })
+    }
+
+    /// Fetches what a name stands for on the remote now, and gives its id.
+    pub fn tip(&self, dir: &Path, name: &str) -> Option<String> {
+        let depth = git::is_shallow(dir).then_some("--depth=1");
+        self.fetch(dir, depth, &[name])
+            .then(|| git::resolve(dir, "FETCH_HEAD").ok())?
     }
 
     /// The latest commit that `commit` has in common with `HEAD`, for which a shallow clone gets their history.

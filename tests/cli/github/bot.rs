@@ -3,6 +3,7 @@
 use serde_json::{Value, json};
 
 use super::mock::Fault;
+use super::runner::Step;
 use super::world::{CONFIG, PR, World, finished, repository};
 
 fn stages(world: &World) -> Vec<String> {
@@ -233,7 +234,7 @@ fn the_stages_are_the_base_branchs() {
     world
         .bot(
             "merge_group",
-            json!({"merge_group": {"head_sha": world.head(), "base_sha": main}}),
+            json!({"merge_group": {"head_sha": world.head(), "base_ref": "refs/heads/main"}}),
         )
         .exits(0);
     assert_eq!(stages(&world).len(), 2);
@@ -260,7 +261,7 @@ fn only_merged_commits_go_into_the_history() {
     world
         .bot(
             "merge_group",
-            json!({"merge_group": {"head_sha": world.head(), "base_sha": main}}),
+            json!({"merge_group": {"head_sha": world.head(), "base_ref": "refs/heads/main"}}),
         )
         .exits(0);
     assert_eq!(world.last_run().order()["record"], false);
@@ -441,4 +442,24 @@ fn a_pass_against_another_base_is_not_reused() {
     event["changes"]["base"] = json!({});
     world.bot("pull_request_target", event).exits(0);
     world.work().exits(1);
+}
+
+#[test]
+fn an_entry_in_a_merge_queue_answers_for_those_ahead_of_it() {
+    let world = World::new();
+    let ahead = world.push("ms.h100", "130");
+    let last = world.push("notes", "harmless again");
+    let event = json!({"merge_group": {"head_sha": last, "base_sha": ahead, "base_ref": "refs/heads/main"}});
+    world.bot("merge_group", event.clone()).exits(0);
+    let (order, main) = (world.last_run().order(), world.author.git("rev-parse main"));
+    assert_eq!(
+        [&order["against"], &order["thresholds_from"]],
+        [&main, &main]
+    );
+
+    let machine = world.machine("h100", &last);
+    let done = Step::new(&machine, &json!({}), &event).run();
+    let report: serde_json::Value =
+        serde_json::from_slice(&std::fs::read(&done.outputs["report"]).unwrap()).unwrap();
+    assert_eq!([&report["base"], &report["outcome"]], [&main, "regression"]);
 }
