@@ -148,7 +148,8 @@ pub fn run_command(
     let window = prepared.service.as_ref().map(|_| start..end);
     if let Some(tracing) = &prepared.tracing
         && prepared.purpose != Purpose::Measure
-        && measured.is_ok()
+        // A Python script's results need not be in its output.
+        && measured.as_ref().err().is_none_or(|it| it.starts_with(UNREADABLE))
     {
         let options = trace::Options {
             ranges: &[

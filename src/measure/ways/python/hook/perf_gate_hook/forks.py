@@ -205,7 +205,7 @@ def _wait(child: int, ended: int, connection: socket.socket) -> int:
     """Waits for a copy, and ends it early if the process that it stands for has gone."""
     # The pipe tells of an exit at once, unless a worker of the program still holds it.
     while not os.waitid(os.P_PID, child, os.WEXITED | os.WNOWAIT | os.WNOHANG):
-        if connection in select.select([ended, connection], [], [], 0.05)[0]:
+        if connection.fileno() in select.select([ended, connection.fileno()], [], [], 0.05)[0]:
             os.kill(child, signal.SIGKILL)
     os.close(ended)
     with contextlib.suppress(OSError):

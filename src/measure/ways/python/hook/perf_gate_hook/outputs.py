@@ -86,7 +86,8 @@ def _add(value: Any, place: str, parts: list[dict[str, object]]) -> None:
         part("a text", [zlib.crc32(text)], "")
     elif hasattr(value, "dtype") and hasattr(value, "shape"):
         # An array of a kind that cannot be read, such as a sparse one, has only its shape compared.
-        elements, norms = [], []
+        elements: list[Any] = []
+        norms: list[Any] = []
         with contextlib.suppress(Exception):
             elements, norms = _summary(value)
         part(tuple(value.shape), elements, str(value.dtype))
