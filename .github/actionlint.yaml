@@ -1,3 +1,5 @@
+self-hosted-runner:
+  labels: [gpu]
 paths:
   .github/workflows/perf-gate.yml:
     ignore:

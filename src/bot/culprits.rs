@@ -9,7 +9,7 @@ use crate::session::Error;
 use crate::session::watch::notes;
 use crate::store::history::Archive;
 
-/// The reason in a comment that starts with `/perf-gate accept`. It is empty if none is given.
+/// The reason in a comment that starts with `/perf-gate accept`, or with another prefix. It is empty if none is given.
 fn reason_in(comment: &str) -> Option<String> {
     let mut words = comment
         .trim_start()
@@ -17,7 +17,7 @@ fn reason_in(comment: &str) -> Option<String> {
         .next()?
         .split_whitespace()
         .peekable();
-    if !["/perf-gate", "/bot"].contains(&words.next()?) || words.next()? != "accept" {
+    if !words.next()?.starts_with('/') || words.next()? != "accept" {
         return None;
     }
     words.next_if_eq(&"--comment");

@@ -10,7 +10,7 @@ use crate::config;
 use crate::session::Error;
 
 /// This repository's own workflows, which take the Action from their checkout.
-const WORKFLOWS: [(&str, &str); 2] = [
+const WORKFLOWS: [(&str, &str); 3] = [
     (
         ".github/workflows/perf-gate.yml",
         include_str!("../../.github/workflows/perf-gate.yml"),
@@ -19,11 +19,20 @@ const WORKFLOWS: [(&str, &str); 2] = [
         ".github/workflows/perf-gate-bot.yml",
         include_str!("../../.github/workflows/perf-gate-bot.yml"),
     ),
+    (
+        ".github/workflows/perf-gate-watch.yml",
+        include_str!("../../.github/workflows/perf-gate-watch.yml"),
+    ),
 ];
 
 /// A release knows where it was published. Any other build cannot, and must not guess someone else's repository.
 const HOME: Option<&str> = option_env!("PERF_GATE_HOME");
 const PLACEHOLDER: &str = "YOUR-ORG/perf-gate";
+
+/// The labels of the night watch's runner, unless the config has a stage.
+const RUNNER: &str = r#"["self-hosted", "gpu"]"#;
+/// What keeps the history's page from being published, unless a variable of the repository asks for it.
+const IF_PAGES: &str = " && vars.PERF_GATE_PAGES == 'true'";
 
 const STAGE: &str = r#"
 # A pool of runners for GitHub Actions. Add a stage for each kind of GPU.
@@ -37,9 +46,12 @@ pub struct Args {
     /// Where to write it
     #[arg(long, value_name = "FILE", default_value = config::FILE_NAME)]
     config: PathBuf,
-    /// Also write the workflows of the gate and its bot; run it at the repository's top
+    /// Also write the workflows of the gate, its bot and the night watch; run it at the repository's top
     #[arg(long)]
     github: bool,
+    /// Have the night watch publish the history's page to GitHub Pages
+    #[arg(long, requires = "github")]
+    pages: bool,
     /// Where those workflows find perf-gate's Action [default: this release]
     #[arg(long, value_name = "OWNER/REPO@REF", requires = "github", value_parser = action)]
     action: Option<(String, String)>,
@@ -68,8 +80,14 @@ pub fn run(args: &Args) -> Result<Exit, Error> {
         );
         return Ok(Exit::Success);
     }
-    if let Some((path, _)) = WORKFLOWS.iter().find(|(path, _)| Path::new(path).exists()) {
-        return Err(exists(Path::new(path)));
+    // A project that has some of them gets the others.
+    let lacking = Vec::from_iter(
+        WORKFLOWS
+            .into_iter()
+            .filter(|(path, _)| !Path::new(path).exists()),
+    );
+    if lacking.is_empty() {
+        return Err(exists(Path::new(WORKFLOWS[0].0)));
     }
     match config::load(&args.config) {
         Err(config::Error::Absent(_)) => create_config(&args.config, STAGE)?,
@@ -90,13 +108,19 @@ pub fn run(args: &Args) -> Result<Exit, Error> {
     let config = serde_json::json!(args.config.to_string_lossy());
     let branch = serde_json::json!(crate::store::git::default_branch(Path::new(".")));
     let uses_lfs = crate::store::git::uses_lfs(Path::new("."));
-    for (path, own) in WORKFLOWS {
+    let stages = config::load(&args.config)?.stages;
+    let runner = stages.first().map_or(RUNNER.into(), |it| {
+        serde_json::json!(it.runs_on).to_string()
+    });
+    for (path, own) in lacking {
         let text = own
             .replace(
                 "uses: ./setup\n",
                 &format!("uses: {home}/setup@{version}\n"),
             )
             .replace("uses: ./\n", &format!("uses: {home}@{version}\n"))
+            .replace(RUNNER, &runner)
+            .replace(IF_PAGES, if args.pages { "" } else { IF_PAGES })
             .replace("lfs: false", &format!("lfs: {uses_lfs}"))
             .replace("branches: [main]", &format!("branches: [{branch}]"))
             .replace(
@@ -107,7 +131,7 @@ pub fn run(args: &Args) -> Result<Exit, Error> {
     }
     if home == PLACEHOLDER {
         log::warn!(
-            "in both workflows, replace {PLACEHOLDER} with the repository from which you take perf-gate"
+            "in the workflows, replace {PLACEHOLDER} with the repository from which you take perf-gate"
         );
     }
     console::print(

@@ -112,6 +112,7 @@ impl Bench {
             }
         }
         let policy = Policy {
+            earlier_plan: Some(&base.plan),
             trusted: Some(&self.trusted),
             threshold: terms.threshold,
             thresholds: terms.thresholds,

@@ -50,5 +50,7 @@ mod subtypes;
 mod sweeps;
 mod toolkit;
 mod tracing;
+#[cfg(feature = "history")]
+mod watch;
 mod watching;
 mod workloads;

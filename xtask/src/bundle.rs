@@ -20,7 +20,7 @@ const CONTENTS: [&str; 5] = [
 ];
 
 /// Fills `gpu-bundle/`. If any step fails, there is no such folder.
-pub fn build() -> Result<()> {
+pub fn build(with_history: bool) -> Result<()> {
     let bundle = root().join("gpu-bundle");
     if bundle.exists() {
         fs::remove_dir_all(&bundle)?;
@@ -37,6 +37,11 @@ pub fn build() -> Result<()> {
         &[
             &build[..],
             &["--package=perf-gate", "--no-default-features"],
+            if with_history {
+                &["--features=history"]
+            } else {
+                &[]
+            },
         ]
         .concat(),
     )?;

@@ -23,7 +23,11 @@ enum Task {
     /// Check the directions of imports, and where heavy crates and NVML's setters are used
     Layers,
     /// Build a release that cannot change a card, prove that, and gather it in gpu-bundle/
-    GpuBundle,
+    GpuBundle {
+        /// With `history` and `watch`, which take far longer to build
+        #[arg(long)]
+        history: bool,
+    },
     /// Replay recorded and synthetic noise through the decision code, and hold it to its targets
     Accuracy(accuracy::Args),
     /// Kill perf-gate at random moments, against the fake NVML, and see that nothing is left
@@ -48,7 +52,7 @@ enum Task {
 fn main() -> Result<()> {
     match Task::parse() {
         Task::Layers => layers::check(),
-        Task::GpuBundle => bundle::build(),
+        Task::GpuBundle { history } => bundle::build(history),
         Task::Subtypes { csv } => subtypes::extend(&csv),
         Task::Accuracy(_) if cfg!(debug_assertions) => again_optimised(),
         Task::Accuracy(args) => accuracy::run(&args),

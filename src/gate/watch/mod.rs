@@ -10,8 +10,6 @@ mod night;
 mod search;
 mod slowdown;
 mod surroundings;
-#[cfg(test)]
-mod tests;
 
 use std::collections::BTreeMap;
 

@@ -28,7 +28,10 @@ pub struct State {
     pub storage_url: String,
     pub pulls: HashMap<u64, Value>,
     pub permissions: HashMap<String, &'static str>,
-    /// Each with the number of its pull request.
+    pub issues: Vec<Value>,
+    /// The pull request that has brought each of some commits.
+    pub merged: HashMap<String, Value>,
+    /// Each with the number of its pull request or issue.
     pub comments: Vec<(u64, Value)>,
     /// Each with its commit, oldest first.
     pub statuses: Vec<(String, Value)>,

@@ -2,6 +2,8 @@
 
 mod action;
 mod bot;
+#[cfg(feature = "history")]
+mod issues;
 mod mock;
 mod publish;
 mod rebaseline;

@@ -105,6 +105,31 @@ fn pulls(state: &mut State, call: &Call, parts: &[&str]) -> Option<Reply> {
         ("POST" | "PATCH", ["issues", ..]) if call.text("body").len() > 65_536 => {
             refusal(422, "Body is too long")
         }
+        ("GET", ["issues"]) => {
+            let is_listed = |it: &&Value| {
+                it["user"]["login"] == call.query["creator"]
+                    && (call.query["state"] == "all" || it["state"] == "open")
+            };
+            call.page(state.issues.iter().filter(is_listed).cloned(), None)
+        }
+        ("POST", ["issues"]) => {
+            let issue = json!({"number": 1000 + state.id(), "title": call.text("title"), "body": call.text("body"), "state": "open", "user": {"login": "github-actions[bot]"}});
+            state.issues.push(issue.clone());
+            Reply::json(201, issue)
+        }
+        ("PATCH", ["issues", number]) => {
+            let issue = state
+                .issues
+                .iter_mut()
+                .find(|it| it["number"].as_u64() == number.parse().ok())?;
+            issue
+                .as_object_mut()?
+                .extend(call.body.as_object()?.clone());
+            Reply::json(200, issue.clone())
+        }
+        ("GET", ["commits", sha, "pulls"]) => {
+            call.page(state.merged.get(*sha).cloned().into_iter(), None)
+        }
         ("GET", ["issues", number, "comments"]) => call.page(
             state
                 .comments

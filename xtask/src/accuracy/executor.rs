@@ -20,8 +20,8 @@ pub const WHEN_ALONE: f64 = 0.85;
 pub struct ReplayExecutor<'a> {
     pub suite: &'a Suite,
     pub card: usize,
-    /// The index of the benchmark that the head side slows, and the factor on its time.
-    pub slowed: Option<(usize, f64)>,
+    /// The index of each benchmark whose time the head side changes, and the factor on it.
+    pub slowed: &'a [(usize, f64)],
     /// How many process runs there have been.
     pub elapsed: usize,
     pub rng: &'a mut Rng,
@@ -59,10 +59,11 @@ impl ReplayExecutor<'_> {
         case: &str,
         scale: f64,
     ) -> Vec<(MetricId, Reading)> {
-        let factor = match self.slowed {
-            Some((slowed, factor)) if slowed == bench && side == Side::Head => factor,
-            _ => 1.0,
-        };
+        let factors = self
+            .slowed
+            .iter()
+            .filter(|it| it.0 == bench && side == Side::Head);
+        let factor = factors.map(|it| it.1).product();
         let circumstances = Circumstances {
             card: self.card,
             bench,

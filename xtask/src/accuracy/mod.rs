@@ -4,6 +4,7 @@ mod cost;
 mod executor;
 mod few_runs;
 mod modes;
+mod nights;
 mod recordings;
 mod replay;
 mod synthetic;
@@ -30,6 +31,9 @@ pub struct Args {
     /// Count the case runs of a large suite and the starts of a server, and not the verdicts
     #[arg(long, conflicts_with_all = ["history", "narrowing", "only"])]
     cost: bool,
+    /// Judge the culprits that `watch` names over 100 nights, and not the verdicts of `check`
+    #[arg(long, conflicts_with_all = ["history", "narrowing", "cost", "only", "quick"])]
+    watch: bool,
     /// Check on the two H100s that chose the gate's constants, and not on the two that chose none
     #[arg(long)]
     tuning: bool,
@@ -89,6 +93,9 @@ pub fn run(args: &Args) -> Result<()> {
         .unwrap_or_else(|| crate::root().join("xtask/recordings"));
     if args.history {
         return trends::run(&dir, 4000, args.seed);
+    }
+    if args.watch {
+        return nights::run(&dir, args);
     }
     if args.cost {
         return cost::run(args);

@@ -120,7 +120,7 @@ pub fn suite(cards: &[Card], threshold: Option<f64>) -> Suite {
 const TUNING_CARDS: usize = 2;
 
 /// The H100s on which checks are made: those that chose no constant, unless `--tuning` asks for the others.
-fn judged_range(cards: usize, args: &Args) -> Range<usize> {
+pub fn judged_range(cards: usize, args: &Args) -> Range<usize> {
     match args.tuning {
         _ if args.recordings.is_some() => 0..cards,
         true => 0..TUNING_CARDS,

@@ -156,7 +156,7 @@ impl Suite {
                 request,
                 RunCount::UntilSettled(&mut gate),
                 card,
-                slowed,
+                slowed.as_slice(),
                 rng,
             );
 
@@ -198,12 +198,12 @@ impl Suite {
     }
 
     /// Has the product's schedule measure the suite on one card.
-    fn measure(
+    pub fn measure(
         &self,
         request: Request,
         count: RunCount,
         card: usize,
-        slowed: Option<(usize, f64)>,
+        slowed: &[(usize, f64)],
         rng: &mut Rng,
     ) -> Measurements {
         let mut measurements = Measurements {
@@ -229,7 +229,7 @@ impl Suite {
         }
     }
 
-    fn plan(&self) -> Plan {
+    pub fn plan(&self) -> Plan {
         let mut config = self
             .max_runs
             .map(|runs| format!("max_runs = {runs}\n"))
@@ -271,7 +271,7 @@ impl Suite {
         };
         let (mut baselines, mut history) = (Baselines::default(), Readings::default());
         for card in cards {
-            let run = self.measure(request, RunCount::Fixed(BASELINE_RUNS), card, None, rng);
+            let run = self.measure(request, RunCount::Fixed(BASELINE_RUNS), card, &[], rng);
             let (set, _) = Update {
                 any_subtype: false,
                 reason: None,
