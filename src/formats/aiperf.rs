@@ -49,7 +49,8 @@ fn read(file: Map<String, Value>, builder: &mut ResultsBuilder) -> Result<(), Er
     }
     let mut rows = Rows::new();
     for (name, value) in &file {
-        if let (Some(unit), Some(mean)) = (value["unit"].as_str(), value.get("avg")) {
+        if let Some(mean) = value.get("avg") {
+            let unit = value["unit"].as_str().unwrap_or_default();
             let row = Row {
                 unit: unit.into(),
                 mean: of_value(mean).unwrap_or(f64::NAN),

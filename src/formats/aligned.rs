@@ -73,17 +73,25 @@ pub fn find(lines: &[(usize, &str)], reader: &Reader) -> Result<Vec<Table>, Erro
         LazyLock::new(|| Regex::new(r"^ *-+(?:  +-+)+ *$").expect("a valid regex"));
     static INDEXED: LazyLock<Regex> =
         LazyLock::new(|| Regex::new(r"^(?:[0-9]+|\.\.)  +\S").expect("a valid regex"));
+    // Whether the table whose header is at a place is a frame, if there is one.
+    let kind_at = |at: usize| {
+        let [(_, header), (_, second), ..] = lines[at..] else {
+            return None;
+        };
+        let is_frame = header.starts_with("  ")
+            && second.starts_with("0  ")
+            && header.contains(char::is_alphabetic);
+        let is_ruled = RULE.is_match(second) && ends(header).len() == ends(second).len();
+        (is_frame || is_ruled).then_some(is_frame)
+    };
     let mut tables = Vec::new();
     let mut at = 0;
-    while let [header, second, ..] = lines[at..] {
-        let is_frame = header.1.starts_with("  ")
-            && second.1.starts_with("0  ")
-            && header.1.contains(char::is_alphabetic);
-        let is_ruled = RULE.is_match(second.1) && ends(header.1).len() == ends(second.1).len();
-        if !is_frame && !is_ruled {
+    while at < lines.len() {
+        let Some(is_frame) = kind_at(at) else {
             at += 1;
             continue;
-        }
+        };
+        let (header, second) = (lines[at], lines[at + 1]);
         let first = at + if is_frame { 1 } else { 2 };
         let is_row = |(_, line): &&(usize, &str)| match is_frame {
             true => INDEXED.is_match(line),
@@ -92,7 +100,7 @@ pub fn find(lines: &[(usize, &str)], reader: &Reader) -> Result<Vec<Table>, Erro
         let mut count = lines[first..].iter().take_while(is_row).count();
         // The header of a table that follows at once is no row of this one.
         if count > 0
-            && is_ruled
+            && !is_frame
             && lines
                 .get(first + count)
                 .is_some_and(|it| RULE.is_match(it.1))
@@ -105,12 +113,28 @@ pub fn find(lines: &[(usize, &str)], reader: &Reader) -> Result<Vec<Table>, Erro
             count -= 1;
         }
         let ends = ends(second.1);
-        table::within_limits(count, ends.len())?;
+        let mut body = lines[first..first + count].to_vec();
+        // Other output may have broken into the table. After that, only a line that fits it exactly is a row.
+        for later in (first + count..lines.len()).take_while(|it| kind_at(*it).is_none()) {
+            let (line, own_ends) = (lines[later], self::ends(lines[later].1));
+            let fits = match is_frame {
+                true => line.1.starts_with(&format!("{}  ", body.len())),
+                false => {
+                    own_ends.len() == ends.len()
+                        && own_ends.last() <= ends.last()
+                        && has_number(&cells(line, &ends)?)
+                }
+            };
+            if fits {
+                body.push(line);
+            }
+        }
+        table::within_limits(body.len(), ends.len())?;
         // A frame's index has no title, and says nothing.
         let own = usize::from(is_frame);
         let without_index =
             |line: &(usize, &str)| Ok(table::row(line.0, cells(*line, &ends)?.iter().skip(own)));
-        let rows: Vec<_> = lines[first..first + count]
+        let rows: Vec<_> = body
             .iter()
             .map(without_index)
             .collect::<Result<_, Error>>()?;

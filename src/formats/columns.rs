@@ -80,7 +80,7 @@ pub fn of<'a>(
         let title = Title::of(&table.header[at]);
         let cells = cells(table, at, &title);
         // Numbers with no title are pandas's index, or a spreadsheet's margin.
-        let is_index = title.name.is_empty() && cells != Cells::Text;
+        let is_index = title.name.is_empty() && cells != Cells::Text && !is_sweep(table, at);
         if !is_index && ![labels.metric, labels.unit, labels.better].contains(&Some(at)) {
             columns.push(Column {
                 at,
@@ -91,7 +91,7 @@ pub fn of<'a>(
         }
     }
     if reader.keys.is_empty() {
-        by_the_rules(table, &mut columns, reader);
+        by_the_rules(table, &mut columns, labels, reader);
         return Ok(columns);
     }
     let find = |key: &String| {
@@ -108,6 +108,24 @@ pub fn of<'a>(
         };
     }
     Ok(columns)
+}
+
+/// Whether a column with no title does not count the rows, and has a figure right after it, so that nothing else can name them.
+fn is_sweep(table: &Table, at: usize) -> bool {
+    let numbers = Vec::from_iter(
+        table
+            .rows
+            .iter()
+            .map_while(|row| row[at].parse::<u64>().ok()),
+    );
+    let is_count = numbers.first() <= Some(&1) && numbers.windows(2).all(|it| it[1] <= it[0] + 1);
+    at == 0
+        && numbers.len() == table.rows.len()
+        && !is_count
+        && table
+            .header
+            .get(1)
+            .is_some_and(|it| Title::of(it).is_timed())
 }
 
 fn cells(table: &Table, at: usize, title: &Title) -> Cells {
@@ -164,7 +182,7 @@ impl Column<'_> {
 }
 
 /// Whole numbers before the first figure are keys. So is the first column, if nothing else is.
-fn by_the_rules(table: &Table, columns: &mut [Column], reader: &Reader) {
+fn by_the_rules(table: &Table, columns: &mut [Column], labels: &Labels, reader: &Reader) {
     let mut roles = Vec::from_iter(columns.iter().map(|it| it.by_itself(reader)));
     let is_whole = |it: &Column| {
         matches!(it.cells, Cells::Whole | Cells::WholeOrText) && it.title.unit.is_none()
@@ -187,6 +205,7 @@ fn by_the_rules(table: &Table, columns: &mut [Column], reader: &Reader) {
         }
     }
     if let [first, _, ..] = &columns[..]
+        && labels.metric.is_none()
         && roles[0].is_none()
         && first.title.unit.is_none()
         && !roles.contains(&Some(Role::Key))

@@ -156,7 +156,13 @@ fn collect<'a>(
                 .filter(|_| !is_figure)
                 .and_then(|it| table.quantity(it));
             let in_cell = table.quantity(&row[column.at]).and_then(|(_, unit)| unit);
-            let stated = in_cell.or(column.title.unit.as_deref());
+            let of_metric = cell(labels.metric)
+                .filter(|_| is_figure && cell(labels.unit).is_none())
+                .map(Title::of);
+            let of_metric = of_metric.and_then(|it| it.unit);
+            let stated = in_cell
+                .or(column.title.unit.as_deref())
+                .or(of_metric.as_deref());
             let of_row = cell(labels.unit).filter(|_| column.title.meaning != Some(Meaning::Ratio));
             let plain_ratio = (column.title.meaning == Some(Meaning::Ratio)
                 && reader.declaration(&name).is_none_or(|it| it.unit.is_none()))
@@ -263,9 +269,12 @@ fn ask_of_repeat(
             .filter(|it| it.role == Role::Figure && reader.gates(it.title.name, true)),
     );
     let differs = |it: &&Column| first.get(it.at) != row.get(it.at);
+    // A ratio that comes before every figure may be a setting, as `mlp_ratio` is.
+    let leading = columns.iter().take_while(|it| it.role != Role::Figure);
     let left_out = columns
         .iter()
-        .filter(|it| it.role == Role::Unused && it.cells != Cells::Dates);
+        .filter(|it| it.role == Role::Unused && it.cells != Cells::Dates)
+        .chain(leading.filter(|it| it.title.meaning == Some(Meaning::Ratio)));
     let mut suspects = Vec::from_iter(
         gating
             .iter()

@@ -6,7 +6,7 @@ use csv::{ReaderBuilder, StringRecord, Trim};
 
 use super::Error;
 use super::number::spelt;
-use super::table::{Layout, Table, both_ways, has_number, line, split_unit, within_limits};
+use super::table::{self, Layout, Table, both_ways, has_number, line, split_unit, within_limits};
 use crate::model::{Decimal, Format, Reader, Unit};
 
 /// A comma comes last, since it may also be a decimal mark.
@@ -124,5 +124,45 @@ pub fn find(text: &str, reader: &Reader) -> Result<Option<Table>, Error> {
         rows.push(row);
         within_limits(rows.len(), header.len())?;
     }
+    let header = with_titles(text, delimiter, header, &mut rows);
     Table::new(Layout::Delimited(delimiter), header, rows, reader)
+}
+
+/// Where a header is repeated under different titles, as for a forward and a backward pass, gives the titles a column.
+fn with_titles(
+    text: &str,
+    delimiter: u8,
+    header: StringRecord,
+    rows: &mut [StringRecord],
+) -> StringRecord {
+    // A line with a number may be any line of a log, unless it is marked as a title.
+    let is_title = |line: &str| {
+        line.starts_with('#') || line.ends_with(':') || !line.contains(|c: char| c.is_ascii_digit())
+    };
+    let (mut titles, mut above) = (BTreeMap::new(), String::new());
+    for row in records(text, delimiter) {
+        if row.iter().eq(&header) {
+            titles.insert(line(&row), above.trim_matches(['#', ':', ' ']).to_owned());
+        }
+        above = if filled(&row) == 1 && is_title(&row[0]) {
+            row[0].into()
+        } else {
+            String::new()
+        };
+    }
+    if titles.values().any(String::is_empty)
+        || titles.values().all(|it| Some(it) == titles.values().next())
+    {
+        return header;
+    }
+    let widened = |row: &StringRecord, first: &str| {
+        table::row(line(row) as usize - 1, [first].into_iter().chain(row))
+    };
+    for row in rows {
+        *row = widened(
+            row,
+            titles.range(..line(row)).next_back().map_or("", |it| it.1),
+        );
+    }
+    widened(&header, "table")
 }

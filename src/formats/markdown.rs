@@ -2,6 +2,7 @@
 
 use super::definition::Definition;
 use super::table::{self, Layout, Table, has_number};
+use super::titles::Title;
 use super::{Error, csv};
 use crate::model::Reader;
 
@@ -86,11 +87,16 @@ pub fn find(lines: &[(usize, &str)], reader: &Reader) -> Result<Vec<Table>, Erro
         }
         above = start;
     }
-    // A title is needed only among tables of the same columns. Elsewhere it may be any line of a log.
+    // A title is needed only among tables with the same first column and a metric in common. Elsewhere it may be any line of a log.
     for at in 0..tables.len() {
+        let names = |table: &Table| {
+            Vec::from_iter(table.header.iter().map(|it| Title::of(it).name.to_owned()))
+        };
+        let own = names(&tables[at]);
         if tables
             .iter()
-            .filter(|it| it.header == tables[at].header)
+            .map(names)
+            .filter(|it| it[0] == own[0] && it[1..].iter().any(|name| own.contains(name)))
             .nth(1)
             .is_none()
         {

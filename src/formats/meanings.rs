@@ -55,6 +55,8 @@ pub fn of(words: &[&str]) -> Option<Meaning> {
         Some(Meaning::Spread)
     } else if has(RATIOS) {
         Some(Meaning::Ratio)
+    } else if has("peak") && has(AMOUNTS) {
+        Some(Meaning::Amount)
     } else {
         by_last
             .into_iter()

@@ -23,9 +23,13 @@ const PARTS: [&str; 5] = ["client", "network", "server", "request/", "response w
 
 /// The rate and the median latency gate. The parts of a request's time, some of which are rightly zero, do not.
 fn read(table: &Table, builder: &mut ResultsBuilder) -> Result<(), Error> {
+    let load = table
+        .column("Concurrency")
+        .or(table.column("Request Rate"))
+        .unwrap_or(0);
     for row in &table.rows {
-        let name = format!("{}={}", &table.header[0], table.spelling(&row[0]));
-        for (at, title) in table.header.iter().enumerate().skip(1) {
+        let name = format!("{}={}", &table.header[load], table.spelling(&row[load]));
+        for (at, title) in table.header.iter().enumerate().filter(|it| it.0 != load) {
             let lower = title.to_lowercase();
             let is_time =
                 lower.ends_with("latency") || PARTS.iter().any(|it| lower.starts_with(it));

@@ -29,6 +29,14 @@ struct Record {
     #[serde(default)]
     model: Model,
     metric: Figures,
+    inputs: Option<BTreeMap<String, Input>>,
+}
+
+#[derive(Deserialize)]
+struct Input {
+    dtype: Option<String>,
+    #[serde(default)]
+    extra_info: BTreeMap<String, Value>,
 }
 
 #[derive(Deserialize)]
@@ -73,6 +81,7 @@ fn read(
         benchmark,
         model,
         metric,
+        inputs,
     }: Record,
     builder: &mut ResultsBuilder,
 ) -> Result<(), Error> {
@@ -98,6 +107,16 @@ fn read(
             }
             _ => {}
         }
+    }
+    for (name, input) in inputs.iter().flatten() {
+        let others = input
+            .extra_info
+            .values()
+            .map(|it| it.as_str().map_or_else(|| it.to_string(), String::from));
+        parameters.push((
+            name,
+            Vec::from_iter(input.dtype.clone().into_iter().chain(others)).join(" "),
+        ));
     }
     parameters.retain(|(_, value)| !value.is_empty());
     let stem = format!("{}/{}", benchmark.name, without_folders(&model.name));

@@ -59,8 +59,13 @@ pub fn within_limits(rows: usize, columns: usize) -> Result<(), Error> {
     Ok(())
 }
 
-/// A cell's number and the unit after it, as in `12.5 ms` or `12.5 ± 0.1 ms`.
+/// A cell's number and the unit after it, as in `12.5 ms`, `12.5 ± 0.1 ms` or `12.5 ms (2.0x)`.
 pub fn split_unit(cell: &str) -> (&str, Option<&str>) {
+    let has_ratio = ["x)", "×)", "%)"].iter().any(|it| cell.ends_with(it));
+    let cell = cell
+        .rsplit_once(" (")
+        .filter(|_| has_ratio)
+        .map_or(cell, |it| it.0);
     if let Some((figure, spread)) = cell.split_once('±').or(cell.split_once("+/-")) {
         let (number, unit) = split_last_unit(figure.trim_end_matches([' ', '(']));
         return (

@@ -13,10 +13,12 @@ const CIRCUMSTANCES: [&str; 7] = [
 
 /// Whether a column or a parameter says where, when or how a case ran.
 pub fn is_circumstance(title: &str) -> bool {
-    let last = title
-        .rsplit(|c: char| !c.is_alphanumeric())
-        .next()
-        .unwrap_or_default();
+    let mut words = title.rsplit(|c: char| !c.is_alphanumeric());
+    let last = words.next().unwrap_or_default();
+    // `device_to_host` is a copy.
+    if words.next().is_some_and(|it| it.eq_ignore_ascii_case("to")) {
+        return false;
+    }
     title == "resolved_backend" || CIRCUMSTANCES.iter().any(|it| it.eq_ignore_ascii_case(last))
 }
 

@@ -309,3 +309,31 @@ fn the_inference_harnesses_give_their_right_values() {
         assert!(results.iter().any(is_right), "{file} {metric}");
     }
 }
+
+#[test]
+#[ignore = "needs OUTSIDE_DATA"]
+fn printed_tables_and_other_harnesses_files_are_read_as_they_are() {
+    for (file, count, one_value) in [
+        ("triton_vector_add.txt", 32, 1685.81e9),
+        ("triton_attention.txt", 40, 113.15e12),
+        ("llama_batched_then_bench.md", 46, 3371.61),
+        ("llama_batched.jsonl", 4, 547.45),
+        ("asv_bessel.json", 144, 115.08e-6),
+        ("hud_pr_time.jsonl", 3, 3_086_359_081.0),
+        ("genai_perf.json", 3, 172.81e-3),
+        ("genai_perf.csv", 3, 261.25),
+        ("perf_analyzer.csv", 8, 13891e-6),
+        ("liger_cutedsl.csv", 495, 0.23816e-3),
+    ] {
+        let path = outside(&format!("corpus/printed/{file}"));
+        let report = Sandbox::new()
+            .check(&format!("--subtype X --results {path}"))
+            .json();
+        let results = report["results"].as_array().unwrap();
+        let is_it = |it: &Value| (it["value"].as_f64().unwrap() / one_value - 1.0).abs() < 1e-4;
+        assert!(
+            results.len() == count && results.iter().any(is_it),
+            "{file}"
+        );
+    }
+}

@@ -258,3 +258,61 @@ fn genai_perfs_csv_reads_as_aiperfs_does() {
         + telemetry;
     assert_eq!(plain(&earlier).unwrap(), plain(&later).unwrap());
 }
+
+#[test]
+fn no_row_is_lost_to_other_output_and_no_two_cases_are_pooled() {
+    for (table, expected) in [
+        (
+            "      N  A (ms)\n0  16.0     1.5\nUserWarning: x\n1  32.0     2.5\n",
+            "N=16 A, N=32 A",
+        ),
+        (
+            "k      A (ms)\n---  --------\na         1.5\nUserWarning: x\nb         2.5\ndone in 3 s\n",
+            "a A, b A",
+        ),
+        (
+            "# forward\nk,time_ms\na,1.5\n# backward\nk,time_ms\na,9.5\n",
+            "k=a,table=backward time, k=a,table=forward time",
+        ),
+        (
+            "at 10:01\nk,time_ms\na,1.5\nat 10:02\nk,time_ms\na,1.6\n",
+            "a time",
+        ),
+        (
+            "# F\n| k | time (ms) |\n|-|-|\n| a | 1.5 |\n# B\n| k | time_ms |\n|-|-|\n| a | 9.5 |\n",
+            "B/a time, F/a time",
+        ),
+        ("| k | ours |\n|-|-|\n| a | 3.5 ms (2.0x) |\n", "a ours"),
+        ("k,device_to_host\na,21.5 GB/s\n", "a device_to_host"),
+        (",a_ms,b_ms\n1024,1.5,2.5\n", "=1024 a, =1024 b"),
+        ("k,peak memory size (MB)\na,100.5\n", "a peak memory size"),
+        (
+            "| Metric | a | b |\n|-|-|-|\n| Latency (ms) | 1.5 | 1.2 |\n",
+            " Latency (ms) a,  Latency (ms) b",
+        ),
+    ] {
+        assert_eq!(ids(table, &Reader::default()), expected);
+    }
+    let rates = read(
+        b"metric,value\nlatency_ms,1.5\ntokens_per_sec,500.5\n",
+        &Reader::default(),
+        FileContext::NONE,
+    )
+    .unwrap();
+    assert_eq!(
+        Vec::from_iter(rates.readings.measured().map(|it| it.1.better)),
+        [Better::Lower, Better::Higher]
+    );
+    let swept = read(
+        b"k,mlp_ratio,time_ms\na,2,1.5\na,4,0.7\n",
+        &Reader::default(),
+        FileContext::NONE,
+    );
+    assert!(
+        swept
+            .err()
+            .unwrap()
+            .to_string()
+            .contains(r#"keys = ["k", "mlp_ratio"]"#)
+    );
+}
