@@ -15,7 +15,9 @@ env:
 jobs:
   # Runs the benchmarks, and so has no write permission.
   watch:
-    if: github.event_name != 'issue_comment'
+    if: >-
+      github.event_name == 'schedule' ||
+      (github.event_name == 'workflow_dispatch' && github.ref_name == github.event.repository.default_branch)
     runs-on: ["self-hosted", "gpu"]
     timeout-minutes: 300
     concurrency: perf-gate-watch

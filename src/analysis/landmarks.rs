@@ -29,6 +29,8 @@ pub struct CommitRange {
 pub struct Mark {
     pub commit: String,
     pub kind: MarkKind,
+    /// By what share a culprit has made its worst metric worse.
+    pub worsening: f64,
     /// A tag's name, or a sentence on a culprit.
     pub text: String,
     /// The subtype and the metrics that it is about. With none, it is about all.

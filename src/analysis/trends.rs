@@ -6,7 +6,9 @@ use rayon::prelude::*;
 
 use super::timeline::Timeline;
 use super::track::{Observations, SetupChange};
-use super::{Cause, History, Kind, Landmarks, Mark, Pair, Point, Shift, Track, Trend, Trends};
+use super::{
+    Cause, History, Kind, Landmarks, Mark, MarkKind, Pair, Point, Shift, Track, Trend, Trends,
+};
 use super::{coincident, stopped};
 use crate::model::text::{count, round_to};
 use crate::model::{Better, Percent};
@@ -60,8 +62,21 @@ pub fn trends(mut history: History, landmarks: &Landmarks, budget: Option<Percen
                 .then_some(Cause::Accepted);
         }
         trend.change = unaccepted(&trend.shifts, trend.better);
-        trend.over_budget =
-            budget.is_some_and(|budget| trend.change * trend.better.sign() > budget);
+        // A pair has confirmed an open culprit, even where no commit is to blame.
+        let is_shown = |it: &&Mark| {
+            timeline
+                .place_of(&it.commit)
+                .is_some_and(|place| place >= starts.1)
+        };
+        let open = landmarks
+            .marks
+            .iter()
+            .filter(|it| it.kind == MarkKind::Open && it.is_about(&key.0, &key.1));
+        let worst = open
+            .filter(is_shown)
+            .map(|it| it.worsening)
+            .fold(trend.change * trend.better.sign(), f64::max);
+        trend.over_budget = budget.is_some_and(|budget| worst > budget);
     }
 
     let urgency = |trend: &Trend| {

@@ -37,6 +37,7 @@ pub fn body(sightings: &[(&Watch, Culprit)], pull: Option<(u64, Option<String>)>
     }
     for (watch, culprit) in sightings {
         let state = match (&culprit.fixed_at, &culprit.accepted) {
+            _ if culprit.is_gone => "Its commits are no longer on the branch.\n\n".into(),
             (Some(commit), _) => format!("It is undone as of {}.\n\n", short_commit(commit)),
             (_, Some(reason)) => format!("It is accepted: {}\n\n", prose(reason)),
             _ => String::new(),

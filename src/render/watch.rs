@@ -89,15 +89,26 @@ fn reproduction(watch: &Watch, culprit: &Culprit) -> Option<String> {
     Some(command_line(words.iter().map(String::as_str)))
 }
 
-fn acceptance(culprit: &Culprit) -> String {
-    command_line([
-        "perf-gate",
-        "history",
-        "accept",
-        &culprit.name(),
-        "--comment",
-        "REASON",
-    ])
+fn acceptance(watch: &Watch, culprit: &Culprit) -> String {
+    let name = culprit.name();
+    let config = watch
+        .flags
+        .first_chunk::<2>()
+        .filter(|it| it[0] == "--config")
+        .into_iter()
+        .flatten();
+    command_line(
+        [
+            "perf-gate",
+            "history",
+            "accept",
+            &name,
+            "--comment",
+            "REASON",
+        ]
+        .into_iter()
+        .chain(config.map(String::as_str)),
+    )
 }
 
 /// The open culprits, worst first, and those whose state has changed tonight.
@@ -189,7 +200,10 @@ pub fn render(night: &Night) -> String {
             let note = culprit.note.iter().map(|it| format!("Note: {it}"));
             let again =
                 reproduction(&night.watch, culprit).map(|it| format!("Reproduce it with `{it}`."));
-            let accept = format!("Undo it, or accept it with `{}`.", acceptance(culprit));
+            let accept = format!(
+                "Undo it, or accept it with `{}`.",
+                acceptance(&night.watch, culprit)
+            );
             let lines = author
                 .chain(metrics)
                 .chain(note)
@@ -294,7 +308,7 @@ pub fn markdown(night: &Night) -> String {
                     .map(|it| format!("By {}.\n\n", prose(it)))
                     .unwrap_or_default(),
                 evidence(&night.watch, culprit),
-                escape::command(&acceptance(culprit))
+                escape::command(&acceptance(&night.watch, culprit))
             ),
         };
     }

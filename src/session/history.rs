@@ -169,6 +169,7 @@ pub fn trends(
     let tag = |(text, commit)| Mark {
         commit,
         kind: MarkKind::Tag,
+        worsening: 0.0,
         text,
         metrics: None,
     };
@@ -234,7 +235,7 @@ pub fn compare(
                 .collect()
         });
         if window.iter().any(Vec::is_empty) || window[0][0] == window[1][0] {
-            warnings.push(format!("{subtype} is left out, since it has no run of each revision, or of a commit before each"));
+            warnings.push(format!("{subtype} is left out, since it lacks a run at or before one of the revisions, or has the same one for both"));
             continue;
         }
         for ((revision, line), commits) in revisions.iter().zip(&lines).zip(&window) {

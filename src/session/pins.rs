@@ -10,26 +10,33 @@ use crate::plan::{Command, Filling, Plan};
 /// Where the packages go that the checkout's own environment does not hold. It is beside the config.
 const FOLDER: &str = ".perf-gate-pins";
 
+/// The words of a line that are relative paths, which lead into the checkout.
+fn inner_paths(line: &str) -> impl Iterator<Item = &str> {
+    let words = line
+        .split([' ', '=', ';', '&'])
+        .map(|it| it.trim_matches(['"', '\'']).trim_start_matches("./"));
+    words.filter(|it| !it.starts_with(['/', '~']) && !it.contains('$') && !it.contains(".."))
+}
+
 /// The shell line that installs a package, or why there is none.
 pub fn command_for(pin: Option<&Command>, package: &LoadedPackage) -> Result<String, String> {
     static PIP: LazyLock<Regex> =
-        LazyLock::new(|| Regex::new(r"\bpip[\d.]* install\b").expect("a valid regex"));
+        LazyLock::new(|| Regex::new(r"\bpip[\d.]*\b[^;&|]*? install\b").expect("a valid regex"));
     let mut line = pin.ok_or("the config has no `[watch] pin`")?.to_string();
-    if !line.contains("{target}") {
-        match (PIP.is_match(&line), &package.home) {
-            (is_pip, Some(home)) if !is_pip || line.contains(home) => {}
-            (true, _) => {
-                line = PIP
-                    .replace_all(&line, "$0 --upgrade --target {target}")
-                    .into()
-            }
-            (false, _) => {
-                return Err(
-                    "it lies outside the checkout, so `[watch] pin` must install it into {target}"
-                        .into(),
-                );
-            }
+    let names_home =
+        |home: &String| inner_paths(&line).any(|it| it.split('/').any(|part| part == home));
+    // A script of the project's own is trusted with a package in the checkout. An installer must say where it installs.
+    let is_contained = package
+        .home
+        .as_ref()
+        .is_some_and(|home| names_home(home) || !line.contains(" install "));
+    if !is_contained && !line.contains("{target}") {
+        if !PIP.is_match(&line) {
+            return Err("`[watch] pin` names no environment in the checkout that holds it, and so must install it into {target}".into());
         }
+        line = PIP
+            .replace_all(&line, "$0 --upgrade --target {target}")
+            .into();
     }
     let filling = |name: &str| match name {
         "package" => Some(Filling::Text(&package.name)),
@@ -76,21 +83,59 @@ pub fn asked_for(
     pin: Option<&Command>,
     named: &[(String, String)],
 ) -> Result<Vec<LoadedPackage>, String> {
-    // A relative path, as in `.venv/bin/pip`, leads into the checkout.
     let line = pin.map(ToString::to_string).unwrap_or_default();
-    let home = line
-        .split_whitespace()
-        .filter(|it| !it.starts_with(['/', '~', '$']))
-        .find_map(|it| it.split_once("/bin/"));
+    let home = inner_paths(&line).find_map(|it| it.split_once("/bin/")?.0.rsplit('/').next());
     let package = |(name, version): &(String, String)| {
         let package = LoadedPackage {
             name: name.clone(),
             version: version.clone(),
-            home: home.map(|it| it.0.into()),
+            home: home.map(String::from),
         };
         command_for(pin, &package)
             .map(|_| package)
             .map_err(|why| format!("{name} cannot be put back: {why}"))
     };
     named.iter().map(package).collect()
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn only_a_line_that_stays_in_the_checkout_runs_as_written() {
+        for (installer, home, is_redirected) in [
+            (".venv/bin/pip install", Some(".venv"), Some(false)),
+            (
+                "uv pip install --python=./build/env",
+                Some("env"),
+                Some(false),
+            ),
+            ("sh pin.sh", Some(".venv"), Some(false)),
+            ("~/.venv/bin/pip install", Some(".venv"), Some(true)),
+            (
+                "\"$HOME/venv/bin/pip\" -q install",
+                Some("venv"),
+                Some(true),
+            ),
+            ("../venv/bin/pip install", Some("venv"), Some(true)),
+            (".venv/bin/pip install", None, Some(true)),
+            ("conda install", Some("env"), None),
+            ("sh pin.sh", None, None),
+        ] {
+            let pin = Command::Shell(format!("{installer} {{package}}=={{version}}"));
+            let package = LoadedPackage {
+                name: "a".into(),
+                version: "1".into(),
+                home: home.map(String::from),
+            };
+            assert_eq!(
+                command_for(Some(&pin), &package)
+                    .ok()
+                    .map(|it| it.contains(FOLDER)),
+                is_redirected,
+                "{installer}"
+            );
+        }
+    }
 }

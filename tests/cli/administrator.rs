@@ -67,10 +67,10 @@ fn a_clock_that_only_rested_there_is_not_taken_for_a_lock() {
 fn only_a_reading_that_nothing_explains_disproves_it() {
     const IDLE: u64 = 1;
     const POWER_CAP: u64 = 4;
-    for (mhz, reasons, clocks) in [
-        (345, IDLE, "unknown"),
-        (1100, POWER_CAP, "1200 MHz"),
-        (1100, 0, "unlocked"),
+    for (mhz, reasons, is_disproved) in [
+        (345, IDLE, false),
+        (1100, POWER_CAP, false),
+        (1100, 0, true),
     ] {
         let sandbox = Sandbox::on(&State::with([Gpu {
             stuck_at_mhz: Some(mhz),
@@ -86,8 +86,8 @@ fn only_a_reading_that_nothing_explains_disproves_it() {
             )
             .baseline();
         assert_eq!(
-            sandbox.check("").exits(0).json()["conditions"]["clocks"],
-            clocks
+            sandbox.check("").exits(0).json()["conditions"]["clocks"] == "unlocked",
+            is_disproved
         );
     }
 }

@@ -20,6 +20,13 @@ pub fn run() -> Result<()> {
         record(&program, dir.path(), runs, metrics)?;
         let cost = cost(&program, "history --json findings.json", dir.path(), || ())?;
         println!("{runs:6} runs of {metrics:5} metrics  {cost}");
+        if runs * metrics >= 10_000_000 {
+            for command in ["history compare HEAD~5000 HEAD", "watch --subtype H100"] {
+                let start = crate::speed::cost(&program, command, dir.path(), || ())?;
+                println!("    {command:30}  {start}");
+                ensure!(start.seconds < 10.0, "`{command}` must take under 10 s");
+            }
+        }
         Ok(cost)
     };
     let million = [analysed(1000, 1000)?, analysed(100, 10_000)?];
@@ -34,9 +41,34 @@ pub fn run() -> Result<()> {
     Ok(())
 }
 
+/// Makes a repository whose one benchmark takes no time, and gives its commits, oldest first.
+fn commits(dir: &Path, count: usize) -> Result<Vec<String>> {
+    let config = r#"benchmark = [{name = "b", command = ["echo", '{"unit": "ms", "value": 1}']}]"#;
+    let mut stream = String::new();
+    for number in 0..count {
+        let (time, size) = (3600 * number, config.len());
+        writeln!(
+            stream,
+            "commit refs/heads/main\ncommitter test <test@localhost> {time} +0000\ndata 0"
+        )?;
+        writeln!(stream, "M 644 inline perf-gate.toml\ndata {size}\n{config}")?;
+    }
+    std::fs::write(dir.join("stream"), stream)?;
+    let script = "git init -q -b main && git fast-import --quiet <stream && git reset -q --hard && git rev-list --reverse HEAD";
+    let made = Command::new("sh")
+        .args(["-c", script])
+        .current_dir(dir)
+        .output()?;
+    ensure!(made.status.success(), "git failed");
+    Ok(String::from_utf8(made.stdout)?
+        .lines()
+        .map(String::from)
+        .collect())
+}
+
 /// Records runs on a pool of four cards. Every tenth metric has a step, and every tenth a drift.
 fn record(program: &Path, dir: &Path, runs: usize, metrics: usize) -> Result<()> {
-    let mut rng = fastrand::Rng::with_seed(1);
+    let (mut rng, commits) = (fastrand::Rng::with_seed(1), commits(dir, runs)?);
     for batch in Vec::from_iter(0..runs).chunks(BATCH / metrics) {
         let mut add = Command::new(program);
         add.args(["history", "add"])
@@ -65,8 +97,9 @@ fn record(program: &Path, dir: &Path, runs: usize, metrics: usize) -> Result<()>
             );
             let report = format!(
                 r#"{{"version": 1, "outcome": "pass", "subtype": "H100", "time": "{time}", "results": [{}],
-                "conditions": {{"clocks": "unlocked", "card": "card-{card}", "driver": "580", "commit": "{run:040x}"}}}}"#,
-                &results[1..]
+                "conditions": {{"clocks": "unlocked", "card": "card-{card}", "driver": "580", "commit": "{}"}}}}"#,
+                &results[1..],
+                commits[run]
             );
             std::fs::write(dir.join(slot.to_string()), report)?;
             add.arg(slot.to_string());

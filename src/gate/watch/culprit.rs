@@ -44,10 +44,34 @@ pub struct Culprit {
     pub explanations: Vec<Explanation>,
     /// What limits the answer.
     pub note: Option<String>,
-    /// Why it is accepted.
+    /// Why its own commits accept it, by their baselines.
+    pub rebaselined: Option<String>,
+    /// Why it is accepted: that, or what the history's acceptances say.
+    #[serde(skip)]
     pub accepted: Option<String>,
+    /// What later commits have won back.
+    pub gains: Vec<Gain>,
     /// The first commit that was seen to be without it again.
     pub fixed_at: Option<String>,
+    /// Whether its commits do not lead to the last one examined, as after a force push.
+    pub is_gone: bool,
+}
+
+/// A part of a culprit's slowdown that is won back as of some commit.
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+pub struct Gain {
+    pub commit: String,
+    pub id: MetricId,
+    pub size: f64,
+}
+
+impl Gain {
+    /// Whether it is of this metric, and lies between the ends of a line.
+    pub fn is_within(&self, line: &[Version], id: &MetricId) -> bool {
+        self.id == *id
+            && line[0].commit != self.commit
+            && line.iter().any(|it| it.commit == self.commit)
+    }
 }
 
 impl Culprit {
@@ -64,7 +88,10 @@ impl Culprit {
             slowdowns: Vec::new(),
             explanations: Vec::new(),
             note: None,
+            rebaselined: None,
             accepted: None,
+            gains: Vec::new(),
+            is_gone: false,
             fixed_at: None,
         };
         culprit.add(slowdowns);
@@ -75,12 +102,15 @@ impl Culprit {
     pub fn add(&mut self, slowdowns: Vec<Slowdown>) {
         self.slowdowns
             .retain(|it| slowdowns.iter().all(|new| new.id != it.id));
+        self.gains
+            .retain(|it| slowdowns.iter().all(|new| new.id != it.id));
         self.slowdowns.extend(slowdowns);
         self.slowdowns.sort_by(|a, b| b.size.total_cmp(&a.size));
     }
 
     pub fn state(&self) -> State {
         match (&self.fixed_at, &self.accepted) {
+            _ if self.is_gone => State::Fixed,
             (Some(_), _) => State::Fixed,
             (None, Some(_)) => State::Accepted,
             (None, None) => State::Open,
@@ -110,6 +140,12 @@ impl Culprit {
         self.slowdowns.iter().find(|it| it.id == *id)
     }
 
+    /// How much of one of its slowdowns is not won back.
+    pub fn rest_of(&self, slowdown: &Slowdown) -> f64 {
+        let gains = self.gains.iter().filter(|it| it.id == slowdown.id);
+        slowdown.size - gains.map(|it| it.size).sum::<f64>()
+    }
+
     /// What it adds to a metric's score between the ends of a line of versions.
     pub fn share_in(&self, line: &[Version], id: &MetricId) -> f64 {
         let is_of_commits = line[0].commit != line[line.len() - 1].commit;
@@ -119,11 +155,9 @@ impl Culprit {
         else {
             return 0.0;
         };
-        let comes = line[1..].contains(&self.to);
-        let goes = is_of_commits
-            && line[1..]
-                .iter()
-                .any(|it| Some(&it.commit) == self.fixed_at.as_ref());
-        slowdown.size * (f64::from(comes) - f64::from(goes))
+        let is_within = |it: &&Gain| it.is_within(line, id);
+        let won_back: f64 = self.gains.iter().filter(is_within).map(|it| it.size).sum();
+        let comes = line[1..].contains(&self.to) && (is_of_commits || line.contains(&self.from));
+        slowdown.size * f64::from(comes) - won_back
     }
 }

@@ -2,7 +2,7 @@
 
 use serde::{Deserialize, Serialize};
 
-use super::{Culprit, Slowdown, Version};
+use super::{Bump, Slowdown, Version};
 use crate::model::LoadedPackage;
 
 /// A line of versions, and what is to be found out about it.
@@ -14,6 +14,8 @@ pub struct Lead {
     pub task: Task,
     /// The key of the culprit that it makes more exact, if it does not look for new ones.
     pub refines: Option<String>,
+    /// The nights on which its ends would not run.
+    pub failures: u32,
 }
 
 #[derive(Debug, Clone, Serialize, Deserialize)]
@@ -21,8 +23,12 @@ pub struct Lead {
 pub enum Task {
     /// Compare the ends, which have been searched this many times.
     Compare { searches: u32 },
-    /// The same for packages that have moved by themselves. What they do not explain of the suspect's slowdowns stays its own.
-    Moved { suspect: Option<Box<Culprit>> },
+    /// The same for packages that have moved by themselves. `shifts` are the slowdowns between the two nights' figures, if
+    /// those can be compared, and `bumps` is all that has moved, whether the line can put it back or not.
+    Moved {
+        shifts: Option<Vec<Slowdown>>,
+        bumps: Vec<Bump>,
+    },
     /// Halve the line, avoiding the versions that gave no figure.
     Search { skipped: Vec<Version> },
 }
@@ -34,6 +40,7 @@ impl Lead {
             slowdowns,
             task,
             refines: None,
+            failures: 0,
         }
     }
 

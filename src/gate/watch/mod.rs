@@ -4,8 +4,11 @@
 //! or may be. The versions are commits, or one commit with fewer and fewer packages put back. Each step of a
 //! lead is one paired trial, after which the watch is saved.
 
+mod audit;
 mod culprit;
+mod gains;
 mod lead;
+mod moved;
 mod night;
 mod search;
 mod slowdown;
@@ -16,6 +19,7 @@ use std::collections::BTreeMap;
 use serde::{Deserialize, Serialize};
 
 use crate::model::{LoadedPackage, MetricId, Percent, Report, Subtype};
+use culprit::Gain;
 pub use culprit::{Bump, Culprit, State};
 use lead::Lead;
 pub use night::{Night, Tonight, keep};
@@ -33,15 +37,17 @@ pub struct Watch {
     pub flags: Vec<String>,
     /// The last commit whose benchmarks all ran.
     pub examined: Option<String>,
-    /// The commit at which it began.
-    pub start: Option<String>,
     pub culprits: Vec<Culprit>,
-    /// The last commit that was compared with a release, or with the start.
+    /// The gains that undid no culprit.
+    speedups: Vec<Gain>,
+    /// For each metric, the earliest commit on which it was measured.
+    first_seen: Vec<(MetricId, String)>,
+    /// The last commit whose small steps were added up.
     audited: Option<String>,
-    /// A release that cannot be run.
-    unusable_release: Option<String>,
     last_night: Option<Surroundings>,
     leads: Vec<Lead>,
+    /// The leads whose versions would not run, and that wait for another night.
+    postponed: Vec<Lead>,
 }
 
 /// A commit, with some packages put back to other versions.
@@ -66,8 +72,8 @@ impl Version {
 pub struct Trial<'a> {
     pub earlier: &'a Version,
     pub later: &'a Version,
-    /// The metrics to measure. With none, it is all of them.
-    pub only: &'a [Slowdown],
+    /// The metrics to measure, each with whether runs of its case alone will do. With none, it is all of them.
+    pub only: Vec<(MetricId, bool)>,
     /// The thresholds that take the place of the config's.
     pub thresholds: BTreeMap<MetricId, Percent>,
     /// Whether a slowdown is to be explained.
@@ -102,6 +108,9 @@ pub trait Trials {
 
     /// The commits along first parents from one to another, both included. None if the first is no ancestor.
     fn line(&self, first: &str, last: &str) -> Vec<String>;
+
+    /// Whether a commit is an ancestor of another, or that one itself.
+    fn leads_to(&self, first: &str, last: &str) -> bool;
 
     fn describe(&self, commit: &str) -> Description;
 

@@ -11,6 +11,8 @@ use crate::model::{LoadedPackage, Report, Verdict};
 const WORTH_FOLLOWING: f64 = 0.7;
 /// A slowdown that this many searches have not placed is blamed on the whole range.
 const MOST_SEARCHES: u32 = 2;
+/// A lead whose ends do not run is tried on this many nights.
+const MOST_NIGHTS: u32 = 3;
 
 impl Keeper<'_> {
     pub(super) fn is_unexplained(&self, line: &[Version], slowdown: &Slowdown) -> bool {
@@ -52,11 +54,16 @@ impl Keeper<'_> {
 
     /// Takes a lead one step further. If the trial is cut short, nothing changes.
     pub(super) fn follow(&mut self, lead: &Lead) -> Result<(), Stop> {
+        if matches!(lead.task, Task::Compare { searches: 1.. }) && lead.line[0].pins.is_empty() {
+            self.try_later_commits(&lead.line, &lead.slowdowns)?;
+        }
         let mut open = lead.clone();
         open.slowdowns
             .retain(|it| lead.refines.is_some() || self.is_unexplained(&lead.line, it));
         match &lead.task {
-            Task::Moved { suspect } => self.try_old_packages(&lead.line, suspect.as_deref()),
+            Task::Moved { shifts, bumps } => {
+                self.try_old_packages(lead, shifts.clone(), bumps.clone())
+            }
             _ if open.slowdowns.is_empty() => Ok(()),
             Task::Compare { searches } => self.compare_ends(&open, *searches),
             Task::Search { skipped } => {
@@ -72,55 +79,67 @@ impl Keeper<'_> {
         }
     }
 
-    fn try_old_packages(
-        &mut self,
-        line: &[Version],
-        suspect: Option<&Culprit>,
-    ) -> Result<(), Stop> {
-        let (report, slowdowns) = self.compare(line, &[], false)?;
-        self.note_failed_pins(&line[0], &report);
-        self.credit(
-            self.gains(|it| it.gain_in(&report, 0.0)),
-            &[],
-            &line[0].commit,
-        );
-        if let Some(mut suspect) = suspect.cloned() {
-            suspect
-                .slowdowns
-                .retain(|it| slowdowns.iter().all(|found| found.id != it.id));
-            if !suspect.slowdowns.is_empty() {
-                self.blame(suspect);
-            }
-        }
-        self.start_search(line, slowdowns, 0, None);
-        Ok(())
+    /// Reports that a lead's ends would not run. Says whether another night is to try again.
+    pub(super) fn note_failure(&mut self, lead: &Lead, report: &Report) -> bool {
+        let (earlier, later) = lead.ends();
+        let pins = earlier
+            .pins
+            .iter()
+            .map(|it| format!(" {}=={}", it.name, it.version));
+        let cause = report
+            .errors
+            .iter()
+            .chain(&report.warnings)
+            .next()
+            .cloned()
+            .unwrap_or_default();
+        let [earlier, later] = [earlier, later].map(|it| short_commit(&it.commit));
+        self.night.errors.push(format!(
+            "{later} could not be compared with {earlier}{}: {cause}",
+            pins.collect::<String>()
+        ));
+        lead.failures + 1 < MOST_NIGHTS
     }
 
-    fn note_failed_pins(&mut self, old: &Version, report: &Report) {
-        if !old.pins.is_empty() && report.results.iter().all(|it| it.against.is_none()) {
-            let names = Vec::from_iter(
-                old.pins
-                    .iter()
-                    .map(|it| format!("{}=={}", it.name, it.version)),
-            )
-            .join(", ");
-            let cause = report
-                .errors
-                .iter()
-                .chain(&report.warnings)
-                .next()
-                .cloned()
-                .unwrap_or_default();
-            self.night.errors.push(format!(
-                "{} does not run with {names}: {cause}",
-                short_commit(&old.commit)
-            ));
-        }
+    pub(super) fn postpone(&mut self, lead: Lead) {
+        self.night.watch.postponed.push(Lead {
+            failures: lead.failures + 1,
+            ..lead
+        });
     }
 
     fn compare_ends(&mut self, lead: &Lead, searches: u32) -> Result<(), Stop> {
-        let (report, slowdowns) = self.compare(&lead.line, &lead.slowdowns, false)?;
-        self.note_failed_pins(&lead.line[0], &report);
+        let only = lead.slowdowns.iter().map(Slowdown::selected).collect();
+        let (report, slowdowns) = self.compare(&lead.line, only, &lead.slowdowns, false)?;
+        let unmeasured = Vec::from_iter(
+            lead.slowdowns
+                .iter()
+                .filter(|it| it.in_pair(&report).is_none())
+                .cloned(),
+        );
+        // A branch may well fork from a commit that lacks the benchmark.
+        let is_of_branch = lead.refines.is_some() && lead.line[0].pins.is_empty();
+        if !unmeasured.is_empty() && !is_of_branch {
+            let (from, to) = lead.ends();
+            if self.note_failure(lead, &report) {
+                self.postpone(Lead {
+                    slowdowns: unmeasured,
+                    task: Task::Compare { searches: 0 },
+                    ..lead.clone()
+                });
+            } else if lead.refines.is_none() && from.pins.is_empty() {
+                let note = Some("it was measured once, and its commits have not run since".into());
+                self.blame(Culprit {
+                    note,
+                    ..Culprit::new(
+                        format!("{}..{}", from.commit, to.commit),
+                        from,
+                        to,
+                        unmeasured,
+                    )
+                });
+            }
+        }
         if searches < MOST_SEARCHES {
             self.start_search(&lead.line, slowdowns, searches, lead.refines.clone());
             return Ok(());
@@ -153,7 +172,7 @@ impl Keeper<'_> {
         let trial = Trial {
             earlier: &first[0],
             later: &second[0],
-            only: &lead.slowdowns,
+            only: lead.slowdowns.iter().map(Slowdown::selected).collect(),
             thresholds,
             explains: false,
             is_nightly: false,
@@ -186,6 +205,7 @@ impl Keeper<'_> {
                     slowdowns,
                     task,
                     refines: lead.refines.clone(),
+                    failures: 0,
                 });
             }
         }
@@ -204,7 +224,7 @@ impl Keeper<'_> {
         let report = self.run(&Trial {
             earlier,
             later,
-            only: &lead.slowdowns,
+            only: lead.slowdowns.iter().map(Slowdown::selected).collect(),
             thresholds,
             explains: true,
             is_nightly: false,
@@ -215,12 +235,11 @@ impl Keeper<'_> {
 
     /// Blames a line for the regressions between its ends. `why_several` says why it is no shorter.
     fn conclude(&mut self, lead: &Lead, report: &Report, why_several: &str) {
-        let regression = |it: &Slowdown| {
-            it.in_pair(report)
-                .filter(|(finding, _)| finding.verdict == Verdict::Regressed)
-                .map(|found| it.of_size(found.1))
-        };
-        let slowdowns = Vec::from_iter(lead.slowdowns.iter().filter_map(regression));
+        let slowdowns = Vec::from_iter(
+            lead.slowdowns
+                .iter()
+                .filter_map(|it| it.confirmed_in(report)),
+        );
         if slowdowns.is_empty() {
             return;
         }
@@ -354,12 +373,13 @@ impl Keeper<'_> {
     /// Adds a culprit, or opens it again.
     pub(super) fn blame(&mut self, mut culprit: Culprit) {
         if culprit.is_in_code() {
-            culprit.accepted = self.trials.reason_in_baselines(
+            culprit.rebaselined = self.trials.reason_in_baselines(
                 &culprit.from.commit,
                 &culprit.to.commit,
                 &culprit.slowdowns,
             );
         }
+        culprit.accepted.clone_from(&culprit.rebaselined);
         let culprits = &mut self.night.watch.culprits;
         match culprits.iter_mut().find(|it| it.key == culprit.key) {
             Some(known) => {

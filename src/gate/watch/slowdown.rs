@@ -2,7 +2,9 @@
 
 use serde::{Deserialize, Serialize};
 
-use crate::model::{Better, Figure, Finding, MetricId, Percent, Reference, Report, nonzero};
+use crate::model::{
+    Better, Figure, Finding, MetricId, Percent, Reference, Report, Verdict, nonzero,
+};
 use crate::stats::median;
 
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
@@ -17,9 +19,8 @@ pub struct Slowdown {
     pub is_of_mean: bool,
     /// Whether runs of its case alone have shown it.
     pub narrowed: bool,
-    /// How much of it later commits have won back.
-    #[serde(default)]
-    pub recovered: f64,
+    /// How much larger it may well be.
+    pub margin: f64,
 }
 
 impl Slowdown {
@@ -37,7 +38,7 @@ impl Slowdown {
             limit: threshold - allowed,
             is_of_mean,
             narrowed: finding.narrowed,
-            recovered: 0.0,
+            margin: 0.0,
         };
         slowdown.size = slowdown.score(finding)?.max(threshold);
         Some(slowdown)
@@ -70,12 +71,38 @@ impl Slowdown {
         Some((finding, if is_same { 0.0 } else { score }))
     }
 
-    /// How much better a pair shows its metric to be, if noise does not explain that.
+    /// The 95% interval of a finding's score, or the score itself where there is none.
+    fn bounds(&self, finding: &Finding, score: f64) -> (f64, f64) {
+        let of_medians = finding
+            .interval
+            .filter(|_| !self.is_of_mean && score != 0.0);
+        let [a, b] = of_medians.map_or([score; 2], |(low, high)| {
+            [low, high].map(|it| self.better.sign() * it.ln_1p())
+        });
+        (a.min(b), a.max(b))
+    }
+
+    /// The regression that a pair shows in its metric, if it does.
+    pub fn confirmed_in(&self, report: &Report) -> Option<Self> {
+        let (finding, size) = self
+            .in_pair(report)
+            .filter(|(it, _)| it.verdict == Verdict::Regressed)?;
+        Some(Self {
+            size,
+            margin: (self.bounds(finding, size).1 - size).clamp(0.0, self.limit),
+            ..self.clone()
+        })
+    }
+
+    /// How much better than `expected` a pair shows its metric to be, if that is clearly more than half a threshold.
     pub fn gain_in(&self, report: &Report, expected: f64) -> Option<f64> {
         let (finding, score) = self.in_pair(report)?;
-        let is_clear = finding.interval.is_none_or(|(low, high)| low * high > 0.0)
-            || self.is_of_mean && -score > self.limit;
-        Some(expected - score).filter(|gain| is_clear && *gain > self.limit / 2.0)
+        (expected - self.bounds(finding, score).1 > self.limit / 2.0).then_some(expected - score)
+    }
+
+    /// What a trial selects to measure it.
+    pub fn selected(&self) -> (MetricId, bool) {
+        (self.id.clone(), self.narrowed)
     }
 
     /// The same with another size.

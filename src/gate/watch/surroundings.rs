@@ -110,7 +110,7 @@ impl Surroundings {
                 limit: better.sign() * (better.sign() * finding.threshold?).ln_1p(),
                 is_of_mean: false,
                 narrowed: false,
-                recovered: 0.0,
+                margin: 0.0,
             })
         };
         Some(

@@ -100,11 +100,7 @@ fn commits(
             }
             base
         }
-        (None, None) => watch
-            .start
-            .clone()
-            .filter(|it| git::fork_point(top, it, &head).as_ref() == Some(it))
-            .unwrap_or_else(parent),
+        (None, None) => parent(),
     };
     Ok(Tonight {
         release: git::last_release(top, &base),
@@ -134,11 +130,11 @@ impl Runner<'_> {
         {
             return Ok(Err(Stop::OutOfTime));
         }
-        match trial.only {
+        match &trial.only[..] {
             [] => self.bench.project.selection = self.selection.clone(),
             some => self
                 .bench
-                .select(&Vec::from_iter(some.iter().map(|it| (&it.id, it.narrowed))))?,
+                .select(&Vec::from_iter(some.iter().map(|it| (&it.0, it.1))))?,
         }
         let terms = Terms {
             threshold: self.options.threshold,
@@ -178,6 +174,10 @@ impl Trials for Runner<'_> {
             .flatten()
             .map(|(commit, _)| commit.id)
             .collect()
+    }
+
+    fn leads_to(&self, first: &str, last: &str) -> bool {
+        git::fork_point(&self.bench.top, first, last).is_some_and(|it| it == first)
     }
 
     fn describe(&self, commit: &str) -> Description {

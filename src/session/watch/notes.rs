@@ -37,6 +37,10 @@ fn read<T: DeserializeOwned>(archive: &Archive, topic: Topic) -> Result<Vec<T>, 
 
 /// Has the history's acceptances take effect on a watch's culprits.
 pub fn apply_acceptances(archive: &Archive, watch: &mut Watch) -> Result<(), Error> {
+    watch
+        .culprits
+        .iter_mut()
+        .for_each(|it| it.accepted.clone_from(&it.rebaselined));
     for Acceptance { key, reason } in read(archive, Topic::Accepted)? {
         for culprit in watch
             .culprits
@@ -89,6 +93,12 @@ pub fn accept(
     reason: &str,
     config_dir: &Path,
 ) -> Result<Vec<String>, Error> {
+    if !archive.dir().is_dir() {
+        let dir = archive.dir().display();
+        return Err(Error::Usage(format!(
+            "there is no history in {dir}; run `history pull`, or give --config or --history"
+        )));
+    }
     let watches = watches(archive)?;
     let commit = git::resolve(config_dir, name);
     let is_named = |it: &&Culprit| {
@@ -131,18 +141,24 @@ pub fn marks(archive: &Archive) -> Result<Vec<Mark>, Error> {
             .as_ref()
             .map(ToString::to_string)
             .unwrap_or_default();
-        marks.extend(watch.culprits.iter().map(|culprit| Mark {
-            commit: culprit.to.commit.clone(),
-            kind: match culprit.state() {
-                State::Open => MarkKind::Open,
-                State::Accepted => MarkKind::Accepted,
-                State::Fixed => MarkKind::Fixed,
-            },
-            text: format!("{}, on {subtype}", render::watch::headline(culprit)),
-            metrics: Some((
-                subtype.clone(),
-                culprit.slowdowns.iter().map(|it| it.id.clone()).collect(),
-            )),
+        marks.extend(watch.culprits.iter().map(|culprit| {
+            Mark {
+                commit: culprit.to.commit.clone(),
+                worsening: culprit.slowdowns[0]
+                    .of_size(culprit.rest_of(&culprit.slowdowns[0]))
+                    .change()
+                    .abs(),
+                kind: match culprit.state() {
+                    State::Open => MarkKind::Open,
+                    State::Accepted => MarkKind::Accepted,
+                    State::Fixed => MarkKind::Fixed,
+                },
+                text: format!("{}, on {subtype}", render::watch::headline(culprit)),
+                metrics: Some((
+                    subtype.clone(),
+                    culprit.slowdowns.iter().map(|it| it.id.clone()).collect(),
+                )),
+            }
         }));
     }
     let accepted = read(archive, Topic::Accepted)?
@@ -150,6 +166,7 @@ pub fn marks(archive: &Archive) -> Result<Vec<Mark>, Error> {
         .filter(|it: &Acceptance| is_commit(&it.key));
     marks.extend(accepted.map(|it| Mark {
         commit: it.key,
+        worsening: 0.0,
         kind: MarkKind::Accepted,
         text: format!("accepted: {}", it.reason),
         metrics: None,

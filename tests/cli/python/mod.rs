@@ -295,7 +295,7 @@ fn a_script_that_prints_nothing_is_explained_by_its_kernel() {
 import ctypes, os, triton, ops
 program = ctypes.CDLL(os.path.expanduser('~/cuda.so'))
 def cuda(*plan):
-    program.run(len(plan) + 1, (ctypes.c_char_p * (len(plan) + 2))(b'', *(it.encode() for it in plan)))
+    program.follow(len(plan) + 1, (ctypes.c_char_p * (len(plan) + 2))(b'', *(it.encode() for it in plan)))
 def call():
     cuda(f'tile={1000 * ops.MS}', 'sync')
     ops.work(ops.MS)
@@ -306,7 +306,7 @@ triton.testing.do_bench(call)
     let sources = concat!(env!("CARGO_MANIFEST_DIR"), "/tests/fake-nvidia/traced");
     let build = format!(
         "cd home; cc -shared -fPIC {sources}/cupti.c -o libcupti.so.13 &&
-        cc -shared -fPIC -DWITH_CUPTI -Dmain=run {sources}/program.c -o cuda.so -L. -l:libcupti.so.13 -Wl,-rpath,$PWD"
+        cc -shared -fPIC -DWITH_CUPTI -Dmain=follow {sources}/program.c -o cuda.so -L. -l:libcupti.so.13 -Wl,-rpath,$PWD"
     );
     sandbox.shell(&build).exits(0);
     sandbox

@@ -285,3 +285,95 @@ fn a_force_push_and_a_dirty_tree_blame_nobody() {
         .says("does not lead to this commit")
         .says("not measured");
 }
+
+#[test]
+fn a_slowdown_whose_trials_fail_waits_for_the_next_night() {
+    let sandbox = project();
+    sandbox.night("", 0);
+    sandbox.change("decode", 150, "slow");
+    sandbox.harmless(1);
+    // Once the nightly check is saved, nothing runs.
+    let checks = format!(
+        "$(ls {}/*[0-9a-f].parquet | wc -l)",
+        sandbox.path(".perf-gate/history").display()
+    );
+    sandbox.write("home/before", format!("[ {checks} -lt 2 ] || exit 1"));
+    assert_eq!(sandbox.night("", 1)["pending"][0]["benchmark"], "decode");
+    sandbox.write("home/before", "");
+    assert_eq!(culprits(&sandbox.night("", 1)), ["open slow decode +50%"]);
+}
+
+#[test]
+fn only_what_happens_on_the_line_of_commits_opens_or_closes_a_culprit() {
+    let sandbox = project();
+    sandbox.change("decode", 130, "slow");
+    sandbox.night("", 1);
+    sandbox.git("checkout --quiet -b trial");
+    sandbox.git("revert --no-edit HEAD");
+    sandbox.night("", 0);
+    sandbox.git("checkout --quiet main");
+    assert_eq!(culprits(&sandbox.night("", 1)), ["open slow decode +30%"]);
+    sandbox.git("reset --quiet --hard HEAD~1");
+    sandbox.harmless(1);
+    sandbox.night("", 0);
+}
+
+#[test]
+fn a_revert_hides_no_new_slowdown_and_a_gain_counts_once() {
+    let sandbox = project();
+    sandbox.change("decode", 130, "first");
+    sandbox.night("", 1);
+    sandbox.git("revert --no-edit HEAD");
+    sandbox.change("decode", 124, "second");
+    assert_eq!(
+        culprits(&sandbox.night("", 1)),
+        ["fixed first decode +30%", "open second decode +24%"]
+    );
+    sandbox.change("decode", 111, "win half of it back");
+    for _ in 0..2 {
+        sandbox.night(" --since HEAD~1", 1);
+    }
+}
+
+#[test]
+fn small_steps_add_up_for_a_benchmark_that_the_release_lacks() {
+    let sandbox = project();
+    sandbox.git("tag v1.0");
+    sandbox.config(&format!(
+        "{CONFIG}[[benchmark]]\nname = 'newer'\ncommand = 'sh bench.sh newer'"
+    ));
+    for (ms, code) in [(100, 0), (103, 0), (106, 1)] {
+        sandbox.change("newer", ms, "creep");
+        sandbox.night("", code);
+    }
+}
+
+#[test]
+fn a_slowdown_that_is_undone_on_its_own_day_takes_no_others_blame() {
+    let sandbox = project();
+    sandbox.night("", 0);
+    let spike = sandbox.change("decode", 200, "spike");
+    sandbox.harmless(3);
+    sandbox.git(&format!("revert --no-edit {spike}"));
+    sandbox.change("decode", 120, "real");
+    assert_eq!(
+        culprits(&sandbox.night("", 1)),
+        ["fixed spike decode +100%", "open real decode +20%"]
+    );
+}
+
+#[test]
+fn accepting_the_end_of_a_speedup_allows_for_no_later_steps() {
+    let sandbox = project();
+    sandbox.change("decode", 50, "fast");
+    sandbox.night("", 0);
+    sandbox.change("decode", 100, "correct again");
+    sandbox.night("", 1);
+    sandbox
+        .run("history accept HEAD --comment correctness")
+        .exits(0);
+    for (ms, code) in [(104, 0), (108, 1)] {
+        sandbox.change("decode", ms, "creep");
+        sandbox.night("", code);
+    }
+}

@@ -129,6 +129,7 @@ fn the_users_own_environment_is_never_changed() {
         .unwrap()
         .replace("perf-gate", "$0");
     sandbox.shell(&again).exits(0).says("REPRODUCED: it is +40");
+    sandbox.run("history --max-drift 5%").exits(1);
     assert_eq!(
         sandbox
             .shell("home/env/bin/python -m pip freeze | grep -c ==2.0")

@@ -46,10 +46,10 @@ impl Trials for Project<'_> {
         let slowed = Vec::from_iter(
             steps.map(|it| (it.bench, 1.0 + 2.0 * self.suite.benches[it.bench].threshold)),
         );
-        let selection = match trial.only {
+        let selection = match &trial.only[..] {
             [] => Selection::default(),
             some => {
-                Selection::only(some.iter().map(|it| it.id.clone()).collect()).expect("valid names")
+                Selection::only(some.iter().map(|it| it.0.clone()).collect()).expect("valid names")
             }
         };
         let base = BaseSide {
@@ -85,6 +85,10 @@ impl Trials for Project<'_> {
         (number(first)..=number(last))
             .map(|it| it.to_string())
             .collect()
+    }
+
+    fn leads_to(&self, first: &str, last: &str) -> bool {
+        number(first) <= number(last)
     }
 
     fn describe(&self, _: &str) -> Description {
