@@ -2,7 +2,9 @@
 //!
 //! Figures become logarithms here, signed so that worse is more. These are called scores.
 
-use super::constants::{FIRST_LOOK, GROSS_SHIFT, ROUNDING};
+use super::constants::{
+    FIRST_LOOK, GAIN_OVER_MARGIN, GROSS_SHIFT, PAIRS_FOR_A_GAIN, PLAUSIBLE, ROUNDING,
+};
 use super::noise::{self, CardIdentity, Noise};
 use super::shift::Shift;
 use crate::model::{
@@ -254,6 +256,23 @@ impl Comparison {
     /// Whether the estimate is past the threshold.
     pub fn is_over(&self) -> bool {
         self.medians.value > self.limit
+    }
+
+    /// Whether it seems to be faster by half the threshold, on less evidence than the night watch needs.
+    pub fn has_unsettled_gain(&self) -> bool {
+        let middle = self
+            .medians
+            .bounds(PLAUSIBLE / 2.0)
+            .map(|(low, high)| low.midpoint(high));
+        let gain = -middle.unwrap_or(self.medians.value);
+        let is_settled = || {
+            self.runs >= PAIRS_FOR_A_GAIN
+                && self
+                    .medians
+                    .p_value_below(-gain * (1.0 - 1.0 / GAIN_OVER_MARGIN))
+                    < PLAUSIBLE / 2.0
+        };
+        self.has_modes && !self.is_unchanged && gain > self.limit / 2.0 && !is_settled()
     }
 
     /// Whether some of its runs or samples are so slow that they make the whole grossly worse.

@@ -50,3 +50,8 @@ pub const BESIDE_GPU_TIME: f64 = 0.25;
 
 /// Keeps rounding from failing a change that equals its threshold.
 pub const ROUNDING: f64 = 1e-9;
+
+/// The pairs behind a gain that the night watch acts on. By chance, this many runs all beat as many others once in 12,870.
+pub const PAIRS_FOR_A_GAIN: usize = 8;
+/// Such a gain is also this many times the half-width of its 95% interval, which chance reaches in about one check of 3,000.
+pub const GAIN_OVER_MARGIN: f64 = 2.0;

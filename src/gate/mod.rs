@@ -106,7 +106,8 @@ impl<'a> Gate<'a> {
             }
             // In a paired check, a baseline judges only for as long as the pair does not.
             let is_final = measurements.base.is_none() || comparison.against == Reference::Base;
-            match verdict::early_decision(comparison, &test) {
+            let needs_more = self.policy.confirms_gains && comparison.has_unsettled_gain();
+            match verdict::early_decision(comparison, &test).filter(|_| !needs_more) {
                 None => unsettled
                     .entry(&benchmark.name)
                     .or_default()

@@ -30,6 +30,8 @@ pub struct Policy<'a> {
     pub thresholds: Option<&'a BTreeMap<MetricId, Percent>>,
     /// Whether a change to how output is read goes unquestioned, because both sides are long since merged.
     pub trusts_reading: bool,
+    /// Whether an apparent gain gets more runs, because a culprit may be closed on the strength of it.
+    pub confirms_gains: bool,
     /// The config's rules that are in force on this subtype and this day.
     pub rules: &'a [Rule],
     /// Whether any `unclear` verdict fails the check, whatever the config says.
@@ -53,6 +55,7 @@ impl<'a> Policy<'a> {
             threshold: None,
             thresholds: None,
             trusts_reading: false,
+            confirms_gains: false,
             rules: &[],
             strict: false,
             fixed_runs: false,

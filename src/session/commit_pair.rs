@@ -35,6 +35,8 @@ pub struct Terms<'a> {
     pub explain: Explain,
     /// Whether the later commit is built afresh, even if it is in the cache.
     pub renews: bool,
+    /// Whether an apparent gain gets more runs.
+    pub confirms_gains: bool,
 }
 
 impl Bench {
@@ -117,6 +119,7 @@ impl Bench {
             threshold: terms.threshold,
             thresholds: terms.thresholds,
             trusts_reading: true,
+            confirms_gains: terms.confirms_gains,
             rules: &rules,
             ..Policy::new(&head.plan, &project.selection)
         };

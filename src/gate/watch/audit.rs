@@ -2,7 +2,7 @@
 
 use std::collections::{BTreeMap, HashSet};
 
-use super::night::{Keeper, Tonight};
+use super::night::{Keeper, Purpose, Tonight};
 use super::{Stop, lead};
 use crate::model::text::{count, short_commit};
 use crate::model::{MetricId, Report};
@@ -94,7 +94,7 @@ impl Keeper<'_> {
         if line.len() < 2 {
             return Ok(HashSet::new());
         }
-        let (report, slowdowns) = self.compare(&line, only, &[], false)?;
+        let (report, slowdowns) = self.compare(&line, only, &[], Purpose::Slowdowns)?;
         self.start_search(&line, slowdowns, 0, None);
         Ok(report
             .results

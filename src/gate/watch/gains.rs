@@ -3,8 +3,9 @@
 use std::collections::HashMap;
 
 use super::culprit::Gain;
-use super::night::Keeper;
+use super::night::{Keeper, Purpose};
 use super::{Culprit, Slowdown, State, Stop, Version};
+use crate::gate::constants::GAIN_OVER_MARGIN;
 use crate::model::{MetricId, Report, Verdict};
 
 /// A message names a commit by at least this many digits.
@@ -63,7 +64,7 @@ impl Keeper<'_> {
                     pair,
                     culprit.slowdowns.iter().map(Slowdown::selected).collect(),
                     &[],
-                    false,
+                    Purpose::Gains,
                 )?;
                 self.credit(
                     self.gains(|it| it.gain_in(&report, self.known(pair, &it.id))),
@@ -95,7 +96,8 @@ impl Keeper<'_> {
                 first.filter(|_| self.known(line, &total.id) - total.size > total.limit)
             {
                 let rest = &line[first..];
-                let (report, _) = self.compare(rest, vec![total.selected()], &[], false)?;
+                let (report, _) =
+                    self.compare(rest, vec![total.selected()], &[], Purpose::Gains)?;
                 self.credit(
                     self.gains(|it| it.gain_in(&report, self.known(rest, &it.id))),
                     &rest[rest.len() - 1].commit,
@@ -124,7 +126,9 @@ impl Keeper<'_> {
                 .speedups
                 .iter()
                 .all(|it| it.id != finding.id || it.commit != head);
+            let (low, high) = finding.interval.unwrap_or_default();
             if is_new
+                && (low + high).abs() >= GAIN_OVER_MARGIN * (high - low)
                 && standing
                     .iter()
                     .all(|it| it.slowdown_of(&finding.id).is_none())

@@ -80,6 +80,8 @@ pub struct Trial<'a> {
     pub explains: bool,
     /// Whether it is the night's own check, whose head is built afresh and which goes into the history.
     pub is_nightly: bool,
+    /// Whether a gain in it may close a culprit.
+    pub confirms_gains: bool,
 }
 
 /// What git says of a commit.

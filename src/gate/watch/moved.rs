@@ -1,7 +1,7 @@
 //! Suspects the packages and the driver that have moved since the last night, with no commit.
 
 use super::lead::{self, Lead, Task};
-use super::night::Keeper;
+use super::night::{Keeper, Purpose};
 use super::surroundings::{self, Surroundings};
 use super::{Bump, Slowdown, Stop};
 use crate::model::Report;
@@ -106,7 +106,7 @@ impl Keeper<'_> {
         mut bumps: Vec<Bump>,
     ) -> Result<(), Stop> {
         let (old, head) = (&lead.line[0], &lead.line[0].commit);
-        let (report, slowdowns) = self.compare(&lead.line, Vec::new(), &[], false)?;
+        let (report, slowdowns) = self.compare(&lead.line, Vec::new(), &[], Purpose::Gains)?;
         if report.results.iter().any(|it| it.against.is_some()) {
             self.credit(
                 self.gains(|it| it.gain_in(&report, self.expected(it))),

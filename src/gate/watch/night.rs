@@ -54,6 +54,15 @@ impl Night {
     }
 }
 
+/// What a comparison of a line's ends is for.
+#[derive(Clone, Copy, PartialEq)]
+pub(super) enum Purpose {
+    Nightly,
+    Slowdowns,
+    /// Gains, as well as slowdowns.
+    Gains,
+}
+
 /// A night in progress.
 pub(super) struct Keeper<'a> {
     pub trials: &'a mut dyn Trials,
@@ -169,7 +178,7 @@ impl Keeper<'_> {
         line: &[Version],
         only: Vec<(MetricId, bool)>,
         limits: &[Slowdown],
-        is_nightly: bool,
+        purpose: Purpose,
     ) -> Result<(Report, Vec<Slowdown>), Stop> {
         let culprits = self.night.watch.culprits.clone();
         let within = Vec::from_iter(
@@ -211,7 +220,8 @@ impl Keeper<'_> {
             only,
             thresholds,
             explains: false,
-            is_nightly,
+            is_nightly: purpose == Purpose::Nightly,
+            confirms_gains: purpose != Purpose::Slowdowns,
         })?;
 
         let mut slowdowns = Vec::from_iter(
@@ -220,15 +230,18 @@ impl Keeper<'_> {
                 .iter()
                 .filter_map(|it| Slowdown::of(it, allowed(self, &it.id))),
         );
-        // A revert within the line may hide a new slowdown, which no threshold can show.
+        // A revert within the line may hide a new slowdown, which no threshold can show. Against a release, that is no loss.
+        let is_audit = purpose == Purpose::Slowdowns && limits.is_empty();
         for (id, undone) in blamed
             .into_iter()
-            .filter(|(id, _)| self.known(line, id) < 0.0)
+            .filter(|(id, _)| !is_audit && self.known(line, id) < 0.0)
         {
-            let hidden = undone.in_pair(&report).map(|it| undone.of_size(it.1));
-            let is_new = slowdowns.iter().all(|it| it.id != *id);
-            slowdowns
-                .extend(hidden.filter(|it| is_new && it.size - self.known(line, id) > it.limit));
+            if let Some((finding, score)) = undone.in_pair(&report)
+                && undone.bounds(finding, score).0 - self.known(line, id) > undone.limit
+                && slowdowns.iter().all(|it| it.id != *id)
+            {
+                slowdowns.push(undone.of_size(score));
+            }
         }
         Ok((report, slowdowns))
     }
@@ -237,7 +250,7 @@ impl Keeper<'_> {
     fn examine(&mut self, Tonight { head, base, .. }: &Tonight) -> Result<(), Stop> {
         let line = lead::of_commits(&self.trials.line(base, head));
         self.try_reverts(&line)?;
-        let (report, slowdowns) = self.compare(&line, Vec::new(), &[], true)?;
+        let (report, slowdowns) = self.compare(&line, Vec::new(), &[], Purpose::Nightly)?;
         self.night.errors.extend(report.errors.iter().cloned());
         self.night.warnings.extend(report.warnings.iter().cloned());
         if !report.is_settled() && slowdowns.is_empty() {

@@ -1,7 +1,7 @@
 //! One step of a lead: a trial, and the leads and the culprits that follow from it.
 
 use super::lead::{self, Lead, Task};
-use super::night::Keeper;
+use super::night::{Keeper, Purpose};
 use super::{Bump, Culprit, Slowdown, Stop, Trial, Version};
 use crate::gate::Search;
 use crate::model::text::short_commit;
@@ -110,7 +110,8 @@ impl Keeper<'_> {
 
     fn compare_ends(&mut self, lead: &Lead, searches: u32) -> Result<(), Stop> {
         let only = lead.slowdowns.iter().map(Slowdown::selected).collect();
-        let (report, slowdowns) = self.compare(&lead.line, only, &lead.slowdowns, false)?;
+        let (report, slowdowns) =
+            self.compare(&lead.line, only, &lead.slowdowns, Purpose::Slowdowns)?;
         let unmeasured = Vec::from_iter(
             lead.slowdowns
                 .iter()
@@ -176,15 +177,27 @@ impl Keeper<'_> {
             thresholds,
             explains: false,
             is_nightly: false,
+            confirms_gains: false,
         };
         let report = self.run(&trial)?;
 
         let (mut in_first, mut in_second, mut unmeasured) = (Vec::new(), Vec::new(), Vec::new());
         for slowdown in &lead.slowdowns {
             match slowdown.in_pair(&report) {
-                Some((_, score)) => {
-                    in_first.push(slowdown.of_size(score));
-                    in_second.push(slowdown.of_size(slowdown.size - score));
+                Some((finding, score)) => {
+                    // The half with less of it gets a share only if noise cannot explain that share.
+                    let (none, all) = (
+                        self.known(first, &slowdown.id),
+                        slowdown.size - self.known(second, &slowdown.id),
+                    );
+                    let (low, high) = slowdown.bounds(finding, score);
+                    let share = match score < none.midpoint(all) {
+                        true if low < none + slowdown.limit / 2.0 => none.min(high),
+                        false if high > all - slowdown.limit / 2.0 => all.max(low),
+                        _ => score,
+                    };
+                    in_first.push(slowdown.of_size(share));
+                    in_second.push(slowdown.of_size(slowdown.size - share));
                 }
                 None => unmeasured.push(slowdown.clone()),
             }
@@ -228,6 +241,7 @@ impl Keeper<'_> {
             thresholds,
             explains: true,
             is_nightly: false,
+            confirms_gains: false,
         })?;
         self.conclude(lead, &report, "those between the two do not build or run");
         Ok(())

@@ -2,6 +2,7 @@
 
 use serde::{Deserialize, Serialize};
 
+use crate::gate::constants::GAIN_OVER_MARGIN;
 use crate::model::{
     Better, Figure, Finding, MetricId, Percent, Reference, Report, Verdict, nonzero,
 };
@@ -30,18 +31,29 @@ impl Slowdown {
             .better
             .filter(|_| finding.is_slowdown() && finding.against == Some(Reference::Base))?;
         let threshold = better.sign() * (better.sign() * finding.threshold?).ln_1p();
-        let is_of_mean = better.sign() * finding.change?.ln_1p() <= threshold;
+
         let mut slowdown = Self {
             id: finding.id.clone(),
             better,
             size: 0.0,
             limit: threshold - allowed,
-            is_of_mean,
+            is_of_mean: false,
             narrowed: finding.narrowed,
             margin: 0.0,
         };
-        slowdown.size = slowdown.score(finding)?.max(threshold);
-        Some(slowdown)
+        let of_medians = slowdown.score(finding)?;
+        let of_means = Self {
+            is_of_mean: true,
+            ..slowdown.clone()
+        }
+        .score(finding);
+        let has_samples = finding.figures.iter().any(|it| it.warm_mean() != it.median);
+        slowdown.is_of_mean =
+            has_samples && of_medians < threshold / 2.0 && of_means > Some(of_medians);
+        let score = slowdown.score(finding)?;
+        slowdown.size = score.max(threshold);
+        // A verdict tells a slowdown from none at all, and not from one that is known.
+        (allowed == 0.0 || slowdown.bounds(finding, score).0 > allowed).then_some(slowdown)
     }
 
     fn score(&self, finding: &Finding) -> Option<f64> {
@@ -51,7 +63,12 @@ impl Slowdown {
         };
         let ratio = match self.is_of_mean {
             true => mean(&finding.figures)? / mean(&finding.base_figures)?,
-            false => 1.0 + finding.change?,
+            // The middle of the interval is steadier than the ratio of two medians.
+            false => finding
+                .interval
+                .map_or(1.0 + finding.change?, |(low, high)| {
+                    ((1.0 + low) * (1.0 + high)).sqrt()
+                }),
         };
         Some(self.better.sign() * nonzero(ratio).ln())
     }
@@ -71,14 +88,26 @@ impl Slowdown {
         Some((finding, if is_same { 0.0 } else { score }))
     }
 
-    /// The 95% interval of a finding's score, or the score itself where there is none.
-    fn bounds(&self, finding: &Finding, score: f64) -> (f64, f64) {
-        let of_medians = finding
-            .interval
-            .filter(|_| !self.is_of_mean && score != 0.0);
-        let [a, b] = of_medians.map_or([score; 2], |(low, high)| {
-            [low, high].map(|it| self.better.sign() * it.ln_1p())
-        });
+    /// The 95% interval of a finding's score, or the score itself where there is none. Means have the range of their runs.
+    pub fn bounds(&self, finding: &Finding, score: f64) -> (f64, f64) {
+        let ratios = || {
+            finding
+                .figures
+                .iter()
+                .zip(&finding.base_figures)
+                .map(|(a, b)| nonzero(a.warm_mean()) / nonzero(b.warm_mean()) - 1.0)
+        };
+        let of_means = ratios().reduce(f64::min).zip(ratios().reduce(f64::max));
+        let interval = if self.is_of_mean {
+            of_means
+        } else {
+            finding.interval
+        };
+        let [a, b] = interval
+            .filter(|_| score != 0.0)
+            .map_or([score; 2], |(low, high)| {
+                [low, high].map(|it| self.better.sign() * it.ln_1p())
+            });
         (a.min(b), a.max(b))
     }
 
@@ -94,10 +123,12 @@ impl Slowdown {
         })
     }
 
-    /// How much better than `expected` a pair shows its metric to be, if that is clearly more than half a threshold.
+    /// How much better than `expected` a pair shows its metric to be, if that is over half a threshold and beyond doubt.
     pub fn gain_in(&self, report: &Report, expected: f64) -> Option<f64> {
         let (finding, score) = self.in_pair(report)?;
-        (expected - self.bounds(finding, score).1 > self.limit / 2.0).then_some(expected - score)
+        let margin = self.bounds(finding, score).1 - score;
+        Some(expected - score)
+            .filter(|gain| *gain > (self.limit / 2.0).max(GAIN_OVER_MARGIN * margin))
     }
 
     /// What a trial selects to measure it.

@@ -145,6 +145,7 @@ impl Runner<'_> {
                 Explain::Never
             },
             renews: trial.is_nightly,
+            confirms_gains: trial.confirms_gains,
         };
         let (report, measurements) = self.bench.run([trial.earlier, trial.later], &terms)?;
         if !measurements.conditions.faults.is_empty() {

@@ -6,7 +6,7 @@ use anyhow::{Result, ensure};
 use fastrand::Rng;
 use perf_gate::internals::schedule::{BaseSide, Request, RunCount};
 use perf_gate::internals::watch::{
-    self, Description, Slowdown, Stop, Tonight, Trial, Trials, Watch,
+    self, Culprit, Description, Slowdown, Stop, Tonight, Trial, Trials, Watch,
 };
 use perf_gate::internals::{Baselines, Gate, LoadedPackage, Plan, Policy, Report, Selection};
 
@@ -65,6 +65,7 @@ impl Trials for Project<'_> {
         };
         let policy = Policy {
             thresholds: Some(&trial.thresholds),
+            confirms_gains: trial.confirms_gains,
             ..Policy::new(&self.plan, &selection)
         };
         let no_baselines = Baselines::default();
@@ -142,6 +143,21 @@ pub fn run(dir: &Path, args: &Args) -> Result<()> {
         let release = night / NIGHTS_A_RELEASE * NIGHTS_A_RELEASE * COMMITS_A_NIGHT;
         let [head, base, release] =
             [base + COMMITS_A_NIGHT, base, release].map(|it| it.to_string());
+        // A night is quiet if no step is new, and none is left over from an earlier one.
+        let is_named = |step: &Step| {
+            let is_of_it = |it: &&Culprit| {
+                it.slowdowns
+                    .iter()
+                    .any(|it| it.id.benchmark == suite.benches[step.bench].name)
+            };
+            let mut spans = watch
+                .culprits
+                .iter()
+                .filter(is_of_it)
+                .map(|it| number(&it.from.commit) + 1..=number(&it.to.commit));
+            spans.any(|it| it.contains(&step.commit)) || step.commit <= number(&release)
+        };
+        let is_quiet = project.steps.iter().all(is_named);
         let kept = watch::keep(
             watch,
             &Tonight {
@@ -151,7 +167,7 @@ pub fn run(dir: &Path, args: &Args) -> Result<()> {
             },
             &mut project,
         );
-        costs[usize::from(planted > 0)].push((kept.trials, project.pairs));
+        costs[usize::from(!is_quiet)].push((kept.trials, project.pairs));
         watch = kept.watch;
     }
 
@@ -200,7 +216,7 @@ pub fn run(dir: &Path, args: &Args) -> Result<()> {
     );
     ensure!(innocent <= 1, "too many innocent commits were named");
     ensure!(
-        mean(&costs[0], |it| it.0) <= 2.0,
+        costs[0].iter().all(|it| it.0 <= 2),
         "a quiet night costs too much"
     );
     Ok(())
