@@ -287,6 +287,9 @@ static void flush_at_exit(void *unused) {
     release_lock(&flushing);
 }
 
+/* The hook that times Python callables ends its forked copies with no exit handler, and calls this first. */
+EXPORTED void perf_gate_trace_end(void) { flush_at_exit(NULL); }
+
 /* Whether this process was forked and has not called exec. Python ends such a worker with no exit handler. */
 static bool is_forked_worker(void) {
     enum { FLAGS_FIELD = 7, FORKED_WITHOUT_EXEC = 0x40 };

@@ -301,6 +301,7 @@ def call():
     ops.work(ops.MS)
 cuda('init')
 triton.testing.do_bench(call)
+cuda('setup=1')
 ";
     let sandbox = project(script);
     let sources = concat!(env!("CARGO_MANIFEST_DIR"), "/tests/fake-nvidia/traced");

@@ -20,7 +20,7 @@ use super::{Explainer, Way};
 use crate::analysis::explain::Basis;
 use crate::measure::Measured;
 use crate::measure::batch::BatchRun;
-use crate::model::{Explanation, Finding, Format, Method};
+use crate::model::{Explanation, Finding, Format, Method, OperationKind};
 use crate::plan::{Abort, Benchmark, Command, Traits};
 
 pub const FORMAT: Format = Format("python");
@@ -101,6 +101,7 @@ impl Way for Python {
             Some(Method::GPU_WORK_OF_CALL) if finding.unit.as_ref()?.is_timed() => {
                 Some(Basis::GpuTime)
             }
+            Some(Method::GPU_WORK_OF_CALL) if finding.id.metric == "syncs" => Some(Basis::Count(OperationKind::Sync)),
             Some(Method::CALL | Method::CALL_WITH_GPU_WORK) => Some(Basis::Call),
             _ => Program.basis(benchmark, finding),
         }

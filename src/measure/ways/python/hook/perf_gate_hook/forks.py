@@ -267,5 +267,7 @@ def _exit(code: int) -> NoReturn:
             with contextlib.suppress(Exception):
                 stream.flush()
         ctypes.CDLL(None).fflush(None)
+        if job.current["explains"]:
+            gpu.tracer().perf_gate_trace_end()
     finally:
         os._exit(code)
