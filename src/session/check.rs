@@ -11,7 +11,7 @@ use crate::analysis;
 use crate::gate::schedule::RunCount;
 use crate::gate::{self, Gate, Policy};
 use crate::measure::Mask;
-use crate::model::{Baselines, Explain, Finding, Invocation, Outcome, Percent, Report, Subtype};
+use crate::model::{Explain, Finding, Invocation, Outcome, Percent, Report, Subtype};
 #[cfg(feature = "history")]
 use crate::store::history::Archive;
 use crate::store::{Folder, git};
@@ -58,8 +58,8 @@ pub fn run(project: &mut Project, options: Options) -> Result<Report, Error> {
         Some(revision) => trusted_settings(project, revision)?,
         None => None,
     };
-    let (baselines, measuring) = read_inputs(project)?;
-    let baselines = &baselines;
+    let baselines = &Folder::load(&project.baselines_dir)?.into_baselines();
+    let measuring = Measuring::start(project)?;
     let base = match &options.base {
         Some(choice) => open_base(choice, project, measuring.subtype())?,
         None => None,
@@ -172,17 +172,6 @@ pub fn run(project: &mut Project, options: Options) -> Result<Report, Error> {
         report.outcome = Outcome::Cancelled;
     }
     Ok(report)
-}
-
-/// Reads the baselines while the result files are read or the device is identified.
-fn read_inputs(project: &Project) -> Result<(Baselines, Measuring), Error> {
-    let dir = &project.baselines_dir;
-    std::thread::scope(|scope| {
-        let loading = scope.spawn(|| Folder::load(dir).map(Folder::into_baselines));
-        let measuring = Measuring::start(project);
-        let baselines = loading.join().expect("reading baselines does not panic");
-        Ok((baselines?, measuring?))
-    })
 }
 
 /// Opens the base. If a signal interrupts that, the check goes on without it, to its cancelled report.
