@@ -251,7 +251,7 @@ pub fn summary(all: &Trends) -> String {
     )
 }
 
-/// The command that investigates the first step for the worse that has not been undone.
+/// The command that investigates the first step for the worse that has not been undone, and has no culprit yet.
 pub fn next_step(all: &Trends) -> Option<String> {
     let commit = |place: u32| {
         Some(all.commits[place as usize].as_str())
@@ -260,8 +260,18 @@ pub fn next_step(all: &Trends) -> Option<String> {
     };
     let mut standing = findings(all)
         .filter(|(trend, _)| trend.is_worse(trend.change) && trend.change.abs() >= 0.01);
-    let (trend, step) =
-        standing.find(|(trend, shift)| shift.kind == Kind::Step && trend.is_worse(shift.change))?;
+    let has_culprit = |trend: &Trend, shift: &Shift| {
+        let marks = all
+            .marks
+            .iter()
+            .filter(|(_, it)| it.kind != MarkKind::Tag && it.is_about(&trend.subtype, &trend.id));
+        marks
+            .filter_map(|it| it.0)
+            .any(|place| shift.from < place && place <= shift.to)
+    };
+    let (trend, step) = standing.find(|(trend, shift)| {
+        shift.kind == Kind::Step && trend.is_worse(shift.change) && !has_culprit(trend, shift)
+    })?;
     let threshold = percent(round_to(step.change.abs() / 2.0, 2));
     let (good, bad) = (commit(step.from)?, commit(step.to)?);
     let ids = all.trends.iter().map(|trend| &trend.id);

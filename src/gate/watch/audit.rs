@@ -55,8 +55,8 @@ impl Keeper<'_> {
         match release {
             Some(release) if is_known(release) => return Ok(()),
             Some(release) => {
-                let compared = self.add_up(release, head, Vec::new())?;
-                rest.retain(|(id, _)| !compared.contains(id));
+                let lacking = self.add_up(release, head, Vec::new())?;
+                rest.retain(|(id, _)| lacking.contains(id));
             }
             None => {}
         }
@@ -71,8 +71,8 @@ impl Keeper<'_> {
                 .filter(|_| !is_all)
                 .map(|it| (it.clone(), false))
                 .collect();
-            let compared = self.add_up(&start, head, only)?;
-            ids.retain(|it| !compared.contains(it));
+            let lacking = self.add_up(&start, head, only)?;
+            ids.retain(|it| lacking.contains(it));
             if let Some(first) = ids.first() {
                 self.night.warnings.push(format!(
                     "small steps were not added up for {}, such as {first}, for want of a comparison with {}; if that commit no longer runs, tag a release",
@@ -83,7 +83,7 @@ impl Keeper<'_> {
         Ok(())
     }
 
-    /// Starts a search for what is slower than at an earlier commit, and gives the metrics that were compared.
+    /// Starts a search for what is slower than at an earlier commit, and gives the metrics of the head that that commit lacks or fails.
     fn add_up(
         &mut self,
         earlier: &str,
@@ -99,7 +99,7 @@ impl Keeper<'_> {
         Ok(report
             .results
             .into_iter()
-            .filter(|it| it.against.is_some())
+            .filter(|it| it.value.is_some() && it.against.is_none())
             .map(|it| it.id)
             .collect())
     }

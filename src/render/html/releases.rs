@@ -8,7 +8,7 @@ use crate::analysis::{Between, Movement};
 use crate::render::releases::{by_subtype, cells, tally};
 use crate::render::words::signed_percent;
 
-const STATES: [&str; 3] = ["worse", "better", "unsettled"];
+const STATES: [&str; 4] = ["worse", "better", "flat", "unknown"];
 
 fn row(it: &Movement) -> (Tags, Vec<Cell>) {
     let (tone, state) = match it.change.filter(|_| it.is_significant()) {
@@ -16,7 +16,7 @@ fn row(it: &Movement) -> (Tags, Vec<Cell>) {
             Tone::of_change(change, it.better),
             usize::from(it.worsening() < 0.0),
         ),
-        None => (Tone::Plain, 2),
+        None => (Tone::Plain, if it.interval.is_some() { 2 } else { 3 }),
     };
     let [a, b, _, interval, note] = cells(it);
     let cells = vec![

@@ -101,7 +101,9 @@ impl Way for Python {
             Some(Method::GPU_WORK_OF_CALL) if finding.unit.as_ref()?.is_timed() => {
                 Some(Basis::GpuTime)
             }
-            Some(Method::GPU_WORK_OF_CALL) if finding.id.metric == "syncs" => Some(Basis::Count(OperationKind::Sync)),
+            Some(Method::GPU_WORK_OF_CALL) if finding.id.metric == "syncs" => {
+                Some(Basis::Count(OperationKind::Sync))
+            }
             Some(Method::CALL | Method::CALL_WITH_GPU_WORK) => Some(Basis::Call),
             _ => Program.basis(benchmark, finding),
         }
