@@ -298,7 +298,6 @@ def cuda(*plan):
     program.follow(len(plan) + 1, (ctypes.c_char_p * (len(plan) + 2))(b'', *(it.encode() for it in plan)))
 def call():
     cuda(f'tile={1000 * ops.MS}', 'sync')
-    ops.work(ops.MS)
 cuda('init')
 triton.testing.do_bench(call)
 cuda('setup=1')
