@@ -198,9 +198,9 @@ fn bash_completes_commands_and_flags() {
         .stdout
     };
     assert_eq!(complete("perf-gate re"), "rebaseline\n");
-    assert_eq!(complete("perf-gate bisect --go"), "--good\n");
+    assert_eq!(complete("perf-gate bisect --go"), "--good --good-with\n");
     assert_eq!(complete("perf-gate check --clocks l"), "lock\n");
-    assert_eq!(complete("perf-gate wa"), "\n");
+    assert_eq!(complete("perf-gate watchd"), "\n");
     sandbox
         .run("completions zsh")
         .exits(0)
