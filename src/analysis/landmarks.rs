@@ -2,7 +2,6 @@
 
 use std::collections::HashSet;
 
-use super::Shift;
 use super::timeline::Timeline;
 use crate::model::{Commit, MetricId};
 
@@ -68,10 +67,10 @@ impl Landmarks {
         )
     }
 
-    /// Whether a shift's commits hold one that is accepted, and no culprit that is still open.
+    /// Whether the commits after `from`, up to `to`, hold one that is accepted, and no culprit that is still open.
     pub(super) fn accept(
         &self,
-        shift: &Shift,
+        (from, to): (u32, u32),
         subtype: &str,
         id: &MetricId,
         timeline: &Timeline,
@@ -83,7 +82,7 @@ impl Landmarks {
                 .filter(|it| it.kind == kind && it.is_about(subtype, id));
             marks
                 .filter_map(|it| timeline.place_of(&it.commit))
-                .any(|it| shift.from < it && it <= shift.to)
+                .any(|it| from < it && it <= to)
         };
         has(MarkKind::Accepted) && !has(MarkKind::Open)
     }

@@ -58,7 +58,7 @@ pub fn trends(mut history: History, landmarks: &Landmarks, budget: Option<Percen
             .filter(|it| it.cause.is_none() && it.kind != Kind::Drift)
         {
             shift.cause = landmarks
-                .accept(shift, &key.0, &key.1, &timeline)
+                .accept((shift.from, shift.to), &key.0, &key.1, &timeline)
                 .then_some(Cause::Accepted);
         }
         trend.change = unaccepted(&trend.shifts, trend.better);
