@@ -203,9 +203,13 @@ fn as_json_schema(value: &mut Value, partial: bool) {
             {
                 fields.remove("required");
             }
-            // Without their required fields, alternatives overlap.
-            if let Some(alternatives) = partial.then(|| fields.remove("oneOf")).flatten() {
-                fields.insert("anyOf".into(), alternatives);
+            // Without their required fields, alternatives overlap. And once
+            // the parts of a whole are closed, each refuses the fields of
+            // the others, so a partial reply is held to one of them.
+            for keyword in ["oneOf", "allOf"] {
+                if let Some(schemas) = partial.then(|| fields.remove(keyword)).flatten() {
+                    fields.insert("anyOf".into(), schemas);
+                }
             }
         }
         _ => {}
