@@ -8,10 +8,11 @@ use super::commands::{command_line, option};
 use super::escape::{self, code, item, prose};
 use super::explanation;
 use super::table::{BAD, DOUBTFUL, GOOD, QUIET, list, paragraphs, remark, remarks};
+use super::terminal::ending;
 use super::words::{percent, signed_percent};
 use crate::gate::watch::{Bump, Culprit, Night, Slowdown, State, Stop, Watch};
+use crate::model::Explanation;
 use crate::model::text::{count, printable, round_to, short_commit};
-use crate::model::{Explanation, Outcome};
 use crate::plan::Selection;
 
 /// The most metrics that are listed for one culprit.
@@ -221,7 +222,6 @@ pub fn render(night: &Night) -> String {
                     .collect::<String>()
         }
     };
-    let outcome = night.outcome();
     paragraphs([
         format!("{}\n", printable(&title(&night.watch))),
         Vec::from_iter(shown(night).into_iter().map(account)).join("\n"),
@@ -229,15 +229,7 @@ pub fn render(night: &Night) -> String {
             + &remarks(DOUBTFUL, "unsettled", &night.doubts)
             + &remarks(DOUBTFUL, "warning", &night.warnings)
             + &remarks(BAD, "error", &errors(night)),
-        remark(
-            if outcome == Outcome::Pass {
-                GOOD.bold()
-            } else {
-                BAD
-            },
-            &outcome.to_string().to_uppercase(),
-            &summary(night),
-        ),
+        ending(night.outcome(), &summary(night)),
     ])
 }
 
