@@ -27,7 +27,7 @@ use std::time::Duration;
 use super::record::Record;
 use super::{Trees, Variables};
 use crate::measure::caches;
-use crate::model::{EntryInputs, LoadedPackage, PackageChange, Side};
+use crate::model::{EntryInputs, PackageChange, Side};
 use crate::plan::Benchmark;
 pub use contents::are_equal;
 use graph::Graph;
@@ -442,30 +442,9 @@ impl<'a> Inputs<'a> {
             entry.packages.extend(pair.packages.iter().cloned());
             entry.packages.sort();
             entry.packages.dedup();
-            let trees = &self.origins.trees;
-            entry.loaded.extend(
-                pair.sides[&Side::Head]
-                    .usage
-                    .packages
-                    .values()
-                    .map(|package| {
-                        let inner = package.metadata.strip_prefix(trees.head.root).ok();
-                        let is_environment = |it: &&Path| {
-                            it.parent()
-                                .is_some_and(|it| it.ends_with("lib") || it.ends_with("lib64"))
-                        };
-                        let environment = inner
-                            .and_then(|it| it.ancestors().find(is_environment)?.parent()?.parent());
-                        let home = environment
-                            .or(inner.and_then(Path::parent))
-                            .map(|it| it.file_name().unwrap_or_default());
-                        LoadedPackage {
-                            name: package.name.clone(),
-                            version: package.version.clone(),
-                            home: home.map(|it| it.to_string_lossy().into()),
-                        }
-                    }),
-            );
+            let root = self.origins.trees.head.root;
+            let loaded = pair.sides[&Side::Head].usage.packages.values();
+            entry.loaded.extend(loaded.map(|it| it.as_loaded(root)));
         }
         entries
     }

@@ -8,7 +8,7 @@ use std::rc::Rc;
 use serde::Deserialize;
 
 use super::kinds::name_of;
-use crate::model::Pin;
+use crate::model::{LoadedPackage, Pin};
 use crate::paths::matching;
 
 /// A Python distribution or a conda package, as it is installed.
@@ -27,6 +27,25 @@ pub struct Package {
     pub mirrors_repository: bool,
     /// The file or the folder that describes it.
     pub metadata: PathBuf,
+}
+
+impl Package {
+    /// What a report says of it. It has a home only if it lies within the checkout at `root`.
+    pub fn as_loaded(&self, root: &Path) -> LoadedPackage {
+        let inner = self.metadata.strip_prefix(root).ok();
+        let home = inner.and_then(|it| environment_of(it).or(it.parent()));
+        LoadedPackage {
+            name: self.name.clone(),
+            version: self.version.clone(),
+            home: home.map(|it| it.file_name().unwrap_or_default().to_string_lossy().into()),
+        }
+    }
+}
+
+/// The environment that holds a path, as `.venv` holds `.venv/lib/python3.12/site-packages`.
+fn environment_of(path: &Path) -> Option<&Path> {
+    let is_lib = |it: &&Path| it.ends_with("lib") || it.ends_with("lib64");
+    path.ancestors().skip(1).find(is_lib)?.parent()
 }
 
 /// The packages in one folder, by their files. Each file has its size, if that is on record.
