@@ -11,6 +11,15 @@ expect() {
     echo "ok: perf-gate ${*:2} exits $code, in $((SECONDS - start)) s"
 }
 
+# plant FILE CODE EDIT WORDS FLAG...: checks an edit to a committed file, and expects these words in the report.
+plant() {
+    git checkout --quiet "$1"
+    sed -i "$3" "$1"
+    expect "$2" check --against HEAD "${@:5}"
+    echo "$output" | grep -v '^perf-gate: '
+    grep --quiet --extended-regexp "$4" <<<"$output" || { echo "FAILED: no $4" && exit 1; }
+}
+
 program=$PWD/perf-gate
 work=$(mktemp -d)
 trap 'rm -rf "$work"' EXIT

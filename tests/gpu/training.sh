@@ -25,15 +25,6 @@ git init --quiet
 git add .
 git -c user.name=test -c user.email=test@localhost commit --quiet --message "Add the loop"
 
-# plant CODE EDIT WORDS: checks an edit to train.py, and expects these words in the report.
-plant() {
-    git checkout --quiet train.py
-    sed -i "$2" train.py
-    expect "$1" check --against HEAD
-    echo "$output" | grep -v '^perf-gate: '
-    grep --quiet --extended-regexp "$3" <<<"$output" || { echo "FAILED: no $3" && exit 1; }
-}
-
-plant 0 's/^SPARE_GIB = 0/SPARE_GIB = 0  # harmless/' 'pass .* peak_gpu_memory'
-plant 1 's/^STALL_SECONDS = 0.0/STALL_SECONDS = 0.1/' 'regressed .* throughput'
-plant 1 's/^SPARE_GIB = 0/SPARE_GIB = 4/' 'regressed .* peak_gpu_memory'
+plant train.py 0 's/^SPARE_GIB = 0/SPARE_GIB = 0  # harmless/' 'pass .* peak_gpu_memory'
+plant train.py 1 's/^STALL_SECONDS = 0.0/STALL_SECONDS = 0.1/' 'regressed .* throughput'
+plant train.py 1 's/^SPARE_GIB = 0/SPARE_GIB = 4/' 'regressed .* peak_gpu_memory'
