@@ -217,21 +217,33 @@ fn an_autotuner_gets_true_timings_once_and_a_tie_goes_the_same_way_on_both_sides
 #[test]
 #[ignore = "needs Python"]
 fn a_tracked_file_that_a_script_rewrites_is_as_it_was() {
-    let sandbox = project(&format!(
-        "{SWEEP}open('data/all.csv', 'a').write('row')\nimport os; os.remove('old.csv')"
-    ));
-    sandbox
-        .write("data/all.csv", "committed")
-        .write("old.csv", "old")
-        .commit();
-    sandbox
-        .write("data/all.csv", "edited")
-        .check_script("")
-        .exits(0);
-    assert_eq!(
-        [sandbox.read("data/all.csv"), sandbox.read("old.csv")],
-        ["edited", "old"]
-    );
+    for (change, code) in [
+        (
+            "open('data/all.csv', 'a').write('row'); os.remove('old.csv')",
+            0,
+        ),
+        ("shutil.rmtree('data')", 0),
+        (
+            "os.rename('data', tempfile.mkdtemp(dir=os.environ['HOME']))",
+            0,
+        ),
+        ("open('data/all.csv', 'w'); raise ImportError", 3),
+    ] {
+        let sandbox = project(&format!("import os, shutil, tempfile\n{change}{SWEEP}"));
+        sandbox
+            .write("data/all.csv", "committed")
+            .write("old.csv", "old")
+            .commit();
+        sandbox
+            .write("data/all.csv", "edited")
+            .check_script("")
+            .exits(code);
+        assert_eq!(
+            [sandbox.read("data/all.csv"), sandbox.read("old.csv")],
+            ["edited", "old"],
+            "{change}"
+        );
+    }
 }
 
 #[test]

@@ -185,8 +185,9 @@ impl State {
         {
             interpreter.add_to_record(recorder, since)?;
         }
-        // A plain program's files are its own business.
-        originals.finish(run, is_asked_for(benchmark) || !calls.is_empty());
+        // A plain program's files are its own business, but only a good run shows that it is one.
+        let is_plain = !is_asked_for(benchmark) && calls.is_empty() && matches!(printed, Ok(Ok(_)));
+        originals.finish(run, !is_plain);
         let printed = printed?;
         if let Some(interpreter) = starting {
             self.keep(interpreter, &key.1, run)?;
