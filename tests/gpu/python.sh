@@ -13,6 +13,7 @@ git -c user.name=test -c user.email=test@localhost commit --quiet --message "Add
 flags=(--threshold 2% -- python3 bench.py)
 expect 0 check --against HEAD -- python3 profiled.py
 plant ops.py 0 's/^SHARE = 1/SHARE = 1  # harmless/' 'pass .* gpu_time' "${flags[@]}"
+plant ops.py 0 's/^POLLS = False/POLLS = True/' 'pass .* syncs' "${flags[@]}"
 plant ops.py 1 's/^STEPS = 400/STEPS = 413/' 'is in .iterate.' "${flags[@]}"
 plant ops.py 1 's/^READS_BACK = False/READS_BACK = True/' 'regressed .* syncs' "${flags[@]}"
 plant ops.py 1 's/^SPARE_COPIES = 0/SPARE_COPIES = 1/' 'regressed .* peak_memory' "${flags[@]}"

@@ -1,6 +1,7 @@
 //! Python programs whose timers perf-gate takes the place of. Every test here needs Python 3.9 or later.
 
 mod forks;
+mod gpu;
 mod harnesses;
 mod ids;
 mod outputs;
@@ -298,35 +299,4 @@ fn any_command_can_follow_two_dashes_beside_a_config() {
         .run("rebaseline --format wall -- true")
         .exits(0)
         .says("true");
-}
-
-#[test]
-#[ignore = "needs Python"]
-fn a_script_that_prints_nothing_is_explained_by_its_kernel() {
-    let script = "
-import ctypes, os, triton, ops
-program = ctypes.CDLL(os.path.expanduser('~/cuda.so'))
-def cuda(*plan):
-    program.follow(len(plan) + 1, (ctypes.c_char_p * (len(plan) + 2))(b'', *(it.encode() for it in plan)))
-def call():
-    cuda(f'tile={1000 * ops.MS}', 'sync')
-cuda('init')
-triton.testing.do_bench(call)
-cuda('setup=1')
-";
-    let sandbox = project(script);
-    let sources = concat!(env!("CARGO_MANIFEST_DIR"), "/tests/fake-nvidia/traced");
-    let build = format!(
-        "cd home; cc -shared -fPIC {sources}/cupti.c -o libcupti.so.13 &&
-        cc -shared -fPIC -DWITH_CUPTI -Dmain=follow {sources}/program.c -o cuda.so -L. -l:libcupti.so.13 -Wl,-rpath,$PWD"
-    );
-    sandbox.shell(&build).exits(0);
-    sandbox
-        .write("ops.py", sandbox.read("ops.py") + "MS = 1")
-        .commit();
-    sandbox.replace("ops.py", "MS = 1", "MS = 4");
-    sandbox
-        .check_script("")
-        .exits(1)
-        .says("of the slowdown is in `tile`");
 }

@@ -1,5 +1,6 @@
 /* A stand-in for libcupti, with the layouts of the real one's records. program.c plays the driver. */
 
+#include <stdbool.h>
 #include <stdint.h>
 #include <stdlib.h>
 #include <string.h>
@@ -14,6 +15,7 @@ static uint8_t *buffer;
 static size_t size, used;
 static _Atomic int lock;
 static uint32_t correlation;
+static bool is_recorded[64], is_call_recorded[512];
 
 static void hand_over(void) {
     if (buffer) complete(NULL, 0, buffer, size, used);
@@ -34,8 +36,13 @@ int cuptiActivityGetNumDroppedRecords(void) { return 0; }
 /* The kinds that serialise kernels or hide those of a graph must never be asked for. */
 int cuptiActivityEnable(int kind) {
     if (kind == 3 || kind == 51) abort();
+    is_recorded[kind] = true;
     return 0;
 }
+
+int cuptiActivityDisable(int kind) { return is_recorded[kind] = false, 0; }
+int cuptiActivityEnableDriverApi(uint32_t id, uint8_t is_on) { return is_call_recorded[id] = is_on, 0; }
+int cuptiActivityEnableRuntimeApi(void) { return 0; }
 
 int cuptiActivityRegisterCallbacks(void *on_request, void *on_complete) {
     *(void **)&request = on_request;
@@ -73,15 +80,33 @@ void fake_call_with(uint32_t id, const char *name, const void *arguments) {
 
 void fake_call(uint32_t id, const char *name) { fake_call_with(id, name, NULL); }
 
-/* Records the GPU's work for the last call: a kernel, or a copy to the host if there is no name. */
-void fake_record(const char *name, uint64_t start, uint64_t end) {
+static void add(const uint8_t *record) {
     if (!request) return;
     while (lock++) lock--;
     size_t most_records;
     if (buffer && used + RECORD_BYTES > size) hand_over();
     if (!buffer) used = 0, request(&buffer, &size, &most_records);
-    uint8_t *record = memset(buffer + used, 0, RECORD_BYTES);
+    memcpy(buffer + used, record, RECORD_BYTES);
     used += RECORD_BYTES;
+    lock--;
+}
+
+/* Records the last call, which had this id, as one that waits for the GPU or polls it. */
+void fake_synchronization(uint32_t id, uint32_t type) {
+    const uint32_t synchronization[RECORD_BYTES / 4] = {38, type, [6] = correlation}, call[RECORD_BYTES / 4] = {4, id, [8] = correlation};
+    if (is_recorded[38]) add((const uint8_t *)synchronization);
+    if (is_call_recorded[id]) add((const uint8_t *)call);
+}
+
+void fake_memset(uint64_t bytes, uint64_t start, uint64_t end) {
+    uint64_t record[RECORD_BYTES / 8] = {2, bytes, start, end};
+    SET(uint32_t, record, 44, correlation);
+    if (is_recorded[2]) add((const uint8_t *)record);
+}
+
+/* Records the GPU's work for the last call: a kernel, or a copy to the host if there is no name. */
+void fake_record(const char *name, uint64_t start, uint64_t end) {
+    _Alignas(8) uint8_t record[RECORD_BYTES] = {0};
     SET(uint64_t, record, 16, start);
     SET(uint64_t, record, 24, end);
     if (name) {
@@ -97,7 +122,7 @@ void fake_record(const char *name, uint64_t start, uint64_t end) {
         SET(uint64_t, record, 8, 4);
         SET(uint32_t, record, 44, correlation);
     }
-    lock--;
+    if (is_recorded[name ? 10 : 1]) add(record);
 }
 
 void fake_module(const void *cubin, size_t length) {

@@ -8,6 +8,7 @@ STEPS = 400
 BLOCK = 1024
 SHARE = 1
 READS_BACK = False
+POLLS = False
 SPARE_COPIES = 0
 
 
@@ -26,5 +27,7 @@ def relax(source: torch.Tensor) -> torch.Tensor:
     iterate[(len(source) // BLOCK // SHARE,)](source, target, STEPS, BLOCK)
     if READS_BACK:
         target[0].item()
+    if POLLS:
+        torch.cuda.current_stream().query()
     del spare
     return target

@@ -13,7 +13,7 @@ from . import job
 
 L2_CACHE_SIZE = 38
 # These are `enum span_kind` and `struct span` in tracer/timer.c.
-WORK, MEMSET, WAIT, CONTEXT_WAIT, LOST = range(5)
+WORK, MEMSET, WAIT, CONTEXT_WAIT, LOST, POLL = range(6)
 SPAN = struct.Struct("QQQQ")
 # A flush has this many bytes more than twice the L2 cache, which tells it from the program's own memsets.
 ODD_BYTES = 4 * 1021
@@ -142,7 +142,8 @@ class Gpus:
                 # Work that overlaps, on two streams or by a dependent launch, counts once.
                 samples[-1] += max(0, end - max(start, busy_until)) * 1e-9
                 busy_until = max(busy_until, end)
-        kinds = [span[3] for span in spans]
+        polls = {correlation for _, _, correlation, kind in spans if kind == POLL}
+        kinds = [kind for _, _, correlation, kind in spans if kind != WAIT or correlation not in polls]
         if LOST in kinds or len(samples) != self.flushes:
             raise Fault("CUPTI lost some of its records; does the timed function use a profiler?")
         waits = kinds.count(WAIT) + max(0, kinds.count(CONTEXT_WAIT) - self.waits)

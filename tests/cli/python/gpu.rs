@@ -1,0 +1,82 @@
+//! The GPU's side of a case, against a fake driver and a fake CUPTI.
+
+use super::{project, sorted};
+use crate::sandbox::Sandbox;
+
+/// `ops.run` has the fake GPU work for 100 us.
+const OPS: &str = "
+import ctypes, os
+driver = ctypes.CDLL(os.path.expanduser('~/libcuda.so.1'))
+def cuda(*plan):
+    driver.follow(len(plan) + 1, (ctypes.c_char_p * (len(plan) + 2))(b'', *(it.encode() for it in plan)))
+def run(scale=1):
+    cuda(f'tile={100 * scale}')
+    pass
+cuda('init')
+";
+
+const SCRIPT: &str = "import triton, ops\ntriton.testing.do_bench(ops.run)\nops.cuda('teardown=1')";
+
+pub fn project_with_gpu(script: &str) -> Sandbox {
+    let sandbox = project(script);
+    let sources = concat!(env!("CARGO_MANIFEST_DIR"), "/tests/fake-nvidia/traced");
+    let build = format!(
+        "cd home; cc -shared -fPIC {sources}/cupti.c -o libcupti.so.13 &&
+        cc -shared -fPIC -DWITH_CUPTI {sources}/driver.c -o libcuda.so.1 -L. -l:libcupti.so.13 -Wl,-Bsymbolic,-soname,libcuda.so.1,-rpath,$PWD"
+    );
+    sandbox.shell(&build).exits(0);
+    sandbox.write("ops.py", OPS).commit();
+    // The time that the host takes is noise here.
+    sandbox.config(
+        "[[benchmark]]\nname = 'bench'\nformat = 'python'\ncommand = 'python3 bench.py'\nthreshold = '2%'\n\
+         [[rule]]\nmatch = '*:time'\nthreshold = '900%'",
+    );
+    sandbox.commit();
+    sandbox
+}
+
+#[test]
+#[ignore = "needs Python"]
+fn a_slower_kernel_and_a_wait_are_caught_and_named_but_a_poll_is_no_wait() {
+    for (old, new, regressed, words) in [
+        ("100 *", "103 *", "gpu_time", "of the slowdown is in `tile`"),
+        (
+            "pass",
+            "driver.cuStreamSynchronize()",
+            "syncs",
+            "cuStreamSynchronize",
+        ),
+        ("pass", "driver.cuEventQuery()", "", "PASS"),
+    ] {
+        let sandbox = project_with_gpu(SCRIPT);
+        sandbox.replace("ops.py", old, new);
+        let ran = sandbox
+            .against_head()
+            .exits(i32::from(!regressed.is_empty()));
+        let report = ran.json();
+        let results = report["results"].as_array().unwrap().iter();
+        let slower = results.filter(|it| it["verdict"] == "regressed");
+        assert_eq!(
+            String::from_iter(slower.filter_map(|it| it["metric"].as_str())),
+            regressed
+        );
+        ran.says(words);
+    }
+}
+
+#[test]
+#[ignore = "needs Python"]
+fn a_round_time_from_the_gpu_is_no_part_of_an_id() {
+    let script = "
+import triton, ops
+ms = triton.testing.do_bench(lambda: ops.run(1), return_mode='median')
+ms = triton.testing.do_bench(lambda: ops.run(5), return_mode='median')
+ms = triton.testing.do_bench(lambda: ops.run(10), return_mode='median')
+";
+    let mut verdicts = sorted(project_with_gpu(script).check("").verdicts());
+    verdicts.dedup();
+    assert_eq!(
+        verdicts,
+        ["", "#2", "#3"].map(|it| format!("new bench/main{it}"))
+    );
+}
