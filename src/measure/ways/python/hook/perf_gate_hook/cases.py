@@ -6,13 +6,22 @@ import contextlib
 import sys
 import threading
 from collections.abc import Iterator
-from typing import Any
+from typing import Any, NamedTuple
 
 from . import facts, forks, job, sampling
 
 Facts = list[tuple[str, str]]
-# What a script is told of a case that this process run leaves out.
-UNMEASURED = {"time": [1e-3]}
+# Every time that a script is told is this much longer, so that it has too many digits to pass for a setting in an id.
+UNROUND = 1 + 1e-9
+# The seconds that it is told of a case which this process run leaves out.
+UNMEASURED = 1e-3 * UNROUND
+
+
+class Samples(NamedTuple):
+    """What a script is told of a case, in seconds. Where the GPU had no work, both are the host's."""
+
+    time: list[float]
+    on_gpu: list[float]
 
 
 class _State(threading.local):
@@ -68,13 +77,14 @@ class Case:
         of_harness, fixed_by_harness = state.harness or (function, [])
         return cls(timer, name or of_harness, fixed_by_harness + (fixed or []), others)
 
-    def measure(self, subject: sampling.Subject) -> tuple[dict[str, Any], object]:
-        """Gives its samples, and the result of its first call. One that is not wanted is never called."""
-        if not self.is_wanted:
-            return UNMEASURED, None
-        forks.wait_for_imports()
-        with busy():
-            fields, result = sampling.measure(subject)
-        job.reply("call", {**self.fields, **fields})
-        forks.offer_imports()
-        return UNMEASURED if "failure" in fields else fields, result
+    def measure(self, subject: sampling.Subject) -> Samples:
+        """A case that is not wanted is never called."""
+        fields: dict[str, Any] = {}
+        if self.is_wanted:
+            forks.wait_for_imports()
+            with busy():
+                fields = sampling.measure(subject)
+            job.reply("call", {**self.fields, **fields})
+            forks.offer_imports()
+        time, on_gpu = ([UNROUND * it for it in fields.get(key, [])] for key in ("time", "gpu_time"))
+        return Samples(time or [UNMEASURED], on_gpu or time or [UNMEASURED])

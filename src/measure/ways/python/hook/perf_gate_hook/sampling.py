@@ -53,12 +53,11 @@ def median(samples: list[float]) -> float:
     return sorted(samples)[len(samples) // 2]
 
 
-def measure(subject: Subject) -> tuple[dict[str, Any], object]:
-    """Gives the fields of a case's reply, and the result of its first call."""
+def measure(subject: Subject) -> dict[str, Any]:
+    """Gives the fields of a case's reply."""
     with outputs.keeping_random_state() as inputs:
         subject.before()
-        result = subject.call()
-        fields: dict[str, Any] = {"inputs": inputs, "output": outputs.fingerprint(subject.output(result))}
+        fields: dict[str, Any] = {"inputs": inputs, "output": outputs.fingerprint(subject.output(subject.call()))}
         subject.after()
         try:
             with _without_collector(), _backward_on_this_thread():
@@ -66,7 +65,7 @@ def measure(subject: Subject) -> tuple[dict[str, Any], object]:
                 fields.update(sampler.trace() if job.current["explains"] else sampler.figures())
         except gpu.Fault as fault:
             fields["failure"] = str(fault)
-    return fields, result
+    return fields
 
 
 @contextlib.contextmanager

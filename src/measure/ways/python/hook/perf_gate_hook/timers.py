@@ -40,8 +40,8 @@ def _first(arguments: dict[str, Any]) -> Any:
     return next(iter(arguments.values()))
 
 
-def _milliseconds(samples: dict[str, Any]) -> list[float]:
-    return [1e3 * it for it in samples.get("gpu_time", samples["time"])]
+def _milliseconds(samples: cases.Samples) -> list[float]:
+    return [1e3 * it for it in samples.on_gpu]
 
 
 def _do_bench(true: Callable[[], Any], arguments: dict[str, Any]) -> Any:
@@ -57,7 +57,7 @@ def _do_bench(true: Callable[[], Any], arguments: dict[str, Any]) -> Any:
         # A backward pass returns nothing, and leaves its result in the gradients.
         return [tensor.grad for tensor in tensors] if result is None and tensors else result
 
-    times = _milliseconds(case.measure(Subject(_first(arguments), clear_gradients if tensors else nothing, output=output))[0])
+    times = _milliseconds(case.measure(Subject(_first(arguments), clear_gradients if tensors else nothing, output=output)))
     if (quantiles := arguments.get("quantiles")) is not None:
         picked = [sorted(times)[round(float(share) * (len(times) - 1))] for share in quantiles]
         return picked[0] if len(picked) == 1 else picked
@@ -80,7 +80,7 @@ def _run_mark(true: Callable[[], Any], arguments: dict[str, Any]) -> Any:
     def cell(**keywords: Any) -> Any:
         fixed = list(facts.plain_values({key: keywords[key] for key in [*table.x_names, table.line_arg]}))
         if not cases.may_be_wanted(name, fixed, is_all=False):
-            return 1.0
+            return 1e3 * cases.UNMEASURED
         outputs.seed(repr(sorted(value for _, value in fixed)))
         with cases.within_harness(name, fixed):
             return function(**keywords)
@@ -97,7 +97,7 @@ def _flashinfer(module: Any) -> None:
         if not (case := Case.here("bench_gpu_time", _first(arguments))):
             return true()
         call = functools.partial(_first(arguments), *arguments.get("input_args") or (), **arguments.get("input_kwargs") or {})
-        return _milliseconds(case.measure(Subject(call))[0])
+        return _milliseconds(case.measure(Subject(call)))
 
     for form in ("", "_with_cupti", "_with_cudagraph", "_with_cuda_event"):
         _replace(module, f"bench_gpu_time{form}", bench)
@@ -108,11 +108,10 @@ def _cupy(module: Any) -> None:
         function = _first(arguments)
         if not (case := Case.here("cupyx", function, arguments.get("name"))):
             return true()
-        samples = case.measure(Subject(functools.partial(function, *arguments["args"], **arguments["kwargs"] or {})))[0]
+        samples = case.measure(Subject(functools.partial(function, *arguments["args"], **arguments["kwargs"] or {})))
         modules: dict[str, Any] = sys.modules
         devices = arguments.get("devices") or (modules["cupy"].cuda.get_device_id(),)
-        on_gpu = samples.get("gpu_time", samples["time"])
-        times = modules["numpy"].array([[median(samples["time"])] * len(on_gpu)] + [on_gpu] * len(devices))
+        times = modules["numpy"].array([[median(samples.time)] * len(samples.on_gpu)] + [samples.on_gpu] * len(devices))
         name = arguments.get("name") or getattr(function, "__name__", "")
         return modules["cupyx.profiler._time"]._PerfCaseResult(name, times, devices=devices)
 
@@ -154,7 +153,7 @@ def _torch(module: Any) -> None:
             if hasattr(torch, "set_num_threads"):
                 stack.callback(torch.set_num_threads, torch.get_num_threads())
                 torch.set_num_threads(threads)
-            seconds = median(case.measure(Subject(_statement(given) if case.is_wanted else nothing))[0]["time"])
+            seconds = median(case.measure(Subject(_statement(given) if case.is_wanted else nothing)).time)
         # Some scripts repeat a measurement for as long as its samples differ.
         number, blocks = (arguments["number"], 1) if "number" in arguments else (1, 10)
         return module.Measurement(number_per_run=number, raw_times=[seconds * number] * blocks, task_spec=timer._task_spec)
@@ -181,12 +180,12 @@ def _pytest(module: Any) -> None:
             before if setup else nothing,
             (lambda: teardown(*given[0], **given[1])) if teardown else nothing,
         )
-        case = Case("pytest-benchmark", fixture.fullname, [], [])
-        samples, result = case.measure(subject)
+        samples = Case("pytest-benchmark", fixture.fullname, [], []).measure(subject)
         statistics = fixture._make_stats(1)
-        for seconds in samples["time"]:
+        for seconds in samples.time:
             statistics.update(seconds)
-        return result if case.is_wanted else subject.once()
+        with cases.busy(), outputs.keeping_random_state():
+            return subject.once()
 
     _replace(module.BenchmarkFixture, "_raw", run)
     _replace(module.BenchmarkFixture, "_raw_pedantic", run)
@@ -202,7 +201,7 @@ def _asv(module: Any) -> None:
         # asv runs each of its rounds in another process, and perf-gate has its own.
         case.fields["repeats"] = True
         subject = Subject(functools.partial(suite.func, *values), suite.redo_setup if suite._setups else nothing)
-        return {"samples": case.measure(subject)[0]["time"], "number": 1}
+        return {"samples": case.measure(subject).time, "number": 1}
 
     _replace(module.TimeBenchmark, "run", run)
 
