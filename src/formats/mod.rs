@@ -58,7 +58,7 @@ mod vllm;
 use std::borrow::Cow;
 use std::path::Path;
 
-use crate::model::{Cases, Conditions, DifferentOutput, Format, Reader, Readings, Subtype, text};
+use crate::model::{Cases, Conditions, Format, OutputCheck, Reader, Readings, Subtype, text};
 pub use builder::{Data, Metric, ResultsBuilder};
 pub use definition::Definition;
 use documents::Documents;
@@ -150,8 +150,8 @@ pub struct Results {
     pub is_for_people: bool,
     /// Whether each case is one callable, which perf-gate has timed itself and can time without the others.
     pub is_timed_by_call: bool,
-    /// The cases that are by now known to compute something else on the two sides.
-    pub different_outputs: Vec<(String, DifferentOutput)>,
+    /// How some cases' outputs compare between the sides, by all runs so far.
+    pub outputs: Vec<(String, OutputCheck)>,
     /// The subtype of the device that the file names, or `Err` with the name if it covers several
     /// products.
     pub subtype: Option<Result<Subtype, String>>,

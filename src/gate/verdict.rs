@@ -7,7 +7,7 @@ use super::decision::{Decision, Look, Test};
 use super::outcome::Notes;
 use super::reference::Compared;
 use crate::model::text::count;
-use crate::model::{Finding, Method, MetricId, Reference, Series, Verdict, nonzero};
+use crate::model::{Finding, Method, MetricId, OutputCheck, Reference, Series, Verdict, nonzero};
 use crate::stats::{Moments, median};
 
 /// A note gives no estimate of the runs needed that is more than this far away.
@@ -322,20 +322,22 @@ fn warn_of_more_occurrences(metric: &Compared, notes: &mut Notes) {
     }
 }
 
-/// Faster and wrong is no gain. Fails a metric of a case whose output differs, if that matters.
+/// Faster and wrong is no gain. Fails a metric of a case whose output differs, if that matters, and marks a gain that is unchecked.
 pub fn fail_if_output_differs(finding: &mut Finding, notes: &mut Notes) {
-    let Some(difference) = notes
-        .measurements
-        .different_outputs
-        .get(&finding.id.benchmark)
-    else {
-        return;
-    };
     let is_gain = finding.verdict == Verdict::Improved
         || finding.verdict == Verdict::Pass
             && finding
                 .threshold
                 .is_some_and(|it| finding.worsening() < -it);
+    let difference = match notes.measurements.outputs.get(&finding.id.benchmark) {
+        Some(OutputCheck::Differs(difference)) => difference,
+        Some(OutputCheck::Skipped(reason)) if is_gain => {
+            let note = format!("its output was not compared, since {reason}");
+            finding.note.get_or_insert(note);
+            return;
+        }
+        _ => return,
+    };
     if !is_gain && (!difference.fails_at_any_speed || finding.verdict == Verdict::Regressed) {
         return;
     }

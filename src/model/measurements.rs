@@ -22,6 +22,17 @@ pub struct Base {
     pub extras: Readings,
 }
 
+/// What came of comparing a case's output on the two sides.
+#[derive(Debug, Clone, PartialEq)]
+pub enum OutputCheck {
+    /// They are equal, within the tolerance.
+    Agrees,
+    /// They are not.
+    Differs(DifferentOutput),
+    /// They could not be compared, for this reason.
+    Skipped(&'static str),
+}
+
 /// How a case computes something else on the head than on the base.
 #[derive(Debug, Clone, PartialEq, serde::Serialize, serde::Deserialize)]
 pub struct DifferentOutput {
@@ -52,8 +63,8 @@ pub struct Measurements {
     pub kept_whole: BTreeSet<String>,
     /// The benchmarks whose cases are Python callables, which perf-gate can time one by one.
     pub timed_by_call: BTreeSet<String>,
-    /// The cases whose outputs differ between the sides, by their ids.
-    pub different_outputs: BTreeMap<String, DifferentOutput>,
+    /// How the cases' outputs compare between the sides, by their ids.
+    pub outputs: BTreeMap<String, OutputCheck>,
     /// The format of each benchmark's output, where that tells how its harness picks cases.
     pub formats: BTreeMap<String, Format>,
     /// What was measured of the base commit, in a paired check.

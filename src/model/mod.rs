@@ -39,7 +39,7 @@ pub use cost::{Cost, EntryCost};
 pub use explanation::{AlongAxis, CauseKind, Explain, Explanation, Moved, SlowdownCause};
 pub use fleet::Fleet;
 pub use inputs::{EntryInputs, LoadedPackage, PackageChange, Pin};
-pub use measurements::{Base, DifferentOutput, Measurements};
+pub use measurements::{Base, DifferentOutput, Measurements, OutputCheck};
 pub use pci::{PciId, PciTable, Route};
 pub use percent::Percent;
 pub use reader::{

@@ -7,7 +7,7 @@ use std::time::Duration;
 
 use super::Benchmark;
 use crate::model::text::count;
-use crate::model::{Cases, Clocks, DifferentOutput, Format, Readings, Side};
+use crate::model::{Cases, Clocks, Format, OutputCheck, Readings, Side};
 
 /// Builds and runs benchmarks on request. It never decides what runs next.
 pub trait Executor {
@@ -109,8 +109,8 @@ pub struct ProcessRun {
     pub format: Option<Format>,
     /// Whether each case is one callable, which can be timed without the others.
     pub is_timed_by_call: bool,
-    /// The cases that are by now known to compute something else on the two sides.
-    pub different_outputs: Vec<(String, DifferentOutput)>,
+    /// How some cases' outputs compare between the sides, by all runs so far.
+    pub outputs: Vec<(String, OutputCheck)>,
     /// The choices that were made in reading them.
     pub warnings: Vec<String>,
     /// This is set unless the record shows that each side runs its own code. It gives the cause and the cure.

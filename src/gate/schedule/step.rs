@@ -207,15 +207,13 @@ impl<'a> Scheduler<'a> {
         }
         if let Some(head) = self.head.get(name) {
             let prefix = head.benchmark.prefix(head.gpus);
-            for (case, difference) in &run.different_outputs {
+            for (case, check) in &run.outputs {
                 let id = if case.is_empty() {
                     prefix.clone()
                 } else {
                     format!("{prefix}/{case}")
                 };
-                self.measurements
-                    .different_outputs
-                    .insert(id, difference.clone());
+                self.measurements.outputs.insert(id, check.clone());
             }
         }
         if run.is_unchanged {

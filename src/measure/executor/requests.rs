@@ -84,7 +84,7 @@ impl ProcessExecutor<'_> {
                     reread: results.reread,
                     format: results.format,
                     is_timed_by_call: results.is_timed_by_call,
-                    different_outputs: results.different_outputs,
+                    outputs: results.outputs,
                     warnings: results.warnings,
                     refusal,
                     is_unchanged: self.sides.is_unchanged(benchmark),

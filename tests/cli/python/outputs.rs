@@ -1,6 +1,7 @@
 //! Faster and wrong is no gain.
 
-use super::project;
+use super::{OPS, project, sorted};
+use crate::sandbox::{Ran, Sandbox};
 
 const SCRIPT: &str = "import random, triton, ops\nfactor = random.random()\ntriton.testing.do_bench(lambda: ops.work(0) or [factor * it for it in ops.scale(999)])";
 
@@ -41,5 +42,92 @@ fn a_base_that_differs_from_itself_proves_nothing() {
     sandbox
         .replace("ops.py", "work(8)", "work(1)")
         .check_script("")
-        .exits(0);
+        .exits(0)
+        .says("not compared, since the base's differs from run to run");
+}
+
+/// Commits a slow `ops.py` with this end, and checks one that is faster and has an edit.
+fn check_gain(sandbox: &Sandbox, end: &str, (old, new): (&str, &str)) -> Ran {
+    sandbox
+        .write("ops.py", format!("{OPS}MS = 9\n{end}"))
+        .commit();
+    sandbox
+        .replace("ops.py", "MS = 9", "MS = 1")
+        .replace("ops.py", old, new);
+    sandbox.check_script(" --explain never")
+}
+
+#[test]
+#[ignore = "needs Python with PyTorch"]
+fn a_callable_that_returns_nothing_is_judged_by_its_gradients_or_its_arrays() {
+    let script = "
+import ops, torch
+from triton.testing import do_bench as time_it
+x, y, out = torch.rand(999, requires_grad=True), torch.rand(999, requires_grad=True), torch.zeros(999)
+product = ops.Product.apply(x, y).sum()
+def backward(): time_it(lambda: product.backward(retain_graph=True))
+def in_place(): time_it(lambda: ops.double(x.detach(), out))
+def again(): time_it(lambda: product.backward(retain_graph=True))
+backward(), in_place(), again()
+";
+    let ops = "
+import torch
+def double(x, out, share=1):
+    work(MS)
+    out[:999 // share] = 2 * x[:999 // share]
+class Product(torch.autograd.Function):
+    @staticmethod
+    def forward(context, x, y):
+        context.save_for_backward(x, y)
+        return x * y
+    @staticmethod
+    def backward(context, grad):
+        work(MS)
+        x, y = context.saved_tensors
+        return grad * y, grad * x
+";
+    for (edit, verdicts) in [
+        (
+            ("grad * x", "x * grad"),
+            ["improved", "improved", "improved"],
+        ),
+        (("grad * x", "None"), ["failed", "failed", "improved"]),
+        (("share=1", "share=2"), ["improved", "improved", "failed"]),
+    ] {
+        let ran = check_gain(&project(script), ops, edit);
+        let expected = verdicts.iter().zip(["again", "backward", "in_place"]);
+        let expected =
+            Vec::from_iter(expected.map(|(verdict, id)| format!("{verdict} bench/{id}")));
+        assert_eq!(sorted(ran.verdicts()), sorted(expected), "{edit:?}");
+    }
+}
+
+#[test]
+#[ignore = "needs Python with NumPy"]
+fn a_new_import_hides_no_wrong_result_and_nor_does_returning_none() {
+    let script = "import triton, ops\ntriton.testing.do_bench(ops.answer)";
+    let ops = "def answer():\n    work(MS)\n    return 42\n";
+    for wrong in ["41\nimport numpy.random", "None"] {
+        check_gain(&project(script), ops, ("42", wrong)).exits(3);
+    }
+}
+
+#[test]
+#[ignore = "needs Python"]
+fn free_blocks_of_the_pool_hold_no_earlier_answer() {
+    // As much of PyTorch as a pool with one block needs.
+    let torch = "
+from types import SimpleNamespace
+block, uint8 = [0] * 8, None
+def zeros(size, dtype, device): block[:size] = [0] * size
+segment = dict(device=0, stream=0, segment_pool_id=(0, 0), segment_type='small', blocks=[dict(size=8, state='inactive')])
+cuda = SimpleNamespace(is_initialized=lambda: True, current_device=lambda: 0, memory_snapshot=lambda: [segment],
+                       current_stream=lambda: SimpleNamespace(cuda_stream=0))
+";
+    let sandbox = project(
+        "import torch, triton, ops\ntorch.block[:] = [1] * 8\ntriton.testing.do_bench(ops.fill)",
+    );
+    sandbox.write("torch.py", torch);
+    let ops = "import torch\ndef fill(n=8):\n    work(MS)\n    torch.block[:n] = [1] * n\n    return torch.block\n";
+    check_gain(&sandbox, ops, ("n=8", "n=4")).exits(3);
 }

@@ -23,7 +23,7 @@ def iterate(source: tl.tensor, target: tl.tensor, steps: int, BLOCK: tl.constexp
 
 def relax(source: torch.Tensor) -> torch.Tensor:
     spare = [torch.empty_like(source) for _ in range(SPARE_COPIES)]
-    target = torch.zeros_like(source)
+    target = torch.empty_like(source)
     iterate[(len(source) // BLOCK // SHARE,)](source, target, STEPS, BLOCK)
     if READS_BACK:
         target[0].item()

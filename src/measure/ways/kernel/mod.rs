@@ -31,7 +31,8 @@ use crate::measure::process::{Child, RunContext};
 use crate::measure::this_program::this_program;
 use crate::measure::toolkit::Toolkit;
 use crate::model::{
-    Better, CompiledKernel, Details, DifferentOutput, MetricId, Reading, Side, Unit, symbol,
+    Better, CompiledKernel, Details, DifferentOutput, MetricId, OutputCheck, Reading, Side, Unit,
+    symbol,
 };
 use crate::plan::{Abort, Benchmark, Kernel, KernelSource, VisibleDevices};
 pub use way::OwnKernel;
@@ -275,9 +276,11 @@ fn results(kernel: &Kernel, timings: Vec<Timing>) -> Results {
             series.method = Some(method(kernel));
             series.details = timing.details.into();
         }
-        results
-            .different_outputs
-            .extend(timing.different_output.map(|it| (timing.label.clone(), it)));
+        results.outputs.extend(
+            timing
+                .different_output
+                .map(|it| (timing.label.clone(), OutputCheck::Differs(it))),
+        );
         results
             .readings
             .insert(MetricId::new(timing.label, "time"), reading);

@@ -52,7 +52,7 @@ impl ProcessExecutor<'_> {
                     let run = |results: Results| ProcessRun {
                         readings: results.readings,
                         warnings: results.warnings,
-                        different_outputs: results.different_outputs,
+                        outputs: results.outputs,
                         took: took / 2,
                         is_unchanged: self.sides.is_unchanged(benchmark),
                         ..ProcessRun::default()

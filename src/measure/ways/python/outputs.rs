@@ -1,13 +1,13 @@
-//! Compares what a callable returns on the two sides, by the fingerprints that the hook takes.
+//! Compares what a callable computes on the two sides, by the fingerprints that the hook takes.
 
 use serde::Deserialize;
 
 use crate::model::text::round_to;
-use crate::model::{DifferentOutput, Side};
+use crate::model::{DifferentOutput, OutputCheck, Side};
 
 /// Some numbers of one array, list or number in a result. A missing one is NaN.
 #[derive(Debug, Clone, Deserialize)]
-pub struct Part {
+struct Part {
     /// Where it is in the result, as in `[0]`.
     place: String,
     shape: String,
@@ -16,42 +16,98 @@ pub struct Part {
     tolerance: f64,
 }
 
-/// What a case has returned so far.
-#[derive(Default)]
-pub struct Returned {
-    /// The checksum of its inputs, and its fingerprint, in each process run of a side.
-    head: Vec<(u64, Vec<Part>)>,
-    base: Vec<(u64, Vec<Part>)>,
+/// What one call has computed.
+#[derive(Debug, Deserialize)]
+pub struct Output {
+    /// A checksum of each random generator that had been drawn from before the call.
+    draws: Vec<u64>,
+    result: Vec<Part>,
+    /// Its gradients, or with neither those nor a result, the arrays that it is given.
+    names: Vec<String>,
+    arrays: Vec<Part>,
 }
 
-impl Returned {
-    pub fn add(&mut self, side: Side, inputs: u64, output: Vec<Part>) {
+impl Output {
+    pub fn is_empty(&self) -> bool {
+        self.result.is_empty() && self.names.is_empty()
+    }
+
+    /// How another differs from this one. A call with other arrays, such as a new workspace, has only its result to go by.
+    fn check(&self, found: &Self, tolerance: Option<f64>) -> Result<Option<String>, &'static str> {
+        match difference(&self.result, &found.result, tolerance) {
+            Some(cause) => Ok(Some(cause)),
+            None if self.is_empty() => Err("it returns no number or array, and is given no array"),
+            None if self.names == found.names => {
+                Ok(difference(&self.arrays, &found.arrays, tolerance))
+            }
+            None if self.result.is_empty() => Err("the sides give it other arrays"),
+            None => Ok(None),
+        }
+    }
+}
+
+/// What a case has computed in each process run so far.
+#[derive(Default)]
+pub struct Outputs {
+    head: Vec<Output>,
+    base: Vec<Output>,
+}
+
+impl Outputs {
+    pub fn add(&mut self, side: Side, output: Output) {
         match side {
-            Side::Head => self.head.push((inputs, output)),
-            Side::Base => self.base.push((inputs, output)),
+            Side::Head => self.head.push(output),
+            Side::Base => self.base.push(output),
         }
     }
 
-    /// How the sides differ. Unless the config demands that they agree, the base must have agreed with itself.
-    pub fn difference(&self, is_demanded: bool, tolerance: Option<f64>) -> Option<DifferentOutput> {
-        let ((inputs, expected), again) = self.base.split_first()?;
-        let is_steady = !again.is_empty()
-            && again
-                .iter()
-                .all(|(_, it)| difference(expected, it, tolerance).is_none());
-        let mut comparable = self
-            .head
-            .iter()
-            .filter(|(drawn, _)| is_demanded || is_steady && drawn == inputs);
-        let (drawn, mut cause) = comparable
-            .find_map(|(drawn, found)| Some((drawn, difference(expected, found, tolerance)?)))?;
-        if drawn != inputs {
-            cause += ", but it also drew other random inputs";
+    /// How the sides compare. One run of the head that differs is enough.
+    pub fn compare(&self, is_demanded: bool, tolerance: Option<f64>) -> OutputCheck {
+        let mut check = OutputCheck::Skipped("one side lacks this case");
+        for found in &self.head {
+            let expected = match self.base.first() {
+                None => break,
+                Some(first) if is_demanded => Ok(self.alike(found).next().unwrap_or(first)),
+                Some(_) => self.steady(found, tolerance),
+            };
+            match expected.and_then(|it| it.check(found, tolerance)) {
+                Ok(Some(mut cause)) => {
+                    if self.alike(found).next().is_none() {
+                        cause += ", but it also drew other random inputs";
+                    }
+                    return OutputCheck::Differs(DifferentOutput {
+                        cause,
+                        fails_at_any_speed: is_demanded,
+                    });
+                }
+                Ok(None) => check = OutputCheck::Agrees,
+                Err(reason) if check != OutputCheck::Agrees => check = OutputCheck::Skipped(reason),
+                Err(_) => {}
+            }
         }
-        Some(DifferentOutput {
-            cause,
-            fails_at_any_speed: is_demanded,
-        })
+        check
+    }
+
+    /// The base's runs that drew the same random inputs as one of the head's.
+    fn alike(&self, found: &Output) -> impl Iterator<Item = &Output> {
+        self.base.iter().filter(|it| it.draws == found.draws)
+    }
+
+    /// The first of those, if the others bear it out.
+    fn steady(&self, found: &Output, tolerance: Option<f64>) -> Result<&Output, &'static str> {
+        let runs = Vec::from_iter(self.alike(found));
+        match runs[..] {
+            [] => Err("the sides drew other random inputs"),
+            [_] => Err("the base had only one run with these inputs"),
+            [first, ..]
+                if runs
+                    .iter()
+                    .any(|it| matches!(first.check(it, tolerance), Ok(Some(_)))) =>
+            {
+                Err("the base's differs from run to run")
+            }
+            [first, ..] => Ok(first),
+        }
     }
 }
 

@@ -11,7 +11,7 @@ use tempfile::TempDir;
 use super::forks::Interpreter;
 use super::names::Names;
 use super::originals::Originals;
-use super::outputs::Returned;
+use super::outputs::Outputs;
 use super::protocol::{self, Call, JOB, Job, Recipe, Reply};
 use super::{as_plain, is_asked_for, results};
 use crate::measure::batch::BatchRun;
@@ -47,8 +47,8 @@ pub struct State {
     scripts: HashMap<(Side, String), Script>,
     interpreters: Vec<Interpreter>,
     tuned: Vec<serde_json::Value>,
-    /// What each case of each benchmark returns.
-    outputs: HashMap<(String, String), Returned>,
+    /// What each case of each benchmark computes.
+    outputs: HashMap<(String, String), Outputs>,
 }
 
 /// What came of a command that had the hook.
@@ -318,13 +318,20 @@ impl State {
                 }
                 continue;
             }
-            let returned = self.outputs.entry((name.clone(), id.clone())).or_default();
-            returned.add(side, call.inputs, std::mem::take(&mut call.output));
-            let difference =
-                returned.difference(workload.outputs == Some(true), workload.tolerance);
-            results
-                .different_outputs
-                .extend(difference.map(|it| (id, it)));
+            if let Some(output) = call.output.take() {
+                let is_demanded = workload.outputs == Some(true);
+                if is_demanded && output.is_empty() {
+                    let warning = format!(
+                        "`outputs` is set, but {id} returns no number or array, and is given no array"
+                    );
+                    results.warnings.push(warning);
+                }
+                let outputs = self.outputs.entry((name.clone(), id.clone())).or_default();
+                outputs.add(side, output);
+                results
+                    .outputs
+                    .push((id, outputs.compare(is_demanded, workload.tolerance)));
+            }
         }
         Ok(results)
     }

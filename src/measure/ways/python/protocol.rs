@@ -6,7 +6,7 @@ use std::{fs, io};
 
 use serde::{Deserialize, Serialize};
 
-use super::outputs::Part;
+use super::outputs::Output;
 use crate::model::TracedCall;
 
 /// The variable that names a process's job.
@@ -24,6 +24,7 @@ pub fn unpack(folder: &Path) -> io::Result<()> {
         "perf_gate_hook/__init__.py",
         "perf_gate_hook/cases.py",
         "perf_gate_hook/facts.py",
+        "perf_gate_hook/fingerprints.py",
         "perf_gate_hook/forks.py",
         "perf_gate_hook/gpu.py",
         "perf_gate_hook/host.py",
@@ -31,6 +32,7 @@ pub fn unpack(folder: &Path) -> io::Result<()> {
         "perf_gate_hook/job.py",
         "perf_gate_hook/outputs.py",
         "perf_gate_hook/sampling.py",
+        "perf_gate_hook/seeds.py",
         "perf_gate_hook/timers.py",
         "perf_gate_hook/tracked.py",
         "perf_gate_hook/tuning.py"
@@ -114,9 +116,8 @@ pub struct Call {
     pub syncs: Option<f64>,
     pub peak_memory: Option<f64>,
     pub failure: Option<String>,
-    /// A checksum of the random generators before it, and what it returned.
-    pub inputs: u64,
-    pub output: Vec<Part>,
+    /// What it computed, if the job compares that.
+    pub output: Option<Output>,
     pub traced: Option<Traced>,
 }
 

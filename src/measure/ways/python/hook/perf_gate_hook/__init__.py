@@ -10,7 +10,7 @@ import os
 import sys
 from importlib.machinery import PathFinder
 
-from . import forks, imports, job, outputs, timers, tracked, tuning
+from . import forks, imports, job, seeds, timers, tracked, tuning
 
 FOLDER = os.path.dirname(os.path.dirname(__file__))
 
@@ -28,7 +28,7 @@ def start() -> None:
 
 def begin() -> None:
     """Gets a process ready for its job, whether it is new or forked."""
-    outputs.seed_on_import()
+    seeds.seed_on_import()
     timers.replace_own(job.current["timers"])
     tracked.protect()
     _run_other_sitecustomize()

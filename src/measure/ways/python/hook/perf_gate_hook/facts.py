@@ -2,13 +2,14 @@
 
 from __future__ import annotations
 
+import contextlib
 import dis
 import enum
 import os
 import sys
 from collections.abc import Iterator
 from functools import cache
-from types import CodeType, FrameType, ModuleType
+from types import CodeType, FrameType, FunctionType, ModuleType
 from typing import Any
 
 from . import job
@@ -108,6 +109,20 @@ def _set_on_the_way(code: CodeType, offset: int) -> tuple[str, ...]:
 def _parameters(code: CodeType) -> tuple[str, ...]:
     packs = bool(code.co_flags & 4) + bool(code.co_flags & 8)
     return code.co_varnames[: code.co_argcount + code.co_kwonlyargcount + packs]
+
+
+def named_by(function: FunctionType) -> dict[str, Any]:
+    """What a function takes from outside its body: its closure, its defaults, its globals, and those of modules."""
+    code, scope = function.__code__, function.__globals__
+    found = {name: scope[name] for name in code.co_names if name in scope}
+    for name, cell in zip(code.co_freevars, function.__closure__ or ()):
+        with contextlib.suppress(ValueError):
+            found[name] = cell.cell_contents
+    for owner, module in list(found.items()):
+        if isinstance(module, ModuleType):
+            found.update({f"{owner}.{name}": vars(module)[name] for name in code.co_names if name in vars(module)})
+    defaults = zip(reversed(code.co_varnames[: code.co_argcount]), reversed(function.__defaults__ or ()))
+    return {**found, **dict(defaults), **(function.__kwdefaults__ or {})}
 
 
 def _name_of_callable(call: Any) -> str | None:

@@ -1,131 +1,112 @@
-"""Gives both sides the same random inputs, and sums up what a callable returns so that they can be compared."""
+"""Finds what one call of a callable computes: its result and its gradients, or else what it writes in place."""
 
 from __future__ import annotations
 
 import contextlib
-import math
+import functools
 import sys
-import zlib
-from collections.abc import Iterator, Mapping
+import weakref
+from collections.abc import Callable, Iterator
+from types import FunctionType
 from typing import Any
 
-from . import imports, job
+from . import facts, fingerprints, gpu
 
-# A fingerprint has this many elements of an array, and the norms of this many slices, which cover the rest.
-ELEMENTS, SLICES = 256, 64
-MOST_PARTS = 32
-# These allow for another order of summation, and for TF32 in place of FP32. The first name that fits counts.
-TOLERANCES = {"float8": 0.25, "bfloat16": 5e-2, "float16": 1e-2, "float32": 5e-3, "complex64": 5e-3, "float": 1e-6, "complex": 1e-6}
-SEEDERS = {"random": "seed", "numpy.random": "seed", "torch": "manual_seed", "cupy.random": "seed"}
+# The most arrays that are taken beside a result, and how deep in lists and closures they are sought.
+MOST_ARRAYS, DEEPEST = 16, 4
+# PyTorch keeps a separate pool for allocations of up to this many bytes.
+SMALL_BLOCK = 1 << 20
 
 
-def seed_on_import() -> None:
-    for name in ("random", "numpy.random", "torch"):
-        imports.when_imported(name, lambda module: _seed(module, 0))
+def of_call(call: Callable[[], object]) -> dict[str, object]:
+    """Makes the call, and gives the fields of `Output` in outputs.rs but for `draws`."""
+    _clear_free_memory()
+    # A script may have filled its inputs on another stream, and the call may leave its work on a third.
+    gpu.Gpus().wait()
+    with _noting_leaves() as leaves:
+        result = call()
+    gpu.Gpus().wait()
+    parts = fingerprints.of(result)
+    # A fused operation may reach the same inputs in another order.
+    ordered = sorted(leaves.values(), key=lambda it: (tuple(it.shape), _first_elements(it)))
+    others = [(f"the gradient of an input of shape {tuple(it.shape)}", it.grad) for it in ordered]
+    if not parts and not others:
+        others = [(f"`{name}`", array) for name, array in _arrays_in("", call, DEEPEST)]
+    del others[MOST_ARRAYS:]
+    arrays = [part for name, it in others for part in fingerprints.of(it, name)]
+    return {"result": parts, "names": [name for name, _ in others], "arrays": arrays}
 
 
-def _seed(module: Any, value: int) -> None:
-    getattr(module, SEEDERS[module.__name__], lambda _: None)(value)
-
-
-def seed(text: str) -> None:
-    """Makes what follows independent of the cases that ran before."""
-    for name in SEEDERS.keys() & sys.modules.keys():
-        _seed(sys.modules[name], zlib.crc32(text.encode()))
-
-
-def _generators() -> Iterator[tuple[Any, Any]]:
-    """The functions that get and set each generator's state."""
-    modules: dict[str, Any] = sys.modules
-    torch = modules.get("torch")
-    cuda = getattr(torch, "cuda", None)
-    for module, getter, setter in [
-        (modules.get("random"), "getstate", "setstate"),
-        (modules.get("numpy.random"), "get_state", "set_state"),
-        (torch, "get_rng_state", "set_rng_state"),
-        (cuda if getattr(cuda, "is_initialized", bool)() else None, "get_rng_state", "set_rng_state"),
-    ]:
-        if hasattr(module, getter):
-            yield getattr(module, getter), getattr(module, setter)
+def _clear_free_memory() -> None:
+    """`torch.empty` can hand out a block that still holds the right answer, as a reference kernel has left it."""
+    torch: Any = sys.modules.get("torch")
+    if not (torch and torch.cuda.is_initialized()):
+        return
+    own = (torch.cuda.current_device(), torch.cuda.current_stream().cuda_stream)
+    sizes: list[int] = []
+    # Some allocators cannot list their blocks.
+    with contextlib.suppress(RuntimeError):
+        for segment in torch.cuda.memory_snapshot():
+            if (segment["device"], segment["stream"]) != own or any(segment.get("segment_pool_id", ())):
+                continue
+            for size in (block["size"] for block in segment["blocks"] if block["state"] == "inactive"):
+                is_split = segment["segment_type"] == "small" and size > SMALL_BLOCK
+                sizes += [SMALL_BLOCK, size - SMALL_BLOCK] if is_split else [size]
+        # The pool gives each request the block that fits best, which is one of these while all are held.
+        _held = [torch.zeros(size, dtype=torch.uint8, device="cuda") for size in sorted(sizes, reverse=True)]
 
 
 @contextlib.contextmanager
-def keeping_random_state() -> Iterator[int]:
-    """Undoes the draws of a case's calls, whose number varies. Gives a checksum of the draws before them."""
-    states = [(restore, get()) for get, restore in _generators()]
-    checksum = 0
-    for _, state in states:
-        for piece in state if isinstance(state, tuple) else [state]:
-            array = piece.numpy() if hasattr(piece, "numpy") else piece
-            checksum = zlib.crc32(array.tobytes() if hasattr(array, "tobytes") else repr(piece).encode(), checksum)
+def _noting_leaves() -> Iterator[weakref.WeakValueDictionary[int, Any]]:
+    """Gives the lasting tensors that a backward pass reaches meanwhile, whose gradients then start from nothing."""
+    autograd: Any = sys.modules.get("torch.autograd")
+    true: Any = getattr(autograd, "backward", None)
+    leaves: weakref.WeakValueDictionary[int, Any] = weakref.WeakValueDictionary()
+
+    def backward(tensors: Any, *positional: Any, **keywords: Any) -> Any:
+        for leaf in _leaves_of(tensors if isinstance(tensors, (list, tuple)) else [tensors]):
+            if id(leaf) not in leaves:
+                leaves[id(leaf)], leaf.grad = leaf, None
+        return true(tensors, *positional, **keywords)
+
+    if true:
+        autograd.backward = backward
     try:
-        yield checksum
+        yield leaves
     finally:
-        for restore, state in states:
-            restore(state)
+        if true:
+            autograd.backward = true
 
 
-def fingerprint(result: object) -> list[dict[str, object]]:
-    parts: list[dict[str, object]] = []
-    if job.current["compares_outputs"]:
-        _add(result, "", parts)
-    return parts[:MOST_PARTS]
+def _leaves_of(tensors: Any) -> Iterator[Any]:
+    nodes: list[Any] = [getattr(it, "grad_fn", None) for it in tensors]
+    seen = {None}
+    while nodes:
+        if (node := nodes.pop()) not in seen:
+            seen.add(node)
+            nodes += [it for it, _ in node.next_functions]
+            if type(node).__name__ == "AccumulateGrad":
+                yield node.variable
 
 
-def _add(value: Any, place: str, parts: list[dict[str, object]]) -> None:
-    def part(shape: object, numbers: list[Any], kind: str, place: str = place) -> None:
-        tolerance = next((limit for name, limit in TOLERANCES.items() if name in kind), 0.0)
-        parts.append({"place": place, "shape": str(shape), "values": list(map(_finite, numbers)), "tolerance": tolerance})
-
-    if len(parts) >= MOST_PARTS or place.count("[") > 4:
-        return
-    if isinstance(value, (bool, int, float)):
-        part("a number", [value], type(value).__name__)
-    elif isinstance(value, (str, bytes)):
-        text = value.replace(job.current["root"], "").encode(errors="replace") if isinstance(value, str) else value
-        part("a text", [zlib.crc32(text)], "")
-    elif hasattr(value, "dtype") and hasattr(value, "shape"):
-        # An array of a kind that cannot be read, such as a sparse one, has only its shape compared.
-        elements: list[Any] = []
-        norms: list[Any] = []
-        with contextlib.suppress(Exception):
-            elements, norms = _summary(value)
-        part(tuple(value.shape), elements, str(value.dtype))
-        part(tuple(value.shape), norms, f"{value.dtype} float", f"the norms of {place or 'its slices'}")
-    elif isinstance(value, (list, tuple)) and value and all(isinstance(it, (int, float)) for it in value):
-        kind = "float" if any(isinstance(it, float) for it in value) else ""
-        part(len(value), [*value[:: len(value) // ELEMENTS + 1], value[-1]], kind)
-        part(len(value), [sum(abs(_finite(it) or 0) for it in value)], kind, f"the norm of {place or 'it'}")
-    elif isinstance(value, (list, tuple, Mapping)):
-        part(len(value), [], "")
-        items = value.items() if isinstance(value, Mapping) else enumerate(value)
-        for key, item in items:
-            _add(item, f"{place}[{key!r}]", parts)
-    elif hasattr(value, "__dataclass_fields__"):
-        _add({name: getattr(value, name, None) for name in value.__dataclass_fields__}, place, parts)
+def _first_elements(tensor: Any) -> str:
+    with contextlib.suppress(Exception):
+        return " ".join(f"{it:+.2e}" for it in tensor.detach().reshape(-1)[:4].tolist())
+    return ""
 
 
-def _summary(array: Any) -> tuple[list[Any], list[Any]]:
-    is_tensor = hasattr(array, "detach")
-    flat = (array.detach() if is_tensor else array).reshape(-1)
-    size = flat.shape[0]
-    # An odd step does not keep to one column.
-    elements = flat[:: (size // ELEMENTS) | 1].tolist() + flat[-8:].tolist()
-    width = size // SLICES
-    if width < 2:
-        return elements, []
-    slices = flat[: SLICES * width].reshape(SLICES, width)
-    if is_tensor and slices.is_floating_point() and slices.element_size() in (2, 4):
-        # This makes no copy of a tensor that may fill the card.
-        torch = sys.modules["torch"]
-        return elements, torch.linalg.vector_norm(slices, dim=1, dtype=torch.float32).tolist()
-    widened = (it.float() if is_tensor and it.element_size() == 1 else it for it in slices)
-    return elements, [float((abs(it * 1.0) ** 2).sum()) ** 0.5 for it in widened]
-
-
-def _finite(number: Any) -> float | None:
-    """JSON has no infinity, and None stands for NaN."""
-    real = abs(number) if isinstance(number, complex) else number
-    if isinstance(real, int) and abs(real) >= 2**53:
-        return float(real % (2**53 - 111))
-    return None if math.isnan(real) else max(-1e150, min(1e150, float(real)))
+def _arrays_in(name: str, value: Any, depth: int) -> Iterator[tuple[str, Any]]:
+    """The arrays that a callable is given. A library's function is not entered, since its buffers are its own affair."""
+    inner: list[tuple[Any, Any]] = []
+    if fingerprints.is_array(value):
+        yield name, value
+    elif isinstance(value, (list, tuple)):
+        inner = [(name, item) for item in value[:MOST_ARRAYS]]
+    elif isinstance(value, dict):
+        inner = list(value.items())[:MOST_ARRAYS]
+    elif isinstance(value, functools.partial):
+        inner = [("", value.func), ("args", value.args), *value.keywords.items()]
+    elif isinstance(value, FunctionType) and (depth == DEEPEST or "<" in value.__qualname__):
+        inner = list(facts.named_by(value).items())
+    for key, item in inner if depth else ():
+        yield from _arrays_in(str(key), item, depth - 1)

@@ -12,7 +12,7 @@ from collections.abc import Callable, Iterator
 from types import FrameType
 from typing import Any
 
-from . import gpu, host, job, outputs, tuning
+from . import gpu, host, job, outputs, seeds, tuning
 
 # Sampling stops once the standard error is this share of the median. Beside the GPU's own time, `time` has a wide threshold.
 PRECISION = 0.002
@@ -33,14 +33,8 @@ def nothing() -> None:
 class Subject:
     """A callable, with what its timer does around each call of it."""
 
-    def __init__(
-        self,
-        call: Callable[[], object],
-        before: Callable[[], object] = nothing,
-        after: Callable[[], object] = nothing,
-        output: Callable[[object], object] = lambda result: result,
-    ) -> None:
-        self.call, self.before, self.after, self.output = call, before, after, output
+    def __init__(self, call: Callable[[], object], before: Callable[[], object] = nothing, after: Callable[[], object] = nothing) -> None:
+        self.call, self.before, self.after = call, before, after
 
     def once(self) -> object:
         self.before()
@@ -55,11 +49,15 @@ def median(samples: list[float]) -> float:
 
 def measure(subject: Subject) -> dict[str, Any]:
     """Gives the fields of a case's reply."""
-    with outputs.keeping_random_state() as inputs:
-        subject.before()
-        fields: dict[str, Any] = {"inputs": inputs, "output": outputs.fingerprint(subject.output(subject.call()))}
-        subject.after()
+    fields: dict[str, Any] = {}
+    with seeds.keeping_state() as draws:
         try:
+            if job.current["compares_outputs"]:
+                subject.before()
+                fields["output"] = {"draws": draws, **outputs.of_call(subject.call)}
+                subject.after()
+            else:
+                subject.once()
             with _without_collector(), _backward_on_this_thread():
                 sampler = _Sampler(subject)
                 fields.update(sampler.trace() if job.current["explains"] else sampler.figures())

@@ -12,7 +12,7 @@ from collections.abc import Callable, Iterable
 from types import FrameType
 from typing import Any
 
-from . import cases, facts, imports, job, outputs
+from . import cases, facts, imports, job, seeds
 from .cases import Case
 from .sampling import Subject, median, nothing
 
@@ -53,11 +53,7 @@ def _do_bench(true: Callable[[], Any], arguments: dict[str, Any]) -> Any:
         for tensor in tensors:
             tensor.grad = None
 
-    def output(result: object) -> object:
-        # A backward pass returns nothing, and leaves its result in the gradients.
-        return [tensor.grad for tensor in tensors] if result is None and tensors else result
-
-    times = _milliseconds(case.measure(Subject(_first(arguments), clear_gradients if tensors else nothing, output=output)))
+    times = _milliseconds(case.measure(Subject(_first(arguments), clear_gradients if tensors else nothing)))
     if (quantiles := arguments.get("quantiles")) is not None:
         picked = [sorted(times)[round(float(share) * (len(times) - 1))] for share in quantiles]
         return picked[0] if len(picked) == 1 else picked
@@ -81,7 +77,7 @@ def _run_mark(true: Callable[[], Any], arguments: dict[str, Any]) -> Any:
         fixed = list(facts.plain_values({key: keywords[key] for key in [*table.x_names, table.line_arg]}))
         if not cases.may_be_wanted(name, fixed, is_all=False):
             return 1e3 * cases.UNMEASURED
-        outputs.seed(repr(sorted(value for _, value in fixed)))
+        seeds.seed(repr(sorted(value for _, value in fixed)))
         with cases.within_harness(name, fixed):
             return function(**keywords)
 
@@ -169,22 +165,22 @@ def _pytest(module: Any) -> None:
             with cases.busy():
                 return true()
         fixture, target = list(arguments.values())[:2]
-        given = [arguments["args"], arguments["kwargs"] or {}]
+        args = [arguments["args"], arguments["kwargs"] or {}]
         setup, teardown = arguments.get("setup"), arguments.get("teardown")
 
         def before() -> None:
-            given[:] = (setup and setup()) or given
+            args[:] = (setup and setup()) or args
 
         subject = Subject(
-            lambda: target(*given[0], **given[1]),
+            lambda: target(*args[0], **args[1]),
             before if setup else nothing,
-            (lambda: teardown(*given[0], **given[1])) if teardown else nothing,
+            (lambda: teardown(*args[0], **args[1])) if teardown else nothing,
         )
         samples = Case("pytest-benchmark", fixture.fullname, [], []).measure(subject)
         statistics = fixture._make_stats(1)
         for seconds in samples.time:
             statistics.update(seconds)
-        with cases.busy(), outputs.keeping_random_state():
+        with cases.busy(), seeds.keeping_state():
             return subject.once()
 
     _replace(module.BenchmarkFixture, "_raw", run)
@@ -248,7 +244,7 @@ def _replace_own(timer: str, owner: Any, name: str) -> None:
 
         bound.arguments[parameter] = spy
         result = ast.literal_eval(known) if known else None
-        with cases.busy(), outputs.keeping_random_state(), contextlib.suppress(_Seen):
+        with cases.busy(), seeds.keeping_state(), contextlib.suppress(_Seen):
             result = true(*bound.args, **bound.kwargs)
         with contextlib.suppress(ValueError, SyntaxError):
             if not known and type(ast.literal_eval(repr(result))) is type(result):

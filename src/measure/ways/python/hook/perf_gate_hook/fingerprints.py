@@ -1,0 +1,90 @@
+"""Sums up a value in a few numbers, which `outputs.rs` compares between the sides."""
+
+from __future__ import annotations
+
+import contextlib
+import math
+import sys
+import zlib
+from collections.abc import Mapping
+from typing import Any
+
+from . import job
+
+# A fingerprint has this many elements of an array, and the norms of this many slices, which cover the rest.
+ELEMENTS, SLICES = 256, 64
+MOST_PARTS = 32
+# These allow for another order of summation, and for TF32 in place of FP32. The first name that fits counts.
+TOLERANCES = {"float8": 0.25, "bfloat16": 5e-2, "float16": 1e-2, "float32": 5e-3, "complex64": 5e-3, "float": 1e-6, "complex": 1e-6}
+
+Parts = list[dict[str, object]]
+
+
+def of(value: object, place: str = "") -> Parts:
+    """`place` is what a message calls the value, unless it is the callable's result."""
+    parts: Parts = []
+    _add(value, place, parts)
+    return parts[:MOST_PARTS]
+
+
+def is_array(value: object) -> bool:
+    return hasattr(type(value), "dtype") and hasattr(type(value), "shape")
+
+
+def _add(value: Any, place: str, parts: Parts) -> None:
+    def part(shape: object, numbers: list[Any], kind: str, place: str = place) -> None:
+        tolerance = next((limit for name, limit in TOLERANCES.items() if name in kind), 0.0)
+        parts.append({"place": place, "shape": str(shape), "values": list(map(_finite, numbers)), "tolerance": tolerance})
+
+    if len(parts) >= MOST_PARTS or place.count("[") > 4:
+        return
+    if isinstance(value, (bool, int, float)):
+        part("a number", [value], type(value).__name__)
+    elif isinstance(value, (str, bytes)):
+        text = value.replace(job.current["root"], "").encode(errors="replace") if isinstance(value, str) else value
+        part("a text", [zlib.crc32(text)], "")
+    elif hasattr(value, "dtype") and hasattr(value, "shape"):
+        # An array of a kind that cannot be read, such as a sparse one, has only its shape compared.
+        elements: list[Any] = []
+        norms: list[Any] = []
+        with contextlib.suppress(Exception):
+            elements, norms = _summary(value)
+        part(tuple(value.shape), elements, str(value.dtype))
+        part(tuple(value.shape), norms, f"{value.dtype} float", f"the norms of {place or 'its slices'}")
+    elif isinstance(value, (list, tuple)) and value and all(isinstance(it, (int, float)) for it in value):
+        kind = "float" if any(isinstance(it, float) for it in value) else ""
+        part(len(value), [*value[:: len(value) // ELEMENTS + 1], value[-1]], kind)
+        part(len(value), [sum(abs(_finite(it) or 0) for it in value)], kind, f"the norm of {place or 'it'}")
+    elif isinstance(value, (list, tuple, Mapping)):
+        part(len(value), [], "")
+        items = value.items() if isinstance(value, Mapping) else enumerate(value)
+        for key, item in items:
+            _add(item, f"{place}[{key!r}]", parts)
+    elif hasattr(value, "__dataclass_fields__"):
+        _add({name: getattr(value, name, None) for name in value.__dataclass_fields__}, place, parts)
+
+
+def _summary(array: Any) -> tuple[list[Any], list[Any]]:
+    is_tensor = hasattr(array, "detach")
+    flat = (array.detach() if is_tensor else array).reshape(-1)
+    size = flat.shape[0]
+    # An odd step does not keep to one column.
+    elements = flat[:: (size // ELEMENTS) | 1].tolist() + flat[-8:].tolist()
+    width = size // SLICES
+    if width < 2:
+        return elements, []
+    slices = flat[: SLICES * width].reshape(SLICES, width)
+    if is_tensor and slices.is_floating_point() and slices.element_size() in (2, 4):
+        # This makes no copy of a tensor that may fill the card.
+        torch = sys.modules["torch"]
+        return elements, torch.linalg.vector_norm(slices, dim=1, dtype=torch.float32).tolist()
+    widened = (it.float() if is_tensor and it.element_size() == 1 else it for it in slices)
+    return elements, [float((abs(it * 1.0) ** 2).sum()) ** 0.5 for it in widened]
+
+
+def _finite(number: Any) -> float | None:
+    """JSON has no infinity, and None stands for NaN."""
+    real = abs(number) if isinstance(number, complex) else number
+    if isinstance(real, int) and abs(real) >= 2**53:
+        return float(real % (2**53 - 111))
+    return None if math.isnan(real) else max(-1e150, min(1e150, float(real)))

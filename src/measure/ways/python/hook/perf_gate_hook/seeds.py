@@ -1,0 +1,66 @@
+"""Gives both sides the same random inputs, and tells whether they have drawn the same."""
+
+from __future__ import annotations
+
+import contextlib
+import sys
+import zlib
+from collections.abc import Iterator
+from typing import Any
+
+from . import imports
+
+SEEDERS = {"random": "seed", "numpy.random": "seed", "torch": "manual_seed", "cupy.random": "seed"}
+# The modules that have a generator, each with the functions that get and set its state.
+STATES = {
+    "random": ("getstate", "setstate"),
+    "numpy.random": ("get_state", "set_state"),
+    "torch": ("get_rng_state", "set_rng_state"),
+    "torch.cuda": ("get_rng_state", "set_rng_state"),
+}
+
+# The checksum of each generator's state when it was last seeded.
+_as_seeded: dict[str, int] = {}
+
+
+def seed_on_import() -> None:
+    for name in ("random", "numpy.random", "torch"):
+        imports.when_imported(name, lambda module: _seed(module, 0))
+
+
+def seed(text: str) -> None:
+    """Makes what follows independent of the cases that ran before."""
+    for name in SEEDERS.keys() & sys.modules.keys():
+        _seed(sys.modules[name], zlib.crc32(text.encode()))
+
+
+def _seed(module: Any, value: int) -> None:
+    getattr(module, SEEDERS[module.__name__], lambda _: None)(value)
+    if (state := _state_of(module.__name__)) is not None:
+        _as_seeded[module.__name__] = _checksum(state)
+
+
+def _state_of(name: str) -> Any:
+    module: Any = sys.modules.get(name)
+    # Asking for the state of a GPU's generator would start CUDA.
+    if name in STATES and hasattr(module, STATES[name][0]) and (name != "torch.cuda" or module.is_initialized()):
+        return getattr(module, STATES[name][0])()
+    return None
+
+
+def _checksum(state: Any) -> int:
+    checksum = 0
+    for piece in state if isinstance(state, tuple) else [state]:
+        checksum = zlib.crc32(repr(piece.tolist() if hasattr(piece, "tolist") else piece).encode(), checksum)
+    return checksum
+
+
+@contextlib.contextmanager
+def keeping_state() -> Iterator[list[int]]:
+    """Undoes the draws of a case's calls, whose number varies. Gives a checksum of each generator that was drawn from before."""
+    states = {name: state for name in STATES if (state := _state_of(name)) is not None}
+    try:
+        yield [checksum for name, state in states.items() if (checksum := _checksum(state)) != _as_seeded.get(name)]
+    finally:
+        for name, state in states.items():
+            getattr(sys.modules[name], STATES[name][1])(state)
