@@ -217,6 +217,28 @@ fn an_autotuner_gets_true_timings_once_and_a_tie_goes_the_same_way_on_both_sides
 
 #[test]
 #[ignore = "needs Python"]
+fn the_second_side_tunes_again_only_if_the_kernel_or_its_heuristics_have_changed() {
+    let script = "
+import triton, ops
+class Heuristics:
+    def __init__(self, fn, values): self.fn, self.values = fn, values
+    def __call__(self, config): return self.fn(config)
+kernel = triton.Autotuner(Heuristics(lambda config: ops.work(1) or 1.0, {'BLOCK': lambda: 64}), ['a', 'b'])
+triton.testing.do_bench(lambda: kernel.run(1))
+";
+    for (file, old, new, tunings) in [
+        ("ops.py", "import time", "# A comment.\nimport time", 2),
+        ("ops.py", "ms / 1000", "ms * 0.001", 4),
+        ("bench.py", "lambda: 64", "lambda: 4096", 4),
+    ] {
+        let sandbox = project(script);
+        sandbox.replace(file, old, new).check_script("").exits(0);
+        assert_eq!(sandbox.notes("tuning"), tunings, "{new}");
+    }
+}
+
+#[test]
+#[ignore = "needs Python"]
 fn a_tracked_file_that_a_script_rewrites_is_as_it_was() {
     for (change, code) in [
         (

@@ -11,17 +11,37 @@ import functools
 import sys
 import zlib
 from collections.abc import Iterator
+from types import CodeType, FunctionType, ModuleType
 from typing import Any
 
 from . import facts, imports, job
 
 
 def _source_of(tuner: Any) -> Any:
-    """The JIT function within any other wrappers, such as `heuristics`."""
+    """The Python function within `jit`, `heuristics` and any other wrappers."""
     function = tuner.fn
-    while not hasattr(function, "cache_key") and hasattr(function, "fn"):
+    while hasattr(function, "fn"):
         function = function.fn
     return function
+
+
+def _meaning(value: Any, package: str, seen: set[int]) -> object:
+    """What a kernel does, with its wrappers and all that it names. Triton's own key has line numbers, and no heuristics."""
+    if isinstance(value, CodeType):
+        return [value.co_code, value.co_names, [_meaning(it, package, seen) for it in value.co_consts]]
+    if isinstance(value, ModuleType):
+        return value.__name__
+    if isinstance(value, FunctionType):
+        is_own = str(value.__module__).partition(".")[0] == package or job.is_of_project(value.__code__.co_filename)
+        if id(value) in seen or not is_own:
+            return value.__qualname__
+        seen.add(id(value))
+        return [_meaning(it, package, seen) for it in (value.__code__, *facts.named_by(value).values())]
+    if "fn" in (fields := getattr(value, "__dict__", {})):
+        heuristics = value.values.values() if isinstance(fields.get("values"), dict) else ()
+        inner = (value.fn, fields.get("constexprs"), fields.get("do_not_specialize"), *heuristics)
+        return [_meaning(it, package, seen) for it in inner]
+    return repr(value)
 
 
 def _identity(tuner: Any, arguments: list[Any]) -> int:
@@ -30,8 +50,8 @@ def _identity(tuner: Any, arguments: list[Any]) -> int:
     pruners = [getattr(tuner, name, None) for name in ("early_config_prune", "perf_model")]
     has_pruner = any(pruners) and job.current["side"]
     version = getattr(sys.modules["triton"], "__version__", "")
-    source = getattr(_source_of(tuner), "cache_key", job.current["side"])
-    return zlib.crc32(repr([version, source, list(map(str, tuner.configs)), has_pruner, described]).encode())
+    package = _source_of(tuner).__module__.partition(".")[0]
+    return zlib.crc32(repr([version, _meaning(tuner.fn, package, set()), list(map(str, tuner.configs)), has_pruner, described]).encode())
 
 
 class _Winners(dict[Any, Any]):
