@@ -69,9 +69,11 @@ fn a_slower_kernel_and_a_wait_are_caught_and_named_but_a_poll_is_no_wait() {
 fn a_round_time_from_the_gpu_is_no_part_of_an_id() {
     let script = "
 import triton, ops
-ms = triton.testing.do_bench(lambda: ops.run(1), return_mode='median')
-ms = triton.testing.do_bench(lambda: ops.run(5), return_mode='median')
-ms = triton.testing.do_bench(lambda: ops.run(10), return_mode='median')
+scales = iter([1, 5, 10])
+def timed(): return lambda scale=next(scales): ops.run(scale)
+ms = triton.testing.do_bench(timed(), return_mode='median')
+ms = triton.testing.do_bench(timed(), return_mode='median')
+ms = triton.testing.do_bench(timed(), return_mode='median')
 ";
     let mut verdicts = sorted(project_with_gpu(script).check("").verdicts());
     verdicts.dedup();

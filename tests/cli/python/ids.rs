@@ -64,3 +64,26 @@ bench.run()
         ["a", "b"].map(|it| format!("pass bench/scale[N=8,provider={it}]"))
     );
 }
+
+#[test]
+#[ignore = "needs Python"]
+fn the_fields_of_an_object_and_the_literals_of_a_lambda_tell_calls_apart() {
+    let script = "
+import ops
+from triton.testing import do_bench
+class Suite:
+    def __init__(self, n): self.n = n
+    def run(self): do_bench(lambda: ops.scale(self.n))
+list(map(Suite.run, [Suite(8), Suite(16)]))
+do_bench(lambda: ops.scale(4))
+do_bench(lambda: ops.scale(32))
+";
+    let verdicts = sorted(project(script).check("-- python3 bench.py").verdicts());
+    let ids = [
+        "main[literals=32]",
+        "main[literals=4]",
+        "run[n=16]",
+        "run[n=8]",
+    ];
+    assert_eq!(verdicts, ids.map(|it| format!("new bench/{it}")));
+}

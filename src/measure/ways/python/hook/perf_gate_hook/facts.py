@@ -136,6 +136,11 @@ def _name_of_callable(call: Any) -> str | None:
     return text_of(".".join(names))
 
 
+def _literals_of(call: Any) -> tuple[object, ...]:
+    is_lambda = isinstance(call, FunctionType) and call.__name__ == "<lambda>"
+    return tuple(it for it in call.__code__.co_consts if it is not None and text_of(it)) if is_lambda else ()
+
+
 def of_call(frames: list[FrameType], call: object) -> tuple[str, list[tuple[str, str]]]:
     """The calling function's name, and its values, those that are likeliest to be its settings first."""
     own = frames[:1] + [frame for frame in frames[1:] if job.is_of_project(frame.f_code.co_filename)]
@@ -153,7 +158,9 @@ def of_call(frames: list[FrameType], call: object) -> tuple[str, list[tuple[str,
         for name, value in {**given, **assigned}.items():
             if not isinstance(value, (type, ModuleType)) and hasattr(type(value), "shape"):
                 shapes += plain_values({name: tuple(value.shape)})
-    others = plain_values({"callable": _name_of_callable(call) or ""})
+    others = plain_values({"callable": _name_of_callable(call) or "", "literals": _literals_of(call)})
+    # An object may also count its calls, so its fields are the last resort.
+    fields = plain_values({"self": getattr(own[0].f_locals.get("self"), "__dict__", {})})
     rank = plain_values({"rank": os.environ.get("RANK", "")})
     named = (frame.f_code.co_name for frame in own if not frame.f_code.co_name.startswith("<"))
-    return next(named, "main"), [*rank, *arguments, *variables, *others, *shapes]
+    return next(named, "main"), [*rank, *arguments, *variables, *others, *shapes, *fields]
