@@ -5,6 +5,7 @@ mod gpu;
 mod harnesses;
 mod ids;
 mod outputs;
+mod own_timers;
 
 use serde_json::Value;
 
@@ -160,30 +161,6 @@ fn a_script_with_no_timer_is_told_of_timers() {
         .check_script("")
         .exits(3)
         .says("name its own in `timers`");
-}
-
-#[test]
-#[ignore = "needs Python"]
-fn a_timer_of_the_projects_own_runs_once_a_side_and_keeps_its_shape() {
-    let timer = "def time_it(fn, *args):\n    triton.note('own timer')\n    fn(*args)\n    triton.note('own timer ends')\n    return {'ms': 1.5}\n";
-    let sweep = "for n in (8, 16):\n    assert time_it(ops.scale, n)['ms'] == 1.5\n";
-    for (name, import) in [
-        ("__main__", timer),
-        ("utils", "from utils import time_it\n"),
-    ] {
-        let sandbox = project(&format!("import triton, ops\n{import}{sweep}"));
-        sandbox
-            .write("utils.py", format!("import triton\n{timer}"))
-            .commit();
-        let ran = sandbox
-            .check_script(&format!(" --timer {name}:time_it"))
-            .exits(0);
-        assert_eq!(
-            sorted(ran.verdicts()),
-            ["pass bench/main[n=16]", "pass bench/main[n=8]"]
-        );
-        assert_eq!(sandbox.notes("own timer ends"), 4);
-    }
 }
 
 #[test]

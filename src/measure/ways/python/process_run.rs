@@ -21,11 +21,11 @@ use crate::measure::process::RunContext;
 use crate::measure::tracing::Tracing;
 use crate::measure::ways::command::{UNREADABLE, run_command};
 use crate::measure::{Edits, Measured};
-use crate::model::{Side, TracedRun};
+use crate::model::{OutputCheck, Side, TracedRun};
 use crate::plan::{Abort, Benchmark, Command};
 
-const NO_TIMER: &str =
-    "it called no timer that perf-gate knows, so name its own in `timers`, or with --timer; ";
+const NO_TIMER: &str = "it called no timer that perf-gate knows, so name its own in `timers`, or with --timer \
+     (a script that sets PYTHONPATH for it must also keep the old value, which has perf-gate's hook); ";
 
 /// What is known of one benchmark on one side.
 #[derive(Default)]
@@ -297,9 +297,12 @@ impl State {
             results::of(&calls, &workload.reader).map_err(|error| error.to_string())?;
         for timer in &workload.timers {
             if run.batch.cases.is_none() && calls.iter().all(|(_, call)| call.timer != *timer) {
-                results
-                    .warnings
-                    .push(format!("its timer `{timer}` was never called"));
+                let cause = format!("its timer `{timer}` was never called");
+                // The base may be older than the timer.
+                if side == Side::Head {
+                    return Err(cause);
+                }
+                results.warnings.push(cause);
             }
         }
         for (id, call) in &mut calls {

@@ -31,6 +31,7 @@ pub fn unpack(folder: &Path) -> io::Result<()> {
         "perf_gate_hook/imports.py",
         "perf_gate_hook/job.py",
         "perf_gate_hook/outputs.py",
+        "perf_gate_hook/own_timers.py",
         "perf_gate_hook/sampling.py",
         "perf_gate_hook/seeds.py",
         "perf_gate_hook/timers.py",

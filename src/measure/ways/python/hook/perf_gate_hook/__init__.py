@@ -10,7 +10,7 @@ import os
 import sys
 from importlib.machinery import PathFinder
 
-from . import forks, imports, job, seeds, timers, tracked, tuning
+from . import forks, imports, job, own_timers, seeds, timers, tracked, tuning
 
 FOLDER = os.path.dirname(os.path.dirname(__file__))
 
@@ -29,7 +29,7 @@ def start() -> None:
 def begin() -> None:
     """Gets a process ready for its job, whether it is new or forked."""
     seeds.seed_on_import()
-    timers.replace_own(job.current["timers"])
+    own_timers.replace(job.current["timers"])
     tracked.protect()
     _run_other_sitecustomize()
 

@@ -77,6 +77,14 @@ class Case:
         of_harness, fixed_by_harness = state.harness or (function, [])
         return cls(timer, name or of_harness, fixed_by_harness + (fixed or []), others)
 
+    def with_values(self, more: Facts) -> Case:
+        fixed = self.fields["fixed"]
+        return Case(self.fields["timer"], self.fields["function"], self.known[:fixed], self.known[fixed:] + more)
+
+    def fail(self, cause: str) -> None:
+        if self.is_wanted:
+            job.reply("call", {**self.fields, "failure": cause})
+
     def measure(self, subject: sampling.Subject) -> Samples:
         """A case that is not wanted is never called."""
         fields: dict[str, Any] = {}

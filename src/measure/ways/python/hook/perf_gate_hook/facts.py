@@ -36,6 +36,10 @@ def is_tuning(frames: list[FrameType]) -> bool:
             return True
         if code.co_varnames[:1] == ("self",) and "tuner" in type(frame.f_locals.get("self")).__name__.lower():
             return True
+    return is_profiling()
+
+
+def is_profiling() -> bool:
     profiler = sys.modules.get("torch.autograd.profiler")
     return bool(getattr(profiler, "_is_profiler_enabled", False))
 

@@ -8,8 +8,7 @@ import functools
 import inspect
 import sys
 import textwrap
-from collections.abc import Callable, Iterable
-from types import FrameType
+from collections.abc import Callable
 from typing import Any
 
 from . import cases, facts, imports, job, seeds
@@ -211,81 +210,3 @@ KNOWN: list[tuple[str, imports.Patch]] = [
     ("pytest_benchmark.fixture", _pytest),
     ("asv_runner.benchmarks.time", _asv),
 ]
-
-
-class _Seen(BaseException):
-    """Leaves one of the project's timers at its first call of the callable."""
-
-
-def _replace_own(timer: str, owner: Any, name: str) -> None:
-    """Only such a timer knows the shape of its result, and the arguments of its callable.
-
-    So it does its work once on each side. Later process runs get that result, and only see its first call.
-    """
-    true = getattr(owner, name)
-
-    @functools.wraps(true)
-    def stand_in(*positional: Any, **keywords: Any) -> Any:
-        bound = inspect.signature(true).bind(*positional, **keywords)
-        parameter = next(key for key in bound.arguments if key not in ("self", "cls"))
-        function = bound.arguments[parameter]
-        if not (case := Case.here(timer, function)):
-            return true(*positional, **keywords)
-        key = repr([timer, case.fields["function"], case.known])
-        known = job.current["returned"].get(key)
-        seen: list[Callable[[], object]] = []
-
-        @functools.wraps(function, updated=())
-        def spy(*values: Any, **named: Any) -> Any:
-            seen[:] = seen or [functools.partial(function, *values, **named)]
-            if known:
-                raise _Seen
-            return function(*values, **named)
-
-        bound.arguments[parameter] = spy
-        result = ast.literal_eval(known) if known else None
-        with cases.busy(), seeds.keeping_state(), contextlib.suppress(_Seen):
-            result = true(*bound.args, **bound.kwargs)
-        with contextlib.suppress(ValueError, SyntaxError):
-            if not known and type(ast.literal_eval(repr(result))) is type(result):
-                job.reply("returned", [key, repr(result)])
-        case.measure(Subject(seen[0] if seen else function))
-        return result
-
-    is_static = isinstance(inspect.getattr_static(owner, name), staticmethod)
-    setattr(owner, name, staticmethod(stand_in) if is_static else stand_in)
-
-
-def _try_own(timer: str, module: Any) -> bool:
-    *path, name = timer.partition(":")[2].split(".")
-    owner = functools.reduce(lambda found, part: getattr(found, part, None), path, module)
-    if callable(getattr(owner, name, None)):
-        _replace_own(timer, owner, name)
-        return True
-    return False
-
-
-def replace_own(timers: Iterable[str]) -> None:
-    """Takes the place of the timers that the config names as `module:function`."""
-    in_script = []
-    for timer in timers:
-        if timer.startswith("__main__:"):
-            in_script.append(timer)
-        else:
-            imports.when_imported(timer.partition(":")[0], functools.partial(_patch_own, timer))
-
-    def on_line(frame: FrameType, *_: object) -> Any:
-        """Follows the top level of the script until it has defined them all."""
-        if frame.f_globals.get("__name__") != "__main__" or frame.f_code.co_name != "<module>":
-            return None
-        in_script[:] = [timer for timer in in_script if not _try_own(timer, sys.modules["__main__"])]
-        if not in_script:
-            sys.settrace(None)
-        return on_line
-
-    if in_script:
-        sys.settrace(on_line)
-
-
-def _patch_own(timer: str, module: Any) -> None:
-    _try_own(timer, module)
