@@ -67,6 +67,29 @@ benchmark.Compare(found).print()
 }
 
 #[test]
+#[ignore = "needs Python with PyTorch"]
+fn a_statement_has_its_output_compared_though_it_assigns_it_or_waits_after_it() {
+    let script = "
+import ops
+from torch.utils.benchmark import Timer
+for label, statement in [('assigns', 'y = ops.scale(8)'), ('waits', 'ops.scale(8); torch.cpu.synchronize()')]:
+    Timer(statement, globals={'ops': ops}, label=label).timeit(1)
+";
+    let sandbox = project(script);
+    sandbox
+        .shell("rm -r home/venv/lib/*/site-packages/triton")
+        .exits(0);
+    sandbox.replace("ops.py", "work(1)", "work(9)").commit();
+    sandbox
+        .replace("ops.py", "work(9)", "work(1)")
+        .replace("ops.py", "2.0", "3.0");
+    assert_eq!(
+        sorted(sandbox.check_script("").exits(3).verdicts()),
+        ["failed bench/assigns", "failed bench/waits"]
+    );
+}
+
+#[test]
 #[ignore = "needs Python with asv"]
 fn asv_runs_its_suites() {
     let sandbox = project("");

@@ -131,3 +131,34 @@ cuda = SimpleNamespace(is_initialized=lambda: True, current_device=lambda: 0, me
     let ops = "import torch\ndef fill(n=8):\n    work(MS)\n    torch.block[:n] = [1] * n\n    return torch.block\n";
     check_gain(&sandbox, ops, ("n=8", "n=4")).exits(3);
 }
+
+#[test]
+#[ignore = "needs Python"]
+fn a_dict_is_compared_by_its_keys_and_a_narrow_number_at_its_precision() {
+    let script = "import triton, ops\ntriton.testing.do_bench(ops.answer)";
+    let (ops, old) = (
+        "def answer():\n    work(MS)\n    return dict(dq=1.0, dk=2.0)\n",
+        "dq=1.0, dk=2.0",
+    );
+    for (new, code) in [
+        ("dk=2.0, dq=1.0", 0),
+        ("dq=1 + 2**-17, dk=2.0", 0),
+        ("dk=1.0, dq=2.0", 3),
+        ("dq=1.0, dj=2.0", 3),
+    ] {
+        check_gain(&project(script), ops, (old, new)).exits(code);
+    }
+}
+
+#[test]
+#[ignore = "needs Python"]
+fn a_case_that_reads_what_another_has_changed_does_not_fail_for_the_number_of_calls() {
+    let script =
+        "import triton, ops\ntriton.testing.do_bench(ops.step)\ntriton.testing.do_bench(ops.read)";
+    // On the base, no count of samples depends on chance.
+    let ops = "steps = []\ndef step():\n    time.sleep(0.35 if MS == 9 else 0)\n    steps.append(1)\n\
+               def read():\n    work(MS)\n    return len(steps) > 3 and min(len(steps) // 10, 2) + 1\n";
+    check_gain(&project(script), ops, ("steps", "steps"))
+        .exits(0)
+        .says("not compared, since the base's differs");
+}

@@ -118,6 +118,9 @@ fn difference(expected: &[Part], found: &[Part], tolerance: Option<f64>) -> Opti
             inner if inner.starts_with('[') => format!("its result{inner}"),
             other => other.into(),
         };
+        if ours.place != theirs.place {
+            return Some(format!("it lacks {place}"));
+        }
         if ours.shape != theirs.shape {
             return Some(format!(
                 "the shape of {place} is {}, and {} on the base",

@@ -11,9 +11,10 @@ use tempfile::TempDir;
 use super::forks::Interpreter;
 use super::names::Names;
 use super::originals::Originals;
-use super::outputs::Outputs;
+use super::outputs::{Output, Outputs};
 use super::protocol::{self, Call, JOB, Job, Recipe, Reply};
 use super::{as_plain, is_asked_for, results};
+use crate::formats::Results;
 use crate::measure::batch::BatchRun;
 use crate::measure::capture::scratch_folder;
 use crate::measure::prepared::{self, Purpose};
@@ -37,6 +38,8 @@ struct Script {
     /// How to make an interpreter that it can be forked from, for as long as that works.
     recipe: Option<Recipe>,
     returned: BTreeMap<String, String>,
+    /// Whether it has had a run that called each case only once.
+    was_called_once: bool,
 }
 
 /// What a check keeps.
@@ -77,7 +80,7 @@ impl State {
             printed,
             calls,
             was_forked,
-        } = self.run_hooked(run, benchmark, context)?;
+        } = self.run_hooked(run, benchmark, context.clone(), false)?;
         let script = self.scripts.entry(key).or_default();
         match printed {
             Err(cause) if !cause.starts_with(UNREADABLE) && was_forked => {
@@ -102,8 +105,74 @@ impl State {
                 script.is_plain = true;
                 self.run(run, index)
             }
-            _ => Ok(self.results(run, benchmark, calls)),
+            _ => match self.results(run, benchmark, calls) {
+                Ok(mut results) => {
+                    self.rule_out_drift(run, benchmark, context, &mut results)?;
+                    Ok(Ok(results))
+                }
+                failure => Ok(failure),
+            },
         }
+    }
+
+    /// A case may read what another changes in place, and the faster side has called that one more often.
+    ///
+    /// So a base whose outputs differ from the head's gets one more run, which calls each case only once. If the
+    /// number of calls matters, it then disagrees with itself.
+    fn rule_out_drift(
+        &mut self,
+        run: &mut BatchRun,
+        benchmark: &Benchmark,
+        context: RunContext,
+        results: &mut Results,
+    ) -> Result<(), Abort> {
+        let key = (run.batch.side, benchmark.name.clone());
+        let differs = results
+            .outputs
+            .iter()
+            .any(|(_, check)| matches!(check, OutputCheck::Differs(it) if !it.fails_at_any_speed));
+        let script = self.scripts.entry(key.clone()).or_default();
+        if key.0 != Side::Base || !differs || std::mem::replace(&mut script.was_called_once, true) {
+            return Ok(());
+        }
+        let calls = self.run_hooked(run, benchmark, context, true)?.calls;
+        let ids = self.scripts[&key]
+            .names
+            .iter()
+            .flat_map(|it| it.ids(&calls));
+        for (id, call) in Vec::from_iter(ids).into_iter().zip(calls) {
+            if let (Some(id), Some(output)) = (id, call.output) {
+                self.add_output(key.0, benchmark, &id, output, results);
+            }
+        }
+        Ok(())
+    }
+
+    /// Takes in what a case has computed, and adds to some results how its sides now compare.
+    fn add_output(
+        &mut self,
+        side: Side,
+        benchmark: &Benchmark,
+        id: &str,
+        output: Output,
+        results: &mut Results,
+    ) {
+        let workload = &benchmark.workload;
+        let (id, is_demanded) = (workload.reader.renamed(id), workload.outputs == Some(true));
+        if is_demanded && output.is_empty() {
+            let warning = format!(
+                "`outputs` is set, but {id} returns no number or array, and is given no array"
+            );
+            results.warnings.push(warning);
+        }
+        let outputs = self
+            .outputs
+            .entry((benchmark.name.clone(), id.into()))
+            .or_default();
+        outputs.add(side, output);
+        results
+            .outputs
+            .push((id.into(), outputs.compare(is_demanded, workload.tolerance)));
     }
 
     fn run_hooked(
@@ -111,6 +180,7 @@ impl State {
         run: &mut BatchRun,
         benchmark: &Benchmark,
         mut context: RunContext,
+        calls_once: bool,
     ) -> Result<Ran, Abort> {
         let (side, trees) = (run.batch.side, run.sides.trees.clone());
         let key = (side, benchmark.name.clone());
@@ -126,7 +196,12 @@ impl State {
             .as_ref()
             .or(self.unpacked.as_ref().map(|it| &it.1));
         let (replies, originals) = (scratch_folder()?, Originals::new(run, benchmark)?);
-        let cases = run.batch.cases.as_ref().zip(script.names.as_ref());
+        let cases = run
+            .batch
+            .cases
+            .as_ref()
+            .filter(|_| !calls_once)
+            .zip(script.names.as_ref());
         let reader = &benchmark.workload.reader;
         let job = Job {
             side: side.to_string(),
@@ -137,6 +212,7 @@ impl State {
             wanted: cases
                 .map(|(cases, names)| names.wanted(|id| cases.names.contains(reader.renamed(id)))),
             compares_outputs: run.batch.is_paired && benchmark.workload.outputs != Some(false),
+            calls_once,
             explains: run.prepared.purpose != Purpose::Measure,
             tracer: tracing.expect("it has been unpacked").library(),
             tuned: &self.tuned,
@@ -306,7 +382,6 @@ impl State {
             }
         }
         for (id, call) in &mut calls {
-            let id = workload.reader.renamed(id).to_owned();
             if let Some(traced) = call.traced.take() {
                 // A program that never starts CUDA has no trace, and still has its functions.
                 if run
@@ -317,23 +392,10 @@ impl State {
                     run.traced = Some(Ok(TracedRun::default()));
                 }
                 if let Some(Ok(run)) = &mut run.traced {
-                    run.add_call(&id, &traced.range, traced.call);
+                    run.add_call(workload.reader.renamed(id), &traced.range, traced.call);
                 }
-                continue;
-            }
-            if let Some(output) = call.output.take() {
-                let is_demanded = workload.outputs == Some(true);
-                if is_demanded && output.is_empty() {
-                    let warning = format!(
-                        "`outputs` is set, but {id} returns no number or array, and is given no array"
-                    );
-                    results.warnings.push(warning);
-                }
-                let outputs = self.outputs.entry((name.clone(), id.clone())).or_default();
-                outputs.add(side, output);
-                results
-                    .outputs
-                    .push((id, outputs.compare(is_demanded, workload.tolerance)));
+            } else if let Some(output) = call.output.take() {
+                self.add_output(side, benchmark, id, output, &mut results);
             }
         }
         Ok(results)

@@ -60,6 +60,8 @@ pub struct Job<'a> {
     /// The function and the telling values of each case to time, unless that is all of them.
     pub wanted: Option<Vec<(String, Facts)>>,
     pub compares_outputs: bool,
+    /// Whether each case is only called once, for its output.
+    pub calls_once: bool,
     /// Whether the calls are to be traced, and not timed.
     pub explains: bool,
     /// The tracer's library.

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import contextlib
+import ctypes
 import math
 import sys
 import zlib
@@ -39,7 +40,9 @@ def _add(value: Any, place: str, parts: Parts) -> None:
     if len(parts) >= MOST_PARTS or place.count("[") > 4:
         return
     if isinstance(value, (bool, int, float)):
-        part("a number", [value], type(value).__name__)
+        # What `.item()` takes from a float32 array is no more precise than that.
+        is_narrow = isinstance(value, float) and ctypes.c_float(value).value == value
+        part("a number", [value], "float32" if is_narrow else type(value).__name__)
     elif isinstance(value, (str, bytes)):
         text = value.replace(job.current["root"], "").encode(errors="replace") if isinstance(value, str) else value
         part("a text", [zlib.crc32(text)], "")
@@ -57,7 +60,7 @@ def _add(value: Any, place: str, parts: Parts) -> None:
         part(len(value), [sum(abs(_finite(it) or 0) for it in value)], kind, f"the norm of {place or 'it'}")
     elif isinstance(value, (list, tuple, Mapping)):
         part(len(value), [], "")
-        items = value.items() if isinstance(value, Mapping) else enumerate(value)
+        items = sorted(value.items(), key=lambda it: repr(it[0])) if isinstance(value, Mapping) else enumerate(value)
         for key, item in items:
             _add(item, f"{place}[{key!r}]", parts)
     elif hasattr(value, "__dataclass_fields__"):

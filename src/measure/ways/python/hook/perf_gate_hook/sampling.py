@@ -58,6 +58,8 @@ def measure(subject: Subject) -> dict[str, Any]:
                 subject.after()
             else:
                 subject.once()
+            if job.current["calls_once"]:
+                return fields
             with _without_collector(), _backward_on_this_thread():
                 sampler = _Sampler(subject)
                 fields.update(sampler.trace() if job.current["explains"] else sampler.figures())

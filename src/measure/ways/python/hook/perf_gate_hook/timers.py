@@ -117,8 +117,13 @@ def _statement(given: dict[str, Any]) -> Callable[[], object]:
     """A Timer's `stmt` as a callable. As in timeit, it shares its variables with `setup`, which runs once."""
     setup, statement = (textwrap.dedent(given.get(key) or "pass").strip() for key in ("setup", "stmt"))
     body: list[ast.stmt] = ast.parse(statement).body
-    result = body.pop() if isinstance(body[-1], ast.Expr) else ast.parse("None").body[0]
-    loop = ast.unparse(ast.Module(body, [])) + f"\nyield ({ast.unparse(result)})"
+    # Its result is the expressions at its end, as in `f(x); synchronize()`, and what it assigns before them.
+    results: list[str] = []
+    while body and isinstance(body[-1], ast.Expr):
+        results.insert(0, f"({ast.unparse(body.pop())})")
+    targets = [target for it in body if isinstance(it, ast.Assign) for target in it.targets]
+    results += [it.id for it in targets if isinstance(it, ast.Name)]
+    loop = ast.unparse(ast.Module(body, [])) + f"\nyield {', '.join(results)}"
     steps = f"{ast.unparse(ast.parse(setup))}\nyield\nwhile True:\n{textwrap.indent(loop, ' ')}"
     scope = {"torch": sys.modules["torch"], **(given.get("globals") or {})}
     exec(f"def steps():\n{textwrap.indent(steps, ' ')}", scope)  # noqa: S102
