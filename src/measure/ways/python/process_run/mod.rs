@@ -1,5 +1,8 @@
 //! One process run with the hook, and what a check keeps from one to the next.
 
+mod calls;
+mod interpreters;
+
 use std::collections::{BTreeMap, HashMap};
 use std::ffi::{OsStr, OsString};
 use std::fs;
@@ -11,10 +14,9 @@ use tempfile::TempDir;
 use super::forks::Interpreter;
 use super::names::Names;
 use super::originals::Originals;
-use super::outputs::{Output, Outputs};
+use super::outputs::Outputs;
 use super::protocol::{self, Call, JOB, Job, Recipe, Reply};
-use super::{as_plain, is_asked_for, results};
-use crate::formats::Results;
+use super::{as_plain, is_asked_for};
 use crate::measure::batch::BatchRun;
 use crate::measure::capture::scratch_folder;
 use crate::measure::prepared::{self, Purpose};
@@ -22,7 +24,7 @@ use crate::measure::process::RunContext;
 use crate::measure::tracing::Tracing;
 use crate::measure::ways::command::{UNREADABLE, run_command};
 use crate::measure::{Edits, Measured};
-use crate::model::{OutputCheck, Side, TracedRun};
+use crate::model::Side;
 use crate::plan::{Abort, Benchmark, Command};
 
 const NO_TIMER: &str = "it called no timer that perf-gate knows, so name its own in `timers`, or with --timer \
@@ -113,66 +115,6 @@ impl State {
                 failure => Ok(failure),
             },
         }
-    }
-
-    /// A case may read what another changes in place, and the faster side has called that one more often.
-    ///
-    /// So a base whose outputs differ from the head's gets one more run, which calls each case only once. If the
-    /// number of calls matters, it then disagrees with itself.
-    fn rule_out_drift(
-        &mut self,
-        run: &mut BatchRun,
-        benchmark: &Benchmark,
-        context: RunContext,
-        results: &mut Results,
-    ) -> Result<(), Abort> {
-        let key = (run.batch.side, benchmark.name.clone());
-        let differs = results
-            .outputs
-            .iter()
-            .any(|(_, check)| matches!(check, OutputCheck::Differs(it) if !it.fails_at_any_speed));
-        let script = self.scripts.entry(key.clone()).or_default();
-        if key.0 != Side::Base || !differs || std::mem::replace(&mut script.was_called_once, true) {
-            return Ok(());
-        }
-        let calls = self.run_hooked(run, benchmark, context, true)?.calls;
-        let ids = self.scripts[&key]
-            .names
-            .iter()
-            .flat_map(|it| it.ids(&calls));
-        for (id, call) in Vec::from_iter(ids).into_iter().zip(calls) {
-            if let (Some(id), Some(output)) = (id, call.output) {
-                self.add_output(key.0, benchmark, &id, output, results);
-            }
-        }
-        Ok(())
-    }
-
-    /// Takes in what a case has computed, and adds to some results how its sides now compare.
-    fn add_output(
-        &mut self,
-        side: Side,
-        benchmark: &Benchmark,
-        id: &str,
-        output: Output,
-        results: &mut Results,
-    ) {
-        let workload = &benchmark.workload;
-        let (id, is_demanded) = (workload.reader.renamed(id), workload.outputs == Some(true));
-        if is_demanded && output.is_empty() {
-            let warning = format!(
-                "`outputs` is set, but {id} returns no number or array, and is given no array"
-            );
-            results.warnings.push(warning);
-        }
-        let outputs = self
-            .outputs
-            .entry((benchmark.name.clone(), id.into()))
-            .or_default();
-        outputs.add(side, output);
-        results
-            .outputs
-            .push((id.into(), outputs.compare(is_demanded, workload.tolerance)));
     }
 
     fn run_hooked(
@@ -286,119 +228,6 @@ impl State {
             self.unpacked = Some((folder, Tracing::new(false)?));
         }
         Ok(self.unpacked.iter().map(|it| it.0.path()).collect())
-    }
-
-    /// The place of the interpreter for a script, which is started if need be.
-    fn interpreter(
-        &mut self,
-        key: &(Side, String),
-        hook: &Path,
-        run: &mut BatchRun,
-    ) -> Result<Option<usize>, Abort> {
-        let Some(recipe) = &self.scripts[key].recipe else {
-            return Ok(None);
-        };
-        if let Some(known) = self
-            .interpreters
-            .iter()
-            .position(|it| it.serves(recipe, key.0))
-        {
-            return Ok(Some(known));
-        }
-        let started = Interpreter::start(recipe, hook, run)?;
-        self.keep(started, &key.1, run)?;
-        Ok(Some(self.interpreters.len() - 1))
-    }
-
-    /// Starts the other side's interpreter beside this side's first run, which makes the same imports meanwhile.
-    fn start_ahead(
-        &self,
-        key: &(Side, String),
-        hook: &Path,
-        run: &BatchRun,
-    ) -> Result<Option<Interpreter>, Abort> {
-        let other = key.0.other();
-        let recipe = self
-            .scripts
-            .get(&(other, key.1.clone()))
-            .and_then(|it| it.recipe.as_ref());
-        let is_first = self.scripts[key].names.is_none() && Interpreter::can_be_shared(run);
-        let unserved = recipe.filter(|it| {
-            is_first
-                && !self
-                    .interpreters
-                    .iter()
-                    .any(|known| known.serves(it, other))
-        });
-        unserved
-            .map(|it| Interpreter::start(it, hook, run))
-            .transpose()
-    }
-
-    /// Adds an interpreter, once it has made its imports.
-    fn keep(
-        &mut self,
-        mut started: Interpreter,
-        name: &str,
-        run: &mut BatchRun,
-    ) -> Result<(), Abort> {
-        started.wait(run)?;
-        if let Some(why) = &started.refusal {
-            run.sides.warnings.push(format!(
-                "{name}: some imports start cold in each process run, since {why}"
-            ));
-        }
-        self.interpreters.push(started);
-        Ok(())
-    }
-
-    /// Names the calls of a run, and takes in what they show.
-    fn results(&mut self, run: &mut BatchRun, benchmark: &Benchmark, calls: Vec<Call>) -> Measured {
-        let (side, name, workload) = (run.batch.side, &benchmark.name, &benchmark.workload);
-        let names_of = |side| self.scripts.get(&(side, name.clone()))?.names.as_ref();
-        let first = names_of(side)
-            .is_none()
-            .then(|| Names::of(&calls, names_of(side.other())));
-        let script = self.scripts.entry((side, name.clone())).or_default();
-        let ids = script
-            .names
-            .get_or_insert_with(|| first.unwrap_or_default())
-            .ids(&calls);
-        let mut calls = Vec::from_iter(
-            ids.into_iter()
-                .zip(calls)
-                .filter_map(|(id, call)| Some((id?, call))),
-        );
-        let mut results =
-            results::of(&calls, &workload.reader).map_err(|error| error.to_string())?;
-        for timer in &workload.timers {
-            if run.batch.cases.is_none() && calls.iter().all(|(_, call)| call.timer != *timer) {
-                let cause = format!("its timer `{timer}` was never called");
-                // The base may be older than the timer.
-                if side == Side::Head {
-                    return Err(cause);
-                }
-                results.warnings.push(cause);
-            }
-        }
-        for (id, call) in &mut calls {
-            if let Some(traced) = call.traced.take() {
-                // A program that never starts CUDA has no trace, and still has its functions.
-                if run
-                    .traced
-                    .as_ref()
-                    .is_none_or(|it| it.as_ref().is_err_and(|error| error.is_for_want_of_work()))
-                {
-                    run.traced = Some(Ok(TracedRun::default()));
-                }
-                if let Some(Ok(run)) = &mut run.traced {
-                    run.add_call(workload.reader.renamed(id), &traced.range, traced.call);
-                }
-            } else if let Some(output) = call.output.take() {
-                self.add_output(side, benchmark, id, output, &mut results);
-            }
-        }
-        Ok(results)
     }
 }
 
