@@ -160,7 +160,12 @@ impl Names {
             let renamed = renamings(&ours, &theirs);
             let as_theirs = |name: &String| renamed.get(name).unwrap_or(name).clone();
             let mut free = theirs;
-            for case in ours {
+            // An edit of a lambda changes its literals, so the cases that are left over go without those.
+            let rounds = ["", "literals"].map(|ignored| ours.iter().map(move |it| (it, ignored)));
+            for (case, ignored) in rounds.into_iter().flatten() {
+                if aliases.contains_key(&case.id) {
+                    continue;
+                }
                 let values: HashMap<_, _> = case
                     .values
                     .iter()
@@ -170,6 +175,7 @@ impl Names {
                 let pairs = |it: &Case| -> Vec<_> {
                     let names = own.iter().chain(it.telling.keys());
                     names
+                        .filter(|name| *name != ignored)
                         .map(|name| {
                             values
                                 .get(name)
@@ -289,6 +295,11 @@ mod tests {
                 "n=4; n=8",
                 "n=4 t=a; n=4 t=b; n=8 t=a; n=8 t=b",
                 "f[n=4] f[n=8]",
+            ),
+            (
+                "literals=1; literals=3",
+                "literals=3x8; literals=1",
+                "f[literals=1] f[literals=3x8]",
             ),
             ("n=4; n=8", "n=5; n=8", "f[n=4] f[n=8]"),
         ] {
