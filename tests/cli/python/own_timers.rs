@@ -60,6 +60,24 @@ time_it(Model())
 
 #[test]
 #[ignore = "needs Python"]
+fn a_timer_sees_its_first_call_undisturbed_when_it_runs_to_its_end() {
+    let script = "
+import ops
+calls = []
+def time_it(fn):
+    calls.clear()
+    fn()
+    assert len(calls) == 1
+    return object()
+time_it(lambda: calls.append(ops.work(1)))
+";
+    project(script)
+        .check_script(" --timer __main__:time_it")
+        .exits(0);
+}
+
+#[test]
+#[ignore = "needs Python"]
 fn a_timer_that_measures_nothing_fails() {
     let sandbox = project(
         "import triton, ops\ndef time_it(fn): return 1\ntime_it(print)\ntriton.testing.do_bench(lambda: ops.work(1))",

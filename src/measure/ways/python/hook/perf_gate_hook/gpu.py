@@ -1,4 +1,4 @@
-"""The GPU, through the driver that the program has loaded and through perf-gate's tracer. No framework is needed."""
+"""The GPU, through the driver that the program has loaded and through perf-gate's tracer. It needs no framework."""
 
 from __future__ import annotations
 
@@ -6,8 +6,10 @@ import contextlib
 import ctypes
 import os
 import struct
+import sys
 from collections.abc import Iterator
 from functools import cache
+from typing import Any
 
 from . import job
 
@@ -34,6 +36,12 @@ def has_started() -> bool:
         except OSError:
             return False
     return bool(_drivers[0].cuDeviceGetCount(ctypes.byref(ctypes.c_int())) == 0)
+
+
+def is_capturing() -> bool:
+    """Whether PyTorch is capturing a graph, which any wait for the GPU would spoil."""
+    cuda: Any = sys.modules.get("torch.cuda")
+    return bool(cuda and cuda.is_initialized() and cuda.is_current_stream_capturing())
 
 
 def _call(name: str, *arguments: object) -> None:

@@ -2,7 +2,7 @@
 
 Only such a timer knows the shape of its result, and how its callable is to be called: with which arguments,
 on which stream, and whether under `no_grad` or `autocast`. So it runs, and its callable is measured from
-within it. It runs to its end once on each side. Later process runs leave it early, and get that result.
+within it, after which it is left. Once on each side it first runs undisturbed to its end, for its result.
 """
 
 from __future__ import annotations
@@ -11,12 +11,14 @@ import ast
 import contextlib
 import functools
 import inspect
+import itertools
 import sys
+import traceback
 from collections.abc import Iterable
 from types import FrameType
 from typing import Any
 
-from . import cases, facts, fingerprints, imports, job, seeds
+from . import cases, facts, fingerprints, gpu, imports, job, seeds
 from .cases import Case, Facts
 from .sampling import Subject
 
@@ -28,11 +30,40 @@ class _Done(BaseException):
     """Leaves a timer once it has shown all its cases."""
 
 
-class _Spy:
-    """Stands for the callable. Its first call with each kind of arguments is a case."""
+class _Calls:
+    """The calls that a timer makes of its callable. The first with each kind of arguments is a case."""
 
-    def __init__(self, function: Any, case: Case, expected: int | None) -> None:
-        vars(self).update(_function=function, _case=case, _expected=expected, _seen=[], _postponed=[])
+    def __init__(self, case: Case) -> None:
+        self.case = case
+        self.subjects: dict[tuple[tuple[str, str], ...], Subject] = {}
+        self.met: set[object] = set()
+        self.measured: set[object] = set()
+        # How many cases there are, once the timer has run to its end. Until then none is measured.
+        self.count: int | None = None
+
+    def make(self, function: Any, /, *positional: Any, **keywords: Any) -> Any:
+        kind = tuple(_described({**{f"arg{place}": it for place, it in enumerate(positional)}, **keywords}))
+        if kind in self.subjects or len(self.subjects) < MOST_CASES:
+            self.subjects[kind] = Subject(functools.partial(function, *positional, **keywords))
+            if self.count is not None and kind not in self.met:
+                self.met.add(kind)
+                if not _is_watched():
+                    self.measure(kind)
+                if len(self.met) == self.count:
+                    raise _Done
+        return function(*positional, **keywords)
+
+    def measure(self, kind: tuple[tuple[str, str], ...]) -> None:
+        if kind not in self.measured:
+            self.measured.add(kind)
+            self.case.with_values(list(kind)).measure(self.subjects[kind])
+
+
+class _Spy:
+    """Stands for the callable."""
+
+    def __init__(self, function: Any, calls: _Calls) -> None:
+        vars(self).update(_function=function, _call=calls.make)
 
     def __call__(self, *positional: Any, **keywords: Any) -> Any:
         return self._call(self._function, *positional, **keywords)
@@ -49,19 +80,6 @@ class _Spy:
     def __setattr__(self, name: str, value: object) -> None:
         setattr(self._function, name, value)
 
-    def _call(self, function: Any, /, *positional: Any, **keywords: Any) -> Any:
-        kind = _described({**{f"arg{place}": it for place, it in enumerate(positional)}, **keywords})
-        if kind not in self._seen and len(self._seen) < MOST_CASES:
-            self._seen.append(kind)
-            measure = functools.partial(self._case.with_values(kind).measure, Subject(functools.partial(function, *positional, **keywords)))
-            if facts.is_profiling() or _is_capturing():
-                self._postponed.append(measure)
-            else:
-                measure()
-            if len(self._seen) == self._expected:
-                raise _Done
-        return function(*positional, **keywords)
-
 
 def _described(arguments: dict[str, Any]) -> Facts:
     """Arguments by what decides their work, so that fresh data of the same shape is no new case."""
@@ -72,9 +90,12 @@ def _described(arguments: dict[str, Any]) -> Facts:
     return list(facts.plain_values({name: size(value) for name, value in arguments.items()}))
 
 
-def _is_capturing() -> bool:
-    cuda: Any = sys.modules.get("torch.cuda")
-    return bool(cuda and cuda.is_initialized() and cuda.is_current_stream_capturing())
+def _is_watched() -> bool:
+    """Whether the timer is capturing a graph or has a profiler, so that its callable must be measured after it."""
+    frames = itertools.takewhile(lambda it: it.f_code.co_name != "stand_in", (it for it, _ in traceback.walk_stack(sys._getframe())))
+    kinds = (type(value) for frame in frames for value in frame.f_locals.values())
+    has_profiler = any(it.__name__ == "profile" and it.__module__.startswith("torch.") for it in kinds)
+    return has_profiler or facts.is_profiling() or gpu.is_capturing()
 
 
 def _replace(timer: str, owner: Any, name: str) -> None:
@@ -87,17 +108,24 @@ def _replace(timer: str, owner: Any, name: str) -> None:
         if not (case := Case.here(timer, bound.arguments[parameter])):
             return true(*positional, **keywords)
         key = repr([timer, case.fields["function"], case.known])
-        result, count = ast.literal_eval(job.current["returned"].get(key, "None, None"))
-        bound.arguments[parameter] = spy = _Spy(bound.arguments[parameter], case, count)
-        with cases.busy(), seeds.keeping_state(), contextlib.suppress(_Done):
-            result = true(*bound.args, **bound.kwargs)
-        for measure in spy._postponed:
-            measure()
-        if not spy._seen:
+        calls = _Calls(case)
+        bound.arguments[parameter] = _Spy(bound.arguments[parameter], calls)
+        if known := job.current["returned"].get(key):
+            result, calls.count = ast.literal_eval(known)
+        else:
+            with cases.busy(), seeds.keeping_state():
+                result = true(*bound.args, **bound.kwargs)
+            calls.count = len(calls.subjects)
+            with contextlib.suppress(ValueError, SyntaxError):
+                if type(ast.literal_eval(repr(result))) is type(result):
+                    job.reply("returned", [key, repr((result, calls.count))])
+        if not calls.count:
             case.fail(f"the timer `{timer}` never called its first argument")
-        with contextlib.suppress(ValueError, SyntaxError):
-            if count is None and type(ast.literal_eval(repr(result))) is type(result):
-                job.reply("returned", [key, repr((result, len(spy._seen)))])
+            return result
+        with cases.busy(), seeds.keeping_state(), contextlib.suppress(_Done):
+            true(*bound.args, **bound.kwargs)
+        for kind in calls.subjects:
+            calls.measure(kind)
         return result
 
     is_static = isinstance(inspect.getattr_static(owner, name), staticmethod)
