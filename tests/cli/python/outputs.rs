@@ -103,6 +103,39 @@ class Product(torch.autograd.Function):
 }
 
 #[test]
+#[ignore = "needs Python with PyTorch"]
+fn a_training_step_may_be_reordered_and_rounded_but_not_wrong() {
+    let ops = "
+import torch
+q, k, scratch, out = torch.rand(99), torch.rand(99), torch.zeros(99), torch.zeros(99)
+wq, wk = torch.ones(99, requires_grad=True), torch.ones(99, requires_grad=True)
+bias = torch.zeros(1, requires_grad=True)
+def step():
+    work(MS)
+    (q * wq + k * wk + bias).sum().backward()
+    [it.grad.zero_() for it in (wq, wk)]
+def two_passes(scratch, out):
+    work(MS)
+    out[:] = scratch.copy_(q) * 2
+";
+    let script = "
+from ops import *
+from triton.testing import do_bench
+do_bench(step)
+do_bench(lambda: two_passes(scratch, out))
+";
+    let sound = ("q * wq + k * wk", "k.bfloat16() * wk + q * wq");
+    for (edit, code) in [
+        (sound, 0),
+        (("scratch.copy_(q)", "q"), 0),
+        (("k * wk", "-k * wk"), 3),
+        (("+ bias)", "+ bias.detach())"), 3),
+    ] {
+        check_gain(&project(script), ops, edit).exits(code);
+    }
+}
+
+#[test]
 #[ignore = "needs Python with NumPy"]
 fn a_new_import_hides_no_wrong_result_and_nor_does_returning_none() {
     let script = "import triton, ops\ntriton.testing.do_bench(ops.answer)";

@@ -22,27 +22,76 @@ pub struct Output {
     /// A checksum of each random generator that had been drawn from before the call.
     draws: Vec<u64>,
     result: Vec<Part>,
-    /// Its gradients, or with neither those nor a result, the arrays that it is given.
-    names: Vec<String>,
-    arrays: Vec<Part>,
+    gradients: Vec<Array>,
+    /// With neither of those, the arrays that it is given.
+    arrays: Vec<Array>,
 }
+
+#[derive(Debug, Deserialize)]
+struct Array {
+    name: String,
+    parts: Vec<Part>,
+    /// Whether the call has changed it, if it is one that the call is given.
+    #[serde(default)]
+    is_written: bool,
+}
+
+/// The first difference, or why the two cannot be compared.
+type Check = Result<Option<String>, &'static str>;
 
 impl Output {
     pub fn is_empty(&self) -> bool {
-        self.result.is_empty() && self.names.is_empty()
+        self.result.is_empty() && self.gradients.is_empty() && self.arrays.is_empty()
     }
 
-    /// How another differs from this one. A call with other arrays, such as a new workspace, has only its result to go by.
-    fn check(&self, found: &Self, tolerance: Option<f64>) -> Result<Option<String>, &'static str> {
-        match difference(&self.result, &found.result, tolerance) {
-            Some(cause) => Ok(Some(cause)),
-            None if self.is_empty() => Err("it returns no number or array, and is given no array"),
-            None if self.names == found.names => {
-                Ok(difference(&self.arrays, &found.arrays, tolerance))
-            }
-            None if self.result.is_empty() => Err("the sides give it other arrays"),
-            None => Ok(None),
+    fn check(&self, found: &Self, tolerance: Option<f64>) -> Check {
+        if let Some(cause) = difference(&self.result, &found.result, tolerance) {
+            Ok(Some(cause))
+        } else if !self.gradients.is_empty() {
+            check_gradients(&self.gradients, &found.gradients, tolerance)
+        } else if !self.arrays.is_empty() {
+            check_arrays(&self.arrays, &found.arrays, tolerance)
+        } else if self.is_empty() {
+            Err("it returns no number or array, and is given no array")
+        } else {
+            Ok(None)
         }
+    }
+}
+
+fn names(arrays: &[Array]) -> Vec<&str> {
+    arrays.iter().map(|it| it.name.as_str()).collect()
+}
+
+fn check_gradients(expected: &[Array], found: &[Array], tolerance: Option<f64>) -> Check {
+    let mut lacking = names(expected);
+    for name in names(found) {
+        let at = lacking.iter().position(|it| *it == name);
+        lacking.remove(at.ok_or("the sides have other parameters")?);
+    }
+    let differs = |(a, b): (&Array, &Array)| difference(&a.parts, &b.parts, tolerance);
+    Ok(match lacking.first() {
+        Some(name) => Some(format!("it lacks {name}")),
+        None => expected.iter().zip(found).find_map(differs),
+    })
+}
+
+/// Any one array may be a workspace. So a difference counts only if nothing that the base writes is right.
+fn check_arrays(expected: &[Array], found: &[Array], tolerance: Option<f64>) -> Check {
+    if names(expected) != names(found) {
+        return Err("the sides give it other arrays");
+    }
+    let (mut first, mut is_any_right) = (None, false);
+    for (theirs, ours) in expected.iter().zip(found) {
+        let cause = difference(&theirs.parts, &ours.parts, tolerance);
+        is_any_right |= theirs.is_written && cause.is_none();
+        first = first.or(cause);
+    }
+    match first {
+        Some(_) if is_any_right => {
+            Err("only some of the arrays that it writes differ, as a workspace may")
+        }
+        cause => Ok(cause),
     }
 }
 

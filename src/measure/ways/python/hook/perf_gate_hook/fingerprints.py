@@ -18,14 +18,14 @@ MOST_PARTS = 32
 # These allow for another order of summation, and for TF32 in place of FP32. The first name that fits counts.
 TOLERANCES = {"float8": 0.25, "bfloat16": 5e-2, "float16": 1e-2, "float32": 5e-3, "complex64": 5e-3, "float": 1e-6, "complex": 1e-6}
 
-Parts = list[dict[str, object]]
+Parts = list[dict[str, Any]]
 
 
-def of(value: object, place: str = "") -> Parts:
+def of(value: object, place: str = "", least_tolerance: float = 0.0) -> Parts:
     """`place` is what a message calls the value, unless it is the callable's result."""
     parts: Parts = []
     _add(value, place, parts)
-    return parts[:MOST_PARTS]
+    return [{**it, "tolerance": max(it["tolerance"], least_tolerance)} for it in parts[:MOST_PARTS]]
 
 
 def is_array(value: object) -> bool:

@@ -5,14 +5,13 @@ from __future__ import annotations
 import contextlib
 import functools
 import sys
-import weakref
 from collections.abc import Callable, Iterator
 from types import FunctionType
 from typing import Any
 
-from . import facts, fingerprints, gpu
+from . import facts, fingerprints, gpu, gradients
 
-# The most arrays that are taken beside a result, and how deep in lists and closures they are sought.
+# The most arrays of a callable that are compared, and how deep in lists and closures they are sought.
 MOST_ARRAYS, DEEPEST = 16, 4
 # PyTorch keeps a separate pool for allocations of up to this many bytes.
 SMALL_BLOCK = 1 << 20
@@ -20,21 +19,21 @@ SMALL_BLOCK = 1 << 20
 
 def of_call(call: Callable[[], object]) -> dict[str, object]:
     """Makes the call, and gives the fields of `Output` in outputs.rs but for `draws`."""
-    _clear_free_memory()
     # A script may have filled its inputs on another stream, and the call may leave its work on a third.
     gpu.Gpus().wait()
-    with _noting_leaves() as leaves:
+    given = [(f"`{name}`", array) for name, array in _arrays_in("", call, DEEPEST)][:MOST_ARRAYS]
+    before = [fingerprints.of(array, name) for name, array in given]
+    _clear_free_memory()
+    gpu.Gpus().wait()
+    with gradients.noting() as noted:
         result = call()
     gpu.Gpus().wait()
     parts = fingerprints.of(result)
-    # A fused operation may reach the same inputs in another order.
-    ordered = sorted(leaves.values(), key=lambda it: (tuple(it.shape), _first_elements(it)))
-    others = [(f"the gradient of an input of shape {tuple(it.shape)}", it.grad) for it in ordered]
-    if not parts and not others:
-        others = [(f"`{name}`", array) for name, array in _arrays_in("", call, DEEPEST)]
-    del others[MOST_ARRAYS:]
-    arrays = [part for name, it in others for part in fingerprints.of(it, name)]
-    return {"result": parts, "names": [name for name, _ in others], "arrays": arrays}
+    arrays = []
+    for (name, array), earlier in zip(given, before) if not parts and not noted else ():
+        after = fingerprints.of(array, name)
+        arrays.append({"name": name, "parts": after, "is_written": after != earlier})
+    return {"result": parts, "gradients": noted, "arrays": arrays}
 
 
 def _clear_free_memory() -> None:
@@ -56,45 +55,6 @@ def _clear_free_memory() -> None:
         _held = [torch.zeros(size, dtype=torch.uint8, device="cuda") for size in sorted(sizes, reverse=True)]
 
 
-@contextlib.contextmanager
-def _noting_leaves() -> Iterator[weakref.WeakValueDictionary[int, Any]]:
-    """Gives the lasting tensors that a backward pass reaches meanwhile, whose gradients then start from nothing."""
-    autograd: Any = sys.modules.get("torch.autograd")
-    true: Any = getattr(autograd, "backward", None)
-    leaves: weakref.WeakValueDictionary[int, Any] = weakref.WeakValueDictionary()
-
-    def backward(tensors: Any, *positional: Any, **keywords: Any) -> Any:
-        for leaf in _leaves_of(tensors if isinstance(tensors, (list, tuple)) else [tensors]):
-            if id(leaf) not in leaves:
-                leaves[id(leaf)], leaf.grad = leaf, None
-        return true(tensors, *positional, **keywords)
-
-    if true:
-        autograd.backward = backward
-    try:
-        yield leaves
-    finally:
-        if true:
-            autograd.backward = true
-
-
-def _leaves_of(tensors: Any) -> Iterator[Any]:
-    nodes: list[Any] = [getattr(it, "grad_fn", None) for it in tensors]
-    seen = {None}
-    while nodes:
-        if (node := nodes.pop()) not in seen:
-            seen.add(node)
-            nodes += [it for it, _ in node.next_functions]
-            if type(node).__name__ == "AccumulateGrad":
-                yield node.variable
-
-
-def _first_elements(tensor: Any) -> str:
-    with contextlib.suppress(Exception):
-        return " ".join(f"{it:+.2e}" for it in tensor.detach().reshape(-1)[:4].tolist())
-    return ""
-
-
 def _arrays_in(name: str, value: Any, depth: int) -> Iterator[tuple[str, Any]]:
     """The arrays that a callable is given. A library's function is not entered, since its buffers are its own affair."""
     inner: list[tuple[Any, Any]] = []
@@ -105,7 +65,8 @@ def _arrays_in(name: str, value: Any, depth: int) -> Iterator[tuple[str, Any]]:
     elif isinstance(value, dict):
         inner = list(value.items())[:MOST_ARRAYS]
     elif isinstance(value, functools.partial):
-        inner = [("", value.func), ("args", value.args), *value.keywords.items()]
+        yield from _arrays_in(name, value.func, depth)
+        inner = [("args", value.args), *value.keywords.items()]
     elif isinstance(value, FunctionType) and (depth == DEEPEST or "<" in value.__qualname__):
         inner = list(facts.named_by(value).items())
     for key, item in inner if depth else ():
