@@ -22,6 +22,7 @@ pub fn unpack(folder: &Path) -> io::Result<()> {
     let files = hook_files!(
         "sitecustomize.py",
         "perf_gate_hook/__init__.py",
+        "perf_gate_hook/arrays.py",
         "perf_gate_hook/cases.py",
         "perf_gate_hook/facts.py",
         "perf_gate_hook/fingerprints.py",
@@ -114,6 +115,10 @@ pub struct Call {
     pub fixed: usize,
     /// Whether another call with the same values is only the harness's next round.
     pub repeats: bool,
+    /// The project's files that lead to it, from the top of the checkout.
+    pub callers: Vec<PathBuf>,
+    /// The size of each array that the callable is given, by its name.
+    pub sizes: BTreeMap<String, String>,
     /// The samples, in seconds. There are none of the GPU unless it had work.
     pub time: Vec<f64>,
     pub gpu_time: Vec<f64>,

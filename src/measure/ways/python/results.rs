@@ -2,7 +2,7 @@
 
 use super::protocol::Call;
 use crate::formats::{Data, Error, FileContext, Metric, Results, ResultsBuilder};
-use crate::model::{Method, Reader};
+use crate::model::{Method, Reader, WorkloadFacts};
 
 /// The results of some calls, each with its id.
 pub fn of(calls: &[(String, Call)], reader: &Reader) -> Result<Results, Error> {
@@ -12,12 +12,15 @@ pub fn of(calls: &[(String, Call)], reader: &Reader) -> Result<Results, Error> {
             builder.fail(id, cause.clone())?;
             continue;
         }
+        let sizes = call.sizes.iter();
+        let workload = WorkloadFacts::of(sizes.map(|(name, size)| (&**name, Some(size.clone()))));
         let mut put = |name, unit, method: &str, data| {
             builder.put(
                 id,
                 Metric::main(name, unit)
                     .lower_is_better()
-                    .method(Some(method.into())),
+                    .method(Some(method.into()))
+                    .workload(&workload),
                 data,
             )
         };

@@ -12,7 +12,7 @@ from collections.abc import Callable, Iterator
 from types import FrameType
 from typing import Any
 
-from . import gpu, host, job, outputs, seeds, tuning
+from . import arrays, gpu, host, job, outputs, seeds, tuning
 
 # Sampling stops once the standard error is this share of the median. Beside the GPU's own time, `time` has a wide threshold.
 PRECISION = 0.002
@@ -52,12 +52,13 @@ def measure(subject: Subject) -> dict[str, Any]:
     fields: dict[str, Any] = {}
     with seeds.keeping_state() as draws:
         try:
+            subject.before()
+            fields["sizes"] = arrays.sizes(subject.call)
             if job.current["compares_outputs"]:
-                subject.before()
                 fields["output"] = {"draws": draws, **outputs.of_call(subject.call)}
-                subject.after()
             else:
-                subject.once()
+                subject.call()
+            subject.after()
             if job.current["calls_once"]:
                 return fields
             with _without_collector(), _backward_on_this_thread():

@@ -1,0 +1,52 @@
+"""Finds the arrays that a callable is given. Their sizes are its workload, and it may write its output to them."""
+
+from __future__ import annotations
+
+import functools
+import itertools
+import math
+import re
+from collections.abc import Iterator
+from types import FunctionType, GeneratorType
+from typing import Any
+
+from . import facts, fingerprints
+
+# The most arrays of a callable that count, and how deep in lists and closures they are sought.
+MOST_ARRAYS, DEEPEST = 16, 4
+
+
+def of_call(call: object) -> list[tuple[str, Any]]:
+    """Each array, with the name by which the callable has it."""
+    return list(itertools.islice(_within("", call, DEEPEST), MOST_ARRAYS))
+
+
+def sizes(call: object) -> dict[str, str]:
+    """The type and the number of elements of each, as `float16[4096]`. Another layout is the same work."""
+    found: dict[str, list[str]] = {}
+    for name, array in of_call(call):
+        if all(isinstance(it, int) for it in array.shape):
+            kind = str(array.dtype).rpartition(".")[2]
+            found.setdefault(re.sub(r"[^\w.]", "_", name), []).append(f"{kind}[{math.prod(array.shape)}]")
+    return {name: " ".join(sorted(each)) for name, each in found.items()}
+
+
+def _within(name: str, value: Any, depth: int) -> Iterator[tuple[str, Any]]:
+    """A library's function is not entered, since its buffers are its own affair."""
+    inner: list[tuple[Any, Any]] = []
+    if fingerprints.is_array(value):
+        yield name, value
+    elif isinstance(value, (list, tuple)):
+        inner = [(name, item) for item in value[:MOST_ARRAYS]]
+    elif isinstance(value, dict):
+        inner = list(value.items())[:MOST_ARRAYS]
+    elif isinstance(value, functools.partial):
+        yield from _within(name, value.func, depth)
+        inner = [("args", value.args), *value.keywords.items()]
+    elif isinstance(value, FunctionType) and (depth == DEEPEST or "<" in value.__qualname__):
+        inner = list(facts.named_by(value).items())
+    elif isinstance(value, GeneratorType) and (frame := value.gi_frame):
+        # A Timer's statement runs in one.
+        inner = [(key, frame.f_globals.get(key)) for key in frame.f_code.co_names] + list(frame.f_locals.items())
+    for key, item in inner if depth else ():
+        yield from _within(str(key), item, depth - 1)
