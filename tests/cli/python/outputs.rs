@@ -195,3 +195,19 @@ fn a_case_that_reads_what_another_has_changed_does_not_fail_for_the_number_of_ca
         .exits(0)
         .says("not compared, since the base's differs");
 }
+
+#[test]
+#[ignore = "needs Python with PyTorch"]
+fn tensors_that_have_no_plain_shape_do_not_stop_a_script() {
+    let script = "
+import ops, sys, torch
+from triton.testing import do_bench
+# PyTorch would take the stand-in for Triton.
+sys.modules['triton'] = None
+rows = [torch.ones(2, 4), torch.ones(3, 4)]
+strided, lazy = torch.nested.nested_tensor(rows), torch.nn.UninitializedParameter()
+do_bench(lambda: (ops.work(ops.MS), 2 * strided, torch.nested.nested_tensor(rows, layout=torch.jagged), lazy))
+";
+    let ran = check_gain(&project(script), "", ("MS = 1", "MS = 2"));
+    assert_eq!(ran.exits(0).verdicts(), ["improved bench/main"]);
+}

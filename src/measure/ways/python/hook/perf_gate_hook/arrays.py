@@ -25,9 +25,8 @@ def sizes(call: object) -> dict[str, str]:
     """The type and the number of elements of each, as `float16[4096]`. Another layout is the same work."""
     found: dict[str, list[str]] = {}
     for name, array in of_call(call):
-        if all(isinstance(it, int) for it in array.shape):
-            kind = str(array.dtype).rpartition(".")[2]
-            found.setdefault(re.sub(r"[^\w.]", "_", name), []).append(f"{kind}[{math.prod(array.shape)}]")
+        kind = str(array.dtype).rpartition(".")[2]
+        found.setdefault(re.sub(r"[^\w.]", "_", name), []).append(f"{kind}[{math.prod(array.shape)}]")
     return {name: " ".join(sorted(each)) for name, each in found.items()}
 
 

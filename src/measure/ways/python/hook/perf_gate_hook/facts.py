@@ -12,7 +12,7 @@ from functools import cache
 from types import CodeType, FrameType, FunctionType, ModuleType
 from typing import Any
 
-from . import job
+from . import fingerprints, job
 
 LONGEST_TEXT = 80
 MOST_FIELDS = 32
@@ -166,7 +166,7 @@ def of_call(frames: list[FrameType], call: object) -> tuple[str, list[tuple[str,
         arguments += plain_values(given)
         variables += plain_values(assigned)
         for name, value in {**given, **assigned}.items():
-            if not isinstance(value, (type, ModuleType)) and hasattr(type(value), "shape"):
+            if fingerprints.is_array(value):
                 shapes += plain_values({name: tuple(value.shape)})
     others = plain_values({"callable": _name_of_callable(call) or "", "literals": _literals_of(call)})
     # An object may also count its calls, so its fields are the last resort.

@@ -28,8 +28,11 @@ def of(value: object, place: str = "", least_tolerance: float = 0.0) -> Parts:
     return [{**it, "tolerance": max(it["tolerance"], least_tolerance)} for it in parts[:MOST_PARTS]]
 
 
-def is_array(value: object) -> bool:
-    return hasattr(type(value), "dtype") and hasattr(type(value), "shape")
+def is_array(value: Any) -> bool:
+    """Whether it has a type and a plain shape. A nested tensor has none, nor has a lazy parameter yet."""
+    with contextlib.suppress(Exception):
+        return hasattr(type(value), "dtype") and all(isinstance(it, int) for it in value.shape)
+    return False
 
 
 def _add(value: Any, place: str, parts: Parts) -> None:
@@ -46,7 +49,7 @@ def _add(value: Any, place: str, parts: Parts) -> None:
     elif isinstance(value, (str, bytes)):
         text = value.replace(job.current["root"], "").encode(errors="replace") if isinstance(value, str) else value
         part("a text", [zlib.crc32(text)], "")
-    elif hasattr(value, "dtype") and hasattr(value, "shape"):
+    elif is_array(value):
         # An array of a kind that cannot be read, such as a sparse one, has only its shape compared.
         elements: list[Any] = []
         norms: list[Any] = []
