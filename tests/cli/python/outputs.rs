@@ -211,3 +211,16 @@ do_bench(lambda: (ops.work(ops.MS), 2 * strided, torch.nested.nested_tensor(rows
     let ran = check_gain(&project(script), "", ("MS = 1", "MS = 2"));
     assert_eq!(ran.exits(0).verdicts(), ["improved bench/main"]);
 }
+
+#[test]
+#[ignore = "needs Python with NumPy"]
+fn a_generator_without_a_seed_gives_both_sides_the_same_inputs() {
+    let script = "
+import numpy, ops, triton
+x = numpy.random.default_rng().random(99)
+triton.testing.do_bench(lambda: ops.work(ops.MS) or ops.FACTOR * x)
+";
+    check_gain(&project(script), "FACTOR = 2", ("FACTOR = 2", "FACTOR = 3"))
+        .exits(3)
+        .says("it is faster, but its output differs");
+}

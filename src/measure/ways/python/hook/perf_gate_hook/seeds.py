@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import contextlib
+import functools
 import sys
 import zlib
 from collections.abc import Iterator
@@ -26,6 +27,18 @@ _as_seeded: dict[str, int] = {}
 def seed_on_import() -> None:
     for name in ("random", "numpy.random", "torch"):
         imports.when_imported(name, lambda module: _seed(module, 0))
+    imports.when_imported("numpy.random", _seed_new_generators)
+
+
+def _seed_new_generators(module: Any) -> None:
+    """Without a seed, `default_rng` would take one from the system. It now draws one from NumPy's seeded generator."""
+    true = module.default_rng
+
+    @functools.wraps(true)
+    def default_rng(seed: object = None) -> object:
+        return true(module.randint(2**31) if seed is None else seed)
+
+    module.default_rng = default_rng
 
 
 def seed(text: str) -> None:
