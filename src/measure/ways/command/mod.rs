@@ -7,7 +7,7 @@ use std::time::Duration;
 
 use super::Way;
 use crate::analysis::explain::Basis;
-use crate::formats::{self, trace};
+use crate::formats::{self, Results, trace};
 use crate::measure::Measured;
 use crate::measure::batch::BatchRun;
 use crate::measure::prepared::Purpose;
@@ -22,11 +22,25 @@ const REGEX: Format = Format("regex");
 /// What a program that times itself may lose. Its start-up easily accounts for that much.
 pub const HARMLESS_AT_START: Duration = Duration::from_millis(10);
 
-/// This starts the failure of a command that has worked, but has given no results.
-pub const UNREADABLE: &str = "its output cannot be read";
-
 /// The ranges with which perf-gate's own code in a process marks what it times.
 const OWN_RANGES: &str = "perf-gate *";
+
+/// What a command has reported.
+pub type Printed = Result<Results, NoResults>;
+
+/// Why a command has given no results.
+pub enum NoResults {
+    Failed(String),
+    /// It has worked, so a way that finds the figures elsewhere can go on.
+    Unreadable(String),
+}
+
+impl NoResults {
+    pub fn into_message(self) -> String {
+        let (Self::Failed(message) | Self::Unreadable(message)) = self;
+        message
+    }
+}
 
 pub struct Program;
 
@@ -70,12 +84,9 @@ impl Way for Program {
     }
 
     fn run_one(&self, run: &mut BatchRun, index: usize) -> Result<Measured, Abort> {
-        Ok(run_command(
-            run,
-            run.batch.benchmarks[index],
-            &run.prepared.contexts[index],
-        )?
-        .0)
+        let (benchmark, context) = (run.batch.benchmarks[index], &run.prepared.contexts[index]);
+        let (printed, _) = run_command(run, benchmark, context)?;
+        Ok(printed.map_err(NoResults::into_message))
     }
 
     fn basis(&self, benchmark: &Benchmark, finding: &Finding) -> Option<Basis> {
@@ -118,7 +129,7 @@ pub fn run_command(
     run: &mut BatchRun,
     benchmark: &Benchmark,
     context: &RunContext,
-) -> Result<(Measured, Option<Range<u64>>), Abort> {
+) -> Result<(Printed, Option<Range<u64>>), Abort> {
     let prepared = run.prepared;
     let Workload {
         command, reader, ..
@@ -128,7 +139,7 @@ pub fn run_command(
         Some((cases, command)) => {
             match formats::pick_cases(cases, reader, &command.words_after_cases()) {
                 Ok(arguments) => arguments,
-                Err(cause) => return Ok((Err(cause), None)),
+                Err(cause) => return Ok((Err(NoResults::Failed(cause)), None)),
             }
         }
         None => benchmark.all_cases.clone(),
@@ -143,13 +154,13 @@ pub fn run_command(
         tracing.clear()?;
     }
     let start = tracing::now();
-    let measured = process_run::measure(benchmark, filling, context)?;
+    let printed = process_run::measure(benchmark, filling, context)?;
     let end = tracing::now();
     let window = prepared.service.as_ref().map(|_| start..end);
     if let Some(tracing) = &prepared.tracing
         && prepared.purpose != Purpose::Measure
         // A Python script's results need not be in its output.
-        && measured.as_ref().err().is_none_or(|it| it.starts_with(UNREADABLE))
+        && !matches!(printed, Err(NoResults::Failed(_)))
     {
         let options = trace::Options {
             ranges: &[
@@ -167,5 +178,5 @@ pub fn run_command(
             calls: Default::default(),
         }));
     }
-    Ok((measured, window))
+    Ok((printed, window))
 }

@@ -4,13 +4,13 @@ use std::fmt::Display;
 use std::mem::take;
 use std::path::Path;
 
-use super::{UNREADABLE, WALL};
+use super::{NoResults, Printed, WALL};
 use crate::formats::{self, FileContext, Results};
 use crate::measure::capture::{Spool, read_result, scratch_folder};
 use crate::measure::process::{Child, Finished, RunContext};
 use crate::measure::program::prepared;
 use crate::measure::ways::copies;
-use crate::measure::{Measured, files, memory};
+use crate::measure::{files, memory};
 use crate::model::{Better, MetricId, Reader, Readings, Unit, text};
 use crate::plan::{Abort, Benchmark, Filling, Workload};
 
@@ -21,7 +21,7 @@ pub fn measure<'a>(
     benchmark: &Benchmark,
     filling: impl Fn(&str) -> Option<Filling<'a>>,
     context: &RunContext,
-) -> Result<Measured, Abort> {
+) -> Result<Printed, Abort> {
     let command = benchmark
         .workload
         .command
@@ -76,10 +76,10 @@ pub fn measure<'a>(
     let (finished, peaks) = memory::during(benchmark, context, || {
         context.launcher.run_all(children, benchmark.timeout)
     })?;
-    let all = finished
-        .into_iter()
-        .enumerate()
-        .map(|(copy, finished)| read(finished.success("it")?, &file(copy), benchmark, context));
+    let all = finished.into_iter().enumerate().map(|(copy, finished)| {
+        let finished = finished.success("it").map_err(NoResults::Failed)?;
+        read(finished, &file(copy), benchmark, context)
+    });
     Ok(all.collect::<Result<_, _>>().map(|all| {
         let mut results = combined(all);
         results.readings.absorb(peaks);
@@ -104,15 +104,18 @@ fn read(
     file: &Path,
     benchmark: &Benchmark,
     context: &RunContext,
-) -> Measured {
+) -> Printed {
     // Only Criterion makes a folder of it, and what it prints is then no result.
     let spool = finished.spool.take().filter(|_| !file.is_dir());
+    let failed = |cause| Err(NoResults::Failed(finished.failure(cause)));
     if spool.is_none() && !file.exists() && benchmark.traits.reads_output {
-        return Err(finished.failure("it exited with code 0, but wrote nothing to {output}"));
+        return failed("it exited with code 0, but wrote nothing to {output}");
     } else if file.exists() && !file.is_file() && !file.is_dir() {
-        return Err(finished.failure("its {output} is neither a plain file nor a folder"));
+        return failed("its {output} is neither a plain file nor a folder");
     }
-    let unreadable = |cause: &dyn Display| finished.failure(&format!("{UNREADABLE}: {cause}"));
+    let unreadable = |cause: &dyn Display| {
+        NoResults::Unreadable(finished.failure(&format!("its output cannot be read: {cause}")))
+    };
     let stdout = spool
         .map(Spool::into_bytes)
         .transpose()

@@ -35,11 +35,12 @@ impl Way for Traced {
     }
 
     fn run_one(&self, run: &mut BatchRun, index: usize) -> Result<Measured, Abort> {
-        let (measured, window) = command::run_command(
+        let (printed, window) = command::run_command(
             run,
             run.batch.benchmarks[index],
             &run.prepared.contexts[index],
         )?;
+        let measured = printed.map_err(command::NoResults::into_message);
         let tracing = run.prepared.tracing.as_ref();
         let Some(tracing) =
             tracing.filter(|_| measured.is_ok() && run.prepared.purpose == Purpose::Measure)

@@ -2,13 +2,13 @@
 
 use super::State;
 use crate::formats::Results;
-use crate::measure::{Edits, Measured};
 use crate::measure::batch::BatchRun;
 use crate::measure::process::RunContext;
 use crate::measure::ways::python::names::Names;
 use crate::measure::ways::python::outputs::Output;
 use crate::measure::ways::python::protocol::Call;
 use crate::measure::ways::python::results;
+use crate::measure::{Edits, Measured};
 use crate::model::{OutputCheck, Side, TracedRun};
 use crate::plan::{Abort, Benchmark};
 

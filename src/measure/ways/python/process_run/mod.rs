@@ -22,7 +22,7 @@ use crate::measure::capture::scratch_folder;
 use crate::measure::prepared::{self, Purpose};
 use crate::measure::process::RunContext;
 use crate::measure::tracing::Tracing;
-use crate::measure::ways::command::{UNREADABLE, run_command};
+use crate::measure::ways::command::{NoResults, Printed, run_command};
 use crate::measure::{Edits, Measured};
 use crate::model::Side;
 use crate::plan::{Abort, Benchmark, Command};
@@ -61,7 +61,7 @@ pub struct State {
 /// What came of a command that had the hook.
 struct Ran {
     /// Its output as a plain program's.
-    printed: Measured,
+    printed: Printed,
     calls: Vec<Call>,
     was_forked: bool,
 }
@@ -78,7 +78,8 @@ impl State {
             prepared::load_lazily(&mut context.variables, run.batch, run.sides);
         }
         if script.is_plain {
-            return Ok(run_command(run, &as_plain(benchmark), &context)?.0);
+            let (printed, _) = run_command(run, &as_plain(benchmark), &context)?;
+            return Ok(printed.map_err(NoResults::into_message));
         }
         let Ran {
             printed,
@@ -87,7 +88,7 @@ impl State {
         } = self.run_hooked(run, benchmark, context.clone(), false)?;
         let script = self.scripts.entry(key).or_default();
         match printed {
-            Err(cause) if !cause.starts_with(UNREADABLE) && was_forked => {
+            Err(NoResults::Failed(_)) if was_forked => {
                 script.recipe = None;
                 let again = self.run(run, index)?;
                 if again.is_ok() {
@@ -97,10 +98,10 @@ impl State {
                 }
                 Ok(again)
             }
-            Err(cause) if !cause.starts_with(UNREADABLE) => Ok(Err(cause)),
+            Err(NoResults::Failed(cause)) => Ok(Err(cause)),
             printed if calls.is_empty() => {
                 script.is_plain = script.names.is_none();
-                Ok(printed.map_err(|cause| NO_TIMER.to_owned() + &cause))
+                Ok(printed.map_err(|cause| NO_TIMER.to_owned() + &cause.into_message()))
             }
             // What it prints for perf-gate to read must come from its own timers.
             Ok(read)
