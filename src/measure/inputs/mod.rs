@@ -3,12 +3,14 @@
 //! `graph` knows what was made from what, `origin` whose each file is, and `usage` what a process
 //! run depends on. `rule` judges that, and `refusal` words the outcome.
 
+mod builds;
 mod contents;
 mod graph;
 pub mod kinds;
 mod ledger;
 mod namesakes;
 mod origin;
+mod outsiders;
 mod packages;
 mod pins;
 mod refusal;
@@ -19,9 +21,8 @@ mod staleness;
 mod toolchains;
 mod usage;
 
-use std::collections::{BTreeMap, BTreeSet, HashMap};
+use std::collections::{BTreeMap, HashMap};
 use std::io;
-use std::path::{Path, PathBuf};
 use std::time::Duration;
 
 use super::record::Record;
@@ -37,7 +38,7 @@ use namesakes::BuiltLibraries;
 use origin::Origins;
 use refusal::Refusal;
 use rule::Seen;
-use servers::{Address, Listeners};
+use servers::Listeners;
 pub use staleness::Stale;
 use usage::Usage;
 
@@ -131,14 +132,6 @@ impl<'a> Inputs<'a> {
         let activity = self.graph.add(command, record)?;
         self.built.add(&activity.written);
         Ok(activity)
-    }
-
-    /// Notes which servers are up, if a command that is about to run may start or restart its side's own.
-    pub fn note_servers(&mut self, benchmark: &Benchmark, next: Role) {
-        let starts_service = benchmark.service.is_some() && benchmark.activate.is_none();
-        if next == Role::Activate || starts_service || self.listeners.is_none() {
-            self.listeners = Some(Listeners::now());
-        }
     }
 
     /// Whether a side has a record of a benchmark that still describes what it would run.
@@ -241,35 +234,6 @@ impl<'a> Inputs<'a> {
         }
     }
 
-    fn was_up(&self, address: &Address) -> bool {
-        self.listeners
-            .as_ref()
-            .is_some_and(|it| it.still_serve(address))
-    }
-
-    fn is_shared(&self, address: &Address) -> bool {
-        let shared = &self.origins.trees.working_tree.plan.shared;
-        shared.iter().any(|item| address.is_named_by(item))
-    }
-
-    /// The address at which another server has taken the place of a benchmark's service.
-    fn usurper(&self, benchmark: &Benchmark, activities: &[Activity]) -> Option<Address> {
-        let ([clients, server], Some(_)) = (activities, &benchmark.service) else {
-            return None;
-        };
-        let local = clients
-            .connections
-            .iter()
-            .map(|(it, _)| it)
-            .filter(|it| it.is_local());
-        let (old, new): (Vec<_>, Vec<_>) = local.partition(|it| self.was_up(it));
-        let is_service = |address: &&Address| {
-            server.bound.iter().any(|it| it.serves(address))
-                || new.is_empty() && !self.is_shared(address)
-        };
-        old.into_iter().find(is_service).cloned()
-    }
-
     /// Adds a process run to its side's record. Gives a refusal if it used the other side's code.
     fn review_side(
         &mut self,
@@ -320,43 +284,6 @@ impl<'a> Inputs<'a> {
         }
         self.pairs.insert(benchmark.name.clone(), pair);
         None
-    }
-
-    /// Notes the servers and the unrecorded programs that a command depends on.
-    ///
-    /// What a service starts through Docker, `sudo` or a service manager is its side's own.
-    fn note_outsiders(
-        &self,
-        seen: &mut Seen,
-        activity: &Activity,
-        all: &[Activity],
-        is_server: bool,
-    ) {
-        for (address, program) in &activity.connections {
-            let is_to_manager = is_server && matches!(address, Address::Unix(_));
-            let is_own = || {
-                all.iter()
-                    .flat_map(|it| &it.bound)
-                    .any(|it| it.serves(address))
-                    && !self.was_up(address)
-            };
-            if is_to_manager || kinds::name_of(program) == "sccache" || is_own() {
-                continue;
-            }
-            let was_up = self.was_up(address);
-            seen.has_outside_server |= was_up || !address.is_local();
-            if was_up && !self.is_shared(address) {
-                seen.servers.insert(address.clone());
-            }
-        }
-        for program in &activity.unrecorded {
-            let is_launcher =
-                is_server && (toolchains::is_in_system(program) || toolchains::is_tool(program));
-            seen.has_outside_server |= !toolchains::is_self_contained(program);
-            if !is_launcher && !self.origins.is_shared(program) {
-                seen.unrecorded.insert(program.clone());
-            }
-        }
     }
 
     /// Judges a benchmark by the record of both its sides, if it has that.
@@ -448,73 +375,6 @@ impl<'a> Inputs<'a> {
         }
         entries
     }
-
-    /// Takes in what an earlier check knew of a side's products.
-    pub fn recall(&mut self, ledger: &mut Ledger) {
-        self.built.add(ledger.move_products_to(&mut self.graph));
-    }
-
-    /// Notes in a side's ledger what one of its steps depended on. Says whether it fetched anything from another machine.
-    pub fn account_for(
-        &self,
-        ledger: &mut Ledger,
-        side: Side,
-        role: Role,
-        activity: &Activity,
-        variables: &Variables,
-    ) -> bool {
-        ledger.add_step(
-            activity,
-            variables,
-            self.origins.trees.of(side),
-            &self.graph,
-            &self.origins,
-        );
-        if role != Role::Build {
-            return false;
-        }
-        let addresses = || activity.connections.iter().map(|(address, _)| address);
-        let is_own = |address: &&Address| activity.bound.iter().any(|it| it.serves(address));
-        if let Some(address) =
-            addresses().find(|it| it.is_local() && !is_own(it) && !is_proxy(it, variables))
-        {
-            ledger.doubt = Some(format!("it handed work to the server at {address}"));
-        }
-        if let Some(program) = activity
-            .unrecorded
-            .iter()
-            .find(|it| !toolchains::is_self_contained(it))
-        {
-            ledger.doubt = Some(format!(
-                "it ran {}, which cannot be recorded",
-                program.display()
-            ));
-        }
-        addresses().any(|it| !is_own(&it))
-    }
-
-    /// Writes a side's ledger, for the files in a folder.
-    pub fn save(&mut self, ledger: Ledger, side: Side, file: &Path, folder: &Path) {
-        let seen = self.pairs.values().filter_map(|it| it.sides.get(&side));
-        let used: BTreeSet<PathBuf> = seen.flat_map(|it| it.opened.outside()).cloned().collect();
-        let tree = self.origins.trees.of(side).clone();
-        ledger.save(file, folder, &tree, &used, &self.graph, &mut self.origins);
-    }
-}
-
-/// Whether a variable such as `https_proxy` names an address. What lies behind it is another machine.
-fn is_proxy(address: &Address, variables: &Variables) -> bool {
-    let Address::Tcp(address) = address else {
-        return false;
-    };
-    let mut proxies = variables
-        .iter()
-        .filter(|(name, _)| name.to_string_lossy().to_lowercase().ends_with("_proxy"));
-    proxies.any(|(_, value)| {
-        value
-            .to_string_lossy()
-            .contains(&format!(":{}", address.port()))
-    })
 }
 
 /// Whether a run started programs or opened files so often that recording them may have moved its figures.
