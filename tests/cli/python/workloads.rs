@@ -26,25 +26,43 @@ fn with_arrays(script: &str) -> Sandbox {
 
 #[test]
 #[ignore = "needs Python with NumPy"]
-fn a_pair_is_refused_if_the_benchmark_gives_the_sides_other_arrays() {
+fn a_pair_is_refused_if_the_problem_is_resized_but_not_for_its_layout_or_a_workspace() {
     let (shapes, script) = ("benchmarks/shapes.py", "benchmarks/double.py");
-    let fewer = "x float32[256] against float32[512]";
-    for (file, old, new, flags, refusal) in [
-        (shapes, "64", "32", "", Some(fewer)),
-        (script, "float32", "float16", "", Some("x float16[512]")),
-        (shapes, "64", "32", " --ignore-workload x", None),
-        (script, "shapes.ROWS, 8", "8, shapes.ROWS", "", None),
-        ("ops.py", "zeros(16)", "zeros(32)", "", None),
+    for (file, old, new, flags, is_refused) in [
+        (shapes, "64", "32", "", true),
+        (shapes, "64", "32", " --ignore-workload elements", false),
+        (script, "shapes.ROWS, 8", "8, shapes.ROWS", "", false),
+        (script, "(x, scratch)", "(x)", "", false),
+        ("ops.py", "zeros(16)", "zeros(32)", "", false),
     ] {
         let sandbox = with_arrays(SCRIPT);
         let ran = sandbox
             .replace(file, old, new)
             .check(&format!("--against HEAD --threshold 60%{flags} {COMMAND}"));
-        match refusal {
-            Some(cause) => ran.exits(3).says(cause),
-            None => ran.exits(0),
-        };
+        if is_refused {
+            ran.exits(3).says("elements 256 against 512");
+        } else {
+            ran.exits(0);
+        }
     }
+}
+
+#[test]
+#[ignore = "needs Python with NumPy"]
+fn the_result_of_an_earlier_case_is_no_part_of_a_workload() {
+    let script = "
+import numpy, ops, triton
+def run():
+    global out
+    out = ops.double(x) or 2 * x
+for n in [64, 8]:
+    x = numpy.ones(n)
+    triton.testing.do_bench(run)
+";
+    with_arrays(script)
+        .replace("benchmarks/double.py", "[64, 8]", "[64, 32, 8]")
+        .check(&format!("--against HEAD --threshold 60% {COMMAND}"))
+        .exits(0);
 }
 
 #[test]
@@ -77,5 +95,5 @@ fn the_arrays_of_a_statement_count() {
         .replace("benchmarks/shapes.py", "64", "32")
         .check(&format!("--against HEAD {COMMAND}"))
         .exits(3)
-        .says("x float32[32] against float32[64]");
+        .says("elements 32 against 64");
 }

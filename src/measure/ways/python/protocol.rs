@@ -115,10 +115,8 @@ pub struct Call {
     pub fixed: usize,
     /// Whether another call with the same values is only the harness's next round.
     pub repeats: bool,
-    /// The project's files that lead to it, from the top of the checkout.
-    pub callers: Vec<PathBuf>,
-    /// The size of each array that the callable is given, by its name.
-    pub sizes: BTreeMap<String, String>,
+    /// The size of the largest array that the callable is given.
+    pub elements: Option<u64>,
     /// The samples, in seconds. There are none of the GPU unless it had work.
     pub time: Vec<f64>,
     pub gpu_time: Vec<f64>,

@@ -12,8 +12,7 @@ pub fn of(calls: &[(String, Call)], reader: &Reader) -> Result<Results, Error> {
             builder.fail(id, cause.clone())?;
             continue;
         }
-        let sizes = call.sizes.iter();
-        let workload = WorkloadFacts::of(sizes.map(|(name, size)| (&**name, Some(size.clone()))));
+        let workload = WorkloadFacts::of([("elements", call.elements.map(|it| it.to_string()))]);
         let mut put = |name, unit, method: &str, data| {
             builder.put(
                 id,

@@ -2,13 +2,13 @@
 
 use super::State;
 use crate::formats::Results;
+use crate::measure::Measured;
 use crate::measure::batch::BatchRun;
 use crate::measure::process::RunContext;
 use crate::measure::ways::python::names::Names;
 use crate::measure::ways::python::outputs::Output;
 use crate::measure::ways::python::protocol::Call;
 use crate::measure::ways::python::results;
-use crate::measure::{Edits, Measured};
 use crate::model::{OutputCheck, Side, TracedRun};
 use crate::plan::{Abort, Benchmark};
 
@@ -36,12 +36,7 @@ impl State {
                 .filter_map(|(id, call)| Some((id?, call))),
         );
         for (id, call) in &mut calls {
-            // Where only the package sets another size, as of a workspace, that is the change under test.
-            if side == Side::Base && !is_beside_edit(call, &run.sides.trees.edits) {
-                call.sizes.clear();
-            }
-            let first = script.sizes.entry(id.clone());
-            call.sizes = first.or_insert_with(|| call.sizes.clone()).clone();
+            call.elements = *script.elements.entry(id.clone()).or_insert(call.elements);
         }
         let mut results =
             results::of(&calls, &workload.reader).map_err(|error| error.to_string())?;
@@ -134,10 +129,4 @@ impl State {
             .outputs
             .push((id.into(), outputs.compare(is_demanded, workload.tolerance)));
     }
-}
-
-/// Whether the change edits the script that makes a call, or a file in its folder, such as a list of shapes.
-fn is_beside_edit(call: &Call, edits: &Edits) -> bool {
-    let has_edit = |folder| edits.files.iter().any(|it| it.parent() == folder);
-    call.callers.iter().map(|it| it.parent()).any(has_edit)
 }

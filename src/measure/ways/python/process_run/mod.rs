@@ -40,8 +40,8 @@ struct Script {
     /// How to make an interpreter that it can be forked from, for as long as that works.
     recipe: Option<Recipe>,
     returned: BTreeMap<String, String>,
-    /// The sizes of each case's arrays in its first run. Later ones may differ by chance.
-    sizes: HashMap<String, BTreeMap<String, String>>,
+    /// The size of each case's largest array in its first run. A forked run may draw another random length.
+    elements: HashMap<String, Option<u64>>,
     /// Whether it has had a run that called each case only once.
     was_called_once: bool,
 }

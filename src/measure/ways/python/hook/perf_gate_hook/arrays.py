@@ -1,11 +1,10 @@
-"""Finds the arrays that a callable is given. Their sizes are its workload, and it may write its output to them."""
+"""Finds the arrays that a callable is given. The largest stands for its workload, and it may write its output to any."""
 
 from __future__ import annotations
 
 import functools
 import itertools
 import math
-import re
 from collections.abc import Iterator
 from types import FunctionType, GeneratorType
 from typing import Any
@@ -21,13 +20,9 @@ def of_call(call: object) -> list[tuple[str, Any]]:
     return list(itertools.islice(_within("", call, DEEPEST), MOST_ARRAYS))
 
 
-def sizes(call: object) -> dict[str, str]:
-    """The type and the number of elements of each, as `float16[4096]`. Another layout is the same work."""
-    found: dict[str, list[str]] = {}
-    for name, array in of_call(call):
-        kind = str(array.dtype).rpartition(".")[2]
-        found.setdefault(re.sub(r"[^\w.]", "_", name), []).append(f"{kind}[{math.prod(array.shape)}]")
-    return {name: " ".join(sorted(each)) for name, each in found.items()}
+def most_elements(call: object) -> int | None:
+    """The size of the largest. That does not depend on names, on a layout, or on which small arrays come with it."""
+    return max((int(math.prod(array.shape)) for _, array in of_call(call)), default=None)
 
 
 def _within(name: str, value: Any, depth: int) -> Iterator[tuple[str, Any]]:

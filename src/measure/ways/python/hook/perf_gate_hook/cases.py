@@ -92,7 +92,7 @@ class Case:
             forks.wait_for_imports()
             with busy():
                 fields = sampling.measure(subject)
-            job.reply("call", {**self.fields, **fields, "callers": facts.calling_files()})
+            job.reply("call", {**self.fields, **fields})
             forks.offer_imports()
         time, on_gpu = ([UNROUND * it for it in fields.get(key, [])] for key in ("time", "gpu_time"))
         return Samples(time or [UNMEASURED], on_gpu or time or [UNMEASURED])

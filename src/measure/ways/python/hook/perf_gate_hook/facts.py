@@ -28,12 +28,6 @@ def callers(frame: FrameType | None) -> Iterator[FrameType]:
         frame = frame.f_back
 
 
-def calling_files() -> list[str]:
-    """The project's files that are on the stack, from the top of the checkout."""
-    paths = {frame.f_code.co_filename for frame in callers(sys._getframe())}
-    return [os.path.relpath(os.path.realpath(it), job.current["root"]) for it in paths if job.is_of_project(it)]
-
-
 def is_tuning(frames: list[FrameType]) -> bool:
     """Whether a timer is called to choose among configs, or within a profile of the program's own."""
     for frame in frames:
