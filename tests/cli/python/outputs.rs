@@ -224,3 +224,22 @@ triton.testing.do_bench(lambda: ops.work(ops.MS) or ops.FACTOR * x)
         .exits(3)
         .says("it is faster, but its output differs");
 }
+
+#[test]
+#[ignore = "needs Python with NumPy"]
+fn a_wider_sweep_that_shifts_a_generators_draws_is_no_wrong_result() {
+    let script = "
+import numpy, ops, triton
+generator = numpy.random.default_rng(0)
+for n in ops.SIZES:
+    x = generator.random(n)
+    triton.testing.do_bench(lambda: ops.work(ops.MS) or 2 * x)
+";
+    check_gain(
+        &project(script),
+        "SIZES = [8, 16]",
+        ("[8, 16]", "[4, 8, 16]"),
+    )
+    .exits(0)
+    .says("the sides drew other random inputs");
+}

@@ -6,6 +6,7 @@ import contextlib
 import functools
 import sys
 import zlib
+from collections import deque
 from collections.abc import Iterator
 from typing import Any
 
@@ -22,6 +23,8 @@ STATES = {
 
 # The checksum of each generator's state when it was last seeded.
 _as_seeded: dict[str, int] = {}
+# The latest generators that `default_rng` has made outside a case's calls.
+_made: deque[Any] = deque(maxlen=8)
 
 
 def seed_on_import() -> None:
@@ -36,7 +39,9 @@ def _seed_new_generators(module: Any) -> None:
 
     @functools.wraps(true)
     def default_rng(seed: object = None) -> object:
-        return true(module.randint(2**31) if seed is None else seed)
+        generator = true(module.randint(2**31) if seed is None else seed)
+        _made.append(generator.bit_generator)
+        return generator
 
     module.default_rng = default_rng
 
@@ -72,8 +77,14 @@ def _checksum(state: Any) -> int:
 def keeping_state() -> Iterator[list[int]]:
     """Undoes the draws of a case's calls, whose number varies. Gives a checksum of each generator that was drawn from before."""
     states = {name: state for name in STATES if (state := _state_of(name)) is not None}
+    made = [(it, it.state) for it in _made]
+    drawn = [checksum for name, state in states.items() if (checksum := _checksum(state)) != _as_seeded.get(name)]
     try:
-        yield [checksum for name, state in states.items() if (checksum := _checksum(state)) != _as_seeded.get(name)]
+        yield drawn + [_checksum(state) for _, state in made]
     finally:
+        _made.clear()
+        for generator, state in made:
+            generator.state = state
+            _made.append(generator)
         for name, state in states.items():
             getattr(sys.modules[name], STATES[name][1])(state)
