@@ -29,7 +29,7 @@ pub fn project_with_gpu(script: &str) -> Sandbox {
     // The time that the host takes is noise here.
     sandbox.config(
         "[[benchmark]]\nname = 'bench'\nformat = 'python'\ncommand = 'python3 bench.py'\nthreshold = '2%'\n\
-         [[rule]]\nmatch = '*:time'\nthreshold = '900%'",
+         [[rule]]\nmatch = 'bench'\nmetric = 'time'\nthreshold = '900%'",
     );
     sandbox.commit();
     sandbox
@@ -60,6 +60,7 @@ fn a_slower_kernel_and_a_wait_are_caught_and_named_but_a_poll_is_no_wait() {
             String::from_iter(slower.filter_map(|it| it["metric"].as_str())),
             regressed
         );
+        assert_eq!(report["warnings"], serde_json::json!([]));
         ran.says(words);
     }
 }
