@@ -5,10 +5,7 @@ use crate::sandbox::Sandbox;
 
 /// Makes `ops.scale` slow at 16, and gives the verdicts of a command.
 fn verdicts(sandbox: &Sandbox, command: &str) -> Vec<String> {
-    // PyTorch would take the stand-in for Triton.
-    sandbox
-        .shell("rm -r home/venv/lib/*/site-packages/triton")
-        .exits(0);
+    sandbox.remove_triton();
     sandbox.commit();
     sandbox.replace("ops.py", "work(1)", "work(5 if n == 16 else 1)");
     let ran = sandbox
@@ -76,9 +73,7 @@ for label, statement in [('assigns', 'y = ops.scale(8)'), ('waits', 'ops.scale(8
     Timer(statement, globals={'ops': ops}, label=label).timeit(1)
 ";
     let sandbox = project(script);
-    sandbox
-        .shell("rm -r home/venv/lib/*/site-packages/triton")
-        .exits(0);
+    sandbox.remove_triton();
     sandbox.replace("ops.py", "work(1)", "work(9)").commit();
     sandbox
         .replace("ops.py", "work(9)", "work(1)")

@@ -61,6 +61,12 @@ impl Sandbox {
         self.write(file, self.read(file).replace(old, new))
     }
 
+    /// PyTorch would take the stand-in for the real one.
+    fn remove_triton(&self) {
+        self.shell("rm -r home/venv/lib/*/site-packages/triton")
+            .exits(0);
+    }
+
     /// A paired check of `bench.py` with no config, at a threshold that a busy machine cannot reach.
     fn check_script(&self, flags: &str) -> Ran {
         self.check(&format!(

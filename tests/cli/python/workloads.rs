@@ -87,10 +87,7 @@ fn the_arrays_of_a_statement_count() {
         "import ops, shapes, torch\nfrom torch.utils.benchmark import Timer\n\
          Timer('ops.double(x)', 'y = torch.ones(3)', globals={'ops': ops, 'x': torch.ones(shapes.ROWS)}).timeit(5)",
     );
-    // PyTorch would take the stand-in for Triton.
-    sandbox
-        .shell("rm -r home/venv/lib/*/site-packages/triton")
-        .exits(0);
+    sandbox.remove_triton();
     sandbox
         .replace("benchmarks/shapes.py", "64", "32")
         .check(&format!("--against HEAD {COMMAND}"))
