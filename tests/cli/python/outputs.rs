@@ -103,6 +103,30 @@ class Product(torch.autograd.Function):
 }
 
 #[test]
+#[ignore = "needs Python with NumPy"]
+fn a_result_without_a_number_shows_no_agreement_and_hides_no_array() {
+    let ops = "
+def double(x, out, share=1):
+    work(MS)
+    out[:98 // share] = 2 * x[:98 // share]
+    return object()
+";
+    let uncompared = "not compared, since it returns no number or dense array";
+    for (call, code, words) in [
+        ("ops.double(x, x.copy())", 0, uncompared),
+        ("[ops.double(x, x.copy())]", 0, uncompared),
+        ("(ops.double(x, out), None)", 3, "in `out` where the base"),
+    ] {
+        let script = format!(
+            "import numpy, ops, triton\nx, out = numpy.ones(98), numpy.zeros(98)\ntriton.testing.do_bench(lambda: {call})"
+        );
+        check_gain(&project(&script), ops, ("share=1", "share=2"))
+            .exits(code)
+            .says(words);
+    }
+}
+
+#[test]
 #[ignore = "needs Python with PyTorch"]
 fn a_training_step_may_be_reordered_and_rounded_but_not_wrong() {
     let ops = "

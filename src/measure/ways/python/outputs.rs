@@ -23,7 +23,7 @@ pub struct Output {
     draws: Vec<u64>,
     result: Vec<Part>,
     gradients: Vec<Array>,
-    /// With neither of those, the arrays that it is given.
+    /// If neither of those has a number, the arrays that it is given.
     arrays: Vec<Array>,
 }
 
@@ -40,22 +40,27 @@ struct Array {
 type Check = Result<Option<String>, &'static str>;
 
 impl Output {
+    /// Whether the call has left no number to compare. Its shapes and its inputs can show a difference, but no agreement.
     pub fn is_empty(&self) -> bool {
-        self.result.is_empty() && self.gradients.is_empty() && self.arrays.is_empty()
+        self.result.iter().all(|it| it.values.is_empty())
+            && self.gradients.is_empty()
+            && !self.arrays.iter().any(|it| it.is_written)
     }
 
     fn check(&self, found: &Self, tolerance: Option<f64>) -> Check {
-        if let Some(cause) = difference(&self.result, &found.result, tolerance) {
-            Ok(Some(cause))
+        let cause = if let Some(cause) = difference(&self.result, &found.result, tolerance) {
+            Some(cause)
         } else if !self.gradients.is_empty() {
-            check_gradients(&self.gradients, &found.gradients, tolerance)
+            check_gradients(&self.gradients, &found.gradients, tolerance)?
         } else if !self.arrays.is_empty() {
-            check_arrays(&self.arrays, &found.arrays, tolerance)
-        } else if self.is_empty() {
-            Err("it returns no number or array, and is given no array")
+            check_arrays(&self.arrays, &found.arrays, tolerance)?
         } else {
-            Ok(None)
+            None
+        };
+        if cause.is_none() && self.is_empty() {
+            return Err("it returns no number or dense array, and changes no array");
         }
+        Ok(cause)
     }
 }
 

@@ -116,7 +116,7 @@ impl State {
         let (id, is_demanded) = (workload.reader.renamed(id), workload.outputs == Some(true));
         if is_demanded && output.is_empty() {
             let warning = format!(
-                "`outputs` is set, but {id} returns no number or array, and is given no array"
+                "`outputs` is set, but {id} returns no number or dense array, and changes no array"
             );
             results.warnings.push(warning);
         }

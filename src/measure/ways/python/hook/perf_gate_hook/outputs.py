@@ -25,8 +25,9 @@ def of_call(call: Callable[[], object]) -> dict[str, object]:
         result = call()
     gpu.Gpus().wait()
     parts = fingerprints.of(result)
+    has_numbers = noted or any(part["values"] for part in parts)
     in_place = []
-    for (name, array), earlier in zip(given, before) if not parts and not noted else ():
+    for (name, array), earlier in () if has_numbers else zip(given, before):
         after = fingerprints.of(array, name)
         in_place.append({"name": name, "parts": after, "is_written": after != earlier})
     return {"result": parts, "gradients": noted, "arrays": in_place}
