@@ -28,6 +28,16 @@ fn third_party_imports_are_made_once_and_the_projects_in_every_run() {
 
 #[test]
 #[ignore = "needs Python"]
+fn triton_hashes_itself_before_the_fork() {
+    let script = "from triton.runtime.cache import triton_key\ntriton_key()";
+    let sandbox = project(&format!("{script}{SWEEP}"));
+    sandbox.replace("ops.py", "import time", "import time  # edited");
+    sandbox.check_script("").exits(0);
+    assert_eq!(sandbox.notes("hash"), sandbox.notes("import"));
+}
+
+#[test]
+#[ignore = "needs Python"]
 fn a_variable_that_the_script_sets_before_an_import_still_reaches_it() {
     let sandbox = project(
         "import os\nimport tuned, triton, ops\ntriton.testing.do_bench(lambda: ops.work(tuned.MS))",

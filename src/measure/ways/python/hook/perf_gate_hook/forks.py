@@ -128,6 +128,7 @@ def serve(folder: str) -> NoReturn:
     job.current["roots"] = recipe["roots"]
     with _lock_on(folder):
         edits = _import_ahead(recipe, folder)
+        _hash_triton()
     # The collector would otherwise touch, and so copy, every page of the imports in each copy.
     gc.freeze()
     listener = socket.socket(socket.AF_UNIX)
@@ -169,6 +170,13 @@ def _import_ahead(recipe: dict[str, Any], folder: str) -> dict[str, str | None]:
         if obstacle := _obstacle(set(sys.modules) - known):
             _start_over(recipe, index, f"importing {step['module']} {obstacle}", folder)
     return edits
+
+
+def _hash_triton() -> None:
+    """Before its first kernel, Triton hashes its own library of 400 MB, and keeps the result for the life of the process."""
+    for name in ("triton.runtime.cache", "triton.compiler.compiler"):
+        with contextlib.suppress(Exception):
+            vars(sys.modules[name])["triton_key"]()
 
 
 def _obstacle(new_modules: set[str]) -> str | None:
