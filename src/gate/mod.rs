@@ -83,7 +83,7 @@ impl<'a> Gate<'a> {
     fn unsettled(&mut self, measurements: &Measurements) -> BTreeMap<&'a str, UnsettledResults> {
         let (metrics, _) = self.compare_all(measurements);
         let mut unsettled: BTreeMap<&str, UnsettledResults> = BTreeMap::new();
-        let slower_on_gpu = self.slower_on_gpu(&metrics);
+        let worse_on_gpu = self.worse_on_gpu(&metrics);
         for metric in &metrics {
             let id = metric.id;
             let (Some(benchmark), Ok(comparison)) =
@@ -100,7 +100,7 @@ impl<'a> Gate<'a> {
             if has_passed
                 || metric.series.figures.len() >= test.max_runs
                 || waits_for_gpu(metric.series.method.as_deref())
-                    && slower_on_gpu.contains(&*id.benchmark)
+                    && worse_on_gpu.contains(&*id.benchmark)
             {
                 continue;
             }
@@ -123,12 +123,11 @@ impl<'a> Gate<'a> {
         unsettled
     }
 
-    /// The Python cases whose work on the GPU has regressed. More runs of their `time` would add nothing.
-    fn slower_on_gpu(&self, metrics: &[Compared]) -> HashSet<String> {
+    /// The Python cases whose work, memory or waits on the GPU have regressed. More runs of their `time` would add nothing.
+    fn worse_on_gpu(&self, metrics: &[Compared]) -> HashSet<String> {
         let has_regressed = |metric: &&Compared| {
             let test = || self.policy.test(metric.id, metrics.len(), Peers::default());
             metric.series.method.as_deref() == Some(Method::GPU_WORK_OF_CALL)
-                && metric.series.unit.is_timed()
                 && metric
                     .comparison
                     .as_ref()
@@ -148,17 +147,17 @@ impl<'a> Gate<'a> {
         let count = metrics.len();
         let mut notes = Notes::of(measurements);
         let mut results = Vec::with_capacity(count);
-        let slower_on_gpu = self.slower_on_gpu(&metrics);
+        let worse_on_gpu = self.worse_on_gpu(&metrics);
         for metric in metrics {
             let test = self.policy.test(metric.id, count, peers);
             let mut finding = verdict::finding(metric, &test, &self.policy, &mut notes);
             verdict::fail_if_output_differs(&mut finding, &mut notes);
             if finding.verdict == Verdict::Unclear
                 && waits_for_gpu(finding.method.as_deref())
-                && slower_on_gpu.contains(&*finding.id.benchmark)
+                && worse_on_gpu.contains(&*finding.id.benchmark)
             {
                 finding.blocks = false;
-                finding.note = Some("its `gpu_time` regressed, so it got no more runs".into());
+                finding.note = Some("its use of the GPU regressed, so it got no more runs".into());
             }
             results.push(finding);
         }
