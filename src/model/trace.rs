@@ -209,7 +209,7 @@ impl TracedRun {
 /// One call of a Python callable.
 #[derive(Debug, Clone, Default, serde::Deserialize)]
 pub struct TracedCall {
-    /// The seconds in each of the project's functions, by `file:name`.
+    /// The fewest seconds that a call spent in each of the project's functions, by `file:name`.
     pub functions: BTreeMap<String, f64>,
     /// The compile-time arguments and the options of each Triton kernel.
     pub configs: BTreeMap<String, BTreeMap<String, String>>,

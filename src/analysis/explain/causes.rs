@@ -24,8 +24,8 @@ const SYNC_SECONDS: (f64, f64) = (50e-6, 60e-6);
 const SECONDS_PER_PAGEABLE_BYTE: (f64, f64) = (1e-10, 5e-10);
 /// A copy of this size is a cause in itself, and the wait that comes with it is part of it.
 const LARGE_COPY_BYTES: f64 = 65_536.0;
-/// The host is blamed only if the traced GPU also idled longer, by this share of what is left.
-const IDLE_SHARE: f64 = 0.25;
+/// The host is blamed only if the traced GPU idled longer, or its functions took longer, by this share of what is left.
+const HOST_SHARE: f64 = 0.25;
 
 /// A difference between the iterations, and the seconds that it may account for.
 pub struct Candidate {
@@ -258,9 +258,12 @@ pub fn more_calls(
 }
 
 /// The causes with their shares of a slowdown of `total` seconds an iteration.
+///
+/// `in_functions` is how much longer a profile shows the program's functions to take, or zero.
 pub fn shared_out(
     mut candidates: Vec<Candidate>,
     total: f64,
+    in_functions: f64,
     base: &Iteration,
     head: &Iteration,
 ) -> Vec<SlowdownCause> {
@@ -277,7 +280,7 @@ pub fn shared_out(
         left -= seconds;
     }
     let [idle_before, idle_after] = [base, head].map(|side| (side.period - side.busy).max(0.0));
-    if left > 0.0 && idle_after - idle_before >= IDLE_SHARE * left {
+    if left > 0.0 && in_functions.max(idle_after - idle_before) >= HOST_SHARE * left {
         let cause = SlowdownCause::new(CauseKind::Host, "host", idle_before, idle_after);
         candidates.push(Candidate {
             cause,

@@ -104,7 +104,10 @@ pub fn causes(slowdown: &Slowdown, pairs: &[[TracedRun; 2]]) -> Vec<SlowdownCaus
             return by_count(kind, candidates, &base, &head);
         }
         let total = slowdown.seconds(&base, &candidates);
-        let causes = causes::shared_out(candidates, total, &base, &head);
+        let in_functions = calls.map_or(0.0, |(before, after)| {
+            after.functions.values().sum::<f64>() - before.functions.values().sum::<f64>()
+        });
+        let causes = causes::shared_out(candidates, total, in_functions, &base, &head);
         match calls {
             Some((before, after)) => python::in_its_terms(causes, before, after),
             None => causes,

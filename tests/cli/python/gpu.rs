@@ -67,6 +67,34 @@ fn a_slower_kernel_and_a_wait_are_caught_and_named_but_a_poll_is_no_wait() {
 
 #[test]
 #[ignore = "needs Python"]
+fn a_case_that_waits_more_often_gets_no_more_runs_for_its_time() {
+    let sandbox = project_with_gpu(SCRIPT);
+    let wait = "driver.cuStreamSynchronize(); import time; time.sleep(0.03)";
+    sandbox.replace("ops.py", "pass", wait);
+    let report = sandbox.against_head().exits(1).json();
+    assert_eq!(report["results"][0]["runs"], 3, "{report}");
+}
+
+#[test]
+#[ignore = "needs Python"]
+fn a_slower_function_is_named_though_the_host_is_busy_while_the_base_is_traced() {
+    let sandbox = project_with_gpu(SCRIPT);
+    let busy = "
+import itertools, time
+calls = itertools.count()
+def prepare():
+    if 'CUDA_INJECTION64_PATH' in os.environ and next(calls) % 4: time.sleep(0.03)
+";
+    sandbox.write("ops.py", OPS.replace("pass", "prepare()") + busy);
+    sandbox.commit();
+    sandbox.replace("ops.py", "if 'CUDA", "if True or 'CUDA");
+    let report = sandbox.against_head().exits(1).json();
+    let cause = &report["explanations"][0]["causes"][0];
+    assert_eq!(cause["name"], "ops.py:prepare", "{report}");
+}
+
+#[test]
+#[ignore = "needs Python"]
 fn a_round_time_from_the_gpu_is_no_part_of_an_id() {
     let script = "
 import triton, ops

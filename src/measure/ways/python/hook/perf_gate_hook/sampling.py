@@ -180,7 +180,8 @@ class _Sampler:
         for _ in range(self.least):
             self.sample()
         self.subject.call = call
-        functions = {function: median(each) for function, each in profile.seconds.items()}
+        # A busy host only ever adds time.
+        functions = {function: min(each) for function, each in profile.seconds.items()}
         return {"time": times, "traced": {"range": name, "functions": functions, "configs": configs}}
 
 
