@@ -6,6 +6,7 @@ mod harnesses;
 mod ids;
 mod outputs;
 mod own_timers;
+mod sampling;
 mod workloads;
 
 use serde_json::Value;

@@ -129,7 +129,7 @@ static void run(char **word) {
             while (index < count && strcmp(names[index], name) != 0) index++;
             if (index == count) strcpy(names[count++ % 16], name);
             fake_call(1, "cuLaunchKernel");
-            work(names[index % 16], 1000 * (uint64_t)atol(equals + 1));
+            work(names[index % 16], (uint64_t)(1000 * atof(equals + 1) + 0.5));
         } else if (strcmp(*word, "item") == 0) {
             fake_call(3, "cuMemcpyDtoHAsync_v2");
             work(NULL, 1000);

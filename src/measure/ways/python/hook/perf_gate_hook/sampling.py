@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import contextlib
 import gc
+import math
 import os
 import sys
 import time
@@ -22,8 +23,12 @@ USUAL_SAMPLES, FEWEST_SAMPLES = 12, 3
 # Between processes, figures differ by more than any further samples could tell.
 MOST_SECONDS, MOST_SECONDS_BESIDE_GPU = 0.1, 0.02
 WARM_UP_SECONDS = 0.003
+# A case waits this long in all for a CPU at full speed. There, a short call is slow twice more, until the caches hold it.
+MOST_SECONDS_FOR_CPU, SHORT_CALL, CALLS_AFTER_MOVE = 0.15, 0.02, 2
 # Reading the clock is lost in a sample of this length.
 SHORTEST_SAMPLE = 1e-4
+# The GPU's clock ticks every 32 ns, which is 3% of a small kernel. It is lost in a sample of this length.
+SHORTEST_ON_GPU = 16e-6
 
 
 def nothing() -> None:
@@ -98,6 +103,7 @@ class _Sampler:
         distributed = sys.modules.get("torch.distributed")
         # Ranks that made different numbers of calls would wait for each other for ever.
         self.is_in_step = bool(distributed and distributed.is_available() and distributed.is_initialized())
+        self.patience = 0.0 if self.is_in_step else MOST_SECONDS_FOR_CPU
         self.peak = _peak_memory(subject, self.gpus)
         warm_up, start = [self.sample()], time.perf_counter()
         while not self.is_in_step and time.perf_counter() - start + warm_up[0] < WARM_UP_SECONDS:
@@ -123,15 +129,28 @@ class _Sampler:
         gc.collect(0)
         return seconds / calls
 
-    def until_precise(self, more: Callable[[], list[float]], precision: float, seconds: float) -> list[float]:
-        """`more` adds some samples, and gives all so far."""
+    def wait_for_fast_cpu(self) -> None:
+        """This looks only at the CPU and never at a call's time, so it cannot hide a stall."""
+        while self.patience > 0:
+            start = time.perf_counter()
+            if not host.seek_fast_cpu():
+                return
+            for _ in range(CALLS_AFTER_MOVE if self.estimate < SHORT_CALL else 0):
+                self.sample()
+            self.patience -= time.perf_counter() - start
+
+    def until_precise(self, more: Callable[[], list[float]], precision: float, seconds: float, shortest: float = 0) -> list[float]:
+        """`more` adds some samples, and gives all so far. Those below `shortest` are averaged in groups that reach it."""
         deadline = time.perf_counter() + seconds
         while True:
-            samples = more()
+            each = more()
+            wanted = math.ceil(shortest / (median(each) or math.inf)) or 1
+            size = min(wanted, len(each) // self.least)
+            samples = [sum(each[start : start + size]) / size for start in range(0, len(each) - size + 1, size)]
             middle = median(samples)
             # For normal noise, the median's standard error is 1.86 median deviations over the root of the count.
             error = 1.86 * median([abs(it - middle) for it in samples]) / len(samples) ** 0.5
-            if self.is_in_step or error <= precision * middle or time.perf_counter() > deadline:
+            if self.is_in_step or (size == wanted and error <= precision * middle) or time.perf_counter() > deadline:
                 return samples
 
     def figures(self) -> dict[str, Any]:
@@ -145,7 +164,7 @@ class _Sampler:
                 return samples
 
             with self.gpus.recording():
-                on_gpu = self.until_precise(more_of_gpu, PRECISION, MOST_SECONDS_BESIDE_GPU)
+                on_gpu = self.until_precise(more_of_gpu, PRECISION, MOST_SECONDS_BESIDE_GPU, SHORTEST_ON_GPU)
             fields = {**fields, "gpu_time": on_gpu, "peak_memory": self.peak} if median(on_gpu) > 0 else {}
         is_alone = not fields and not self.is_in_step and self.subject.before is nothing
         calls = max(1, int(SHORTEST_SAMPLE / self.estimate)) if is_alone else 1
@@ -153,9 +172,7 @@ class _Sampler:
 
         def more() -> list[float]:
             for _ in range(max(self.least, len(times) // 2)):
-                # On another CPU, a short call first finds the caches cold.
-                if not self.is_in_step and host.seek_fast_cpu() and self.estimate < MOST_SECONDS_BESIDE_GPU:
-                    self.sample()
+                self.wait_for_fast_cpu()
                 times.append(self.sample(calls))
             return times
 
