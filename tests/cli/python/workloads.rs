@@ -73,7 +73,8 @@ fn a_new_baseline_accepts_a_new_size() {
     sandbox.run(&format!("rebaseline {COMMAND}")).exits(0);
     sandbox.commit();
     check("").exits(0);
-    sandbox.replace("benchmarks/shapes.py", "64", "32");
+    // Python keeps its bytecode after an edit of the same length within the same second.
+    sandbox.replace("benchmarks/shapes.py", "64", "8");
     check("").exits(3).says("than its baseline");
     check(" --against HEAD").exits(3);
     sandbox.run(&format!("rebaseline {COMMAND}")).exits(0);
