@@ -1,5 +1,7 @@
 //! What to do after a check.
 
+use std::collections::HashSet;
+
 use super::words::{amount, is_blocking};
 use super::{commands, rules};
 use crate::model::text::count;
@@ -154,7 +156,11 @@ fn for_failures(report: &Report) -> Vec<Advice> {
 /// The steps for verdicts that let a check pass.
 fn for_other_verdicts(report: &Report) -> Vec<Advice> {
     let mut steps = Vec::new();
-    let unclear = with_verdict(report, Verdict::Unclear);
+    let mut unclear = with_verdict(report, Verdict::Unclear);
+    // The fix of a case will change its other metrics too.
+    let regressed = with_verdict(report, Verdict::Regressed);
+    let to_fix: HashSet<_> = regressed.iter().map(|it| &it.id.benchmark).collect();
+    unclear.retain(|it| !to_fix.contains(&it.id.benchmark));
     if !unclear.is_empty() {
         let results = count(unclear.len(), "unclear result");
         steps.push(Advice::new(format!("Settle {results} as the notes say")));

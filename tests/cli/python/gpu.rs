@@ -71,7 +71,9 @@ fn a_case_that_waits_more_often_gets_no_more_runs_for_its_time() {
     let sandbox = project_with_gpu(SCRIPT);
     let wait = "driver.cuStreamSynchronize(); import time; time.sleep(0.03)";
     sandbox.replace("ops.py", "pass", wait);
-    let report = sandbox.against_head().exits(1).json();
+    let ran = sandbox.against_head().exits(1);
+    let report = ran.json();
+    assert!(!ran.stdout.contains("Settle"), "{}", ran.stdout);
     assert_eq!(report["results"][0]["runs"], 3, "{report}");
 }
 
