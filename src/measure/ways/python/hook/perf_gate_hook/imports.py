@@ -10,9 +10,11 @@ from importlib.machinery import ModuleSpec
 from types import ModuleType
 from typing import Any
 
-from . import job
+from . import host, job
 
 Patch = Callable[[Any], None]
+
+IMPORTS_PER_PROBE = 8
 
 _patches: dict[str, list[Patch]] = {}
 # Each import in the order of its start, with the variables that the program had set or removed before it.
@@ -45,6 +47,9 @@ def watch() -> None:
             _entangled.update(name for name, own in zip(packages, _in_progress) if not own)
         is_outermost = not is_own and all(_in_progress)
         _started.append((spec, edits_since(_variables) if is_outermost else {}))
+        # Imports keep a CPU busy for seconds, which shows its full speed. A fork inherits that.
+        if len(_started) % IMPORTS_PER_PROBE == 0:
+            host.probe()
         _in_progress.append(is_own)
         packages.append(spec.name.partition(".")[0])
         try:

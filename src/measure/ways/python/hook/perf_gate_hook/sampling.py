@@ -23,8 +23,8 @@ USUAL_SAMPLES, FEWEST_SAMPLES = 12, 3
 # Between processes, figures differ by more than any further samples could tell.
 MOST_SECONDS, MOST_SECONDS_BESIDE_GPU = 0.1, 0.02
 WARM_UP_SECONDS = 0.003
-# A case waits this long in all for a CPU at full speed. There, a short call is slow twice more, until the caches hold it.
-MOST_SECONDS_FOR_CPU, SHORT_CALL, CALLS_AFTER_MOVE = 0.15, 0.02, 2
+# On another CPU, a call that is shorter than this is slow twice, until the caches hold it.
+SHORT_CALL, CALLS_AFTER_MOVE = 0.02, 2
 # Reading the clock is lost in a sample of this length.
 SHORTEST_SAMPLE = 1e-4
 # The GPU's clock ticks every 32 ns, which is 3% of a small kernel. It is lost in a sample of this length.
@@ -103,7 +103,6 @@ class _Sampler:
         distributed = sys.modules.get("torch.distributed")
         # Ranks that made different numbers of calls would wait for each other for ever.
         self.is_in_step = bool(distributed and distributed.is_available() and distributed.is_initialized())
-        self.patience = 0.0 if self.is_in_step else MOST_SECONDS_FOR_CPU
         self.peak = _peak_memory(subject, self.gpus)
         warm_up, start = [self.sample()], time.perf_counter()
         while not self.is_in_step and time.perf_counter() - start + warm_up[0] < WARM_UP_SECONDS:
@@ -129,15 +128,9 @@ class _Sampler:
         gc.collect(0)
         return seconds / calls
 
-    def wait_for_fast_cpu(self) -> None:
-        """This looks only at the CPU and never at a call's time, so it cannot hide a stall."""
-        while self.patience > 0:
-            start = time.perf_counter()
-            if not host.seek_fast_cpu():
-                return
-            for _ in range(CALLS_AFTER_MOVE if self.estimate < SHORT_CALL else 0):
-                self.sample()
-            self.patience -= time.perf_counter() - start
+    def fill_caches(self) -> None:
+        for _ in range(CALLS_AFTER_MOVE if self.estimate < SHORT_CALL else 0):
+            self.sample()
 
     def until_precise(self, more: Callable[[], list[float]], precision: float, seconds: float, shortest: float = 0) -> list[float]:
         """`more` adds some samples, and gives all so far. Those below `shortest` are averaged in groups that reach it."""
@@ -169,10 +162,12 @@ class _Sampler:
         is_alone = not fields and not self.is_in_step and self.subject.before is nothing
         calls = max(1, int(SHORTEST_SAMPLE / self.estimate)) if is_alone else 1
         times: list[float] = []
+        host.begin_case()
 
         def more() -> list[float]:
             for _ in range(max(self.least, len(times) // 2)):
-                self.wait_for_fast_cpu()
+                if not self.is_in_step:
+                    host.wait_for_fast_cpu(self.fill_caches)
                 times.append(self.sample(calls))
             return times
 
