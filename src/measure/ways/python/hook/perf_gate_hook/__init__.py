@@ -19,7 +19,7 @@ def start() -> None:
     """Runs before the program. It does not return if a forked interpreter runs the program instead."""
     for name, patch in [*timers.KNOWN, *tuning.PATCHES]:
         imports.when_imported(name, patch)
-    imports.watch()
+    imports.watch(seeds.undoing_draws_of_import)
     if job.VARIABLE in os.environ:
         job.load()
         forks.hand_over()

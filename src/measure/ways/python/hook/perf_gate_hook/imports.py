@@ -6,6 +6,7 @@ import importlib
 import os
 import sys
 from collections.abc import Callable, Iterator
+from contextlib import AbstractContextManager, nullcontext
 from importlib.machinery import ModuleSpec
 from types import ModuleType
 from typing import Any
@@ -34,7 +35,7 @@ def when_imported(name: str, patch: Patch) -> None:
         _patches.setdefault(name, []).append(patch)
 
 
-def watch() -> None:
+def watch(around_library: Callable[[], AbstractContextManager[None]]) -> None:
     # A finder would miss the modules that pytest's own finder takes, which include its plugins and the tests.
     machinery: Any = vars(importlib)["_bootstrap"]
     load = machinery._load_unlocked
@@ -53,7 +54,8 @@ def watch() -> None:
         _in_progress.append(is_own)
         packages.append(spec.name.partition(".")[0])
         try:
-            module: ModuleType = load(spec)
+            with around_library() if is_outermost else nullcontext():
+                module: ModuleType = load(spec)
         finally:
             _in_progress.pop()
             packages.pop()

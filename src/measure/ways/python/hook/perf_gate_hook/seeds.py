@@ -20,6 +20,7 @@ STATES = {
     "torch": ("get_rng_state", "set_rng_state"),
     "torch.cuda": ("get_rng_state", "set_rng_state"),
 }
+DRAWN_BY_IMPORTS = ("random", "numpy.random")
 
 # The checksum of each generator's state when it was last seeded.
 _as_seeded: dict[str, int] = {}
@@ -44,6 +45,20 @@ def _seed_new_generators(module: Any) -> None:
         return generator
 
     module.default_rng = default_rng
+
+
+@contextlib.contextmanager
+def undoing_draws_of_import() -> Iterator[None]:
+    """Libraries such as SciPy draw as they are imported. A forked run does not repeat that, and the other side may not."""
+    states, made = {name: _state_of(name) for name in DRAWN_BY_IMPORTS}, list(_made)
+    yield
+    _made.clear()
+    _made.extend(made)
+    for name, state in states.items():
+        if state is not None:
+            getattr(sys.modules[name], STATES[name][1])(state)
+        elif name in _as_seeded:
+            _seed(sys.modules[name], 0)
 
 
 def seed(text: str) -> None:
