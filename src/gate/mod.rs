@@ -35,7 +35,9 @@ pub mod watch;
 
 use std::collections::{BTreeMap, HashMap, HashSet};
 
-use crate::model::{Baselines, Measurements, Method, MetricId, Reference, Report, Verdict};
+use crate::model::{
+    Baselines, Measurements, Method, MetricId, OutputCheck, Reference, Report, Verdict,
+};
 pub use bisect::Search;
 pub use bisection::{Answer, Bisection, Trial};
 use decision::Decision;
@@ -106,7 +108,11 @@ impl<'a> Gate<'a> {
             }
             // In a paired check, a baseline judges only for as long as the pair does not.
             let is_final = measurements.base.is_none() || comparison.against == Reference::Base;
-            let needs_more = self.policy.confirms_gains && comparison.has_unsettled_gain();
+            let output = measurements.outputs.get(&id.benchmark);
+            let may_be_wrong = comparison.medians.value < -comparison.limit
+                && matches!(output, Some(OutputCheck::Pending(_)));
+            let needs_more =
+                may_be_wrong || self.policy.confirms_gains && comparison.has_unsettled_gain();
             match verdict::early_decision(comparison, &test).filter(|_| !needs_more) {
                 None => unsettled
                     .entry(&benchmark.name)

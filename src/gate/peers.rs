@@ -1,6 +1,6 @@
 //! What the timings of a check show of its runner's noise, and so lend to each other.
 
-use std::collections::HashMap;
+use std::collections::{BTreeSet, HashMap};
 
 use super::comparison::Comparison;
 use super::constants::{FIRST_LOOK, LARGE_SUITE, RECORD_DF};
@@ -10,12 +10,12 @@ use crate::plan::Plan;
 use crate::stats::{Variance, percentiles};
 
 /// Gives the noise of a large check to each timing that has none on record, and a large suite an earlier first look.
-pub fn lend_noise(metrics: &mut [Compared], plan: &Plan) {
+pub fn lend_noise(metrics: &mut [Compared], plan: &Plan, timed_by_call: &BTreeSet<String>) {
     let (mut variances, mut squares) = (Vec::new(), 0.0);
     let mut suites: HashMap<&str, usize> = HashMap::new();
     let suite_of = |metric: &Compared| {
         plan.owner(metric.id)
-            .filter(|it| it.traits.can_narrow)
+            .filter(|it| it.traits.can_narrow || timed_by_call.contains(&it.name))
             .map(|it| it.name.as_str())
     };
     for metric in metrics.iter() {

@@ -83,7 +83,7 @@ impl<'g> Gate<'g> {
                 judged.push(compared);
             }
         }
-        peers::lend_noise(&mut judged, self.policy.plan);
+        peers::lend_noise(&mut judged, self.policy.plan, &measurements.timed_by_call);
         (judged, quarantined)
     }
 

@@ -331,7 +331,7 @@ pub fn fail_if_output_differs(finding: &mut Finding, notes: &mut Notes) {
                 .is_some_and(|it| finding.worsening() < -it);
     let difference = match notes.measurements.outputs.get(&finding.id.benchmark) {
         Some(OutputCheck::Differs(difference)) => difference,
-        Some(OutputCheck::Skipped(reason)) if is_gain => {
+        Some(OutputCheck::Skipped(reason) | OutputCheck::Pending(reason)) if is_gain => {
             let note = format!("its output was not compared, since {reason}");
             finding.note.get_or_insert(note);
             return;

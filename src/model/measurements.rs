@@ -31,6 +31,8 @@ pub enum OutputCheck {
     Differs(DifferentOutput),
     /// They could not be compared, for this reason.
     Skipped(&'static str),
+    /// The same, but another run of the base may cure that.
+    Pending(&'static str),
 }
 
 /// How a case computes something else on the head than on the base.

@@ -46,6 +46,30 @@ triton.testing.do_bench(call)
 }
 
 #[test]
+#[ignore = "needs Python with NumPy"]
+fn ten_steady_timings_take_two_pairs_and_a_gain_as_many_as_its_output_needs() {
+    let script = "
+import library, numpy, random, sys
+def bench(n): triton.testing.do_bench(lambda: spend(1000 * ops.ANSWER) and ops.ANSWER)
+if ops.DRAWS_IF_COLD and 'runpy' not in sys.modules: random.random()
+for n in range(8, 18): bench(n)
+";
+    let library = "import numpy, random; random.random(); numpy.random.default_rng()";
+    for (draws_if_cold, new, code, runs) in
+        [(1, "= 1 + 1", 0, 2), (0, "= 1", 3, 2), (1, "= 1", 3, 3)]
+    {
+        let sandbox = project(&format!("{HOST}{script}"));
+        let install = format!("echo '{library}' >$(echo home/venv/lib/*/site-packages)/library.py");
+        sandbox.shell(&install).exits(0);
+        let ops = format!("DRAWS_IF_COLD = {draws_if_cold}\nANSWER = 2");
+        sandbox.write("ops.py", ops).commit();
+        sandbox.replace("ops.py", "= 2", new);
+        let report = sandbox.check_script("").exits(code).json();
+        assert_eq!(report["results"][0]["runs"], runs, "{draws_if_cold} {new}");
+    }
+}
+
+#[test]
 #[ignore = "needs Python"]
 fn a_tick_of_the_gpus_clock_is_no_regression() {
     let script = "

@@ -5,6 +5,10 @@ use serde::Deserialize;
 use crate::model::text::round_to;
 use crate::model::{DifferentOutput, OutputCheck, Side};
 
+const ONE_RUN: &str = "the base had only one run with these inputs";
+/// A base that has had this many runs, and has not drawn the head's inputs twice, is not expected to.
+const MOST_RUNS_FOR_INPUTS: usize = 4;
+
 /// Some numbers of one array, list or number in a result. A missing one is NaN.
 #[derive(Debug, Clone, Deserialize)]
 struct Part {
@@ -135,8 +139,11 @@ impl Outputs {
                     });
                 }
                 Ok(None) => check = OutputCheck::Agrees,
-                Err(reason) if check != OutputCheck::Agrees => check = OutputCheck::Skipped(reason),
-                Err(_) => {}
+                Err(_) if check == OutputCheck::Agrees => {}
+                Err(ONE_RUN) if self.base.len() < MOST_RUNS_FOR_INPUTS => {
+                    check = OutputCheck::Pending(ONE_RUN);
+                }
+                Err(reason) => check = OutputCheck::Skipped(reason),
             }
         }
         check
@@ -152,7 +159,7 @@ impl Outputs {
         let runs = Vec::from_iter(self.alike(found));
         match runs[..] {
             [] => Err("the sides drew other random inputs"),
-            [_] => Err("the base had only one run with these inputs"),
+            [_] => Err(ONE_RUN),
             [first, ..]
                 if runs
                     .iter()
