@@ -9,7 +9,8 @@ use super::unmatched::Unmatched;
 use super::{Error, FileContext, Results};
 use crate::model::case_name::without_folders;
 use crate::model::{
-    Better, MAX_METRICS, MetricId, PciTable, Reader, Reading, Series, Subtype, Unit, WorkloadFacts,
+    Better, Details, MAX_METRICS, MetricId, PciTable, Reader, Reading, Series, Subtype, Unit,
+    WorkloadFacts,
 };
 
 /// What a format knows of a metric.
@@ -22,6 +23,7 @@ pub struct Metric<'a> {
     repeats: bool,
     method: Option<String>,
     workload: Option<WorkloadFacts>,
+    tuning: Option<String>,
 }
 
 /// What a file says of a metric's direction.
@@ -48,6 +50,7 @@ impl<'a> Metric<'a> {
             repeats: false,
             method: None,
             workload: None,
+            tuning: None,
         }
     }
 
@@ -88,6 +91,11 @@ impl<'a> Metric<'a> {
             workload: workload.clone(),
             ..self
         }
+    }
+
+    /// Sets the marks of the autotuner's winners that it ran with.
+    pub fn tuning(self, tuning: Option<String>) -> Self {
+        Self { tuning, ..self }
     }
 }
 
@@ -154,6 +162,7 @@ impl<'a> ResultsBuilder<'a> {
                 workload: metric
                     .workload
                     .and_then(|it| it.without(&self.reader.ignore_workload)),
+                details: Details::of_tuning(metric.tuning),
                 ..series
             }),
             (Reading::Measured(series), false) => Reading::Shown(series),

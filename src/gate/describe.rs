@@ -308,6 +308,7 @@ pub fn baseline(baseline: &Baseline) -> Fields {
         clocks,
         method,
         workload,
+        tuning,
         accepted,
         cards,
     } = baseline;
@@ -336,6 +337,7 @@ pub fn baseline(baseline: &Baseline) -> Fields {
     );
     set(&mut fields, "timing method", method.as_ref());
     set(&mut fields, "workload", workload.as_ref());
+    set(&mut fields, "tuning", tuning.as_ref());
     set(&mut fields, "reason", accepted.as_ref());
     if cards.len() > 1 {
         for (card, figure) in cards {

@@ -136,6 +136,8 @@ pub struct Trees<'a> {
     pub edits: Rc<Edits>,
     /// The subtype of the device.
     pub subtype: Option<Subtype>,
+    /// The autotuner's marks in the baselines of that subtype.
+    pub tuning: Rc<str>,
     /// perf-gate's cache.
     pub cache: PathBuf,
 }
@@ -148,6 +150,7 @@ impl<'a> Trees<'a> {
             head: tree,
             base: None,
             edits: Rc::default(),
+            tuning: Rc::default(),
             subtype,
             cache,
         }

@@ -1,6 +1,6 @@
 //! Baselines, and which of them applies to a device.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 
 use serde::{Deserialize, Serialize};
 
@@ -38,6 +38,8 @@ pub struct Baseline {
     pub method: Option<String>,
     /// What the harness said it ran. Without it, any workload matches.
     pub workload: Option<WorkloadFacts>,
+    /// The marks of the autotuner's winners that it was measured with, which later runs prefer.
+    pub tuning: Option<String>,
     /// Each card's own figure.
     #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
     pub cards: BTreeMap<CardId, f64>,
@@ -62,6 +64,7 @@ impl Baseline {
             clocks: Clocks::Unknown,
             method: None,
             workload: None,
+            tuning: None,
             accepted: None,
             cards: BTreeMap::new(),
         }
@@ -141,6 +144,13 @@ impl Baselines {
             })
         };
         within(subtype).or_else(|| within(None))
+    }
+
+    /// The autotuner's marks in the baselines that apply to this subtype, with spaces between.
+    pub fn tuning(&self, subtype: Option<&Subtype>) -> String {
+        let entries = self.ids(subtype).filter_map(|id| self.lookup(subtype, id));
+        let marks = entries.filter_map(|it| it.entry.tuning.as_deref());
+        Vec::from_iter(BTreeSet::from_iter(marks.flat_map(str::split_whitespace))).join(" ")
     }
 
     /// Every metric that has a baseline for this subtype, once.

@@ -138,7 +138,7 @@ pub fn nonzero(value: f64) -> f64 {
     if value == 0.0 { 1e-15 } else { value }
 }
 
-/// What is known of a kernel's work and timing, or of a run on several cards. No figure here is judged.
+/// What is known of a kernel's work, timing and tuning, or of a run on several cards. No figure here is judged.
 #[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
 #[serde(default)]
 pub struct Details {
@@ -168,9 +168,21 @@ pub struct Details {
     /// Whether in every pair both sides took turns in one process, on the same buffers.
     #[serde(skip_serializing_if = "std::ops::Not::not")]
     pub shares_buffers: bool,
+    /// A mark for each winner of Triton's autotuner that it ran with, with spaces between.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub tuning: Option<String>,
 }
 
 impl Details {
+    /// Only the autotuner's marks, if there are any.
+    pub fn of_tuning(tuning: Option<String>) -> Arc<Self> {
+        let mut details = Self::none();
+        if tuning.is_some() {
+            Arc::make_mut(&mut details).tuning = tuning;
+        }
+        details
+    }
+
     /// No details. Most metrics have none, and they all share this one copy.
     pub fn none() -> Arc<Self> {
         static NONE: LazyLock<Arc<Details>> = LazyLock::new(Arc::default);

@@ -179,6 +179,9 @@ fn run_benchmarks(
                 .map(|it| it.tree(subtype.as_ref()))
                 .transpose()?,
             edits: Rc::clone(&edits),
+            tuning: commits
+                .baselines
+                .map_or_else(Rc::default, |it| it.tuning(subtype.as_ref()).into()),
             ..Trees::only(working_tree.clone(), subtype.clone(), cache.clone())
         };
         for side in &renewed {

@@ -40,6 +40,7 @@ pub fn measured(
         clocks,
         method: series.method.clone(),
         workload: series.workload.clone(),
+        tuning: series.details.tuning.clone(),
         cards: card.map(|card| (card.clone(), value)).into_iter().collect(),
         ..Baseline::new(value, unit)
     }

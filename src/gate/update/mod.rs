@@ -155,6 +155,7 @@ impl Update<'_> {
             let mean_shift = (fresh.warm_mean_ratio.unwrap_or(1.0) / old_ratio.unwrap_or(1.0)).ln();
             old.better == fresh.better
                 && old.workload.is_some() == fresh.workload.is_some()
+                && old.tuning == fresh.tuning
                 && (nonzero(fresh.value) / nonzero(before) - 1.0).abs() <= threshold
                 && mean_shift.abs() <= old_ratio.map_or(GROSS_SHIFT, |_| threshold)
                 && moved_only_by_noise(before, old, &fresh)

@@ -47,6 +47,7 @@ pub fn shifted(old: &Baseline, before: f64, series: &Series) -> Baseline {
         warm_mean_ratio: mean_ratio(series),
         mean_ratio: None,
         workload: series.workload.clone(),
+        tuning: series.details.tuning.clone(),
         ..old.clone()
     };
     for figure in entry.cards.values_mut() {

@@ -7,6 +7,7 @@ mod ids;
 mod outputs;
 mod own_timers;
 mod sampling;
+mod tuning;
 mod workloads;
 
 use serde_json::Value;
@@ -169,57 +170,6 @@ fn a_script_with_no_timer_is_told_of_timers() {
         .check_script("")
         .exits(3)
         .says("name its own in `timers`");
-}
-
-#[test]
-#[ignore = "needs Python"]
-fn an_autotuner_gets_true_timings_once_and_a_tie_goes_the_same_way_on_both_sides() {
-    let script = "import triton, ops\nkernel = triton.Autotuner(lambda config: ops.work(1) or ops.TIMES[config], ['a', 'b'])\n\
-                  kernel.run(1)\ntriton.testing.do_bench(lambda: kernel.run(2) and None)";
-    for (on_head, runs_both) in [
-        ("{'a': 1.02, 'b': 1.0}", false),
-        ("{'a': 1.5, 'b': 0.5}", true),
-    ] {
-        let sandbox = project(script);
-        sandbox
-            .write("ops.py", format!("{OPS}TIMES = {{'a': 1.0, 'b': 1.02}}"))
-            .commit();
-        if runs_both {
-            sandbox.replace("ops.py", "1.02", "1.5").commit();
-        }
-        sandbox.write("ops.py", format!("{OPS}TIMES = {on_head}"));
-        assert_eq!(
-            sandbox.check_script("").exits(0).verdicts(),
-            ["pass bench/main"]
-        );
-        assert_eq!(
-            [sandbox.notes("tuning"), sandbox.notes("true timer")],
-            [8, 8]
-        );
-        assert_eq!(sandbox.notes("runs a") > 0, runs_both);
-    }
-}
-
-#[test]
-#[ignore = "needs Python"]
-fn the_second_side_tunes_again_only_if_the_kernel_or_its_heuristics_have_changed() {
-    let script = "
-import triton, ops
-class Heuristics:
-    def __init__(self, fn, values): self.fn, self.values = fn, values
-    def __call__(self, config): return self.fn(config)
-kernel = triton.Autotuner(Heuristics(lambda config: ops.work(1) or 1.0, {'BLOCK': lambda: 64}), ['a', 'b'])
-triton.testing.do_bench(lambda: kernel.run(1))
-";
-    for (file, old, new, tunings) in [
-        ("ops.py", "import time", "# A comment.\nimport time", 2),
-        ("ops.py", "ms / 1000", "ms * 0.001", 4),
-        ("bench.py", "lambda: 64", "lambda: 4096", 4),
-    ] {
-        let sandbox = project(script);
-        sandbox.replace(file, old, new).check_script("").exits(0);
-        assert_eq!(sandbox.notes("tuning"), tunings, "{new}");
-    }
 }
 
 #[test]

@@ -70,6 +70,8 @@ pub struct Job<'a> {
     pub tracer: PathBuf,
     /// The autotuner's winners so far, of both sides.
     pub tuned: &'a [serde_json::Value],
+    /// The marks of those that the baselines were measured with.
+    pub tuning: &'a str,
     /// What the project's own timers have returned on this side.
     pub returned: &'a BTreeMap<String, String>,
     /// The interpreter to fork from, if there is one.
@@ -117,6 +119,8 @@ pub struct Call {
     pub repeats: bool,
     /// The size of the largest array that the callable is given.
     pub elements: Option<u64>,
+    /// The marks of the autotuner's winners that it runs with.
+    pub tuning: Option<String>,
     /// The samples, in seconds. There are none of the GPU unless it had work.
     pub time: Vec<f64>,
     pub gpu_time: Vec<f64>,

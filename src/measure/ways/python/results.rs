@@ -19,7 +19,8 @@ pub fn of(calls: &[(String, Call)], reader: &Reader) -> Result<Results, Error> {
                 Metric::main(name, unit)
                     .lower_is_better()
                     .method(Some(method.into()))
-                    .workload(&workload),
+                    .workload(&workload)
+                    .tuning(call.tuning.clone().filter(|_| unit == "s")),
                 data,
             )
         };

@@ -161,6 +161,7 @@ impl State {
             explains: run.prepared.purpose != Purpose::Measure,
             tracer: tracing.expect("it has been unpacked").library(),
             tuned: &self.tuned,
+            tuning: &trees.tuning,
             returned: &script.returned,
             warm: interpreter
                 .zip(script.recipe.as_ref())

@@ -58,12 +58,14 @@ def measure(subject: Subject) -> dict[str, Any]:
     with seeds.keeping_state() as draws:
         try:
             subject.before()
+            tuning.used.clear()
             if job.current["compares_outputs"]:
                 fields["output"] = {"draws": draws, **outputs.of_call(subject.call)}
             else:
                 subject.call()
             # Before the call, a variable that it assigns may still hold the result of an earlier case.
             fields["elements"] = arrays.most_elements(subject.call)
+            fields["tuning"] = " ".join(sorted(tuning.used)) or None
             subject.after()
             if job.current["calls_once"]:
                 return fields

@@ -2,6 +2,7 @@
 
 Each side tunes a kernel once in a check. The second side takes the first one's winner if the kernel
 and its arguments are the same, or if its own timings cannot tell that config from its own winner.
+A baseline keeps a mark of each winner that it was measured with, and counts as an earlier side.
 """
 
 from __future__ import annotations
@@ -15,6 +16,9 @@ from types import CodeType, FunctionType, ModuleType
 from typing import Any
 
 from . import facts, imports, job
+
+# The marks of the winners that have been launched since the current case began.
+used: set[str] = set()
 
 
 def _source_of(tuner: Any) -> Any:
@@ -44,14 +48,32 @@ def _meaning(value: Any, package: str, seen: set[int]) -> object:
     return repr(value)
 
 
-def _identity(tuner: Any, arguments: list[Any]) -> int:
-    """A checksum of all that the timings of a kernel's configs depend on."""
-    described = [(it.shape, it.stride(), it.dtype) if hasattr(it, "stride") else facts.text_of(it) for it in arguments]
-    pruners = [getattr(tuner, name, None) for name in ("early_config_prune", "perf_model")]
-    has_pruner = any(pruners) and job.current["side"]
-    version = getattr(sys.modules["triton"], "__version__", "")
+def _checksum(*values: object) -> str:
+    return f"{zlib.crc32(repr(values).encode()):08x}"
+
+
+def _identity(tuner: Any, arguments: list[Any]) -> str:
+    """A checksum of all that the timings of a kernel's configs depend on. A pruner may depend on anything, so it leaves none."""
+    if any(getattr(tuner, name, None) for name in ("early_config_prune", "perf_model")):
+        return ""
     package = _source_of(tuner).__module__.partition(".")[0]
-    return zlib.crc32(repr([version, _meaning(tuner.fn, package, set()), list(map(str, tuner.configs)), has_pruner, described]).encode())
+
+    def described(argument: Any) -> object:
+        if isinstance(argument, FunctionType):
+            # The grid is such a function.
+            return _meaning(argument.__code__, package, set())
+        return (argument.shape, argument.stride(), argument.dtype) if hasattr(argument, "stride") else facts.text_of(argument)
+
+    version = getattr(sys.modules["triton"], "__version__", "")
+    return _checksum(version, _meaning(tuner.fn, package, set()), list(map(str, tuner.configs)), list(map(described, arguments)))
+
+
+def _of_baselines(kernel: str, configs: list[Any]) -> Iterator[dict[str, Any]]:
+    """A mark is the checksum of a kernel with its winner, a slash, and the kernel's identity."""
+    winners = {_checksum(kernel, str(it)): str(it) for it in configs}
+    for choice, _, identity in (mark.partition("/") for mark in job.current["tuning"].split()):
+        if choice in winners:
+            yield {"side": "baseline", "identity": identity, "winner": winners[choice]}
 
 
 class _Winners(dict[Any, Any]):
@@ -61,21 +83,23 @@ class _Winners(dict[Any, Any]):
         self.tuner = tuner
         # What is known of each key that is being tuned.
         self.pending: dict[Any, tuple[dict[str, Any], list[dict[str, Any]]]] = {}
+        self.marks: dict[Any, str] = {}
 
     def __contains__(self, key: Any) -> bool:
         if dict.__contains__(self, key) or not job.current.get("replies"):
             return dict.__contains__(self, key)
         source, caller = _source_of(self.tuner), sys._getframe(1).f_locals
         arguments = [*caller.get("args", ()), *caller.get("kwargs", {}).values()]
-        own = {
+        own: dict[str, Any] = {
             "kernel": f"{source.__module__}.{getattr(source, '__name__', '')} {key}",
             "side": job.current["side"],
             "identity": _identity(self.tuner, arguments),
         }
         earlier = [it for it in job.current["tuned"] if it["kernel"] == own["kernel"]]
+        earlier += _of_baselines(own["kernel"], self.tuner.configs)
         self.pending[key] = (own, earlier)
         for tuned in sorted(earlier, key=lambda it: it["side"] != own["side"]):
-            is_known = tuned["side"] == own["side"] or tuned["identity"] == own["identity"]
+            is_known = tuned["side"] == own["side"] or tuned["identity"] == own["identity"] != ""
             for config in self.tuner.configs if is_known else ():
                 if str(config) == tuned["winner"]:
                     self._settle(key, config)
@@ -88,13 +112,16 @@ class _Winners(dict[Any, Any]):
             winner, others = dict.__getitem__(self, key), [it["winner"] for it in self.pending[key][1]]
             spans = {str(config): it if isinstance(it, (list, tuple)) else [it] for config, it in timings.items()}
             # A timing is a median with two more quantiles, and two configs tie if those overlap.
-            ties = (it for it in timings if str(it) in others and min(spans[str(it)]) <= max(spans[str(winner)]))
-            self._settle(key, next(ties, winner))
+            ties = {str(it): it for it in timings if min(spans[str(it)]) <= max(spans[str(winner)])}
+            self._settle(key, next((ties[it] for it in others if it in ties), winner))
+        if key in self.marks:
+            used.add(self.marks[key])
         return dict.__getitem__(self, key)
 
     def _settle(self, key: Any, config: Any) -> None:
         self[key] = config
         tuned = {**self.pending.pop(key)[0], "winner": str(config)}
+        self.marks[key] = f"{_checksum(tuned['kernel'], tuned['winner'])}/{tuned['identity']}"
         if not any((it["kernel"], it["side"]) == (tuned["kernel"], tuned["side"]) for it in job.current["tuned"]):
             job.reply("tuned", tuned)
 

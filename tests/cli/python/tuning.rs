@@ -1,0 +1,84 @@
+//! The luck of an autotuner decides no verdict.
+
+use super::{OPS, project};
+
+#[test]
+#[ignore = "needs Python"]
+fn an_autotuner_gets_true_timings_once_and_a_tie_goes_the_same_way_on_both_sides() {
+    let script = "import triton, ops\nkernel = triton.Autotuner(lambda config: ops.work(1) or ops.TIMES[config], ['a', 'b'])\n\
+                  kernel.run(1)\ntriton.testing.do_bench(lambda: kernel.run(2) and None)";
+    for (on_head, runs_both) in [
+        ("{'a': 1.02, 'b': 1.0}", false),
+        ("{'a': 1.5, 'b': 0.5}", true),
+    ] {
+        let sandbox = project(script);
+        sandbox
+            .write("ops.py", format!("{OPS}TIMES = {{'a': 1.0, 'b': 1.02}}"))
+            .commit();
+        if runs_both {
+            sandbox.replace("ops.py", "1.02", "1.5").commit();
+        }
+        sandbox.write("ops.py", format!("{OPS}TIMES = {on_head}"));
+        assert_eq!(
+            sandbox.check_script("").exits(0).verdicts(),
+            ["pass bench/main"]
+        );
+        assert_eq!(
+            [sandbox.notes("tuning"), sandbox.notes("true timer")],
+            [8, 8]
+        );
+        assert_eq!(sandbox.notes("runs a") > 0, runs_both);
+    }
+}
+
+#[test]
+#[ignore = "needs Python"]
+fn the_second_side_tunes_again_only_if_the_kernel_or_its_heuristics_have_changed() {
+    let script = "
+import triton, ops
+class Heuristics:
+    def __init__(self, fn, values): self.fn, self.values = fn, values
+    def __call__(self, config): return self.fn(config)
+kernel = triton.Autotuner(Heuristics(lambda config: ops.work(1) or 1.0, {'BLOCK': lambda: 64}), ['a', 'b'])
+triton.testing.do_bench(lambda: kernel.run(1))
+";
+    for (file, old, new, tunings) in [
+        ("ops.py", "import time", "# A comment.\nimport time", 2),
+        ("ops.py", "ms / 1000", "ms * 0.001", 4),
+        ("bench.py", "lambda: 64", "lambda: 4096", 4),
+    ] {
+        let sandbox = project(script);
+        sandbox.replace(file, old, new).check_script("").exits(0);
+        assert_eq!(sandbox.notes("tuning"), tunings, "{new}");
+    }
+}
+
+#[test]
+#[ignore = "needs Python"]
+fn a_check_takes_its_baselines_winner_unless_the_kernel_has_changed_and_another_is_clearly_faster()
+{
+    // The two configs are tuned on a small problem. On the timed one, `b` takes five times as long.
+    let script = "
+import os, triton, ops
+def run(config):
+    ops.work(ops.MS[config])
+    return float(os.getenv(config))
+kernel = triton.Autotuner(run, ['a', 'b'])
+triton.testing.do_bench(lambda: kernel.run(1))
+";
+    let mut sandbox = project(script).env("a", "1").env("b", "1.02");
+    sandbox.write("ops.py", format!("{OPS}MS = dict(a=1, b=5)"));
+    sandbox.run("rebaseline -- python3 bench.py").exits(0);
+    for (old, new, b, code, tunings) in [
+        ("1000", "1000", "0.5", 0, 0),
+        ("ms / 1000", "ms * 0.001", "0.98", 0, 2),
+        ("ms * 0.001", "0.001 * ms", "0.5", 1, 2),
+    ] {
+        sandbox = sandbox.env("b", b);
+        sandbox.write("home/log", "").replace("ops.py", old, new);
+        sandbox
+            .check("--threshold 60% -- python3 bench.py")
+            .exits(code);
+        assert_eq!(sandbox.notes("tuning"), tunings, "{new}");
+    }
+}
