@@ -71,16 +71,21 @@ for n in range(8, 18): bench(n)
 
 #[test]
 #[ignore = "needs Python"]
-fn a_tick_of_the_gpus_clock_is_no_regression() {
+fn a_tick_of_the_gpus_clock_is_no_regression_and_slow_calls_do_not_move_the_median() {
     let script = "
 import itertools
-ticks = itertools.cycle([37, 38, 37, 38, ops.FIFTH])
+ticks = itertools.cycle(ops.TICKS)
 triton.testing.do_bench(lambda: ops.cuda(f'tile={0.032 * next(ticks)}'))
 ";
-    let sandbox = project_with_gpu(&format!("{HOST}{script}"));
-    let ops = sandbox.read("ops.py");
-    sandbox.write("ops.py", ops + "FIFTH = 37").commit();
-    // The median call is now 2.7% slower, and the mean one 0.5%.
-    let gpu_time = result(sandbox.replace("ops.py", "= 37", "= 38"), "gpu_time");
-    assert_eq!(gpu_time["verdict"], "pass", "{gpu_time}");
+    for (old, new, verdict) in [
+        // The median call becomes 2.7% slower, and the mean one 0.5%.
+        ("37, 38, 37, 38, 37", "37, 38, 37, 38, 38", "pass"),
+        ("490, 490, 1250", "620, 620, 1250", "regressed"),
+    ] {
+        let sandbox = project_with_gpu(&format!("{HOST}{script}"));
+        let ops = sandbox.read("ops.py") + "TICKS = " + old;
+        sandbox.write("ops.py", ops).commit();
+        let gpu_time = result(sandbox.replace("ops.py", old, new), "gpu_time");
+        assert_eq!(gpu_time["verdict"], verdict, "{gpu_time}");
+    }
 }

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import contextlib
 import gc
-import math
 import os
 import sys
 import time
@@ -27,8 +26,8 @@ WARM_UP_SECONDS = 0.003
 SHORT_CALL, CALLS_AFTER_MOVE = 0.02, 2
 # Reading the clock is lost in a sample of this length.
 SHORTEST_SAMPLE = 1e-4
-# The GPU's clock ticks every 32 ns, which is 3% of a small kernel. It is lost in a sample of this length.
-SHORTEST_ON_GPU = 16e-6
+# The step of the GPU's clock, which is 3% of a small kernel.
+GPU_TICK = 32e-9
 
 
 def nothing() -> None:
@@ -50,6 +49,14 @@ class Subject:
 
 def median(samples: list[float]) -> float:
     return sorted(samples)[len(samples) // 2]
+
+
+def _between_ticks(samples: list[float]) -> list[float]:
+    """Gives the samples within two ticks of the median their mean, so that the median no longer moves in whole ticks."""
+    middle = median(samples)
+    near = [it for it in samples if abs(it - middle) < 2.5 * GPU_TICK]
+    mean, lowest, highest = sum(near) / len(near), min(near), max(near)
+    return [mean if lowest <= it <= highest else it for it in samples]
 
 
 def measure(subject: Subject) -> dict[str, Any]:
@@ -134,18 +141,15 @@ class _Sampler:
         for _ in range(CALLS_AFTER_MOVE if self.estimate < SHORT_CALL else 0):
             self.sample()
 
-    def until_precise(self, more: Callable[[], list[float]], precision: float, seconds: float, shortest: float = 0) -> list[float]:
-        """`more` adds some samples, and gives all so far. Those below `shortest` are averaged in groups that reach it."""
+    def until_precise(self, more: Callable[[], list[float]], precision: float, seconds: float, tick: float = 0) -> list[float]:
+        """`more` adds some samples, and gives all so far. `tick` is the step of their clock."""
         deadline = time.perf_counter() + seconds
         while True:
-            each = more()
-            wanted = math.ceil(shortest / (median(each) or math.inf)) or 1
-            size = min(wanted, len(each) // self.least)
-            samples = [sum(each[start : start + size]) / size for start in range(0, len(each) - size + 1, size)]
+            samples = more()
             middle = median(samples)
             # For normal noise, the median's standard error is 1.86 median deviations over the root of the count.
-            error = 1.86 * median([abs(it - middle) for it in samples]) / len(samples) ** 0.5
-            if self.is_in_step or (size == wanted and error <= precision * middle) or time.perf_counter() > deadline:
+            error = 1.86 * max(tick / 2, median([abs(it - middle) for it in samples])) / len(samples) ** 0.5
+            if self.is_in_step or error <= precision * middle or time.perf_counter() > deadline:
                 return samples
 
     def figures(self) -> dict[str, Any]:
@@ -159,7 +163,7 @@ class _Sampler:
                 return samples
 
             with self.gpus.recording():
-                on_gpu = self.until_precise(more_of_gpu, PRECISION, MOST_SECONDS_BESIDE_GPU, SHORTEST_ON_GPU)
+                on_gpu = _between_ticks(self.until_precise(more_of_gpu, PRECISION, MOST_SECONDS_BESIDE_GPU, GPU_TICK))
             fields = {**fields, "gpu_time": on_gpu, "peak_memory": self.peak} if median(on_gpu) > 0 else {}
         is_alone = not fields and not self.is_in_step and self.subject.before is nothing
         calls = max(1, int(SHORTEST_SAMPLE / self.estimate)) if is_alone else 1
