@@ -251,6 +251,26 @@ triton.testing.do_bench(lambda: ops.work(ops.MS) or ops.FACTOR * x)
 
 #[test]
 #[ignore = "needs Python with NumPy"]
+fn draws_from_a_librarys_generator_are_undone_and_a_module_may_be_unloaded() {
+    let script = "
+import sys, triton, ops, library
+triton.testing.do_bench(lambda: library.generator.random() > 2)
+x = library.generator.random(99)
+triton.testing.do_bench(lambda: ops.work(ops.MS) or ops.FACTOR * x)
+del sys.modules['random']
+import colorsys
+";
+    let sandbox = project(script);
+    let library = "import numpy; generator = numpy.random.default_rng(0)";
+    let install = format!("echo '{library}' >$(echo home/venv/lib/*/site-packages)/library.py");
+    sandbox.shell(&install).exits(0);
+    check_gain(&sandbox, "FACTOR = 2", ("FACTOR = 2", "FACTOR = 3"))
+        .exits(3)
+        .says("it is faster, but its output differs");
+}
+
+#[test]
+#[ignore = "needs Python with NumPy"]
 fn a_wider_sweep_that_shifts_a_generators_draws_is_no_wrong_result() {
     let script = "
 import numpy, ops, triton

@@ -17,7 +17,7 @@ FOLDER = os.path.dirname(os.path.dirname(__file__))
 
 def start() -> None:
     """Runs before the program. It does not return if a forked interpreter runs the program instead."""
-    for name, patch in [*timers.KNOWN, *tuning.PATCHES]:
+    for name, patch in [*timers.KNOWN, *tuning.PATCHES, *seeds.PATCHES]:
         imports.when_imported(name, patch)
     imports.watch(seeds.undoing_draws_of_import)
     if job.VARIABLE in os.environ:

@@ -26,12 +26,13 @@ DRAWN_BY_IMPORTS = ("random", "numpy.random")
 _as_seeded: dict[str, int] = {}
 # The latest generators that `default_rng` has made outside a case's calls.
 _made: deque[Any] = deque(maxlen=8)
+# Those that libraries have made as they were imported. Only one side may have them, so they are no part of a case's inputs.
+_of_libraries: set[Any] = set()
 
 
 def seed_on_import() -> None:
     for name in ("random", "numpy.random", "torch"):
         imports.when_imported(name, lambda module: _seed(module, 0))
-    imports.when_imported("numpy.random", _seed_new_generators)
 
 
 def _seed_new_generators(module: Any) -> None:
@@ -47,16 +48,20 @@ def _seed_new_generators(module: Any) -> None:
     module.default_rng = default_rng
 
 
+PATCHES: list[tuple[str, imports.Patch]] = [("numpy.random", _seed_new_generators)]
+
+
 @contextlib.contextmanager
 def undoing_draws_of_import() -> Iterator[None]:
     """Libraries such as SciPy draw as they are imported. A forked run does not repeat that, and the other side may not."""
     states, made = {name: _state_of(name) for name in DRAWN_BY_IMPORTS}, list(_made)
     yield
+    _of_libraries.update(set(_made) - set(made))
     _made.clear()
     _made.extend(made)
-    for name, state in states.items():
-        if state is not None:
-            getattr(sys.modules[name], STATES[name][1])(state)
+    for name in states.keys() & sys.modules.keys():
+        if states[name] is not None:
+            getattr(sys.modules[name], STATES[name][1])(states[name])
         elif name in _as_seeded:
             _seed(sys.modules[name], 0)
 
@@ -93,13 +98,14 @@ def keeping_state() -> Iterator[list[int]]:
     """Undoes the draws of a case's calls, whose number varies. Gives a checksum of each generator that was drawn from before."""
     states = {name: state for name in STATES if (state := _state_of(name)) is not None}
     made = [(it, it.state) for it in _made]
+    of_libraries = [(it, it.state) for it in _of_libraries]
     drawn = [checksum for name, state in states.items() if (checksum := _checksum(state)) != _as_seeded.get(name)]
     try:
         yield drawn + [_checksum(state) for _, state in made]
     finally:
         _made.clear()
-        for generator, state in made:
+        _made.extend(generator for generator, _ in made)
+        for generator, state in of_libraries + made:
             generator.state = state
-            _made.append(generator)
         for name, state in states.items():
             getattr(sys.modules[name], STATES[name][1])(state)
