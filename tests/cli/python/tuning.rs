@@ -1,6 +1,7 @@
 //! The luck of an autotuner decides no verdict.
 
 use super::{OPS, project};
+use crate::sandbox::Sandbox;
 
 #[test]
 #[ignore = "needs Python"]
@@ -53,22 +54,33 @@ triton.testing.do_bench(lambda: kernel.run(1))
     }
 }
 
+/// A project with baselines, in which `a` has won. The variable `b` is how long the autotuner takes `b` to be, beside 1 for `a`.
+///
+/// On the problem that is timed, `b` takes five times as long.
+fn with_winner() -> Sandbox {
+    let script = "
+import functools, os, triton, ops
+cached = functools.cache(lambda: 1)
+def run(config):
+    ops.work(ops.MS[config] * cached())
+    return float(os.getenv(config, 1))
+kernel = triton.Autotuner(run, ['a', 'b'])
+def one(): triton.testing.do_bench(lambda: kernel.run(1))
+def two(): triton.testing.do_bench(lambda: kernel.run(1))
+one(), two()
+";
+    let sandbox = project(script).env("b", "1.02");
+    sandbox.write("ops.py", format!("{OPS}MS = dict(a=1, b=5)"));
+    sandbox.run("rebaseline -- python3 bench.py").exits(0);
+    sandbox.commit();
+    sandbox
+}
+
 #[test]
 #[ignore = "needs Python"]
 fn a_check_takes_its_baselines_winner_unless_the_kernel_has_changed_and_another_is_clearly_faster()
 {
-    // The two configs are tuned on a small problem. On the timed one, `b` takes five times as long.
-    let script = "
-import os, triton, ops
-def run(config):
-    ops.work(ops.MS[config])
-    return float(os.getenv(config))
-kernel = triton.Autotuner(run, ['a', 'b'])
-triton.testing.do_bench(lambda: kernel.run(1))
-";
-    let mut sandbox = project(script).env("a", "1").env("b", "1.02");
-    sandbox.write("ops.py", format!("{OPS}MS = dict(a=1, b=5)"));
-    sandbox.run("rebaseline -- python3 bench.py").exits(0);
+    let mut sandbox = with_winner();
     for (old, new, b, code, tunings) in [
         ("1000", "1000", "0.5", 0, 0),
         ("ms / 1000", "ms * 0.001", "0.98", 0, 2),
@@ -80,5 +92,36 @@ triton.testing.do_bench(lambda: kernel.run(1))
             .check("--threshold 60% -- python3 bench.py")
             .exits(code);
         assert_eq!(sandbox.notes("tuning"), tunings, "{new}");
+    }
+}
+
+#[test]
+#[ignore = "needs Python"]
+fn a_baselines_winner_does_not_part_the_sides_of_a_pair() {
+    let sandbox = with_winner().env("b", "0.5");
+    sandbox.replace("ops.py", "ms / 1000", "ms * 0.001");
+    sandbox.check_script("").exits(0);
+}
+
+#[test]
+#[ignore = "needs Python"]
+fn the_latest_winner_counts_after_a_rebaseline_of_one_case() {
+    let mut sandbox = with_winner();
+    // Each config wins in turn, so the order of the marks cannot be what decides.
+    for (winner, b, old, new) in [
+        ("b", "0.5", "ms / 1000", "ms * 0.001"),
+        ("a", "2", "ms * 0.001", "ms * 1e-3 + 0"),
+    ] {
+        sandbox = sandbox.env("b", b);
+        sandbox.replace("ops.py", old, new);
+        let case = if winner == "b" { "one" } else { "two" };
+        let rebaseline = format!("rebaseline --filter bench/{case} -- python3 bench.py");
+        sandbox.run(&rebaseline).exits(0);
+        sandbox = sandbox.env("b", "1");
+        sandbox
+            .write("home/log", "")
+            .replace("ops.py", "< end", "< end + 0");
+        sandbox.check("-- python3 bench.py");
+        assert!(sandbox.notes(&format!("runs {winner}")) > 0, "{winner}");
     }
 }

@@ -150,6 +150,8 @@ impl State {
         let reader = &benchmark.workload.reader;
         let job = Job {
             side: side.to_string(),
+            is_paired: run.batch.is_paired,
+            subtype: trees.subtype.as_ref().map(ToString::to_string),
             root: trees.of(side).root,
             roots: trees.roots(),
             timers: &benchmark.workload.timers,

@@ -9,6 +9,7 @@ from __future__ import annotations
 
 import contextlib
 import functools
+import re
 import sys
 import zlib
 from collections.abc import Iterator
@@ -45,7 +46,7 @@ def _meaning(value: Any, package: str, seen: set[int]) -> object:
         heuristics = value.values.values() if isinstance(fields.get("values"), dict) else ()
         inner = (value.fn, fields.get("constexprs"), fields.get("do_not_specialize"), *heuristics)
         return [_meaning(it, package, seen) for it in inner]
-    return repr(value)
+    return _meaning(value.__wrapped__, package, seen) if "__wrapped__" in fields else repr(value)
 
 
 def _checksum(*values: object) -> str:
@@ -53,9 +54,7 @@ def _checksum(*values: object) -> str:
 
 
 def _identity(tuner: Any, arguments: list[Any]) -> str:
-    """A checksum of all that the timings of a kernel's configs depend on. A pruner may depend on anything, so it leaves none."""
-    if any(getattr(tuner, name, None) for name in ("early_config_prune", "perf_model")):
-        return ""
+    """A checksum of all that the timings of a kernel's configs depend on, or nothing if that cannot be known."""
     package = _source_of(tuner).__module__.partition(".")[0]
 
     def described(argument: Any) -> object:
@@ -65,15 +64,25 @@ def _identity(tuner: Any, arguments: list[Any]) -> str:
         return (argument.shape, argument.stride(), argument.dtype) if hasattr(argument, "stride") else facts.text_of(argument)
 
     version = getattr(sys.modules["triton"], "__version__", "")
-    return _checksum(version, _meaning(tuner.fn, package, set()), list(map(str, tuner.configs)), list(map(described, arguments)))
+    known = [job.current["subtype"], version, _meaning(tuner.fn, package, set()), *map(str, tuner.configs), *map(described, arguments)]
+    # A pruner may depend on anything, and an object that shows only its address may hold anything.
+    has_pruner = any(getattr(tuner, name, None) for name in ("early_config_prune", "perf_model"))
+    return "" if has_pruner or " at 0x" in repr(known) else _checksum(known)
 
 
-def _of_baselines(kernel: str, configs: list[Any]) -> Iterator[dict[str, Any]]:
-    """A mark is the checksum of a kernel with its winner, a slash, and the kernel's identity."""
+def _of_baselines(kernel: str, configs: list[Any]) -> list[dict[str, Any]]:
+    """The latest winner in the baselines, which may also hold earlier ones after a rebaseline of only some cases.
+
+    A mark has three parts: a checksum of the kernel with its winner, the kernel's identity, and how often its winner has changed.
+    """
     winners = {_checksum(kernel, str(it)): str(it) for it in configs}
-    for choice, _, identity in (mark.partition("/") for mark in job.current["tuning"].split()):
-        if choice in winners:
-            yield {"side": "baseline", "identity": identity, "winner": winners[choice]}
+    found = [
+        # In a pair, a side that took a winner without tuning could be held to another config than the side that tunes.
+        {"side": "baseline", "identity": "" if job.current["is_paired"] else identity, "winner": winners[choice], "changes": int(changes)}
+        for choice, identity, changes in re.findall(r"(\w+)/(\w*)/([0-9]+)", job.current["tuning"])
+        if choice in winners
+    ]
+    return [it for it in found if it["changes"] == max(other["changes"] for other in found)]
 
 
 class _Winners(dict[Any, Any]):
@@ -120,8 +129,10 @@ class _Winners(dict[Any, Any]):
 
     def _settle(self, key: Any, config: Any) -> None:
         self[key] = config
-        tuned = {**self.pending.pop(key)[0], "winner": str(config)}
-        self.marks[key] = f"{_checksum(tuned['kernel'], tuned['winner'])}/{tuned['identity']}"
+        own, earlier = self.pending.pop(key)
+        tuned = {**own, "winner": str(config)}
+        changes = min((it["changes"] + (it["winner"] != str(config)) for it in earlier if "changes" in it), default=0)
+        self.marks[key] = f"{_checksum(own['kernel'], str(config))}/{own['identity']}/{changes}"
         if not any((it["kernel"], it["side"]) == (tuned["kernel"], tuned["side"]) for it in job.current["tuned"]):
             job.reply("tuned", tuned)
 
