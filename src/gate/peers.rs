@@ -44,8 +44,8 @@ pub fn lend_noise(metrics: &mut [Compared], plan: &Plan, timed_by_call: &BTreeSe
     // The upper quartile also covers a suite in which some of the cases have two modes.
     let [variance] = percentiles(&variances, [0.75]);
     for metric in metrics {
-        let is_of_suite = metric.whole.is_none()
-            && suite_of(metric).is_some_and(|it| suites.get(it) >= Some(&LARGE_SUITE));
+        let suite = suite_of(metric)
+            .filter(|it| metric.whole.is_none() && suites.get(it) >= Some(&LARGE_SUITE));
         let Ok(
             comparison @ Comparison {
                 is_timed: true,
@@ -57,8 +57,10 @@ pub fn lend_noise(metrics: &mut [Compared], plan: &Plan, timed_by_call: &BTreeSe
             continue;
         };
         let noise = &mut comparison.medians.noise;
-        if is_of_suite && comparison.first_look == FIRST_LOOK {
-            comparison.first_look -= 1 + usize::from(noise.record.is_some());
+        if let Some(suite) = suite.filter(|_| comparison.first_look == FIRST_LOOK) {
+            // The dozen samples that one run takes of a Python callable too often hold none of its stalls.
+            let needs_one = noise.record.is_some() && !timed_by_call.contains(suite);
+            comparison.first_look -= 1 + usize::from(needs_one);
         }
         // A single pair may be far noisier than most, so it gets the mean of the others, which the noisiest decide.
         let of_others = (squares - comparison.medians.value.powi(2)).max(0.0)
