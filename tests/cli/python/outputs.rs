@@ -116,6 +116,7 @@ def double(x, out, share=1):
         ("ops.double(x, x.copy())", 0, uncompared),
         ("[ops.double(x, x.copy())]", 0, uncompared),
         ("(ops.double(x, out), None)", 3, "in `out` where the base"),
+        ("(ops.double(x, out), 0, 'ok')", 3, "in `out` where the"),
     ] {
         let script = format!(
             "import numpy, ops, triton\nx, out = numpy.ones(98), numpy.zeros(98)\ntriton.testing.do_bench(lambda: {call})"

@@ -27,7 +27,7 @@ pub struct Output {
     draws: Vec<u64>,
     result: Vec<Part>,
     gradients: Vec<Array>,
-    /// If neither of those has a number, the arrays that it is given.
+    /// If neither of those has an array or a float, the arrays that it is given.
     arrays: Vec<Array>,
 }
 

@@ -14,7 +14,7 @@ SMALL_BLOCK = 1 << 20
 
 
 def of_call(call: Callable[[], object]) -> dict[str, object]:
-    """Makes the call, and gives the fields of `Output` in outputs.rs but for `draws`."""
+    """Makes the call, and gives the fields of `Output` in outputs.rs but for `draws` and `tuned`."""
     # A script may have filled its inputs on another stream, and the call may leave its work on a third.
     gpu.Gpus().wait()
     given = [(f"`{name}`", array) for name, array in arrays.of_call(call)]
@@ -25,7 +25,9 @@ def of_call(call: Callable[[], object]) -> dict[str, object]:
         result = call()
     gpu.Gpus().wait()
     parts = fingerprints.of(result)
-    has_numbers = noted or any(part["values"] for part in parts)
+    # A text or a whole number may be only a status.
+    is_status = (part["shape"] in ("a text", "a number") and not part["tolerance"] for part in parts)
+    has_numbers = noted or any(part["values"] and not status for part, status in zip(parts, is_status))
     in_place = []
     for (name, array), earlier in () if has_numbers else zip(given, before):
         after = fingerprints.of(array, name)
