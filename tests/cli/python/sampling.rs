@@ -71,6 +71,20 @@ for n in range(8, 18): bench(n)
 
 #[test]
 #[ignore = "needs Python"]
+fn a_stall_that_a_seeded_generator_chooses_is_met() {
+    // The first 25 draws after a seed of 0 are all above 0.2.
+    let script = "
+import random
+triton.testing.do_bench(lambda: spend(90_000 if random.random() < ops.SHARE else 2000) and None)
+";
+    let sandbox = project(&format!("{HOST}{script}"));
+    sandbox.write("ops.py", "SHARE = 0").commit();
+    sandbox.replace("ops.py", "= 0", "= 0.2");
+    assert_ne!(sandbox.check_script("").json()["outcome"], "pass");
+}
+
+#[test]
+#[ignore = "needs Python"]
 fn a_tick_of_the_gpus_clock_is_no_regression_and_slow_calls_do_not_move_the_median() {
     let script = "
 import itertools

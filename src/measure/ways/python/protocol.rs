@@ -52,6 +52,8 @@ pub type Facts = Vec<(String, String)>;
 #[derive(Serialize)]
 pub struct Job<'a> {
     pub side: String,
+    /// How many runs this side has timed before.
+    pub run: usize,
     pub is_paired: bool,
     pub subtype: Option<String>,
     /// The top of this side's checkout, and of every checkout.

@@ -42,6 +42,8 @@ struct Script {
     returned: BTreeMap<String, String>,
     /// The size of each case's largest array in its first run. A forked run may draw another random length.
     elements: HashMap<String, Option<u64>>,
+    /// Its runs so far, without one that only calls each case once.
+    runs: usize,
     /// Whether it has had a run that called each case only once.
     was_called_once: bool,
 }
@@ -150,6 +152,7 @@ impl State {
         let reader = &benchmark.workload.reader;
         let job = Job {
             side: side.to_string(),
+            run: script.runs,
             is_paired: run.batch.is_paired,
             subtype: trees.subtype.as_ref().map(ToString::to_string),
             root: trees.of(side).root,
@@ -184,6 +187,7 @@ impl State {
 
         let since = interpreter.map_or(Ok(0), Interpreter::length_of_log)?;
         let printed = run_command(run, &hooked, &context).map(|it| it.0);
+        script.runs += usize::from(!calls_once);
         let mut calls = Vec::new();
         for reply in protocol::replies(replies.path())? {
             match reply {

@@ -76,7 +76,7 @@ def measure(subject: Subject) -> dict[str, Any]:
             subject.after()
             if job.current["calls_once"]:
                 return fields
-            with _without_collector(), _backward_on_this_thread():
+            with seeds.varied(job.current["run"]), _without_collector(), _backward_on_this_thread():
                 sampler = _Sampler(subject)
                 fields.update(sampler.trace() if job.current["explains"] else sampler.figures())
         except gpu.Fault as fault:

@@ -4,7 +4,9 @@ from __future__ import annotations
 
 import contextlib
 import functools
+import itertools
 import sys
+import threading
 import zlib
 from collections import deque
 from collections.abc import Iterator
@@ -20,7 +22,8 @@ STATES = {
     "torch": ("get_rng_state", "set_rng_state"),
     "torch.cuda": ("get_rng_state", "set_rng_state"),
 }
-DRAWN_BY_IMPORTS = ("random", "numpy.random")
+# The generators that belong to no framework.
+PLAIN = {"random", "numpy.random"}
 
 # The checksum of each generator's state when it was last seeded.
 _as_seeded: dict[str, int] = {}
@@ -28,6 +31,7 @@ _as_seeded: dict[str, int] = {}
 _made: deque[Any] = deque(maxlen=8)
 # Those that libraries have made as they were imported. Only one side may have them, so they are no part of a case's inputs.
 _of_libraries: set[Any] = set()
+_cases = itertools.count()
 
 
 def seed_on_import() -> None:
@@ -54,12 +58,13 @@ PATCHES: list[tuple[str, imports.Patch]] = [("numpy.random", _seed_new_generator
 @contextlib.contextmanager
 def undoing_draws_of_import() -> Iterator[None]:
     """Libraries such as SciPy draw as they are imported. A forked run does not repeat that, and the other side may not."""
-    states, made = {name: _state_of(name) for name in DRAWN_BY_IMPORTS}, list(_made)
+    states, made = {name: _state_of(name) for name in PLAIN}, list(_made)
     yield
     _of_libraries.update(set(_made) - set(made))
     _made.clear()
     _made.extend(made)
-    for name in states.keys() & sys.modules.keys():
+    # Another thread's draws must not be repeated.
+    for name in PLAIN & sys.modules.keys() if threading.active_count() == 1 else ():
         if states[name] is not None:
             getattr(sys.modules[name], STATES[name][1])(states[name])
         elif name in _as_seeded:
@@ -70,6 +75,19 @@ def seed(text: str) -> None:
     """Makes what follows independent of the cases that ran before."""
     for name in SEEDERS.keys() & sys.modules.keys():
         _seed(sys.modules[name], zlib.crc32(text.encode()))
+
+
+@contextlib.contextmanager
+def varied(run: int) -> Iterator[None]:
+    """Gives a case's samples other draws than any other case's or run's, so that a slow branch which they choose is met."""
+    value = zlib.crc32(f"{run} {next(_cases)}".encode())
+    # The case's first call may have imported another generator.
+    with keeping_state():
+        for name in PLAIN & sys.modules.keys():
+            sys.modules[name].seed(value)
+        if generator := getattr(sys.modules.get("torch"), "default_generator", None):
+            generator.manual_seed(value)
+        yield
 
 
 def _seed(module: Any, value: int) -> None:
