@@ -125,3 +125,36 @@ fn the_latest_winner_counts_after_a_rebaseline_of_one_case() {
         assert!(sandbox.notes(&format!("runs {winner}")) > 0, "{winner}");
     }
 }
+
+#[test]
+#[ignore = "needs Python"]
+fn a_callable_that_tunes_in_every_call_pays_for_it() {
+    let sandbox = with_winner();
+    sandbox.replace(
+        "bench.py",
+        "lambda: kernel.run(1))\ndef two",
+        "lambda: kernel.cache.clear() or kernel.run(1))\ndef two",
+    );
+    let ran = sandbox.check_script(" --explain never").exits(1);
+    assert_eq!(ran.verdicts(), ["regressed bench/one", "pass bench/two"]);
+}
+
+#[test]
+#[ignore = "needs Python"]
+fn what_tuning_does_to_an_array_on_one_side_is_no_wrong_result() {
+    let script = "
+import itertools, triton, ops
+total = itertools.count()
+kernel = triton.Autotuner(lambda config: 1.0 + next(total), ['a', 'b'])
+triton.testing.do_bench(lambda: ops.work(ops.MS) or kernel.run(1))
+print(kernel.configs_timings)
+";
+    let sandbox = project(script);
+    sandbox.write("ops.py", format!("{OPS}MS = 9")).commit();
+    sandbox.replace("ops.py", "MS = 9", "MS = 1");
+    assert_eq!(
+        sandbox.check_script("").exits(0).verdicts(),
+        ["improved bench/main"]
+    );
+    assert_eq!(sandbox.notes("tuning"), 2);
+}

@@ -1,11 +1,13 @@
 //! Compares what a callable computes on the two sides, by the fingerprints that the hook takes.
 
+use std::collections::BTreeSet;
+
 use serde::Deserialize;
 
 use crate::model::text::round_to;
 use crate::model::{DifferentOutput, OutputCheck, Side};
 
-const ONE_RUN: &str = "the base had only one run with these inputs";
+const TOO_FEW_RUNS: &str = "the base had too few runs with these inputs";
 /// A base that has had this many runs, and has not drawn the head's inputs twice, is not expected to.
 const MOST_RUNS_FOR_INPUTS: usize = 4;
 
@@ -25,6 +27,8 @@ struct Part {
 pub struct Output {
     /// A checksum of each random generator that had been drawn from before the call.
     draws: Vec<u64>,
+    /// The kernels that an autotuner had run by the end of the call.
+    tuned: BTreeSet<String>,
     result: Vec<Part>,
     gradients: Vec<Array>,
     /// If neither of those has an array or a float, the arrays that it is given.
@@ -126,6 +130,10 @@ impl Outputs {
             let expected = match self.base.first() {
                 None => break,
                 Some(first) if is_demanded => Ok(self.alike(found).next().unwrap_or(first)),
+                // Tuning may change an array in place, which only a base that has tuned too can show.
+                Some(_) if !self.base.iter().any(|it| found.tuned.is_subset(&it.tuned)) => {
+                    Err(TOO_FEW_RUNS)
+                }
                 Some(_) => self.steady(found, tolerance),
             };
             match expected.and_then(|it| it.check(found, tolerance)) {
@@ -140,8 +148,8 @@ impl Outputs {
                 }
                 Ok(None) => check = OutputCheck::Agrees,
                 Err(_) if check == OutputCheck::Agrees => {}
-                Err(ONE_RUN) if self.base.len() < MOST_RUNS_FOR_INPUTS => {
-                    check = OutputCheck::Pending(ONE_RUN);
+                Err(TOO_FEW_RUNS) if self.base.len() < MOST_RUNS_FOR_INPUTS => {
+                    check = OutputCheck::Pending(TOO_FEW_RUNS);
                 }
                 Err(reason) => check = OutputCheck::Skipped(reason),
             }
@@ -159,7 +167,7 @@ impl Outputs {
         let runs = Vec::from_iter(self.alike(found));
         match runs[..] {
             [] => Err("the sides drew other random inputs"),
-            [_] => Err(ONE_RUN),
+            [_] => Err(TOO_FEW_RUNS),
             [first, ..]
                 if runs
                     .iter()

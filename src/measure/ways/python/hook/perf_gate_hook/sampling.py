@@ -67,7 +67,7 @@ def measure(subject: Subject) -> dict[str, Any]:
             subject.before()
             tuning.used.clear()
             if job.current["compares_outputs"]:
-                fields["output"] = {"draws": draws, **outputs.of_call(subject.call)}
+                fields["output"] = {"draws": draws, **outputs.of_call(subject.call), "tuned": sorted(tuning.tuned_here)}
             else:
                 subject.call()
             # Before the call, a variable that it assigns may still hold the result of an earlier case.
@@ -78,7 +78,8 @@ def measure(subject: Subject) -> dict[str, Any]:
                 return fields
             with seeds.varied(job.current["run"]), _without_collector(), _backward_on_this_thread():
                 sampler = _Sampler(subject)
-                fields.update(sampler.trace() if job.current["explains"] else sampler.figures())
+                with tuning.at_its_own_cost():
+                    fields.update(sampler.trace() if job.current["explains"] else sampler.figures())
         except gpu.Fault as fault:
             fields["failure"] = str(fault)
     return fields

@@ -20,6 +20,20 @@ from . import facts, imports, job
 
 # The marks of the winners that have been launched since the current case began.
 used: set[str] = set()
+# The kernels that this process has really tuned, which runs them many times on the script's own arrays.
+tuned_here: set[str] = set()
+_is_timed = False
+
+
+@contextlib.contextmanager
+def at_its_own_cost() -> Iterator[None]:
+    """A callable that still tunes after its warm-up does so for its users too, and is spared none of that."""
+    global _is_timed
+    _is_timed = True
+    try:
+        yield
+    finally:
+        _is_timed = False
 
 
 def _source_of(tuner: Any) -> Any:
@@ -63,8 +77,9 @@ def _identity(tuner: Any, arguments: list[Any]) -> str:
             return _meaning(argument.__code__, package, set())
         return (argument.shape, argument.stride(), argument.dtype) if hasattr(argument, "stride") else facts.text_of(argument)
 
-    version = getattr(sys.modules["triton"], "__version__", "")
-    known = [job.current["subtype"], version, _meaning(tuner.fn, package, set()), *map(str, tuner.configs), *map(described, arguments)]
+    known: list[object] = [job.current["subtype"], getattr(sys.modules["triton"], "__version__", "")]
+    known += [getattr(tuner, name, None) for name in ("restore_value", "reset_to_zero")]
+    known += [_meaning(tuner.fn, package, set()), *map(str, tuner.configs), *map(described, arguments)]
     # A pruner may depend on anything, and an object that shows only its address may hold anything.
     has_pruner = any(getattr(tuner, name, None) for name in ("early_config_prune", "perf_model"))
     return "" if has_pruner or " at 0x" in repr(known) else _checksum(known)
@@ -95,7 +110,7 @@ class _Winners(dict[Any, Any]):
         self.marks: dict[Any, str] = {}
 
     def __contains__(self, key: Any) -> bool:
-        if dict.__contains__(self, key) or not job.current.get("replies"):
+        if dict.__contains__(self, key) or _is_timed or not job.current.get("replies"):
             return dict.__contains__(self, key)
         source, caller = _source_of(self.tuner), sys._getframe(1).f_locals
         arguments = [*caller.get("args", ()), *caller.get("kwargs", {}).values()]
@@ -112,7 +127,10 @@ class _Winners(dict[Any, Any]):
             for config in self.tuner.configs if is_known else ():
                 if str(config) == tuned["winner"]:
                     self._settle(key, config)
+                    # The script may print these.
+                    self.tuner.configs_timings, self.tuner.bench_time = {config: [1.0] * 3}, 0.0
                     return True
+        tuned_here.add(own["kernel"].partition(" ")[0])
         self.tuner.configs_timings = None
         return False
 
