@@ -98,8 +98,18 @@ fn cost<'a>(report: &'a Value, key: &str) -> &'a Value {
 #[ignore = "needs Python"]
 fn one_command_finds_the_slow_case_narrows_to_it_and_names_its_function() {
     let sandbox = project(SWEEP);
+    // On a busy machine, a true clock can keep so many cases in doubt that narrowing does not pay.
+    let clock = "
+now = 0
+def work(ms):
+    global now
+    now += ms / 1000
+    return now
+time.perf_counter = lambda: work(0.001)
+";
+    sandbox.write("ops.py", format!("{OPS}{clock}")).commit();
     sandbox.replace("ops.py", "    work(1)\n", "    work(1)\n    validate(n)\n");
-    let validate = "def validate(n):\n    if n == 32: time.sleep(0.004)\n";
+    let validate = "def validate(n):\n    global now\n    if n == 32: now += 0.004\n";
     sandbox.write("ops.py", sandbox.read("ops.py") + validate);
     let ran = sandbox.check_script("").exits(1);
     let (report, verdicts) = (ran.json(), sorted(ran.verdicts()));
