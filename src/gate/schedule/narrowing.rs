@@ -223,8 +223,7 @@ impl<'a> Scheduler<'a> {
     fn keep_whole(&mut self, benchmark: &'a Benchmark, cause: &str) {
         let name = benchmark.name.as_str();
         self.measurements.kept_whole.insert(name.into());
-        let warning =
-            format!("{name}: went back to whole runs from those narrowed by {{cases}}: {cause}");
+        let warning = format!("{name}: went back to whole runs from narrowed ones: {cause}");
         self.measurements.warnings.insert(warning);
         let had_no_whole_run = self.measurements.only_narrowed.remove(name);
         for side in [Side::Head, Side::Base] {
