@@ -31,7 +31,7 @@ fn third_party_imports_are_made_once_and_the_projects_in_every_run() {
 fn triton_hashes_itself_before_the_fork() {
     let script = "from triton.runtime.cache import triton_key\ntriton_key()";
     let sandbox = project(&format!("{script}{SWEEP}"));
-    sandbox.replace("ops.py", "import time", "import time  # edited");
+    sandbox.replace("ops.py", "import clock", "import clock  # edited");
     sandbox.check_script("").exits(0);
     assert_eq!(sandbox.notes("hash"), sandbox.notes("import"));
 }

@@ -3,10 +3,14 @@
 use super::{project, sorted};
 use crate::sandbox::Sandbox;
 
-/// Makes `ops.scale` slow at 16, and gives the verdicts of a command.
+/// Makes `ops.scale` slow at 16, and gives the verdicts of a command on the true clock.
 fn verdicts(sandbox: &Sandbox, command: &str) -> Vec<String> {
     sandbox.remove_triton();
-    sandbox.commit();
+    let spin = "end = time.perf_counter() + ms / 1000\n    while time.perf_counter() < end: pass";
+    sandbox
+        .replace("ops.py", "import clock", "import time")
+        .replace("ops.py", "clock.spend(ms / 1000)", spin)
+        .commit();
     sandbox.replace("ops.py", "work(1)", "work(5 if n == 16 else 1)");
     let ran = sandbox
         .check(&format!("--against HEAD --threshold 60% -- {command}"))

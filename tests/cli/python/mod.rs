@@ -14,12 +14,11 @@ use serde_json::Value;
 
 use crate::sandbox::{Ran, Sandbox};
 
-/// The project's package. `work` takes as many milliseconds as it is told, on any machine.
+/// The project's package. `work` takes as many milliseconds as it is told, on a simulated clock.
 const OPS: &str = "
-import time
+import clock
 def work(ms):
-    end = time.perf_counter() + ms / 1000
-    while time.perf_counter() < end: pass
+    clock.spend(ms / 1000)
 def scale(n):
     work(1)
     return [2.0 * it for it in range(n)]
@@ -35,7 +34,7 @@ for n in (8, 16, 32, 64):
         bench(n, mode)
 ";
 
-/// A committed project with this `bench.py`, and a small stand-in for Triton among its Python's packages.
+/// A committed project with this `bench.py`, and the clock and a small stand-in for Triton among its Python's packages.
 fn project(script: &str) -> Sandbox {
     let sandbox = Sandbox::new();
     let stand_in = concat!(env!("CARGO_MANIFEST_DIR"), "/tests/fixtures/python");
@@ -69,7 +68,7 @@ impl Sandbox {
             .exits(0);
     }
 
-    /// A paired check of `bench.py` with no config, at a threshold that a busy machine cannot reach.
+    /// A paired check of `bench.py` with no config, at a threshold of 60%.
     fn check_script(&self, flags: &str) -> Ran {
         self.check(&format!(
             "--against HEAD --threshold 60%{flags} -- python3 bench.py"
@@ -98,18 +97,8 @@ fn cost<'a>(report: &'a Value, key: &str) -> &'a Value {
 #[ignore = "needs Python"]
 fn one_command_finds_the_slow_case_narrows_to_it_and_names_its_function() {
     let sandbox = project(SWEEP);
-    // On a busy machine, a true clock can keep so many cases in doubt that narrowing does not pay.
-    let clock = "
-now = 0
-def work(ms):
-    global now
-    now += ms / 1000
-    return now
-time.perf_counter = lambda: work(0.001)
-";
-    sandbox.write("ops.py", format!("{OPS}{clock}")).commit();
     sandbox.replace("ops.py", "    work(1)\n", "    work(1)\n    validate(n)\n");
-    let validate = "def validate(n):\n    global now\n    if n == 32: now += 0.004\n";
+    let validate = "def validate(n):\n    if n == 32: clock.spend(0.004)\n";
     sandbox.write("ops.py", sandbox.read("ops.py") + validate);
     let ran = sandbox.check_script("").exits(1);
     let (report, verdicts) = (ran.json(), sorted(ran.verdicts()));

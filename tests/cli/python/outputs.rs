@@ -213,8 +213,8 @@ fn a_dict_is_compared_by_its_keys_and_a_narrow_number_at_its_precision() {
 fn a_case_that_reads_what_another_has_changed_does_not_fail_for_the_number_of_calls() {
     let script =
         "import triton, ops\ntriton.testing.do_bench(ops.step)\ntriton.testing.do_bench(ops.read)";
-    // On the base, no count of samples depends on chance.
-    let ops = "steps = []\ndef step():\n    time.sleep(0.35 if MS == 9 else 0)\n    steps.append(1)\n\
+    // A step of the base is so slow that it gets fewer samples.
+    let ops = "steps = []\ndef step():\n    work(350 if MS == 9 else 1)\n    steps.append(1)\n\
                def read():\n    work(MS)\n    return len(steps) > 3 and min(len(steps) // 10, 2) + 1\n";
     check_gain(&project(script), ops, ("steps", "steps"))
         .exits(0)

@@ -44,7 +44,7 @@ kernel = triton.Autotuner(Heuristics(lambda config: ops.work(1) or 1.0, {'BLOCK'
 triton.testing.do_bench(lambda: kernel.run(1))
 ";
     for (file, old, new, tunings) in [
-        ("ops.py", "import time", "# A comment.\nimport time", 2),
+        ("ops.py", "import clock", "# A comment.\nimport clock", 2),
         ("ops.py", "ms / 1000", "ms * 0.001", 4),
         ("bench.py", "lambda: 64", "lambda: 4096", 4),
     ] {
@@ -120,7 +120,7 @@ fn the_latest_winner_counts_after_a_rebaseline_of_one_case() {
         sandbox = sandbox.env("b", "1");
         sandbox
             .write("home/log", "")
-            .replace("ops.py", "< end", "< end + 0");
+            .replace("ops.py", "spend(", "spend(0 * ms + ");
         sandbox.check("-- python3 bench.py");
         assert!(sandbox.notes(&format!("runs {winner}")) > 0, "{winner}");
     }
