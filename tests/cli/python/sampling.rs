@@ -46,6 +46,31 @@ triton.testing.do_bench(call)
 }
 
 #[test]
+#[ignore = "needs Python"]
+fn no_call_pays_for_a_heap_that_shrinks_unless_the_command_asks_for_that() {
+    let script = "
+import ctypes
+sbrk = ctypes.CFUNCTYPE(ctypes.c_size_t, ctypes.c_ssize_t)(('sbrk', ctypes.CDLL(None)))
+def call():
+    temporaries = [bytearray(8 << 20) for _ in range(3)]
+    end = sbrk(0)
+    del temporaries
+    spend(3000 if sbrk(0) < end else 1000)
+triton.testing.do_bench(call)
+";
+    let own_setting = "MALLOC_MMAP_THRESHOLD_=16000000";
+    for (setting, milliseconds) in [("", 1.0), (own_setting, 3.0)] {
+        let sandbox = project(&format!("{HOST}{script}"));
+        sandbox.config(&format!(
+            "[[benchmark]]\nname = 'bench'\nformat = 'python'\ncommand = '{setting} python3 bench.py'"
+        ));
+        sandbox.commit();
+        let seconds = result(&sandbox, "time")["value"].as_f64().unwrap();
+        assert!((seconds * 1e3 - milliseconds).abs() < 0.01, "{seconds}");
+    }
+}
+
+#[test]
 #[ignore = "needs Python with NumPy"]
 fn ten_steady_timings_take_two_pairs_and_a_gain_as_many_as_its_output_needs() {
     let script = "

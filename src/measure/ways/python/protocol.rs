@@ -29,6 +29,7 @@ pub fn unpack(folder: &Path) -> io::Result<()> {
         "perf_gate_hook/forks.py",
         "perf_gate_hook/gpu.py",
         "perf_gate_hook/gradients.py",
+        "perf_gate_hook/heap.py",
         "perf_gate_hook/host.py",
         "perf_gate_hook/imports.py",
         "perf_gate_hook/job.py",

@@ -12,7 +12,7 @@ from collections.abc import Callable, Iterator
 from types import FrameType
 from typing import Any
 
-from . import arrays, gpu, host, job, outputs, seeds, tuning
+from . import arrays, gpu, heap, host, job, outputs, seeds, tuning
 
 # Sampling stops once the standard error is this share of the median. Beside the GPU's own time, `time` has a wide threshold.
 PRECISION = 0.002
@@ -62,6 +62,7 @@ def _between_ticks(samples: list[float]) -> list[float]:
 def measure(subject: Subject) -> dict[str, Any]:
     """Gives the fields of a case's reply."""
     fields: dict[str, Any] = {}
+    heap.keep_freed_memory()
     with seeds.keeping_state() as draws:
         try:
             subject.before()
