@@ -239,6 +239,29 @@ do_bench(lambda: (ops.work(ops.MS), 2 * strided, torch.nested.nested_tensor(rows
 
 #[test]
 #[ignore = "needs Python with NumPy"]
+fn a_mapping_with_a_shape_is_compared_by_its_items_beside_values_that_are_no_numbers() {
+    let script = "
+import collections, numpy, ops, triton
+class Batch(collections.UserDict):
+    shape, dtype = (4,), 'float64'
+class Ragged(collections.UserDict):
+    def items(self): raise RuntimeError('the shapes differ')
+others = [numpy.array(['a']), numpy.array([{}, None]), numpy.zeros(2, 'f4,i4'), Ragged()]
+triton.testing.do_bench(lambda: ops.work(ops.MS) or (others, Batch(x=numpy.full(4, ops.FACTOR))))
+";
+    let ran = check_gain(
+        &project(script),
+        "FACTOR = 2",
+        ("FACTOR = 2", "FACTOR = 1 + 1"),
+    );
+    assert_eq!(ran.exits(0).verdicts(), ["improved bench/main"]);
+    check_gain(&project(script), "FACTOR = 2", ("FACTOR = 2", "FACTOR = 3"))
+        .exits(3)
+        .says("there is 3 in its result[1]['x']");
+}
+
+#[test]
+#[ignore = "needs Python with NumPy"]
 fn a_generator_without_a_seed_gives_both_sides_the_same_inputs() {
     let script = "
 import numpy, ops, triton

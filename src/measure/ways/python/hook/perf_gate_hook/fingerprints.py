@@ -36,6 +36,15 @@ def is_array(value: Any) -> bool:
 
 
 def _add(value: Any, place: str, parts: Parts) -> None:
+    """What cannot be read as numbers, such as a sparse tensor or an array of objects, has at most its shape compared."""
+    try:
+        _read(value, place, parts)
+    except Exception:  # noqa: BLE001
+        shape = str(tuple(value.shape)) if is_array(value) else "unknown"
+        parts.append({"place": place, "shape": shape, "values": [], "tolerance": 0.0})
+
+
+def _read(value: Any, place: str, parts: Parts) -> None:
     def part(shape: object, numbers: list[Any], kind: str, place: str = place) -> None:
         tolerance = next((limit for name, limit in TOLERANCES.items() if name in kind), 0.0)
         parts.append({"place": place, "shape": str(shape), "values": list(map(_finite, numbers)), "tolerance": tolerance})
@@ -49,14 +58,6 @@ def _add(value: Any, place: str, parts: Parts) -> None:
     elif isinstance(value, (str, bytes)):
         text = value.replace(job.current["root"], "").encode(errors="replace") if isinstance(value, str) else value
         part("a text", [zlib.crc32(text)], "")
-    elif is_array(value):
-        # An array of a kind that cannot be read, such as a sparse one, has only its shape compared.
-        elements: list[Any] = []
-        norms: list[Any] = []
-        with contextlib.suppress(Exception):
-            elements, norms = _summary(value)
-        part(tuple(value.shape), elements, str(value.dtype))
-        part(tuple(value.shape), norms, f"{value.dtype} float", f"the norms of {place or 'its slices'}")
     elif isinstance(value, (list, tuple)) and value and all(isinstance(it, (int, float)) for it in value):
         kind = "float" if any(isinstance(it, float) for it in value) else ""
         part(len(value), [*value[:: len(value) // ELEMENTS + 1], value[-1]], kind)
@@ -66,6 +67,11 @@ def _add(value: Any, place: str, parts: Parts) -> None:
         items = sorted(value.items(), key=lambda it: repr(it[0])) if isinstance(value, Mapping) else enumerate(value)
         for key, item in items:
             _add(item, f"{place}[{key!r}]", parts)
+    # A mapping of tensors may have a shape and a type too, so this comes after it.
+    elif is_array(value):
+        elements, norms = _summary(value)
+        part(tuple(value.shape), elements, str(value.dtype))
+        part(tuple(value.shape), norms, f"{value.dtype} float", f"the norms of {place or 'its slices'}")
     elif hasattr(value, "__dataclass_fields__"):
         _add({name: getattr(value, name, None) for name in value.__dataclass_fields__}, place, parts)
 
