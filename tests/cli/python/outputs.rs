@@ -129,6 +129,30 @@ def double(x, out, share=1):
 
 #[test]
 #[ignore = "needs Python with PyTorch"]
+fn a_gradient_without_a_number_shows_no_agreement_and_hides_no_array() {
+    let ops = "
+import torch
+table = torch.nn.Embedding(9, 4, sparse=True)
+def step(out, factor=2):
+    work(MS)
+    (factor * table(torch.arange(3))).sum().backward()
+    out[:] = factor
+";
+    for (out, code, words) in [
+        ("torch.zeros(9)", 0, "not compared, since it returns no"),
+        ("out", 3, "there is 3 in `out` where the base has 2"),
+    ] {
+        let script = format!(
+            "import ops, torch, triton\nout = torch.zeros(9)\ntriton.testing.do_bench(lambda: ops.step({out}))"
+        );
+        check_gain(&project(&script), ops, ("factor=2", "factor=3"))
+            .exits(code)
+            .says(words);
+    }
+}
+
+#[test]
+#[ignore = "needs Python with PyTorch"]
 fn a_training_step_may_be_reordered_and_rounded_but_not_wrong() {
     let ops = "
 import torch

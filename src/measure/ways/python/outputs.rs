@@ -50,21 +50,20 @@ type Check = Result<Option<String>, &'static str>;
 impl Output {
     /// Whether the call has left no number to compare. Its shapes and its inputs can show a difference, but no agreement.
     pub fn is_empty(&self) -> bool {
-        self.result.iter().all(|it| it.values.is_empty())
-            && self.gradients.is_empty()
-            && !self.arrays.iter().any(|it| it.is_written)
+        let written = self.arrays.iter().filter(|it| it.is_written);
+        let arrays = self.gradients.iter().chain(written);
+        let mut parts = arrays.flat_map(|it| &it.parts).chain(&self.result);
+        parts.all(|it| it.values.is_empty())
     }
 
     fn check(&self, found: &Self, tolerance: Option<f64>) -> Check {
-        let cause = if let Some(cause) = difference(&self.result, &found.result, tolerance) {
-            Some(cause)
-        } else if !self.gradients.is_empty() {
-            check_gradients(&self.gradients, &found.gradients, tolerance)?
-        } else if !self.arrays.is_empty() {
-            check_arrays(&self.arrays, &found.arrays, tolerance)?
-        } else {
-            None
-        };
+        let mut cause = difference(&self.result, &found.result, tolerance);
+        if cause.is_none() && !self.gradients.is_empty() {
+            cause = check_gradients(&self.gradients, &found.gradients, tolerance)?;
+        }
+        if cause.is_none() && !self.arrays.is_empty() {
+            cause = check_arrays(&self.arrays, &found.arrays, tolerance)?;
+        }
         if cause.is_none() && self.is_empty() {
             return Err("it returns no number or dense array, and changes no array");
         }

@@ -22,7 +22,7 @@ class _Gradient(NamedTuple):
 
 
 @contextlib.contextmanager
-def noting() -> Iterator[list[dict[str, object]]]:
+def noting() -> Iterator[list[dict[str, Any]]]:
     """Gives a list that has, afterwards, the gradient of each lasting tensor that a backward pass has reached."""
     autograd: Any = sys.modules.get("torch.autograd")
     true: Any = getattr(autograd, "backward", None)
@@ -38,7 +38,7 @@ def noting() -> Iterator[list[dict[str, object]]]:
         if not gpu.is_capturing():
             latest[:] = _gradients_of(list(leaves.values()))
 
-    found: list[dict[str, object]] = []
+    found: list[dict[str, Any]] = []
     if true:
         autograd.backward = backward
     try:

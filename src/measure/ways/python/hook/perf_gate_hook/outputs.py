@@ -25,14 +25,18 @@ def of_call(call: Callable[[], object]) -> dict[str, object]:
         result = call()
     gpu.Gpus().wait()
     parts = fingerprints.of(result)
-    # A text or a whole number may be only a status.
-    is_status = (part["shape"] in ("a text", "a number") and not part["tolerance"] for part in parts)
-    has_numbers = noted or any(part["values"] and not status for part, status in zip(parts, is_status))
+    computed = parts + [part for gradient in noted for part in gradient["parts"]]
+    has_numbers = any(part["values"] and not _may_be_status(part) for part in computed)
     in_place = []
     for (name, array), earlier in () if has_numbers else zip(given, before):
         after = fingerprints.of(array, name)
         in_place.append({"name": name, "parts": after, "is_written": after != earlier})
     return {"result": parts, "gradients": noted, "arrays": in_place}
+
+
+def _may_be_status(part: dict[str, Any]) -> bool:
+    """A text or a whole number may say only that the call has worked."""
+    return part["shape"] in ("a text", "a number") and not part["tolerance"]
 
 
 def _clear_free_memory() -> None:
