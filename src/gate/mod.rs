@@ -100,7 +100,7 @@ impl<'a> Gate<'a> {
                 .is_some_and(|runs| *runs <= comparison.runs)
                 && !comparison.is_suspect();
             if has_passed
-                || metric.series.figures.len() >= test.max_runs
+                || metric.runs() >= test.max_runs
                 || waits_for_gpu(metric.series.method.as_deref())
                     && worse_on_gpu.contains(&*id.benchmark)
             {

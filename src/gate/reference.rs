@@ -10,8 +10,10 @@ pub struct Compared<'a> {
     pub id: &'a MetricId,
     /// Its process runs.
     pub series: &'a Series,
-    /// Its whole runs, if `series` and `base` are narrowed runs that decide in their place.
+    /// Its whole runs, if narrowed runs count: as `series` and `base`, or within `pooled`.
     pub whole: Option<&'a Series>,
+    /// The head's and the base's runs of both kinds, if they count together.
+    pub pooled: Option<Box<[Series; 2]>>,
     /// Whether all its runs were narrowed.
     pub has_no_whole_run: bool,
     /// Whether its narrowed runs disagree with its whole runs, and so do not count.
@@ -132,6 +134,7 @@ impl<'g> Gate<'g> {
             id,
             series,
             whole: None,
+            pooled: None,
             has_no_whole_run,
             is_disputed: false,
             base: None,
@@ -186,9 +189,7 @@ impl<'g> Gate<'g> {
                     };
                     compared.by_old_reading = by_old.ok().map(Box::new);
                 }
-                compared
-                    .prefer(pair)
-                    .prefer_narrowed(measurements, threshold)
+                compared.prefer(pair).with_narrowed(measurements, threshold)
             }
             (_, Some(Reading::Failed(_) | Reading::Skipped(_)))
                 if !brings_baseline && !base.borrows_config =>

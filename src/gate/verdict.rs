@@ -93,7 +93,7 @@ pub fn finding<'a>(
             Some("run alone, it changed by another amount, so whole runs decided".into());
     }
 
-    let had_runs_left = notes.measurements.cut_short && metric.series.figures.len() < test.max_runs;
+    let had_runs_left = notes.measurements.cut_short && metric.runs() < test.max_runs;
     if finding.verdict == Verdict::Regressed
         && had_runs_left
         && early_decision(comparison, test).is_none()
@@ -146,7 +146,8 @@ pub fn in_quarantine(metric: &Compared, policy: &Policy) -> Finding {
 
 /// What a metric's runs, its baseline and the base commit's runs say, before any comparison.
 fn describe_with_references(metric: &Compared) -> Finding {
-    let mut finding = describe(metric.id, metric.series);
+    let (series, base) = metric.counted();
+    let mut finding = describe(metric.id, series);
     finding.narrowed = metric.whole.is_some() || metric.has_no_whole_run;
     if let Some(whole) = metric.whole {
         finding.whole_figures = whole.figures.to_vec();
@@ -159,7 +160,7 @@ fn describe_with_references(metric: &Compared) -> Finding {
         finding.accepted_from = acceptance.from;
         finding.accepted = acceptance.reason.map(String::from);
     }
-    if let Some(base) = metric.base {
+    if let Some(base) = base {
         finding.base = Some(median(&base.medians()));
         finding.base_sd = all_samples(base).sd();
         finding.base_figures = base.figures.to_vec();

@@ -53,7 +53,7 @@ pub struct Measurements {
     pub conditions: Conditions,
     /// The metrics.
     pub readings: Readings,
-    /// The runs that were narrowed to some cases, after whole runs. The two are never pooled.
+    /// The runs that were narrowed to some cases, after whole runs. The gate decides whether the two are pooled.
     pub narrowed: Readings,
     /// The metrics of the first run that do not gate, in a paired check. They may tell why others moved.
     pub extras: Readings,

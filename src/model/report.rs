@@ -158,10 +158,10 @@ pub struct Finding {
     /// Each process run of the base commit.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub base_figures: Vec<Figure>,
-    /// Whether the figures above are of runs that were narrowed to some cases.
+    /// Whether the figures above include runs that were narrowed to some cases.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub narrowed: bool,
-    /// The whole runs that came before those, if there were any.
+    /// Its whole runs alone, if there were any beside narrowed ones.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub whole_figures: Vec<Figure>,
     /// The other metrics of its result that moved, if it is a slowdown.

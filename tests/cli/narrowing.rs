@@ -86,6 +86,53 @@ fn only_the_slowed_case_runs_again_and_its_two_kinds_of_run_stay_apart() {
 }
 
 #[test]
+fn narrowed_pairs_that_agree_with_the_whole_ones_add_to_them() {
+    let sandbox = suite("100 101");
+    sandbox.write("times", times("110 111"));
+    // Ranks alone show a slowdown among twelve timings after seven pairs.
+    for (flags, pairs) in [("", 7), (" --max-runs 5", 5)] {
+        let flags = format!("--against HEAD --explain never{flags}");
+        let report = sandbox.check(&flags).exits(1).json();
+        assert_eq!(runs(&sandbox), (4, 2 * (pairs - 2)));
+        let count = |key: &str| c3(&report)[key].as_array().unwrap().len();
+        assert_eq!(
+            ["figures", "base_figures", "whole_figures"].map(count),
+            [pairs, pairs, 2]
+        );
+    }
+}
+
+/// Makes `c3` take these times in the head's first runs.
+fn start_with(sandbox: &Sandbox, times: &str) {
+    let early = format!(
+        r#"[ $PERF_GATE_SIDE$name = headc3 ] && early=$(echo {times} - | cut -d ' ' -f $(grep -c ^head log))
+    case $early in [0-9]*) ms=$early early= ;; esac
+    case " $* ""#
+    );
+    sandbox.write("bench.sh", HARNESS.replace(r#"case " $* ""#, &early));
+}
+
+#[test]
+fn noisy_whole_pairs_that_are_all_slower_are_not_outvoted() {
+    let sandbox = suite("100");
+    sandbox.write("times", times("125 100"));
+    start_with(&sandbox, "120 150");
+    sandbox
+        .check("--against HEAD --explain never")
+        .exits(1)
+        .says("whole runs decided");
+}
+
+#[test]
+fn one_stalled_whole_run_is_cleared_by_narrowed_pairs() {
+    let sandbox = suite("100");
+    start_with(&sandbox, "100 800");
+    let report = sandbox.check("--against HEAD").exits(0).json();
+    assert_eq!(c3(&report)["whole_figures"][1]["median"], 0.8);
+    assert_eq!(runs(&sandbox), (4, 6));
+}
+
+#[test]
 fn a_slowdown_that_shows_only_among_the_other_cases_is_still_caught() {
     let sandbox = suite("100");
     sandbox.write("times", times("110 100"));
@@ -142,7 +189,7 @@ fn a_base_whose_command_cannot_narrow_keeps_both_sides_whole() {
 fn a_filter_narrows_after_one_whole_pair_or_at_once_by_the_baselines() {
     let sandbox = suite("100");
     sandbox.check("--against HEAD --filter s/c3").exits(0);
-    assert_eq!(runs(&sandbox), (2, 6));
+    assert_eq!(runs(&sandbox), (2, 4));
 
     sandbox.run("rebaseline").exits(0);
     sandbox.commit();

@@ -58,7 +58,7 @@ impl<'a> Scheduler<'a> {
         if unsettled.needs_whole_runs || !self.is_paired(benchmark) || !self.can_narrow(benchmark) {
             return None;
         }
-        // Narrowed runs must first make up for the whole runs that they cannot be pooled with. This
+        // Narrowed runs may have to make up for the whole runs, if they cannot be pooled with them. This
         // sets those, and two more, against two more whole runs.
         let head = &self.head[benchmark.name.as_str()];
         let to_make_up = head.whole.count.saturating_sub(head.narrowed.count);

@@ -29,6 +29,8 @@ const MOST_STARTS: f64 = 16.0;
 /// The most unchanged checks that may exit 1, and the most slowed ones that may exit 0.
 const FALSE_ALARMS: f64 = 0.01;
 const MISSES: f64 = 0.05;
+/// The same for a noisy slowdown that only the first one or two pairs show, since the later ones are narrowed.
+const MISSES_AMONG_OTHERS: f64 = 0.15;
 
 /// The factor on the time of the first case or point, given its side and whether it runs alone.
 type Change = fn(Side, bool, &mut Rng) -> f64;
@@ -41,6 +43,20 @@ const SLOWED_AMONG_OTHERS: Change =
     |side, alone, rng| if alone { 1.0 } else { SLOWED(side, alone, rng) };
 const SLOWED_AND_NOISY: Change =
     |side, alone, rng| SLOWED(side, alone, rng) * (0.03 * normal(rng)).exp();
+const SLOWED_AMONG_OTHERS_AND_NOISY: Change =
+    |side, alone, rng| SLOWED_AMONG_OTHERS(side, alone, rng).powi(2) * (0.06 * normal(rng)).exp();
+const NOISY_AND_ALIKE: Change =
+    |side, alone, rng| NOISY(side, alone, rng) * as_in_whole_runs(alone);
+const SLOWED_AND_ALIKE: Change =
+    |side, alone, rng| SLOWED_AND_NOISY(side, alone, rng) * as_in_whole_runs(alone);
+
+/// The factor that gives a case the same speed in both kinds of run, so that they can be pooled.
+fn as_in_whole_runs(is_alone: bool) -> f64 {
+    if is_alone { WHEN_ALONE.recip() } else { 1.0 }
+}
+
+/// A name, a config, a change, the most checks that may exit 0 if that is a slowdown, and the most that they may cost on average.
+type Scenario<'a> = (&'a str, &'a Plan, Change, Option<f64>, Option<f64>);
 
 /// Draws process runs, and counts the case runs or the starts that they stand for.
 struct Counting<'a> {
@@ -171,53 +187,73 @@ fn check(plan: &Plan, change: Change, with_baselines: bool, rng: &mut Rng) -> (u
 pub fn run(args: &Args) -> Result<()> {
     let [suite, sweep] = [SUITE, SWEEP]
         .map(|text| parse_config(text, "cost.toml".as_ref()).expect("a valid config"));
-    // The last two items say whether it is a slowdown, and the most that it may cost on average.
-    let scenarios: [(&str, &Plan, Change, bool, Option<f64>); 8] = [
+    let scenarios: [Scenario; 11] = [
+        ("suite, unchanged", &suite, NONE, None, Some(MOST_CASE_RUNS)),
         (
-            "suite, unchanged",
+            "one case +10%",
             &suite,
-            NONE,
-            false,
+            SLOWED,
+            Some(MISSES),
             Some(MOST_CASE_RUNS),
         ),
-        ("one case +10%", &suite, SLOWED, true, Some(MOST_CASE_RUNS)),
         (
             "one case with an SD of 10%",
             &suite,
             NOISY,
-            false,
+            None,
             Some(MOST_CASE_RUNS),
         ),
         (
             "one case with two modes, 15% apart",
             &suite,
             TWO_MODES,
-            false,
+            None,
             Some(MOST_CASE_RUNS),
         ),
         (
             "one case +10%, with an SD of 3%",
             &suite,
             SLOWED_AND_NOISY,
-            true,
+            Some(MISSES),
             None,
         ),
         (
             "one case +10%, but not when it runs alone",
             &suite,
             SLOWED_AMONG_OTHERS,
-            true,
+            Some(MISSES),
             None,
         ),
-        ("sweep, unchanged", &sweep, NONE, false, Some(MOST_STARTS)),
-        ("one point +10%", &sweep, SLOWED, true, None),
+        (
+            "the same with +21% and an SD of 6%",
+            &suite,
+            SLOWED_AMONG_OTHERS_AND_NOISY,
+            Some(MISSES_AMONG_OTHERS),
+            None,
+        ),
+        (
+            "one case with an SD of 10%, as fast alone",
+            &suite,
+            NOISY_AND_ALIKE,
+            None,
+            Some(MOST_CASE_RUNS),
+        ),
+        (
+            "one case +10%, with an SD of 3%, as fast alone",
+            &suite,
+            SLOWED_AND_ALIKE,
+            Some(MISSES),
+            None,
+        ),
+        ("sweep, unchanged", &sweep, NONE, None, Some(MOST_STARTS)),
+        ("one point +10%", &sweep, SLOWED, Some(MISSES), None),
     ];
     println!(
         "| Check | Baselines | Case runs or starts: mean | 95th percentile | Exit 1 | Not exit 0 |"
     );
     println!("| --- | --- | ---: | ---: | ---: | ---: |");
     let mut missed = Vec::new();
-    for (name, plan, change, is_slowdown, most) in scenarios {
+    for (name, plan, change, misses, most) in scenarios {
         let checks = args.scaled(if plan.benchmarks.len() == 1 {
             1000
         } else {
@@ -243,10 +279,9 @@ pub fn run(args: &Args) -> Result<()> {
             if most.is_some_and(|most| mean > most) {
                 missed.push(format!("{name}: it costs too much"));
             }
-            let (wrong, limit) = if is_slowdown {
-                (passes, MISSES)
-            } else {
-                (regressions, FALSE_ALARMS)
+            let (wrong, limit) = match misses {
+                Some(limit) => (passes, limit),
+                None => (regressions, FALSE_ALARMS),
             };
             if wrong > limit + args.slack(limit, checks) {
                 missed.push(format!("{name}: too many wrong outcomes"));

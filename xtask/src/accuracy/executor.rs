@@ -13,7 +13,7 @@ use super::replay::{Circumstances, Suite};
 /// How long every replayed process run takes, so that `max_time` applies as it would on a runner.
 const RUN_TIME: Duration = Duration::from_secs(10);
 
-/// A case that runs alone takes this share of its time, which would show if its runs were ever pooled.
+/// A case that runs alone takes this share of its time, which is too far off for its runs to be pooled.
 pub const WHEN_ALONE: f64 = 0.85;
 
 /// One check or rebaseline of a suite, on one card.
