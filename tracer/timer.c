@@ -9,7 +9,8 @@
 #include <stdlib.h>
 
 enum { DRIVER_CALL = 4, RUNTIME_CALL = 5, SYNCHRONIZATION = 38, STREAM_WAITS_FOR_EVENT = 2, CONTEXT_SYNCHRONIZE = 4 };
-static const int KINDS[] = {CONCURRENT_KERNEL, MEMCPY, MEMSET, PEER_MEMCPY, SYNCHRONIZATION};
+/* The records of calls serve only to find the polls. They slow a launch a little, so `time` is sampled without them. */
+static const int KINDS[] = {CONCURRENT_KERNEL, MEMCPY, MEMSET, PEER_MEMCPY, SYNCHRONIZATION, DRIVER_CALL, RUNTIME_CALL};
 #define BUFFER_BYTES (1 << 18)
 /* The calls that only ask whether a stream or an event is done, by their ids in cupti_driver_cbid.h and
  * cupti_runtime_cbid.h. CUPTI gives them the same records as the calls that wait. */
@@ -25,7 +26,6 @@ static struct {
     int (*register_buffers)(buffer_request request, buffer_return complete);
     int (*register_clock)(uint64_t (*clock)(void));
     int (*enable)(int kind), (*disable)(int kind);
-    int (*enable_driver_call)(uint32_t id, uint8_t is_on), (*enable_runtime_call)(uint32_t id, uint8_t is_on);
     int (*next_record)(uint8_t *buffer, size_t valid, const void **record);
     int (*dropped)(void *context, uint32_t stream, size_t *count);
     int (*flush)(uint32_t flags);
@@ -85,20 +85,9 @@ static void complete_buffer(void *context, uint32_t stream, uint8_t *buffer, siz
 static bool load(void *library) {
 #define LOAD(member, name) (*(void **)&cupti.member = dlsym(library, name))
     LOAD(register_clock, "cuptiActivityRegisterTimestampCallback");
-    LOAD(enable_driver_call, "cuptiActivityEnableDriverApi");
-    LOAD(enable_runtime_call, "cuptiActivityEnableRuntimeApi");
     return LOAD(register_buffers, "cuptiActivityRegisterCallbacks") && LOAD(enable, "cuptiActivityEnable") &&
            LOAD(disable, "cuptiActivityDisable") && LOAD(next_record, "cuptiActivityGetNextRecord") &&
            LOAD(dropped, "cuptiActivityGetNumDroppedRecords") && LOAD(flush, "cuptiActivityFlushAll");
-}
-
-/* Records of all calls would slow every launch, so an older CUPTI, which has no finer choice, gives none. */
-static void record_polls(bool is_on) {
-    if (!cupti.enable_driver_call || !cupti.enable_runtime_call) return;
-    for (size_t index = 0; index < sizeof DRIVER_POLLS / sizeof *DRIVER_POLLS; index++) {
-        cupti.enable_driver_call(DRIVER_POLLS[index], is_on);
-        cupti.enable_runtime_call(RUNTIME_POLLS[index], is_on);
-    }
 }
 
 /* Gives 0, or CUPTI's error, or -1 if there is no libcupti. */
@@ -109,7 +98,6 @@ EXPORTED int perf_gate_timer_start(void) {
     if (cupti.register_clock) cupti.register_clock(wall_clock);
     int error = cupti.register_buffers(request_buffer, complete_buffer);
     for (size_t index = 0; !error && index < sizeof KINDS / sizeof *KINDS; index++) error = cupti.enable(KINDS[index]);
-    record_polls(true);
     return error;
 }
 
@@ -124,7 +112,6 @@ EXPORTED size_t perf_gate_timer_collect(const struct span **all) {
 EXPORTED void perf_gate_timer_stop(void) {
     const struct span *unused;
     for (size_t index = 0; index < sizeof KINDS / sizeof *KINDS; index++) cupti.disable(KINDS[index]);
-    record_polls(false);
     /* A buffer of ours must not be handed to the next profiler. */
     perf_gate_timer_collect(&unused);
 }

@@ -15,7 +15,7 @@ static uint8_t *buffer;
 static size_t size, used;
 static _Atomic int lock;
 static uint32_t correlation;
-static bool is_recorded[64], is_call_recorded[512];
+static bool is_recorded[64];
 
 static void hand_over(void) {
     if (buffer) complete(NULL, 0, buffer, size, used);
@@ -41,8 +41,6 @@ int cuptiActivityEnable(int kind) {
 }
 
 int cuptiActivityDisable(int kind) { return is_recorded[kind] = false, 0; }
-int cuptiActivityEnableDriverApi(uint32_t id, uint8_t is_on) { return is_call_recorded[id] = is_on, 0; }
-int cuptiActivityEnableRuntimeApi(void) { return 0; }
 
 int cuptiActivityRegisterCallbacks(void *on_request, void *on_complete) {
     *(void **)&request = on_request;
@@ -95,7 +93,7 @@ static void add(const uint8_t *record) {
 void fake_synchronization(uint32_t id, uint32_t type) {
     const uint32_t synchronization[RECORD_BYTES / 4] = {38, type, [6] = correlation}, call[RECORD_BYTES / 4] = {4, id, [8] = correlation};
     if (is_recorded[38]) add((const uint8_t *)synchronization);
-    if (is_call_recorded[id]) add((const uint8_t *)call);
+    if (is_recorded[4]) add((const uint8_t *)call);
 }
 
 void fake_memset(uint64_t bytes, uint64_t start, uint64_t end) {
