@@ -94,7 +94,9 @@ fn along(slowdown: &Finding, all: &[Finding]) -> Vec<AlongAxis> {
     let mut axes: BTreeMap<usize, AlongAxis> = BTreeMap::new();
     for other in all.iter().filter(|it| it.id.metric == slowdown.id.metric) {
         let parts: Vec<&str> = other.id.benchmark.split(SEPARATORS).collect();
-        let (Some(change), true) = (other.change, parts.len() == own.len()) else {
+        // No percentage describes a change from zero.
+        let change = other.change.filter(|_| other.baseline != Some(0.0));
+        let (Some(change), true) = (change, parts.len() == own.len()) else {
             continue;
         };
         for place in 0..own.len() {
