@@ -102,7 +102,7 @@ impl<'a> Gate<'a> {
             if has_passed
                 || metric.runs() >= test.max_runs
                 || waits_for_gpu(metric.series.method.as_deref())
-                    && worse_on_gpu.contains(&*id.benchmark)
+                    && worse_on_gpu.contains(benchmark.name.as_str())
             {
                 continue;
             }
@@ -129,8 +129,10 @@ impl<'a> Gate<'a> {
         unsettled
     }
 
-    /// The Python cases whose work, memory or waits on the GPU have regressed. More runs of their `time` would add nothing.
-    fn worse_on_gpu(&self, metrics: &[Compared]) -> HashSet<String> {
+    /// The Python scripts in which some case's work, memory or waits on the GPU have regressed.
+    ///
+    /// The check then fails whatever their `time` is, and on a busy host that can take twenty pairs to settle.
+    fn worse_on_gpu(&self, metrics: &[Compared]) -> HashSet<&'a str> {
         let has_regressed = |metric: &&Compared| {
             let test = || self.policy.test(metric.id, metrics.len(), Peers::default());
             metric.series.method.as_deref() == Some(Method::GPU_WORK_OF_CALL)
@@ -142,7 +144,8 @@ impl<'a> Gate<'a> {
         metrics
             .iter()
             .filter(has_regressed)
-            .map(|it| it.id.benchmark.to_string())
+            .filter_map(|it| self.policy.plan.owner(it.id))
+            .map(|it| it.name.as_str())
             .collect()
     }
 
@@ -158,12 +161,14 @@ impl<'a> Gate<'a> {
             let test = self.policy.test(metric.id, count, peers);
             let mut finding = verdict::finding(metric, &test, &self.policy, &mut notes);
             verdict::fail_if_output_differs(&mut finding, &mut notes);
+            let owner = self.policy.plan.owner(&finding.id);
             if finding.verdict == Verdict::Unclear
                 && waits_for_gpu(finding.method.as_deref())
-                && worse_on_gpu.contains(&*finding.id.benchmark)
+                && owner.is_some_and(|it| worse_on_gpu.contains(it.name.as_str()))
             {
                 finding.blocks = false;
-                finding.note = Some("its use of the GPU regressed, so it got no more runs".into());
+                finding.note =
+                    Some("the script's use of the GPU regressed, so it got no more runs".into());
             }
             results.push(finding);
         }

@@ -67,14 +67,28 @@ fn a_slower_kernel_and_a_wait_are_caught_and_named_but_a_poll_is_no_wait() {
 
 #[test]
 #[ignore = "needs Python"]
-fn a_case_that_waits_more_often_gets_no_more_runs_for_its_time() {
-    let sandbox = project_with_gpu(SCRIPT);
-    let wait = "driver.cuStreamSynchronize(); import time; time.sleep(0.03)";
+fn a_script_that_waits_more_often_in_one_case_gets_no_more_runs_for_any_time() {
+    let second = "triton.testing.do_bench(lambda: ops.run(2))\nops.cuda";
+    let sandbox = project_with_gpu(&SCRIPT.replace("ops.cuda", second));
+    let wait = "scale == 1 and driver.cuStreamSynchronize(); import time; time.sleep(0.03)";
     sandbox.replace("ops.py", "pass", wait);
     let ran = sandbox.against_head().exits(1);
     let report = ran.json();
     assert!(!ran.stdout.contains("Settle"), "{}", ran.stdout);
-    assert_eq!(report["results"][0]["runs"], 3, "{report}");
+    let results = report["results"].as_array().unwrap();
+    assert!(results.iter().all(|it| it["runs"] == 3), "{report}");
+    let unclear = results.iter().filter(|it| it["verdict"] == "unclear");
+    assert_eq!(Vec::from_iter(unclear.map(|it| &it["metric"])), ["time"; 2]);
+}
+
+#[test]
+#[ignore = "needs Python"]
+fn a_first_wait_has_no_percentage_along_an_axis() {
+    let sweep = "for n in (1, 2): triton.testing.do_bench(lambda: ops.run(n))";
+    let sandbox = project_with_gpu(&SCRIPT.replace("triton.testing.do_bench(ops.run)", sweep));
+    sandbox.replace("ops.py", "pass", "driver.cuStreamSynchronize()");
+    let ran = sandbox.against_head().exits(1).says("from 0");
+    assert!(!ran.stdout.contains("Along"), "{}", ran.stdout);
 }
 
 #[test]
