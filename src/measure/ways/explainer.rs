@@ -13,7 +13,7 @@ use crate::measure::binaries;
 use crate::measure::executor::state::ProcessExecutor;
 use crate::measure::executor::traced_runs::Untraced;
 use crate::model::{
-    Cases, Explain, Explanation, Finding, Measurements, Report, Side, TracedRun, Verdict,
+    Cases, Explain, Explanation, Finding, Measurements, Method, Report, Side, TracedRun, Verdict,
 };
 use crate::paths;
 use crate::plan::{Batch, Benchmark, Executor, Plan};
@@ -25,6 +25,8 @@ const MOST_RESULTS: usize = 5;
 const MOST_KERNELS: usize = 20;
 /// A second pair of traces shows what is noise. A benchmark whose runs take longer than this gets only one.
 const LONGEST_FOR_TWO_PAIRS: Duration = Duration::from_secs(120);
+/// The GPU's work for a Python call is steady, so it too needs only one, if a single cause has this share of its slowdown.
+const PLAIN_SHARE: f64 = 0.8;
 
 pub const NO_SLOWDOWN: &str =
     "it shows no slowdown beyond its noise, so there is nothing to explain";
@@ -155,20 +157,40 @@ impl Explainer<'_, '_> {
                 )];
             }
         }
-        if is_short || cases.is_some() {
-            pairs.extend(self.trace_pair(sides, &cases, [Side::Base, Side::Head], false));
+        let by_one_pair = self.read_traces(sides[1], findings, &pairs);
+        let is_plain = |((finding, basis), explanation): (&(&Finding, Basis), &Explanation)| {
+            finding.method.as_deref() == Some(Method::GPU_WORK_OF_CALL)
+                && matches!(basis, Basis::GpuTime | Basis::Count(_))
+                && explanation
+                    .causes
+                    .first()
+                    .is_some_and(|it| it.share >= PLAIN_SHARE)
+        };
+        if !is_short && cases.is_none() || findings.iter().zip(&by_one_pair).all(is_plain) {
+            return by_one_pair;
         }
+        pairs.extend(self.trace_pair(sides, &cases, [Side::Base, Side::Head], false));
+        self.read_traces(sides[1], findings, &pairs)
+    }
 
-        let prefix = sides[1].prefix(self.executor.gpus_for(sides[1]).unwrap_or(0)) + "/";
+    /// What some pairs of traces show of each finding.
+    fn read_traces(
+        &self,
+        head: &Benchmark,
+        findings: &[(&Finding, Basis)],
+        pairs: &[[TracedRun; 2]],
+    ) -> Vec<Explanation> {
+        let prefix = head.prefix(self.executor.gpus_for(head).unwrap_or(0)) + "/";
         let explain = |(finding, basis): &(&Finding, Basis)| {
             let Some(slowdown) = Slowdown::of(finding, *basis) else {
                 return Explanation::new(finding.id.clone(), Vec::new(), Some(NO_SLOWDOWN.into()));
             };
-            let range = finding.id.benchmark.strip_prefix(&prefix).filter(|case| {
-                sides[1].traits.loads_tracer || pairs[0][1].calls.contains_key(*case)
-            });
+            let range =
+                finding.id.benchmark.strip_prefix(&prefix).filter(|case| {
+                    head.traits.loads_tracer || pairs[0][1].calls.contains_key(*case)
+                });
             let slowdown = Slowdown { range, ..slowdown };
-            let causes = explain::causes(&slowdown, &pairs);
+            let causes = explain::causes(&slowdown, pairs);
             let note = if causes.is_empty() {
                 Some(NO_CAUSE.into())
             } else if explain::compares_whole_runs(&slowdown, &pairs[0]) {

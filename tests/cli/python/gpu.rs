@@ -1,6 +1,6 @@
 //! The GPU's side of a case, against a fake driver and a fake CUPTI.
 
-use super::{project, sorted};
+use super::{cost, project, sorted};
 use crate::sandbox::Sandbox;
 
 /// `ops.run` has the fake GPU work for 100 us.
@@ -61,6 +61,7 @@ fn a_slower_kernel_and_a_wait_are_caught_and_named_but_a_poll_is_no_wait() {
             regressed
         );
         assert_eq!(report["warnings"], serde_json::json!([]));
+        assert!(cost(&report, "traced_runs").as_u64() <= Some(2), "{report}");
         ran.says(words);
     }
 }
