@@ -13,7 +13,7 @@ use crate::model::{Finding, Report, Verdict};
 
 /// The width of a CI log, and of most terminals.
 const WIDTH: usize = 120;
-/// With more passing results than this, only the worst few of them get a row.
+/// With more results than this that pass, or that are unclear and do not block, only the worst few of them get a row.
 const MOST_PASSES: usize = 20;
 const PASSES_WHEN_FOLDED: usize = 5;
 
@@ -41,7 +41,8 @@ fn groups(report: &Report) -> impl Iterator<Item = (&[Finding], usize)> {
     let is_alike = |a: &Finding, b: &Finding| a.verdict == b.verdict && a.blocks == b.blocks;
     report.results.chunk_by(is_alike).map(|group| {
         let first = &group[0];
-        if first.verdict == Verdict::Pass && !first.is_accepted() && group.len() > MOST_PASSES {
+        let is_minor = matches!(first.verdict, Verdict::Pass | Verdict::Unclear) && !first.blocks;
+        if is_minor && !first.is_accepted() && group.len() > MOST_PASSES {
             (group, PASSES_WHEN_FOLDED)
         } else {
             (group, SHOWN.min(group.len()))
