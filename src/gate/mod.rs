@@ -11,6 +11,7 @@ mod coverage;
 mod decision;
 mod describe;
 mod enforce;
+mod gpu_first;
 mod kept_names;
 mod losses;
 mod merge;
@@ -33,21 +34,19 @@ mod verdict;
 #[allow(missing_docs, reason = "a field whose name says it all has no comment")]
 pub mod watch;
 
-use std::collections::{BTreeMap, HashMap, HashSet};
+use std::collections::{BTreeMap, HashMap};
 
-use crate::model::{
-    Baselines, Measurements, Method, MetricId, OutputCheck, Reference, Report, Verdict,
-};
+use crate::model::{Baselines, Measurements, MetricId, OutputCheck, Reference, Report, Verdict};
 pub use bisect::Search;
 pub use bisection::{Answer, Bisection, Trial};
 use decision::Decision;
 pub use enforce::enforce;
+use gpu_first::{has_regressed, lacks_one_pair, waits_for_gpu};
 pub use kept_names::keep_names;
 pub use merge::merge;
 use outcome::Notes;
 use peers::Peers;
 pub use policy::Policy;
-use reference::Compared;
 pub use revision::{Action, Caveat, Revision, Sensitivity};
 pub use sensitivity::sensitivity;
 pub use trust::{adopt, changes};
@@ -85,7 +84,9 @@ impl<'a> Gate<'a> {
     fn unsettled(&mut self, measurements: &Measurements) -> BTreeMap<&'a str, UnsettledResults> {
         let (metrics, _) = self.compare_all(measurements);
         let mut unsettled: BTreeMap<&str, UnsettledResults> = BTreeMap::new();
-        let worse_on_gpu = self.worse_on_gpu(&metrics);
+        let worse_on_gpu = self.scripts_with(&metrics, |comparison, test| {
+            has_regressed(comparison, test) || lacks_one_pair(comparison, test)
+        });
         for metric in &metrics {
             let id = metric.id;
             let (Some(benchmark), Ok(comparison)) =
@@ -129,26 +130,6 @@ impl<'a> Gate<'a> {
         unsettled
     }
 
-    /// The Python scripts in which some case's work, memory or waits on the GPU have regressed.
-    ///
-    /// The check then fails whatever their `time` is, and on a busy host that can take twenty pairs to settle.
-    fn worse_on_gpu(&self, metrics: &[Compared]) -> HashSet<&'a str> {
-        let has_regressed = |metric: &&Compared| {
-            let test = || self.policy.test(metric.id, metrics.len(), Peers::default());
-            metric.series.method.as_deref() == Some(Method::GPU_WORK_OF_CALL)
-                && metric
-                    .comparison
-                    .as_ref()
-                    .is_ok_and(|it| verdict::early_decision(it, &test()) == Some(Decision::Worse))
-        };
-        metrics
-            .iter()
-            .filter(has_regressed)
-            .filter_map(|it| self.policy.plan.owner(it.id))
-            .map(|it| it.name.as_str())
-            .collect()
-    }
-
     /// The verdicts on everything that has been measured so far.
     pub fn report(&self, measurements: &Measurements) -> Report {
         let (metrics, quarantined) = self.compare_all(measurements);
@@ -156,7 +137,7 @@ impl<'a> Gate<'a> {
         let count = metrics.len();
         let mut notes = Notes::of(measurements);
         let mut results = Vec::with_capacity(count);
-        let worse_on_gpu = self.worse_on_gpu(&metrics);
+        let worse_on_gpu = self.scripts_with(&metrics, has_regressed);
         for metric in metrics {
             let test = self.policy.test(metric.id, count, peers);
             let mut finding = verdict::finding(metric, &test, &self.policy, &mut notes);
@@ -204,9 +185,4 @@ impl<'a> Gate<'a> {
         }
         notes.into_report(results, lost, self.baselines, &self.policy)
     }
-}
-
-/// Whether a metric with this method is the time of a Python call, with its work on the GPU.
-fn waits_for_gpu(method: Option<&str>) -> bool {
-    method == Some(Method::CALL_WITH_GPU_WORK)
 }

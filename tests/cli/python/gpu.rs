@@ -84,6 +84,19 @@ fn a_script_that_waits_more_often_in_one_case_gets_no_more_runs_for_any_time() {
 
 #[test]
 #[ignore = "needs Python"]
+fn the_third_pair_goes_to_the_case_whose_use_of_the_gpu_looks_worse() {
+    let sweep = "for n in range(1, 24): triton.testing.do_bench(lambda: ops.run(n / 10))";
+    let sandbox = project_with_gpu(&SCRIPT.replace("triton.testing.do_bench(ops.run)", sweep));
+    // Every time is past its threshold of 900%, and so stays in doubt.
+    let wait = "scale == 1 and driver.cuStreamSynchronize(); import clock; clock.spend(1)";
+    sandbox.replace("ops.py", "pass", wait);
+    let ran = sandbox.check("--against HEAD --explain never").exits(1);
+    assert_eq!(cost(&ran.json(), "case_runs"), 2 * (2 * 23 + 1));
+    ran.says("... and 18 more: unclear");
+}
+
+#[test]
+#[ignore = "needs Python"]
 fn a_first_wait_has_no_percentage_along_an_axis() {
     let sweep = "for n in (1, 2): triton.testing.do_bench(lambda: ops.run(n))";
     let sandbox = project_with_gpu(&SCRIPT.replace("triton.testing.do_bench(ops.run)", sweep));
