@@ -9,11 +9,11 @@ use super::words::{
     verdict,
 };
 use crate::model::text::printable;
-use crate::model::{Finding, Report, Verdict};
+use crate::model::{Finding, Outcome, Report, Verdict};
 
 /// The width of a CI log, and of most terminals.
 const WIDTH: usize = 120;
-/// With more results than this that pass, or that are unclear and do not block, only the worst few of them get a row.
+/// With more results than this that pass, or that are unclear beside a regression, only the worst few of them get a row.
 const MOST_PASSES: usize = 20;
 const PASSES_WHEN_FOLDED: usize = 5;
 
@@ -41,7 +41,10 @@ fn groups(report: &Report) -> impl Iterator<Item = (&[Finding], usize)> {
     let is_alike = |a: &Finding, b: &Finding| a.verdict == b.verdict && a.blocks == b.blocks;
     report.results.chunk_by(is_alike).map(|group| {
         let first = &group[0];
-        let is_minor = matches!(first.verdict, Verdict::Pass | Verdict::Unclear) && !first.blocks;
+        // Without a regression, an unclear result may be what fails the check.
+        let is_beside_regression = report.outcome == Outcome::Regression && !first.blocks;
+        let is_minor = first.verdict == Verdict::Pass
+            || first.verdict == Verdict::Unclear && is_beside_regression;
         if is_minor && !first.is_accepted() && group.len() > MOST_PASSES {
             (group, PASSES_WHEN_FOLDED)
         } else {
