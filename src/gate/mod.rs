@@ -36,7 +36,9 @@ pub mod watch;
 
 use std::collections::{BTreeMap, HashMap};
 
-use crate::model::{Baselines, Measurements, MetricId, OutputCheck, Reference, Report, Verdict};
+use crate::model::{
+    Baselines, Finding, Measurements, MetricId, OutputCheck, Reference, Report, Verdict,
+};
 pub use bisect::Search;
 pub use bisection::{Answer, Bisection, Trial};
 use decision::Decision;
@@ -148,8 +150,8 @@ impl<'a> Gate<'a> {
                 && owner.is_some_and(|it| worse_on_gpu.contains(it.name.as_str()))
             {
                 finding.blocks = false;
-                finding.note =
-                    Some("the script's use of the GPU regressed, so it got no more runs".into());
+                finding.suggested_threshold = None;
+                finding.note = Some(Finding::LEFT_FOR_GPU.into());
             }
             results.push(finding);
         }

@@ -32,6 +32,8 @@ pub struct Policy<'a> {
     pub trusts_reading: bool,
     /// Whether an apparent gain gets more runs, because a culprit may be closed on the strength of it.
     pub confirms_gains: bool,
+    /// Whether it goes on after a regression to find every other, as it must for commits that are not compared again.
+    pub finds_all: bool,
     /// The config's rules that are in force on this subtype and this day.
     pub rules: &'a [Rule],
     /// Whether any `unclear` verdict fails the check, whatever the config says.
@@ -56,6 +58,7 @@ impl<'a> Policy<'a> {
             thresholds: None,
             trusts_reading: false,
             confirms_gains: false,
+            finds_all: false,
             rules: &[],
             strict: false,
             fixed_runs: false,

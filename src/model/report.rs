@@ -212,6 +212,14 @@ impl Finding {
         }
     }
 
+    /// The note of a `time` that a check did not go on to settle.
+    pub const LEFT_FOR_GPU: &str = "the script's use of the GPU regressed, so it got no more runs";
+
+    /// Whether it has that note, and so is unclear for want of runs and not for its noise.
+    pub fn was_left_for_gpu(&self) -> bool {
+        self.note.as_deref() == Some(Self::LEFT_FOR_GPU)
+    }
+
     /// Its whole runs, if it has any with a figure in base units. Only they may become a baseline.
     pub fn series(&self) -> Option<Series> {
         let unit = self.unit.clone().filter(|it| *it == it.base())?;

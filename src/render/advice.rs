@@ -160,7 +160,7 @@ fn for_other_verdicts(report: &Report) -> Vec<Advice> {
     // The fix of a case will change its other metrics too.
     let regressed = with_verdict(report, Verdict::Regressed);
     let to_fix: HashSet<_> = regressed.iter().map(|it| &it.id.benchmark).collect();
-    unclear.retain(|it| !to_fix.contains(&it.id.benchmark));
+    unclear.retain(|it| !to_fix.contains(&it.id.benchmark) && !it.was_left_for_gpu());
     if !unclear.is_empty() {
         let results = count(unclear.len(), "unclear result");
         steps.push(Advice::new(format!("Settle {results} as the notes say")));

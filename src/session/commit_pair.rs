@@ -120,6 +120,7 @@ impl Bench {
             thresholds: terms.thresholds,
             trusts_reading: true,
             confirms_gains: terms.confirms_gains,
+            finds_all: true,
             rules: &rules,
             ..Policy::new(&head.plan, &project.selection)
         };

@@ -75,7 +75,7 @@ fn a_script_that_waits_more_often_in_one_case_gets_no_more_runs_for_any_time() {
     sandbox.replace("ops.py", "pass", wait);
     let ran = sandbox.against_head().exits(1);
     let report = ran.json();
-    assert!(!ran.stdout.contains("Settle"), "{}", ran.stdout);
+    assert!(!ran.stderr.contains("Settle"), "{}", ran.stderr);
     let results = report["results"].as_array().unwrap();
     assert!(results.iter().all(|it| it["runs"] == 3), "{report}");
     let unclear = results.iter().filter(|it| it["verdict"] == "unclear");
@@ -97,12 +97,34 @@ fn the_third_pair_goes_to_the_case_whose_use_of_the_gpu_looks_worse() {
 
 #[test]
 #[ignore = "needs Python"]
+fn the_night_watch_finds_a_slower_time_beside_another_cases_wait() {
+    let sweep = "for n in (1, 2): triton.testing.do_bench(lambda: ops.run(n))";
+    let sandbox = project_with_gpu(&SCRIPT.replace("triton.testing.do_bench(ops.run)", sweep));
+    sandbox
+        .replace(
+            "perf-gate.toml",
+            "[[benchmark]]",
+            "explain = false\n[[benchmark]]",
+        )
+        .commit();
+    sandbox.run("watch").exits(0);
+    let edits = "driver.cuStreamSynchronize() if scale == 1 else __import__('clock').spend(1)";
+    sandbox.replace("ops.py", "pass", edits).commit();
+    let night = sandbox.run("watch --json -").exits(1).json();
+    assert_eq!(
+        night["culprits"][0]["metrics"],
+        serde_json::json!(["bench/main[n=1]", "bench/main[n=2]"])
+    );
+}
+
+#[test]
+#[ignore = "needs Python"]
 fn a_first_wait_has_no_percentage_along_an_axis() {
     let sweep = "for n in (1, 2): triton.testing.do_bench(lambda: ops.run(n))";
     let sandbox = project_with_gpu(&SCRIPT.replace("triton.testing.do_bench(ops.run)", sweep));
     sandbox.replace("ops.py", "pass", "driver.cuStreamSynchronize()");
     let ran = sandbox.against_head().exits(1).says("from 0");
-    assert!(!ran.stdout.contains("Along"), "{}", ran.stdout);
+    assert!(!ran.stderr.contains("Along"), "{}", ran.stderr);
 }
 
 #[test]
