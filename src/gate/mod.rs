@@ -144,10 +144,10 @@ impl<'a> Gate<'a> {
             let test = self.policy.test(metric.id, count, peers);
             let mut finding = verdict::finding(metric, &test, &self.policy, &mut notes);
             verdict::fail_if_output_differs(&mut finding, &mut notes);
-            let owner = self.policy.plan.owner(&finding.id);
+            let owner = || self.policy.plan.owner(&finding.id);
             if finding.verdict == Verdict::Unclear
                 && waits_for_gpu(finding.method.as_deref())
-                && owner.is_some_and(|it| worse_on_gpu.contains(it.name.as_str()))
+                && owner().is_some_and(|it| worse_on_gpu.contains(it.name.as_str()))
             {
                 finding.blocks = false;
                 finding.suggested_threshold = None;

@@ -157,19 +157,21 @@ impl Explainer<'_, '_> {
                 )];
             }
         }
-        let by_one_pair = self.read_traces(sides[1], findings, &pairs);
-        let is_plain = |((finding, basis), explanation): (&(&Finding, Basis), &Explanation)| {
+        let is_steady = |(finding, basis): &(&Finding, Basis)| {
             finding.method.as_deref() == Some(Method::GPU_WORK_OF_CALL)
                 && matches!(basis, Basis::GpuTime | Basis::Count(_))
-                && explanation
-                    .causes
-                    .first()
-                    .is_some_and(|it| it.share >= PLAIN_SHARE)
         };
-        if !is_short && cases.is_none() || findings.iter().zip(&by_one_pair).all(is_plain) {
-            return by_one_pair;
+        if findings.iter().all(is_steady) {
+            let by_one_pair = self.read_traces(sides[1], findings, &pairs);
+            let is_plain =
+                |it: &Explanation| it.causes.first().is_some_and(|it| it.share >= PLAIN_SHARE);
+            if by_one_pair.iter().all(is_plain) {
+                return by_one_pair;
+            }
         }
-        pairs.extend(self.trace_pair(sides, &cases, [Side::Base, Side::Head], false));
+        if is_short || cases.is_some() {
+            pairs.extend(self.trace_pair(sides, &cases, [Side::Base, Side::Head], false));
+        }
         self.read_traces(sides[1], findings, &pairs)
     }
 
