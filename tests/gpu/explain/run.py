@@ -79,7 +79,9 @@ def explain(work: Path, program: str, plant: str) -> tuple[Any, str]:
     head = project(work / "head", keys, plant)
     ran = perf_gate(head, "check", "--against-dir", str(base), "--explain", "always", "--json", f"{work}/report.json")
     report = json.loads((work / "report.json").read_text())
-    assert report["explanations"] and report["cost"]["entries"]["bench"]["traced_runs"] in (2, 4), ran.stdout
+    # Only a Python callable may be explained by one pair of traces.
+    traced_runs = (2, 4) if program == "pytest" else (4,)
+    assert report["explanations"] and report["cost"]["entries"]["bench"]["traced_runs"] in traced_runs, ran.stdout
     if keep := os.environ.get("KEEP_REPORTS"):
         shutil.copy(work / "report.json", f"{keep}/{program}.{plant}.json")
     return report["explanations"][0], ran.stdout.split("Why:")[1].split("\n\n")[0]
