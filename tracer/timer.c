@@ -9,7 +9,8 @@
 #include <stdlib.h>
 
 enum { DRIVER_CALL = 4, RUNTIME_CALL = 5, SYNCHRONIZATION = 38, STREAM_WAITS_FOR_EVENT = 2, CONTEXT_SYNCHRONIZE = 4 };
-/* The records of calls serve only to find the polls. They slow a launch a little, so `time` is sampled without them. */
+/* The records of calls serve only to find the polls. They slow a launch a little, so `time` is sampled without them.
+ * CUPTI 13.0 accepts cuptiActivityEnableRuntimeApi for just the polls, but then gives no record of them. */
 static const int KINDS[] = {CONCURRENT_KERNEL, MEMCPY, MEMSET, PEER_MEMCPY, SYNCHRONIZATION, DRIVER_CALL, RUNTIME_CALL};
 #define BUFFER_BYTES (1 << 18)
 /* The calls that only ask whether a stream or an event is done, by their ids in cupti_driver_cbid.h and
