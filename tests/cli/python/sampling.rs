@@ -45,6 +45,68 @@ triton.testing.do_bench(call)
     assert!((1e-3..1.01e-3).contains(&mean), "{mean}");
 }
 
+/// The times of a quiet case and of 30 that each start with this many slow CPUs in a row, and the seconds of a run.
+fn sweep_on_busy_host(slow_cpus: &str) -> (Vec<f64>, f64) {
+    let script = format!(
+        "
+for n in range(31):
+    slow_for = n and {slow_cpus}
+    triton.testing.do_bench(lambda: spend(100))
+open(os.path.expanduser('~/seconds'), 'w').write(str(now / 1e6))
+"
+    );
+    let sandbox = project(&format!("{HOST}{script}"));
+    sandbox
+        .config("[[benchmark]]\nname = 'bench'\nformat = 'python'\ncommand = 'python3 bench.py'");
+    sandbox.commit();
+    let report = sandbox.against_head().json();
+    let results = report["results"].as_array().unwrap().iter();
+    let times = results.map(|it| it["value"].as_f64().unwrap());
+    (
+        times.collect(),
+        sandbox.read("home/seconds").parse().unwrap(),
+    )
+}
+
+#[test]
+#[ignore = "needs Python"]
+fn the_last_case_of_a_sweep_waits_for_a_fast_cpu_as_long_as_the_first() {
+    // Each search takes about 70 ms.
+    let (times, _) = sweep_on_busy_host("5000");
+    assert_eq!(times.len(), 31);
+    assert!(times.iter().all(|it| *it < 110e-6), "{times:?}");
+}
+
+#[test]
+#[ignore = "needs Python"]
+fn waiting_in_vain_makes_the_next_case_wait_less() {
+    let (times, seconds) = sweep_on_busy_host("10**9");
+    assert_eq!(times.iter().filter(|it| **it > 190e-6).count(), 30);
+    assert!(seconds < 1.5, "{seconds} s on the simulated clock");
+}
+
+#[test]
+#[ignore = "needs Python"]
+fn a_call_that_only_waits_for_the_gpu_looks_for_no_faster_cpu() {
+    for (microseconds, moves) in [(1000, false), (2000, true)] {
+        let script = format!(
+            "
+def call():
+    global now
+    ops.run(10)
+    now += {microseconds}
+triton.testing.do_bench(call)
+slow_for = 3
+triton.testing.do_bench(lambda: call())
+open(os.path.expanduser('~/slow'), 'w').write(str(slow_for))
+"
+        );
+        let sandbox = project_with_gpu(&format!("{HOST}{script}"));
+        sandbox.against_head().exits(0);
+        assert_eq!(sandbox.read("home/slow") == "0", moves);
+    }
+}
+
 #[test]
 #[ignore = "needs Python"]
 fn no_call_pays_for_a_heap_that_shrinks_unless_the_command_asks_for_that() {

@@ -1,27 +1,26 @@
 """Keeps the timing thread on a CPU that runs at full speed.
 
-On a shared host, a CPU whose sibling thread is busy runs Python about 1.6 times slower, and which CPUs
-those are changes several times a second. That would decide the `time` of any case that waits for the host.
+On a shared host, a CPU whose sibling thread is busy runs Python 1.6 to 2 times slower, and which CPUs
+those are changes many times a second. That would decide the `time` of any case that waits for the host.
 """
 
 from __future__ import annotations
 
 import contextlib
+import itertools
 import math
 import os
 import time
 from collections.abc import Callable
 
-# A CPU is slow if the probe takes this many times as long as it ever has.
-SLOW = 1.2
-# How many other CPUs are tried at once.
-TRIES = 6
-# A process waits this many seconds for a fast CPU, and each case adds some more. So a host that is busy all over costs little.
-PATIENCE, PATIENCE_PER_CASE = 0.5, 0.02
+# A CPU is slow if the probe takes this many times as long as it ever has. Few probes take between 1.2 and 1.5 times.
+SLOW = 1.35
+# The seconds for which a case may wait for a fast CPU. One figure from a slow one costs several more pairs.
+MOST_PATIENCE, LEAST_PATIENCE = 0.32, 0.02
 
 _shortest = math.inf
-_turn = 0
-_waited = 0.0
+_turns = itertools.count()
+_patience = _left = MOST_PATIENCE
 
 
 def probe() -> float:
@@ -37,34 +36,33 @@ def probe() -> float:
 
 
 def begin_case() -> None:
-    global _waited
-    _waited = max(0.0, _waited - PATIENCE_PER_CASE)
+    """Each case that waits in vain halves the patience of the next, so a host that is busy all over costs little."""
+    global _patience, _left
+    _patience = _left = MOST_PATIENCE if _left > 0 else max(LEAST_PATIENCE, _patience / 2)
 
 
 def wait_for_fast_cpu(warm_up: Callable[[], None]) -> None:
     """Moves this thread until it has warmed up on a fast CPU. No call's time counts in that, so it cannot hide a stall."""
-    global _waited
-    while _waited < PATIENCE and len(os.sched_getaffinity(0)) > 1 and probe() > SLOW * _shortest:
-        start = time.perf_counter()
-        _move()
+    global _left
+    while _left > 0 and len(os.sched_getaffinity(0)) > 1 and not _is_fast():
+        deadline = time.perf_counter() + _left
+        _move(deadline)
         warm_up()
-        _waited += time.perf_counter() - start
+        _left = deadline - time.perf_counter()
 
 
-def _move() -> None:
-    """Takes the fastest of the next few CPUs. The thread stays as free to move as it was."""
-    global _turn
+def _is_fast() -> bool:
+    return probe() <= SLOW * _shortest
+
+
+def _move(deadline: float) -> None:
+    """Tries the CPUs in turn until one is fast. The thread stays as free to move as it was."""
     allowed = sorted(os.sched_getaffinity(0))
-    speeds: dict[int, float] = {}
     with contextlib.suppress(OSError):
         try:
-            for _ in range(min(TRIES, len(allowed))):
-                _turn += 1
-                cpu = allowed[_turn % len(allowed)]
-                os.sched_setaffinity(0, [cpu])
-                speeds[cpu] = probe()
-                if speeds[cpu] <= SLOW * _shortest:
-                    break
-            os.sched_setaffinity(0, [min(speeds, key=speeds.__getitem__)])
+            while time.perf_counter() < deadline:
+                os.sched_setaffinity(0, [allowed[next(_turns) % len(allowed)]])
+                if _is_fast():
+                    return
         finally:
             os.sched_setaffinity(0, allowed)

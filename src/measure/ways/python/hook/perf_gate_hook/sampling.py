@@ -24,6 +24,8 @@ MOST_SECONDS, MOST_SECONDS_BESIDE_GPU = 0.1, 0.02
 WARM_UP_SECONDS = 0.003
 # On another CPU, a call that is shorter than this is slow twice, until the caches hold it.
 SHORT_CALL, CALLS_AFTER_MOVE = 0.02, 2
+# A faster CPU has nothing to gain for a call that takes at most this many times as long as its work on the GPU.
+GPU_BOUND = 1.05
 # Reading the clock is lost in a sample of this length.
 SHORTEST_SAMPLE = 1e-4
 # The step of the GPU's clock, which is 3% of a small kernel.
@@ -170,11 +172,12 @@ class _Sampler:
         is_alone = not fields and not self.is_in_step and self.subject.before is nothing
         calls = max(1, int(SHORTEST_SAMPLE / self.estimate)) if is_alone else 1
         times: list[float] = []
+        gpu_bound = GPU_BOUND * median(fields.get("gpu_time", [0.0]))
         host.begin_case()
 
         def more() -> list[float]:
             for _ in range(max(self.least, len(times) // 2)):
-                if not self.is_in_step:
+                if not self.is_in_step and (times[-1] if times else self.estimate) > gpu_bound:
                     host.wait_for_fast_cpu(self.fill_caches)
                 times.append(self.sample(calls))
             return times
