@@ -24,65 +24,100 @@ fn result(sandbox: &Sandbox, metric: &str) -> serde_json::Value {
     results.find(|it| it["metric"] == metric).unwrap().clone()
 }
 
-#[test]
-#[ignore = "needs Python"]
-fn no_sample_is_taken_on_a_slow_or_a_cold_cpu() {
-    let script = "
-calls = 0
-def call():
-    global calls, slow_for, cold_calls
-    spend(3000 if cold_calls else 1000)
-    calls, cold_calls = calls + 1, max(0, cold_calls - 1)
-    # Every CPU is then slow for longer than one search takes.
-    if calls % 9 == 0: slow_for = 5
-triton.testing.do_bench(call)
-";
-    let sandbox = project(&format!("{HOST}{script}"));
-    sandbox
-        .config("[[benchmark]]\nname = 'bench'\nformat = 'python'\ncommand = 'python3 bench.py'");
-    sandbox.commit();
-    let mean = result(&sandbox, "time")["mean"].as_f64().unwrap();
-    assert!((1e-3..1.01e-3).contains(&mean), "{mean}");
-}
-
-/// The times of a quiet case and of 30 that each start with this many slow CPUs in a row, and the seconds of a run.
-fn sweep_on_busy_host(slow_cpus: &str) -> (Vec<f64>, f64) {
-    let script = format!(
-        "
-for n in range(31):
-    slow_for = n and {slow_cpus}
-    triton.testing.do_bench(lambda: spend(100))
-open(os.path.expanduser('~/seconds'), 'w').write(str(now / 1e6))
-"
-    );
-    let sandbox = project(&format!("{HOST}{script}"));
+/// Checks a script on that host. It gives each case's mean time, and the simulated seconds of a run.
+fn on_host(script: &str) -> (Vec<f64>, f64) {
+    let end = "open(os.path.expanduser('~/seconds'), 'w').write(str(now / 1e6))";
+    let sandbox = project(&format!("{HOST}{script}{end}"));
     sandbox
         .config("[[benchmark]]\nname = 'bench'\nformat = 'python'\ncommand = 'python3 bench.py'");
     sandbox.commit();
     let report = sandbox.against_head().json();
     let results = report["results"].as_array().unwrap().iter();
-    let times = results.map(|it| it["value"].as_f64().unwrap());
+    let times = results.map(|it| it["mean"].as_f64().unwrap());
     (
         times.collect(),
         sandbox.read("home/seconds").parse().unwrap(),
     )
 }
 
-#[test]
-#[ignore = "needs Python"]
-fn the_last_case_of_a_sweep_waits_for_a_fast_cpu_as_long_as_the_first() {
-    // Each search takes about 70 ms.
-    let (times, _) = sweep_on_busy_host("5000");
-    assert_eq!(times.len(), 31);
-    assert!(times.iter().all(|it| *it < 110e-6), "{times:?}");
+/// A sweep of calls of 100 us, each of which starts with so many slow CPUs in a row. 5,000 of them take 70 ms to try.
+fn sweep(slow_cpus: &str) -> String {
+    format!(
+        "
+def bench(n):
+    triton.testing.do_bench(lambda: spend(100))
+for n, slow_for in enumerate({slow_cpus}):
+    bench(n)
+"
+    )
+}
+
+fn count_slow(times: &[f64]) -> usize {
+    times.iter().filter(|it| **it > 110e-6).count()
 }
 
 #[test]
 #[ignore = "needs Python"]
-fn waiting_in_vain_makes_the_next_case_wait_less() {
-    let (times, seconds) = sweep_on_busy_host("10**9");
-    assert_eq!(times.iter().filter(|it| **it > 190e-6).count(), 30);
-    assert!(seconds < 1.5, "{seconds} s on the simulated clock");
+fn no_sample_is_taken_on_a_slow_or_a_cold_cpu() {
+    let (times, _) = on_host(
+        "
+calls = 0
+def call():
+    global calls, slow_for, cold_calls
+    spend(3000 if cold_calls else 1000)
+    calls, cold_calls = calls + 1, max(0, cold_calls - 1)
+    # The second of these calls is the last of a warm-up.
+    if calls in (9, 11): slow_for = 5
+triton.testing.do_bench(call)
+",
+    );
+    assert!((1e-3..1.01e-3).contains(&times[0]), "{times:?}");
+}
+
+#[test]
+#[ignore = "needs Python"]
+fn the_last_case_of_a_sweep_waits_for_a_fast_cpu_as_long_as_the_first() {
+    let (times, _) = on_host(&sweep("[0] + [5000] * 30"));
+    assert_eq!((times.len(), count_slow(&times)), (31, 0), "{times:?}");
+}
+
+#[test]
+#[ignore = "needs Python"]
+fn searches_in_vain_shorten_later_ones_though_cases_between_them_need_none() {
+    let (times, seconds) = on_host(&sweep("[0, 10**9] * 30"));
+    assert_eq!(count_slow(&times), 30);
+    assert!((1.2..1.5).contains(&seconds), "{seconds}");
+}
+
+#[test]
+#[ignore = "needs Python"]
+fn a_search_that_succeeds_restores_the_patience() {
+    let (times, _) = on_host(&sweep("[0] + [10**9] * 5 + [5000, 10, 5000]"));
+    assert_eq!(count_slow(&times), 6, "{times:?}");
+}
+
+#[test]
+#[ignore = "needs Python"]
+fn where_no_cpu_is_fast_the_fastest_is_taken() {
+    let unlike_cpus = "
+speeds, cpu = [1, 1, 1], 0
+def spend(us=1):
+    global now
+    now += us * speeds[cpu]
+    return now / 1e6
+def move(_, cpus):
+    global cpu
+    cpu = cpus[0] if len(cpus) == 1 else cpu
+time.perf_counter, os.sched_setaffinity, os.sched_getaffinity = spend, move, lambda _: {0, 1, 2}
+def bench(n):
+    triton.testing.do_bench(lambda: spend(100))
+for n in range(12):
+    bench(n)
+    speeds = [3, 1.5, 3]
+";
+    let (times, _) = on_host(unlike_cpus);
+    assert_eq!(count_slow(&times), 11);
+    assert!(times.iter().all(|it| *it < 160e-6), "{times:?}");
 }
 
 #[test]

@@ -36,33 +36,40 @@ def probe() -> float:
 
 
 def begin_case() -> None:
-    """Each case that waits in vain halves the patience of the next, so a host that is busy all over costs little."""
-    global _patience, _left
-    _patience = _left = MOST_PATIENCE if _left > 0 else max(LEAST_PATIENCE, _patience / 2)
+    global _left
+    _left = _patience
 
 
 def wait_for_fast_cpu(warm_up: Callable[[], None]) -> None:
-    """Moves this thread until it has warmed up on a fast CPU. No call's time counts in that, so it cannot hide a stall."""
-    global _left
-    while _left > 0 and len(os.sched_getaffinity(0)) > 1 and not _is_fast():
-        deadline = time.perf_counter() + _left
+    """Moves this thread until it has warmed up on a fast CPU. Only the probe judges a CPU, so a call's own stall moves nothing."""
+    global _left, _patience
+    if _left <= 0 or len(os.sched_getaffinity(0)) == 1 or _is_fast(probe()):
+        return
+    deadline, has_found = time.perf_counter() + _left, False
+    while _left > 0 and not has_found:
         _move(deadline)
         warm_up()
-        _left = deadline - time.perf_counter()
+        has_found, _left = _is_fast(probe()), deadline - time.perf_counter()
+    # A host that is busy all over would otherwise cost every case its full patience.
+    _patience = MOST_PATIENCE if has_found else max(LEAST_PATIENCE, _patience / 2)
 
 
-def _is_fast() -> bool:
-    return probe() <= SLOW * _shortest
+def _is_fast(seconds: float) -> bool:
+    return seconds <= SLOW * _shortest
 
 
 def _move(deadline: float) -> None:
-    """Tries the CPUs in turn until one is fast. The thread stays as free to move as it was."""
+    """Tries the CPUs in turn until one is fast, or else takes the fastest. The thread stays as free to move as it was."""
     allowed = sorted(os.sched_getaffinity(0))
+    probes: dict[int, float] = {}
     with contextlib.suppress(OSError):
         try:
-            while time.perf_counter() < deadline:
-                os.sched_setaffinity(0, [allowed[next(_turns) % len(allowed)]])
-                if _is_fast():
-                    return
+            while True:
+                cpu = allowed[next(_turns) % len(allowed)]
+                os.sched_setaffinity(0, [cpu])
+                probes[cpu] = probe()
+                if _is_fast(probes[cpu]) or time.perf_counter() > deadline:
+                    break
+            os.sched_setaffinity(0, [min(probes, key=probes.__getitem__)])
         finally:
             os.sched_setaffinity(0, allowed)
