@@ -69,11 +69,17 @@ benchmark.Compare(found).print()
 
 #[test]
 #[ignore = "needs Python with PyTorch"]
-fn a_statement_has_its_output_compared_though_it_assigns_it_or_waits_after_it() {
+fn a_statement_of_any_form_has_its_output_compared() {
     let script = "
 import ops
 from torch.utils.benchmark import Timer
-for label, statement in [('assigns', 'y = ops.scale(8)'), ('waits', 'ops.scale(8); torch.cpu.synchronize()')]:
+statements = {
+    'assigns': 'global y; y = ops.scale(8); del y',
+    'loops': 'for _ in range(2): first, *others = ops.scale(8)',
+    'waits': 'ops.scale(8); torch.cpu.synchronize()',
+    'with': 'with torch.no_grad():\\n    ops.scale(8)',
+}
+for label, statement in statements.items():
     Timer(statement, globals={'ops': ops}, label=label).timeit(1)
 ";
     let sandbox = project(script);
@@ -84,7 +90,7 @@ for label, statement in [('assigns', 'y = ops.scale(8)'), ('waits', 'ops.scale(8
         .replace("ops.py", "2.0", "3.0");
     assert_eq!(
         sorted(sandbox.check_script("").exits(3).verdicts()),
-        ["failed bench/assigns", "failed bench/waits"]
+        ["assigns", "loops", "waits", "with"].map(|it| format!("failed bench/{it}"))
     );
 }
 

@@ -114,18 +114,29 @@ def _cupy(module: Any) -> None:
 
 
 def _statement(given: dict[str, Any]) -> Callable[[], object]:
-    """A Timer's `stmt` as a callable. As in timeit, it shares its variables with `setup`, which runs once."""
+    """A Timer's `stmt` as a callable. As in timeit, it shares its variables with `setup`, which runs once.
+
+    The first call returns the last value of each expression and assignment in it. Later calls run it as written.
+    """
     setup, statement = (textwrap.dedent(given.get(key) or "pass").strip() for key in ("setup", "stmt"))
-    body: list[ast.stmt] = ast.parse(statement).body
-    # Its result is the expressions at its end, as in `f(x); synchronize()`, and what it assigns before them.
-    results: list[str] = []
-    while body and isinstance(body[-1], ast.Expr):
-        results.insert(0, f"({ast.unparse(body.pop())})")
-    targets = [target for it in body if isinstance(it, ast.Assign) for target in it.targets]
-    results += [it.id for it in targets if isinstance(it, ast.Name)]
-    loop = ast.unparse(ast.Module(body, [])) + f"\nyield {', '.join(results)}"
-    steps = f"{ast.unparse(ast.parse(setup))}\nyield\nwhile True:\n{textwrap.indent(loop, ' ')}"
-    scope = {"torch": sys.modules["torch"], **(given.get("globals") or {})}
+    values: dict[int, object] = {}
+
+    def keep(place: int, value: object) -> object:
+        values[place] = value
+        return value
+
+    def take() -> list[object]:
+        return [values.pop(place) for place in list(values)]
+
+    first, later = ast.parse(statement), ast.parse(statement)
+    for place, node in enumerate(list(ast.walk(first))):
+        if isinstance(node, (ast.Expr, ast.Assign)):
+            node.value = ast.Call(ast.Name("_perf_gate_keep"), [ast.Constant(place), node.value], [])
+    # A function may declare a name as global only before it uses it.
+    later.body = [it for it in later.body if not isinstance(it, ast.Global)]
+    loop = textwrap.indent(f"{ast.unparse(later)}\nyield", " ")
+    steps = f"{ast.unparse(ast.parse(setup))}\nyield\n{ast.unparse(first)}\nyield _perf_gate_take()\nwhile True:\n{loop}"
+    scope = {"torch": sys.modules["torch"], **(given.get("globals") or {}), "_perf_gate_keep": keep, "_perf_gate_take": take}
     exec(f"def steps():\n{textwrap.indent(steps, ' ')}", scope)  # noqa: S102
     generator = scope["steps"]()
     next(generator)
