@@ -144,6 +144,28 @@ open(os.path.expanduser('~/slow'), 'w').write(str(slow_for))
 
 #[test]
 #[ignore = "needs Python"]
+fn a_slower_function_is_named_though_the_cpu_turns_slow_while_the_base_is_traced() {
+    let script = "
+cost, calls = 1000, 0
+def call():
+    global calls, slow_for
+    spend(cost)
+    ops.run()
+    calls += 1
+    if calls == 10 and cost == 1000 and 'CUDA_INJECTION64_PATH' in os.environ: slow_for = 5
+triton.testing.do_bench(call)
+ops.cuda('teardown=1')
+";
+    let sandbox = project_with_gpu(&format!("{HOST}{script}"));
+    sandbox.replace("perf-gate.toml", "900%", "25%").commit();
+    sandbox.replace("bench.py", "calls = 1000", "calls = 1800");
+    let report = sandbox.against_head().exits(1).json();
+    let cause = &report["explanations"][0]["causes"][0];
+    assert_eq!(cause["name"], "bench.py:spend", "{report}");
+}
+
+#[test]
+#[ignore = "needs Python"]
 fn no_call_pays_for_a_heap_that_shrinks_unless_the_command_asks_for_that() {
     let script = "
 import ctypes

@@ -116,6 +116,7 @@ class _Sampler:
         distributed = sys.modules.get("torch.distributed")
         # Ranks that made different numbers of calls would wait for each other for ever.
         self.is_in_step = bool(distributed and distributed.is_available() and distributed.is_initialized())
+        host.begin_case()
         self.peak = _peak_memory(subject, self.gpus)
         warm_up, start = [self.sample()], time.perf_counter()
         while not self.is_in_step and time.perf_counter() - start + warm_up[0] < WARM_UP_SECONDS:
@@ -140,6 +141,10 @@ class _Sampler:
         # What holds a cycle could otherwise fill the device's memory.
         gc.collect(0)
         return seconds / calls
+
+    def seek_fast_cpu(self) -> None:
+        if not self.is_in_step:
+            host.wait_for_fast_cpu(self.fill_caches)
 
     def fill_caches(self) -> None:
         for _ in range(CALLS_AFTER_MOVE if self.estimate < SHORT_CALL else 0):
@@ -173,12 +178,11 @@ class _Sampler:
         calls = max(1, int(SHORTEST_SAMPLE / self.estimate)) if is_alone else 1
         times: list[float] = []
         gpu_bound = GPU_BOUND * median(fields.get("gpu_time", [0.0]))
-        host.begin_case()
 
         def more() -> list[float]:
             for _ in range(max(self.least, len(times) // 2)):
-                if not self.is_in_step and (times[-1] if times else self.estimate) > gpu_bound:
-                    host.wait_for_fast_cpu(self.fill_caches)
+                if (times[-1] if times else self.estimate) > gpu_bound:
+                    self.seek_fast_cpu()
                 times.append(self.sample(calls))
             return times
 
@@ -187,22 +191,25 @@ class _Sampler:
 
     def trace(self) -> dict[str, Any]:
         """Marks some calls in the tracer's trace, and sees which functions and Triton configs they use."""
-        name, times = f"perf-gate {os.getpid()} {time.time_ns()}", []
-        call = self.subject.call
+        name, call = f"perf-gate {os.getpid()} {time.time_ns()}", self.subject.call
 
         def in_range() -> None:
             gpu.tracer().perf_gate_range_push(name.encode())
             call()
             gpu.tracer().perf_gate_range_pop()
 
-        self.subject.call = in_range
+        def sample_of(wrapper: Callable[[], None]) -> float:
+            self.seek_fast_cpu()
+            self.subject.call = wrapper
+            seconds = self.sample()
+            self.subject.call = call
+            return seconds
+
         with tuning.noting_configs() as configs:
-            times = [self.sample() for _ in range(self.least)]
+            times = [sample_of(in_range) for _ in range(self.least)]
         profile = _Profile(call)
-        self.subject.call = profile.run
         for _ in range(self.least):
-            self.sample()
-        self.subject.call = call
+            sample_of(profile.run)
         # A busy host only ever adds time.
         functions = {function: min(each) for function, each in profile.seconds.items()}
         return {"time": times, "traced": {"range": name, "functions": functions, "configs": configs}}
