@@ -4,7 +4,7 @@ mod causes;
 mod loops;
 mod matching;
 mod occupancy;
-mod python;
+pub mod python;
 #[cfg(test)]
 mod tests;
 

@@ -2,7 +2,30 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use crate::model::{CauseKind, SlowdownCause, TracedCall};
+use super::Basis;
+use crate::model::{CauseKind, Finding, Method, SlowdownCause, TracedCall};
+
+/// One pair of traces is enough if a single cause has this share of the slowdown.
+const PLAIN_SHARE: f64 = 0.8;
+
+/// Whether a finding is of a kind that one pair of traces can explain.
+pub fn may_be_plain(finding: &Finding, basis: Basis) -> bool {
+    let is_of_gpu = finding.method.as_deref() == Some(Method::GPU_WORK_OF_CALL);
+    basis == Basis::Call || is_of_gpu && matches!(basis, Basis::GpuTime | Basis::Count(_))
+}
+
+/// Whether the causes from one pair of traces leave no doubt.
+///
+/// The GPU's work is steady. A function's time is not, so it must have grown by about as much as the untraced call.
+pub fn is_plain(finding: &Finding, basis: Basis, causes: &[SlowdownCause]) -> bool {
+    let Some(cause) = causes.first().filter(|it| it.share >= PLAIN_SHARE) else {
+        return false;
+    };
+    let untraced = finding.value.unwrap_or_default() - finding.baseline.unwrap_or_default();
+    let growth = (cause.head - cause.base) / untraced;
+    let is_function = cause.kind == CauseKind::Host && cause.name != "host";
+    basis != Basis::Call || is_function && (PLAIN_SHARE..1.0 / PLAIN_SHARE).contains(&growth)
+}
 
 /// Gives each kernel its Triton config, and names the function that takes the host's time.
 pub fn in_its_terms(

@@ -7,13 +7,13 @@ use std::time::Duration;
 
 use indexmap::IndexMap;
 
-use crate::analysis::explain::{self, Basis, Slowdown};
+use crate::analysis::explain::{self, Basis, Slowdown, python};
 use crate::formats::trace;
 use crate::measure::binaries;
 use crate::measure::executor::state::ProcessExecutor;
 use crate::measure::executor::traced_runs::Untraced;
 use crate::model::{
-    Cases, Explain, Explanation, Finding, Measurements, Method, Report, Side, TracedRun, Verdict,
+    Cases, Explain, Explanation, Finding, Measurements, Report, Side, TracedRun, Verdict,
 };
 use crate::paths;
 use crate::plan::{Batch, Benchmark, Executor, Plan};
@@ -25,8 +25,6 @@ const MOST_RESULTS: usize = 5;
 const MOST_KERNELS: usize = 20;
 /// A second pair of traces shows what is noise. A benchmark whose runs take longer than this gets only one.
 const LONGEST_FOR_TWO_PAIRS: Duration = Duration::from_secs(120);
-/// The GPU's work for a Python call is steady, so it too needs only one, if a single cause has this share of its slowdown.
-const PLAIN_SHARE: f64 = 0.8;
 
 pub const NO_SLOWDOWN: &str =
     "it shows no slowdown beyond its noise, so there is nothing to explain";
@@ -157,15 +155,10 @@ impl Explainer<'_, '_> {
                 )];
             }
         }
-        let is_steady = |(finding, basis): &(&Finding, Basis)| {
-            finding.method.as_deref() == Some(Method::GPU_WORK_OF_CALL)
-                && matches!(basis, Basis::GpuTime | Basis::Count(_))
-        };
-        if findings.iter().all(is_steady) {
+        if findings.iter().all(|it| python::may_be_plain(it.0, it.1)) {
             let by_one_pair = self.read_traces(sides[1], findings, &pairs);
-            let is_plain =
-                |it: &Explanation| it.causes.first().is_some_and(|it| it.share >= PLAIN_SHARE);
-            if by_one_pair.iter().all(is_plain) {
+            let mut all = findings.iter().zip(&by_one_pair);
+            if all.all(|((finding, basis), it)| python::is_plain(finding, *basis, &it.causes)) {
                 return by_one_pair;
             }
         }

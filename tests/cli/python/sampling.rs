@@ -1,7 +1,7 @@
 //! What a sample holds, on a host whose clock and CPUs the script simulates.
 
 use super::gpu::project_with_gpu;
-use super::project;
+use super::{cost, project};
 use crate::sandbox::Sandbox;
 
 /// Each reading of the clock takes a microsecond, and `spend` some more. A slow CPU doubles both.
@@ -142,26 +142,42 @@ open(os.path.expanduser('~/slow'), 'w').write(str(slow_for))
     }
 }
 
-#[test]
-#[ignore = "needs Python"]
-fn a_slower_function_is_named_though_the_cpu_turns_slow_while_the_base_is_traced() {
-    let script = "
+/// The report on a function that goes from 1 to 1.8 ms. In a traced run, each call ends with this statement.
+fn explain_slower_function(while_traced: &str) -> serde_json::Value {
+    let script = format!(
+        "
 cost, calls = 1000, 0
 def call():
     global calls, slow_for
     spend(cost)
     ops.run()
     calls += 1
-    if calls == 10 and cost == 1000 and 'CUDA_INJECTION64_PATH' in os.environ: slow_for = 5
+    if 'CUDA_INJECTION64_PATH' in os.environ: {while_traced}
 triton.testing.do_bench(call)
 ops.cuda('teardown=1')
-";
+"
+    );
     let sandbox = project_with_gpu(&format!("{HOST}{script}"));
     sandbox.replace("perf-gate.toml", "900%", "25%").commit();
     sandbox.replace("bench.py", "calls = 1000", "calls = 1800");
     let report = sandbox.against_head().exits(1).json();
     let cause = &report["explanations"][0]["causes"][0];
     assert_eq!(cause["name"], "bench.py:spend", "{report}");
+    report
+}
+
+#[test]
+#[ignore = "needs Python"]
+fn one_pair_of_traces_names_a_slower_function_though_the_bases_cpu_turns_slow() {
+    let report = explain_slower_function("slow_for += 5 * (calls == 10 and cost == 1000)");
+    assert_eq!(cost(&report, "traced_runs"), 2);
+}
+
+#[test]
+#[ignore = "needs Python"]
+fn a_profile_that_disagrees_with_the_untraced_runs_gets_a_second_pair() {
+    let report = explain_slower_function("spend(cost)");
+    assert_eq!(cost(&report, "traced_runs"), 4);
 }
 
 #[test]
