@@ -1,6 +1,6 @@
 //! The real harnesses, on the CPU. `TEST_PYTHON` names a Python that has them.
 
-use super::{project, sorted};
+use super::{OPS, project, sorted};
 use crate::sandbox::Sandbox;
 
 /// Makes `ops.scale` slow at 16, and gives the verdicts of a command on the true clock.
@@ -91,6 +91,35 @@ for label, statement in statements.items():
     assert_eq!(
         sorted(sandbox.check_script("").exits(3).verdicts()),
         ["assigns", "loops", "waits", "with"].map(|it| format!("failed bench/{it}"))
+    );
+}
+
+#[test]
+#[ignore = "needs Python with PyTorch"]
+fn an_intermediate_value_of_a_statement_hides_no_array_that_it_writes() {
+    let script = "
+import ops, torch
+from torch.utils.benchmark import Timer
+statements = {
+    'block': 'with torch.no_grad():\\n    y = x.half()\\n    ops.into(out)',
+    'line': 'y = x.half(); ops.into(out)',
+    'workspace': 'y = ops.into(out) or x.half()',
+}
+for label, statement in statements.items():
+    Timer(statement, globals={'ops': ops, 'x': torch.ones(9), 'out': torch.zeros(9)}, label=label).timeit(1)
+";
+    let sandbox = project(script);
+    sandbox.remove_triton();
+    let into = "def into(out):\n    work(9); out.fill_(2.0)\n";
+    sandbox.write("ops.py", format!("{OPS}{into}")).commit();
+    sandbox.replace("ops.py", "work(9); out.fill_(2", "work(1); out.fill_(3");
+    assert_eq!(
+        sorted(sandbox.check_script("").exits(3).verdicts()),
+        [
+            "failed bench/block",
+            "failed bench/line",
+            "improved bench/workspace"
+        ]
     );
 }
 

@@ -31,7 +31,7 @@ pub struct Output {
     tuned: BTreeSet<String>,
     result: Vec<Part>,
     gradients: Vec<Array>,
-    /// If neither of those has an array or a float, the arrays that it is given.
+    /// The arrays that it is given, unless its gradients or each step of its result have an array or a float.
     arrays: Vec<Array>,
 }
 

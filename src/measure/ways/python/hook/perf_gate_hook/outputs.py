@@ -13,6 +13,10 @@ from . import arrays, fingerprints, gpu, gradients
 SMALL_BLOCK = 1 << 20
 
 
+class Steps(list[object]):
+    """The value of each step of a statement. A step that gives no number may have written its result to an array."""
+
+
 def of_call(call: Callable[[], object]) -> dict[str, object]:
     """Makes the call, and gives the fields of `Output` in outputs.rs but for `draws` and `tuned`."""
     # A script may have filled its inputs on another stream, and the call may leave its work on a third.
@@ -25,13 +29,17 @@ def of_call(call: Callable[[], object]) -> dict[str, object]:
         result = call()
     gpu.Gpus().wait()
     parts = fingerprints.of(result)
-    computed = parts + [part for gradient in noted for part in gradient["parts"]]
-    has_numbers = any(part["values"] and not _may_be_status(part) for part in computed)
+    by_step = [fingerprints.of(step) for step in result] if isinstance(result, Steps) and result else [parts]
+    has_numbers = all(map(_has_numbers, by_step)) or any(_has_numbers(gradient["parts"]) for gradient in noted)
     in_place = []
     for (name, array), earlier in () if has_numbers else zip(given, before):
         after = fingerprints.of(array, name)
         in_place.append({"name": name, "parts": after, "is_written": after != earlier})
     return {"result": parts, "gradients": noted, "arrays": in_place}
+
+
+def _has_numbers(parts: fingerprints.Parts) -> bool:
+    return any(part["values"] and not _may_be_status(part) for part in parts)
 
 
 def _may_be_status(part: dict[str, Any]) -> bool:

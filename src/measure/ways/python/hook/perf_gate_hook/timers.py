@@ -11,7 +11,7 @@ import textwrap
 from collections.abc import Callable
 from typing import Any
 
-from . import cases, facts, imports, job, seeds
+from . import cases, facts, imports, job, outputs, seeds
 from .cases import Case
 from .sampling import Subject, median, nothing
 
@@ -125,8 +125,8 @@ def _statement(given: dict[str, Any]) -> Callable[[], object]:
         values[place] = value
         return value
 
-    def take() -> list[object]:
-        return [values.pop(place) for place in list(values)]
+    def take() -> outputs.Steps:
+        return outputs.Steps(values.pop(place) for place in list(values))
 
     first, later = ast.parse(statement), ast.parse(statement)
     for place, node in enumerate(list(ast.walk(first))):
