@@ -113,6 +113,11 @@ impl SlowdownCause {
             replaces: Vec::new(),
         }
     }
+
+    /// Whether it names a Python function, and not just the host.
+    pub fn is_function(&self) -> bool {
+        self.kind == CauseKind::Host && self.name != "host"
+    }
 }
 
 /// Another metric of a regressed result that moved too.

@@ -118,8 +118,8 @@ pub fn subject(cause: &SlowdownCause) -> String {
         CauseKind::Copy => format!("copies from {name}"),
         CauseKind::Allocation => format!("allocations, as by `{name}`"),
         CauseKind::Sync => format!("waits for the GPU, as by `{name}`"),
-        CauseKind::Host if cause.name == "host" => "the host".into(),
-        CauseKind::Host => format!("the Python function `{}`", cause.name),
+        CauseKind::Host if cause.is_function() => format!("the Python function `{}`", cause.name),
+        CauseKind::Host => "the host".into(),
     }
 }
 
@@ -165,7 +165,7 @@ fn evidence(cause: &SlowdownCause) -> String {
         CauseKind::Allocation | CauseKind::Sync => {
             format!("{before} to {after} calls an iteration")
         }
-        CauseKind::Host if cause.name != "host" => format!("{times} a call, while profiled"),
+        CauseKind::Host if cause.is_function() => format!("{times} a call, while profiled"),
         CauseKind::Host => {
             format!("the GPU's idle time went from {times} an iteration, while traced")
         }

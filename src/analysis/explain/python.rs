@@ -23,8 +23,8 @@ pub fn is_plain(finding: &Finding, basis: Basis, causes: &[SlowdownCause]) -> bo
     };
     let untraced = finding.value.unwrap_or_default() - finding.baseline.unwrap_or_default();
     let growth = (cause.head - cause.base) / untraced;
-    let is_function = cause.kind == CauseKind::Host && cause.name != "host";
-    basis != Basis::Call || is_function && (PLAIN_SHARE..1.0 / PLAIN_SHARE).contains(&growth)
+    basis != Basis::Call
+        || cause.is_function() && (PLAIN_SHARE..1.0 / PLAIN_SHARE).contains(&growth)
 }
 
 /// Gives each kernel its Triton config, and names the function that takes the host's time.
