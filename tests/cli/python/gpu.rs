@@ -35,6 +35,12 @@ pub fn project_with_gpu(script: &str) -> Sandbox {
     sandbox
 }
 
+/// A project with a case for each `n` of some values, which runs at this scale.
+fn project_with_sweep(values: &str, scale: &str) -> Sandbox {
+    let sweep = format!("for n in {values}: triton.testing.do_bench(lambda: ops.run({scale}))");
+    project_with_gpu(&SCRIPT.replace("triton.testing.do_bench(ops.run)", &sweep))
+}
+
 #[test]
 #[ignore = "needs Python"]
 fn a_slower_kernel_and_a_wait_are_caught_and_named_but_a_poll_is_no_wait() {
@@ -85,8 +91,7 @@ fn a_script_that_waits_more_often_in_one_case_gets_no_more_runs_for_any_time() {
 #[test]
 #[ignore = "needs Python"]
 fn the_third_pair_goes_to_the_case_whose_use_of_the_gpu_looks_worse() {
-    let sweep = "for n in range(1, 24): triton.testing.do_bench(lambda: ops.run(n / 10))";
-    let sandbox = project_with_gpu(&SCRIPT.replace("triton.testing.do_bench(ops.run)", sweep));
+    let sandbox = project_with_sweep("range(1, 24)", "n / 10");
     // Every time is past its threshold of 900%, and so stays in doubt.
     let wait = "scale == 1 and driver.cuStreamSynchronize(); import clock; clock.spend(1)";
     sandbox.replace("ops.py", "pass", wait);
@@ -98,8 +103,7 @@ fn the_third_pair_goes_to_the_case_whose_use_of_the_gpu_looks_worse() {
 #[test]
 #[ignore = "needs Python"]
 fn the_night_watch_finds_a_slower_time_beside_another_cases_wait() {
-    let sweep = "for n in (1, 2): triton.testing.do_bench(lambda: ops.run(n))";
-    let sandbox = project_with_gpu(&SCRIPT.replace("triton.testing.do_bench(ops.run)", sweep));
+    let sandbox = project_with_sweep("(1, 2)", "n");
     sandbox
         .replace(
             "perf-gate.toml",
@@ -120,8 +124,7 @@ fn the_night_watch_finds_a_slower_time_beside_another_cases_wait() {
 #[test]
 #[ignore = "needs Python"]
 fn a_first_wait_has_no_percentage_along_an_axis() {
-    let sweep = "for n in (1, 2): triton.testing.do_bench(lambda: ops.run(n))";
-    let sandbox = project_with_gpu(&SCRIPT.replace("triton.testing.do_bench(ops.run)", sweep));
+    let sandbox = project_with_sweep("(1, 2)", "n");
     sandbox.replace("ops.py", "pass", "driver.cuStreamSynchronize()");
     let ran = sandbox.against_head().exits(1).says("from 0");
     assert!(!ran.stderr.contains("Along"), "{}", ran.stderr);

@@ -66,8 +66,8 @@ def call():
     global calls, slow_for, cold_calls
     spend(3000 if cold_calls else 1000)
     calls, cold_calls = calls + 1, max(0, cold_calls - 1)
-    # The second of these calls is the last of a warm-up.
-    if calls in (9, 11): slow_for = 5
+    # The eleventh call is the last of a warm-up.
+    if calls % 9 == 0 or calls == 11: slow_for = 5
 triton.testing.do_bench(call)
 ",
     );
