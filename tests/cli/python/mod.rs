@@ -1,5 +1,6 @@
 //! Python programs whose timers perf-gate takes the place of. Every test here needs Python 3.9 or later.
 
+mod bytecode;
 mod forks;
 mod gpu;
 mod harnesses;

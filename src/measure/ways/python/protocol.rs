@@ -12,17 +12,21 @@ use crate::model::TracedCall;
 /// The variable that names a process's job.
 pub const JOB: &str = "PERF_GATE_JOB";
 
+/// Where in its folder the hook finds the bytecode of earlier process runs.
+const COMPILED: &str = "perf_gate_hook/compiled";
+
 macro_rules! hook_files {
     ($($name:literal),*) => { [$(($name, include_str!(concat!("hook/", $name)))),*] };
 }
 
 /// Writes the hook into a folder, which then goes on `PYTHONPATH`.
 pub fn unpack(folder: &Path) -> io::Result<()> {
-    fs::create_dir_all(folder.join("perf_gate_hook"))?;
+    fs::create_dir_all(folder.join(COMPILED))?;
     let files = hook_files!(
         "sitecustomize.py",
         "perf_gate_hook/__init__.py",
         "perf_gate_hook/arrays.py",
+        "perf_gate_hook/bytecode.py",
         "perf_gate_hook/cases.py",
         "perf_gate_hook/facts.py",
         "perf_gate_hook/fingerprints.py",
@@ -171,11 +175,8 @@ pub struct Import {
 
 /// The replies of all processes, in the order of the processes' first ones.
 pub fn replies(folder: &Path) -> io::Result<Vec<Reply>> {
-    let entries = fs::read_dir(folder)?.map(|entry| Ok(entry?.path()));
-    let mut files = entries.collect::<io::Result<Vec<_>>>()?;
-    files.sort();
     let mut replies = Vec::new();
-    for file in files {
+    for file in files_in(folder, "jsonl")? {
         // A process that was killed may have left half a line.
         let text = fs::read_to_string(file)?;
         for line in text.split_inclusive('\n').filter(|it| it.ends_with('\n')) {
@@ -183,4 +184,24 @@ pub fn replies(folder: &Path) -> io::Result<Vec<Reply>> {
         }
     }
     Ok(replies)
+}
+
+/// Passes the bytecode among a run's replies on to later runs.
+///
+/// It is copied, since the record would trace the file itself back to all that its maker read, on the other side too.
+pub fn pass_on_bytecode(replies: &Path, hook: &Path) -> io::Result<()> {
+    for file in files_in(replies, "pyc")? {
+        let name = file.file_name().expect("it has an extension");
+        fs::copy(&file, hook.join(COMPILED).join(name))?;
+    }
+    Ok(())
+}
+
+/// A folder's files with this extension, in the order of their names.
+fn files_in(folder: &Path, extension: &str) -> io::Result<Vec<PathBuf>> {
+    let entries = fs::read_dir(folder)?.map(|entry| Ok(entry?.path()));
+    let mut files = entries.collect::<io::Result<Vec<_>>>()?;
+    files.retain(|it| it.extension().is_some_and(|it| it == extension));
+    files.sort();
+    Ok(files)
 }

@@ -188,6 +188,7 @@ impl State {
         let since = interpreter.map_or(Ok(0), Interpreter::length_of_log)?;
         let printed = run_command(run, &hooked, &context).map(|it| it.0);
         script.runs += usize::from(!calls_once);
+        protocol::pass_on_bytecode(replies.path(), &hook)?;
         let mut calls = Vec::new();
         for reply in protocol::replies(replies.path())? {
             match reply {

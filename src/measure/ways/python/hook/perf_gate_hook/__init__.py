@@ -10,7 +10,7 @@ import os
 import sys
 from importlib.machinery import PathFinder
 
-from . import forks, imports, job, own_timers, seeds, timers, tracked, tuning
+from . import bytecode, forks, imports, job, own_timers, seeds, timers, tracked, tuning
 
 FOLDER = os.path.dirname(os.path.dirname(__file__))
 
@@ -19,6 +19,7 @@ def start() -> None:
     """Runs before the program. It does not return if a forked interpreter runs the program instead."""
     for name, patch in [*timers.KNOWN, *tuning.PATCHES, *seeds.PATCHES]:
         imports.when_imported(name, patch)
+    bytecode.reuse()
     imports.watch(seeds.undoing_draws_of_import)
     if job.VARIABLE in os.environ:
         job.load()

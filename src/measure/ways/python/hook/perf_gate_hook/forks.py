@@ -24,7 +24,7 @@ import threading
 from collections.abc import Iterator
 from typing import Any, NoReturn
 
-from . import gpu, imports, job
+from . import bytecode, gpu, imports, job
 
 STREAMS = [0, 1, 2]
 _variables_at_start = dict(os.environ)
@@ -55,13 +55,14 @@ def _circumstances() -> list[object]:
 
 
 def offer_imports() -> None:
-    """Has this process say at its exit what could be imported ahead for it."""
+    """Has this process say at its exit what could be imported ahead for it, and what it has compiled."""
     atexit.unregister(_reply_with_imports)
     if not _is_forked and os.environ.get("PERF_GATE_FIRST_PYTHON") == str(os.getpid()):
         atexit.register(_reply_with_imports)
 
 
 def _reply_with_imports() -> None:
+    bytecode.offer()
     if program := _program():
         recipe = {
             "executable": sys.executable,

@@ -1,0 +1,71 @@
+//! Checks in an image where Python may write no bytecode.
+
+use super::{SWEEP, project};
+use crate::sandbox::Sandbox;
+
+/// Notes the name of each file that is compiled from here on.
+const WATCH: &str = "
+import os, sys, triton
+sys.addaudithook(lambda event, it: event == 'compile' and isinstance(it[0], bytes) and triton.note(os.path.basename(it[1])))
+";
+
+fn without_bytecode(script: &str) -> Sandbox {
+    project(script).env("PYTHONDONTWRITEBYTECODE", "1")
+}
+
+#[test]
+#[ignore = "needs Python"]
+fn a_library_is_compiled_once_and_the_project_once_for_each_side() {
+    let sandbox = without_bytecode(&format!("{WATCH}{SWEEP}"));
+    sandbox.replace("ops.py", "import clock", "import clock  # edited");
+    let report = sandbox.check_script("").exits(0).json();
+    assert!(report["cost"]["process_runs"].as_u64().unwrap() >= 6);
+    assert_eq!((sandbox.notes("clock.py"), sandbox.notes("ops.py")), (1, 2));
+    assert!(!sandbox.path("__pycache__").exists());
+}
+
+#[test]
+#[ignore = "needs Python with pytest-benchmark"]
+fn pytest_rewrites_a_test_once_for_each_side_and_its_asserts_still_explain() {
+    let script = "
+import ops
+def test_scale(benchmark):
+    try: assert benchmark(ops.scale, 2) == []
+    except AssertionError as error: assert '[0.0, 2.0]' in str(error)
+";
+    let sandbox = without_bytecode(script);
+    sandbox.write("conftest.py", WATCH).config(
+        "[[benchmark]]\nname = 'bench'\nformat = 'python'\ncommand = 'python3 -m pytest -p no:cacheprovider bench.py'",
+    );
+    sandbox.commit();
+    let report = sandbox.against_head().exits(0).json();
+    assert!(report["cost"]["process_runs"].as_u64().unwrap() >= 6);
+    assert_eq!(sandbox.notes("bench.py"), 2);
+}
+
+#[test]
+#[ignore = "needs Python"]
+fn a_source_that_changes_between_runs_is_compiled_again_though_its_size_and_date_stay() {
+    let generate = "
+import os, sys, uuid
+token, home = uuid.uuid4().hex, os.environ['HOME']
+with open(f'{home}/made.py', 'w') as file: file.write(f'TOKEN = {token!r}')
+os.utime(f'{home}/made.py', (0, 0))
+made = {}
+from importlib.machinery import SourceFileLoader
+exec(SourceFileLoader('made', f'{home}/made.py').get_code('made'), made)
+assert made['TOKEN'] == token
+";
+    let sandbox = without_bytecode(&format!("{generate}{SWEEP}"));
+    sandbox.check_script("").exits(0);
+}
+
+#[test]
+#[ignore = "needs Python"]
+fn a_source_that_is_not_compiled_again_is_still_on_record() {
+    // Both sides import the working tree's package.
+    let first = "import os, sys\nsys.path.insert(0, os.environ['PERF_GATE_HEAD_ROOT'])";
+    let sandbox = without_bytecode(&format!("{first}{SWEEP}"));
+    sandbox.replace("ops.py", "    work(1)", "    work(9)");
+    sandbox.check_script("").exits(3).says("ops.py");
+}
