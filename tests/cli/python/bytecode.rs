@@ -69,3 +69,48 @@ fn a_source_that_is_not_compiled_again_is_still_on_record() {
     sandbox.replace("ops.py", "    work(1)", "    work(9)");
     sandbox.check_script("").exits(3).says("ops.py");
 }
+
+#[test]
+#[ignore = "needs Python"]
+fn a_timed_call_pays_for_compiling_and_so_does_a_python_that_it_starts() {
+    let script = "
+import clock, importlib, subprocess
+sys.addaudithook(lambda event, it: event == 'compile' and it[1] == ops.__file__ and clock.spend(0.01))
+child = 'import sys; sys.addaudithook(lambda event, it: event == \"compile\" and print(it[1])); import ops'
+def call():
+    ops.work(1)
+triton.testing.do_bench(call)
+assert b'ops.py' in subprocess.check_output([sys.executable, '-c', child])
+";
+    let sandbox = without_bytecode(&format!("import sys, triton, ops{script}"));
+    sandbox.replace("bench.py", "work(1)", "work(1); importlib.reload(ops)");
+    sandbox.check_script(" --explain never").exits(1);
+}
+
+#[test]
+#[ignore = "needs Python"]
+fn a_script_may_still_call_the_compiler_of_imports_or_replace_it() {
+    let transform = "
+from importlib._bootstrap_external import SourceLoader
+import triton
+true = SourceLoader.source_to_code
+SourceLoader.source_to_code = lambda self, data, path, *_: true(self, data=data + b'\\nEXTRA = 1', path=path)
+import ops
+assert ops.EXTRA
+";
+    let sandbox = without_bytecode(&format!("{transform}{SWEEP}"));
+    sandbox.check_script("").exits(0);
+}
+
+#[test]
+#[ignore = "needs Python with pytest-benchmark"]
+fn pytest_is_left_to_itself_where_it_may_write_bytecode() {
+    let script = "import ops\ndef test_scale(benchmark): benchmark(ops.scale, 2)";
+    let sandbox = project(script).env("PYTHONDONTWRITEBYTECODE", "");
+    sandbox
+        .check("--against HEAD --format python -- python3 -m pytest -p no:cacheprovider bench.py")
+        .exits(0);
+    sandbox
+        .shell("ls __pycache__/bench.*-pytest-*.pyc")
+        .exits(0);
+}

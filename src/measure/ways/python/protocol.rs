@@ -190,7 +190,7 @@ pub fn replies(folder: &Path) -> io::Result<Vec<Reply>> {
 ///
 /// It is copied, since the record would trace the file itself back to all that its maker read, on the other side too.
 pub fn pass_on_bytecode(replies: &Path, hook: &Path) -> io::Result<()> {
-    for file in files_in(replies, "pyc")? {
+    for file in files_in(replies, "marshal")? {
         let name = file.file_name().expect("it has an extension");
         fs::copy(&file, hook.join(COMPILED).join(name))?;
     }

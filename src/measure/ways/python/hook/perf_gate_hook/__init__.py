@@ -19,7 +19,9 @@ def start() -> None:
     """Runs before the program. It does not return if a forked interpreter runs the program instead."""
     for name, patch in [*timers.KNOWN, *tuning.PATCHES, *seeds.PATCHES]:
         imports.when_imported(name, patch)
-    bytecode.reuse()
+    # A Python that another has started may be part of a timed call.
+    if forks.FIRST_PYTHON not in os.environ:
+        bytecode.reuse()
     imports.watch(seeds.undoing_draws_of_import)
     if job.VARIABLE in os.environ:
         job.load()

@@ -8,7 +8,7 @@ import threading
 from collections.abc import Iterator
 from typing import Any, NamedTuple
 
-from . import facts, forks, job, sampling
+from . import bytecode, facts, forks, job, sampling
 
 Facts = list[tuple[str, str]]
 # Every time that a script is told is this much longer, so that it has too many digits to pass for a setting in an id.
@@ -94,5 +94,6 @@ class Case:
                 fields = sampling.measure(subject)
             job.reply("call", {**self.fields, **fields})
             forks.offer_imports()
+            bytecode.offer_at_exit()
         time, on_gpu = ([UNROUND * it for it in fields.get(key, [])] for key in ("time", "gpu_time"))
         return Samples(time or [UNMEASURED], on_gpu or time or [UNMEASURED])

@@ -24,9 +24,11 @@ import threading
 from collections.abc import Iterator
 from typing import Any, NoReturn
 
-from . import bytecode, gpu, imports, job
+from . import gpu, imports, job
 
 STREAMS = [0, 1, 2]
+# Holds the id of the Python that the command itself has started.
+FIRST_PYTHON = "PERF_GATE_FIRST_PYTHON"
 _variables_at_start = dict(os.environ)
 _is_forked = False
 
@@ -55,14 +57,13 @@ def _circumstances() -> list[object]:
 
 
 def offer_imports() -> None:
-    """Has this process say at its exit what could be imported ahead for it, and what it has compiled."""
+    """Has this process say at its exit what could be imported ahead for it."""
     atexit.unregister(_reply_with_imports)
-    if not _is_forked and os.environ.get("PERF_GATE_FIRST_PYTHON") == str(os.getpid()):
+    if not _is_forked and os.environ.get(FIRST_PYTHON) == str(os.getpid()):
         atexit.register(_reply_with_imports)
 
 
 def _reply_with_imports() -> None:
-    bytecode.offer()
     if program := _program():
         recipe = {
             "executable": sys.executable,
@@ -77,7 +78,7 @@ def _reply_with_imports() -> None:
 def hand_over() -> None:
     """Has the warm interpreter run this process's program, if there is one that can."""
     # A Python that another has started, such as a rank or a worker, starts cold.
-    is_first = os.environ.setdefault("PERF_GATE_FIRST_PYTHON", str(os.getpid())) == str(os.getpid())
+    is_first = os.environ.setdefault(FIRST_PYTHON, str(os.getpid())) == str(os.getpid())
     warm, program = job.current["warm"], _program()
     if not (warm and is_first and _name_of(program) == warm["program"]):
         return
