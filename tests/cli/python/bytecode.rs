@@ -114,3 +114,13 @@ fn pytest_is_left_to_itself_where_it_may_write_bytecode() {
         .shell("ls __pycache__/bench.*-pytest-*.pyc")
         .exits(0);
 }
+
+#[test]
+#[ignore = "needs Python"]
+fn a_forked_run_writes_no_bytecode_if_the_command_forbids_it() {
+    let sandbox = project(SWEEP).env("PYTHONDONTWRITEBYTECODE", "");
+    sandbox
+        .check("--against HEAD --threshold 60% -- python3 -B bench.py")
+        .exits(0);
+    assert!(!sandbox.path("__pycache__").exists());
+}

@@ -68,7 +68,8 @@ def _reply_with_imports() -> None:
         recipe = {
             "executable": sys.executable,
             "program": _name_of(program),
-            "variables": _variables_at_start,
+            # This stands for `-B` too.
+            "variables": {**_variables_at_start, "PYTHONDONTWRITEBYTECODE": "1" if sys.flags.dont_write_bytecode else ""},
             "path": [folder for folder in sys.path if os.path.isabs(folder) and not job.is_of_project(folder)],
             "imports": imports.third_party(),
         }
