@@ -13,7 +13,6 @@ import marshal
 import os
 import sys
 import time
-from collections.abc import Iterator
 from importlib.util import source_hash
 from types import CodeType
 from typing import Any
@@ -26,24 +25,12 @@ FOLDER = os.path.join(os.path.dirname(__file__), "compiled")
 _files_read: set[str] = set()
 _earlier: dict[bytes, bytes] = {}
 _new: dict[bytes, bytes] = {}
-_is_timed = False
 
 
 def reuse() -> None:
     """Stands before the two compilers that an import turns to when it finds no bytecode."""
     _patch_python(vars(importlib)["_bootstrap_external"].SourceLoader)
     imports.when_imported("_pytest.assertion.rewrite", _patch_pytest)
-
-
-@contextlib.contextmanager
-def at_its_own_cost() -> Iterator[None]:
-    """A timed call that loads a source must pay for compiling it."""
-    global _is_timed
-    _is_timed = True
-    try:
-        yield
-    finally:
-        _is_timed = False
 
 
 def offer_at_exit() -> None:
@@ -58,7 +45,7 @@ def _offer() -> None:
 
 
 def _applies() -> bool:
-    return sys.dont_write_bytecode and not _is_timed
+    return sys.dont_write_bytecode and not job.is_timed
 
 
 def _patch_python(loader: Any) -> None:

@@ -2,15 +2,18 @@
 
 from __future__ import annotations
 
+import contextlib
 import json
 import os
 import time
+from collections.abc import Iterator
 from functools import cache
 from typing import Any
 
 VARIABLE = "PERF_GATE_JOB"
 
 current: dict[str, Any] = {}
+is_timed = False
 _LIBRARY = os.path.dirname(os.path.realpath(os.__file__)) + os.sep
 _files: dict[int, str] = {}
 
@@ -19,6 +22,17 @@ def load() -> None:
     with open(os.environ[VARIABLE], encoding="utf-8") as file:
         current.update(json.load(file))
     is_of_project.cache_clear()
+
+
+@contextlib.contextmanager
+def timing() -> Iterator[None]:
+    """A callable that still tunes or compiles after its warm-up does so for its users too, and is spared none of that."""
+    global is_timed
+    is_timed = True
+    try:
+        yield
+    finally:
+        is_timed = False
 
 
 def reply(kind: str, contents: object) -> None:

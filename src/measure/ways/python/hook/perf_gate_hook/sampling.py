@@ -12,7 +12,7 @@ from collections.abc import Callable, Iterator
 from types import FrameType
 from typing import Any
 
-from . import arrays, bytecode, gpu, heap, host, job, outputs, seeds, tuning
+from . import arrays, gpu, heap, host, job, outputs, seeds, tuning
 
 # Sampling stops once the standard error is this share of the median. Beside the GPU's own time, `time` has a wide threshold.
 PRECISION = 0.002
@@ -81,7 +81,7 @@ def measure(subject: Subject) -> dict[str, Any]:
                 return fields
             with seeds.varied(job.current["run"]), _without_collector(), _backward_on_this_thread():
                 sampler = _Sampler(subject)
-                with tuning.at_its_own_cost(), bytecode.at_its_own_cost():
+                with job.timing():
                     fields.update(sampler.trace() if job.current["explains"] else sampler.figures())
         except gpu.Fault as fault:
             fields["failure"] = str(fault)

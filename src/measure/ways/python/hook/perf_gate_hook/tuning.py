@@ -22,18 +22,6 @@ from . import facts, imports, job
 used: set[str] = set()
 # The kernels that this process has really tuned, which runs them many times on the script's own arrays.
 tuned_here: set[str] = set()
-_is_timed = False
-
-
-@contextlib.contextmanager
-def at_its_own_cost() -> Iterator[None]:
-    """A callable that still tunes after its warm-up does so for its users too, and is spared none of that."""
-    global _is_timed
-    _is_timed = True
-    try:
-        yield
-    finally:
-        _is_timed = False
 
 
 def _source_of(tuner: Any) -> Any:
@@ -110,7 +98,7 @@ class _Winners(dict[Any, Any]):
         self.marks: dict[Any, str] = {}
 
     def __contains__(self, key: Any) -> bool:
-        if dict.__contains__(self, key) or _is_timed or not job.current.get("replies"):
+        if dict.__contains__(self, key) or job.is_timed or not job.current.get("replies"):
             return dict.__contains__(self, key)
         source, caller = _source_of(self.tuner), sys._getframe(1).f_locals
         arguments = [*caller.get("args", ()), *caller.get("kwargs", {}).values()]
