@@ -9,7 +9,7 @@ use super::comparison::Comparison;
 use super::constants::FIRST_LOOK;
 use super::decision::{Decision, Test};
 use super::peers::Peers;
-use super::reference::Compared;
+use super::reference::{Compared, count_at_risk};
 use super::{Gate, verdict};
 use crate::model::{Method, Reference};
 
@@ -23,8 +23,9 @@ impl<'a> Gate<'a> {
         if self.policy.finds_all {
             return HashSet::new();
         }
+        let count = count_at_risk(metrics);
         let is_worse_on_gpu = |metric: &&Compared| {
-            let test = || self.policy.test(metric.id, metrics.len(), Peers::default());
+            let test = || self.policy.test(metric.id, count, Peers::default());
             metric.series.method.as_deref() == Some(Method::GPU_WORK_OF_CALL)
                 && metric
                     .comparison

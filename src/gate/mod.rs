@@ -49,6 +49,7 @@ pub use merge::merge;
 use outcome::Notes;
 use peers::Peers;
 pub use policy::Policy;
+use reference::count_at_risk;
 pub use revision::{Action, Caveat, Revision, Sensitivity};
 pub use sensitivity::sensitivity;
 pub use trust::{adopt, changes};
@@ -85,6 +86,7 @@ impl<'a> Gate<'a> {
     /// The benchmarks that another process run, or pair of runs, could help to settle.
     fn unsettled(&mut self, measurements: &Measurements) -> BTreeMap<&'a str, UnsettledResults> {
         let (metrics, _) = self.compare_all(measurements);
+        let count = count_at_risk(&metrics);
         let mut unsettled: BTreeMap<&str, UnsettledResults> = BTreeMap::new();
         let worse_on_gpu = self.scripts_with(&metrics, |comparison, test| {
             has_regressed(comparison, test) || lacks_one_pair(comparison, test)
@@ -96,7 +98,7 @@ impl<'a> Gate<'a> {
             else {
                 continue;
             };
-            let test = self.policy.test(id, metrics.len(), Peers::default());
+            let test = self.policy.test(id, count, Peers::default());
             let has_passed = self
                 .passed
                 .get(id)
@@ -136,9 +138,9 @@ impl<'a> Gate<'a> {
     pub fn report(&self, measurements: &Measurements) -> Report {
         let (metrics, quarantined) = self.compare_all(measurements);
         let peers = Peers::of(&metrics);
-        let count = metrics.len();
+        let count = count_at_risk(&metrics);
         let mut notes = Notes::of(measurements);
-        let mut results = Vec::with_capacity(count);
+        let mut results = Vec::with_capacity(metrics.len());
         let worse_on_gpu = self.scripts_with(&metrics, has_regressed);
         for metric in metrics {
             let test = self.policy.test(metric.id, count, peers);

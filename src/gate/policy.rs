@@ -117,7 +117,7 @@ impl<'a> Policy<'a> {
         Some(format!("in quarantine until {until}: {reason}"))
     }
 
-    /// The test for one metric of a job that has `metrics` of them.
+    /// The test for one metric of a job in which `metrics` of them share the false alarms.
     pub fn test(&self, id: &MetricId, metrics: usize, peers: Peers) -> Test {
         let benchmark = self.plan.owner(id).filter(|_| !self.fixed_runs);
         Test {

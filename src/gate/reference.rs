@@ -32,6 +32,22 @@ pub struct Compared<'a> {
     pub accepted: Option<Acceptance<'a>>,
 }
 
+impl Compared<'_> {
+    /// Whether it is a size or a count that every run, of either side, has found equal to its reference.
+    fn is_constant(&self) -> bool {
+        self.comparison.as_ref().is_ok_and(|comparison| {
+            let sides = [Some(self.series), self.base].into_iter().flatten();
+            let mut figures = sides.flat_map(|it| it.figures.iter());
+            !comparison.is_timed && figures.all(|it| it.median == comparison.reference)
+        })
+    }
+}
+
+/// How many metrics share the false alarms. A constant one can raise none, and so needs no share.
+pub fn count_at_risk(metrics: &[Compared]) -> usize {
+    metrics.iter().filter(|it| !it.is_constant()).count()
+}
+
 /// A baseline that the change under test has moved, or has given a reason for.
 #[derive(Clone, Copy)]
 pub struct Acceptance<'a> {

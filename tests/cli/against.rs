@@ -242,3 +242,19 @@ fn the_pair_judges_where_the_clocks_differ_from_the_baselines() {
     sandbox.check("--against HEAD").exits(0);
     sandbox.ms(110.0).check("--against HEAD").exits(1);
 }
+
+#[test]
+fn sizes_that_never_vary_cost_a_regression_no_further_pair() {
+    for (size, pairs) in [("4", 5), ("$((4000 + $(wc -l <$LOG) % 3))", 6)] {
+        let sandbox = Sandbox::new();
+        let log = sandbox.path("home/log");
+        let sizes = ["a", "b", "c"].map(|name| {
+            format!(r#"echo '{{"metric": "{name}", "unit": "KiB", "value": '{size}'}}'"#)
+        });
+        let script = format!("LOG={}; echo >>$LOG\n{}", log.display(), sizes.join("\n"));
+        sandbox.bench("", &script).commit();
+        let report = sandbox.ms(200.0).against_head().exits(1).json();
+        assert_eq!(report["results"].as_array().unwrap().len(), 4);
+        assert_eq!(report["results"][0]["runs"], pairs, "{report}");
+    }
+}
