@@ -1,7 +1,9 @@
 //! Questions to git. Nothing here changes a repository.
 
 use std::collections::{HashMap, HashSet};
+use std::ffi::OsString;
 use std::io::{self, Read, Seek, Write};
+use std::os::unix::ffi::OsStringExt;
 use std::os::unix::process::CommandExt;
 use std::path::{Path, PathBuf};
 use std::process::{Command, Stdio};
@@ -381,7 +383,9 @@ pub fn head(dir: &Path) -> Option<String> {
 
 /// The top of the working tree that holds `dir`.
 pub fn top(dir: &Path) -> Result<PathBuf, Error> {
-    output(command(dir).args(["rev-parse", "--show-toplevel"])).map(PathBuf::from)
+    let mut line = bytes(command(dir).args(["rev-parse", "--show-toplevel"]))?;
+    line.pop();
+    Ok(OsString::from_vec(line).into())
 }
 
 /// The full id of the commit that `revision` names.

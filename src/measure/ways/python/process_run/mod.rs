@@ -178,10 +178,10 @@ impl State {
         };
         let mut was_forked = job.warm.is_some();
         let job_file = folder.join("job.json");
-        fs::write(
-            &job_file,
-            serde_json::to_vec(&job).map_err(std::io::Error::from)?,
-        )?;
+        let json = serde_json::to_vec(&job).map_err(|error| {
+            Abort::Runner(format!("cannot tell Python where the project is: {error}"))
+        })?;
+        fs::write(&job_file, json)?;
         let hooked = with_hook(benchmark, &hook, &mut context);
         context.variables.insert(JOB.into(), job_file.into());
 
