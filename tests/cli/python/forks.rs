@@ -28,6 +28,24 @@ fn third_party_imports_are_made_once_and_the_projects_in_every_run() {
 
 #[test]
 #[ignore = "needs Python"]
+fn a_forked_run_closes_what_the_script_and_its_package_leave_open() {
+    let leave_open = "
+import gzip, os, tempfile
+scratch = tempfile.NamedTemporaryFile(dir=os.path.expanduser('~/scratch'))
+log = gzip.open(os.path.expanduser(f'~/{__name__}.gz'), 'wt')
+log.write('whole ')
+";
+    let sandbox = project(&format!("{SWEEP}{leave_open}raise SystemExit"));
+    sandbox.shell("mkdir home/scratch").exits(0);
+    sandbox.write("ops.py", sandbox.read("ops.py") + leave_open);
+    let report = sandbox.check_script("").exits(0).json();
+    assert!(report["cost"]["process_runs"].as_u64() >= Some(4));
+    assert_eq!(sandbox.list("home/scratch"), [""; 0]);
+    sandbox.shell("zcat home/*.gz").exits(0).says("whole whole");
+}
+
+#[test]
+#[ignore = "needs Python"]
 fn triton_hashes_itself_before_the_fork() {
     let script = "from triton.runtime.cache import triton_key\ntriton_key()";
     let sandbox = project(&format!("{script}{SWEEP}"));

@@ -21,7 +21,7 @@ import signal
 import socket
 import sys
 import threading
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from typing import Any, NoReturn
 
 from . import gpu, imports, job
@@ -188,8 +188,12 @@ def _obstacle(new_modules: set[str]) -> str | None:
         return "starts CUDA"
     if threading.active_count() > 1:
         return "starts a thread"
-    files = (getattr(sys.modules[name], "__dict__", {}).get("__file__") for name in new_modules)
-    return "loads the project's code" if any(isinstance(it, str) and job.is_of_project(it) for it in files) else None
+    return "loads the project's code" if any(map(_is_of_project, new_modules)) else None
+
+
+def _is_of_project(module: str) -> bool:
+    file = getattr(sys.modules.get(module), "__dict__", {}).get("__file__")
+    return isinstance(file, str) and job.is_of_project(file)
 
 
 def _start_over(recipe: dict[str, Any], index: int, reason: str, folder: str) -> NoReturn:
@@ -239,7 +243,7 @@ def _run(request: dict[str, Any], streams: list[int], edits: dict[str, str | Non
     _apply({**request["variables"], **edits, **recorder})
     sys.path[:] = request["path"]
     sys.path_importer_cache.clear()
-    code = 1
+    code, imported_ahead = 1, set(sys.modules)
     try:
         job.load()
         sys.modules["perf_gate_hook"].begin()
@@ -253,7 +257,7 @@ def _run(request: dict[str, Any], streams: list[int], edits: dict[str, str | Non
     except BaseException:  # noqa: BLE001
         sys.excepthook(*sys.exc_info())
     finally:
-        _exit(code)
+        _exit(code, imported_ahead)
 
 
 def _run_as_main(program: list[str]) -> None:
@@ -269,14 +273,23 @@ def _run_as_main(program: list[str]) -> None:
         runpy.run_path(os.path.abspath(program[0]), run_name="__main__")
 
 
-def _exit(code: int) -> NoReturn:
-    """Does what a program expects of its exit, but does not take the interpreter apart, which is slow."""
+def _flush(streams: Iterable[Any]) -> None:
+    for stream in streams:
+        with contextlib.suppress(Exception):
+            stream.flush()
+
+
+def _exit(code: int, imported_ahead: set[str]) -> NoReturn:
+    """Does what a program expects of its exit, but does not take the third-party modules apart, which is slow."""
     try:
         vars(threading)["_shutdown"]()
         atexit._run_exitfuncs()
-        for stream in [sys.stdout, sys.stderr, *(it for it in gc.get_objects() if issubclass(type(it), io.IOBase))]:
-            with contextlib.suppress(Exception):
-                stream.flush()
+        # The collector may close a file before the buffer that writes to it.
+        _flush(it for it in gc.get_objects() if issubclass(type(it), io.IOBase))
+        for name in filter(_is_of_project, set(sys.modules) - imported_ahead):
+            del sys.modules[name]
+        gc.collect()
+        _flush([sys.stdout, sys.stderr])
         ctypes.CDLL(None).fflush(None)
         if job.current["explains"]:
             gpu.tracer().perf_gate_trace_end()
