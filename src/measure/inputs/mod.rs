@@ -18,6 +18,7 @@ mod rule;
 mod sameness;
 mod servers;
 mod staleness;
+mod stand_ins;
 mod toolchains;
 mod usage;
 

@@ -7,7 +7,7 @@ use std::rc::Rc;
 use super::graph::{Activity, Graph, Input, ProcessIndex, ProductIndex, Role};
 use super::origin::{Origin, Origins};
 use super::packages::Package;
-use super::{kinds, toolchains};
+use super::{kinds, stand_ins, toolchains};
 use crate::measure::record::Kind;
 use crate::model::Side;
 
@@ -75,6 +75,10 @@ impl Usage {
             usage.note(&input, &origin, side, graph, origins);
             origin.has_history()
         });
+        for process in users {
+            let replaced = stand_ins::replaced_in(process, &usage.reached, side, graph, origins);
+            usage.reached.retain(|edit| !replaced.contains(edit));
+        }
         usage
     }
 

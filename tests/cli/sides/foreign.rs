@@ -83,6 +83,28 @@ fn a_bystander_that_touches_the_sides_own_file_is_no_evidence() {
 }
 
 #[test]
+#[ignore = "needs Python"]
+fn a_linter_that_reads_an_edited_script_is_no_excuse_for_loading_a_copy_of_it() {
+    let project = |imports: &str| {
+        let lint = "python3 -B -c 'open(\"src/engine.py\").read()'";
+        let run = format!("PYTHONPATH=$OUT python3 -B -c 'import {imports}; print(engine.MS)'");
+        let project = Project::new("", &format!("{lint}; {run}"));
+        project.write("src/engine.py", "MS = 100").commit();
+        project
+    };
+    // The outside copy is the head's, the base's, or older than both.
+    for ms in [200, 100, 90] {
+        let project = project("engine");
+        project.write(&project.outside("engine.py"), format!("MS = {ms}"));
+        project.check_with("MS = 200").exits(3).says("engine.py");
+    }
+    // A namesake hides nothing from a process that loads the side's own too.
+    let project = project("tool.engine, src.engine as engine");
+    project.write(&project.outside("tool/engine.py"), "MS = 0");
+    project.check_with("MS = 200").exits(1);
+}
+
+#[test]
 fn a_module_that_only_the_head_has_does_not_leak_into_the_base() {
     let project = Project::new("", "python || echo 100")
         .with_venv()
