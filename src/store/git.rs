@@ -383,9 +383,14 @@ pub fn head(dir: &Path) -> Option<String> {
 
 /// The top of the working tree that holds `dir`.
 pub fn top(dir: &Path) -> Result<PathBuf, Error> {
-    let mut line = bytes(command(dir).args(["rev-parse", "--show-toplevel"]))?;
+    place(dir, &["--show-toplevel"])
+}
+
+/// The path that `git rev-parse` gives for these options in `dir`.
+pub fn place(dir: &Path, options: &[&str]) -> Result<PathBuf, Error> {
+    let mut line = bytes(command(dir).arg("rev-parse").args(options))?;
     line.pop();
-    Ok(OsString::from_vec(line).into())
+    Ok(dir.join(OsString::from_vec(line)))
 }
 
 /// The full id of the commit that `revision` names.

@@ -240,11 +240,11 @@ fn the_oldest_checkout_is_removed_even_if_half_gone_and_its_links_are_not_follow
 
 #[test]
 fn a_repository_in_a_folder_whose_name_is_not_utf8_is_compared_with_its_base() {
-    let sandbox = repository("", "cp ms built");
-    sandbox.ms(200.0);
+    let sandbox = repository("", "git describe --always && cp ms built");
     let moved = r"folder=$(printf 'caf\351'); mkdir $folder; mv .git .gitignore ms perf-gate.toml $folder; cd $folder";
+    let linked = "git worktree add --detach linked; cd linked; echo 200 >ms";
     sandbox
-        .shell(&format!("{moved}; $0 check --against HEAD"))
+        .shell(&format!("{moved}; {linked}; $0 check --against HEAD"))
         .exits(1)
         .says("+100");
 }

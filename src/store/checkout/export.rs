@@ -56,7 +56,6 @@ impl Module {
         let (source, dir) = (repository.join(&self.path), top.join(&self.path));
         let failed = |error| self.failure(&dir, &error);
         let ask = |args: &[&str]| git::output(git::command(&source).args(args));
-        let git_path = |name| ask(&["rev-parse", "--git-path", name]).map(|path| source.join(path));
 
         fs::create_dir_all(&dir).map_err(failed)?;
         let format = format!(
@@ -69,7 +68,7 @@ impl Module {
                 .env("GIT_DEFAULT_REF_FORMAT", "files")
                 .args(["init", "--quiet", &format]),
         )?;
-        let objects = git_path("objects")?;
+        let objects = git::place(&source, &["--git-path", "objects"])?;
         fs::write(
             dir.join(".git/objects/info/alternates"),
             objects.as_os_str().as_encoded_bytes(),
@@ -108,7 +107,7 @@ impl Module {
             .map_err(|error| self.failure(&dir, &error))?;
 
         // Only a shallow clone has this file.
-        let shallow = source.join(ask(&["rev-parse", "--git-path", "shallow"])?);
+        let shallow = git::place(&source, &["--git-path", "shallow"])?;
         fs::remove_file(dir.join(".git/shallow")).ok();
         fs::copy(shallow, dir.join(".git/shallow")).ok();
         Ok(())
