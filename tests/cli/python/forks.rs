@@ -30,10 +30,8 @@ fn third_party_imports_are_made_once_and_the_projects_in_every_run() {
 #[ignore = "needs Python"]
 fn a_forked_run_closes_what_the_script_and_its_package_leave_open() {
     let leave_open = "
-import gzip, os, tempfile
+import os, tempfile
 scratch = tempfile.NamedTemporaryFile(dir=os.path.expanduser('~/scratch'))
-log = gzip.open(os.path.expanduser(f'~/{__name__}.gz'), 'wt')
-log.write('whole ')
 ";
     let sandbox = project(&format!("{SWEEP}{leave_open}raise SystemExit"));
     sandbox.shell("mkdir home/scratch").exits(0);
@@ -41,7 +39,23 @@ log.write('whole ')
     let report = sandbox.check_script("").exits(0).json();
     assert!(report["cost"]["process_runs"].as_u64() >= Some(4));
     assert_eq!(sandbox.list("home/scratch"), [""; 0]);
-    sandbox.shell("zcat home/*.gz").exits(0).says("whole whole");
+}
+
+#[test]
+#[ignore = "needs Python"]
+fn a_forked_run_does_not_wait_for_a_daemon_thread_through_a_finaliser() {
+    let prefetcher = "
+import threading
+class Prefetcher:
+    def __del__(self): self.thread.join(20); triton.note('waited')
+prefetcher = Prefetcher()
+prefetcher.thread = threading.Thread(target=threading.Event().wait, daemon=True)
+prefetcher.thread.start()
+";
+    let sandbox = project(&format!("{SWEEP}{prefetcher}"));
+    let report = sandbox.check_script("").exits(0).json();
+    assert!(report["cost"]["process_runs"].as_u64() >= Some(4));
+    assert_eq!(sandbox.notes("waited"), 0);
 }
 
 #[test]

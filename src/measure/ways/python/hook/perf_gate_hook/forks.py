@@ -188,12 +188,8 @@ def _obstacle(new_modules: set[str]) -> str | None:
         return "starts CUDA"
     if threading.active_count() > 1:
         return "starts a thread"
-    return "loads the project's code" if any(map(_is_of_project, new_modules)) else None
-
-
-def _is_of_project(module: str) -> bool:
-    file = getattr(sys.modules.get(module), "__dict__", {}).get("__file__")
-    return isinstance(file, str) and job.is_of_project(file)
+    files = (getattr(sys.modules[name], "__dict__", {}).get("__file__") for name in new_modules)
+    return "loads the project's code" if any(isinstance(it, str) and job.is_of_project(it) for it in files) else None
 
 
 def _start_over(recipe: dict[str, Any], index: int, reason: str, folder: str) -> NoReturn:
@@ -243,7 +239,7 @@ def _run(request: dict[str, Any], streams: list[int], edits: dict[str, str | Non
     _apply({**request["variables"], **edits, **recorder})
     sys.path[:] = request["path"]
     sys.path_importer_cache.clear()
-    code, imported_ahead = 1, set(sys.modules)
+    code = 1
     try:
         job.load()
         sys.modules["perf_gate_hook"].begin()
@@ -257,7 +253,7 @@ def _run(request: dict[str, Any], streams: list[int], edits: dict[str, str | Non
     except BaseException:  # noqa: BLE001
         sys.excepthook(*sys.exc_info())
     finally:
-        _exit(code, imported_ahead)
+        _exit(code)
 
 
 def _run_as_main(program: list[str]) -> None:
@@ -279,16 +275,18 @@ def _flush(streams: Iterable[Any]) -> None:
             stream.flush()
 
 
-def _exit(code: int, imported_ahead: set[str]) -> NoReturn:
+def _exit(code: int) -> NoReturn:
     """Does what a program expects of its exit, but does not take the third-party modules apart, which is slow."""
     try:
         vars(threading)["_shutdown"]()
         atexit._run_exitfuncs()
         # The collector may close a file before the buffer that writes to it.
         _flush(it for it in gc.get_objects() if issubclass(type(it), io.IOBase))
-        for name in filter(_is_of_project, set(sys.modules) - imported_ahead):
-            del sys.modules[name]
-        gc.collect()
+        # A finaliser might wait for a daemon thread, which only Python's own exit can stop.
+        if threading.active_count() == 1:
+            for name in imports.of_project:
+                sys.modules.pop(name, None)
+            gc.collect()
         _flush([sys.stdout, sys.stderr])
         ctypes.CDLL(None).fflush(None)
         if job.current["explains"]:

@@ -25,6 +25,8 @@ _in_progress: list[bool] = []
 # The third-party packages that import the project's code in turn.
 _entangled: set[str] = set()
 _variables = dict(os.environ)
+# The modules of the project that have been imported.
+of_project: list[str] = []
 
 
 def when_imported(name: str, patch: Patch) -> None:
@@ -45,6 +47,7 @@ def watch(around_library: Callable[[], AbstractContextManager[None]]) -> None:
         global _variables
         is_own = bool(job.current and spec.origin and spec.has_location and job.is_of_project(spec.origin))
         if is_own:
+            of_project.append(spec.name)
             _entangled.update(name for name, own in zip(packages, _in_progress) if not own)
         is_outermost = not is_own and all(_in_progress)
         _started.append((spec, edits_since(_variables) if is_outermost else {}))
