@@ -67,15 +67,18 @@ impl Explainer<'_, '_> {
                 let is_known = findings
                     .iter()
                     .any(|(it, known)| it.id.benchmark == finding.id.benchmark && *known == basis);
-                if findings.is_empty()
-                    || finding.is_slowdown() && findings.len() < MOST_RESULTS && !is_known
-                {
+                if findings.is_empty() || finding.is_slowdown() && !is_known {
                     findings.push((finding, basis));
                 }
             }
         }
         let mut explanations = Vec::new();
-        for (name, findings) in chosen.into_iter().take(MOST_BENCHMARKS) {
+        for (name, mut findings) in chosen.into_iter().take(MOST_BENCHMARKS) {
+            // The largest shares are often those of the shortest cases, whose traces show the least.
+            if let Some(rest) = findings.get_mut(MOST_RESULTS - 1..) {
+                rest.sort_by(|a, b| seconds_lost(b.0).total_cmp(&seconds_lost(a.0)));
+            }
+            findings.truncate(MOST_RESULTS);
             if let (Some(base), Some(head)) = (of_base.benchmark(name), of_head.benchmark(name)) {
                 explanations.extend(self.explain_benchmark([base, head], &findings));
             }
@@ -251,6 +254,14 @@ impl Explainer<'_, '_> {
                 .map_err(|why| (side, why))?;
         }
         Ok(runs)
+    }
+}
+
+/// By how much a time has grown. For any other metric, that is zero.
+fn seconds_lost(finding: &Finding) -> f64 {
+    match (&finding.unit, finding.value, finding.baseline) {
+        (Some(unit), Some(value), Some(reference)) if unit.is_time() => value - reference,
+        _ => 0.0,
     }
 }
 

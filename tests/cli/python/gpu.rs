@@ -166,3 +166,17 @@ ms = triton.testing.do_bench(timed(), return_mode='median')
         ["", "#2", "#3"].map(|it| format!("new bench/main{it}"))
     );
 }
+
+#[test]
+#[ignore = "needs Python"]
+fn the_case_that_loses_the_most_time_is_explained_beside_those_that_lose_the_largest_share() {
+    let sandbox = project_with_sweep("range(1, 8)", "n");
+    sandbox.replace("ops.py", "100 * scale", "101 * scale + 50");
+    let report = sandbox.against_head().exits(1).json();
+    let explanations = report["explanations"].as_array().unwrap().iter();
+    let cases = Vec::from_iter(explanations.map(|it| it["benchmark"].clone()));
+    assert_eq!(
+        cases,
+        [1, 2, 3, 4, 7].map(|n| format!("bench/main[n={n}]"))
+    );
+}
