@@ -1,6 +1,6 @@
 //! Knows the third-party code that no package's list names: compilers, interpreters, toolkits and build tools.
 
-use std::collections::HashSet;
+use std::collections::BTreeSet;
 use std::fs;
 use std::path::Path;
 use std::process::Command;
@@ -138,15 +138,16 @@ pub fn is_packaged(path: &Path) -> bool {
     fn unmerged(path: &str) -> &str {
         path.strip_prefix("/usr").unwrap_or(path)
     }
-    static OF_DPKG: LazyLock<HashSet<String>> = LazyLock::new(|| {
-        let lists =
-            matching(Path::new("/var/lib/dpkg/info"), "*.list").flat_map(fs::read_to_string);
-        lists
-            .flat_map(|list| {
-                list.lines()
-                    .map(|it| unmerged(it).into())
-                    .collect::<Vec<_>>()
-            })
+    static LISTS: LazyLock<Vec<String>> = LazyLock::new(|| {
+        let files = matching(Path::new("/var/lib/dpkg/info"), "*.list");
+        files.flat_map(fs::read_to_string).collect()
+    });
+    // The lists are nearly in order, so sorting them is quicker than hashing.
+    static OF_DPKG: LazyLock<BTreeSet<&str>> = LazyLock::new(|| {
+        LISTS
+            .iter()
+            .flat_map(|it| it.lines())
+            .map(unmerged)
             .collect()
     });
     if !OF_DPKG.is_empty() {

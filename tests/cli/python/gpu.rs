@@ -175,8 +175,5 @@ fn the_case_that_loses_the_most_time_is_explained_beside_those_that_lose_the_lar
     let report = sandbox.against_head().exits(1).json();
     let explanations = report["explanations"].as_array().unwrap().iter();
     let cases = Vec::from_iter(explanations.map(|it| it["benchmark"].clone()));
-    assert_eq!(
-        cases,
-        [1, 2, 3, 4, 7].map(|n| format!("bench/main[n={n}]"))
-    );
+    assert_eq!(cases, [1, 2, 3, 4, 7].map(|n| format!("bench/main[n={n}]")));
 }
