@@ -186,6 +186,10 @@ impl<'a> Origins<'a> {
             it.file_name() == path.file_name() && contents::are_equal(&tree.root.join(it), path)
         };
         match self.copy_of_edit(path, side) {
+            // The other side takes what lies in its checkout for its own too, so both may be running it.
+            Some(Origin::Edit { is_own: true, .. }) if self.trees.holder(path).is_some() => {
+                Origin::Unowned
+            }
             Some(edit) => edit,
             None if kinds::is_source(path) && self.trees.edits.tracked.iter().any(is_original) => {
                 Origin::Own

@@ -105,6 +105,34 @@ fn a_linter_that_reads_an_edited_script_is_no_excuse_for_loading_a_copy_of_it() 
 }
 
 #[test]
+#[ignore = "needs Python"]
+fn a_linter_hides_no_stale_build_and_a_tools_module_is_no_namesake_of_a_packages() {
+    let engine = "python3 -B -c 'import src.engine as it; print(it.MS)'";
+    let stale = (
+        "build = 'test -d built || { mkdir built; cp -r src built; }'",
+        format!("{engine} >&2; (cd built; {engine})"),
+    );
+    let with_tool = ("", format!("python3 -B $OUT/engine.py; {engine}"));
+    for (settings, script) in [stale, with_tool] {
+        let project = Project::new(settings, &script);
+        project
+            .write("src/__init__.py", "")
+            .write("src/engine.py", "MS = 100")
+            .write(&project.outside("engine.py"), "pass")
+            .commit();
+        project.prepare("mkdir built; cp -r src built");
+        project.check_with("MS = 200").exits(1);
+    }
+}
+
+#[test]
+fn an_old_copy_that_both_sides_take_from_the_working_tree_is_named() {
+    let project = Project::new("", "cat $OLD/engine.py").with("OLD", "TOP/built");
+    project.prepare("cp -r src built");
+    project.slow_down().assert_is_refused("built/engine.py");
+}
+
+#[test]
 fn a_module_that_only_the_head_has_does_not_leak_into_the_base() {
     let project = Project::new("", "python || echo 100")
         .with_venv()
