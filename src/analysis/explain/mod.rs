@@ -26,7 +26,7 @@ const MOST_CAUSES: usize = 8;
 const LEAST_CHANGE: f64 = 0.01;
 
 /// What a metric measures.
-#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Hash)]
 pub enum Basis {
     /// An iteration of a harness's loop, or something in proportion to that.
     Iteration,

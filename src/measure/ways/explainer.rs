@@ -2,6 +2,7 @@
 //!
 //! This comes after the verdict, and whatever goes wrong here is only a note.
 
+use std::collections::HashSet;
 use std::path::{Path, PathBuf};
 use std::time::Duration;
 
@@ -45,6 +46,7 @@ impl Explainer<'_, '_> {
     pub fn explain(mut self, report: &Report) -> Vec<Explanation> {
         let [of_base, of_head] = self.plans;
         let mut chosen: IndexMap<&str, Vec<(&Finding, Basis)>> = IndexMap::new();
+        let mut known = HashSet::new();
         for finding in report
             .results
             .iter()
@@ -64,10 +66,9 @@ impl Explainer<'_, '_> {
             {
                 let findings = chosen.entry(&benchmark.name).or_default();
                 // The timings of one result, such as its latency and its throughput, have the same causes.
-                let is_known = findings
-                    .iter()
-                    .any(|(it, known)| it.id.benchmark == finding.id.benchmark && *known == basis);
-                if findings.is_empty() || finding.is_slowdown() && !is_known {
+                if (findings.is_empty() || finding.is_slowdown())
+                    && known.insert((&finding.id.benchmark, basis))
+                {
                     findings.push((finding, basis));
                 }
             }
