@@ -194,11 +194,8 @@ fn a_new_import_hides_no_wrong_result_and_nor_does_returning_none() {
     }
 }
 
-#[test]
-#[ignore = "needs Python"]
-fn free_blocks_of_the_pool_hold_no_earlier_answer() {
-    // As much of PyTorch as a pool with one block needs.
-    let torch = "
+/// As much of PyTorch as a pool with one block needs.
+const POOL: &str = "
 from types import SimpleNamespace
 block, uint8 = [0] * 8, None
 def zeros(size, dtype, device): block[:size] = [0] * size
@@ -206,12 +203,72 @@ segment = dict(device=0, stream=0, segment_pool_id=(0, 0), segment_type='small',
 cuda = SimpleNamespace(is_initialized=lambda: True, current_device=lambda: 0, memory_snapshot=lambda: [segment],
                        current_stream=lambda: SimpleNamespace(cuda_stream=0))
 ";
+
+#[test]
+#[ignore = "needs Python"]
+fn free_blocks_of_the_pool_hold_no_earlier_answer() {
     let sandbox = project(
         "import torch, triton, ops\ntorch.block[:] = [1] * 8\ntriton.testing.do_bench(ops.fill)",
     );
-    sandbox.write("torch.py", torch);
+    sandbox.write("torch.py", POOL);
     let ops = "import torch\ndef fill(n=8):\n    work(MS)\n    torch.block[:n] = [1] * n\n    return torch.block\n";
     check_gain(&sandbox, ops, ("n=8", "n=4")).exits(3);
+}
+
+#[test]
+#[ignore = "needs Python"]
+fn an_accumulator_that_is_no_longer_zeroed_fails_in_its_second_call() {
+    let sandbox = project("import torch, triton, ops\ntriton.testing.do_bench(ops.reduce)");
+    sandbox.write("torch.py", POOL);
+    let ops = "
+import torch
+def reduce():
+    work(MS)
+    torch.zeros(8, None, None)
+    torch.block[0] += 5
+    return torch.block
+";
+    check_gain(&sandbox, ops, ("torch.zeros(8, None, None)", ""))
+        .exits(3)
+        .says("in its second call, there is 10 in its result where the base has 5");
+}
+
+#[test]
+#[ignore = "needs Python with PyTorch"]
+fn a_second_call_is_compared_only_where_the_base_repeats_itself() {
+    let ops = "
+import torch
+x, w, state = torch.ones(9), torch.ones(9, requires_grad=True), torch.full([1], 1.001)
+calls = 0
+def in_place(scratch, out):
+    work(MS)
+    out.zero_()
+    out += scratch.copy_(x) * 2
+def chaotic():
+    work(MS)
+    return state.copy_(1.0 + 999 * (state - 1) + 0.0).clone()
+def step():
+    global calls
+    work(MS)
+    calls += 1
+    if calls > 0: (w * x).sum().backward()
+";
+    for (call, edit, code) in [
+        ("lambda: in_place(x.clone(), out)", ("out.zero_()", ""), 3),
+        (
+            "lambda: in_place(scratch, out)",
+            ("scratch.copy_(x)", "x"),
+            0,
+        ),
+        // This stands for a step that is replayed from a CUDA graph after its first call.
+        ("step", ("calls > 0", "calls == 1"), 0),
+        ("chaotic", ("+ 0.0", "+ 1e-3"), 0),
+    ] {
+        let script = format!(
+            "from ops import *\nimport triton\nscratch, out = torch.zeros(9), torch.zeros(9)\ntriton.testing.do_bench({call})"
+        );
+        check_gain(&project(&script), ops, edit).exits(code);
+    }
 }
 
 #[test]

@@ -22,13 +22,21 @@ struct Part {
     tolerance: f64,
 }
 
-/// What one call has computed.
+/// What a case's first calls have computed in one process run.
 #[derive(Debug, Deserialize)]
 pub struct Output {
-    /// A checksum of each random generator that had been drawn from before the call.
+    /// A checksum of each random generator that had been drawn from before them.
     draws: Vec<u64>,
-    /// The kernels that an autotuner had run by the end of the call.
+    /// The kernels that an autotuner had run by the end of the first call.
     tuned: BTreeSet<String>,
+    first: Computed,
+    /// There is none in a run that calls each case only once.
+    second: Option<Computed>,
+}
+
+/// What one call has computed.
+#[derive(Debug, Deserialize)]
+struct Computed {
     result: Vec<Part>,
     gradients: Vec<Array>,
     /// The arrays that it is given, unless its gradients or each step of its result have an array or a float.
@@ -39,7 +47,7 @@ pub struct Output {
 struct Array {
     name: String,
     parts: Vec<Part>,
-    /// Whether the call has changed it, if it is one that the call is given.
+    /// Whether the calls so far have changed it, if it is one that they are given.
     #[serde(default)]
     is_written: bool,
 }
@@ -48,8 +56,14 @@ struct Array {
 type Check = Result<Option<String>, &'static str>;
 
 impl Output {
-    /// Whether the call has left no number to compare. Its shapes and its inputs can show a difference, but no agreement.
     pub fn is_empty(&self) -> bool {
+        self.first.is_empty()
+    }
+}
+
+impl Computed {
+    /// Whether the call has left no number to compare. Its shapes and its inputs can show a difference, but no agreement.
+    fn is_empty(&self) -> bool {
         let written = self.arrays.iter().filter(|it| it.is_written);
         let arrays = self.gradients.iter().chain(written);
         let mut parts = arrays.flat_map(|it| &it.parts).chain(&self.result);
@@ -135,7 +149,8 @@ impl Outputs {
                 }
                 Some(_) => self.steady(found, tolerance),
             };
-            match expected.and_then(|it| it.check(found, tolerance)) {
+            let of_first = expected.and_then(|it| it.first.check(&found.first, tolerance));
+            match of_first.map(|cause| cause.or_else(|| self.in_second_call(found, tolerance))) {
                 Ok(Some(mut cause)) => {
                     if self.alike(found).next().is_none() {
                         cause += ", but it also drew other random inputs";
@@ -156,6 +171,25 @@ impl Outputs {
         check
     }
 
+    /// How a run's second call differs, if the base's always repeats its first. A step that keeps state may magnify a rounding.
+    fn in_second_call(&self, found: &Output, tolerance: Option<f64>) -> Option<String> {
+        let mut expected = None;
+        for run in self.alike(found) {
+            let Some(second) = &run.second else { continue };
+            if run.first.check(second, tolerance) != Ok(None) {
+                return None;
+            }
+            expected.get_or_insert(second);
+        }
+        let second = found.second.as_ref()?;
+        // The gradients of a backward pass that is replayed from a CUDA graph cannot be seen.
+        if second.gradients.len() < found.first.gradients.len() {
+            return None;
+        }
+        let cause = expected?.check(second, tolerance).ok()??;
+        Some(format!("in its second call, {cause}"))
+    }
+
     /// The base's runs that drew the same random inputs as one of the head's.
     fn alike(&self, found: &Output) -> impl Iterator<Item = &Output> {
         self.base.iter().filter(|it| it.draws == found.draws)
@@ -164,14 +198,12 @@ impl Outputs {
     /// The first of those, if the others bear it out.
     fn steady(&self, found: &Output, tolerance: Option<f64>) -> Result<&Output, &'static str> {
         let runs = Vec::from_iter(self.alike(found));
+        let differ =
+            |a: &Output, b: &Output| matches!(a.first.check(&b.first, tolerance), Ok(Some(_)));
         match runs[..] {
             [] => Err("the sides drew other random inputs"),
             [_] => Err(TOO_FEW_RUNS),
-            [first, ..]
-                if runs
-                    .iter()
-                    .any(|it| matches!(first.check(it, tolerance), Ok(Some(_)))) =>
-            {
+            [first, ..] if runs.iter().any(|it| differ(first, it)) => {
                 Err("the base's differs from run to run")
             }
             [first, ..] => Ok(first),

@@ -67,16 +67,7 @@ def measure(subject: Subject) -> dict[str, Any]:
     heap.keep_freed_memory()
     with seeds.keeping_state() as draws:
         try:
-            subject.before()
-            tuning.used.clear()
-            if job.current["compares_outputs"]:
-                fields["output"] = {"draws": draws, **outputs.of_call(subject.call), "tuned": sorted(tuning.tuned_here)}
-            else:
-                subject.call()
-            # Before the call, a variable that it assigns may still hold the result of an earlier case.
-            fields["elements"] = arrays.most_elements(subject.call)
-            fields["tuning"] = " ".join(sorted(tuning.used)) or None
-            subject.after()
+            fields = _first_calls(subject, draws)
             if job.current["calls_once"]:
                 return fields
             with seeds.varied(job.current["run"]), _without_collector(), _backward_on_this_thread():
@@ -85,6 +76,27 @@ def measure(subject: Subject) -> dict[str, Any]:
                     fields.update(sampler.trace() if job.current["explains"] else sampler.figures())
         except gpu.Fault as fault:
             fields["failure"] = str(fault)
+    return fields
+
+
+def _first_calls(subject: Subject, draws: list[int]) -> dict[str, Any]:
+    """Makes the calls that are not timed, and gives the fields that they show."""
+    fields: dict[str, Any] = {}
+    computed = outputs.of_calls(subject.call)
+    subject.before()
+    tuning.used.clear()
+    if job.current["compares_outputs"]:
+        fields["output"] = {"draws": draws, "first": next(computed), "tuned": sorted(tuning.tuned_here)}
+    else:
+        subject.call()
+    # Before the call, a variable that it assigns may still hold the result of an earlier case.
+    fields["elements"] = arrays.most_elements(subject.call)
+    fields["tuning"] = " ".join(sorted(tuning.used)) or None
+    subject.after()
+    if job.current["compares_outputs"] and not job.current["calls_once"]:
+        subject.before()
+        fields["output"]["second"] = next(computed)
+        subject.after()
     return fields
 
 
