@@ -17,7 +17,7 @@ pub const KEYED_BY_NAME: [(&str, &str); 2] = [
 /// `~` is the home folder, `%` the folder of caches in it, and `$` the temporary folder.
 ///
 /// Whoever finds an entry there has hashed the same sources, so the sides may share them.
-const KEYED_BY_CONTENT: [(&str, &str); 24] = [
+const KEYED_BY_CONTENT: [(&str, &str); 25] = [
     ("TRITON_CACHE_DIR", "~/.triton"),
     ("TRITON_HOME/.triton", "~/.triton"),
     ("TORCHINDUCTOR_CACHE_DIR", "$/torchinductor_*"),
@@ -39,6 +39,7 @@ const KEYED_BY_CONTENT: [(&str, &str); 24] = [
     ("CARGO_HOME/registry", "~/.cargo/registry"),
     ("CARGO_HOME/git", "~/.cargo/git"),
     ("CARGO_HOME/.global-cache", "~/.cargo/.global-cache"),
+    ("VCPKG_DEFAULT_BINARY_CACHE", "%/vcpkg"),
     ("npm_config_cache", "~/.npm"),
     ("PIP_CACHE_DIR", "%/pip"),
     ("UV_CACHE_DIR", "%/uv"),

@@ -24,6 +24,8 @@ const SCRIPTS: [&str; 10] = [
 const BINARIES: [&str; 13] = [
     "o", "a", "so", "rlib", "ptx", "cubin", "fatbin", "pyc", "pyz", "egg", "jar", "class", "wasm",
 ];
+/// What may hold code as well as data.
+const ARCHIVES: [&str; 7] = ["zip", "tar", "tgz", "gz", "bz2", "xz", "zst"];
 const DOCUMENTS: [&str; 10] = [
     "md", "mdx", "rst", "adoc", "pdf", "png", "jpg", "gif", "svg", "cff",
 ];
@@ -67,6 +69,10 @@ pub fn is_code(path: &Path) -> bool {
                 .and_then(|mut file| file.read_exact(&mut start))
                 .is_ok()
             && (start == *b"\x7fELF" || start.starts_with(b"#!"))
+}
+
+pub fn is_archive(path: &Path) -> bool {
+    has_extension(path, &ARCHIVES)
 }
 
 /// Whether an edit to a file, by its path from the top, can bear on no benchmark that does not read it.

@@ -3,6 +3,7 @@
 //! `graph` knows what was made from what, `origin` whose each file is, and `usage` what a process
 //! run depends on. `rule` judges that, and `refusal` words the outcome.
 
+mod archives;
 mod builds;
 mod contents;
 mod graph;

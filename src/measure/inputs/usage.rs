@@ -7,7 +7,7 @@ use std::rc::Rc;
 use super::graph::{Activity, Graph, Input, ProcessIndex, ProductIndex, Role};
 use super::origin::{Origin, Origins};
 use super::packages::Package;
-use super::{kinds, stand_ins, toolchains};
+use super::{archives, kinds, stand_ins, toolchains};
 use crate::measure::record::Kind;
 use crate::model::Side;
 
@@ -70,11 +70,16 @@ impl Usage {
                 }
             }
         }
+        let mut inputs = Vec::new();
         graph.trace(&users, |input| {
+            inputs.push(input);
             let origin = origins.of(&input, side, graph);
             usage.note(&input, &origin, side, graph, origins);
             origin.has_history()
         });
+        for found in archives::with_code(&inputs, side, graph, origins) {
+            usage.unowned.entry(found.source.clone()).or_insert(found);
+        }
         for process in users {
             let replaced = stand_ins::replaced_in(process, &usage.reached, side, graph, origins);
             usage.reached.retain(|edit| !replaced.contains(edit));
