@@ -273,6 +273,29 @@ def step():
 
 #[test]
 #[ignore = "needs Python"]
+fn a_forked_worker_draws_the_same_inputs_on_both_sides_and_others_than_its_sibling() {
+    let script = "
+import multiprocessing, random, triton, ops
+context = multiprocessing.get_context('fork')
+drawn = context.SimpleQueue()
+def worker(is_timed):
+    factor = random.random()
+    drawn.put(factor)
+    if is_timed: triton.testing.do_bench(lambda: factor * ops.answer())
+for is_timed in (False, True):
+    process = context.Process(target=worker, args=[is_timed])
+    process.start()
+    process.join()
+assert drawn.get() != drawn.get()
+";
+    let ops = "def answer():\n    work(MS)\n    return 2.0\n";
+    check_gain(&project(script), ops, ("return 2.0", "return 3.0"))
+        .exits(3)
+        .says("in its result where the base has");
+}
+
+#[test]
+#[ignore = "needs Python"]
 fn a_dict_is_compared_by_its_keys_and_a_narrow_number_at_its_precision() {
     let script = "import triton, ops\ntriton.testing.do_bench(ops.answer)";
     let (ops, old) = (

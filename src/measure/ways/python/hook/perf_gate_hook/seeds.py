@@ -5,6 +5,7 @@ from __future__ import annotations
 import contextlib
 import functools
 import itertools
+import os
 import sys
 import threading
 import zlib
@@ -32,9 +33,12 @@ _made: deque[Any] = deque(maxlen=8)
 # Those that libraries have made as they were imported. Only one side may have them, so they are no part of a case's inputs.
 _of_libraries: set[Any] = set()
 _cases = itertools.count()
+# How often each ancestor of this process had forked, and last how often it has itself.
+_forks = [0]
 
 
 def seed_on_import() -> None:
+    _forks[:] = [0]
     for name in ("random", "numpy.random", "torch"):
         imports.when_imported(name, lambda module: _seed(module, 0))
 
@@ -52,7 +56,20 @@ def _seed_new_generators(module: Any) -> None:
     module.default_rng = default_rng
 
 
-PATCHES: list[tuple[str, imports.Patch]] = [("numpy.random", _seed_new_generators)]
+def _seed_forks(module: Any) -> None:
+    """`random` would seed a forked worker, such as asv's, from the system. Each now has its own seed, the same on both sides."""
+
+    def in_parent() -> None:
+        _forks[-1] += 1
+
+    def in_child() -> None:
+        _forks.append(0)
+        _seed(module, zlib.crc32(repr(_forks).encode()))
+
+    os.register_at_fork(before=in_parent, after_in_child=in_child)
+
+
+PATCHES: list[tuple[str, imports.Patch]] = [("numpy.random", _seed_new_generators), ("random", _seed_forks)]
 
 
 @contextlib.contextmanager
