@@ -238,36 +238,64 @@ def reduce():
 fn a_second_call_is_compared_only_where_the_base_repeats_itself() {
     let ops = "
 import torch
-x, w, state = torch.ones(9), torch.ones(9, requires_grad=True), torch.full([1], 1.001)
+x, w, state = torch.ones(9), torch.ones(9, requires_grad=True), torch.full([1], 1.01)
+scratch, out, total = torch.zeros(9), torch.zeros(9), torch.zeros(9)
 calls = 0
 def in_place(scratch, out):
     work(MS)
     out.zero_()
     out += scratch.copy_(x) * 2
+def doubled(x):
+    work(MS)
+    return x.mul(2)
 def chaotic():
     work(MS)
-    return state.copy_(1.0 + 999 * (state - 1) + 0.0).clone()
+    return state.copy_(state ** 20 + 0.0).clone()
 def step():
     global calls
     work(MS)
     calls += 1
     if calls > 0: (w * x).sum().backward()
+    return total.zero_().add_(x)
 ";
-    for (call, edit, code) in [
-        ("lambda: in_place(x.clone(), out)", ("out.zero_()", ""), 3),
+    let bench = |call| format!("do_bench({call})");
+    let (in_place, timer) = (
+        bench("lambda: in_place(scratch, out)"),
+        "Timer('y = step()', globals=globals()).timeit(1)".to_string(),
+    );
+    // This stands for a step that is replayed from a CUDA graph after its first call.
+    let replayed = "calls > 0: (w * x).sum().backward()\n    return total.zero_()";
+    for (script, edit, code) in [
         (
-            "lambda: in_place(scratch, out)",
-            ("scratch.copy_(x)", "x"),
+            bench("lambda: in_place(x.clone(), out)"),
+            ("out.zero_()", ""),
+            3,
+        ),
+        (timer, ("total.zero_()", "total"), 3),
+        (
+            bench("step"),
+            (
+                replayed,
+                "calls == 1: (w * x).sum().backward()\n    return total",
+            ),
+            3,
+        ),
+        (bench("step"), ("calls > 0", "calls == 1"), 0),
+        (
+            in_place,
+            ("scratch.copy_(x)", "scratch.add_(x).clamp(max=1)"),
             0,
         ),
-        // This stands for a step that is replayed from a CUDA graph after its first call.
-        ("step", ("calls > 0", "calls == 1"), 0),
-        ("chaotic", ("+ 0.0", "+ 1e-3"), 0),
+        (bench("lambda: doubled(x)"), ("x.mul(2)", "x.mul_(2)"), 0),
+        (bench("chaotic"), ("+ 0.0", "+ 2e-3"), 0),
     ] {
-        let script = format!(
-            "from ops import *\nimport triton\nscratch, out = torch.zeros(9), torch.zeros(9)\ntriton.testing.do_bench({call})"
-        );
-        check_gain(&project(&script), ops, edit).exits(code);
+        let imports = "from ops import *\nfrom torch.utils.benchmark import Timer\nfrom triton.testing import do_bench";
+        let ran = check_gain(&project(&format!("{imports}\n{script}")), ops, edit).exits(code);
+        ran.says(if code == 3 {
+            "in its second call"
+        } else {
+            "improved"
+        });
     }
 }
 

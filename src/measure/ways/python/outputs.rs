@@ -41,13 +41,15 @@ struct Computed {
     gradients: Vec<Array>,
     /// The arrays that it is given, unless its gradients or each step of its result have an array or a float.
     arrays: Vec<Array>,
+    /// How many of the arrays that it is given it has changed, whatever it returns.
+    writes: usize,
 }
 
 #[derive(Debug, Deserialize)]
 struct Array {
     name: String,
     parts: Vec<Part>,
-    /// Whether the calls so far have changed it, if it is one that they are given.
+    /// Whether the call has changed it, if it is one that the call is given.
     #[serde(default)]
     is_written: bool,
 }
@@ -82,6 +84,10 @@ impl Computed {
             return Err("it returns no number or dense array, and changes no array");
         }
         Ok(cause)
+    }
+
+    fn sure_difference(&self, found: &Self, tolerance: Option<f64>) -> Option<String> {
+        self.check(found, tolerance).ok().flatten()
     }
 }
 
@@ -171,23 +177,26 @@ impl Outputs {
         check
     }
 
-    /// How a run's second call differs, if the base's always repeats its first. A step that keeps state may magnify a rounding.
+    /// How a run's second call differs from both of the base's, in each of the base's runs.
     fn in_second_call(&self, found: &Output, tolerance: Option<f64>) -> Option<String> {
-        let mut expected = None;
-        for run in self.alike(found) {
-            let Some(second) = &run.second else { continue };
-            if run.first.check(second, tolerance) != Ok(None) {
-                return None;
-            }
-            expected.get_or_insert(second);
-        }
         let second = found.second.as_ref()?;
         // The gradients of a backward pass that is replayed from a CUDA graph cannot be seen.
-        if second.gradients.len() < found.first.gradients.len() {
-            return None;
+        let is_replayed = second.gradients.len() < found.first.gradients.len();
+        let against = |expected: &Computed| match is_replayed {
+            true => difference(&expected.result, &second.result, tolerance),
+            false => expected.sure_difference(second, tolerance),
+        };
+        let mut cause = None;
+        for run in self.alike(found) {
+            let Some(again) = &run.second else { continue };
+            // A step that keeps state may magnify a rounding, and one that now works in place has changed its input.
+            let keeps_state = run.first.sure_difference(again, tolerance).is_some();
+            if keeps_state || found.first.writes > run.first.writes {
+                return None;
+            }
+            cause = Some(against(again).and(against(&run.first))?);
         }
-        let cause = expected?.check(second, tolerance).ok()??;
-        Some(format!("in its second call, {cause}"))
+        cause.map(|cause| format!("in its second call, {cause}"))
     }
 
     /// The base's runs that drew the same random inputs as one of the head's.
@@ -199,7 +208,7 @@ impl Outputs {
     fn steady(&self, found: &Output, tolerance: Option<f64>) -> Result<&Output, &'static str> {
         let runs = Vec::from_iter(self.alike(found));
         let differ =
-            |a: &Output, b: &Output| matches!(a.first.check(&b.first, tolerance), Ok(Some(_)));
+            |a: &Output, b: &Output| a.first.sure_difference(&b.first, tolerance).is_some();
         match runs[..] {
             [] => Err("the sides drew other random inputs"),
             [_] => Err(TOO_FEW_RUNS),

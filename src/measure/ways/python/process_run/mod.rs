@@ -150,6 +150,7 @@ impl State {
             .filter(|_| !calls_once)
             .zip(script.names.as_ref());
         let reader = &benchmark.workload.reader;
+        let explains = run.prepared.purpose != Purpose::Measure;
         let job = Job {
             side: side.to_string(),
             run: script.runs,
@@ -161,9 +162,11 @@ impl State {
             takes_pytest: is_asked_for(benchmark),
             wanted: cases
                 .map(|(cases, names)| names.wanted(|id| cases.names.contains(reader.renamed(id)))),
-            compares_outputs: run.batch.is_paired && benchmark.workload.outputs != Some(false),
+            compares_outputs: run.batch.is_paired
+                && !explains
+                && benchmark.workload.outputs != Some(false),
             calls_once,
-            explains: run.prepared.purpose != Purpose::Measure,
+            explains,
             tracer: tracing.expect("it has been unpacked").library(),
             tuned: &self.tuned,
             tuning: &trees.tuning,

@@ -4,8 +4,8 @@ from __future__ import annotations
 
 import contextlib
 import sys
-from collections.abc import Callable, Iterator
-from typing import Any, NamedTuple
+from collections.abc import Callable
+from typing import Any
 
 from . import arrays, fingerprints, gpu, gradients
 
@@ -17,26 +17,14 @@ class Steps(list[object]):
     """The value of each step of a statement. A step that gives no number may have written its result to an array."""
 
 
-class _Given(NamedTuple):
-    name: str
-    array: Any
-    at_start: fingerprints.Parts
-
-
-def of_calls(call: Callable[[], object]) -> Iterator[dict[str, object]]:
-    """Makes a call for each item, which has the fields of `Computed` in outputs.rs.
-
-    Only the first finds the free memory cleared, so the second shows a call that relies on zeros which it does not write.
-    """
+def of_call(call: Callable[[], object], clears_memory: bool) -> dict[str, object]:
+    """Makes the call, and gives the fields of `Computed` in outputs.rs."""
     # A script may have filled its inputs on another stream, and the call may leave its work on a third.
     gpu.Gpus().wait()
-    given = [_Given(f"`{name}`", array, fingerprints.of(array, f"`{name}`")) for name, array in arrays.of_call(call)]
-    _clear_free_memory()
-    while True:
-        yield _of_call(call, given)
-
-
-def _of_call(call: Callable[[], object], given: list[_Given]) -> dict[str, object]:
+    given = [(f"`{name}`", array) for name, array in arrays.of_call(call)]
+    before = [fingerprints.of(array, name) for name, array in given]
+    if clears_memory:
+        _clear_free_memory()
     gpu.Gpus().wait()
     with gradients.noting() as noted:
         result = call()
@@ -44,11 +32,12 @@ def _of_call(call: Callable[[], object], given: list[_Given]) -> dict[str, objec
     parts = fingerprints.of(result)
     by_step = [fingerprints.of(step) for step in result] if isinstance(result, Steps) and result else [parts]
     has_numbers = all(map(_has_numbers, by_step)) or any(_has_numbers(gradient["parts"]) for gradient in noted)
-    in_place = []
-    for name, array, at_start in () if has_numbers else given:
+    in_place: list[dict[str, Any]] = []
+    for (name, array), earlier in zip(given, before):
         after = fingerprints.of(array, name)
-        in_place.append({"name": name, "parts": after, "is_written": after != at_start})
-    return {"result": parts, "gradients": noted, "arrays": in_place}
+        in_place.append({"name": name, "parts": after, "is_written": after != earlier})
+    writes = sum(it["is_written"] for it in in_place)
+    return {"result": parts, "gradients": noted, "arrays": [] if has_numbers else in_place, "writes": writes}
 
 
 def _has_numbers(parts: fingerprints.Parts) -> bool:

@@ -82,11 +82,11 @@ def measure(subject: Subject) -> dict[str, Any]:
 def _first_calls(subject: Subject, draws: list[int]) -> dict[str, Any]:
     """Makes the calls that are not timed, and gives the fields that they show."""
     fields: dict[str, Any] = {}
-    computed = outputs.of_calls(subject.call)
     subject.before()
     tuning.used.clear()
     if job.current["compares_outputs"]:
-        fields["output"] = {"draws": draws, "first": next(computed), "tuned": sorted(tuning.tuned_here)}
+        first = outputs.of_call(subject.call, clears_memory=True)
+        fields["output"] = {"draws": draws, "first": first, "tuned": sorted(tuning.tuned_here)}
     else:
         subject.call()
     # Before the call, a variable that it assigns may still hold the result of an earlier case.
@@ -95,7 +95,8 @@ def _first_calls(subject: Subject, draws: list[int]) -> dict[str, Any]:
     subject.after()
     if job.current["compares_outputs"] and not job.current["calls_once"]:
         subject.before()
-        fields["output"]["second"] = next(computed)
+        # This one shows a call that relies on zeros which it does not write.
+        fields["output"]["second"] = outputs.of_call(subject.call, clears_memory=False)
         subject.after()
     return fields
 

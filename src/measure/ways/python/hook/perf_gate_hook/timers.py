@@ -116,7 +116,7 @@ def _cupy(module: Any) -> None:
 def _statement(given: dict[str, Any]) -> Callable[[], object]:
     """A Timer's `stmt` as a callable. As in timeit, it shares its variables with `setup`, which runs once.
 
-    The first call returns the last value of each expression and assignment in it. Later calls run it as written.
+    A call whose output is compared returns the last value of each expression and assignment in it. Later calls run it as written.
     """
     setup, statement = (textwrap.dedent(given.get(key) or "pass").strip() for key in ("setup", "stmt"))
     values: dict[int, object] = {}
@@ -135,7 +135,9 @@ def _statement(given: dict[str, Any]) -> Callable[[], object]:
     # A function may declare a name as global only before it uses it.
     later.body = [it for it in later.body if not isinstance(it, ast.Global)]
     loop = textwrap.indent(f"{ast.unparse(later)}\nyield", " ")
-    steps = f"{ast.unparse(ast.parse(setup))}\nyield\n{ast.unparse(first)}\nyield _perf_gate_take()\nwhile True:\n{loop}"
+    compared = textwrap.indent(f"{ast.unparse(first)}\nyield _perf_gate_take()", " ")
+    count = 2 if job.current["compares_outputs"] else 1
+    steps = f"{ast.unparse(ast.parse(setup))}\nyield\nfor _perf_gate_call in range({count}):\n{compared}\nwhile True:\n{loop}"
     scope = {"torch": sys.modules["torch"], **(given.get("globals") or {}), "_perf_gate_keep": keep, "_perf_gate_take": take}
     exec(f"def steps():\n{textwrap.indent(steps, ' ')}", scope)  # noqa: S102
     generator = scope["steps"]()
