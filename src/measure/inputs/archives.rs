@@ -1,12 +1,12 @@
 //! Finds the archives with no owner that serve as code. Most hold data, which can hide no edit.
 
-use std::collections::HashSet;
+use std::collections::{HashMap, HashSet};
 use std::fs::File;
 use std::path::Path;
 
 use zip::ZipArchive;
 
-use super::graph::{Graph, Input, Role};
+use super::graph::{Graph, Input, ProductIndex};
 use super::kinds;
 use super::origin::{Origin, Origins};
 use super::usage::Provenance;
@@ -19,50 +19,78 @@ pub fn with_code(
     graph: &Graph,
     origins: &mut Origins,
 ) -> Vec<Provenance> {
-    let is_interpreted = |input: &Input| input.user.is_some_and(kinds::is_interpreter);
-    let provenance = |used: &Input, archive: &Input| Provenance {
-        used: used.path.into(),
-        source: archive.path.into(),
-        maker: used.product.map(|it| graph.maker(it).role),
-        is_handed_over: false,
-    };
-    let (mut archives, mut found) = (HashSet::new(), Vec::new());
+    let mut unowned = HashSet::new();
     for input in inputs.iter().filter(|it| kinds::is_archive(it.path)) {
-        if matches!(
-            origins.of(input, side, graph),
-            Origin::Unowned | Origin::System
-        ) {
-            archives.insert(input.path);
-            if is_interpreted(input) && has_python_modules(input.path) {
-                found.push(provenance(input, input));
-            }
+        if let Origin::Unowned | Origin::System = origins.of(input, side, graph) {
+            unowned.insert(input.path);
         }
     }
-    if archives.is_empty() {
-        return found;
+    if unowned.is_empty() {
+        return Vec::new();
     }
-    let mut traced = HashSet::new();
+    let (mut has_modules, mut traced, mut found) = (HashMap::new(), HashSet::new(), Vec::new());
     for used in inputs {
+        let is_imported = is_interpreted(used)
+            && *has_modules
+                .entry(used.path)
+                .or_insert_with(|| has_python_modules(used.path));
+        let mut sources = Vec::from_iter(is_imported.then_some(*used));
         if let Some(product) = used.product
             && origins.of(used, side, graph).has_history()
-            && kinds::is_code(used.path)
-            && traced.insert(graph.lineage(product))
+            && (is_imported || kinds::is_code(used.path))
         {
-            // A benchmark's interpreter may read a dataset, and then compile a kernel that owes nothing to it.
-            let is_built = matches!(graph.maker(product).role, Role::Build | Role::Activate);
-            graph.trace_product(product, |input| {
-                if archives.contains(input.path) && (is_built || !is_interpreted(&input)) {
-                    found.push(provenance(used, &input));
-                }
-                origins.of(&input, side, graph).has_history()
+            // An interpreter may read a dataset, and then generate a kernel that owes nothing to it.
+            let is_of_jit = is_of_jit(used, side, origins);
+            if traced.insert((graph.lineage(product), is_of_jit)) {
+                let read = archives_behind(product, graph).into_iter();
+                sources.extend(read.filter(|it| !(is_of_jit && is_interpreted(it))));
+            }
+        }
+        for source in sources.iter().filter(|it| unowned.contains(it.path)) {
+            found.push(Provenance {
+                used: used.path.into(),
+                source: source.path.into(),
+                maker: used.product.map(|it| graph.maker(it).role),
+                is_handed_over: false,
             });
         }
     }
     found
 }
 
+fn is_interpreted(input: &Input) -> bool {
+    input.user.is_some_and(kinds::is_interpreter)
+}
+
+/// Whether a file lies where a JIT compiler leaves its work, or was a compiler's temporary one.
+fn is_of_jit(input: &Input, side: Side, origins: &Origins) -> bool {
+    let mut own_folders = origins.trees.of(side).own_folders();
+    origins.is_in_cache(input.path)
+        || own_folders.any(|it| input.path.starts_with(it))
+        || !input.path.exists() && !kinds::is_imported(input)
+}
+
+/// The archives that a product's writers have read themselves, through a pipe, or within another archive.
+fn archives_behind(product: ProductIndex, graph: &Graph) -> Vec<Input<'_>> {
+    let (mut pending, mut seen) = (vec![product], HashSet::from([product]));
+    let mut archives = Vec::new();
+    while let Some(product) = pending.pop() {
+        let writers = graph.lineage(product).iter();
+        for input in writers.flat_map(|it| graph.inputs_of(*it)) {
+            let is_archive = kinds::is_archive(input.path);
+            if is_archive {
+                archives.push(input);
+            }
+            if is_archive || input.is_pipe() {
+                pending.extend(input.product.filter(|it| seen.insert(*it)));
+            }
+        }
+    }
+    archives
+}
+
 /// Python can import from a zip file without unpacking it.
-fn has_python_modules(path: &Path) -> bool {
+pub fn has_python_modules(path: &Path) -> bool {
     let is_module = |name: &[u8]| name.ends_with(b".py") || name.ends_with(b".pyc");
     path.extension().is_some_and(|it| it == "zip")
         && File::open(path).is_ok_and(|file| {

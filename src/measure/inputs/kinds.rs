@@ -25,7 +25,9 @@ const BINARIES: [&str; 13] = [
     "o", "a", "so", "rlib", "ptx", "cubin", "fatbin", "pyc", "pyz", "egg", "jar", "class", "wasm",
 ];
 /// What may hold code as well as data.
-const ARCHIVES: [&str; 7] = ["zip", "tar", "tgz", "gz", "bz2", "xz", "zst"];
+const ARCHIVES: [&str; 14] = [
+    "zip", "tar", "gz", "tgz", "bz2", "tbz2", "xz", "txz", "zst", "tzst", "lz4", "7z", "deb", "rpm",
+];
 const DOCUMENTS: [&str; 10] = [
     "md", "mdx", "rst", "adoc", "pdf", "png", "jpg", "gif", "svg", "cff",
 ];

@@ -232,5 +232,7 @@ fn is_contagious(input: &Input, own: &Path, origins: &Origins) -> bool {
     // A program's modules are among the inputs of all that it writes, so they count only where they
     // may be the very stuff of it: in a copy, or in code of which this side should have its own.
     let is_copy = input.through.file_name() == input.path.file_name();
-    !kinds::is_imported(input) || is_copy || own.exists() && kinds::is_code(input.through)
+    let is_in_code =
+        || kinds::is_code(input.through) || archives::has_python_modules(input.through);
+    !kinds::is_imported(input) || is_copy || own.exists() && is_in_code()
 }

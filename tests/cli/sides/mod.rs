@@ -1,6 +1,7 @@
 //! Each side of a pair runs its own code, or the check says that it cannot.
 
 mod activation;
+mod archives;
 mod caching;
 mod environment;
 mod foreign;

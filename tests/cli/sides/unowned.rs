@@ -30,6 +30,11 @@ fn code_from_an_earlier_step_is_refused_only_beside_an_edit_that_it_may_hide() {
             "tar -czf $OUT/e.tar.gz engine.c ms.h",
         ),
         (
+            "build = 'mkdir -p built; gunzip <$OUT/e.tgz | tar -x -C built; cc -o bench main.c built/engine.c'",
+            "./bench",
+            "tar -czf $OUT/e.tgz engine.c ms.h",
+        ),
+        (
             "",
             "tar -xf $OUT/e.tar; ./bench",
             "cc -o bench main.c engine.c; tar -cf $OUT/e.tar bench; rm bench",
@@ -55,49 +60,6 @@ fn code_from_an_earlier_step_is_refused_only_beside_an_edit_that_it_may_hide() {
             .assert_is_refused(UNOWNED)
             .says("the edit to ms.h does not reach");
     }
-}
-
-#[test]
-fn an_archive_from_which_only_data_is_unpacked_is_no_code() {
-    let build =
-        "build = 'mkdir -p data; tar -xzf $OUT/data.tar.gz -C data; cc -o bench main.c engine.c'";
-    let project = Project::in_c(build, "./bench <data/input.txt");
-    project.prepare(
-        "cd $OUT; echo 1 >input.txt; echo >make.sh; tar -czf data.tar.gz input.txt make.sh",
-    );
-    project.write("src/engine.py", "An unrelated edit.");
-    project.assert_is_judged();
-}
-
-#[test]
-#[ignore = "needs Python"]
-fn a_zip_file_is_code_if_it_has_a_module() {
-    let run = "PYTHONPATH=$OUT/packed.zip:src python3 -B -c 'import engine; print(engine.MS)'";
-    for (member, code) in [("src/engine.py", 3), ("bench.sh", 1)] {
-        let project = Project::new("", run);
-        project
-            .write("src/engine.py", "MS = 100")
-            .write("other.py", "")
-            .commit();
-        project.prepare(&format!("python3 -m zipfile -c $OUT/packed.zip {member}"));
-        project.write("other.py", "# An unrelated edit.");
-        project.check_with("MS = 200").exits(code);
-    }
-}
-
-#[test]
-#[ignore = "needs Python"]
-fn a_kernel_that_a_script_compiles_owes_nothing_to_its_dataset() {
-    let script = "
-import gzip, os, subprocess
-gzip.open(os.environ['OUT'] + '/data.gz').read()
-subprocess.run('cc -o bench main.c engine.c; ./bench', shell=True)
-";
-    let project = Project::in_c("", "python3 -B jit.py");
-    project.write("jit.py", script).commit();
-    project.prepare("echo 1 | gzip >$OUT/data.gz");
-    project.write("src/engine.py", "An unrelated edit.");
-    project.assert_is_judged();
 }
 
 #[test]

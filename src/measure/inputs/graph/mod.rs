@@ -92,6 +92,12 @@ pub struct Input<'g> {
     pub through_product: Option<ProductIndex>,
 }
 
+impl Input<'_> {
+    pub fn is_pipe(&self) -> bool {
+        self.path.is_relative()
+    }
+}
+
 /// The commands of one check, and those of earlier checks whose products are still there.
 #[derive(Debug, Default, Serialize, Deserialize)]
 pub struct Graph {
@@ -393,7 +399,7 @@ impl Walk {
     fn run<'g>(&mut self, graph: &'g Graph, mut visit: impl FnMut(Input<'g>) -> bool) {
         while let Some((used, user, through)) = self.queue.pop_front() {
             let input = graph.input(used, user, through);
-            let is_pipe = input.path.is_relative();
+            let is_pipe = input.is_pipe();
             if (is_pipe || visit(input))
                 && let Some(product) = input.product
             {
