@@ -75,12 +75,12 @@ import ops
 from torch.utils.benchmark import Timer
 statements = {
     'assigns': 'global y; y = ops.scale(8); del y',
-    'loops': 'for _ in range(2): first, *others = ops.scale(8)',
+    'loops': 'for _ in (1, 2): first, *others = ops.scale(8)',
     'waits': 'ops.scale(8); torch.cpu.synchronize()',
     'with': 'with torch.no_grad():\\n    ops.scale(8)',
 }
 for label, statement in statements.items():
-    Timer(statement, globals={'ops': ops}, label=label).timeit(1)
+    Timer(statement, globals={'ops': ops, 'range': list}, label=label).timeit(1)
 ";
     let sandbox = project(script);
     sandbox.remove_triton();

@@ -136,8 +136,8 @@ def _statement(given: dict[str, Any]) -> Callable[[], object]:
     later.body = [it for it in later.body if not isinstance(it, ast.Global)]
     loop = textwrap.indent(f"{ast.unparse(later)}\nyield", " ")
     compared = textwrap.indent(f"{ast.unparse(first)}\nyield _perf_gate_take()", " ")
-    count = 2 if job.current["compares_outputs"] else 1
-    steps = f"{ast.unparse(ast.parse(setup))}\nyield\nfor _perf_gate_call in range({count}):\n{compared}\nwhile True:\n{loop}"
+    calls = [1, 2] if job.current["compares_outputs"] else [1]
+    steps = f"{ast.unparse(ast.parse(setup))}\nyield\nfor _perf_gate_call in {calls}:\n{compared}\nwhile True:\n{loop}"
     scope = {"torch": sys.modules["torch"], **(given.get("globals") or {}), "_perf_gate_keep": keep, "_perf_gate_take": take}
     exec(f"def steps():\n{textwrap.indent(steps, ' ')}", scope)  # noqa: S102
     generator = scope["steps"]()
