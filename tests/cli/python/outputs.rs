@@ -324,6 +324,23 @@ assert drawn.get() != drawn.get()
 
 #[test]
 #[ignore = "needs Python"]
+fn what_a_parent_draws_is_an_input_of_its_forked_worker() {
+    let script = "
+import multiprocessing, random, triton, ops
+factor = random.random()
+worker = lambda: triton.testing.do_bench(lambda: ops.work(ops.MS) or factor)
+process = multiprocessing.get_context('fork').Process(target=worker)
+process.start()
+process.join()
+";
+    let edit = ("import random", "import random; random.random()");
+    check_gain(&project(script), "import random", edit)
+        .exits(0)
+        .says("the sides drew other random inputs");
+}
+
+#[test]
+#[ignore = "needs Python"]
 fn a_dict_is_compared_by_its_keys_and_a_narrow_number_at_its_precision() {
     let script = "import triton, ops\ntriton.testing.do_bench(ops.answer)";
     let (ops, old) = (

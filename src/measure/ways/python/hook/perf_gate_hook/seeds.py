@@ -58,13 +58,21 @@ def _seed_new_generators(module: Any) -> None:
 
 def _seed_forks(module: Any) -> None:
     """`random` would seed a forked worker, such as asv's, from the system. Each now has its own seed, the same on both sides."""
+    checksum = 0
 
     def in_parent() -> None:
+        nonlocal checksum
         _forks[-1] += 1
+        checksum = _checksum(module.getstate())
 
     def in_child() -> None:
         _forks.append(0)
-        _seed(module, zlib.crc32(repr(_forks).encode()))
+        value = zlib.crc32(repr(_forks).encode(), checksum)
+        if checksum == _as_seeded.get("random"):
+            _seed(module, value)
+        else:
+            # What the parent has drawn may be the worker's input, so the generator still counts as drawn from.
+            module.seed(value)
 
     os.register_at_fork(before=in_parent, after_in_child=in_child)
 
