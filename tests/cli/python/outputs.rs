@@ -248,6 +248,15 @@ def in_place(scratch, out):
 def doubled(x):
     work(MS)
     return x.mul(2)
+class Square(torch.autograd.Function):
+    @staticmethod
+    def forward(context, a):
+        context.a = a.clone()
+        return a * a
+    @staticmethod
+    def backward(context, dy):
+        work(MS)
+        return context.a.mul(2 * dy)
 def chaotic():
     work(MS)
     return state.copy_(state ** 20 + 0.0).clone()
@@ -287,9 +296,19 @@ def step():
             0,
         ),
         (bench("lambda: doubled(x)"), ("x.mul(2)", "x.mul_(2)"), 0),
+        (
+            bench("lambda b=SimpleNamespace(x=x): doubled(b.x)"),
+            ("x.mul(2)", "x.mul_(2)"),
+            0,
+        ),
+        (
+            bench("lambda y=Square.apply(w): y.backward(x, retain_graph=True)"),
+            ("a.mul(", "a.mul_("),
+            0,
+        ),
         (bench("chaotic"), ("+ 0.0", "+ 2e-3"), 0),
     ] {
-        let imports = "from ops import *\nfrom torch.utils.benchmark import Timer\nfrom triton.testing import do_bench";
+        let imports = "from ops import *\nfrom types import SimpleNamespace\nfrom torch.utils.benchmark import Timer\nfrom triton.testing import do_bench";
         let ran = check_gain(&project(&format!("{imports}\n{script}")), ops, edit).exits(code);
         ran.says(if code == 3 {
             "in its second call"

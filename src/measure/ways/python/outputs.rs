@@ -30,7 +30,7 @@ pub struct Output {
     /// The kernels that an autotuner had run by the end of the first call.
     tuned: BTreeSet<String>,
     first: Computed,
-    /// There is none in a run that calls each case only once.
+    /// There is none in a run that calls each case only once, or for a callable that is given an autograd graph.
     second: Option<Computed>,
 }
 
@@ -41,7 +41,7 @@ struct Computed {
     gradients: Vec<Array>,
     /// The arrays that it is given, unless its gradients or each step of its result have an array or a float.
     arrays: Vec<Array>,
-    /// How many of the arrays that it is given it has changed, whatever it returns.
+    /// How many arrays it has changed, of those that it is given and those of the objects that it is given.
     writes: usize,
 }
 

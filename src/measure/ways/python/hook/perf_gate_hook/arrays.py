@@ -2,11 +2,12 @@
 
 from __future__ import annotations
 
+import contextlib
 import functools
 import itertools
 import math
 from collections.abc import Iterator
-from types import FunctionType, GeneratorType
+from types import FunctionType, GeneratorType, MethodType, ModuleType
 from typing import Any
 
 from . import facts, fingerprints
@@ -17,7 +18,18 @@ MOST_ARRAYS, DEEPEST = 16, 4
 
 def of_call(call: object) -> list[tuple[str, Any]]:
     """Each array, with the name by which the callable has it."""
-    return list(itertools.islice(_within("", call, DEEPEST), MOST_ARRAYS))
+    found = ((name, it) for name, it in _within("", call, DEEPEST) if fingerprints.is_array(it))
+    return list(itertools.islice(found, MOST_ARRAYS))
+
+
+def in_attributes(call: object) -> list[Any]:
+    """The arrays of the objects that it is given or bound to, as in `batch.x`. It may use none of them."""
+    owners = (it.__self__ if type(it) is MethodType else it for _, it in _within("", call, DEEPEST))
+    found: list[Any] = []
+    for owner in owners:
+        with contextlib.suppress(Exception):
+            found += [] if isinstance(owner, ModuleType) else filter(fingerprints.is_array, vars(owner).values())
+    return found[:MOST_ARRAYS]
 
 
 def most_elements(call: object) -> int | None:
@@ -26,7 +38,7 @@ def most_elements(call: object) -> int | None:
 
 
 def _within(name: str, value: Any, depth: int) -> Iterator[tuple[str, Any]]:
-    """A library's function is not entered, since its buffers are its own affair."""
+    """The values in its lists and closures. A library's function is not entered, since its buffers are its own affair."""
     inner: list[tuple[Any, Any]] = []
     if fingerprints.is_array(value):
         yield name, value
@@ -42,5 +54,7 @@ def _within(name: str, value: Any, depth: int) -> Iterator[tuple[str, Any]]:
     elif isinstance(value, GeneratorType) and (frame := value.gi_frame):
         # A Timer's statement runs in one.
         inner = [(key, frame.f_globals.get(key)) for key in frame.f_code.co_names] + list(frame.f_locals.items())
+    else:
+        yield name, value
     for key, item in inner if depth else ():
         yield from _within(str(key), item, depth - 1)

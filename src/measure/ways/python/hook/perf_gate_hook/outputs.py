@@ -23,6 +23,7 @@ def of_call(call: Callable[[], object], clears_memory: bool) -> dict[str, object
     gpu.Gpus().wait()
     given = [(f"`{name}`", array) for name, array in arrays.of_call(call)]
     before = [fingerprints.of(array, name) for name, array in given]
+    of_objects = [(array, fingerprints.of(array)) for array in arrays.in_attributes(call)]
     if clears_memory:
         _clear_free_memory()
     gpu.Gpus().wait()
@@ -36,8 +37,13 @@ def of_call(call: Callable[[], object], clears_memory: bool) -> dict[str, object
     for (name, array), earlier in zip(given, before):
         after = fingerprints.of(array, name)
         in_place.append({"name": name, "parts": after, "is_written": after != earlier})
-    writes = sum(it["is_written"] for it in in_place)
+    writes = sum(it["is_written"] for it in in_place) + sum(fingerprints.of(array) != earlier for array, earlier in of_objects)
     return {"result": parts, "gradients": noted, "arrays": [] if has_numbers else in_place, "writes": writes}
+
+
+def reuses_graph(call: Callable[[], object]) -> bool:
+    """Whether it is given a tensor with an autograd graph. A backward pass may overwrite what that has saved."""
+    return any(getattr(array, "grad_fn", None) is not None for _, array in arrays.of_call(call))
 
 
 def _has_numbers(parts: fingerprints.Parts) -> bool:

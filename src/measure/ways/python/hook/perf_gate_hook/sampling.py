@@ -84,6 +84,7 @@ def _first_calls(subject: Subject, draws: list[int]) -> dict[str, Any]:
     fields: dict[str, Any] = {}
     subject.before()
     tuning.used.clear()
+    reuses_graph = outputs.reuses_graph(subject.call)
     if job.current["compares_outputs"]:
         first = outputs.of_call(subject.call, clears_memory=True)
         fields["output"] = {"draws": draws, "first": first, "tuned": sorted(tuning.tuned_here)}
@@ -96,7 +97,8 @@ def _first_calls(subject: Subject, draws: list[int]) -> dict[str, Any]:
     if job.current["compares_outputs"] and not job.current["calls_once"]:
         subject.before()
         # This one shows a call that relies on zeros which it does not write.
-        fields["output"]["second"] = outputs.of_call(subject.call, clears_memory=False)
+        second = outputs.of_call(subject.call, clears_memory=False)
+        fields["output"]["second"] = None if reuses_graph else second
         subject.after()
     return fields
 
