@@ -360,6 +360,26 @@ process.join()
 
 #[test]
 #[ignore = "needs Python"]
+fn a_step_that_keeps_state_is_compared_under_the_projects_own_timer() {
+    let script = "import ops\ndef time_it(call):\n    call()\n    return 1.0\ntime_it(ops.step)";
+    let ops =
+        "steps = []\ndef step():\n    work(MS)\n    steps.append(1)\n    return 2.0 * len(steps)\n";
+    for (factor, verdict) in [("2.0", "improved"), ("3.0", "failed")] {
+        let sandbox = project(script);
+        sandbox
+            .write("ops.py", format!("{OPS}MS = 9\n{ops}"))
+            .commit();
+        let ran = sandbox
+            .replace("ops.py", "MS = 9", "MS = 1")
+            .replace("ops.py", "2.0 * len", &format!("{factor} * len"))
+            .check_script(" --timer __main__:time_it");
+        assert_eq!(ran.verdicts(), [format!("{verdict} bench/main")]);
+        assert!(!ran.stdout.contains("not compared"), "{}", ran.stdout);
+    }
+}
+
+#[test]
+#[ignore = "needs Python"]
 fn a_dict_is_compared_by_its_keys_and_a_narrow_number_at_its_precision() {
     let script = "import triton, ops\ntriton.testing.do_bench(ops.answer)";
     let (ops, old) = (

@@ -27,6 +27,8 @@ struct Part {
 pub struct Output {
     /// A checksum of each random generator that had been drawn from before them.
     draws: Vec<u64>,
+    /// Whether one of the project's timers had run to its end before them, as it does in a side's first run.
+    has_extra_calls: bool,
     /// The kernels that an autotuner had run by the end of the first call.
     tuned: BTreeSet<String>,
     first: Computed,
@@ -199,9 +201,12 @@ impl Outputs {
         cause.map(|cause| format!("in its second call, {cause}"))
     }
 
-    /// The base's runs that drew the same random inputs as one of the head's.
+    /// The base's runs that drew the same random inputs as one of the head's, and began from the same state.
     fn alike(&self, found: &Output) -> impl Iterator<Item = &Output> {
-        self.base.iter().filter(|it| it.draws == found.draws)
+        let start = (&found.draws, found.has_extra_calls);
+        self.base
+            .iter()
+            .filter(move |it| (&it.draws, it.has_extra_calls) == start)
     }
 
     /// The first of those, if the others bear it out.

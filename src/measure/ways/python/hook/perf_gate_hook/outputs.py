@@ -12,6 +12,9 @@ from . import arrays, fingerprints, gpu, gradients
 # PyTorch keeps a separate pool for allocations of up to this many bytes.
 SMALL_BLOCK = 1 << 20
 
+# Whether a timer has run to its end in this process, so that a callable with state is further on than in other runs.
+has_extra_calls = False
+
 
 class Steps(list[object]):
     """The value of each step of a statement. A step that gives no number may have written its result to an array."""

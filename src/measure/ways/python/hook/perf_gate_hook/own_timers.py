@@ -18,7 +18,7 @@ from collections.abc import Iterable
 from types import FrameType
 from typing import Any
 
-from . import cases, facts, fingerprints, gpu, imports, job, seeds
+from . import cases, facts, fingerprints, gpu, imports, job, outputs, seeds
 from .cases import Case, Facts
 from .sampling import Subject
 
@@ -115,7 +115,7 @@ def _replace(timer: str, owner: Any, name: str) -> None:
         else:
             with cases.busy(), seeds.keeping_state():
                 result = true(*bound.args, **bound.kwargs)
-            calls.count = len(calls.subjects)
+            calls.count, outputs.has_extra_calls = len(calls.subjects), True
             with contextlib.suppress(ValueError, SyntaxError):
                 if type(ast.literal_eval(repr(result))) is type(result):
                     job.reply("returned", [key, repr((result, calls.count))])

@@ -87,7 +87,7 @@ def _first_calls(subject: Subject, draws: list[int]) -> dict[str, Any]:
     reuses_graph = outputs.reuses_graph(subject.call)
     if job.current["compares_outputs"]:
         first = outputs.of_call(subject.call, clears_memory=True)
-        fields["output"] = {"draws": draws, "first": first, "tuned": sorted(tuning.tuned_here)}
+        fields["output"] = {"draws": draws, "has_extra_calls": outputs.has_extra_calls, "first": first, "tuned": sorted(tuning.tuned_here)}
     else:
         subject.call()
     # Before the call, a variable that it assigns may still hold the result of an earlier case.
