@@ -7,7 +7,7 @@ import ctypes
 import math
 import sys
 import zlib
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 from . import job
@@ -47,7 +47,19 @@ def _add(value: Any, place: str, parts: Parts) -> None:
 def _read(value: Any, place: str, parts: Parts) -> None:
     def part(shape: object, numbers: list[Any], kind: str, place: str = place) -> None:
         tolerance = next((limit for name, limit in TOLERANCES.items() if name in kind), 0.0)
-        parts.append({"place": place, "shape": str(shape), "values": list(map(_finite, numbers)), "tolerance": tolerance})
+        values = list(map(_finite, numbers))
+        # A text or a whole number may say only that the call has worked.
+        may_be_status = isinstance(value, (int, str, bytes))
+        parts.append({"place": place, "shape": str(shape), "values": values, "tolerance": tolerance, "may_be_status": may_be_status})
+
+    def summarise(shape: tuple[int, ...], elements: list[Any], norms: list[Any], kind: str) -> None:
+        """An array has the same parts as what `item` or `tolist` makes of it, since an edit may add or drop those."""
+        if math.prod(shape) == 1:
+            part("a number", elements[:1], kind)
+        else:
+            part(shape, elements, kind)
+        if norms:
+            part(shape, norms, f"{kind} float", f"the norms of {place or 'its slices'}")
 
     if len(parts) >= MOST_PARTS or place.count("[") > 4:
         return
@@ -59,9 +71,7 @@ def _read(value: Any, place: str, parts: Parts) -> None:
         text = value.replace(job.current["root"], "").encode(errors="replace") if isinstance(value, str) else value
         part("a text", [zlib.crc32(text)], "")
     elif isinstance(value, (list, tuple)) and value and all(isinstance(it, (int, float)) for it in value):
-        kind = "float" if any(isinstance(it, float) for it in value) else ""
-        part(len(value), [*value[:: len(value) // ELEMENTS + 1], value[-1]], kind)
-        part(len(value), [sum(abs(_finite(it) or 0) for it in value)], kind, f"the norm of {place or 'it'}")
+        summarise((len(value),), *_summary_of_list(value), "float" if any(isinstance(it, float) for it in value) else "")
     elif isinstance(value, (list, tuple, Mapping)):
         part(len(value), [], "")
         items = sorted(value.items(), key=lambda it: repr(it[0])) if isinstance(value, Mapping) else enumerate(value)
@@ -69,19 +79,30 @@ def _read(value: Any, place: str, parts: Parts) -> None:
             _add(item, f"{place}[{key!r}]", parts)
     # A mapping of tensors may have a shape and a type too, so this comes after it.
     elif is_array(value):
-        elements, norms = _summary(value)
-        part(tuple(value.shape), elements, str(value.dtype))
-        part(tuple(value.shape), norms, f"{value.dtype} float", f"the norms of {place or 'its slices'}")
+        summarise(tuple(value.shape), *_summary(value), str(value.dtype))
     elif hasattr(value, "__dataclass_fields__"):
         _add({name: getattr(value, name, None) for name in value.__dataclass_fields__}, place, parts)
+
+
+def _sampled(size: int) -> list[slice]:
+    # An odd step does not keep to one column. The last elements may lie past the last slice.
+    return [slice(None, None, (size // ELEMENTS) | 1), slice(-SLICES, None)]
+
+
+def _summary_of_list(numbers: Sequence[float]) -> tuple[list[Any], list[Any]]:
+    elements = [it for some in _sampled(len(numbers)) for it in numbers[some]]
+    width = len(numbers) // SLICES
+    if width < 2:
+        return elements, []
+    slices = (numbers[start : start + width] for start in range(0, SLICES * width, width))
+    return elements, [math.hypot(*(it if isinstance(it, float) else _finite(it) or 0 for it in each)) for each in slices]
 
 
 def _summary(array: Any) -> tuple[list[Any], list[Any]]:
     is_tensor = hasattr(array, "detach")
     flat = (array.detach() if is_tensor else array).reshape(-1)
     size = flat.shape[0]
-    # An odd step does not keep to one column.
-    elements = flat[:: (size // ELEMENTS) | 1].tolist() + flat[-8:].tolist()
+    elements = [it for some in _sampled(size) for it in flat[some].tolist()]
     width = size // SLICES
     if width < 2:
         return elements, []

@@ -50,12 +50,7 @@ def reuses_graph(call: Callable[[], object]) -> bool:
 
 
 def _has_numbers(parts: fingerprints.Parts) -> bool:
-    return any(part["values"] and not _may_be_status(part) for part in parts)
-
-
-def _may_be_status(part: dict[str, Any]) -> bool:
-    """A text or a whole number may say only that the call has worked."""
-    return part["shape"] in ("a text", "a number") and not part["tolerance"]
+    return any(part["values"] and not part["may_be_status"] for part in parts)
 
 
 def _clear_free_memory() -> None:
