@@ -1,4 +1,4 @@
-//! Finds the archives with no owner that serve as code. Most hold data, which can hide no edit.
+//! Finds the archives that serve as code. Most hold data, which can hide no edit.
 
 use std::collections::{HashMap, HashSet};
 use std::fs::File;
@@ -12,20 +12,24 @@ use super::origin::{Origin, Origins};
 use super::usage::Provenance;
 use crate::model::Side;
 
-/// Those among all of a process run's inputs from which it has imported or unpacked code.
+/// The archives among all of a process run's inputs from which it has imported or unpacked code,
+/// of those that it may not take on trust. Each has its origin.
 pub fn with_code(
     inputs: &[Input],
     side: Side,
     graph: &Graph,
     origins: &mut Origins,
-) -> Vec<Provenance> {
-    let mut unowned = HashSet::new();
+) -> Vec<(Provenance, Origin)> {
+    let root = origins.trees.of(side).root;
+    let mut doubtful = HashMap::new();
     for input in inputs.iter().filter(|it| kinds::is_archive(it.path)) {
-        if let Origin::Unowned | Origin::System = origins.of(input, side, graph) {
-            unowned.insert(input.path);
+        let origin = origins.of(input, side, graph);
+        let is_others = input.product.is_some_and(|it| graph.maker(it).root != root);
+        if is_others || matches!(origin, Origin::Unowned | Origin::System) {
+            doubtful.insert(input.path, origin);
         }
     }
-    if unowned.is_empty() {
+    if doubtful.is_empty() {
         return Vec::new();
     }
     let (mut has_modules, mut traced, mut found) = (HashMap::new(), HashSet::new(), Vec::new());
@@ -46,13 +50,14 @@ pub fn with_code(
                 sources.extend(read.filter(|it| !(is_of_jit && is_interpreted(it))));
             }
         }
-        for source in sources.iter().filter(|it| unowned.contains(it.path)) {
-            found.push(Provenance {
+        for source in sources {
+            let provenance = Provenance {
                 used: used.path.into(),
                 source: source.path.into(),
                 maker: used.product.map(|it| graph.maker(it).role),
                 is_handed_over: false,
-            });
+            };
+            found.extend(doubtful.get(source.path).map(|it| (provenance, it.clone())));
         }
     }
     found
@@ -62,12 +67,16 @@ fn is_interpreted(input: &Input) -> bool {
     input.user.is_some_and(kinds::is_interpreter)
 }
 
-/// Whether a file lies where a JIT compiler leaves its work, or was a compiler's temporary one.
+/// Whether a file lies where a JIT compiler leaves its work, or was a temporary one that is neither a
+/// library nor named as one of the project's files.
 fn is_of_jit(input: &Input, side: Side, origins: &Origins) -> bool {
     let mut own_folders = origins.trees.of(side).own_folders();
+    let mut tracked = origins.trees.edits.tracked.iter();
     origins.is_in_cache(input.path)
         || own_folders.any(|it| input.path.starts_with(it))
-        || !input.path.exists() && !kinds::is_imported(input)
+        || !input.path.exists()
+            && !kinds::is_library(input.path)
+            && !tracked.any(|it| it.file_name() == input.path.file_name())
 }
 
 /// The archives that a product's writers have read themselves, through a pipe, or within another archive.

@@ -58,15 +58,13 @@ impl Seen {
 /// An edited file of which one process run used another version, and nothing of its own.
 ///
 /// Its own version is no excuse for code that the other side's build or `activate` compiled from it, nor
-/// for an archive into which the other side's build has packed it.
+/// for code from an archive that the other side's build has packed.
 pub fn foreign(usage: &Usage) -> Option<(&PathBuf, &Provenance)> {
     let is_installed = |found: &Provenance| {
         let is_compiled = matches!(found.maker, Some(Role::Build | Role::Activate))
             && kinds::is_compiled_source(&found.source)
             && kinds::is_code(&found.used);
-        let is_packed = found.maker == Some(Role::Build)
-            && kinds::is_source(&found.source)
-            && kinds::is_archive(&found.used);
+        let is_packed = found.maker == Some(Role::Build) && usage.archives.contains(&found.used);
         found.is_handed_over && (is_compiled || is_packed)
     };
     let foreign = usage.foreign.iter();

@@ -34,6 +34,8 @@ pub struct Usage {
     pub foreign_build: Option<Provenance>,
     /// Code with no owner, by its path. That includes the system's, until the package manager has been asked.
     pub unowned: BTreeMap<PathBuf, Provenance>,
+    /// The archives from which it has code, unless they are its own or a third party's.
+    pub archives: BTreeSet<PathBuf>,
     /// The products in its checkout that it depends on.
     pub products: BTreeMap<PathBuf, ProductIndex>,
     /// The files in its checkout that it depends on, and that no recorded command wrote.
@@ -77,8 +79,11 @@ impl Usage {
             usage.note(&input, &origin, side, graph, origins);
             origin.has_history()
         });
-        for found in archives::with_code(&inputs, side, graph, origins) {
-            usage.unowned.entry(found.source.clone()).or_insert(found);
+        for (found, origin) in archives::with_code(&inputs, side, graph, origins) {
+            usage.archives.insert(found.source.clone());
+            if let Origin::Unowned | Origin::System = origin {
+                usage.unowned.entry(found.source.clone()).or_insert(found);
+            }
         }
         for process in users {
             let replaced = stand_ins::replaced_in(process, &usage.reached, side, graph, origins);

@@ -19,6 +19,28 @@ fn an_archive_from_which_only_data_is_unpacked_is_no_code() {
     }
 }
 
+#[test]
+fn an_archive_of_data_that_one_build_generates_may_serve_both() {
+    let build =
+        "build = 'cc -o bench main.c engine.c; test -f $OUT/in.gz || ./bench | gzip >$OUT/in.gz'";
+    Project::in_c(build, "gunzip <$OUT/in.gz | ./bench").assert_is_judged();
+}
+
+#[test]
+#[ignore = "needs Python"]
+fn a_build_script_may_not_unpack_the_projects_source_into_a_temporary_folder() {
+    let script = "
+import os, subprocess, tarfile, tempfile
+with tempfile.TemporaryDirectory() as folder:
+    tarfile.open(os.environ['OUT'] + '/e.tar').extractall(folder)
+    subprocess.run(['cc', '-o', 'bench', 'main.c', folder + '/engine.c'])
+";
+    let project = Project::in_c("build = 'python3 -B build.py'", "./bench");
+    project.write("build.py", script).commit();
+    project.prepare("tar -cf $OUT/e.tar engine.c ms.h");
+    project.slow_down().assert_is_refused("e.tar");
+}
+
 const IMPORT: &str = "python3 -B -c 'import engine; print(engine.MS)'";
 
 fn in_python(settings: &str, run: &str) -> Project {
@@ -88,7 +110,10 @@ fn both_builds_may_not_pack_one_outside_archive() {
 #[ignore = "needs Python"]
 fn a_kernel_that_a_script_generates_owes_nothing_to_its_dataset() {
     let script = "
-import gzip, os, subprocess, tempfile
+import gzip, os, runpy, subprocess, tempfile
+with tempfile.NamedTemporaryFile('w', suffix='.py') as module:
+    print('generated = 1', file=module, flush=True)
+    runpy.run_path(module.name)
 gzip.open(os.environ['OUT'] + '/data.gz').read()
 with tempfile.NamedTemporaryFile('w', suffix='.c') as source:
     print('int generated;', file=source, flush=True)
