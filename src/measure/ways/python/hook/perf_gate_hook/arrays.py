@@ -14,6 +14,8 @@ from . import facts, fingerprints
 
 # The most arrays of a callable that count, and how deep in lists and closures they are sought.
 MOST_ARRAYS, DEEPEST = 16, 4
+# An operation in place is expected to show in this many rows of an array.
+FIRST_ROWS = 64
 
 
 def of_call(call: object) -> list[tuple[str, Any]]:
@@ -23,12 +25,12 @@ def of_call(call: object) -> list[tuple[str, Any]]:
 
 
 def in_attributes(call: object) -> list[Any]:
-    """The arrays of the objects that it is given or bound to, as in `batch.x`. It may use none of them."""
+    """The start of each array of the objects that it is given or bound to, as in `batch.x`. A whole one may be a dataset."""
     owners = (it.__self__ if type(it) is MethodType else it for _, it in _within("", call, DEEPEST))
     found: list[Any] = []
-    for owner in owners:
+    for owner in (it for it in owners if not isinstance(it, ModuleType)):
         with contextlib.suppress(Exception):
-            found += [] if isinstance(owner, ModuleType) else filter(fingerprints.is_array, vars(owner).values())
+            found += [it[:FIRST_ROWS] if it.shape else it for it in vars(owner).values() if fingerprints.is_array(it)]
     return found[:MOST_ARRAYS]
 
 

@@ -98,6 +98,7 @@ def _first_calls(subject: Subject, draws: list[int]) -> dict[str, Any]:
         subject.before()
         # This one shows a call that relies on zeros which it does not write.
         second = outputs.of_call(subject.call, clears_memory=False)
+        # It is made in any case, since a Timer's statement holds on to its values in it, which would count as memory later.
         fields["output"]["second"] = None if reuses_graph else second
         subject.after()
     return fields
