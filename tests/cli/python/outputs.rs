@@ -384,11 +384,11 @@ fn an_array_equals_the_number_or_the_list_that_is_made_of_it() {
     let script = "import triton, ops\ntriton.testing.do_bench(ops.answer)";
     let ops =
         "import torch\nx = torch.arange(1000.0)\ndef answer():\n    work(MS)\n    return None\n";
-    let old = "x.sum().item(), (x > 5).sum().item(), x.tolist()";
+    let old = "(x.sum().item(), (x > 5).sum().item()), x.tolist()";
     for (new, code) in [
-        ("x.sum(), (x > 5).sum(), x", 0),
-        ("x.sum(), (x > 6).sum(), x", 3),
-        ("x.sum(), (x > 5).sum(), x * (x != 500)", 3),
+        ("(x.sum(), (x > 5).sum()), x", 0),
+        ("(x.sum(), (x > 6).sum()), x", 3),
+        ("(x.sum(), (x > 5).sum()), x * (x != 500)", 3),
     ] {
         let ops = ops.replace("None", old);
         check_gain(&project(script), &ops, (old, new)).exits(code);

@@ -15,6 +15,8 @@ from . import job
 # A fingerprint has this many elements of an array, and the norms of this many slices, which cover the rest.
 ELEMENTS, SLICES = 256, 64
 MOST_PARTS = 32
+# A shorter list of numbers is taken for a record, such as a loss and a count, whose items each have their own scale and type.
+SHORTEST_VECTOR = 8
 # These allow for another order of summation, and for TF32 in place of FP32. The first name that fits counts.
 TOLERANCES = {"float8": 0.25, "bfloat16": 5e-2, "float16": 1e-2, "float32": 5e-3, "complex64": 5e-3, "float": 1e-6, "complex": 1e-6}
 
@@ -64,14 +66,12 @@ def _read(value: Any, place: str, parts: Parts) -> None:
     if len(parts) >= MOST_PARTS or place.count("[") > 4:
         return
     if isinstance(value, (bool, int, float)):
-        # What `.item()` takes from a float32 array is no more precise than that.
-        is_narrow = isinstance(value, float) and ctypes.c_float(value).value == value
-        part("a number", [value], "float32" if is_narrow else type(value).__name__)
+        part("a number", [value], _kind_of([value]))
     elif isinstance(value, (str, bytes)):
         text = value.replace(job.current["root"], "").encode(errors="replace") if isinstance(value, str) else value
         part("a text", [zlib.crc32(text)], "")
-    elif isinstance(value, (list, tuple)) and value and all(isinstance(it, (int, float)) for it in value):
-        summarise((len(value),), *_summary_of_list(value), "float" if any(isinstance(it, float) for it in value) else "")
+    elif isinstance(value, (list, tuple)) and len(value) >= SHORTEST_VECTOR and all(isinstance(it, (int, float)) for it in value):
+        summarise((len(value),), *_summary_of_list(value), _kind_of(value))
     elif isinstance(value, (list, tuple, Mapping)):
         part(len(value), [], "")
         items = sorted(value.items(), key=lambda it: repr(it[0])) if isinstance(value, Mapping) else enumerate(value)
@@ -82,6 +82,14 @@ def _read(value: Any, place: str, parts: Parts) -> None:
         summarise(tuple(value.shape), *_summary(value), str(value.dtype))
     elif hasattr(value, "__dataclass_fields__"):
         _add({name: getattr(value, name, None) for name in value.__dataclass_fields__}, place, parts)
+
+
+def _kind_of(numbers: Sequence[float]) -> str:
+    """What `item` or `tolist` takes from a float32 array is no more precise than that."""
+    floats = [it for it in numbers if isinstance(it, float)]
+    if not floats:
+        return "int"
+    return "float32" if all(ctypes.c_float(it).value == it or math.isnan(it) for it in floats) else "float"
 
 
 def _sampled(size: int) -> list[slice]:
