@@ -34,7 +34,7 @@ pub fn with_code(
     }
     let (mut has_modules, mut traced, mut found) = (HashMap::new(), HashSet::new(), Vec::new());
     for used in inputs {
-        let is_imported = is_interpreted(used)
+        let is_imported = kinds::is_interpreted(used)
             && *has_modules
                 .entry(used.path)
                 .or_insert_with(|| has_python_modules(used.path));
@@ -47,7 +47,7 @@ pub fn with_code(
             let is_of_jit = is_of_jit(used, side, origins);
             if traced.insert((graph.lineage(product), is_of_jit)) {
                 let read = archives_behind(product, graph).into_iter();
-                sources.extend(read.filter(|it| !(is_of_jit && is_interpreted(it))));
+                sources.extend(read.filter(|it| !(is_of_jit && kinds::is_interpreted(it))));
             }
         }
         for source in sources {
@@ -61,10 +61,6 @@ pub fn with_code(
         }
     }
     found
-}
-
-fn is_interpreted(input: &Input) -> bool {
-    input.user.is_some_and(kinds::is_interpreter)
 }
 
 /// Whether a file lies where a JIT compiler leaves its work, or was a temporary one that is neither a

@@ -102,6 +102,11 @@ pub fn is_interpreter(program: &Path) -> bool {
     NAME.is_match(name_of(program))
 }
 
+/// Whether the program that used a file is an interpreter.
+pub fn is_interpreted(input: &Input) -> bool {
+    input.user.is_some_and(is_interpreter)
+}
+
 /// Whether a program that reads a file passes on nothing of what that does. git only tells a file's
 /// state, make takes only names from a list of dependencies, and so does a linker from a shared
 /// library: the loader may yet find another.
@@ -124,14 +129,14 @@ pub fn only_copies(program: &Path) -> bool {
 pub fn is_run(input: &Input) -> bool {
     match input.kind {
         Kind::Start | Kind::Map => true,
-        Kind::Script => input.user.is_some_and(is_interpreter),
+        Kind::Script => is_interpreted(input),
         _ => false,
     }
 }
 
 /// Whether an interpreter took a file for one of its scripts or modules.
 pub fn is_imported(input: &Input) -> bool {
-    input.user.is_some_and(is_interpreter) && has_extension(input.path, &SCRIPTS)
+    is_interpreted(input) && has_extension(input.path, &SCRIPTS)
 }
 
 /// The source that Python's cached bytecode stands for.

@@ -40,7 +40,7 @@ impl Opened {
             .flat_map(|it| graph.inputs_of(it))
         {
             let path = input.path;
-            let is_ignored = path.is_relative()
+            let is_ignored = input.is_pipe()
                 || path.iter().any(|part| part == ".git")
                 || matches!(
                     origins.of(&input, side, graph),
