@@ -46,14 +46,18 @@ fn a_base_that_differs_from_itself_proves_nothing() {
         .says("not compared, since the base's differs from run to run");
 }
 
-/// Commits a slow `ops.py` with this end, and checks one that is faster and has an edit.
-fn check_gain(sandbox: &Sandbox, end: &str, (old, new): (&str, &str)) -> Ran {
+/// Commits a slow `ops.py` with this end, and leaves one that is faster and has an edit.
+fn make_gain(sandbox: &Sandbox, end: &str, (old, new): (&str, &str)) {
     sandbox
         .write("ops.py", format!("{OPS}MS = 9\n{end}"))
         .commit();
     sandbox
         .replace("ops.py", "MS = 9", "MS = 1")
         .replace("ops.py", old, new);
+}
+
+fn check_gain(sandbox: &Sandbox, end: &str, edit: (&str, &str)) -> Ran {
+    make_gain(sandbox, end, edit);
     sandbox.check_script(" --explain never")
 }
 
@@ -366,13 +370,8 @@ fn a_step_that_keeps_state_is_compared_under_the_projects_own_timer() {
         "steps = []\ndef step():\n    work(MS)\n    steps.append(1)\n    return 2.0 * len(steps)\n";
     for (factor, verdict) in [("2.0", "improved"), ("3.0", "failed")] {
         let sandbox = project(script);
-        sandbox
-            .write("ops.py", format!("{OPS}MS = 9\n{ops}"))
-            .commit();
-        let ran = sandbox
-            .replace("ops.py", "MS = 9", "MS = 1")
-            .replace("ops.py", "2.0 * len", &format!("{factor} * len"))
-            .check_script(" --timer __main__:time_it");
+        make_gain(&sandbox, ops, ("2.0 * len", &format!("{factor} * len")));
+        let ran = sandbox.check_script(" --timer __main__:time_it");
         assert_eq!(ran.verdicts(), [format!("{verdict} bench/main")]);
         assert!(!ran.stdout.contains("not compared"), "{}", ran.stdout);
     }
