@@ -42,7 +42,7 @@ fn a_static_program_is_recorded_too() {
 }
 
 #[test]
-#[ignore = "needs sccache"]
+#[ignore = "needs sccache 0.7.7 or later"]
 fn a_build_may_hand_its_work_to_a_server_and_is_then_never_skipped() {
     let build = "build = 'echo $PERF_GATE_SIDE >>$OUT/builds; sccache cc -c engine.c && cc -o bench main.c engine.o'";
     for is_up in [true, false] {
